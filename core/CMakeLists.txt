@@ -1,0 +1,5 @@
+add_subdirectory(runtime)
+add_subdirectory(tensor)
+add_subdirectory(kernels)
+add_subdirectory(ops)
+add_subdirectory(program)

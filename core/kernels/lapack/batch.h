@@ -1,0 +1,131 @@
+// Runs LAPACK over the matrices in the last two axes of a tensor.
+
+#ifndef TENSORD_CORE_KERNELS_LAPACK_BATCH_H_
+#define TENSORD_CORE_KERNELS_LAPACK_BATCH_H_
+
+#include <algorithm>
+#include <cmath>
+#include <complex>
+#include <cstdint>
+#include <initializer_list>
+#include <tuple>
+
+#include "absl/functional/function_ref.h"
+#include "core/tensor/tensor.h"
+
+namespace tensord {
+
+// Like VisitDtype, for the four dtypes that LAPACK has.
+template <typename Visit>
+decltype(auto) VisitLapackDtype(Dtype dtype, Visit&& visit) {
+  // clang-format off
+  switch (dtype) {
+    case Dtype::kF32: return visit.template operator()<float>();
+    case Dtype::kF64: return visit.template operator()<double>();
+    case Dtype::kC64: return visit.template operator()<Complex64>();
+    default:          return visit.template operator()<Complex128>();
+  }
+  // clang-format on
+}
+
+template <typename T>
+using RealOf = decltype(std::abs(T{}));
+
+// Of a routine's four forms, the one for T.
+template <typename T, typename... Routines>
+auto RoutineFor(Routines... s_d_c_z) {
+  return std::get<IndexOf(kDtypeOf<T>) - IndexOf(Dtype::kF32)>(
+      std::tuple(s_d_c_z...));
+}
+
+// The shape of a tensor of rank 2 or more, seen as matrices.
+struct MatrixBatch {
+  explicit MatrixBatch(ShapeView shape);
+
+  int64_t count() const { return CountOf(batch); }
+  int64_t size() const { return rows * columns; }
+  int64_t diagonal() const { return std::min(rows, columns); }
+
+  // The batch's shape followed by `extents`.
+  Shape With(std::initializer_list<int64_t> extents) const;
+
+  // For a decomposition of each matrix, which costs `weight` products.
+  Work WorkOf(int64_t weight) const;
+  int64_t CostOf(int64_t weight) const {
+    return SaturatingMultiply(count(), WorkOf(weight).cost_each);
+  }
+
+  Shape batch;
+  int64_t rows;
+  int64_t columns;
+};
+
+// LIMIT_EXCEEDED unless every size that LAPACK works out for such a matrix fits
+// its 32-bit integers.
+absl::Status CheckLapackSize(int64_t rows, int64_t columns);
+
+// A view with the last two axes swapped.
+Tensor Transposed(const Tensor& matrices);
+
+// Column-major matrices, one after the other, with undefined elements.
+absl::StatusOr<Tensor> AllocateMatrices(const Context& context, Dtype dtype,
+                                        Shape shape);
+
+// A copy in that layout, which LAPACK may overwrite. Checks its size.
+absl::StatusOr<Tensor> CopyMatrices(const Context& context,
+                                    const Tensor& matrices, Dtype dtype);
+
+// Identity matrices in that layout, which need not be square.
+absl::StatusOr<Tensor> IdentityMatrices(const Context& context, Dtype dtype,
+                                        Shape shape);
+
+// Matrix or vector `index` of a tensor from the functions above or Allocate.
+template <typename T>
+T* ItemOf(const Tensor& tensor, int64_t index, int64_t size) {
+  return tensor.buffer()->as<T>() + index * size;
+}
+
+template <typename T>
+bool AllFinite(const T* values, int64_t count) {
+  return std::all_of(values, values + count, [](const T& value) {
+    return std::isfinite(std::real(value)) && std::isfinite(std::imag(value));
+  });
+}
+
+// The lengths of a routine's work arrays.
+struct WorkspaceSize {
+  int64_t elements = 0;
+  int64_t reals = 0;
+  int64_t integers = 0;
+};
+
+// The length that a workspace query answered with, as a float that may have
+// been rounded down.
+template <typename T>
+int64_t QueriedLength(T answer) {
+  return static_cast<int64_t>(std::real(answer) * (1 + 0x1p-22)) + 1;
+}
+
+struct Workspace {
+  void* elements;
+  void* reals;
+  int* integers;
+};
+
+// Calls `task` for each item of `work`, in parallel, with work arrays for
+// `dtype`. Gives the error of the first item that fails, and says which it is.
+// A call that has begun cannot be cancelled.
+absl::Status ForEachMatrix(
+    const Context& context, Work work, Dtype dtype, const WorkspaceSize& size,
+    absl::FunctionRef<absl::Status(int64_t index, const Workspace&)> task);
+
+// NO_CONVERGENCE for a matrix with NaN or an infinity, which LAPACK's
+// iterations are never given: some would not end.
+absl::Status NotFinite();
+
+// The outcome of a routine that iterates, from its `info`.
+absl::Status Converged(int info);
+
+}  // namespace tensord
+
+#endif  // TENSORD_CORE_KERNELS_LAPACK_BATCH_H_

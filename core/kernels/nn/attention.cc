@@ -1,0 +1,313 @@
+#include "core/kernels/nn/attention.h"
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <memory>
+#include <utility>
+
+#include "core/kernels/copy.h"
+#include "core/kernels/matmul.h"
+#include "core/kernels/memory_order.h"
+#include "core/kernels/nn/normalize.h"
+#include "core/kernels/reduce.h"
+#include "core/kernels/sequence.h"
+#include "core/kernels/simd/panels.h"
+#include "core/kernels/simd/rows.h"
+#include "core/kernels/simd/target.h"
+
+namespace tensord {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// A task packs each block of keys and values once for this many queries.
+constexpr int64_t kQueriesPerTask = 384;
+constexpr int64_t kKeysPerBlock = 128;
+// The scores of this many queries and a block of keys stay in L1.
+constexpr int64_t kQueriesAtOnce = 4 * kSliverRows;
+
+// The scores that the gradients compute at a time, if one query has no more.
+constexpr int64_t kScoresAtOnce = 1 << 20;
+
+// The matrices in the last two axes of a tensor.
+class Stack {
+ public:
+  explicit Stack(const Tensor& tensor)
+      : first_(MatrixOf(tensor)), batch_(tensor.layout()) {
+    batch_.shape.resize(batch_.rank() - 2);
+    batch_.strides.resize(batch_.rank());
+    batch_.offset = 0;
+    batch_ = batch_.Coalesced();
+  }
+
+  int64_t count() const { return batch_.count(); }
+  Matrix operator[](int64_t index) const {
+    Matrix matrix = first_;
+    matrix.data += batch_.PositionOf(index) * SizeOf(matrix.dtype);
+    return matrix;
+  }
+
+ private:
+  Matrix first_;
+  Layout batch_;
+};
+
+// `mask` with dense rows, and still broadcast along its other axes.
+absl::StatusOr<Tensor> WithDenseRows(const Context& context,
+                                     const Tensor& mask) {
+  if (MatrixOf(mask).dense_rows()) return mask;
+  Layout rows = mask.layout().Unbroadcast();
+  rows.shape.back() = mask.shape().back();
+  rows.strides.back() = mask.strides().back();
+  ABSL_ASSIGN_OR_RETURN(const Tensor dense, Clone(context, mask.View(rows)));
+  return dense.View(dense.layout().BroadcastTo(mask.shape()));
+}
+
+// Where the parts of a worker's scratch begin.
+struct Scratch {
+  Scratch(Dtype dtype, int64_t keys, int64_t depth, int64_t width) {
+    const auto reserve = [&](int64_t rows, int64_t columns) {
+      const int64_t size =
+          SaturatingMultiply(rows, RoundUp(columns, 64) * SizeOf(dtype));
+      return std::exchange(bytes, SaturatingAdd(bytes, size));
+    };
+    packed_keys = reserve(depth, keys);
+    packed_values = reserve(keys, width);
+    scores = reserve(kQueriesAtOnce, keys);
+    lines = reserve(kPackedLines, std::max({keys, depth, width}));
+  }
+
+  int64_t bytes = 0;
+  int64_t packed_keys;
+  int64_t packed_values;
+  int64_t scores;
+  int64_t lines;
+};
+
+// Some queries of one head, from number `first` on.
+struct Queries {
+  int64_t first;
+  Matrix query;
+  Matrix key;
+  Matrix value;
+  Matrix mask;  // Null data for none.
+  Matrix result;
+};
+
+void DivideRows(const Matrix matrix, const double* totals) {
+  VisitComputeDtype(matrix.dtype, [&]<typename T>() {
+    for (int64_t i = 0; i < matrix.rows; ++i) {
+      // A query that no key takes part in keeps its zeros.
+      const auto factor = static_cast<T>(totals[i] == 0 ? 0 : 1 / totals[i]);
+      T* const row = matrix.as<T>() + i * matrix.row_stride;
+      for (int64_t j = 0; j < matrix.columns; ++j) row[j] *= factor;
+    }
+  });
+}
+
+// Milakov and Gimelshein's running softmax, over one block of keys at a time.
+void AttendTo(const Context& context, const Attention& attention,
+              const Queries& queries, const Scratch& at, std::byte* scratch) {
+  const auto& [first, query, key, value, mask, result] = queries;
+  std::array<double, kQueriesPerTask> highest;
+  std::array<double, kQueriesPerTask> totals;
+  std::fill_n(highest.begin(), query.rows, -kInfinity);
+  std::fill_n(totals.begin(), query.rows, 0);
+  const int64_t end =
+      attention.causal ? std::min(key.rows, first + query.rows) : key.rows;
+  for (int64_t k = 0; k < end; k += kKeysPerBlock) {
+    if (k > 0 && !context.CheckCancelled().ok()) return;
+    const int64_t keys = std::min(kKeysPerBlock, end - k);
+    PackPanels(key.Block(k, 0, keys, key.columns).Transposed(), key.dtype,
+               scratch + at.packed_keys, scratch + at.lines);
+    PackPanels(value.Block(k, 0, keys, value.columns), value.dtype,
+               scratch + at.packed_values, scratch + at.lines);
+    for (int64_t i = 0; i < query.rows; i += kQueriesAtOnce) {
+      const int64_t rows = std::min(kQueriesAtOnce, query.rows - i);
+      const int64_t visible = attention.causal ? first + i + 1 - k : keys;
+      if (visible + rows <= 1) continue;
+      const Matrix scores = {
+          scratch + at.scores, query.dtype, rows, keys, keys, 1};
+      const Matrix sums = result.Block(i, 0, rows, result.columns);
+      MultiplyPanels({.a = query.Block(i, 0, rows, query.columns),
+                      .panels = scratch + at.packed_keys,
+                      .c = scores});
+      ExponentiateScores(
+          {.scores = scores,
+           .scale = attention.scale,
+           .mask = mask.data ? mask.Block(i, k, rows, keys) : mask,
+           .visible = visible,
+           .highest = &highest[i],
+           .totals = &totals[i],
+           .sums = sums});
+      MultiplyPanels({.a = scores,
+                      .panels = scratch + at.packed_values,
+                      .c = sums,
+                      .accumulate = k > 0});
+    }
+  }
+  DivideRows(result, totals.data());
+}
+
+Tensor Transposed(const Tensor& stack) {
+  return stack.View(stack.layout().Moved(stack.rank() - 1, stack.rank() - 2));
+}
+
+Tensor RowsOf(const Tensor& stack, int64_t first, int64_t count) {
+  return stack.View(stack.layout().Sliced(stack.rank() - 2, first, count));
+}
+
+// The softmax of the scores of some queries.
+absl::StatusOr<Tensor> Probabilities(const Context& context,
+                                     const Attention& attention, int64_t first,
+                                     int64_t count) {
+  const int last = attention.query.rank() - 1;
+  ABSL_ASSIGN_OR_RETURN(
+      Expression scores,
+      Matmul(context, RowsOf(attention.query, first, count),
+             Transposed(attention.key), attention.query.dtype()));
+  scores = std::move(scores) * attention.scale;
+  if (attention.mask) {
+    scores = std::move(scores) + RowsOf(*attention.mask, first, count);
+  }
+  if (attention.causal) {
+    ABSL_ASSIGN_OR_RETURN(
+        const Tensor queries,
+        IntegerSequence(context, Dtype::kI64, count, first, 1));
+    ABSL_ASSIGN_OR_RETURN(
+        const Tensor keys,
+        IntegerSequence(context, Dtype::kI64, scores.shape()[last], 0, 1));
+    const Tensor column = queries.View(queries.layout().Expanded(1));
+    scores =
+        Call("where", {Call("greater", {keys, column}), -kInfinity, scores});
+  }
+  ABSL_ASSIGN_OR_RETURN(Tensor all, Evaluate(context, std::move(scores)));
+  ABSL_ASSIGN_OR_RETURN(const Tensor highest,
+                        Reduce(context, Fold::kMax, all, {last}));
+  ABSL_ASSIGN_OR_RETURN(all, Softmax(context, std::move(all), last, false));
+  return Evaluate(
+      context, Call("where", {Call("equal", {highest, -kInfinity}), 0, all}));
+}
+
+// Adds `part` to a view of a tensor that the caller has made.
+absl::Status AddTo(const Context& context, const Tensor& total,
+                   const Tensor& part) {
+  ABSL_ASSIGN_OR_RETURN(const Tensor sum, Evaluate(context, total + part));
+  return Copy(context, sum, total);
+}
+
+}  // namespace
+
+absl::StatusOr<Tensor> Attend(const Context& context, Attention attention) {
+  const Dtype dtype = attention.query.dtype();
+  const int last = attention.query.rank() - 1;
+  const int64_t count = attention.query.shape()[last - 1];
+  const int64_t depth = attention.query.shape()[last];
+  const int64_t keys = attention.value.shape()[last - 1];
+  const int64_t width = attention.value.shape()[last];
+  Shape shape = attention.query.shape();
+  shape[last] = width;
+  if (keys == 0 || CountOf(shape) == 0) {
+    return Full(context, dtype, shape, Scalar(0));
+  }
+  Axes order = MemoryOrder(attention.query.layout());
+  if (order.back() != last) order = AllAxes(last + 1);
+  ABSL_ASSIGN_OR_RETURN(Tensor result,
+                        AllocateInOrder(context, dtype, shape, order));
+  std::optional<Stack> masks;
+  if (attention.mask) {
+    ABSL_ASSIGN_OR_RETURN(attention.mask,
+                          WithDenseRows(context, *attention.mask));
+    masks.emplace(*attention.mask);
+  }
+  context.Explain("attention: Highway ", InstructionSet(), " panels");
+
+  const Stack queries(attention.query);
+  const Stack key_stack(attention.key);
+  const Stack values(attention.value);
+  const Stack results(result);
+  const int64_t each =
+      SharedPiece(context, count, queries.count(), kQueriesAtOnce,
+                  kQueriesPerTask, kSliverRows);
+  const int64_t blocks = CeilDivide(count, each);
+  const Work work = {queries.count() * blocks,
+                     SaturatingMultiply(SaturatingMultiply(each + 8, keys),
+                                        (depth + width) / 8 + 4)};
+  const Scratch at(dtype, std::min(keys, kKeysPerBlock), depth, width);
+  ABSL_ASSIGN_OR_RETURN(
+      const std::shared_ptr<Buffer> scratch,
+      context.Allocate(SaturatingMultiply(at.bytes, context.Workers(work))));
+  ABSL_RETURN_IF_ERROR(context.ParallelFor(work, [&](int worker, int64_t begin,
+                                                     int64_t end) {
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t head = task / blocks;
+      const int64_t first = task % blocks * each;
+      const int64_t rows = std::min(each, count - first);
+      AttendTo(context, attention,
+               {first, queries[head].Block(first, 0, rows, depth),
+                key_stack[head], values[head],
+                masks ? (*masks)[head].Block(first, 0, rows, keys) : Matrix{},
+                results[head].Block(first, 0, rows, width)},
+               at, scratch->data() + worker * at.bytes);
+    }
+  }));
+  return result;
+}
+
+absl::StatusOr<Tensors> AttentionGradients(
+    const Context& context, const Attention& attention, const Tensor& gradient,
+    const std::optional<Shape>& mask_shape) {
+  const auto& [query, key, value, mask, scale, causal] = attention;
+  const Dtype dtype = query.dtype();
+  const int last = query.rank() - 1;
+  Tensors totals;
+  for (const Shape* shape : {&query.shape(), &key.shape(), &value.shape(),
+                             mask_shape ? &*mask_shape : nullptr}) {
+    if (shape == nullptr) continue;
+    ABSL_ASSIGN_OR_RETURN(totals.emplace_back(),
+                          Full(context, dtype, *shape, Scalar(0)));
+  }
+  if (gradient.count() == 0 || key.count() == 0) return totals;
+
+  const auto add_product = [&](const Tensor& total, const Tensor& a,
+                               const Tensor& b) -> absl::Status {
+    ABSL_ASSIGN_OR_RETURN(const Tensor product, Matmul(context, a, b, dtype));
+    return AddTo(context, total, product);
+  };
+  const int64_t count = query.shape()[last - 1];
+  // As many queries as the keys are deep take no more memory than those do.
+  const int64_t each = std::max(
+      key.shape()[last], kScoresAtOnce / (key.count() / key.shape()[last]));
+  for (int64_t first = 0; first < count; first += each) {
+    const int64_t rows = std::min(each, count - first);
+    const Tensor incoming = RowsOf(gradient, first, rows);
+    ABSL_ASSIGN_OR_RETURN(const Tensor weights,
+                          Probabilities(context, attention, first, rows));
+    ABSL_RETURN_IF_ERROR(add_product(totals[2], Transposed(weights), incoming));
+    ABSL_ASSIGN_OR_RETURN(Tensor scores,
+                          Matmul(context, incoming, Transposed(value), dtype));
+    ABSL_ASSIGN_OR_RETURN(const Tensor mean, Reduce(context, Fold::kSum,
+                                                    weights * scores, {last}));
+    ABSL_ASSIGN_OR_RETURN(scores, Evaluate(context, weights * (scores - mean)));
+    if (mask_shape) {
+      const Tensor total = (*mask_shape)[last - 1] == 1
+                               ? totals[3]
+                               : RowsOf(totals[3], first, rows);
+      ABSL_ASSIGN_OR_RETURN(const Tensor part,
+                            SumTo(context, scores, total.shape()));
+      ABSL_RETURN_IF_ERROR(AddTo(context, total, part));
+    }
+    ABSL_ASSIGN_OR_RETURN(scores, Evaluate(context, scores * scale));
+    ABSL_RETURN_IF_ERROR(
+        add_product(RowsOf(totals[0], first, rows), scores, key));
+    ABSL_RETURN_IF_ERROR(
+        add_product(totals[1], Transposed(scores), RowsOf(query, first, rows)));
+  }
+  return totals;
+}
+
+}  // namespace tensord

@@ -1,0 +1,66 @@
+// The geometry of convolutions and pooling.
+
+#ifndef TENSORD_CORE_KERNELS_NN_WINDOWS_H_
+#define TENSORD_CORE_KERNELS_NN_WINDOWS_H_
+
+#include <array>
+#include <cstdint>
+
+#include "core/tensor/shape.h"
+
+namespace tensord {
+
+// How windows slide along one axis.
+struct Window {
+  int64_t input = 1;   // The axis's extent.
+  int64_t output = 1;  // The number of windows.
+  int64_t kernel = 1;
+  int64_t stride = 1;
+  int64_t padding = 0;  // Before the first element.
+  int64_t dilation = 1;
+
+  // Where element `tap` of a window lies; outside the axis, it is padding.
+  int64_t At(int64_t window, int64_t tap) const {
+    return window * stride - padding + tap * dilation;
+  }
+  bool Holds(int64_t position) const {
+    return position >= 0 && position < input;
+  }
+};
+
+// A convolution whose parameters have been checked. Its weight is [outputs,
+// inputs / groups, kernel...].
+struct ConvolutionShape {
+  bool batched = true;  // Whether its tensors have a batch axis.
+  int64_t batch = 1;
+  int64_t inputs = 0;  // Channels.
+  int64_t outputs = 0;
+  int64_t groups = 1;
+  // The last `axes` of the windows are in use; the others have extent 1.
+  int axes = 0;
+  std::array<Window, 3> windows;
+
+  int channel_axis() const { return batched ? 1 : 0; }
+
+  int64_t input_pixels() const { return Product(&Window::input); }
+  int64_t output_pixels() const { return Product(&Window::output); }
+  int64_t taps() const { return Product(&Window::kernel); }
+  // The terms of each sum.
+  int64_t depth() const { return taps() * (inputs / groups); }
+
+  Shape input_shape() const { return ShapeOf(inputs, &Window::input); }
+  Shape output_shape() const { return ShapeOf(outputs, &Window::output); }
+
+  int64_t Product(int64_t Window::* extent) const {
+    return windows[0].*extent * windows[1].*extent * windows[2].*extent;
+  }
+  Shape ShapeOf(int64_t channels, int64_t Window::* extent) const {
+    Shape shape = batched ? Shape{batch, channels} : Shape{channels};
+    for (int i = 3 - axes; i < 3; ++i) shape.push_back(windows[i].*extent);
+    return shape;
+  }
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_CORE_KERNELS_NN_WINDOWS_H_

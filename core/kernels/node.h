@@ -1,0 +1,31 @@
+// The inside of an Expression, for the engine alone.
+
+#ifndef TENSORD_CORE_KERNELS_NODE_H_
+#define TENSORD_CORE_KERNELS_NODE_H_
+
+#include <array>
+#include <string_view>
+
+#include "absl/container/inlined_vector.h"
+#include "core/kernels/expression.h"
+#include "core/kernels/function.h"
+
+namespace tensord {
+
+// One loop over operands that already have the dtypes that it takes, except
+// that a scalar is converted when the chain is compiled.
+struct Expression::Node {
+  static constexpr std::string_view kCast = "cast";
+
+  absl::Status status;
+  TensorType type;
+  std::string_view name;
+  Loop loop = nullptr;  // Null for a mistake or a placeholder.
+  absl::InlinedVector<Expression, 2> operands;
+  std::array<Dtype, kMaxArity> operand_dtypes = {};
+  int depth = 0;
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_CORE_KERNELS_NODE_H_

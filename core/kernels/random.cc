@@ -1,0 +1,114 @@
+#include "core/kernels/random.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <numbers>
+#include <type_traits>
+
+#include "core/kernels/extents.h"
+
+namespace tensord {
+namespace {
+
+constexpr int kTileCounters = 64;
+using Words = std::array<uint32_t, 4 * kTileCounters>;
+
+// Four words for each counter of the `tile`th run of counters.
+Words Philox(uint64_t seed, uint64_t tile) {
+  // One array per word of the state, so that each round vectorises.
+  std::array<uint32_t, kTileCounters> a, b, c{}, d{};
+  for (int i = 0; i < kTileCounters; ++i) {
+    const uint64_t counter = tile * kTileCounters + i;
+    a[i] = counter;
+    b[i] = counter >> 32;
+  }
+  uint32_t key_low = seed;
+  uint32_t key_high = seed >> 32;
+  for (int round = 0; round < 10; ++round) {
+    for (int i = 0; i < kTileCounters; ++i) {
+      const uint64_t first = uint64_t{0xd2511f53} * a[i];
+      const uint64_t second = uint64_t{0xcd9e8d57} * c[i];
+      a[i] = (second >> 32) ^ b[i] ^ key_low;
+      b[i] = second;
+      c[i] = (first >> 32) ^ d[i] ^ key_high;
+      d[i] = first;
+    }
+    key_low += 0x9e3779b9;
+    key_high += 0xbb67ae85;
+  }
+  Words words;
+  for (int i = 0; i < kTileCounters; ++i) {
+    words[4 * i] = a[i];
+    words[4 * i + 1] = b[i];
+    words[4 * i + 2] = c[i];
+    words[4 * i + 3] = d[i];
+  }
+  return words;
+}
+
+// The `index`th number of `words` as a multiple of 2^-kBits below 1. It uses
+// one word if Real is float, and two if it is double.
+template <typename Real, int kBits>
+Real Fraction(const Words& words, int index) {
+  constexpr Real kUnit = Real{1} / static_cast<Real>(int64_t{1} << kBits);
+  if constexpr (std::is_same_v<Real, float>) {
+    return static_cast<int32_t>(words[index] >> (32 - kBits)) * kUnit;
+  } else {
+    const uint64_t both =
+        uint64_t{words[2 * index]} << 32 | words[2 * index + 1];
+    return static_cast<int64_t>(both >> (64 - kBits)) * kUnit;
+  }
+}
+
+// T has a significand of kBits bits.
+template <typename T, int kBits>
+absl::Status Draw(const Context& context, Distribution distribution,
+                  uint64_t seed, const Tensor& result) {
+  using Real = std::conditional_t<std::is_same_v<T, double>, double, float>;
+  constexpr int kRealBits = std::numeric_limits<Real>::digits;
+  constexpr int64_t kTile = sizeof(Words) / sizeof(Real);
+  const int64_t count = result.count();
+  T* const out = result.mutable_data<T>();
+  const Work tiles = {DivideUp(count, kTile), kRandomCost * kTile};
+  return context.ParallelFor(tiles, [&](int, int64_t begin, int64_t end) {
+    for (int64_t tile = begin; tile < end; ++tile) {
+      const Words words = Philox(seed, tile);
+      const int size = std::min(kTile, count - tile * kTile);
+      T* const to = out + tile * kTile;
+      if (distribution == Distribution::kUniform) {
+        for (int i = 0; i < size; ++i) {
+          to[i] = T(Fraction<Real, kBits>(words, i));
+        }
+        continue;
+      }
+      // The Box-Muller transform turns two fractions into two normal numbers.
+      for (int i = 0; i < size; i += 2) {
+        const Real radius =
+            std::sqrt(-2 * std::log(1 - Fraction<Real, kRealBits>(words, i)));
+        const Real angle = 2 * std::numbers::pi_v<Real> *
+                           Fraction<Real, kRealBits>(words, i + 1);
+        to[i] = T(radius * std::cos(angle));
+        if (i + 1 < size) to[i + 1] = T(radius * std::sin(angle));
+      }
+    }
+  });
+}
+
+}  // namespace
+
+absl::StatusOr<Tensor> Random(const Context& context, Distribution distribution,
+                              const TensorType& type, uint64_t seed) {
+  ABSL_ASSIGN_OR_RETURN(Tensor result,
+                        Tensor::Allocate(context, type.dtype, type.shape));
+  const auto draw = type.dtype == Dtype::kF16    ? Draw<Float16, 11>
+                    : type.dtype == Dtype::kBf16 ? Draw<BFloat16, 8>
+                    : type.dtype == Dtype::kF32  ? Draw<float, 24>
+                                                 : Draw<double, 53>;
+  ABSL_RETURN_IF_ERROR(draw(context, distribution, seed, result));
+  return result;
+}
+
+}  // namespace tensord

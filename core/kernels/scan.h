@@ -1,0 +1,19 @@
+// Running sums and products.
+
+#ifndef TENSORD_CORE_KERNELS_SCAN_H_
+#define TENSORD_CORE_KERNELS_SCAN_H_
+
+#include "core/kernels/expression.h"
+#include "core/kernels/reduce.h"
+
+namespace tensord {
+
+// Folds `input` along `axis` from left to right, as NumPy does, and keeps every
+// total; with `include_initial`, the first is that of no elements. `fold` is
+// kSum or kProduct. f16 and bf16 accumulate in f32.
+absl::StatusOr<Tensor> Scan(const Context& context, Fold fold, Expression input,
+                            int axis, bool include_initial);
+
+}  // namespace tensord
+
+#endif  // TENSORD_CORE_KERNELS_SCAN_H_

@@ -1,0 +1,20 @@
+// The loops that convert between dtypes, by the rules of Convert. Pairs that
+// are seldom used have none, and go by way of a third dtype.
+
+#ifndef TENSORD_CORE_KERNELS_SIMD_CASTS_H_
+#define TENSORD_CORE_KERNELS_SIMD_CASTS_H_
+
+#include "core/kernels/function.h"
+#include "core/tensor/dtype.h"
+
+namespace tensord {
+
+// Null if there is no direct loop.
+Loop CastLoop(Dtype from, Dtype to);
+
+// For a pair without a loop: a dtype to pass through that changes no result.
+Dtype CastStopover(Dtype from, Dtype to);
+
+}  // namespace tensord
+
+#endif  // TENSORD_CORE_KERNELS_SIMD_CASTS_H_

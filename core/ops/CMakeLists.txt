@@ -1,0 +1,1 @@
+tensord_library(tensord_ops tensord_kernels tensord_proto)

@@ -1,0 +1,297 @@
+#include "core/ops/arrange.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <string_view>
+#include <utility>
+
+#include "absl/algorithm/container.h"
+#include "core/kernels/arrange.h"
+#include "core/kernels/as_dtype.h"
+#include "core/kernels/copy.h"
+#include "core/ops/expect.h"
+
+namespace tensord {
+namespace {
+
+// The dtype of the inputs once joined.
+absl::StatusOr<Dtype> JoinedDtype(const Inputs& inputs) {
+  ABSL_RETURN_IF_ERROR(inputs.Expect(1, Inputs::kAnyNumber));
+  const Dtype dtype = inputs.Promoted();
+  for (int i = 0; i < inputs.size(); ++i) {
+    ABSL_RETURN_IF_ERROR(ExpectFits(inputs, i, dtype));
+  }
+  return dtype;
+}
+
+absl::StatusOr<Tensor> Flatten(const Context& context, const Tensor& tensor) {
+  return Reshape(context, tensor, {tensor.count()});
+}
+
+absl::Status ExpectNotNegative(std::string_view name, ShapeView numbers) {
+  if (absl::c_all_of(numbers, [](int64_t number) { return number >= 0; })) {
+    return absl::OkStatus();
+  }
+  return Error(Reason::kInvalidArgument, name,
+               " must not be negative: ", ShapeText(numbers));
+}
+
+absl::StatusOr<Border> BorderOf(v1::Pad::Mode mode) {
+  switch (mode) {
+    case v1::Pad::MODE_UNSPECIFIED:
+    case v1::Pad::MODE_CONSTANT:
+      return Border::kConstant;
+    case v1::Pad::MODE_EDGE:
+      return Border::kEdge;
+    case v1::Pad::MODE_REFLECT:
+      return Border::kReflect;
+    case v1::Pad::MODE_SYMMETRIC:
+      return Border::kSymmetric;
+    case v1::Pad::MODE_WRAP:
+      return Border::kWrap;
+    default:
+      return UnknownEnumValue("mode", mode);
+  }
+}
+
+absl::StatusOr<CheckedOp> CheckTriangle(const v1::Triangle& op,
+                                        const Inputs& inputs,
+                                        Triangle triangle) {
+  ABSL_RETURN_IF_ERROR(ExpectOneStackOfMatrices(inputs));
+  ABSL_ASSIGN_OR_RETURN(const int64_t k, inputs.Resolve(op.k()));
+  return CheckedOp{
+      {inputs[0]}, Kernel([=](const Context& context, absl::Span<Tensor> x) {
+        return OneResult(KeepTriangle(context, std::move(x[0]), triangle, k));
+      })};
+}
+
+}  // namespace
+
+absl::StatusOr<CheckedOp> CheckCopy(const v1::NoParameters&,
+                                    const Inputs& inputs) {
+  ABSL_RETURN_IF_ERROR(inputs.Expect(1));
+  return CheckedOp{{inputs[0]},
+                   Kernel([](const Context& context, absl::Span<Tensor> x) {
+                     return OneResult(Contiguous(context, std::move(x[0])));
+                   })};
+}
+
+absl::StatusOr<CheckedOp> CheckConcat(const v1::Concat& op,
+                                      const Inputs& inputs) {
+  ABSL_ASSIGN_OR_RETURN(const Dtype dtype, JoinedDtype(inputs));
+  const bool flatten = op.flatten();
+  const auto shape_of = [&](int i) {
+    return flatten ? Shape{inputs[i].count()} : inputs[i].shape;
+  };
+  TensorType type = {dtype, shape_of(0)};
+  ABSL_ASSIGN_OR_RETURN(const int axis,
+                        ResolveAxis(flatten ? 0 : op.axis(), type.rank()));
+  for (int i = 1; i < inputs.size(); ++i) {
+    const Shape shape = shape_of(i);
+    const int64_t before = type.shape[axis];
+    if (shape.size() == type.rank()) type.shape[axis] = shape[axis];
+    if (shape != type.shape) {
+      return Error(Reason::kShapeMismatch, "shapes may differ only along axis ",
+                   axis, ": ", inputs.Describe(0), ", ", inputs.Describe(i));
+    }
+    type.shape[axis] = SaturatingAdd(before, shape[axis]);
+  }
+  return CheckedOp{
+      {type},
+      Kernel([=](const Context& context,
+                 absl::Span<Tensor> parts) -> absl::StatusOr<Tensors> {
+        for (int i = 0; flatten && i < parts.size(); ++i) {
+          ABSL_ASSIGN_OR_RETURN(parts[i], Flatten(context, parts[i]));
+        }
+        return OneResult(Concat(context, parts, axis, type));
+      })};
+}
+
+absl::StatusOr<CheckedOp> CheckStack(const v1::AlongAxis& op,
+                                     const Inputs& inputs) {
+  ABSL_ASSIGN_OR_RETURN(const Dtype dtype, JoinedDtype(inputs));
+  TensorType type = {dtype, inputs[0].shape};
+  for (int i = 1; i < inputs.size(); ++i) {
+    if (inputs[i].shape != type.shape) {
+      return Error(Reason::kShapeMismatch,
+                   "shapes differ: ", inputs.Describe(0), ", ",
+                   inputs.Describe(i));
+    }
+  }
+  ABSL_ASSIGN_OR_RETURN(const int axis,
+                        ResolveAxis(op.axis(), type.rank() + 1));
+  type.shape.insert(type.shape.begin() + axis, inputs.size());
+  return CheckedOp{
+      {type}, Kernel([=](const Context& context, absl::Span<Tensor> parts) {
+        for (Tensor& part : parts) {
+          part = part.View(part.layout().Expanded(axis));
+        }
+        return OneResult(Concat(context, parts, axis, type));
+      })};
+}
+
+absl::StatusOr<CheckedOp> CheckAppend(const v1::NoParameters&,
+                                      const Inputs& inputs) {
+  ABSL_RETURN_IF_ERROR(inputs.Expect(2));
+  TensorType type = inputs[0];
+  if (type.rank() == 0) {
+    return Error(Reason::kShapeMismatch,
+                 "there is no axis to append along: ", inputs.Describe(0));
+  }
+  Shape added = inputs[1].shape;
+  if (added.size() < type.rank()) added.insert(added.begin(), 1);
+  if (ShapeView(added).subspan(1) != ShapeView(type.shape).subspan(1)) {
+    return Error(Reason::kShapeMismatch,
+                 "the rows' shapes differ: ", inputs.Describe());
+  }
+  ABSL_RETURN_IF_ERROR(ExpectFits(inputs, 1, type.dtype));
+  const int64_t count = added[0];
+  type.shape[0] = SaturatingAdd(type.shape[0], count);
+  return CheckedOp{
+      {type},
+      Editor([=](const Context& context,
+                 absl::Span<Tensor> others) -> absl::StatusOr<Edit> {
+        ABSL_ASSIGN_OR_RETURN(
+            Tensor rows, AsDtype(context, std::move(others[0]), type.dtype));
+        return Edit{type.shape, false,
+                    [count, rows = std::move(rows)](const Context& context,
+                                                    const Tensor& target) {
+                      const int64_t start = target.shape()[0] - count;
+                      return Copy(
+                          context, rows,
+                          target.View(target.layout().Sliced(0, start, count)));
+                    }};
+      })};
+}
+
+absl::StatusOr<CheckedOp> CheckRoll(const v1::Roll& op, const Inputs& inputs) {
+  ABSL_RETURN_IF_ERROR(inputs.Expect(1));
+  ABSL_ASSIGN_OR_RETURN(const Shape given, inputs.Resolve(op.shift()));
+  const int given_count = given.size();
+  const int axis_count = std::max(op.axis_size(), 1);
+  if (given.empty() ||
+      (given_count != axis_count && given_count > 1 && axis_count > 1)) {
+    return Error(Reason::kInvalidArgument, "there are ", given_count,
+                 " shifts for ", op.axis_size(), " axes");
+  }
+  const Shape shape =
+      op.axis().empty() ? Shape{inputs[0].count()} : inputs[0].shape;
+  // Shifts along the same axis add up.
+  Shape shifts(shape.size(), 0);
+  for (int i = 0; i < std::max(given_count, axis_count); ++i) {
+    ABSL_ASSIGN_OR_RETURN(
+        const int axis,
+        ResolveAxis(op.axis().empty() ? 0 : op.axis(i % axis_count),
+                    shape.size()));
+    const int64_t extent = std::max<int64_t>(shape[axis], 1);
+    shifts[axis] =
+        (shifts[axis] + given[i % given_count] % extent + extent) % extent;
+  }
+  return CheckedOp{
+      {inputs[0]},
+      Kernel([=](const Context& context,
+                 absl::Span<Tensor> x) -> absl::StatusOr<Tensors> {
+        ABSL_ASSIGN_OR_RETURN(Tensor rolled, Reshape(context, x[0], shape));
+        ABSL_ASSIGN_OR_RETURN(rolled, Roll(context, std::move(rolled), shifts));
+        return OneResult(Reshape(context, rolled, x[0].shape()));
+      })};
+}
+
+absl::StatusOr<CheckedOp> CheckRepeat(const v1::AlongAxis& op,
+                                      const Inputs& inputs) {
+  ABSL_RETURN_IF_ERROR(inputs.Expect(2));
+  ABSL_RETURN_IF_ERROR(ExpectIntegers(inputs, 1, "repeats"));
+  const Shape shape =
+      op.has_axis() ? inputs[0].shape : Shape{inputs[0].count()};
+  ABSL_ASSIGN_OR_RETURN(const int axis, ResolveAxis(op.axis(), shape.size()));
+  if (!BroadcastsTo(inputs[1].shape, {shape[axis]})) {
+    return Error(Reason::kShapeMismatch, "repeats must hold one count or ",
+                 shape[axis], ": ", inputs.Describe(1));
+  }
+  TensorType type = {inputs[0].dtype, shape};
+  type.shape[axis] = kUnknownExtent;
+  if (inputs[1].count() == 1) {
+    const absl::StatusOr<Scalar> times = inputs.Number(1);
+    if (times.ok()) {
+      ABSL_RETURN_IF_ERROR(times->CheckFits(Dtype::kI64));
+      ABSL_RETURN_IF_ERROR(
+          ExpectNotNegative("repeats", {times->As<int64_t>()}));
+      type.shape[axis] = SaturatingMultiply(shape[axis], times->As<int64_t>());
+    }
+  }
+  return CheckedOp{{std::move(type)},
+                   Kernel([=](const Context& context,
+                              absl::Span<Tensor> x) -> absl::StatusOr<Tensors> {
+                     ABSL_ASSIGN_OR_RETURN(x[0], Reshape(context, x[0], shape));
+                     return OneResult(Repeat(context, x[0], x[1], axis));
+                   })};
+}
+
+absl::StatusOr<CheckedOp> CheckTile(const v1::Tile& op, const Inputs& inputs) {
+  ABSL_RETURN_IF_ERROR(inputs.Expect(1));
+  ABSL_ASSIGN_OR_RETURN(Shape repetitions, inputs.Resolve(op.repetitions()));
+  ABSL_RETURN_IF_ERROR(ExpectNotNegative("repetitions", repetitions));
+  Shape shape = inputs[0].shape;
+  const int rank = std::max(shape.size(), repetitions.size());
+  shape.insert(shape.begin(), rank - shape.size(), 1);
+  repetitions.insert(repetitions.begin(), rank - repetitions.size(), 1);
+  TensorType type = {inputs[0].dtype, shape};
+  for (int axis = 0; axis < rank; ++axis) {
+    type.shape[axis] = SaturatingMultiply(shape[axis], repetitions[axis]);
+  }
+  return CheckedOp{
+      {std::move(type)},
+      Kernel([=](const Context& context, absl::Span<Tensor> x) {
+        return OneResult(Tile(
+            context, x[0].View(x[0].layout().BroadcastTo(shape)), repetitions));
+      })};
+}
+
+absl::StatusOr<CheckedOp> CheckPad(const v1::Pad& op, const Inputs& inputs) {
+  ABSL_RETURN_IF_ERROR(inputs.Expect(1));
+  TensorType type = inputs[0];
+  ABSL_ASSIGN_OR_RETURN(const Border border, BorderOf(op.mode()));
+  ABSL_ASSIGN_OR_RETURN(const Shape widths, inputs.Resolve(op.pad_width()));
+  ABSL_RETURN_IF_ERROR(ExpectNotNegative("pad_width", widths));
+  const int count = widths.size();
+  if (count != 1 && count != 2 && count != 2 * type.rank()) {
+    return Error(Reason::kInvalidArgument,
+                 "pad_width must hold one width, one pair, or a pair for each "
+                 "axis, not ",
+                 count, " widths: ", inputs.Describe(0));
+  }
+  Scalar constant(0);
+  if (border == Border::kConstant && op.has_constant_values()) {
+    ABSL_ASSIGN_OR_RETURN(constant, FromProto(op.constant_values()));
+    ABSL_RETURN_IF_ERROR(constant.CheckFits(type.dtype));
+  }
+  Shape corner;
+  for (int axis = 0; axis < type.rank(); ++axis) {
+    corner.push_back(widths[2 * axis % count]);
+    const int64_t added =
+        SaturatingAdd(corner.back(), widths[(2 * axis + 1) % count]);
+    if (border != Border::kConstant && type.shape[axis] == 0 && added > 0) {
+      return Error(Reason::kShapeMismatch,
+                   "only a constant can pad the empty axis ", axis, ": ",
+                   inputs.Describe(0));
+    }
+    type.shape[axis] = SaturatingAdd(type.shape[axis], added);
+  }
+  return CheckedOp{
+      {type}, Kernel([=](const Context& context, absl::Span<Tensor> x) {
+        return OneResult(
+            Pad(context, x[0], type.shape, corner, border, constant));
+      })};
+}
+
+absl::StatusOr<CheckedOp> CheckTril(const v1::Triangle& op,
+                                    const Inputs& inputs) {
+  return CheckTriangle(op, inputs, Triangle::kLower);
+}
+
+absl::StatusOr<CheckedOp> CheckTriu(const v1::Triangle& op,
+                                    const Inputs& inputs) {
+  return CheckTriangle(op, inputs, Triangle::kUpper);
+}
+
+}  // namespace tensord

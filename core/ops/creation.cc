@@ -1,0 +1,293 @@
+#include "core/ops/creation.h"
+
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <utility>
+
+#include "absl/numeric/int128.h"
+#include "core/kernels/arrange.h"
+#include "core/kernels/copy.h"
+#include "core/kernels/random.h"
+#include "core/kernels/sequence.h"
+
+namespace tensord {
+namespace {
+
+// An op that needs no input's elements: make(context) is a tensor of `type`.
+template <typename Make>
+absl::StatusOr<CheckedOp> Creation(TensorType type, Make make) {
+  ABSL_RETURN_IF_ERROR(Validate(type.shape));
+  return CheckedOp{{std::move(type)},
+                   Kernel([make = std::move(make)](const Context& context,
+                                                   absl::Span<Tensor>) {
+                     return OneResult(make(context));
+                   })};
+}
+
+// The element of every kind of fill but iota.
+absl::StatusOr<Scalar> FillElement(const v1::Fill& op, Dtype dtype) {
+  const bool inexact = IsInexact(dtype);
+  switch (op.how()) {
+    case v1::Fill::HOW_ZEROS:
+      return Scalar(0);
+    case v1::Fill::HOW_ONES:
+      return Scalar(1);
+    case v1::Fill::HOW_FULL: {
+      if (!op.has_fill_value()) {
+        return Error(Reason::kInvalidArgument, "fill_value is missing");
+      }
+      ABSL_ASSIGN_OR_RETURN(const Scalar value, FromProto(op.fill_value()));
+      ABSL_RETURN_IF_ERROR(value.CheckFits(dtype));
+      return value;
+    }
+    case v1::Fill::HOW_LOWEST:
+      return inexact ? Scalar(-FloatLimitsOf(dtype).highest)
+                     : Scalar(IntegerLimitsOf(dtype).lowest);
+    case v1::Fill::HOW_HIGHEST:
+      return inexact ? Scalar(FloatLimitsOf(dtype).highest)
+                     : Scalar(IntegerLimitsOf(dtype).highest);
+    case v1::Fill::HOW_SMALLEST_NORMAL:
+      if (inexact) return Scalar(FloatLimitsOf(dtype).smallest_normal);
+      return Error(Reason::kDtypeUnsupported,
+                   "only a floating-point dtype has a smallest normal number, "
+                   "not ",
+                   dtype);
+    default:
+      return UnknownEnumValue("how", op.how());
+  }
+}
+
+struct Range {
+  Scalar start{0};
+  Scalar stop;
+  Scalar step{1};
+};
+
+absl::Status TooLong(const Range& range) {
+  return Error(Reason::kInvalidArgument, "the range from ", range.start.Text(),
+               " to ", range.stop.Text(), " in steps of ", range.step.Text(),
+               " has no length that a tensor can have");
+}
+
+absl::int128 Exact(const Scalar& integer) {
+  if (integer.dtype() == Dtype::kU64) return integer.As<uint64_t>();
+  return integer.As<int64_t>();
+}
+
+absl::StatusOr<int64_t> IntegerLength(const Range& range) {
+  absl::int128 span = Exact(range.stop) - Exact(range.start);
+  absl::int128 step = Exact(range.step);
+  if (step < 0) {
+    span = -span;
+    step = -step;
+  }
+  const absl::int128 length = span <= 0 ? 0 : (span + step - 1) / step;
+  if (length > std::numeric_limits<int64_t>::max()) return TooLong(range);
+  return static_cast<int64_t>(length);
+}
+
+absl::StatusOr<int64_t> RealLength(const Range& range) {
+  const double span = range.stop.As<double>() - range.start.As<double>();
+  const double steps = span / range.step.As<double>();
+  if (!(steps < 0x1p63)) return TooLong(range);
+  if (span == 0 || std::signbit(steps)) return 0;
+  // The start is in the range even if the quotient underflowed.
+  return steps == 0 ? 1 : static_cast<int64_t>(std::ceil(steps));
+}
+
+}  // namespace
+
+absl::StatusOr<CheckedOp> CheckFill(const v1::Fill& op, const Inputs& inputs) {
+  ABSL_RETURN_IF_ERROR(inputs.Expect(0, 1));
+  TensorType type = {Dtype::kF64};
+  if (inputs.size() == 1) {
+    if (!op.shape().empty()) {
+      return Error(Reason::kInvalidArgument,
+                   "give a shape or a tensor to take it from, not both");
+    }
+    type = inputs[0];
+  } else {
+    ABSL_ASSIGN_OR_RETURN(type.shape, inputs.Resolve(op.shape()));
+    if (op.has_fill_value()) {
+      ABSL_ASSIGN_OR_RETURN(const Scalar value, FromProto(op.fill_value()));
+      type.dtype = value.dtype();
+    }
+  }
+  ABSL_ASSIGN_OR_RETURN(type.dtype, FromProto(op.dtype(), type.dtype));
+  if (op.how() == v1::Fill::HOW_IOTA) {
+    return Creation(
+        type, [type](const Context& context) -> absl::StatusOr<Tensor> {
+          ABSL_ASSIGN_OR_RETURN(
+              const Tensor flat,
+              IntegerSequence(context, type.dtype, type.count(), 0, 1));
+          return flat.View(Layout::RowMajor(type.shape));
+        });
+  }
+  ABSL_ASSIGN_OR_RETURN(const Scalar element, FillElement(op, type.dtype));
+  return Creation(type, [type, element](const Context& context) {
+    return Full(context, type.dtype, type.shape, element);
+  });
+}
+
+absl::StatusOr<CheckedOp> CheckArange(const v1::Arange& op,
+                                      const Inputs& inputs) {
+  ABSL_RETURN_IF_ERROR(inputs.Expect(1, 3));
+  bool integers = true;
+  for (int i = 0; i < inputs.size(); ++i) {
+    if (IsComplex(inputs[i].dtype)) {
+      return Error(Reason::kDtypeUnsupported,
+                   "a range needs real numbers: ", inputs.Describe(i));
+    }
+    integers = integers && !IsFloat(inputs[i].dtype);
+  }
+  ABSL_ASSIGN_OR_RETURN(
+      const Dtype dtype,
+      FromProto(op.dtype(), integers ? Dtype::kI64 : Dtype::kF64));
+  if (dtype == Dtype::kBool) {
+    return Error(Reason::kDtypeUnsupported, "a range cannot be of dtype bool");
+  }
+  Range range;
+  ABSL_ASSIGN_OR_RETURN(range.stop, inputs.Number(inputs.size() > 1 ? 1 : 0));
+  if (inputs.size() > 1) {
+    ABSL_ASSIGN_OR_RETURN(range.start, inputs.Number(0));
+  }
+  if (inputs.size() > 2) {
+    ABSL_ASSIGN_OR_RETURN(range.step, inputs.Number(2));
+  }
+  if (!range.step.As<bool>()) {
+    return Error(Reason::kInvalidArgument, "the step must not be 0");
+  }
+  ABSL_ASSIGN_OR_RETURN(const int64_t count,
+                        integers ? IntegerLength(range) : RealLength(range));
+  if (count > 0) ABSL_RETURN_IF_ERROR(range.start.CheckFits(dtype));
+
+  const bool beyond_i64 =
+      range.start.dtype() == Dtype::kU64 || range.stop.dtype() == Dtype::kU64;
+  if (integers && (IsInteger(dtype) || !beyond_i64)) {
+    return Creation({dtype, {count}}, [=](const Context& context) {
+      return IntegerSequence(context, dtype, count, range.start.As<int64_t>(),
+                             range.step.As<int64_t>());
+    });
+  }
+  // As in NumPy, the step is the distance between the first two elements.
+  const auto start = range.start.As<double>();
+  const double step = (start + range.step.As<double>()) - start;
+  return Creation({dtype, {count}}, [=](const Context& context) {
+    return RealSequence(context, dtype, count, start, step);
+  });
+}
+
+absl::StatusOr<CheckedOp> CheckLinspace(const v1::Linspace& op,
+                                        const Inputs& inputs) {
+  ABSL_RETURN_IF_ERROR(inputs.Expect(2));
+  for (int i = 0; i < 2; ++i) {
+    if (inputs[i].count() != 1) {
+      return Error(
+          Reason::kShapeMismatch,
+          "start and stop must be one number each: ", inputs.Describe(i));
+    }
+  }
+  const bool complex = IsComplex(inputs.Promoted());
+  ABSL_ASSIGN_OR_RETURN(
+      const Dtype dtype,
+      FromProto(op.dtype(), complex ? Dtype::kC128 : Dtype::kF64));
+  if (complex && !IsComplex(dtype)) {
+    return Error(Reason::kDtypeUnsupported, dtype,
+                 " cannot hold complex numbers: ", inputs.Describe());
+  }
+  ABSL_ASSIGN_OR_RETURN(const int64_t count, inputs.Resolve(op.num()));
+  ABSL_RETURN_IF_ERROR(Validate({count}));
+  const bool endpoint = !op.has_endpoint() || op.endpoint();
+  return CheckedOp{{{dtype, {count}}},
+                   Kernel([=](const Context& context, absl::Span<Tensor> ends) {
+                     return OneResult(Linspace(
+                         context, dtype, count, ends[0].At(0).As<Complex128>(),
+                         ends[1].At(0).As<Complex128>(), endpoint));
+                   })};
+}
+
+absl::StatusOr<CheckedOp> CheckEye(const v1::Eye& op, const Inputs& inputs) {
+  ABSL_RETURN_IF_ERROR(inputs.Expect(0));
+  ABSL_ASSIGN_OR_RETURN(const Dtype dtype, FromProto(op.dtype(), Dtype::kF64));
+  ABSL_ASSIGN_OR_RETURN(const int64_t rows, inputs.Resolve(op.n_rows()));
+  ABSL_ASSIGN_OR_RETURN(
+      const int64_t columns,
+      inputs.Resolve(op.has_n_cols() ? op.n_cols() : op.n_rows()));
+  ABSL_ASSIGN_OR_RETURN(const int64_t k, inputs.Resolve(op.k()));
+  return Creation(
+      {dtype, {rows, columns}},
+      [=](const Context& context) -> absl::StatusOr<Tensor> {
+        ABSL_ASSIGN_OR_RETURN(Tensor eye,
+                              Full(context, dtype, {rows, columns}, Scalar(0)));
+        ABSL_ASSIGN_OR_RETURN(const Tensor one,
+                              Tensor::Of(context, dtype, Scalar(1)));
+        ABSL_RETURN_IF_ERROR(
+            Copy(context, one, eye.View(DiagonalOf(eye.layout(), k))));
+        return eye;
+      });
+}
+
+absl::StatusOr<CheckedOp> CheckRandom(const v1::Random& op,
+                                      const Inputs& inputs) {
+  ABSL_RETURN_IF_ERROR(inputs.Expect(0));
+  const bool normal = op.distribution() == v1::Random::DISTRIBUTION_NORMAL;
+  if (!normal && op.distribution() != v1::Random::DISTRIBUTION_UNIFORM) {
+    return UnknownEnumValue("distribution", op.distribution());
+  }
+  TensorType type;
+  ABSL_ASSIGN_OR_RETURN(type.dtype, FromProto(op.dtype(), Dtype::kF64));
+  if (!IsFloat(type.dtype)) {
+    return Error(Reason::kDtypeUnsupported,
+                 "random numbers need a real floating-point dtype, not ",
+                 type.dtype);
+  }
+  ABSL_ASSIGN_OR_RETURN(type.shape, inputs.Resolve(op.shape()));
+  ABSL_ASSIGN_OR_RETURN(const int64_t seed, inputs.Resolve(op.seed()));
+  ABSL_ASSIGN_OR_RETURN(
+      CheckedOp checked, Creation(type, [=](const Context& context) {
+        return Random(context,
+                      normal ? Distribution::kNormal : Distribution::kUniform,
+                      type, seed);
+      }));
+  checked.cost = SaturatingMultiply(type.count(), kRandomCost);
+  return checked;
+}
+
+absl::StatusOr<CheckedOp> CheckMeshgrid(const v1::Meshgrid& op,
+                                        const Inputs& inputs) {
+  ABSL_RETURN_IF_ERROR(inputs.Expect(0, kMaxRank));
+  if (!v1::Meshgrid::Indexing_IsValid(op.indexing())) {
+    return UnknownEnumValue("indexing", op.indexing());
+  }
+  Axes axes = AllAxes(inputs.size());
+  if (op.indexing() != v1::Meshgrid::INDEXING_IJ && axes.size() > 1) {
+    std::swap(axes[0], axes[1]);
+  }
+  Shape shape(axes.size());
+  for (int i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].rank() > 1) {
+      return Error(Reason::kShapeMismatch,
+                   "a grid is made of vectors: ", inputs.Describe(i));
+    }
+    shape[axes[i]] = inputs[i].count();
+  }
+  CheckedOp checked = {.cost = 0};
+  for (int i = 0; i < inputs.size(); ++i) {
+    checked.results.push_back({inputs[i].dtype, shape});
+  }
+  checked.compute =
+      Kernel([axes, shape](const Context&, absl::Span<Tensor> vectors) {
+        Tensors grids;
+        for (int i = 0; i < vectors.size(); ++i) {
+          const Layout& vector = vectors[i].layout();
+          Layout grid = {shape, Shape(shape.size(), 0), vector.offset};
+          if (vector.rank() == 1) grid.strides[axes[i]] = vector.strides[0];
+          grids.push_back(vectors[i].View(std::move(grid)));
+        }
+        return grids;
+      });
+  return checked;
+}
+
+}  // namespace tensord

@@ -1,0 +1,181 @@
+// Where a function has a kink, its gradient is the one that PyTorch gives.
+
+#include <cmath>
+#include <numbers>
+
+#include "core/ops/gradient_rules.h"
+
+namespace tensord {
+namespace {
+
+using Op = v1::Elementwise;
+
+// An input as the function saw it: in the result's dtype, unless it is weak.
+Term Operand(Backward& b, int index) {
+  if (const Scalar* weak = b.weak(index)) return weak->As<double>();
+  return Cast(b.input(index), b.output().dtype());
+}
+
+Term Square(const Term& x) { return Apply("square", {x}); }
+Term Sqrt(const Term& x) { return Apply("sqrt", {x}); }
+Term IsZero(const Term& x) { return Apply("equal", {x, 0}); }
+Term Less(const Term& x, const Term& y) { return Apply("less", {x, y}); }
+Term Both(const Term& p, const Term& q) { return Apply("logical_and", {p, q}); }
+
+// Each of the following has the gradient `g` of the result y = f(x), or of
+// y = f(x, z), and gives that of x.
+
+Term OfBase(Backward& b, const Term& g, const Term& x, const Term& z) {
+  if (b.weak(1) == nullptr) {
+    return Where(IsZero(z), 0, g * z * Apply("pow", {x, z - 1}));
+  }
+  const auto exponent = b.weak(1)->As<double>();
+  if (exponent == 0) return b.Zeros(g.type());
+  return g * z * (exponent == 2 ? x : Apply("pow", {x, exponent - 1}));
+}
+
+Term OfExponent(Backward& b, const Term& g, const Term& x) {
+  const Term base = Cast(b.input(0), g.dtype());
+  const Term flat = Both(IsZero(base), Apply("greater_equal", {x, 0}));
+  return g * Where(flat, 0, b.output() * Apply("log", {base}));
+}
+
+// A tie is shared equally.
+Term OfExtreme(const Term& g, const Term& x, const Term& z, const Term& lost) {
+  return Where(lost, 0, Where(Apply("equal", {x, z}), g * 0.5, g));
+}
+
+absl::StatusOr<Term> OfUnary(Op::Function function, const Term& g,
+                             const Term& x, const Term& y) {
+  using std::numbers::inv_sqrtpi;
+  // clang-format off
+  switch (function) {
+    case Op::FUNCTION_POSITIVE:
+    case Op::FUNCTION_REAL:
+    case Op::FUNCTION_CONJ:       return g;
+    case Op::FUNCTION_NEGATIVE:   return -g;
+    case Op::FUNCTION_ABS:        return g * Apply("sign", {x});
+    case Op::FUNCTION_SQUARE:     return g * x * 2;
+    case Op::FUNCTION_SQRT:       return g / (y * 2);
+    case Op::FUNCTION_RECIPROCAL: return -g * Square(y);
+    case Op::FUNCTION_EXP:        return g * y;
+    case Op::FUNCTION_EXPM1:      return g * Apply("exp", {x});
+    case Op::FUNCTION_LOG:        return g / x;
+    case Op::FUNCTION_LOG1P:      return g / (x + 1);
+    case Op::FUNCTION_LOG2:       return g / (x * std::numbers::ln2);
+    case Op::FUNCTION_LOG10:      return g / (x * std::numbers::ln10);
+    case Op::FUNCTION_SIN:        return g * Apply("cos", {x});
+    case Op::FUNCTION_COS:        return -g * Apply("sin", {x});
+    case Op::FUNCTION_TAN:        return g * (Square(y) + 1);
+    case Op::FUNCTION_ASIN:       return g / Sqrt((1 - x) * (1 + x));
+    case Op::FUNCTION_ACOS:       return -g / Sqrt((1 - x) * (1 + x));
+    case Op::FUNCTION_ATAN:       return g / (Square(x) + 1);
+    case Op::FUNCTION_SINH:       return g * Apply("cosh", {x});
+    case Op::FUNCTION_COSH:       return g * Apply("sinh", {x});
+    case Op::FUNCTION_TANH:       return g * (1 - Square(y));
+    case Op::FUNCTION_ASINH:      return g / Apply("hypot", {x, 1});
+    case Op::FUNCTION_ACOSH:      return g / (Sqrt(x - 1) * Sqrt(x + 1));
+    case Op::FUNCTION_ATANH:      return g / ((1 - x) * (1 + x));
+    case Op::FUNCTION_ERF:        return g * Apply("exp", {-Square(x)}) * (2 * inv_sqrtpi);
+    default:                      return NoRuleFor("this function");
+  }
+  // clang-format on
+}
+
+// x is input `index`, and z the other.
+absl::StatusOr<Term> OfBinary(Op::Function function, Backward& b, int index) {
+  const bool first = index == 0;
+  Term g = b.gradient();
+  const Term x = Operand(b, index);
+  const Term z = Operand(b, 1 - index);
+  const Term y = b.output();
+  switch (function) {
+    case Op::FUNCTION_ADD:
+      return g;
+    case Op::FUNCTION_SUBTRACT:
+      return first ? g : -g;
+    case Op::FUNCTION_MULTIPLY:
+      return g * z;
+    case Op::FUNCTION_DIVIDE:
+      return first ? g / z : -g * (y / x);
+    case Op::FUNCTION_REMAINDER:
+      return first ? g : -g * Apply("floor_divide", {z, x});
+    case Op::FUNCTION_POW:
+      return first ? OfBase(b, g, x, z) : OfExponent(b, g, x);
+    case Op::FUNCTION_MINIMUM:
+      return OfExtreme(g, x, z, Less(z, x));
+    case Op::FUNCTION_MAXIMUM:
+      return OfExtreme(g, x, z, Less(x, z));
+    case Op::FUNCTION_COPYSIGN:
+      return first ? g * Apply("sign", {x}) * Apply("sign", {y})
+                   : b.Zeros(g.type());
+    case Op::FUNCTION_NEXTAFTER:
+      return first ? g : b.Zeros(g.type());
+    case Op::FUNCTION_LOGADDEXP:
+      return g * Apply("exp", {-Apply("logaddexp", {z - x, 0})});
+    case Op::FUNCTION_HYPOT:
+      return g * (x / y);
+    case Op::FUNCTION_ATAN2: {
+      const Term radius = Apply("hypot", {x, z});
+      return Where(IsZero(radius), 0, (first ? g : -g) * (z / radius / radius));
+    }
+    default:
+      return NoRuleFor("this function");
+  }
+}
+
+void DifferentiateClip(Backward& b) {
+  const Term g = b.gradient();
+  const Term x = Cast(b.input(0), g.dtype());
+  const Term low = Cast(b.input(1), g.dtype());
+  const Term high = Cast(b.input(2), g.dtype());
+  const Term inside =
+      Both(Apply("less_equal", {low, x}), Apply("less_equal", {x, high}));
+  if (b.wants(0)) b.Give(0, Where(inside, g, 0));
+  if (b.wants(1)) b.Give(1, Where(Both(Less(x, low), Less(low, high)), g, 0));
+  if (b.wants(2)) {
+    const Term above = Apply("logical_or", {Less(high, x), Less(high, low)});
+    b.Give(2, Where(above, g, 0));
+  }
+}
+
+}  // namespace
+
+absl::Status DifferentiateElementwise(const v1::Elementwise& op, Backward& b) {
+  switch (op.function()) {
+    case Op::FUNCTION_FLOOR_DIVIDE:
+    case Op::FUNCTION_SIGN:
+    case Op::FUNCTION_CEIL:
+    case Op::FUNCTION_FLOOR:
+    case Op::FUNCTION_TRUNC:
+    case Op::FUNCTION_ROUND:
+    case Op::FUNCTION_IMAG:
+      return absl::OkStatus();
+    case Op::FUNCTION_CLIP:
+      DifferentiateClip(b);
+      return absl::OkStatus();
+    case Op::FUNCTION_WHERE:
+      if (b.wants(1)) b.Give(1, Where(b.input(0), b.gradient(), 0));
+      if (b.wants(2)) b.Give(2, Where(b.input(0), 0, b.gradient()));
+      return absl::OkStatus();
+    default:
+      break;
+  }
+  for (int i = 0; i < b.input_count(); ++i) {
+    if (!b.wants(i)) continue;
+    ABSL_ASSIGN_OR_RETURN(
+        const Term term,
+        b.input_count() == 1
+            ? OfUnary(op.function(), b.gradient(), b.input(0), b.output())
+            : OfBinary(op.function(), b, i));
+    b.Give(i, term);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status DifferentiateNanToNum(Backward& b) {
+  b.Give(0, Where(Apply("isfinite", {b.input(0)}), b.gradient(), 0));
+  return absl::OkStatus();
+}
+
+}  // namespace tensord

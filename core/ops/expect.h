@@ -1,0 +1,36 @@
+// Demands on a step's inputs that several families of ops make.
+
+#ifndef TENSORD_CORE_OPS_EXPECT_H_
+#define TENSORD_CORE_OPS_EXPECT_H_
+
+#include <string_view>
+
+#include "core/ops/op.h"
+
+namespace tensord {
+
+// Refuses a weak scalar that does not fit `dtype`. Any tensor passes.
+inline absl::Status ExpectFits(const Inputs& inputs, int index, Dtype dtype) {
+  const Scalar* weak = inputs.weak(index);
+  return weak ? weak->CheckFits(dtype) : absl::OkStatus();
+}
+
+// `role` is what the input stands for, such as "indices".
+inline absl::Status ExpectIntegers(const Inputs& inputs, int index,
+                                   std::string_view role) {
+  if (IsInteger(inputs[index].dtype)) return absl::OkStatus();
+  return Error(Reason::kDtypeUnsupported, role,
+               " must be integers: ", inputs.Describe(index));
+}
+
+// One input, whose last two axes are those of matrices.
+inline absl::Status ExpectOneStackOfMatrices(const Inputs& inputs) {
+  ABSL_RETURN_IF_ERROR(inputs.Expect(1));
+  if (inputs[0].rank() >= 2) return absl::OkStatus();
+  return Error(Reason::kShapeMismatch,
+               "needs at least two axes: ", inputs.Describe(0));
+}
+
+}  // namespace tensord
+
+#endif  // TENSORD_CORE_OPS_EXPECT_H_

@@ -1,0 +1,208 @@
+#include "core/ops/indexing.h"
+
+#include <cstdint>
+#include <utility>
+
+#include "core/kernels/as_dtype.h"
+#include "core/kernels/copy.h"
+#include "core/kernels/selection.h"
+#include "core/ops/expect.h"
+#include "core/ops/subscripts.h"
+
+namespace tensord {
+namespace {
+
+// `shape` with `axis` replaced by the axes of `indices`.
+Shape TakenShape(Shape shape, ShapeView indices, int axis) {
+  shape.insert(shape.erase(shape.begin() + axis), indices.begin(),
+               indices.end());
+  return shape;
+}
+
+// The shape of the first input's elements at the second's indices along `axis`.
+absl::StatusOr<Shape> AlongAxisShape(const Inputs& inputs, int axis) {
+  Shape others = inputs[0].shape;
+  others[axis] = 1;
+  auto shape = BroadcastShapes(others, inputs[1].shape);
+  if (shape.ok() && inputs[1].rank() == inputs[0].rank()) return shape;
+  return Error(Reason::kShapeMismatch,
+               "the indices must have the tensor's rank, and broadcast with it "
+               "except along axis ",
+               axis, ": ", inputs.Describe(0), ", ", inputs.Describe(1));
+}
+
+// `values` without the leading axes of extent 1 that it has beyond `rank`.
+Layout WithoutSpareAxes(Layout values, int rank) {
+  while (values.rank() > rank && values.shape[0] == 1) {
+    values = values.Selected(0, 0);
+  }
+  return values;
+}
+
+// Whether input `index` can be written into a selection of the first input, as
+// far as the selection's shape is known.
+absl::Status ExpectValues(const Inputs& inputs, int index,
+                          const Shape& selected) {
+  const int rank = selected.size();
+  const Shape values =
+      WithoutSpareAxes(Layout::RowMajor(inputs[index].shape), rank).shape;
+  Shape known = selected;
+  for (int back = 1; back <= rank; ++back) {
+    if (known[rank - back] != kUnknownExtent) continue;
+    known[rank - back] =
+        back <= values.size() ? values[values.size() - back] : 1;
+  }
+  ABSL_RETURN_IF_ERROR(Validate(known));
+  if (!BroadcastsTo(values, known)) {
+    return Error(Reason::kShapeMismatch, inputs.Describe(index),
+                 ", which does not broadcast to the selection's shape ",
+                 ShapeText(known));
+  }
+  return ExpectFits(inputs, index, inputs[0].dtype);
+}
+
+// Visits the elements that `view` shows of a row-major tensor.
+void VisitView(const Layout& view, VisitRun visit) {
+  if (view.count() == 0) return;
+  const Layout runs = view.Coalesced();
+  const int64_t length = runs.strides.back() == 1 ? runs.shape.back() : 1;
+  for (int64_t i = 0, count = runs.count(); i < count; i += length) {
+    visit(runs.PositionOf(i), length);
+  }
+}
+
+// The edit that copies `values` into the elements that `subscripts` view.
+absl::StatusOr<Edit> WriteView(const Context& context, const TensorType& type,
+                               const Subscripts& subscripts, Tensor values) {
+  ABSL_ASSIGN_OR_RETURN(values,
+                        AsDtype(context, std::move(values), type.dtype));
+  return Edit{type.shape, true,
+              [subscripts, values = std::move(values)](const Context& context,
+                                                       const Tensor& target) {
+                return Copy(context, values,
+                            target.View(subscripts.View(target.layout())));
+              },
+              [view = subscripts.View(Layout::RowMajor(type.shape))](
+                  VisitRun visit) { VisitView(view, visit); }};
+}
+
+}  // namespace
+
+absl::StatusOr<CheckedOp> CheckIndex(const v1::Index& op,
+                                     const Inputs& inputs) {
+  ABSL_ASSIGN_OR_RETURN(Subscripts subscripts,
+                        Subscripts::Check(op.subscripts(), inputs, 1));
+  CheckedOp checked = {
+      .results = {{inputs[0].dtype, subscripts.shape()}},
+      .cost = SaturatingMultiply(subscripts.cost(), kJumpCost)};
+  checked.compute =
+      Kernel([subscripts = std::move(subscripts)](
+                 const Context& context,
+                 absl::Span<Tensor> x) -> absl::StatusOr<Tensors> {
+        if (subscripts.is_view()) {
+          return Tensors{x[0].View(subscripts.View(x[0].layout()))};
+        }
+        ABSL_ASSIGN_OR_RETURN(
+            const Selection selection,
+            subscripts.Select(context, x[0].layout(), x.subspan(1)));
+        return OneResult(Gather(context, x[0], selection));
+      });
+  return checked;
+}
+
+absl::StatusOr<CheckedOp> CheckWrite(const v1::Write& op,
+                                     const Inputs& inputs) {
+  ABSL_ASSIGN_OR_RETURN(Subscripts subscripts,
+                        Subscripts::Check(op.subscripts(), inputs, 2));
+  ABSL_RETURN_IF_ERROR(ExpectValues(inputs, 1, subscripts.shape()));
+  const TensorType& type = inputs[0];
+  CheckedOp checked = {
+      .results = {type},
+      .cost = SaturatingMultiply(subscripts.cost(), kJumpCost)};
+  checked.compute =
+      Editor([type, subscripts = std::move(subscripts)](
+                 const Context& context,
+                 absl::Span<Tensor> others) -> absl::StatusOr<Edit> {
+        Tensor values = others[0].View(
+            WithoutSpareAxes(others[0].layout(), subscripts.shape().size()));
+        if (subscripts.is_view()) {
+          return WriteView(context, type, subscripts, std::move(values));
+        }
+        ABSL_ASSIGN_OR_RETURN(
+            Selection selection,
+            subscripts.Select(context, Layout::RowMajor(type.shape),
+                              others.subspan(1)));
+        return Scatter(context, type, std::move(selection), std::move(values),
+                       Combine::kReplace);
+      });
+  return checked;
+}
+
+absl::StatusOr<CheckedOp> CheckTake(const v1::AlongAxis& op,
+                                    const Inputs& inputs) {
+  ABSL_RETURN_IF_ERROR(inputs.Expect(2));
+  ABSL_RETURN_IF_ERROR(ExpectIntegers(inputs, 1, "indices"));
+  const Shape shape =
+      op.has_axis() ? inputs[0].shape : Shape{inputs[0].count()};
+  ABSL_ASSIGN_OR_RETURN(const int axis, ResolveAxis(op.axis(), shape.size()));
+  TensorType type = {inputs[0].dtype, TakenShape(shape, inputs[1].shape, axis)};
+  ABSL_RETURN_IF_ERROR(Validate(type.shape));
+  const int64_t flattening = shape == inputs[0].shape ? 0 : inputs[0].count();
+  const int64_t cost = SaturatingMultiply(
+      flattening + inputs[1].count() + type.count(), kJumpCost);
+  return CheckedOp{{std::move(type)},
+                   Kernel([=](const Context& context,
+                              absl::Span<Tensor> x) -> absl::StatusOr<Tensors> {
+                     ABSL_ASSIGN_OR_RETURN(x[0], Reshape(context, x[0], shape));
+                     return OneResult(Take(context, x[0], x[1], axis));
+                   }),
+                   cost};
+}
+
+absl::StatusOr<CheckedOp> CheckTakeAlongAxis(const v1::AlongAxis& op,
+                                             const Inputs& inputs) {
+  ABSL_RETURN_IF_ERROR(inputs.Expect(2));
+  ABSL_RETURN_IF_ERROR(ExpectIntegers(inputs, 1, "indices"));
+  ABSL_ASSIGN_OR_RETURN(
+      const int axis,
+      ResolveAxis(op.has_axis() ? op.axis() : -1, inputs[0].rank()));
+  ABSL_ASSIGN_OR_RETURN(Shape shape, AlongAxisShape(inputs, axis));
+  return CheckedOp{{{inputs[0].dtype, std::move(shape)}},
+                   Kernel([axis](const Context& context, absl::Span<Tensor> x) {
+                     return OneResult(TakeAlongAxis(context, x[0], x[1], axis));
+                   })};
+}
+
+absl::StatusOr<CheckedOp> CheckScatterAdd(const v1::AlongAxis& op,
+                                          const Inputs& inputs) {
+  ABSL_RETURN_IF_ERROR(inputs.Expect(3));
+  const TensorType& type = inputs[0];
+  if (type.dtype == Dtype::kBool) {
+    return Error(Reason::kDtypeUnsupported,
+                 "cannot add to bools: ", inputs.Describe(0));
+  }
+  ABSL_RETURN_IF_ERROR(ExpectIntegers(inputs, 1, "indices"));
+  ABSL_ASSIGN_OR_RETURN(const int axis, ResolveAxis(op.axis(), type.rank()));
+  const bool slices = inputs[1].rank() <= 1;
+  ABSL_ASSIGN_OR_RETURN(const Shape shape,
+                        slices ? TakenShape(type.shape, inputs[1].shape, axis)
+                               : AlongAxisShape(inputs, axis));
+  ABSL_RETURN_IF_ERROR(ExpectValues(inputs, 2, shape));
+  const auto select = slices ? SelectSlices : SelectAlongAxis;
+  return CheckedOp{
+      {type},
+      Editor([=, rank = shape.size()](
+                 const Context& context,
+                 absl::Span<Tensor> others) -> absl::StatusOr<Edit> {
+        ABSL_ASSIGN_OR_RETURN(
+            Selection selection,
+            select(context, Layout::RowMajor(type.shape), others[0], axis));
+        return Scatter(
+            context, type, std::move(selection),
+            others[1].View(WithoutSpareAxes(others[1].layout(), rank)),
+            Combine::kAdd);
+      }),
+      SaturatingMultiply(inputs[1].count() + CountOf(shape), kJumpCost)};
+}
+
+}  // namespace tensord

@@ -1,0 +1,294 @@
+#include "core/ops/linalg.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <utility>
+
+#include "core/kernels/as_dtype.h"
+#include "core/kernels/lapack/batch.h"
+#include "core/kernels/lapack/factor.h"
+#include "core/kernels/lapack/spectrum.h"
+#include "core/kernels/matmul.h"
+#include "core/kernels/reduce.h"
+
+namespace tensord {
+namespace {
+
+using Op = v1::Linalg;
+using Types = decltype(CheckedOp::results);
+
+// The first input, as every function's rule sees it.
+struct Operand : MatrixBatch {
+  Operand(const TensorType& type, Dtype promoted)
+      : MatrixBatch(type.shape),
+        dtype(MeanDtype(promoted)),
+        compute(ComputeDtype(dtype)) {}
+
+  TensorType Matrices(int64_t height, int64_t width) const {
+    return {dtype, With({height, width})};
+  }
+  TensorType RealValues() const {
+    return {RealDtype(dtype), With({diagonal()})};
+  }
+
+  Dtype dtype;  // Of the results.
+  Dtype compute;
+};
+
+absl::Status Mismatch(std::string_view rule, const Inputs& inputs) {
+  return Error(Reason::kShapeMismatch, rule, ": ", inputs.Describe());
+}
+
+absl::StatusOr<Tensors> AsResults(absl::StatusOr<Tensors> results) {
+  return results;
+}
+absl::StatusOr<Tensors> AsResults(absl::StatusOr<Tensor> result) {
+  return OneResult(std::move(result));
+}
+
+// Rounds the results that were computed in f32 for f16 or bf16.
+absl::StatusOr<Tensors> Narrowed(const Context& context,
+                                 absl::StatusOr<Tensors> results,
+                                 const Types& types) {
+  for (int i = 0; results.ok() && i < std::ssize(types); ++i) {
+    Tensor& result = (*results)[i];
+    ABSL_ASSIGN_OR_RETURN(result,
+                          AsDtype(context, std::move(result), types[i].dtype));
+  }
+  return results;
+}
+
+template <typename Compute>
+CheckedOp Checked(const Types& types, int64_t cost, const Compute& compute) {
+  // A square factor of an empty matrix is still written.
+  for (const TensorType& type : types) {
+    cost = SaturatingAdd(cost, MatmulCost(type.shape, 0));
+  }
+  return {types, Kernel([=](const Context& context, absl::Span<Tensor> in) {
+            return Narrowed(context, AsResults(compute(context, in)), types);
+          }),
+          cost};
+}
+
+// For kernel(context, x, dtype, options...).
+template <typename Function, typename... Options>
+CheckedOp Unary(const Operand& x, int64_t weight, const Types& types,
+                Function kernel, Options... options) {
+  return Checked(
+      types, x.CostOf(weight),
+      [=, dtype = x.compute](const Context& context, absl::Span<Tensor> in) {
+        return kernel(context, in[0], dtype, options...);
+      });
+}
+
+absl::StatusOr<CheckedOp> CheckSolve(const Operand& x, const Inputs& inputs) {
+  const bool vector = inputs[1].rank() == 1;
+  absl::StatusOr<Shape> shape = MatmulShape(inputs[0].shape, inputs[1].shape);
+  if (!shape.ok()) return Mismatch(shape.status().message(), inputs);
+  return Checked({{x.dtype, *shape}},
+                 SaturatingAdd(x.CostOf(1), MatmulCost(*shape, x.rows)),
+                 [vector, shape = *shape, dtype = x.compute](
+                     const Context& context,
+                     absl::Span<Tensor> in) -> absl::StatusOr<Tensor> {
+                   Layout b = in[1].layout().BroadcastTo(shape);
+                   if (vector) b = b.Expanded(b.rank());
+                   ABSL_ASSIGN_OR_RETURN(
+                       Tensor y, Solve(context, in[0], in[1].View(b), dtype));
+                   return vector ? y.View(y.layout().Selected(y.rank() - 1, 0))
+                                 : y;
+                 });
+}
+
+absl::StatusOr<Tensor> MatrixPower(const Context& context, Tensor x,
+                                   Dtype dtype, int64_t n) {
+  if (n == 0) return IdentityMatrices(context, dtype, x.shape());
+  if (n < 0) {
+    ABSL_ASSIGN_OR_RETURN(x, Inverse(context, x, dtype));
+  }
+  const uint64_t exponent = n < 0 ? -static_cast<uint64_t>(n) : n;
+  Tensor power = x;
+  for (uint64_t bit = std::bit_floor(exponent) >> 1; bit != 0; bit >>= 1) {
+    ABSL_ASSIGN_OR_RETURN(power, Matmul(context, power, power, dtype));
+    if ((exponent & bit) == 0) continue;
+    ABSL_ASSIGN_OR_RETURN(power, Matmul(context, power, x, dtype));
+  }
+  return power;
+}
+
+absl::StatusOr<CheckedOp> CheckMatrixPower(const Op& op, Operand x,
+                                           const Inputs& inputs) {
+  ABSL_ASSIGN_OR_RETURN(const int64_t n, inputs.Resolve(op.n()));
+  if (n >= 0 && IsInteger(inputs[0].dtype)) {
+    x.dtype = x.compute = inputs[0].dtype;
+  }
+  const int bits = std::bit_width(static_cast<uint64_t>(n < 0 ? ~n : n));
+  return Unary(x, 2 * bits + 2, {x.Matrices(x.rows, x.rows)}, MatrixPower, n);
+}
+
+// Which of the singular `values` exceed the largest times the tolerance: the
+// second of `in` if there is one, else `fallback`.
+absl::StatusOr<Expression> Significant(const Context& context,
+                                       const Tensor& values,
+                                       absl::Span<const Tensor> in,
+                                       double fallback) {
+  const Expression tolerance =
+      in.size() > 1 ? Cast(in[1].View(in[1].layout().Expanded(in[1].rank())),
+                           values.dtype())
+                    : Expression(fallback);
+  ABSL_ASSIGN_OR_RETURN(
+      Tensor largest, Reduce(context, Fold::kMax, values, {values.rank() - 1}));
+  return Call("greater", {values, tolerance * std::move(largest)});
+}
+
+absl::StatusOr<Tensor> MatrixRank(const Context& context,
+                                  absl::Span<const Tensor> in, Dtype dtype,
+                                  double tolerance) {
+  ABSL_ASSIGN_OR_RETURN(const Tensor values,
+                        SingularValues(context, in[0], dtype));
+  ABSL_ASSIGN_OR_RETURN(const Expression kept,
+                        Significant(context, values, in, tolerance));
+  const int last = values.rank() - 1;
+  ABSL_ASSIGN_OR_RETURN(
+      const Tensor ranks,
+      Reduce(context, Fold::kSum, Cast(kept, Dtype::kI64), {last}));
+  return DropAxes(ranks, {last});
+}
+
+// The conjugate transpose of U S^-1 Vh, over the significant values alone.
+absl::StatusOr<Tensor> PseudoInverse(const Context& context,
+                                     absl::Span<const Tensor> in, Dtype dtype,
+                                     double tolerance) {
+  if (in[0].count() == 0) {
+    return Tensor::Allocate(context, dtype, Transposed(in[0]).shape());
+  }
+  ABSL_ASSIGN_OR_RETURN(const Tensors svd,
+                        Svd(context, in[0], dtype, /*full=*/false));
+  ABSL_ASSIGN_OR_RETURN(const Expression kept,
+                        Significant(context, svd[1], in, tolerance));
+  ABSL_ASSIGN_OR_RETURN(
+      const Tensor inverses,
+      Evaluate(context,
+               Call("where", {kept, Call("reciprocal", {svd[1]}), 0})));
+  const Tensor column =
+      inverses.View(inverses.layout().Expanded(inverses.rank()));
+  ABSL_ASSIGN_OR_RETURN(
+      const Tensor scaled,
+      Evaluate(context, Expression(Transposed(svd[0])) * column));
+  ABSL_ASSIGN_OR_RETURN(Tensor result,
+                        Matmul(context, Transposed(svd[2]), scaled, dtype));
+  if (!IsComplex(dtype)) return result;
+  return Evaluate(context, Call("conj", {result}));
+}
+
+// For kernel(context, inputs, dtype, default tolerance).
+template <typename Function>
+absl::StatusOr<CheckedOp> WithTolerance(const Operand& x, const Inputs& inputs,
+                                        const TensorType& type,
+                                        Function kernel) {
+  if (inputs.size() > 1 && IsComplex(inputs[1].dtype)) {
+    return Error(Reason::kDtypeUnsupported,
+                 "rtol must be real: ", inputs.Describe(1));
+  }
+  if (inputs.size() > 1 && !BroadcastsTo(inputs[1].shape, x.batch)) {
+    return Mismatch("rtol must broadcast to the batch of matrices", inputs);
+  }
+  const double tolerance =
+      std::max(x.rows, x.columns) * FloatLimitsOf(x.dtype).epsilon;
+  return Checked(
+      {type}, x.CostOf(kSpectrumWeight),
+      [=, dtype = x.compute](const Context& context, absl::Span<Tensor> in) {
+        return kernel(context, in, dtype, tolerance);
+      });
+}
+
+// The functions of matrices of any shape; nothing for the others.
+std::optional<absl::StatusOr<CheckedOp>> CheckRectangular(
+    const Op& op, const Operand& x, const Inputs& inputs) {
+  const int64_t m = x.rows;
+  const int64_t n = x.columns;
+  const int64_t k = x.diagonal();
+  switch (op.function()) {
+    case Op::FUNCTION_QR: {
+      if (!Op::Mode_IsValid(op.mode()))
+        return UnknownEnumValue("mode", op.mode());
+      const bool complete = op.mode() == Op::MODE_COMPLETE;
+      const int64_t inner = complete ? m : k;
+      return Unary(x, 4, {x.Matrices(m, inner), x.Matrices(inner, n)}, Qr,
+                   complete);
+    }
+    case Op::FUNCTION_SVD: {
+      const bool full = !op.has_full_matrices() || op.full_matrices();
+      return Unary(x, kSpectrumWeight,
+                   {x.Matrices(m, full ? m : k), x.RealValues(),
+                    x.Matrices(full ? n : k, n)},
+                   Svd, full);
+    }
+    case Op::FUNCTION_SVDVALS:
+      return Unary(x, kSpectrumWeight, {x.RealValues()}, SingularValues);
+    case Op::FUNCTION_PINV:
+      return WithTolerance(x, inputs, x.Matrices(n, m), PseudoInverse);
+    case Op::FUNCTION_MATRIX_RANK:
+      return WithTolerance(x, inputs, {Dtype::kI64, x.batch}, MatrixRank);
+    default:
+      return std::nullopt;
+  }
+}
+
+absl::StatusOr<CheckedOp> CheckSquare(const Op& op, const Operand& x,
+                                      const Inputs& inputs) {
+  if (x.rows != x.columns) return Mismatch("the matrix must be square", inputs);
+  const TensorType square = x.Matrices(x.rows, x.rows);
+  const Dtype complex = Promote(x.compute, Dtype::kC64);
+  const TensorType eigenvalues{complex, x.With({x.rows})};
+  switch (op.function()) {
+    case Op::FUNCTION_CHOLESKY:
+      return Unary(x, 1, {square}, Cholesky, op.upper());
+    case Op::FUNCTION_DET:
+      return Unary(x, 1, {{x.dtype, x.batch}}, Determinant);
+    case Op::FUNCTION_SLOGDET:
+      return Unary(x, 1, {{x.dtype, x.batch}, {RealDtype(x.dtype), x.batch}},
+                   LogDeterminant);
+    case Op::FUNCTION_EIG:
+      return Unary(x, kSpectrumWeight, {eigenvalues, {complex, square.shape}},
+                   Eigen, true);
+    case Op::FUNCTION_EIGVALS:
+      return Unary(x, kSpectrumWeight, {eigenvalues}, Eigen, false);
+    case Op::FUNCTION_EIGH:
+      return Unary(x, kSpectrumWeight, {x.RealValues(), square}, HermitianEigen,
+                   true);
+    case Op::FUNCTION_EIGVALSH:
+      return Unary(x, kSpectrumWeight, {x.RealValues()}, HermitianEigen, false);
+    case Op::FUNCTION_INV:
+      return Unary(x, 2, {square}, Inverse);
+    case Op::FUNCTION_MATRIX_POWER:
+      return CheckMatrixPower(op, x, inputs);
+    case Op::FUNCTION_SOLVE:
+      return CheckSolve(x, inputs);
+    default:
+      return UnknownEnumValue("function", op.function());
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<CheckedOp> CheckLinalg(const Op& op, const Inputs& inputs) {
+  if (op.function() == Op::FUNCTION_UNSPECIFIED ||
+      !Op::Function_IsValid(op.function())) {
+    return UnknownEnumValue("function", op.function());
+  }
+  const bool solves = op.function() == Op::FUNCTION_SOLVE;
+  const bool has_tolerance = op.function() == Op::FUNCTION_PINV ||
+                             op.function() == Op::FUNCTION_MATRIX_RANK;
+  ABSL_RETURN_IF_ERROR(
+      inputs.Expect(solves ? 2 : 1, solves || has_tolerance ? 2 : 1));
+  if (inputs[0].rank() < 2) return Mismatch("a matrix needs two axes", inputs);
+  const Operand x(inputs[0], solves ? inputs.Promoted() : inputs[0].dtype);
+  if (auto checked = CheckRectangular(op, x, inputs))
+    return *std::move(checked);
+  return CheckSquare(op, x, inputs);
+}
+
+}  // namespace tensord

@@ -1,0 +1,19 @@
+// The activations that losses are made of.
+
+#ifndef TENSORD_CORE_OPS_NN_ACTIVATION_H_
+#define TENSORD_CORE_OPS_NN_ACTIVATION_H_
+
+#include "core/kernels/expression.h"
+#include "core/ops/backward.h"
+
+namespace tensord {
+
+// log(1 + exp(x)), which does not overflow.
+Expression Softplus(const Expression& x);
+
+// Adds a step.
+Term Sigmoid(const Term& x);
+
+}  // namespace tensord
+
+#endif  // TENSORD_CORE_OPS_NN_ACTIVATION_H_

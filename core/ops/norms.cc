@@ -1,0 +1,171 @@
+#include "core/ops/norms.h"
+
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <utility>
+
+#include "absl/algorithm/container.h"
+#include "core/kernels/copy.h"
+#include "core/kernels/lapack/batch.h"
+#include "core/kernels/lapack/spectrum.h"
+#include "core/kernels/reduce.h"
+#include "core/ops/expect.h"
+
+namespace tensord {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// Every matrix norm is a vector norm of something.
+struct MatrixRecipe {
+  enum Source { kElements, kSingularValues, kColumnSums, kRowSums };
+
+  Source source;
+  double ord;
+};
+
+absl::StatusOr<MatrixRecipe> RecipeOf(v1::MatrixNorm::Order order) {
+  using enum MatrixRecipe::Source;
+  using Op = v1::MatrixNorm;
+  // clang-format off
+  switch (order) {
+    case Op::ORDER_UNSPECIFIED:
+    case Op::ORDER_FRO:       return MatrixRecipe{kElements, 2};
+    case Op::ORDER_NUC:       return MatrixRecipe{kSingularValues, 1};
+    case Op::ORDER_2:         return MatrixRecipe{kSingularValues, kInfinity};
+    case Op::ORDER_MINUS_2:   return MatrixRecipe{kSingularValues, -kInfinity};
+    case Op::ORDER_1:         return MatrixRecipe{kColumnSums, kInfinity};
+    case Op::ORDER_MINUS_1:   return MatrixRecipe{kColumnSums, -kInfinity};
+    case Op::ORDER_INF:       return MatrixRecipe{kRowSums, kInfinity};
+    case Op::ORDER_MINUS_INF: return MatrixRecipe{kRowSums, -kInfinity};
+    default:                  return UnknownEnumValue("ord", order);
+  }
+  // clang-format on
+}
+
+// How many numbers the vector norm is taken of.
+int64_t SourceLength(MatrixRecipe::Source source, const MatrixBatch& shape) {
+  if (source == MatrixRecipe::kSingularValues) return shape.diagonal();
+  if (source == MatrixRecipe::kColumnSums) return shape.columns;
+  return source == MatrixRecipe::kRowSums ? shape.rows : shape.size();
+}
+
+// The numbers themselves, along the last two axes.
+absl::StatusOr<Expression> SourceOf(const Context& context, Expression x,
+                                    MatrixRecipe::Source source) {
+  const int last = std::ssize(x.shape()) - 1;
+  if (source == MatrixRecipe::kElements) return x;
+  if (source != MatrixRecipe::kSingularValues) {
+    return Norm(context, x, 1,
+                {source == MatrixRecipe::kRowSums ? last : last - 1});
+  }
+  ABSL_ASSIGN_OR_RETURN(const Tensor matrices, Evaluate(context, std::move(x)));
+  ABSL_ASSIGN_OR_RETURN(const Tensor values,
+                        SingularValues(context, matrices, matrices.dtype()));
+  return values.View(values.layout().Expanded(last - 1));
+}
+
+absl::Status CheckHasSmallest(double ord, bool empty, const Inputs& inputs) {
+  if (ord != -kInfinity || !empty) return absl::OkStatus();
+  return Error(Reason::kShapeMismatch,
+               "this norm is the smallest of no elements: ", inputs.Describe());
+}
+
+// A sink that computes norm(context, x) and gives it `type`.
+template <typename Compute>
+CheckedOp NormOp(const TensorType& type, Dtype input, const Compute& norm) {
+  return {{type},
+          Sink([=](const Context& context,
+                   absl::Span<Expression> in) -> absl::StatusOr<Tensor> {
+            ABSL_ASSIGN_OR_RETURN(
+                Expression norms,
+                norm(context,
+                     Cast(std::move(in[0]), ComputeDtype(MeanDtype(input)))));
+            ABSL_ASSIGN_OR_RETURN(
+                const Tensor result,
+                Evaluate(context, Cast(std::move(norms), type.dtype)));
+            return Reshape(context, result, type.shape);
+          })};
+}
+
+}  // namespace
+
+absl::StatusOr<Expression> Norm(const Context& context, const Expression& x,
+                                double ord, absl::Span<const int> axes) {
+  const auto reduce = [&](Fold fold,
+                          Expression terms) -> absl::StatusOr<Expression> {
+    return Reduce(context, fold, std::move(terms), axes);
+  };
+  if (ord == 0) {
+    return reduce(Fold::kSum, Cast(Cast(x, Dtype::kBool), Dtype::kI64));
+  }
+  if (ord == 2) {
+    const auto square = [](const Expression& part) { return part * part; };
+    ABSL_ASSIGN_OR_RETURN(
+        const Expression sums,
+        reduce(Fold::kSum, IsComplex(x.dtype()) ? square(Call("real", {x})) +
+                                                      square(Call("imag", {x}))
+                                                : square(x)));
+    return Call("sqrt", {sums});
+  }
+  const Expression magnitudes = Call("abs", {x});
+  if (ord == 1) return reduce(Fold::kSum, magnitudes);
+  if (ord == -kInfinity) return reduce(Fold::kMin, magnitudes);
+  if (ord == kInfinity) {
+    ABSL_ASSIGN_OR_RETURN(const Expression largest,
+                          reduce(Fold::kMax, magnitudes));
+    return Call("maximum", {largest, 0});  // The norm of no elements is 0.
+  }
+  ABSL_ASSIGN_OR_RETURN(const Expression sums,
+                        reduce(Fold::kSum, Call("pow", {magnitudes, ord})));
+  return Call("pow", {sums, 1 / ord});
+}
+
+absl::StatusOr<CheckedOp> CheckVectorNorm(const v1::VectorNorm& op,
+                                          const Inputs& inputs) {
+  ABSL_RETURN_IF_ERROR(inputs.Expect(1));
+  const TensorType& x = inputs[0];
+  ABSL_ASSIGN_OR_RETURN(Axes axes,
+                        ResolveAxes(op.has_axis(), op.axis(), x.rank()));
+  absl::c_sort(axes);
+  const double ord = op.has_ord() ? op.ord() : 2;
+  if (std::isnan(ord)) return Error(Reason::kInvalidArgument, "ord is NaN");
+  ABSL_RETURN_IF_ERROR(CheckHasSmallest(
+      ord, absl::c_any_of(axes, [&](int axis) { return x.shape[axis] == 0; }),
+      inputs));
+  return NormOp({RealDtype(MeanDtype(x.dtype)),
+                 ReducedShape(x.shape, axes, op.keepdims())},
+                x.dtype, [=](const Context& context, const Expression& in) {
+                  return Norm(context, in, ord, axes);
+                });
+}
+
+absl::StatusOr<CheckedOp> CheckMatrixNorm(const v1::MatrixNorm& op,
+                                          const Inputs& inputs) {
+  ABSL_RETURN_IF_ERROR(ExpectOneStackOfMatrices(inputs));
+  ABSL_ASSIGN_OR_RETURN(const MatrixRecipe recipe, RecipeOf(op.ord()));
+  const TensorType& x = inputs[0];
+  const MatrixBatch shape(x.shape);
+  ABSL_RETURN_IF_ERROR(CheckHasSmallest(
+      recipe.ord, SourceLength(recipe.source, shape) == 0, inputs));
+  const Axes axes = {x.rank() - 2, x.rank() - 1};
+  CheckedOp checked = NormOp(
+      {RealDtype(MeanDtype(x.dtype)),
+       ReducedShape(x.shape, axes, op.keepdims())},
+      x.dtype,
+      [=](const Context& context, Expression in) -> absl::StatusOr<Expression> {
+        ABSL_ASSIGN_OR_RETURN(const Expression source,
+                              SourceOf(context, std::move(in), recipe.source));
+        return Norm(context, source, recipe.ord, axes);
+      });
+  if (recipe.source == MatrixRecipe::kSingularValues) {
+    checked.cost = shape.CostOf(kSpectrumWeight);
+  } else if (x.count() == 0) {
+    checked.cost =
+        SaturatingMultiply(shape.count(), shape.rows + shape.columns + 1);
+  }
+  return checked;
+}
+
+}  // namespace tensord

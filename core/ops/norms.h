@@ -1,0 +1,22 @@
+// The norms of vectors and of matrices.
+
+#ifndef TENSORD_CORE_OPS_NORMS_H_
+#define TENSORD_CORE_OPS_NORMS_H_
+
+#include "core/ops/op.h"
+
+namespace tensord {
+
+// The norm of order `ord` over `axes`, which stay with extent 1. `x` has the
+// dtype to compute in.
+absl::StatusOr<Expression> Norm(const Context& context, const Expression& x,
+                                double ord, absl::Span<const int> axes);
+
+absl::StatusOr<CheckedOp> CheckVectorNorm(const v1::VectorNorm& op,
+                                          const Inputs& inputs);
+absl::StatusOr<CheckedOp> CheckMatrixNorm(const v1::MatrixNorm& op,
+                                          const Inputs& inputs);
+
+}  // namespace tensord
+
+#endif  // TENSORD_CORE_OPS_NORMS_H_

@@ -1,0 +1,183 @@
+#include "core/ops/reductions.h"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "core/kernels/reduce.h"
+
+namespace tensord {
+namespace {
+
+// What a reduction works with. Its result keeps the axes, with extent 1.
+struct Reduction {
+  const Context& context;
+  const Axes& axes;
+  Dtype dtype;  // Of the result.
+  double count;
+  double correction;
+
+  absl::StatusOr<Tensor> Run(Fold fold, Expression x) const {
+    return Reduce(context, fold, std::move(x), axes);
+  }
+
+  absl::StatusOr<Tensor> Finish(Expression result) const {
+    return Evaluate(context, Cast(std::move(result), dtype));
+  }
+};
+
+// Divides in double precision, where any count is exact, and part by part.
+Expression Divided(const Tensor& sum, double divisor) {
+  if (!IsComplex(sum.dtype())) return Cast(sum, Dtype::kF64) / divisor;
+  const Expression wide = Cast(sum, Dtype::kC128);
+  return Call("complex",
+              {Call("real", {wide}) / divisor, Call("imag", {wide}) / divisor});
+}
+
+template <Fold kFold>
+absl::StatusOr<Tensor> Folded(const Reduction& r, const Expression& x) {
+  return r.Run(kFold, Cast(x, r.dtype));
+}
+
+template <Fold kFold>
+absl::StatusOr<Tensor> Position(const Reduction& r, const Expression& x) {
+  return ArgReduce(r.context, kFold, x, r.axes);
+}
+
+absl::StatusOr<Tensor> CountNonzero(const Reduction& r, const Expression& x) {
+  return r.Run(Fold::kSum, Cast(Cast(x, Dtype::kBool), r.dtype));
+}
+
+absl::StatusOr<Tensor> Mean(const Reduction& r, const Expression& x) {
+  ABSL_ASSIGN_OR_RETURN(
+      const Tensor sum,
+      r.Run(Fold::kSum, Cast(Cast(x, r.dtype), ComputeDtype(r.dtype))));
+  return r.Finish(Divided(sum, r.count));
+}
+
+// Two passes, since the mean of squares less the square of the mean cancels.
+template <bool kRoot>
+absl::StatusOr<Tensor> Variance(const Reduction& r, const Expression& input) {
+  const Expression x = Cast(input, ComputeDtype(MeanDtype(input.dtype())));
+  ABSL_ASSIGN_OR_RETURN(const Tensor sum, r.Run(Fold::kSum, x));
+  ABSL_ASSIGN_OR_RETURN(
+      const Tensor mean,
+      Evaluate(r.context, Cast(Divided(sum, r.count), x.dtype())));
+  const Expression deviation = x - mean;
+  const Expression square =
+      IsComplex(x.dtype()) ? Call("square", {Call("real", {deviation})}) +
+                                 Call("square", {Call("imag", {deviation})})
+                           : Call("square", {deviation});
+  ABSL_ASSIGN_OR_RETURN(const Tensor squares, r.Run(Fold::kSum, square));
+  const double freedom = r.count - r.correction;
+  const Expression variance =
+      Divided(squares, freedom > 0 && r.count > 0
+                           ? freedom
+                           : std::numeric_limits<double>::quiet_NaN());
+  return r.Finish(kRoot ? Call("sqrt", {variance}) : variance);
+}
+
+absl::StatusOr<Tensor> LogSumExp(const Reduction& r, const Expression& input) {
+  const Expression x = Cast(input, ComputeDtype(r.dtype));
+  ABSL_ASSIGN_OR_RETURN(const Tensor max, r.Run(Fold::kMax, x));
+  // Subtracting an infinite maximum would give NaN where the answer is that
+  // infinity.
+  ABSL_ASSIGN_OR_RETURN(
+      const Tensor shift,
+      Evaluate(r.context, Call("where", {Call("isfinite", {max}), max, 0})));
+  ABSL_ASSIGN_OR_RETURN(const Tensor sum,
+                        r.Run(Fold::kSum, Call("exp", {x - shift})));
+  return r.Finish(Call("log", {sum}) + shift);
+}
+
+enum Traits {
+  kNone = 0,
+  kTakesDtype = 1,     // The step may choose the result's dtype.
+  kNeedsOrder = 2,     // It refuses complex numbers.
+  kNeedsElements = 4,  // It has no value over no elements.
+};
+
+struct Row {
+  v1::Reduce::Function function;
+  Dtype (*result)(Dtype input);
+  int traits;
+  absl::StatusOr<Tensor> (*compute)(const Reduction&, const Expression&);
+};
+
+constexpr Dtype Same(Dtype dtype) { return dtype; }
+constexpr Dtype Spread(Dtype dtype) { return RealDtype(MeanDtype(dtype)); }
+template <Dtype kDtype>
+constexpr Dtype Always(Dtype) {
+  return kDtype;
+}
+
+constexpr int kExtreme = kNeedsOrder | kNeedsElements;
+
+// clang-format off
+constexpr Row kRows[] = {
+    {v1::Reduce::FUNCTION_SUM,           SumDtype,             kTakesDtype, Folded<Fold::kSum>},
+    {v1::Reduce::FUNCTION_PROD,          SumDtype,             kTakesDtype, Folded<Fold::kProduct>},
+    {v1::Reduce::FUNCTION_MEAN,          MeanDtype,            kTakesDtype, Mean},
+    {v1::Reduce::FUNCTION_VAR,           Spread,               kNone,       Variance<false>},
+    {v1::Reduce::FUNCTION_STD,           Spread,               kNone,       Variance<true>},
+    {v1::Reduce::FUNCTION_MIN,           Same,                 kExtreme,    Folded<Fold::kMin>},
+    {v1::Reduce::FUNCTION_MAX,           Same,                 kExtreme,    Folded<Fold::kMax>},
+    {v1::Reduce::FUNCTION_ALL,           Always<Dtype::kBool>, kNone,       Folded<Fold::kMin>},
+    {v1::Reduce::FUNCTION_ANY,           Always<Dtype::kBool>, kNone,       Folded<Fold::kMax>},
+    {v1::Reduce::FUNCTION_COUNT_NONZERO, Always<Dtype::kI64>,  kNone,       CountNonzero},
+    {v1::Reduce::FUNCTION_ARGMIN,        Always<Dtype::kI64>,  kExtreme,    Position<Fold::kMin>},
+    {v1::Reduce::FUNCTION_ARGMAX,        Always<Dtype::kI64>,  kExtreme,    Position<Fold::kMax>},
+    {v1::Reduce::FUNCTION_LOGSUMEXP,     MeanDtype,            kNeedsOrder, LogSumExp},
+};
+// clang-format on
+
+absl::StatusOr<Dtype> ResultDtype(const v1::Reduce& op, const Row& row,
+                                  const Inputs& inputs) {
+  if ((row.traits & kNeedsOrder) && IsComplex(inputs[0].dtype)) {
+    return Error(Reason::kDtypeUnsupported,
+                 "complex numbers have no order: ", inputs.Describe());
+  }
+  if (op.dtype() == v1::DTYPE_UNSPECIFIED) return row.result(inputs[0].dtype);
+  ABSL_ASSIGN_OR_RETURN(const Dtype dtype, FromProto(op.dtype()));
+  if (!(row.traits & kTakesDtype))
+    return Error(Reason::kInvalidArgument, "it takes no dtype");
+  if (dtype == Dtype::kBool) {
+    return Error(Reason::kDtypeUnsupported,
+                 "there is no arithmetic in bool; use any or all");
+  }
+  return dtype;
+}
+
+}  // namespace
+
+absl::StatusOr<CheckedOp> CheckReduce(const v1::Reduce& op,
+                                      const Inputs& inputs) {
+  const Row* row = std::ranges::find(kRows, op.function(), &Row::function);
+  if (row == std::end(kRows))
+    return UnknownEnumValue("function", op.function());
+  ABSL_RETURN_IF_ERROR(inputs.Expect(1));
+  const TensorType& x = inputs[0];
+  ABSL_ASSIGN_OR_RETURN(const Dtype dtype, ResultDtype(op, *row, inputs));
+  ABSL_ASSIGN_OR_RETURN(Axes axes,
+                        ResolveAxes(op.has_axis(), op.axis(), x.rank()));
+  int64_t count = 1;
+  for (const int axis : axes) count *= x.shape[axis];
+  if (count == 0 && (row->traits & kNeedsElements)) {
+    return Error(Reason::kInvalidArgument,
+                 "there is no extreme of no elements: ", inputs.Describe());
+  }
+  TensorType result = {dtype, ReducedShape(x.shape, axes, op.keepdims())};
+  auto compute =
+      [&op, row, dtype, count, axes = std::move(axes)](
+          const Context& context,
+          absl::Span<Expression> operands) -> absl::StatusOr<Tensor> {
+    const Reduction reduction = {context, axes, dtype,
+                                 static_cast<double>(count), op.correction()};
+    ABSL_ASSIGN_OR_RETURN(Tensor reduced, row->compute(reduction, operands[0]));
+    if (op.keepdims()) return reduced;
+    return DropAxes(reduced, axes);
+  };
+  return CheckedOp{{std::move(result)}, Sink(std::move(compute))};
+}
+
+}  // namespace tensord

@@ -1,0 +1,192 @@
+#include "core/ops/sorting.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <utility>
+
+#include "core/kernels/as_dtype.h"
+#include "core/kernels/positions.h"
+#include "core/kernels/search.h"
+#include "core/kernels/selection.h"
+#include "core/kernels/sort.h"
+#include "core/kernels/top_k.h"
+#include "core/ops/expect.h"
+
+namespace tensord {
+namespace {
+
+// The cost of sorting or searching for `count` elements, in rows of `length`.
+int64_t CostOf(int64_t count, int64_t length) {
+  return SaturatingMultiply(count, OrderingCost(length));
+}
+
+// `sort` is Sort or ArgSort.
+absl::StatusOr<CheckedOp> CheckOrder(const v1::Sort& op, const Inputs& inputs,
+                                     Dtype dtype, decltype(&Sort) sort) {
+  const Shape& shape = inputs[0].shape;
+  ABSL_ASSIGN_OR_RETURN(
+      const int axis,
+      ResolveAxis(op.has_axis() ? op.axis() : -1, shape.size()));
+  const Direction direction =
+      op.descending() ? Direction::kDescending : Direction::kAscending;
+  return CheckedOp{{{dtype, shape}},
+                   Kernel([=](const Context& context, absl::Span<Tensor> x) {
+                     return OneResult(sort(context, x[0], axis, direction));
+                   }),
+                   CostOf(CountOf(shape), shape[axis])};
+}
+
+// The dtype in which the first two inputs are compared.
+absl::StatusOr<Dtype> ComparedDtype(const Inputs& inputs) {
+  Dtype dtype = Promote(inputs[0].dtype, inputs[1].dtype);
+  for (int i = 0; i < 2; ++i) {
+    if (inputs.weak(i) && !inputs.weak(1 - i)) {
+      dtype = inputs.weak(i)->PromoteWith(inputs[1 - i].dtype);
+      ABSL_RETURN_IF_ERROR(ExpectFits(inputs, i, dtype));
+    }
+  }
+  return dtype;
+}
+
+absl::StatusOr<UniqueExtras> ExtrasOf(v1::Unique::Function function) {
+  switch (function) {
+    case v1::Unique::FUNCTION_UNIQUE_VALUES:
+      return UniqueExtras{};
+    case v1::Unique::FUNCTION_UNIQUE_COUNTS:
+      return UniqueExtras{.counts = true};
+    case v1::Unique::FUNCTION_UNIQUE_INVERSE:
+      return UniqueExtras{.inverse = true};
+    case v1::Unique::FUNCTION_UNIQUE_ALL:
+      return UniqueExtras{.indices = true, .inverse = true, .counts = true};
+    default:
+      return UnknownEnumValue("function", function);
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<CheckedOp> CheckSort(const v1::Sort& op, const Inputs& inputs) {
+  ABSL_RETURN_IF_ERROR(inputs.Expect(1));
+  return CheckOrder(op, inputs, inputs[0].dtype, Sort);
+}
+
+absl::StatusOr<CheckedOp> CheckArgsort(const v1::Sort& op,
+                                       const Inputs& inputs) {
+  ABSL_RETURN_IF_ERROR(inputs.Expect(1));
+  return CheckOrder(op, inputs, Dtype::kI64, ArgSort);
+}
+
+absl::StatusOr<CheckedOp> CheckTopK(const v1::TopK& op, const Inputs& inputs) {
+  ABSL_RETURN_IF_ERROR(inputs.Expect(1));
+  if (!v1::TopK::Mode_IsValid(op.mode()))
+    return UnknownEnumValue("mode", op.mode());
+  const Direction direction = op.mode() == v1::TopK::MODE_SMALLEST
+                                  ? Direction::kAscending
+                                  : Direction::kDescending;
+  Shape shape = inputs[0].shape;
+  ABSL_ASSIGN_OR_RETURN(
+      const int axis,
+      ResolveAxis(op.has_axis() ? op.axis() : -1, shape.size()));
+  ABSL_ASSIGN_OR_RETURN(int64_t k, inputs.Resolve(op.k()));
+  if (k < 0)
+    return Error(Reason::kInvalidArgument, "k must not be negative, but is ",
+                 k);
+  shape[axis] = k = std::min(k, shape[axis]);
+  return CheckedOp{{{inputs[0].dtype, shape}, {Dtype::kI64, shape}},
+                   Kernel([=](const Context& context, absl::Span<Tensor> x) {
+                     return TopK(context, x[0], axis, k, direction);
+                   }),
+                   CostOf(inputs[0].count(), k)};
+}
+
+absl::StatusOr<CheckedOp> CheckSearchSorted(const v1::SearchSorted& op,
+                                            const Inputs& inputs) {
+  ABSL_RETURN_IF_ERROR(inputs.Expect(2, 3));
+  if (!v1::SearchSorted::Side_IsValid(op.side()))
+    return UnknownEnumValue("side", op.side());
+  const Side side =
+      op.side() == v1::SearchSorted::SIDE_RIGHT ? Side::kRight : Side::kLeft;
+  if (inputs[0].rank() != 1) {
+    return Error(Reason::kShapeMismatch,
+                 "only a vector can be searched: ", inputs.Describe(0));
+  }
+  const bool has_sorter = inputs.size() == 3;
+  if (has_sorter) {
+    ABSL_RETURN_IF_ERROR(ExpectIntegers(inputs, 2, "the sorter's elements"));
+    if (inputs[2].shape != inputs[0].shape) {
+      return Error(Reason::kShapeMismatch,
+                   "the sorter must have the vector's shape: ",
+                   inputs.Describe(0), ", ", inputs.Describe(2));
+    }
+  }
+  ABSL_ASSIGN_OR_RETURN(const Dtype dtype, ComparedDtype(inputs));
+  const int64_t length = inputs[0].count();
+  const int64_t copied = has_sorter || dtype != inputs[0].dtype ? length : 0;
+  return CheckedOp{
+      {{Dtype::kI64, inputs[1].shape}},
+      Kernel([=](const Context& context,
+                 absl::Span<Tensor> x) -> absl::StatusOr<Tensors> {
+        if (has_sorter) {
+          ABSL_ASSIGN_OR_RETURN(x[0], Take(context, x[0], x[2], 0));
+        }
+        ABSL_ASSIGN_OR_RETURN(const Tensor sorted,
+                              AsDtype(context, x[0], dtype));
+        ABSL_ASSIGN_OR_RETURN(const Tensor values,
+                              AsDtype(context, x[1], dtype));
+        return OneResult(SearchSorted(context, sorted, values, side));
+      }),
+      CostOf(inputs[1].count() + copied, length)};
+}
+
+absl::StatusOr<CheckedOp> CheckNonzero(const v1::NoParameters&,
+                                       const Inputs& inputs) {
+  ABSL_RETURN_IF_ERROR(inputs.Expect(1));
+  const int rank = inputs[0].rank();
+  if (rank == 0) {
+    return Error(Reason::kShapeMismatch,
+                 "needs at least one axis: ", inputs.Describe(0));
+  }
+  CheckedOp checked = {
+      .cost = SaturatingMultiply(inputs[0].count(), kJumpCost * rank * rank)};
+  checked.results.assign(rank, {Dtype::kI64, {kUnknownExtent}});
+  checked.compute = Kernel([](const Context& context, absl::Span<Tensor> x) {
+    return Nonzero(context, x[0]);
+  });
+  return checked;
+}
+
+absl::StatusOr<CheckedOp> CheckUnique(const v1::Unique& op,
+                                      const Inputs& inputs) {
+  ABSL_RETURN_IF_ERROR(inputs.Expect(1));
+  ABSL_ASSIGN_OR_RETURN(const UniqueExtras extras, ExtrasOf(op.function()));
+  const TensorType per_value = {Dtype::kI64, {kUnknownExtent}};
+  CheckedOp checked = {
+      .results = {{inputs[0].dtype, per_value.shape}},
+      .cost = CostOf(2 * inputs[0].count(), inputs[0].count())};
+  if (extras.indices) checked.results.push_back(per_value);
+  if (extras.inverse) checked.results.push_back({Dtype::kI64, inputs[0].shape});
+  if (extras.counts) checked.results.push_back(per_value);
+  checked.compute =
+      Kernel([extras](const Context& context, absl::Span<Tensor> x) {
+        return Unique(context, x[0], extras);
+      });
+  return checked;
+}
+
+absl::StatusOr<CheckedOp> CheckIsIn(const v1::IsIn& op, const Inputs& inputs) {
+  ABSL_RETURN_IF_ERROR(inputs.Expect(2));
+  ABSL_ASSIGN_OR_RETURN(const Dtype dtype, ComparedDtype(inputs));
+  return CheckedOp{
+      {{Dtype::kBool, inputs[0].shape}},
+      Kernel([dtype, invert = op.invert()](
+                 const Context& context,
+                 absl::Span<Tensor> x) -> absl::StatusOr<Tensors> {
+        ABSL_ASSIGN_OR_RETURN(const Tensor values,
+                              AsDtype(context, x[0], dtype));
+        ABSL_ASSIGN_OR_RETURN(const Tensor set, AsDtype(context, x[1], dtype));
+        return OneResult(IsIn(context, values, set, invert));
+      }),
+      CostOf(inputs[0].count() + inputs[1].count(), inputs[1].count())};
+}
+
+}  // namespace tensord

@@ -1,0 +1,195 @@
+#include "core/ops/wire.h"
+
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <string>
+
+#include "absl/strings/resize_and_overwrite.h"
+#include "core/kernels/copy.h"
+
+namespace tensord {
+namespace {
+
+static_assert(std::endian::native == std::endian::little,
+              "elements are copied to and from the wire as they are");
+static_assert(v1::DTYPE_C128 == IndexOf(Dtype::kC128) + 1);
+
+// Unlike a cast, a number list loses nothing but a float's last digits.
+absl::Status CheckExact(const Scalar& number, Dtype dtype) {
+  if (IsInexact(dtype)) return absl::OkStatus();
+  const auto real = number.As<double>();
+  if (dtype == Dtype::kBool ? real != 0 && real != 1
+                            : real != std::trunc(real)) {
+    return Error(Reason::kValueOutOfRange, number.Text(), " does not fit ",
+                 dtype);
+  }
+  return number.CheckFits(dtype);
+}
+
+template <typename Number>
+absl::Status ReadNumbers(const google::protobuf::RepeatedField<Number>& numbers,
+                         Dtype dtype, std::byte* to) {
+  for (const Number number : numbers) {
+    const Scalar scalar(number);
+    ABSL_RETURN_IF_ERROR(CheckExact(scalar, dtype));
+    scalar.Write(dtype, to);
+    to += SizeOf(dtype);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckElementCount(const v1::Tensor& message,
+                               const TensorType& type) {
+  const int sources = !message.data().empty() + !message.floats().empty() +
+                      !message.ints().empty() + !message.uints().empty() +
+                      !message.bools().empty();
+  if (sources > 1) {
+    return Error(
+        Reason::kInvalidArgument,
+        "only one of data, floats, ints, uints and bools may be given");
+  }
+  const int64_t numbers = message.floats_size() + message.ints_size() +
+                          message.uints_size() + message.bools_size();
+  const int parts = IsComplex(type.dtype) && !message.floats().empty() ? 2 : 1;
+  const int64_t needed = numbers > 0 ? type.count() * parts : type.bytes();
+  const int64_t given = numbers > 0 ? numbers : std::ssize(message.data());
+  if (given == needed) return absl::OkStatus();
+  return Error(Reason::kSizeMismatch, type, " takes ", needed,
+               numbers > 0 ? " numbers" : " bytes", ", but ", given,
+               " were given");
+}
+
+}  // namespace
+
+absl::StatusOr<Dtype> FromProto(v1::Dtype dtype) {
+  if (dtype == v1::DTYPE_UNSPECIFIED) {
+    return Error(Reason::kInvalidArgument, "a dtype must be given");
+  }
+  if (!v1::Dtype_IsValid(dtype)) {
+    return Error(Reason::kInvalidArgument, "unknown dtype ",
+                 static_cast<int>(dtype));
+  }
+  return kDtypes[dtype - 1].dtype;
+}
+
+absl::StatusOr<Dtype> FromProto(v1::Dtype dtype, Dtype fallback) {
+  if (dtype == v1::DTYPE_UNSPECIFIED) return fallback;
+  return FromProto(dtype);
+}
+
+v1::Dtype ToProto(Dtype dtype) {
+  return static_cast<v1::Dtype>(IndexOf(dtype) + 1);
+}
+
+absl::StatusOr<Scalar> FromProto(const v1::Scalar& scalar) {
+  switch (scalar.kind_case()) {
+    case v1::Scalar::kBoolValue:
+      return Scalar(scalar.bool_value());
+    case v1::Scalar::kIntValue:
+      return Scalar(scalar.int_value());
+    case v1::Scalar::kUintValue:
+      return Scalar(scalar.uint_value());
+    case v1::Scalar::kFloatValue:
+      return Scalar(scalar.float_value());
+    case v1::Scalar::kComplexValue:
+      return Scalar(Complex128(scalar.complex_value().real(),
+                               scalar.complex_value().imag()));
+    case v1::Scalar::KIND_NOT_SET:
+      break;
+  }
+  return Error(Reason::kInvalidArgument, "a scalar has no value");
+}
+
+absl::StatusOr<TensorType> TypeFromProto(v1::Dtype dtype, ShapeView shape) {
+  ABSL_ASSIGN_OR_RETURN(const Dtype checked, FromProto(dtype));
+  ABSL_RETURN_IF_ERROR(Validate(shape));
+  return TensorType{checked, Shape(shape.begin(), shape.end())};
+}
+
+absl::StatusOr<TensorType> TypeFromProto(const v1::Tensor& tensor) {
+  v1::Dtype dtype = tensor.dtype();
+  if (dtype == v1::DTYPE_UNSPECIFIED) {
+    if (!tensor.floats().empty()) dtype = v1::DTYPE_F64;
+    if (!tensor.ints().empty()) dtype = v1::DTYPE_I64;
+    if (!tensor.uints().empty()) dtype = v1::DTYPE_U64;
+    if (!tensor.bools().empty()) dtype = v1::DTYPE_BOOL;
+  }
+  return TypeFromProto(dtype, tensor.shape());
+}
+
+absl::StatusOr<Tensor> FromProto(const Context& context,
+                                 const v1::Tensor& message) {
+  ABSL_ASSIGN_OR_RETURN(const TensorType type, TypeFromProto(message));
+  ABSL_RETURN_IF_ERROR(CheckElementCount(message, type));
+  ABSL_ASSIGN_OR_RETURN(Tensor tensor,
+                        Tensor::Allocate(context, type.dtype, type.shape));
+  std::byte* data = tensor.mutable_data();
+  if (!message.data().empty()) {
+    std::memcpy(data, message.data().data(), message.data().size());
+    if (type.dtype == Dtype::kBool)
+      NormalizeBools({data, message.data().size()});
+    return tensor;
+  }
+  ABSL_RETURN_IF_ERROR(
+      ReadNumbers(message.floats(), RealDtype(type.dtype), data));
+  ABSL_RETURN_IF_ERROR(ReadNumbers(message.ints(), type.dtype, data));
+  ABSL_RETURN_IF_ERROR(ReadNumbers(message.uints(), type.dtype, data));
+  ABSL_RETURN_IF_ERROR(ReadNumbers(message.bools(), type.dtype, data));
+  return tensor;
+}
+
+void WriteType(const TensorType& type, v1::Tensor& message) {
+  message.set_dtype(ToProto(type.dtype));
+  message.mutable_shape()->Assign(type.shape.begin(), type.shape.end());
+}
+
+void WriteBytes(const Tensor& tensor, v1::Tensor& message) {
+  absl::StringResizeAndOverwrite(*message.mutable_data(), tensor.bytes(),
+                                 [&](char* data, size_t size) {
+                                   CopyRange(tensor, 0, tensor.count(), data);
+                                   return size;
+                                 });
+}
+
+void WriteNumbers(const Tensor& tensor, v1::Tensor& message) {
+  const int64_t count = tensor.count();
+  for (int64_t i = 0; i < count; ++i) {
+    const Scalar element = tensor.At(i);
+    switch (KindOf(tensor.dtype())) {
+      case Kind::kBool:
+        message.add_bools(element.As<bool>());
+        break;
+      case Kind::kUnsigned:
+        message.add_uints(element.As<uint64_t>());
+        break;
+      case Kind::kSigned:
+        message.add_ints(element.As<int64_t>());
+        break;
+      case Kind::kFloat:
+        message.add_floats(element.As<double>());
+        break;
+      case Kind::kComplex:
+        message.add_floats(element.As<Complex128>().real());
+        message.add_floats(element.As<Complex128>().imag());
+        break;
+    }
+  }
+}
+
+int64_t NumbersWireSize(const TensorType& type) {
+  constexpr int64_t kTagAndLength = 11;
+  constexpr int64_t kLongestVarint = 10;
+  const int64_t each = type.dtype == Dtype::kBool ? 1
+                       : IsInteger(type.dtype)    ? kLongestVarint
+                       : IsFloat(type.dtype)      ? 8
+                                                  : 16;
+  return kTagAndLength + type.count() * each;
+}
+
+void NormalizeBools(absl::Span<std::byte> bytes) {
+  for (std::byte& byte : bytes)
+    byte = static_cast<std::byte>(byte != std::byte{0});
+}
+
+}  // namespace tensord

@@ -1,0 +1,50 @@
+// Between the protocol's messages and the core's types.
+
+#ifndef TENSORD_CORE_OPS_WIRE_H_
+#define TENSORD_CORE_OPS_WIRE_H_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "absl/types/span.h"
+#include "core/tensor/tensor.h"
+#include "tensord/v1/tensor.pb.h"
+
+namespace tensord {
+
+// Refuses DTYPE_UNSPECIFIED and numbers that name no dtype.
+absl::StatusOr<Dtype> FromProto(v1::Dtype dtype);
+
+// The same, but DTYPE_UNSPECIFIED gives `fallback`.
+absl::StatusOr<Dtype> FromProto(v1::Dtype dtype, Dtype fallback);
+
+v1::Dtype ToProto(Dtype dtype);
+
+absl::StatusOr<Scalar> FromProto(const v1::Scalar& scalar);
+
+// A validated type.
+absl::StatusOr<TensorType> TypeFromProto(v1::Dtype dtype, ShapeView shape);
+
+// The validated type of `tensor`, whatever its elements.
+absl::StatusOr<TensorType> TypeFromProto(const v1::Tensor& tensor);
+
+absl::StatusOr<Tensor> FromProto(const Context& context,
+                                 const v1::Tensor& tensor);
+
+// Sets the dtype and the shape.
+void WriteType(const TensorType& type, v1::Tensor& message);
+
+// Each adds the elements, in row-major order. The caller has bounded their
+// size.
+void WriteBytes(const Tensor& tensor, v1::Tensor& message);
+void WriteNumbers(const Tensor& tensor, v1::Tensor& message);
+
+// The most bytes that WriteNumbers can add to a serialised message.
+int64_t NumbersWireSize(const TensorType& type);
+
+// Turns every non-zero byte into 1, as bools in memory must be.
+void NormalizeBools(absl::Span<std::byte> bytes);
+
+}  // namespace tensord
+
+#endif  // TENSORD_CORE_OPS_WIRE_H_

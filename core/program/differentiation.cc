@@ -1,0 +1,358 @@
+#include "core/program/differentiation.h"
+
+#include <algorithm>
+#include <iterator>
+#include <memory>
+#include <optional>
+#include <ranges>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "core/ops/gradient_rules.h"
+
+namespace tensord {
+namespace {
+
+// The steps by which a gradient's first input was computed from its others.
+struct Path {
+  std::vector<int> steps;  // In order.
+  // The values that vary with those inputs.
+  absl::flat_hash_set<int> active;
+};
+
+bool CanVary(const Value& value) {
+  return !value.type || (IsInexact(value.type->dtype) &&
+                         !(value.exact && value.type->count() == 0));
+}
+
+absl::StatusOr<Path> FindPath(Graph& graph, const Step& gradient) {
+  // A called program's gradient does not reach into its caller.
+  const int depth = graph.Depth(gradient.origin);
+  const auto xs = absl::MakeConstSpan(gradient.inputs).subspan(1);
+  // Nothing that comes before all of them depends on any.
+  int first = kMaxSteps;
+  for (const int x : xs) first = std::min(first, graph.values[x].producer);
+  std::vector<int> ancestors;
+  absl::flat_hash_set<int> seen;
+  for (std::vector<int> open = {gradient.inputs[0]}; !open.empty();) {
+    const int producer = graph.values[open.back()].producer;
+    open.pop_back();
+    if (producer <= first || !seen.insert(producer).second) continue;
+    const Step& step = graph.steps[producer];
+    if (graph.Depth(step.origin) < depth || step.message->has_stop_gradient()) {
+      continue;
+    }
+    ABSL_RETURN_IF_ERROR(
+        graph.Spend(1 + step.inputs.size() + step.outputs.size()));
+    ancestors.push_back(producer);
+    open.insert(open.end(), step.inputs.begin(), step.inputs.end());
+  }
+  std::ranges::sort(ancestors);
+
+  Path path;
+  const auto activate = [&](int value) {
+    if (value == Step::kDiscarded || !CanVary(graph.values[value]))
+      return false;
+    path.active.insert(value);
+    return true;
+  };
+  for (const int x : xs) activate(x);
+  for (const int index : ancestors) {
+    const Step& step = graph.steps[index];
+    const bool reached = std::ranges::any_of(
+        step.inputs, [&](int input) { return path.active.contains(input); });
+    if (reached && std::ranges::count_if(step.outputs, activate) > 0) {
+      path.steps.push_back(index);
+    }
+  }
+  return path;
+}
+
+bool IsChecked(const Graph& graph, const Step& step) {
+  return step.op && std::ranges::all_of(step.outputs, [&](int output) {
+           return output == Step::kDiscarded || graph.values[output].exact;
+         });
+}
+
+// Checks the inputs that have a type, and gives it to their gradients. Returns
+// whether all have.
+absl::StatusOr<bool> CheckInputs(Graph& graph, const Step& gradient) {
+  const int count = std::ssize(gradient.inputs) - 1;
+  if (count < 1) {
+    return Error(Reason::kInvalidArgument, "it takes at least 2 inputs, not ",
+                 gradient.inputs.size());
+  }
+  if (gradient.outputs.size() > count) {
+    return Error(Reason::kInvalidArgument, "it has ", count,
+                 count == 1 ? " result" : " results", ", but ",
+                 gradient.outputs.size(), " are named");
+  }
+  bool exact = true;
+  for (int i = 0; i <= count; ++i) {
+    const Value& input = graph.values[gradient.inputs[i]];
+    exact &= input.exact;
+    if (!input.exact) continue;
+    const auto refuse = [&](Reason reason, std::string_view rule) {
+      return Error(
+          reason, rule, ", but ",
+          input.name.empty() ? absl::StrCat("input ", i) : Quote(input.name),
+          " is ", *input.type);
+    };
+    if (!IsFloat(input.type->dtype)) {
+      return refuse(Reason::kDtypeUnsupported,
+                    "only real floating-point tensors have gradients");
+    }
+    if (i == 0 && input.type->count() != 1) {
+      return refuse(Reason::kShapeMismatch,
+                    "the value to differentiate must be one number");
+    }
+    if (i == 0 || i > gradient.outputs.size()) continue;
+    if (const int output = gradient.outputs[i - 1];
+        output != Step::kDiscarded) {
+      graph.values[output].type = input.type;
+      graph.values[output].exact = true;
+    }
+  }
+  return exact;
+}
+
+// Walks a path backwards, and adds what each step's rule asks for to the end of
+// the graph.
+class Differentiation final : public Backward {
+ public:
+  Differentiation(Graph& graph, const Step& gradient, const Path& path)
+      : graph_(graph), request_(gradient), path_(path) {}
+
+  absl::Status Run() {
+    const int y = request_.inputs[0];
+    Accumulate(y, Full(TermOf(y).type(), 1));
+    for (const int index : std::views::reverse(path_.steps)) {
+      step_ = graph_.steps[index];
+      const absl::Status status = ApplyRule();
+      if (status.ok()) continue;
+      return WithPrefix(
+          graph_.Blame(step_.origin, status, graph_.Depth(request_.origin)),
+          "through ");
+    }
+    for (size_t i = 0; i < request_.outputs.size(); ++i) {
+      if (request_.outputs[i] == Step::kDiscarded) continue;
+      const Term x = TermOf(request_.inputs[i + 1]);
+      const auto found = gradients_.find(x.value());
+      const Term result =
+          found != gradients_.end() ? TermOf(found->second) : Zeros(x.type());
+      // A cast that changes nothing gives the result its number, and fuses.
+      v1::Step cast;
+      cast.mutable_cast()->set_dtype(ToProto(x.dtype()));
+      Add({.message = Own(std::move(cast)), .outputs = {request_.outputs[i]}},
+          {result});
+    }
+    return status_;
+  }
+
+  int input_count() const override { return std::ssize(step_.inputs); }
+  int output_count() const override { return std::ssize(step_.op->results); }
+  Term input(int index) override { return TermOf(step_.inputs[index]); }
+
+  const Scalar* weak(int index) const override {
+    return index < std::ssize(weak_) && weak_[index] ? &*weak_[index] : nullptr;
+  }
+
+  Term output(int index) override {
+    if (Output(index) != Step::kDiscarded) return TermOf(Output(index));
+    std::vector<Term> inputs;
+    for (const int value : step_.inputs) inputs.push_back(TermOf(value));
+    return Add({.message = step_.message,
+                .outputs = NewValues(index + 1),
+                .op = step_.op},
+               inputs)
+        .back();
+  }
+
+  Term gradient(int index) override {
+    if (has_gradient(index)) return TermOf(gradients_.at(Output(index)));
+    return Zeros(step_.op->results[index]);
+  }
+
+  bool has_gradient(int index) const override {
+    return gradients_.contains(Output(index));
+  }
+
+  bool wants(int index) const override {
+    return path_.active.contains(step_.inputs[index]);
+  }
+
+  void Give(int index, const Term& term) override {
+    if (!wants(index)) return;
+    const TensorType type = input(index).type();
+    Accumulate(step_.inputs[index],
+               Cast(Unbroadcast(term, type.shape), type.dtype));
+  }
+
+  std::vector<Term> Emit(v1::Step step, Terms inputs, int count) override {
+    for (int i = 0; i < count; ++i) step.add_outputs();
+    return Add({.message = Own(std::move(step)), .outputs = NewValues(count)},
+               inputs);
+  }
+
+  Term Again(Terms inputs) override {
+    const Term result =
+        Add({.message = step_.message, .outputs = NewValues(1)}, inputs)[0];
+    Value& value = graph_.values[result.value()];
+    if (!value.exact) {
+      value.type->shape = graph_.values[Output(0)].type->shape;
+      value.exact = true;
+    }
+    return TermOf(result.value());
+  }
+
+  std::vector<Term> EmitChecked(CheckedOp op, Terms inputs) override {
+    return Add({.message = &v1::Step::default_instance(),
+                .outputs = NewValues(op.results.size()),
+                .op = std::make_shared<const CheckedOp>(std::move(op))},
+               inputs);
+  }
+
+  absl::StatusOr<int64_t> Resolve(const v1::Integer& integer) override {
+    if (!integer.has_local()) return integer.value();
+    for (const Binding& binding : step_.bindings) {
+      const auto& data = graph_.values[binding.value].data;
+      if (binding.name == integer.local() && data && data->tensor()) {
+        return data->tensor()->At(0).As<int64_t>();
+      }
+    }
+    return Error(Reason::kInternal, "the op did not read ",
+                 Quote(integer.local()));
+  }
+
+ private:
+  absl::Status ApplyRule() {
+    if (std::ranges::none_of(step_.outputs, [this](int output) {
+          return gradients_.contains(output);
+        })) {
+      return absl::OkStatus();
+    }
+    weak_.assign(step_.inputs.size(), std::nullopt);
+    for (int i = 0; i < input_count(); ++i) {
+      const Value& value = graph_.values[step_.inputs[i]];
+      if (wants(i) && IsComplex(value.type->dtype)) {
+        return NoRuleFor("complex numbers");
+      }
+      if (value.data && value.data->scalar()) weak_[i] = *value.data->scalar();
+    }
+    ABSL_RETURN_IF_ERROR(graph_.Spend(output_count()));
+    const absl::Status status = Differentiate(*step_.message, *this);
+    return status_.ok() ? status : status_;
+  }
+
+  int Output(int index) const {
+    return index < std::ssize(step_.outputs) ? step_.outputs[index]
+                                             : Step::kDiscarded;
+  }
+
+  Term TermOf(int value) { return {*this, value, *graph_.values[value].type}; }
+
+  void Accumulate(int value, const Term& term) {
+    const auto [sum, first] = gradients_.try_emplace(value, term.value());
+    if (!first) sum->second = (TermOf(sum->second) + term).value();
+  }
+
+  const v1::Step* Own(v1::Step step) {
+    auto owned = std::make_shared<const v1::Step>(std::move(step));
+    graph_.owned.push_back(owned);
+    return owned.get();
+  }
+
+  absl::InlinedVector<int, 1> NewValues(int count) {
+    absl::InlinedVector<int, 1> values(count);
+    for (int& value : values) {
+      value = graph_.AddValue({.type = TensorType{Dtype::kF64}, .exact = true});
+    }
+    return values;
+  }
+
+  // Completes and adds a step that has its message and outputs.
+  std::vector<Term> Add(Step step, Terms inputs) {
+    const auto outputs = step.outputs;
+    if (status_.ok()) status_ = TryAdd(std::move(step), inputs);
+    std::vector<Term> results;
+    results.reserve(outputs.size());
+    for (const int output : outputs) results.push_back(TermOf(output));
+    return results;
+  }
+
+  absl::Status TryAdd(Step step, Terms inputs) {
+    step.origin = request_.origin;
+    step.bindings = step_.bindings;
+    ABSL_RETURN_IF_ERROR(graph_.Spend(inputs.size() + step.bindings.size()));
+    for (const Term& input : inputs) {
+      step.inputs.push_back(input.backward() != nullptr
+                                ? input.value()
+                                : graph_.AddGiven("", input.number()));
+    }
+    for (size_t i = 0; step.op && i < step.outputs.size(); ++i) {
+      graph_.values[step.outputs[i]].type = step.op->results[i];
+    }
+    ABSL_ASSIGN_OR_RETURN(const int index, graph_.AddStep(std::move(step)));
+    if (graph_.steps[index].op) return absl::OkStatus();
+    ABSL_ASSIGN_OR_RETURN(const bool checked, graph_.Check(index));
+    if (checked) return absl::OkStatus();
+    return Error(Reason::kInternal, "its rule adds a step that waits for data");
+  }
+
+  Graph& graph_;
+  const Step& request_;
+  const Path& path_;
+  absl::flat_hash_map<int, int> gradients_;  // By the value that each is of.
+  // The step being differentiated, and its scalars. They are copies, since the
+  // graph grows.
+  Step step_;
+  std::vector<std::optional<Scalar>> weak_;
+  absl::Status status_;  // The first failure to add a step.
+};
+
+}  // namespace
+
+absl::StatusOr<bool> ExpandGradient(Graph& graph, int index) {
+  const Step gradient = graph.steps[index];
+  ABSL_ASSIGN_OR_RETURN(const bool exact, CheckInputs(graph, gradient));
+  if (!exact) return false;
+  ABSL_ASSIGN_OR_RETURN(const Path path, FindPath(graph, gradient));
+  for (const int step : path.steps) {
+    if (!IsChecked(graph, graph.steps[step])) return false;
+  }
+
+  std::vector<Step> later(
+      std::make_move_iterator(graph.steps.begin() + index + 1),
+      std::make_move_iterator(graph.steps.end()));
+  graph.steps.resize(index);
+  ABSL_RETURN_IF_ERROR(Differentiation(graph, gradient, path).Run());
+  for (Step& step : later) {
+    ABSL_RETURN_IF_ERROR(graph.AddStep(std::move(step)).status());
+  }
+  return true;
+}
+
+absl::Status HoldForGradients(Graph& graph, int begin) {
+  // Each late expansion moves the steps after it, and counts all uses again.
+  ABSL_RETURN_IF_ERROR(graph.Spend(graph.steps.size() / 4));
+  for (Step& gradient : absl::MakeSpan(graph.steps).subspan(begin)) {
+    if (!gradient.message->has_gradient()) continue;
+    ABSL_ASSIGN_OR_RETURN(const Path path, FindPath(graph, gradient));
+    auto& held = gradient.parameters;
+    held.clear();
+    for (const int index : path.steps) {
+      const Step& step = graph.steps[index];
+      held.insert(held.end(), step.inputs.begin(), step.inputs.end());
+      std::ranges::remove_copy(step.outputs, std::back_inserter(held),
+                               Step::kDiscarded);
+      for (const Binding& binding : step.bindings) {
+        held.push_back(binding.value);
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace tensord

@@ -1,0 +1,282 @@
+#include "core/program/graph.h"
+
+#include <algorithm>
+#include <utility>
+#include <variant>
+
+#include "core/ops/registry.h"
+#include "core/program/declarations.h"
+#include "google/protobuf/descriptor.h"
+
+namespace tensord {
+namespace {
+
+constexpr int64_t kMaxOperands = 32 * int64_t{kMaxSteps};
+
+Input InputOf(const Value& value) {
+  return {.type = &*value.type,
+          .name = value.name,
+          .weak = value.data ? value.data->scalar() : nullptr,
+          .known = value.data ? value.data->tensor() : nullptr};
+}
+
+// Validates what is known of a result's shape, and returns whether that is all.
+absl::StatusOr<bool> ValidateResult(const Shape& shape) {
+  if (std::ranges::find(shape, kUnknownExtent) == shape.end()) {
+    ABSL_RETURN_IF_ERROR(Validate(shape));
+    return true;
+  }
+  Shape known = shape;
+  std::ranges::replace(known, kUnknownExtent, 0);
+  ABSL_RETURN_IF_ERROR(Validate(known));
+  return false;
+}
+
+bool IsOneInteger(const TensorType& type) {
+  return type.shape.empty() && !IsInexact(type.dtype);
+}
+
+// Whether checking the step is all that it is for.
+bool IsCondition(const Step& step) {
+  return step.declared != nullptr || step.message->has_guard();
+}
+
+void AddNames(const google::protobuf::Message& message,
+              std::vector<std::string_view>& names) {
+  if (const auto* integer =
+          google::protobuf::DynamicCastMessage<v1::Integer>(&message)) {
+    if (integer->has_local()) names.emplace_back(integer->local());
+    return;
+  }
+  const google::protobuf::Reflection& reflection = *message.GetReflection();
+  std::vector<const google::protobuf::FieldDescriptor*> fields;
+  reflection.ListFields(message, &fields);
+  for (const auto* field : fields) {
+    if (field->message_type() == nullptr) continue;
+    if (!field->is_repeated()) {
+      AddNames(reflection.GetMessage(message, field), names);
+      continue;
+    }
+    for (int i = 0; i < reflection.FieldSize(message, field); ++i) {
+      AddNames(reflection.GetRepeatedMessage(message, field, i), names);
+    }
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<int> FindLocal(const Locals& locals, std::string_view name) {
+  const auto found = locals.find(name);
+  if (found != locals.end()) return found->second;
+  return Error(Reason::kUndefinedName, "the local name ", Quote(name),
+               " is not an input, nor the result of an earlier step");
+}
+
+std::vector<std::string_view> NamesInParameters(const v1::Step& step) {
+  std::vector<std::string_view> names;
+  if (const auto* op =
+          v1::Step::descriptor()->FindFieldByNumber(step.op_case())) {
+    AddNames(step.GetReflection()->GetMessage(step, op), names);
+  }
+  return names;
+}
+
+absl::Status InStep(int index, const v1::Step& step,
+                    const absl::Status& status) {
+  return WithDetail(WithPrefix(status, absl::StrCat("step ", index, " (",
+                                                    OpName(step), "): ")),
+                    "step", absl::StrCat(index));
+}
+
+absl::Status InProgram(std::string_view name, const absl::Status& status) {
+  // gRPC drops a status that is too long, so only the innermost are named.
+  constexpr size_t kLongest = 1000;
+  if (status.message().size() > kLongest) return status;
+  absl::Status named =
+      WithPrefix(status, absl::StrCat("in ", Quote(name), ", "));
+  const auto details = DetailsOf(status);
+  for (const auto& [key, value] : details) {
+    if (key == "program") return named;
+  }
+  for (const auto& [key, value] : details) {
+    if (key == "step") named = WithDetail(named, "program_step", value);
+  }
+  return WithDetail(named, "program", name);
+}
+
+int Graph::AddValue(Value value) {
+  values.push_back(std::move(value));
+  return static_cast<int>(values.size()) - 1;
+}
+
+int Graph::AddGiven(std::string_view name, Expression data) {
+  Value& value = values.emplace_back();
+  value.name = name;
+  value.type = data.type();
+  value.exact = true;
+  value.data = std::move(data);
+  return static_cast<int>(values.size()) - 1;
+}
+
+absl::StatusOr<int> Graph::AddStep(Step step) {
+  const int index = static_cast<int>(steps.size());
+  if (index == kMaxSteps) {
+    return LimitExceeded("max_steps", kMaxSteps, index + 1);
+  }
+  for (const int output : step.outputs) {
+    if (output != Step::kDiscarded) values[output].producer = index;
+  }
+  steps.push_back(std::move(step));
+  return index;
+}
+
+absl::StatusOr<int> Graph::Bind(Step& step, std::string_view name,
+                                const Locals* locals) {
+  const auto bound = std::ranges::find(step.bindings, name, &Binding::name);
+  if (bound != step.bindings.end()) return bound->value;
+  if (locals == nullptr) return FindLocal({}, name);
+  // No op reads more parameters than this.
+  constexpr int kMost = 8 * kMaxRank;
+  if (step.bindings.size() == kMost) {
+    return LimitExceeded("local names in an op", kMost, kMost + 1);
+  }
+  ABSL_ASSIGN_OR_RETURN(const int value, FindLocal(*locals, name));
+  step.bindings.push_back({name, value});
+  return value;
+}
+
+absl::StatusOr<bool> Graph::Check(int index, const Locals* locals) {
+  Step& step = steps[index];
+  const auto wait = [&]() -> absl::StatusOr<bool> {
+    if (locals == nullptr) return false;
+    for (const std::string_view name : NamesInParameters(*step.message)) {
+      ABSL_RETURN_IF_ERROR(Bind(step, name, locals).status());
+    }
+    return false;
+  };
+  absl::InlinedVector<Input, 3> given;
+  for (const int input : step.inputs) {
+    if (values[input].exact) {
+      given.push_back(InputOf(values[input]));
+    } else if (step.message->op_case() != v1::Step::OP_NOT_SET) {
+      return wait();
+    }
+  }
+  const auto find_local = [&](std::string_view name) -> absl::StatusOr<Input> {
+    ABSL_ASSIGN_OR_RETURN(const int value, Bind(step, name, locals));
+    if (!values[value].exact) return Inputs::NotYetKnown();
+    return InputOf(values[value]);
+  };
+  const Inputs inputs(given, find_local);
+  absl::StatusOr<CheckedOp> op = step.declared != nullptr
+                                     ? CheckDeclared(*step.declared, inputs)
+                                     : CheckOp(*step.message, inputs);
+  if (Inputs::IsNotYetKnown(op.status())) return wait();
+  if (!op.ok() && step.declared != nullptr) {
+    return InProgram(step.message->call().program(), op.status());
+  }
+  ABSL_RETURN_IF_ERROR(op.status());
+  if (step.outputs.size() > op->results.size()) {
+    return Error(Reason::kInvalidArgument, "it has ", op->results.size(),
+                 op->results.size() == 1 ? " result" : " results", ", but ",
+                 step.outputs.size(), " are named");
+  }
+  for (size_t i = 0; i < op->results.size(); ++i) {
+    ABSL_ASSIGN_OR_RETURN(const bool exact,
+                          ValidateResult(op->results[i].shape));
+    if (i >= step.outputs.size() || step.outputs[i] == Step::kDiscarded)
+      continue;
+    values[step.outputs[i]].type = op->results[i];
+    values[step.outputs[i]].exact = exact;
+  }
+  step.op = std::make_shared<const CheckedOp>(*std::move(op));
+  return true;
+}
+
+absl::Status Graph::Fold(const Context& context, int index) {
+  Step& step = steps[index];
+  if (!step.op || step.outputs.size() != 1 ||
+      step.outputs[0] == Step::kDiscarded ||
+      !IsOneInteger(step.op->results[0])) {
+    return absl::OkStatus();
+  }
+  Value& result = values[step.outputs[0]];
+  const Link* link = std::get_if<Link>(&step.op->compute);
+  if (step.message->has_size()) {
+    // It needs only its input's type.
+    ABSL_ASSIGN_OR_RETURN(Tensors size,
+                          std::get<Kernel>(step.op->compute)(context, {}));
+    result.data = std::move(size[0]);
+  } else if (link != nullptr || step.message->has_index()) {
+    absl::InlinedVector<Expression, 3> operands;
+    for (const int input : step.inputs) {
+      const Value& value = values[input];
+      if (!value.data || !IsOneInteger(*value.type)) return absl::OkStatus();
+      operands.push_back(*value.data);
+    }
+    if (link == nullptr && operands.size() > 1) return absl::OkStatus();
+    ABSL_ASSIGN_OR_RETURN(
+        result.data, Evaluate(context, link ? (*link)(absl::MakeSpan(operands))
+                                            : operands[0]));
+  } else {
+    return absl::OkStatus();
+  }
+  result.producer = Value::kGiven;
+  step.outputs.clear();
+  return absl::OkStatus();
+}
+
+void Graph::CountUses(int begin) {
+  for (Value& value : values) {
+    value.uses = 0;
+    value.last_use = -1;
+    value.awaited = false;
+  }
+  const auto use = [this](int index, int step) {
+    ++values[index].uses;
+    values[index].last_use = std::max(values[index].last_use, step);
+  };
+  const int end = static_cast<int>(steps.size());
+  for (const int value : fetched) use(value, end);
+  for (const int value : stored) use(value, end);
+  for (int i = end - 1; i >= begin; --i) {
+    Step& step = steps[i];
+    step.live = (!step.op && IsCondition(step)) ||
+                std::ranges::any_of(step.outputs, [this](int output) {
+                  return output != Step::kDiscarded && values[output].uses > 0;
+                });
+    if (!step.live) continue;
+    if (!step.message->has_gradient()) step.parameters.clear();
+    if (!step.op) {
+      for (const Binding& binding : step.bindings) {
+        step.parameters.push_back(binding.value);
+      }
+      for (const int value : step.inputs) values[value].awaited = true;
+      for (const int value : step.parameters) values[value].awaited = true;
+    }
+    for (const int value : step.inputs) use(value, i);
+    for (const int value : step.parameters) use(value, i);
+  }
+  if (begin == 0) return;
+  for (Value& value : values) {
+    if (value.uses == 0) value.data.reset();
+  }
+}
+
+absl::Status Graph::Spend(int64_t operands) {
+  spent_ += operands;
+  if (spent_ <= kMaxOperands) return absl::OkStatus();
+  return LimitExceeded("operands of calls and gradients", kMaxOperands, spent_);
+}
+
+absl::Status Graph::Blame(Origin origin, absl::Status status, int outer) const {
+  status = InStep(origin.index, *origin.message, status);
+  while (Depth(origin) > outer) {
+    origin = calls[origin.call].origin;
+    status = InStep(origin.index, *origin.message,
+                    InProgram(origin.message->call().program(), status));
+  }
+  return status;
+}
+
+}  // namespace tensord

@@ -1,0 +1,433 @@
+#include "core/program/graph_builder.h"
+
+#include <algorithm>
+#include <memory>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/base/no_destructor.h"
+#include "absl/container/flat_hash_set.h"
+#include "core/program/declarations.h"
+#include "core/program/differentiation.h"
+#include "core/program/plan_cache.h"
+#include "core/tensor/not_found.h"
+
+namespace tensord {
+namespace {
+
+// For Graph::Spend, by the memory that each takes.
+constexpr int64_t kOperandsInAValue = 8;
+
+bool HasElements(const v1::Tensor& tensor) {
+  return !tensor.data().empty() || !tensor.floats().empty() ||
+         !tensor.ints().empty() || !tensor.uints().empty() ||
+         !tensor.bools().empty();
+}
+
+const v1::Step& Identity() {
+  static const absl::NoDestructor<v1::Step> identity([] {
+    v1::Step step;
+    step.mutable_index();
+    return step;
+  }());
+  return *identity;
+}
+
+// Builds the graph of a request, or the plan of a program that another builder
+// calls.
+class Builder {
+ public:
+  Builder(const Context& context, const Linkage& linkage, Snapshot& snapshot,
+          Graph& graph)
+      : context_(context),
+        linkage_(linkage),
+        snapshot_(&snapshot),
+        graph_(graph) {}
+
+  Builder(Builder& caller, const StoredProgram& program, Graph& graph)
+      : context_(caller.context_),
+        linkage_(caller.linkage_),
+        caller_(&caller),
+        program_(&program),
+        graph_(graph) {}
+
+  absl::Status AddInputs(const v1::Program& program, bool check_only);
+  absl::Status AddBody(const v1::Program& program);
+
+ private:
+  absl::Status AddStep(const Origin& origin);
+  absl::StatusOr<int> AddOperand(const v1::Operand& operand);
+  absl::StatusOr<int> FindStored(std::string_view name);
+  int AddConstant(std::string_view name, const Tensor& tensor);
+  absl::Status Name(std::string_view name, int value);
+
+  // Adds a step, and checks, folds or expands it as far as is possible yet.
+  absl::Status Admit(Step step, const Locals* locals = nullptr);
+
+  absl::Status AddCall(const Step& call);
+  // Adds the step that compares `values` with the program's declarations.
+  absl::Status AddComparison(const Origin& origin, const StoredProgram& program,
+                             absl::Span<const int> values);
+  absl::StatusOr<std::shared_ptr<const CallPlan>> PlanOf(
+      const StoredProgram& program, absl::Span<const int> arguments);
+  absl::StatusOr<std::shared_ptr<const CallPlan>> MakePlan(
+      const StoredProgram& program, absl::Span<const int> arguments);
+  bool StillHolds(const CallPlan& plan);
+  // Copies the plan's steps, and returns the numbers that its values get here.
+  absl::StatusOr<std::vector<int>> Inline(const Origin& origin,
+                                          const Graph& plan,
+                                          std::vector<int> arguments);
+
+  const Context& context_;
+  const Linkage& linkage_;
+  // A request has a snapshot; a plan has a caller and a program.
+  Snapshot* snapshot_ = nullptr;
+  Builder* caller_ = nullptr;
+  const StoredProgram* program_ = nullptr;
+  Graph& graph_;
+  Locals locals_;
+  Locals stored_inputs_;
+  absl::flat_hash_set<std::shared_ptr<const StoredProgram>> callees_;
+};
+
+absl::Status Builder::AddInputs(const v1::Program& program, bool check_only) {
+  locals_.reserve(program.inputs_size() + program.steps_size());
+  const auto add = [&](std::string_view name,
+                       const v1::Tensor& message) -> absl::StatusOr<int> {
+    if (check_only && !HasElements(message)) {
+      ABSL_ASSIGN_OR_RETURN(TensorType type, TypeFromProto(message));
+      return graph_.AddValue(
+          {.name = name, .type = std::move(type), .exact = true});
+    }
+    ABSL_ASSIGN_OR_RETURN(Tensor tensor, FromProto(context_, message));
+    return graph_.AddGiven(name, std::move(tensor));
+  };
+  for (const auto& [name, message] : program.inputs()) {
+    const absl::StatusOr<int> value = add(name, message);
+    if (!value.ok()) {
+      return WithPrefix(value.status(),
+                        absl::StrCat("input ", Quote(name), ": "));
+    }
+    locals_[name] = *value;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Builder::AddBody(const v1::Program& program) {
+  // The program's own stores come before those that its calls will add.
+  graph_.stored.resize(program.store_size());
+  graph_.stored_names.resize(program.store_size());
+  for (int i = 0; i < program.steps_size(); ++i) {
+    const absl::Status status = AddStep({&program.steps(i), i});
+    if (!status.ok()) return InStep(i, program.steps(i), status);
+  }
+  for (const std::string& name : program.fetch()) {
+    const absl::StatusOr<int> value = FindLocal(locals_, name);
+    if (!value.ok()) return WithPrefix(value.status(), "fetch: ");
+    graph_.fetched.push_back(*value);
+  }
+  for (int i = 0; i < program.store_size(); ++i) {
+    const absl::StatusOr<int> value =
+        FindLocal(locals_, program.store(i).local());
+    if (!value.ok()) return WithPrefix(value.status(), "store: ");
+    graph_.stored[i] = *value;
+    graph_.stored_names[i] = program.store(i).name();
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Builder::AddStep(const Origin& origin) {
+  const v1::Step& message = *origin.message;
+  Step step = {.message = &message, .origin = origin};
+  for (const v1::Operand& operand : message.inputs()) {
+    ABSL_ASSIGN_OR_RETURN(step.inputs.emplace_back(), AddOperand(operand));
+  }
+  if (message.has_call()) return AddCall(step);
+  for (const std::string& name : message.outputs()) {
+    step.outputs.push_back(name.empty() ? Step::kDiscarded
+                                        : graph_.AddValue({.name = name}));
+  }
+  const auto outputs = step.outputs;
+  ABSL_RETURN_IF_ERROR(Admit(std::move(step), &locals_));
+  for (int i = 0; i < message.outputs_size(); ++i) {
+    ABSL_RETURN_IF_ERROR(Name(message.outputs(i), outputs[i]));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Builder::Name(std::string_view name, int value) {
+  if (name.empty() || locals_.emplace(name, value).second) {
+    return absl::OkStatus();
+  }
+  return Error(Reason::kDuplicateName, "the local name ", Quote(name),
+               " is defined twice");
+}
+
+absl::Status Builder::Admit(Step step, const Locals* locals) {
+  ABSL_ASSIGN_OR_RETURN(const int index, graph_.AddStep(std::move(step)));
+  if (graph_.steps[index].message->has_gradient()) {
+    return ExpandGradient(graph_, index).status();
+  }
+  if (!graph_.steps[index].op) {
+    ABSL_RETURN_IF_ERROR(graph_.Check(index, locals).status());
+  }
+  return graph_.Fold(context_, index);
+}
+
+absl::StatusOr<int> Builder::AddOperand(const v1::Operand& operand) {
+  switch (operand.source_case()) {
+    case v1::Operand::kLocal:
+      return FindLocal(locals_, operand.local());
+    case v1::Operand::kStored:
+      return FindStored(operand.stored());
+    case v1::Operand::kScalar: {
+      ABSL_ASSIGN_OR_RETURN(const Scalar scalar, FromProto(operand.scalar()));
+      return graph_.AddGiven("", scalar);
+    }
+    case v1::Operand::kLiteral: {
+      ABSL_ASSIGN_OR_RETURN(Tensor tensor,
+                            FromProto(context_, operand.literal()));
+      return graph_.AddGiven("", std::move(tensor));
+    }
+    case v1::Operand::SOURCE_NOT_SET:
+      break;
+  }
+  return Error(
+      Reason::kInvalidArgument,
+      "an input must be a local, a stored tensor, a scalar or a literal");
+}
+
+absl::StatusOr<int> Builder::FindStored(std::string_view name) {
+  if (const auto seen = stored_inputs_.find(name);
+      seen != stored_inputs_.end()) {
+    return seen->second;
+  }
+  int value = 0;
+  if (snapshot_ != nullptr) {
+    const auto found = snapshot_->find(name);
+    if (found == snapshot_->end()) return TensorNotFound(name);
+    value = graph_.AddGiven(name, std::move(found->second));
+  } else if (const auto captured = program_->captures().find(name);
+             captured != program_->captures().end()) {
+    return stored_inputs_[name] = AddConstant(name, captured->second);
+  } else {
+    ABSL_ASSIGN_OR_RETURN(const int outer, caller_->FindStored(name));
+    value = graph_.AddValue({.name = name,
+                             .type = caller_->graph_.values[outer].type,
+                             .exact = true});
+  }
+  graph_.values[value].stored = true;
+  return stored_inputs_[name] = value;
+}
+
+int Builder::AddConstant(std::string_view name, const Tensor& tensor) {
+  if (snapshot_ != nullptr || tensor.rank() == 0) {
+    return graph_.AddGiven(name, tensor);
+  }
+  return graph_.AddValue({.name = name,
+                          .type = tensor.type(),
+                          .exact = true,
+                          .constant = &tensor});
+}
+
+absl::Status Builder::AddCall(const Step& call) {
+  const v1::Step& message = *call.message;
+  const std::string& name = message.call().program();
+  const auto found = linkage_.programs.find(name);
+  if (found == linkage_.programs.end()) return ProgramNotFound(name);
+  const StoredProgram& program = *found->second;
+  const v1::Definition& definition = program.definition();
+  if (message.outputs_size() > definition.results_size()) {
+    return Error(Reason::kInvalidArgument, Quote(name), " has ",
+                 definition.results_size(),
+                 definition.results_size() == 1 ? " result" : " results",
+                 ", but ", message.outputs_size(), " are named");
+  }
+  ABSL_ASSIGN_OR_RETURN(
+      std::vector<int> values,
+      OrderArguments(definition, message.call(), call.inputs));
+  for (int i = 0; i < definition.parameters_size(); ++i) {
+    const auto& data = graph_.values[values[i]].data;
+    if (!data || data->scalar() == nullptr) continue;
+    absl::StatusOr<Tensor> tensor =
+        ArgumentOf(context_, definition.parameters(i), *data->scalar());
+    if (!tensor.ok()) return InProgram(name, tensor.status());
+    values[i] =
+        graph_.AddGiven(definition.parameters(i).name(), *std::move(tensor));
+  }
+  ABSL_RETURN_IF_ERROR(AddComparison(call.origin, program, values));
+
+  const auto plan = PlanOf(program, values);
+  if (!plan.ok()) return InProgram(name, plan.status());
+  const Graph& callee = (*plan)->graph;
+  graph_.owned.push_back(*plan);
+  if (program_ != nullptr) {
+    callees_.insert(found->second);
+    for (const auto& further : (*plan)->callees) {
+      callees_.insert(further.lock());
+    }
+  }
+  ABSL_ASSIGN_OR_RETURN(const std::vector<int> numbers,
+                        Inline(call.origin, callee, values));
+  for (size_t i = 0; i < callee.stored.size(); ++i) {
+    graph_.stored.push_back(numbers[callee.stored[i]]);
+    graph_.stored_names.push_back(callee.stored_names[i]);
+  }
+  for (int i = 0; i < definition.results_size(); ++i) {
+    values.push_back(numbers[callee.fetched[i]]);
+    if (i >= message.outputs_size()) continue;
+    ABSL_RETURN_IF_ERROR(Name(message.outputs(i), values.back()));
+  }
+  return AddComparison(call.origin, program, values);
+}
+
+absl::Status Builder::AddComparison(const Origin& origin,
+                                    const StoredProgram& program,
+                                    absl::Span<const int> values) {
+  ABSL_RETURN_IF_ERROR(graph_.Spend(values.size()));
+  return Admit({.message = origin.message,
+                .origin = origin,
+                .inputs = {values.begin(), values.end()},
+                .declared = &program.definition()});
+}
+
+absl::StatusOr<std::shared_ptr<const CallPlan>> Builder::PlanOf(
+    const StoredProgram& program, absl::Span<const int> arguments) {
+  std::vector<TensorType> types;
+  for (const int argument : arguments) {
+    const Value& value = graph_.values[argument];
+    if (!value.exact) return MakePlan(program, arguments);
+    types.push_back(*value.type);
+  }
+  std::shared_ptr<const CallPlan> plan = program.plans().Find(types);
+  const bool cached = plan != nullptr && StillHolds(*plan);
+  if (context_.explaining()) {
+    context_.Explain("call: ", Quote(program.name()),
+                     cached ? ", cached plan" : ", new plan");
+  }
+  if (cached) return plan;
+  ABSL_ASSIGN_OR_RETURN(plan, MakePlan(program, arguments));
+  program.plans().Keep(std::move(types), plan);
+  return plan;
+}
+
+absl::StatusOr<std::shared_ptr<const CallPlan>> Builder::MakePlan(
+    const StoredProgram& program, absl::Span<const int> arguments) {
+  auto plan = std::make_shared<CallPlan>();
+  Builder builder(*this, program, plan->graph);
+  for (int i = 0; i < std::ssize(arguments); ++i) {
+    const std::string& name = program.definition().parameters(i).name();
+    const Value& argument = graph_.values[arguments[i]];
+    builder.locals_[name] = plan->graph.AddValue(
+        {.name = name, .type = argument.type, .exact = argument.exact});
+  }
+  for (const auto& [name, tensor] : program.inputs()) {
+    builder.locals_[name] = builder.AddConstant(name, tensor);
+  }
+  ABSL_RETURN_IF_ERROR(builder.AddBody(program.definition().body()));
+  plan->callees.assign(builder.callees_.begin(), builder.callees_.end());
+  return plan;
+}
+
+bool Builder::StillHolds(const CallPlan& plan) {
+  for (const auto& weak : plan.callees) {
+    const std::shared_ptr<const StoredProgram> callee = weak.lock();
+    if (callee == nullptr) return false;
+    const auto current = linkage_.programs.find(callee->name());
+    if (current == linkage_.programs.end() || current->second != callee) {
+      return false;
+    }
+  }
+  return std::ranges::all_of(plan.graph.values, [this](const Value& value) {
+    if (!value.stored) return true;
+    const absl::StatusOr<int> current = FindStored(value.name);
+    return current.ok() && graph_.values[*current].type == value.type;
+  });
+}
+
+absl::StatusOr<std::vector<int>> Builder::Inline(const Origin& origin,
+                                                 const Graph& plan,
+                                                 std::vector<int> arguments) {
+  ABSL_RETURN_IF_ERROR(graph_.Spend(plan.spent() + plan.calls.size() +
+                                    kOperandsInAValue * plan.values.size()));
+  std::vector<int> numbers = std::move(arguments);
+  // A gradient that is expanded here must tell each parameter from the others
+  // and from stored tensors, even if the caller passes one tensor for all.
+  if (std::ranges::any_of(plan.steps, [](const Step& step) {
+        return step.message->has_gradient();
+      })) {
+    for (int& number : numbers) {
+      const int argument = std::exchange(number, graph_.AddValue({}));
+      ABSL_RETURN_IF_ERROR(Admit({.message = &Identity(),
+                                  .origin = origin,
+                                  .inputs = {argument},
+                                  .outputs = {number}}));
+    }
+  }
+  for (const Value& value :
+       absl::MakeConstSpan(plan.values).subspan(numbers.size())) {
+    if (value.stored) {
+      ABSL_ASSIGN_OR_RETURN(numbers.emplace_back(), FindStored(value.name));
+    } else {
+      numbers.push_back(value.constant != nullptr
+                            ? AddConstant(value.name, *value.constant)
+                            : graph_.AddValue(value));
+    }
+  }
+
+  const int call = static_cast<int>(graph_.calls.size());
+  const auto move_in = [call](Origin& inner) {
+    inner.call =
+        inner.call == Origin::kOutermost ? call : call + 1 + inner.call;
+  };
+  graph_.calls.push_back({origin});
+  for (InlinedCall inner : plan.calls) {
+    move_in(inner.origin);
+    ++inner.depth;
+    graph_.calls.push_back(inner);
+  }
+  for (Step step : plan.steps) {
+    ABSL_RETURN_IF_ERROR(
+        graph_.Spend(step.inputs.size() + step.bindings.size()));
+    move_in(step.origin);
+    for (int& input : step.inputs) input = numbers[input];
+    for (Binding& binding : step.bindings) {
+      binding.value = numbers[binding.value];
+    }
+    for (int& output : step.outputs) {
+      if (output == Step::kDiscarded) continue;
+      // Its extents may follow from elements that the plan did not have.
+      if (!plan.values[output].exact) step.op = nullptr;
+      output = numbers[output];
+    }
+    const Origin inner = step.origin;
+    const absl::Status status = Admit(std::move(step));
+    if (status.ok()) continue;
+    return InProgram(origin.message->call().program(),
+                     graph_.Blame(inner, status, /*outer=*/1));
+  }
+  return numbers;
+}
+
+}  // namespace
+
+absl::StatusOr<Graph> BuildGraph(const Context& context,
+                                 const v1::Program& program,
+                                 const Linkage& linkage, Snapshot snapshot,
+                                 bool check_only) {
+  if (program.steps_size() > kMaxSteps) {
+    return LimitExceeded("max_steps", kMaxSteps, program.steps_size());
+  }
+  const int64_t steps = std::max<int64_t>(
+      program.steps_size(), linkage.step_count + linkage.programs.size());
+  Graph graph;
+  graph.steps.reserve(steps);
+  graph.values.reserve(program.inputs_size() + 2 * steps + snapshot.size());
+  Builder builder(context, linkage, snapshot, graph);
+  ABSL_RETURN_IF_ERROR(builder.AddInputs(program, check_only));
+  ABSL_RETURN_IF_ERROR(builder.AddBody(program));
+  return graph;
+}
+
+}  // namespace tensord

@@ -1,0 +1,123 @@
+#include "core/program/linkage.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "core/program/graph.h"
+#include "core/program/plan.h"
+
+namespace tensord {
+namespace {
+
+class Linker {
+ public:
+  explicit Linker(FindProgram find) : find_(find) {}
+
+  // What a program comes to with all of its calls in place.
+  struct Extent {
+    int64_t steps = 0;
+    int depth = 0;
+    bool writes = false;
+  };
+
+  absl::StatusOr<Extent> Add(const v1::Program& program,
+                             absl::Span<const std::string_view> reads) {
+    linkage_.reads.insert(linkage_.reads.end(), reads.begin(), reads.end());
+    for (const v1::Store& store : program.store()) {
+      linkage_.stores.emplace_back(store.name());
+    }
+    linkage_.deletes.insert(linkage_.deletes.end(), program.delete_().begin(),
+                            program.delete_().end());
+    Extent extent = {
+        .steps = program.steps_size(),
+        .writes = !program.store().empty() || !program.delete_().empty()};
+    for (int i = 0; i < program.steps_size(); ++i) {
+      const v1::Step& step = program.steps(i);
+      if (!step.has_call()) continue;
+      const absl::StatusOr<Extent> callee = AddCall(step.call().program());
+      if (!callee.ok()) return InStep(i, step, callee.status());
+      extent.steps += callee->steps;
+      extent.depth = std::max(extent.depth, callee->depth);
+      extent.writes |= callee->writes;
+      if (extent.steps > kMaxSteps) {
+        return LimitExceeded("max_steps", kMaxSteps, extent.steps);
+      }
+    }
+    return extent;
+  }
+
+  absl::StatusOr<Extent> AddCall(std::string_view name) {
+    if (const auto seen = extents_.find(name); seen != extents_.end()) {
+      ABSL_RETURN_IF_ERROR(CheckDepth(seen->second.depth));
+      if (!seen->second.writes) return seen->second;
+      return Error(Reason::kDuplicateName, Quote(name),
+                   " writes tensors, so a request can call it only once");
+    }
+    if (linkage_.programs.contains(name)) {
+      return Error(Reason::kRecursiveCall, Quote(name), " would call itself");
+    }
+    ABSL_RETURN_IF_ERROR(CheckDepth(1));
+    const std::shared_ptr<const StoredProgram> program = find_(name);
+    if (program == nullptr) return ProgramNotFound(name);
+    linkage_.programs[program->name()] = program;
+
+    ++depth_;
+    absl::StatusOr<Extent> extent =
+        Add(program->definition().body(), program->reads());
+    --depth_;
+    if (!extent.ok()) return InProgram(name, extent.status());
+    ++extent->depth;
+    return extents_[program->name()] = *extent;
+  }
+
+  Linkage Finish(const Extent& extent) && {
+    linkage_.step_count = extent.steps;
+    std::ranges::sort(linkage_.reads);
+    linkage_.reads.erase(std::ranges::unique(linkage_.reads).begin(),
+                         linkage_.reads.end());
+    return std::move(linkage_);
+  }
+
+ private:
+  absl::Status CheckDepth(int more) const {
+    if (depth_ + more <= kMaxCallDepth) return absl::OkStatus();
+    return LimitExceeded("max_call_depth", kMaxCallDepth, depth_ + more);
+  }
+
+  FindProgram find_;
+  Linkage linkage_;
+  // Of the programs that have been followed to their end.
+  absl::flat_hash_map<std::string_view, Extent> extents_;
+  int depth_ = 0;
+};
+
+}  // namespace
+
+absl::Status ProgramNotFound(std::string_view name) {
+  return WithDetail(
+      Error(Reason::kProgramNotFound, "no program is stored as ", Quote(name)),
+      "name", name.substr(0, 256));
+}
+
+absl::StatusOr<Linkage> Linkage::Of(const v1::Program& program,
+                                    FindProgram find) {
+  Linker linker(find);
+  ABSL_ASSIGN_OR_RETURN(const Linker::Extent extent,
+                        linker.Add(program, StoredInputs(program)));
+  return std::move(linker).Finish(extent);
+}
+
+absl::StatusOr<Linkage> Linkage::Of(
+    std::shared_ptr<const StoredProgram> program, FindProgram find) {
+  const std::string& own = program->name();
+  const auto find_either =
+      [&find, program = std::move(program)](std::string_view name) {
+        return name == program->name() ? program : find(name);
+      };
+  Linker linker(find_either);
+  ABSL_ASSIGN_OR_RETURN(const Linker::Extent extent, linker.AddCall(own));
+  return std::move(linker).Finish(extent);
+}
+
+}  // namespace tensord

@@ -1,0 +1,59 @@
+// The stored programs that a program calls, and the names that they all touch.
+
+#ifndef TENSORD_CORE_PROGRAM_LINKAGE_H_
+#define TENSORD_CORE_PROGRAM_LINKAGE_H_
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
+#include "core/program/stored_program.h"
+#include "tensord/v1/program.pb.h"
+
+namespace tensord {
+
+// How deeply calls may nest.
+inline constexpr int kMaxCallDepth = 32;
+
+// The stored program of that name, or null.
+using FindProgram =
+    absl::FunctionRef<std::shared_ptr<const StoredProgram>(std::string_view)>;
+
+absl::Status ProgramNotFound(std::string_view name);
+
+// It keeps the programs that it found, so a later definition does not affect a
+// request under way. Its names point into them and into the calling program.
+struct Linkage {
+  // Follows every call, asking `find` once for each name. Fails with
+  // PROGRAM_NOT_FOUND, RECURSIVE_CALL, LIMIT_EXCEEDED for the depth or the
+  // total number of steps, or DUPLICATE_NAME if a program that writes is called
+  // twice.
+  static absl::StatusOr<Linkage> Of(const v1::Program& program,
+                                    FindProgram find);
+
+  // The same for a call of `program`, which stands for its own name whatever
+  // `find` says. So it tells whether defining `program` would close a cycle.
+  static absl::StatusOr<Linkage> Of(
+      std::shared_ptr<const StoredProgram> program, FindProgram find);
+
+  // Every program that is called, however indirectly, by name.
+  absl::flat_hash_map<std::string_view, std::shared_ptr<const StoredProgram>>
+      programs;
+
+  // The stored tensors that any step names, each once and in order of name.
+  std::vector<std::string_view> reads;
+  // The calling program's own first, in their order. A name may appear twice,
+  // which is the caller's to refuse.
+  std::vector<std::string_view> stores;
+  std::vector<std::string_view> deletes;
+
+  // With every call in place. Checking the program takes time in proportion.
+  int64_t step_count = 0;
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_CORE_PROGRAM_LINKAGE_H_

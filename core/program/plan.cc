@@ -1,0 +1,171 @@
+#include "core/program/plan.h"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "core/program/differentiation.h"
+#include "core/program/fusion.h"
+#include "core/program/graph.h"
+#include "core/program/graph_builder.h"
+#include "core/program/runner.h"
+
+namespace tensord {
+namespace {
+
+// What a step costs however small its tensors are.
+constexpr int64_t kCostOfAStep = 256;
+
+bool IsExact(const TensorType& type) {
+  return std::ranges::find(type.shape, kUnknownExtent) == type.shape.end();
+}
+
+int64_t CostOf(const Graph& graph, const Step& step) {
+  if (step.op->cost) return *step.op->cost;
+  int64_t cost = 0;
+  const auto add = [&cost](const TensorType& type) {
+    cost = SaturatingAdd(cost, IsExact(type)
+                                   ? type.count()
+                                   : std::numeric_limits<int64_t>::max());
+  };
+  for (const int input : step.inputs) add(*graph.values[input].type);
+  for (const TensorType& result : step.op->results) add(result);
+  return cost;
+}
+
+// Refuses a step whose result could never fit, before any work is done.
+absl::Status CheckSizes(const Context& context, const Step& step) {
+  if (step.fused || step.op->cost == 0) return absl::OkStatus();
+  for (const TensorType& result : step.op->results) {
+    if (IsExact(result))
+      ABSL_RETURN_IF_ERROR(context.budget().CheckCouldHold(result.bytes()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status PlanUses(Graph& graph, int begin) {
+  ABSL_RETURN_IF_ERROR(HoldForGradients(graph, begin));
+  graph.CountUses(begin);
+  return absl::OkStatus();
+}
+
+// Plans the steps from `begin` up to the first that has to wait for data,
+// checking those that have waited until now. Returns where it stopped.
+absl::StatusOr<int> PlanStage(const Context& context, Graph& graph, int begin) {
+  int end = begin;
+  for (; end < std::ssize(graph.steps); ++end) {
+    const Step& step = graph.steps[end];
+    if (!step.live || step.op) continue;
+    const Origin origin = step.origin;
+    const bool gradient = step.message->has_gradient();
+    const absl::StatusOr<bool> checked =
+        gradient ? ExpandGradient(graph, end) : graph.Check(end);
+    if (!checked.ok()) return graph.Blame(origin, checked.status());
+    if (!*checked) break;
+    if (gradient) ABSL_RETURN_IF_ERROR(PlanUses(graph, begin));
+  }
+  PlanFusion(graph, begin, end);
+  for (int i = begin; i < end; ++i) {
+    if (!graph.steps[i].live) continue;
+    const absl::Status status = CheckSizes(context, graph.steps[i]);
+    if (!status.ok()) return graph.Blame(i, status);
+  }
+  return end;
+}
+
+}  // namespace
+
+std::vector<std::string_view> StoredInputs(const v1::Program& program) {
+  std::vector<std::string_view> names;
+  for (const v1::Step& step : program.steps()) {
+    for (const v1::Operand& operand : step.inputs()) {
+      if (operand.has_stored() &&
+          (names.empty() || names.back() != operand.stored())) {
+        names.emplace_back(operand.stored());
+      }
+    }
+  }
+  std::ranges::sort(names);
+  names.erase(std::ranges::unique(names).begin(), names.end());
+  return names;
+}
+
+struct Plan::State {
+  Graph graph;
+  int first_stage_end = 0;
+};
+
+Plan::Plan(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Plan::Plan(Plan&&) noexcept = default;
+Plan& Plan::operator=(Plan&&) noexcept = default;
+Plan::~Plan() = default;
+
+absl::StatusOr<Plan> Plan::Check(const Context& context,
+                                 const v1::Program& program, Snapshot snapshot,
+                                 bool check_only) {
+  return Check(context, program, Linkage(), std::move(snapshot), check_only);
+}
+
+absl::StatusOr<Plan> Plan::Check(const Context& context,
+                                 const v1::Program& program,
+                                 const Linkage& linkage, Snapshot snapshot,
+                                 bool check_only) {
+  auto state = std::make_unique<State>();
+  ABSL_ASSIGN_OR_RETURN(
+      state->graph,
+      BuildGraph(context, program, linkage, std::move(snapshot), check_only));
+  ABSL_RETURN_IF_ERROR(PlanUses(state->graph, 0));
+  ABSL_ASSIGN_OR_RETURN(state->first_stage_end,
+                        PlanStage(context, state->graph, 0));
+  return Plan(std::move(state));
+}
+
+std::optional<TensorType> Plan::FetchedType(int index) const {
+  return state_->graph.values[state_->graph.fetched[index]].type;
+}
+
+std::optional<TensorType> Plan::StoredType(int index) const {
+  return state_->graph.values[state_->graph.stored[index]].type;
+}
+
+int64_t Plan::cost() const {
+  const Graph& graph = state_->graph;
+  if (state_->first_stage_end < std::ssize(graph.steps)) {
+    return std::numeric_limits<int64_t>::max();
+  }
+  int64_t cost = 0;
+  for (const Step& step : graph.steps) {
+    if (!step.live) continue;
+    cost =
+        SaturatingAdd(SaturatingAdd(cost, kCostOfAStep), CostOf(graph, step));
+    // An edit is cheap only if it can be made in place, which is not known yet.
+    if (std::holds_alternative<Editor>(step.op->compute)) {
+      cost = SaturatingAdd(cost, step.op->results[0].count());
+    }
+  }
+  // A view may be copied when it is stored.
+  for (const int value : graph.stored) {
+    const TensorType& type = *graph.values[value].type;
+    if (IsExact(type)) cost = SaturatingAdd(cost, type.count());
+  }
+  return cost;
+}
+
+absl::StatusOr<Outcome> Plan::Run(const Context& context) && {
+  const std::unique_ptr<State> state = std::move(state_);
+  Graph& graph = state->graph;
+  Runner runner(context, graph);
+  ABSL_RETURN_IF_ERROR(runner.RunSteps(0, state->first_stage_end));
+  for (int begin = state->first_stage_end; begin < std::ssize(graph.steps);) {
+    ABSL_ASSIGN_OR_RETURN(const int end, PlanStage(context, graph, begin));
+    if (end == begin) {
+      return graph.Blame(
+          begin, Error(Reason::kInternal, "it waits for a value that it has"));
+    }
+    ABSL_RETURN_IF_ERROR(runner.RunSteps(begin, end));
+    begin = end;
+  }
+  return runner.Finish();
+}
+
+}  // namespace tensord

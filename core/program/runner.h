@@ -1,0 +1,62 @@
+// Runs the steps of a graph in order, and frees each value at its last use.
+
+#ifndef TENSORD_CORE_PROGRAM_RUNNER_H_
+#define TENSORD_CORE_PROGRAM_RUNNER_H_
+
+#include <variant>
+
+#include "absl/container/flat_hash_map.h"
+#include "core/kernels/patch.h"
+#include "core/program/graph.h"
+#include "core/program/plan.h"
+
+namespace tensord {
+
+class Runner {
+ public:
+  Runner(const Context& context, Graph& graph)
+      : context_(context), graph_(graph) {}
+
+  // Runs the live steps in [begin, end), which have all been checked.
+  absl::Status RunSteps(int begin, int end);
+
+  // Hands over what is fetched and stored, once every step has run.
+  absl::StatusOr<Outcome> Finish();
+
+ private:
+  // Edits that have not been made: the value still holds the tensor before
+  // them. If all that happens to it is to be stored back, the commit makes them
+  // in place.
+  struct Staged {
+    std::string_view name;
+    Patch patch;
+  };
+
+  absl::Status Run(const Step& step, const Kernel& kernel);
+  absl::Status Run(const Step& step, const Link& link);
+  absl::Status Run(const Step& step, const Sink& sink);
+  absl::Status Run(const Step& step, const Editor& editor);
+  absl::Status Run(const Step& step, const Producer& producer);
+
+  // Each uses up one use of a value, and makes its staged edits first.
+  absl::StatusOr<Expression> Take(int value);
+  absl::StatusOr<Tensor> TakeTensor(int value);
+  absl::StatusOr<absl::InlinedVector<Expression, 3>> TakeInputs(
+      const Step& step);
+
+  // Uses up one use, whatever is staged.
+  Expression Release(int value);
+
+  void Define(const Step& step, size_t result, Expression data);
+
+  const Context& context_;
+  Graph& graph_;
+  absl::flat_hash_map<int, Staged> staged_;
+  // How to evaluate a chain that a fused Producer feeds, under one of the
+  // chain's values. Each link passes it on.
+  absl::flat_hash_map<int, Deferred::Evaluator> evaluators_;
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_CORE_PROGRAM_RUNNER_H_

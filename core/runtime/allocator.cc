@@ -1,0 +1,259 @@
+#include "core/runtime/allocator.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "absl/base/config.h"
+#include "absl/base/thread_annotations.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/synchronization/mutex.h"
+#include "core/runtime/error.h"
+
+// AddressSanitizer knows nothing of blocks. Poison shows it where a buffer
+// ends, and that a kept block is free.
+#if ABSL_HAVE_FEATURE(address_sanitizer)
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, size)
+#define ASAN_UNPOISON_MEMORY_REGION(start, size)
+#endif
+
+namespace tensord {
+namespace {
+
+// From this size on, a block is a mapping of its own.
+constexpr int64_t kLarge = 128 << 10;
+constexpr int64_t kHugePage = 2 << 20;
+
+int64_t RoundUp(int64_t value, int64_t unit) {
+  return (value + unit - 1) / unit * unit;
+}
+
+int64_t CapacityFor(int64_t bytes) {
+  static const int64_t page = sysconf(_SC_PAGESIZE);
+  const int64_t aligned =
+      RoundUp(std::max<int64_t>(bytes, 1), Buffer::kAlignment);
+  return aligned < kLarge ? aligned : RoundUp(bytes, page);
+}
+
+// malloc with the alignment done by hand, which is several times faster than
+// aligned_alloc. The byte before the block says where malloc's began.
+std::byte* AllocateSmall(int64_t capacity) {
+  auto* start =
+      static_cast<std::byte*>(std::malloc(capacity + Buffer::kAlignment));
+  if (start == nullptr) return nullptr;
+  const size_t skip = Buffer::kAlignment -
+                      reinterpret_cast<uintptr_t>(start) % Buffer::kAlignment;
+  start[skip - 1] = static_cast<std::byte>(skip);
+  ASAN_POISON_MEMORY_REGION(start, capacity + Buffer::kAlignment);
+  return start + skip;
+}
+
+void FreeSmall(std::byte* data) {
+  ASAN_UNPOISON_MEMORY_REGION(data - 1, 1);
+  std::free(data - std::to_integer<int>(data[-1]));
+}
+
+std::byte* Map(int64_t capacity) {
+  const int64_t slack = capacity >= kHugePage ? kHugePage : 0;
+  void* mapping = mmap(nullptr, capacity + slack, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) return nullptr;
+  auto* start = static_cast<std::byte*>(mapping);
+  if (slack == 0) return start;
+  const int64_t skip = -reinterpret_cast<uintptr_t>(start) % kHugePage;
+  if (skip > 0) munmap(start, skip);
+  munmap(start + skip + capacity, slack - skip);
+  madvise(start + skip, capacity, MADV_HUGEPAGE);
+  return start + skip;
+}
+
+}  // namespace
+
+// Raw memory, and the free mappings that are being kept.
+class Allocator::Blocks {
+ public:
+  ~Blocks() { Shrink(0); }
+
+  // A block, or null. The mappings still kept afterwards fit in `room`.
+  std::byte* Take(int64_t capacity, int64_t room) {
+    std::byte* data =
+        capacity < kLarge ? AllocateSmall(capacity) : Reuse(capacity);
+    if (kept_bytes() > room) Shrink(room);
+    return data != nullptr || capacity < kLarge ? data : Map(capacity);
+  }
+
+  void Give(std::byte* data, int64_t capacity) {
+    if (capacity < kLarge) return FreeSmall(data);
+    absl::MutexLock lock(mutex_);
+    kept_.emplace(capacity, Kept{data, round_});
+    kept_bytes_ += capacity;
+  }
+
+  void ReleaseIdle() {
+    std::vector<std::pair<std::byte*, int64_t>> idle;
+    {
+      absl::MutexLock lock(mutex_);
+      std::erase_if(kept_, [&, round = round_++](const auto& entry) {
+        if (entry.second.round == round) return false;
+        idle.emplace_back(entry.second.data, entry.first);
+        kept_bytes_ -= entry.first;
+        return true;
+      });
+    }
+    for (const auto& [data, capacity] : idle) munmap(data, capacity);
+  }
+
+  int64_t kept_bytes() const {
+    return kept_bytes_.load(std::memory_order_relaxed);
+  }
+
+ private:
+  struct Kept {
+    std::byte* data;
+    int64_t round;
+  };
+
+  // A kept mapping that is at most a quarter too large, cut to size.
+  std::byte* Reuse(int64_t capacity) {
+    absl::ReleasableMutexLock lock(mutex_);
+    auto found = kept_.lower_bound(capacity);
+    if (found == kept_.end() || found->first > capacity + capacity / 4)
+      return nullptr;
+    // The one freed last is the likeliest to be in the cache.
+    found = std::prev(kept_.upper_bound(found->first));
+    const auto [size, kept] = *found;
+    kept_.erase(found);
+    kept_bytes_ -= size;
+    lock.Release();
+    if (size > capacity) munmap(kept.data + capacity, size - capacity);
+    return kept.data;
+  }
+
+  void Shrink(int64_t room) {
+    absl::MutexLock lock(mutex_);
+    while (!kept_.empty() && kept_bytes_ > room) {
+      const auto largest = std::prev(kept_.end());
+      munmap(largest->second.data, largest->first);
+      kept_bytes_ -= largest->first;
+      kept_.erase(largest);
+    }
+  }
+
+  absl::Mutex mutex_;
+  std::multimap<int64_t, Kept> kept_ ABSL_GUARDED_BY(mutex_);
+  int64_t round_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::atomic<int64_t> kept_bytes_ = 0;
+};
+
+// All buffers' attachments, in one place so that they can be dropped together.
+// None is destroyed under the lock, since each may hold buffers of its own.
+class Allocator::Attachments {
+ public:
+  using Pointer = std::shared_ptr<Buffer::Attachment>;
+
+  Pointer Find(const Buffer* buffer) {
+    absl::MutexLock lock(mutex_);
+    const auto found = by_buffer_.find(buffer);
+    return found == by_buffer_.end() ? nullptr : found->second;
+  }
+
+  // Returns the attachment that was there.
+  Pointer Exchange(const Buffer* buffer, Pointer attachment) {
+    absl::MutexLock lock(mutex_);
+    Pointer& slot = by_buffer_[buffer];
+    slot.swap(attachment);
+    if (slot == nullptr) by_buffer_.erase(buffer);
+    return attachment;
+  }
+
+  // Returns whether there were any.
+  bool DropAll() {
+    absl::flat_hash_map<const Buffer*, Pointer> dropped;
+    absl::MutexLock lock(mutex_);
+    dropped.swap(by_buffer_);
+    return !dropped.empty();
+  }
+
+ private:
+  absl::Mutex mutex_;
+  absl::flat_hash_map<const Buffer*, Pointer> by_buffer_
+      ABSL_GUARDED_BY(mutex_);
+};
+
+Allocator::Allocator()
+    : blocks_(std::make_unique<Blocks>()),
+      attachments_(std::make_unique<Attachments>()) {}
+
+Allocator::~Allocator() = default;
+
+absl::StatusOr<std::shared_ptr<Buffer>> Allocator::Allocate(
+    const std::shared_ptr<Budget>& budget, int64_t bytes) {
+  if (bytes < 0 || bytes > int64_t{1} << 62) {
+    return Error(Reason::kMemoryLimit,
+                 "no machine has room for a buffer this large");
+  }
+  ABSL_RETURN_IF_ERROR(budget->CheckCouldHold(bytes));
+  const int64_t capacity = CapacityFor(bytes);
+  absl::Status charged = budget->Charge(capacity);
+  if (!charged.ok() && attachments_->DropAll())
+    charged = budget->Charge(capacity);
+  ABSL_RETURN_IF_ERROR(charged);
+
+  const Budget& root = budget->root();
+  std::byte* data = blocks_->Take(capacity, root.limit() - root.used());
+  if (data == nullptr) {
+    budget->Refund(capacity);
+    return Error(Reason::kMemoryLimit, "the system has no room for ", bytes,
+                 " bytes");
+  }
+  ASAN_UNPOISON_MEMORY_REGION(data, bytes);
+  ASAN_POISON_MEMORY_REGION(data + bytes, capacity - bytes);
+  return std::make_shared<Buffer>(*this, budget, data, bytes, capacity);
+}
+
+void Allocator::ReleaseIdle() { blocks_->ReleaseIdle(); }
+
+int64_t Allocator::kept_bytes() const { return blocks_->kept_bytes(); }
+
+void Allocator::Free(std::byte* data, int64_t capacity) {
+  ASAN_POISON_MEMORY_REGION(data, capacity);
+  blocks_->Give(data, capacity);
+}
+
+Buffer::Buffer(Allocator& allocator, std::shared_ptr<Budget> budget,
+               std::byte* data, int64_t size, int64_t capacity)
+    : allocator_(allocator),
+      budget_(std::move(budget)),
+      data_(data),
+      size_(size),
+      capacity_(capacity),
+      mark_(size) {}
+
+Buffer::~Buffer() {
+  Detach();
+  allocator_.Free(data_, capacity_);
+  budget_->Refund(capacity_);
+}
+
+std::shared_ptr<Buffer::Attachment> Buffer::attachment() const {
+  return attached_ ? allocator_.attachments_->Find(this) : nullptr;
+}
+
+void Buffer::Attach(std::shared_ptr<Attachment> attachment) const {
+  // The flag may be set while there is no attachment, but never the reverse, so
+  // it is cleared before the table changes and set after.
+  const bool attaching = attachment != nullptr;
+  if (!attaching) attached_ = false;
+  allocator_.attachments_->Exchange(this, std::move(attachment));
+  if (attaching) attached_ = true;
+}
+
+}  // namespace tensord

@@ -1,0 +1,72 @@
+// A block of memory that is charged to a budget for as long as it lives.
+
+#ifndef TENSORD_CORE_RUNTIME_BUFFER_H_
+#define TENSORD_CORE_RUNTIME_BUFFER_H_
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+namespace tensord {
+
+class Allocator;
+class Budget;
+
+// Made by an Allocator, which must outlive it. The bytes start undefined.
+class Buffer {
+ public:
+  static constexpr int64_t kAlignment = 64;
+
+  // Something derived from the bytes and worth keeping, such as a packed
+  // weight.
+  class Attachment {
+   public:
+    virtual ~Attachment() = default;
+  };
+
+  // Takes over `capacity` bytes at `data`, already charged to `budget`.
+  Buffer(Allocator& allocator, std::shared_ptr<Budget> budget, std::byte* data,
+         int64_t size, int64_t capacity);
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+  ~Buffer();
+
+  std::byte* data() const { return data_; }
+  int64_t size() const { return size_; }
+
+  template <typename T>
+  T* as() const {
+    return reinterpret_cast<T*>(data_);
+  }
+
+  // Tensors see only the bytes before a mark, which starts at size(). The rest
+  // is room to append into, even while others read. Claim moves the mark if it
+  // is at `from`, so that of two tensors that end there only one gets the room.
+  bool Claim(int64_t from, int64_t to) {
+    return to <= size_ && mark_.compare_exchange_strong(from, to);
+  }
+  // Moves the mark anywhere. Only for the buffer's sole holder.
+  void SetMark(int64_t mark) { mark_.store(mark); }
+
+  // The attachment, if any. It goes when the bytes are about to change, and
+  // when memory is short. Thread-safe.
+  std::shared_ptr<Attachment> attachment() const;
+  void Attach(std::shared_ptr<Attachment> attachment) const;
+  void Detach() const {
+    if (attached_.load(std::memory_order_relaxed)) Attach(nullptr);
+  }
+
+ private:
+  Allocator& allocator_;
+  const std::shared_ptr<Budget> budget_;
+  std::byte* const data_;
+  const int64_t size_;
+  const int64_t capacity_;
+  std::atomic<int64_t> mark_;
+  mutable std::atomic<bool> attached_ = false;
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_CORE_RUNTIME_BUFFER_H_

@@ -1,0 +1,18 @@
+#include "core/runtime/cancellation.h"
+
+#include "absl/time/clock.h"
+#include "core/runtime/error.h"
+
+namespace tensord {
+
+absl::Status Cancellation::Check() const {
+  if (deadline_ != absl::InfiniteFuture() && absl::Now() >= deadline_) {
+    return Error(Reason::kDeadlineExceeded, "the call's deadline has passed");
+  }
+  if (cancelled_.load(std::memory_order_relaxed)) {
+    return Error(Reason::kCancelled, "the call was cancelled");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace tensord

@@ -1,0 +1,33 @@
+// Tells running work that nobody waits for it any more.
+
+#ifndef TENSORD_CORE_RUNTIME_CANCELLATION_H_
+#define TENSORD_CORE_RUNTIME_CANCELLATION_H_
+
+#include <atomic>
+
+#include "absl/status/status.h"
+#include "absl/time/time.h"
+
+namespace tensord {
+
+// Thread-safe.
+class Cancellation {
+ public:
+  Cancellation() = default;
+  explicit Cancellation(absl::Time deadline) : deadline_(deadline) {}
+
+  void Cancel() { cancelled_.store(true, std::memory_order_relaxed); }
+
+  // CANCELLED or DEADLINE_EXCEEDED once work should stop, and from then on.
+  absl::Status Check() const;
+
+  absl::Time deadline() const { return deadline_; }
+
+ private:
+  const absl::Time deadline_ = absl::InfiniteFuture();
+  std::atomic<bool> cancelled_ = false;
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_CORE_RUNTIME_CANCELLATION_H_

@@ -1,0 +1,87 @@
+#include "core/runtime/thread_pool.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/base/config.h"
+#include "oneapi/tbb/global_control.h"
+#include "oneapi/tbb/info.h"
+#include "oneapi/tbb/parallel_for.h"
+#include "oneapi/tbb/task_arena.h"
+#include "oneapi/tbb/task_scheduler_observer.h"
+
+namespace tensord {
+
+namespace {
+
+// Lowers the priority of each of oneTBB's threads as it joins an arena.
+class PriorityObserver : public tbb::task_scheduler_observer {
+ public:
+  explicit PriorityObserver(tbb::task_arena& arena)
+      : tbb::task_scheduler_observer(arena) {
+    observe(true);
+  }
+  ~PriorityObserver() override { observe(false); }
+
+  void on_scheduler_entry(bool is_pool_thread) override {
+    if (is_pool_thread) ThreadPool::YieldToNetworkThreads();
+  }
+};
+
+}  // namespace
+
+class ThreadPool::Arena {
+ public:
+  explicit Arena(int threads)
+      :  // oneTBB would otherwise stop at the number of cores.
+        parallelism_(tbb::global_control::max_allowed_parallelism,
+                     std::max(threads, tbb::info::default_concurrency())),
+        arena_(threads - 1 + CallerSlots(threads), CallerSlots(threads)),
+        observer_(arena_) {}
+
+  void Run(int count, absl::FunctionRef<void(int)> task) {
+    arena_.execute([&] {
+      // Isolated, so that a caller who waits never takes up another's long
+      // task.
+      tbb::this_task_arena::isolate([&] {
+        tbb::parallel_for(0, count, task, tbb::simple_partitioner());
+      });
+    });
+  }
+
+ private:
+  // A caller without a slot of its own would wait for another's whole op.
+  static int CallerSlots(int threads) { return 2 * threads + 8; }
+
+  tbb::global_control parallelism_;
+  tbb::task_arena arena_;
+  PriorityObserver observer_;
+};
+
+ThreadPool::ThreadPool(int threads)
+    : threads_(threads), arena_(std::make_unique<Arena>(threads)) {}
+
+ThreadPool::~ThreadPool() = default;
+
+void ThreadPool::Run(int count, absl::FunctionRef<void(int)> task) {
+  // ThreadSanitizer cannot see a prebuilt oneTBB hand out and collect work.
+#if !ABSL_HAVE_FEATURE(thread_sanitizer)
+  if (count > 1 && threads_ > 1) return arena_->Run(count, task);
+#endif
+  for (int i = 0; i < count; ++i) task(i);
+}
+
+void ThreadPool::YieldToNetworkThreads() {
+  constexpr int kNiceness = 10;
+  thread_local bool lowered = false;
+  if (std::exchange(lowered, true)) return;
+  // On Linux niceness belongs to a thread, and the main thread has the
+  // process's id.
+  setpriority(PRIO_PROCESS, gettid(),
+              getpriority(PRIO_PROCESS, getpid()) + kNiceness);
+}
+
+}  // namespace tensord

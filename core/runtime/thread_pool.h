@@ -1,0 +1,39 @@
+// The threads that all arithmetic shares: ours, oneDNN's and OpenBLAS's.
+
+#ifndef TENSORD_CORE_RUNTIME_THREAD_POOL_H_
+#define TENSORD_CORE_RUNTIME_THREAD_POOL_H_
+
+#include <memory>
+
+#include "absl/functional/function_ref.h"
+
+namespace tensord {
+
+// A oneTBB arena. Thread-safe; calls may nest. Kernels use it through
+// Context::ParallelFor.
+class ThreadPool {
+ public:
+  // A caller of Run counts as one of `threads`.
+  explicit ThreadPool(int threads);
+  ~ThreadPool();
+
+  int threads() const { return threads_; }
+
+  // Calls task(0) to task(count - 1), here and on whichever threads are free,
+  // and returns when all are done. Tasks must not wait for each other.
+  void Run(int count, absl::FunctionRef<void(int)> task);
+
+  // Lowers the calling thread's priority to that of the pool's own threads,
+  // which give way to the threads that move bytes and answer small requests.
+  static void YieldToNetworkThreads();
+
+ private:
+  class Arena;
+
+  const int threads_;
+  const std::unique_ptr<Arena> arena_;
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_CORE_RUNTIME_THREAD_POOL_H_

@@ -1,0 +1,1 @@
+tensord_library(tensord_tensor tensord_runtime)

@@ -1,0 +1,1 @@
+tensord_test(kernels_test tensord_kernels)

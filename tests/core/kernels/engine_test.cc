@@ -1,0 +1,149 @@
+// Copies, chains, reductions and scans at sizes that span blocks and threads.
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <numeric>
+#include <random>
+#include <vector>
+
+#include "core/kernels/copy.h"
+#include "core/kernels/expression.h"
+#include "core/kernels/reduce.h"
+#include "core/kernels/scan.h"
+#include "tests/core/kernels/threaded_test.h"
+
+namespace tensord {
+namespace {
+
+class EngineTest : public ThreadedTest {
+ protected:
+  template <typename T>
+  Tensor Random(ShapeView shape, uint32_t below = 251) {
+    std::vector<T> elements(CountOf(shape));
+    for (T& element : elements) element = static_cast<T>(random_() % below);
+    return TensorOf(elements, shape);
+  }
+
+  // The elements by index arithmetic alone.
+  template <typename T>
+  static std::vector<T> Walk(const Tensor& tensor) {
+    std::vector<T> elements(tensor.count());
+    const T* data = tensor.buffer()->as<T>();
+    for (size_t i = 0; i < elements.size(); ++i)
+      elements[i] = data[tensor.layout().PositionOf(i)];
+    return elements;
+  }
+
+  template <typename T>
+  void ExpectCopiesEveryPermutation(const Shape& shape) {
+    const Tensor tensor = Random<T>(shape);
+    Axes order = AllAxes(tensor.rank());
+    do {
+      const Tensor view = tensor.View(tensor.layout().Permuted(order));
+      const std::vector<T> expected = Walk<T>(view);
+      ASSERT_EQ(ElementsOf<T>(Clone(context_, view).value()), expected);
+      const int64_t begin = random_() % view.count();
+      std::vector<T> part(random_() % (view.count() - begin));
+      CopyRange(view, begin, std::ssize(part), part.data());
+      ASSERT_TRUE(
+          std::equal(part.begin(), part.end(), expected.begin() + begin));
+    } while (std::ranges::next_permutation(order).found);
+  }
+
+  std::seed_seq seed_ = {7};
+  std::mt19937 random_{seed_};
+};
+
+TEST_P(EngineTest, CopiesEveryPermutationInEveryElementSize) {
+  for (const Shape& shape : {Shape{3, 131, 150}, Shape{2, 17, 3, 67}}) {
+    ExpectCopiesEveryPermutation<uint8_t>(shape);
+    ExpectCopiesEveryPermutation<uint16_t>(shape);
+    ExpectCopiesEveryPermutation<float>(shape);
+    ExpectCopiesEveryPermutation<double>(shape);
+    ExpectCopiesEveryPermutation<Complex128>(shape);
+  }
+}
+
+TEST_P(EngineTest, OutputsTooLargeForTheCacheAreWhole) {
+  const Tensor x = Random<double>({1801, 1799});
+  const Tensor transposed = x.View(x.layout().Moved(0, 1));
+  std::vector<double> expected = Walk<double>(transposed);
+  ASSERT_TRUE(ElementsOf<double>(transposed) == expected);
+  for (double& element : expected) element = element * 2 + 1;
+  EXPECT_TRUE(ElementsOf<double>(
+                  Evaluate(context_, Expression(transposed) * 2 + 1).value()) ==
+              expected);
+}
+
+// Integers make every order of summation exact.
+TEST_P(EngineTest, ReducesOverEverySetOfAxes) {
+  for (const Shape& shape : {Shape{2, 70001, 1}, Shape{140, 3, 301},
+                             Shape{1, 131, 4100}, Shape{44001, 1, 3}}) {
+    const Tensor x = Random<int32_t>(shape, 5000);
+    const std::vector<int32_t> elements = ElementsOf<int32_t>(x);
+    for (unsigned set = 1; set < 8; ++set) {
+      Axes axes;
+      for (const int axis : {0, 1, 2}) {
+        if (set >> axis & 1) axes.push_back(axis);
+      }
+      const Shape reduced = ReducedShape(shape, axes, /*keepdims=*/true);
+      const Layout target = Layout::RowMajor(reduced).BroadcastTo(shape);
+      std::vector<int32_t> sums(CountOf(reduced));
+      std::vector<int32_t> best(sums.size(), -1);
+      std::vector<int64_t> seen(sums.size());
+      std::vector<int64_t> first_best(sums.size());
+      for (size_t i = 0; i < elements.size(); ++i) {
+        const int64_t at = target.PositionOf(i);
+        sums[at] += elements[i];
+        if (elements[i] > best[at]) first_best[at] = seen[at];
+        best[at] = std::max(best[at], elements[i]);
+        ++seen[at];
+      }
+      SCOPED_TRACE(absl::StrCat(x.type(), " over set ", set));
+      EXPECT_TRUE(ElementsOf<int32_t>(
+                      Reduce(context_, Fold::kSum, x, axes).value()) == sums);
+      EXPECT_TRUE(ElementsOf<int32_t>(
+                      Reduce(context_, Fold::kMax, x, axes).value()) == best);
+      EXPECT_TRUE(ElementsOf<int64_t>(
+                      ArgReduce(context_, Fold::kMax, x, axes).value()) ==
+                  first_best);
+    }
+  }
+}
+
+TEST_P(EngineTest, LongSumsKeepTheirDigits) {
+  // Added one by one in f32, these would stall at 2^21.
+  const Tensor tenth = Tensor::Of(context_, Dtype::kF32, Scalar(0.1)).value();
+  for (const Shape& shape : {Shape{30'000'000, 1}, Shape{30'000'000, 2}}) {
+    const Tensor sum =
+        Reduce(context_, Fold::kSum,
+               tenth.View(tenth.layout().BroadcastTo(shape)), {0})
+            .value();
+    EXPECT_NEAR(sum.At(0).As<double>(), 3e6, 10);
+  }
+}
+
+TEST_P(EngineTest, ScansAlongEveryAxis) {
+  for (const auto& [shape, axis] : {std::pair(Shape{5, 23, 2100}, 0),
+                                    {{5, 23, 2100}, 1},
+                                    {{5, 23, 2100}, 2},
+                                    {{3, 40001}, 1},
+                                    {{40001, 3}, 1},
+                                    {{40001, 3}, 0}}) {
+    const Tensor x = Random<int32_t>(shape);
+    std::vector<int32_t> expected = ElementsOf<int32_t>(x);
+    const int64_t stride = x.strides()[axis];
+    for (int64_t i = 0; i < std::ssize(expected); ++i) {
+      if (i / stride % x.shape()[axis] > 0) expected[i] += expected[i - stride];
+    }
+    EXPECT_TRUE(ElementsOf<int32_t>(
+                    Scan(context_, Fold::kSum, x, axis, false).value()) ==
+                expected);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Threads, EngineTest, testing::Values(1, 3));
+
+}  // namespace
+}  // namespace tensord

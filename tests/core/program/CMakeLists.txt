@@ -1,0 +1,1 @@
+tensord_test(program_test tensord_program)

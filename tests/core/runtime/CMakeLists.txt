@@ -1,0 +1,1 @@
+tensord_test(runtime_test tensord_runtime)

@@ -1,0 +1,1 @@
+tensord_test(tensor_test tensord_tensor)
