@@ -1,0 +1,12 @@
+add_subdirectory(host)
+add_subdirectory(auth)
+add_subdirectory(metrics)
+add_subdirectory(storage)
+add_subdirectory(store)
+add_subdirectory(cluster)
+add_subdirectory(rpc)
+add_subdirectory(daemon)
+
+tensord_program(tensord main.cc
+  tensord_daemon absl::flags_parse absl::log_flags absl::log_globals absl::log_initialize)
+install(TARGETS tensord)

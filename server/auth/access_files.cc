@@ -1,0 +1,78 @@
+#include "server/auth/access_files.h"
+
+#include <utility>
+
+#include "absl/log/log.h"
+#include "absl/strings/str_join.h"
+#include "core/runtime/error.h"
+#include "grpcpp/security/server_credentials.h"
+
+namespace tensord {
+
+AccessFiles::AccessFiles(const AccessPaths& paths, SetQuotas set_quotas)
+    : set_quotas_(std::move(set_quotas)) {
+  if (!paths.tokens.empty()) {
+    tokens_.emplace();
+    watches_.push_back(
+        {absl::StrCat("the tokens in ", paths.tokens),
+         {{paths.tokens}, std::bind_front(&AccessFiles::ApplyTokens, this)}});
+  }
+  if (!paths.certificate.empty()) {
+    certificates_.emplace();
+    std::vector<std::string> files = {paths.certificate, paths.key};
+    if (!paths.client_authorities.empty()) {
+      files.push_back(paths.client_authorities);
+    }
+    watches_.push_back(
+        {absl::StrCat("the certificates in ", absl::StrJoin(files, ", ")),
+         {files, std::bind_front(&AccessFiles::ApplyCertificates, this)}});
+  }
+}
+
+absl::Status AccessFiles::ApplyTokens(const WatchedFiles::Texts& texts) {
+  ABSL_ASSIGN_OR_RETURN(const std::vector<TokenEntry> entries,
+                        ParseTokens(texts[0]));
+  LOG_IF(WARNING, entries.empty())
+      << "the tokens file has no entries, so every call will be refused";
+  set_quotas_(QuotasOf(entries));
+  tokens_->Replace(entries);
+  return absl::OkStatus();
+}
+
+absl::Status AccessFiles::ApplyCertificates(const WatchedFiles::Texts& texts) {
+  Certificates::Set set{.chain = texts[0], .key = texts[1]};
+  if (texts.size() > 2) set.client_authorities = texts[2];
+  return certificates_->Replace(set);
+}
+
+absl::Status AccessFiles::Load() {
+  for (auto& [subject, files] : watches_) {
+    absl::StatusOr<bool> loaded = false;
+    while (loaded.ok() && !*loaded) loaded = files.Poll();
+    if (!loaded.ok()) {
+      return WithPrefix(loaded.status(),
+                        absl::StrCat("cannot use ", subject, ": "));
+    }
+  }
+  return absl::OkStatus();
+}
+
+void AccessFiles::Reload() {
+  for (auto& [subject, files] : watches_) {
+    const absl::StatusOr<bool> changed = files.Poll();
+    if (!changed.ok()) {
+      LOG(ERROR) << "cannot use " << subject
+                 << ", so the old ones stay: " << changed.status().message();
+      ++reload_errors_;
+    } else if (*changed) {
+      LOG(INFO) << "reloaded " << subject;
+    }
+  }
+}
+
+std::shared_ptr<grpc::ServerCredentials> AccessFiles::Credentials() const {
+  return certificates_ ? certificates_->Credentials()
+                       : grpc::InsecureServerCredentials();
+}
+
+}  // namespace tensord

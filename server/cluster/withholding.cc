@@ -1,0 +1,73 @@
+#include "server/cluster/withholding.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <system_error>
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/time/clock.h"
+#include "core/runtime/error.h"
+
+namespace tensord {
+
+Withholding::Withholding(Store& store, std::filesystem::path mark)
+    : store_(store), mark_(std::move(mark)) {}
+
+bool Withholding::OnlyPaused() const {
+  struct stat facts = {};
+  return stat(mark_.c_str(), &facts) == 0 &&
+         absl::AbsDuration(absl::Now() - absl::FromTimeT(facts.st_mtime)) <
+             kLongestPause;
+}
+
+absl::Status Withholding::Begin(const SessionKey& session,
+                                const absl::Status& why) {
+  store_.Freeze(session, why).IgnoreError();  // It need not be here.
+  const absl::MutexLock lock(mutex_);
+  withheld_.insert(session);
+  return EraseMark();
+}
+
+void Withholding::End(const SessionKey& session) {
+  {
+    const absl::MutexLock lock(mutex_);
+    if (withheld_.erase(session) == 0) return;
+  }
+  store_.Thaw(session).IgnoreError();
+}
+
+bool Withholding::Contains(const SessionKey& session) const {
+  const absl::MutexLock lock(mutex_);
+  return withheld_.contains(session);
+}
+
+absl::Status Withholding::EraseMark() {
+  if (mark_.empty() || !marked_) return absl::OkStatus();
+  const int folder =
+      open(mark_.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  const absl::Cleanup close_folder = [folder] { close(folder); };
+  if (folder < 0 || (unlink(mark_.c_str()) != 0 && errno != ENOENT) ||
+      fsync(folder) != 0) {
+    return Error(Reason::kStorageFailed, "cannot change the data directory: ",
+                 std::generic_category().message(errno));
+  }
+  marked_ = false;
+  return absl::OkStatus();
+}
+
+// A failure only makes the next start more careful.
+void Withholding::RenewMark() {
+  const absl::MutexLock lock(mutex_);
+  if (mark_.empty() || !withheld_.empty()) return;
+  marked_ = true;
+  const int file = open(mark_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+  if (file < 0) return;
+  futimens(file, nullptr);
+  close(file);
+}
+
+}  // namespace tensord

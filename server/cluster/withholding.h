@@ -1,0 +1,57 @@
+// Keeps a server from serving the sessions that may not be its own, across a
+// restart too.
+
+#ifndef TENSORD_SERVER_CLUSTER_WITHHOLDING_H_
+#define TENSORD_SERVER_CLUSTER_WITHHOLDING_H_
+
+#include <filesystem>
+#include <set>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/status/status.h"
+#include "absl/synchronization/mutex.h"
+#include "absl/time/time.h"
+#include "server/store/store.h"
+
+namespace tensord {
+
+// The store forgets a freeze when it restarts, and the leases may then be out
+// of reach. So while nothing is withheld, an empty file is kept fresh. A server
+// that finds it so has only paused, and may go on as it would have without the
+// restart. Thread-safe, and calls may block.
+class Withholding {
+ public:
+  // Above the five minutes that Kubernetes may wait to restart a container, and
+  // below the time in which anyone should call a server gone for good.
+  static constexpr absl::Duration kLongestPause = absl::Minutes(10);
+
+  // `mark` is the file's path, or empty if nothing outlives the process.
+  Withholding(Store& store, std::filesystem::path mark);
+
+  // Whether the last process was serving all of its sessions a moment ago.
+  bool OnlyPaused() const;
+
+  // Makes the session's callers fail with `why`. It may be called ahead of a
+  // session that will arrive frozen.
+  absl::Status Begin(const SessionKey& session, const absl::Status& why);
+  // Serves the session again, if it is withheld and still here.
+  void End(const SessionKey& session);
+  bool Contains(const SessionKey& session) const;
+
+  // To be called every few seconds.
+  void RenewMark();
+
+ private:
+  absl::Status EraseMark() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  Store& store_;
+  const std::filesystem::path mark_;
+
+  mutable absl::Mutex mutex_;
+  std::set<SessionKey> withheld_ ABSL_GUARDED_BY(mutex_);
+  bool marked_ ABSL_GUARDED_BY(mutex_) = true;  // Whether the file may exist.
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_SERVER_CLUSTER_WITHHOLDING_H_

@@ -1,0 +1,219 @@
+#include "server/daemon/serve.h"
+
+#include <malloc.h>
+
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+#include <cstdlib>
+#include <iostream>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "absl/log/log.h"
+#include "core/kernels/simd/target.h"
+#include "server/host/repeater.h"
+#include "server/host/resources.h"
+#include "server/host/stop_signals.h"
+#include "server/metrics/http_endpoint.h"
+#include "server/rpc/limits.h"
+#include "server/rpc/open_call.h"
+#include "server/rpc/server.h"
+#include "server/storage/data_directory.h"
+
+namespace tensord {
+namespace {
+
+constexpr int kBlockingThreads = 8;
+
+// gRPC allocates and frees its read buffers by the megabyte. By default glibc
+// hands each batch back to the system and faults it in again, which takes a
+// fifth of an upload's time.
+void KeepFreedMemory() {
+#ifdef __GLIBC__
+  mallopt(M_MMAP_THRESHOLD, 2 * kChunkBytes);
+  mallopt(M_TRIM_THRESHOLD, 2 * kWindowBytes);
+#endif
+}
+
+// By itself glibc hands back only the end of a heap, so one small block that
+// stays can hold all that a large request or many small tensors have freed.
+void ReturnFreedMemory() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
+
+// Connections must not take the descriptors that the data directory needs.
+int ConnectionsThatFit(const Settings& settings) {
+  const int64_t files = RaiseFileLimit();
+  const int64_t fit =
+      std::max<int64_t>(files / 4 * 3 / std::ssize(settings.addresses), 1);
+  if (fit >= settings.max_connections) return settings.max_connections;
+  LOG(WARNING) << "taking only " << fit << " connections on an address, since "
+               << "the process may open only " << files << " files";
+  return static_cast<int>(fit);
+}
+
+Readings Sample(const Backend& backend, const AccessFiles& access) {
+  const StoreCounts store = backend.store.Counts();
+  return {.queue_requests = backend.queue.requests(),
+          .idle_workers = backend.queue.idle_workers(),
+          .tensor_bytes = store.memory_bytes,
+          .bookkeeping_bytes = store.bookkeeping_bytes,
+          .cached_bytes = backend.allocator.kept_bytes(),
+          .request_bytes = backend.gate.request_bytes(),
+          .reply_bytes = backend.gate.reply_bytes(),
+          .resident_bytes = ResidentBytes(),
+          .memory_limit_bytes = backend.store.options().memory_limit,
+          .sessions = store.sessions,
+          .handles = store.handles,
+          .open_streams = backend.gate.open_streams(),
+          .unloadable_sessions = store.unloadable_sessions,
+          .storage_errors = store.storage_errors,
+          .cluster_errors = backend.cluster ? backend.cluster->errors() : 0,
+          .reload_errors = access.reload_errors()};
+}
+
+// Null if there is to be none.
+absl::StatusOr<std::unique_ptr<HttpEndpoint>> StartHttp(
+    const Settings& settings, HttpEndpoint::Sources sources) {
+  if (!settings.http_address) return nullptr;
+  ABSL_ASSIGN_OR_RETURN(
+      std::unique_ptr<HttpEndpoint> endpoint,
+      HttpEndpoint::Start(*settings.http_address, std::move(sources)));
+  std::cout << "tensord serving HTTP on " << endpoint->address().Text() << '\n'
+            << std::flush;
+  return endpoint;
+}
+
+absl::Status LoadSessions(const std::string& path, const Backend& backend,
+                          std::unique_ptr<DataDirectory>& directory) {
+  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<FileSystem> files,
+                        OpenFileSystem(path));
+  ABSL_ASSIGN_OR_RETURN(directory, DataDirectory::Open(std::move(files)));
+  ABSL_RETURN_IF_ERROR(
+      backend.store.Load({*directory, backend.allocator, backend.pool}));
+  const StoreCounts counts = backend.store.Counts();
+  LOG(INFO) << "loaded " << counts.sessions - counts.unloadable_sessions
+            << " of " << counts.sessions << " durable sessions, in "
+            << (counts.memory_bytes >> 20) << " MiB";
+  return absl::OkStatus();
+}
+
+void Announce(const Settings& settings, const Server& server) {
+  LOG(INFO) << "computing on " << settings.threads << " threads with "
+            << InstructionSet() << ", in at most "
+            << (settings.store.memory_limit >> 20) << " MiB";
+  for (const Address& address : server.addresses()) {
+    LOG_IF(WARNING, !address.IsLocal() && !settings.access.tokens.empty() &&
+                        settings.access.certificate.empty())
+        << "without --tls_cert, tokens reach " << address.Text()
+        << " unencrypted";
+    std::cout << "tensord listening on " << address.Text() << '\n';
+  }
+  std::cout.flush();
+}
+
+// Lets the requests under way end, for `timeout` or until another signal.
+void Drain(const Backend& backend, Server& server, absl::Duration timeout,
+           const StopSignals& signals) {
+  LOG(INFO) << "draining";
+  server.Drain();
+  const absl::Time deadline = SteadyNow() + timeout;
+  const auto await = [&](absl::Time until) {
+    do {
+      backend.open_calls.Review(/*draining=*/true);
+      if (backend.open_calls.AwaitNone(absl::Milliseconds(50))) return true;
+    } while (SteadyNow() < until && !signals.Await(absl::ZeroDuration()));
+    return false;
+  };
+  if (await(deadline)) return;
+
+  LOG(WARNING) << "cancelling the requests still under way";
+  backend.open_calls.InterruptAll(CallGate::Draining());
+  if (await(SteadyNow() + absl::Seconds(2))) return;
+
+  // Every acknowledged commit of a durable session is on disk already.
+  LOG(WARNING) << "leaving work that cannot be interrupted";
+  std::_Exit(EXIT_SUCCESS);
+}
+
+}  // namespace
+
+absl::Status Serve(const Settings& settings) {
+  const StopSignals signals;
+  std::signal(SIGPIPE, SIG_IGN);
+  // A limit on the size of files then fails a write, as a full disk does.
+  std::signal(SIGXFSZ, SIG_IGN);
+  KeepFreedMemory();
+
+  Allocator allocator;
+  ThreadPool pool(settings.threads);
+  std::unique_ptr<DataDirectory> directory;  // It outlives the store.
+  Store store(settings.store);
+  std::unique_ptr<Member> member;
+  if (settings.member) {
+    ABSL_ASSIGN_OR_RETURN(member, Member::Create(store, *settings.member));
+  }
+  AccessFiles access(settings.access,
+                     [&](const auto& quotas) { store.SetQuotas(quotas); });
+  ABSL_RETURN_IF_ERROR(access.Load());
+  Metrics metrics(Server::MethodNames());
+  CallGate gate(kMaxCalls, settings.max_open_streams,
+                settings.message_memory_limit);
+  OpenCalls open_calls(settings.stall_timeout);
+  // The spare workers let short requests start while long ones fill the pool.
+  WorkQueue queue({.workers = settings.threads + 2});
+  WorkQueue blocking({.workers = kBlockingThreads});
+  const Backend backend{
+      .allocator = allocator,
+      .pool = pool,
+      .store = store,
+      .queue = queue,
+      .blocking = blocking,
+      .gate = gate,
+      .open_calls = open_calls,
+      .metrics = metrics,
+      .tokens = access.tokens(),
+      .cluster = member ? &member->cluster() : nullptr,
+      .transport = {.max_connections = ConnectionsThatFit(settings),
+                    .memory_limit = 2 * settings.message_memory_limit}};
+
+  // HTTP comes first, so that probes are answered during a long start.
+  std::atomic<bool> ready = false;
+  const HttpEndpoint::Sources sources{
+      .ready = [&] { return ready.load(); },
+      .metrics = [&] { return metrics.Render(Sample(backend, access)); }};
+  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<HttpEndpoint> http,
+                        StartHttp(settings, sources));
+  if (!settings.data_dir.empty()) {
+    ABSL_RETURN_IF_ERROR(
+        WithPrefix(LoadSessions(settings.data_dir, backend, directory),
+                   absl::StrCat("cannot use the data directory ",
+                                Quote(settings.data_dir), ": ")));
+  }
+
+  if (member) member->Join();
+  ABSL_ASSIGN_OR_RETURN(
+      const std::unique_ptr<Server> server,
+      Server::Start(backend, settings.addresses, access.Credentials()));
+  ready = true;
+  Announce(settings, *server);
+
+  // A sweep may wait for the disk, which must not delay a revocation.
+  const Repeater sweeper(absl::Seconds(1), [&] { store.Sweep(); });
+  const Repeater trimmer(absl::Seconds(3), ReturnFreedMemory);
+  while (!signals.Await(absl::Seconds(1))) {
+    access.Reload();
+    open_calls.Review(/*draining=*/false);
+    allocator.ReleaseIdle();
+  }
+
+  ready = false;
+  Drain(backend, *server, settings.drain_timeout, signals);
+  return absl::OkStatus();
+}
+
+}  // namespace tensord

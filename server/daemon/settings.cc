@@ -1,0 +1,288 @@
+#include "server/daemon/settings.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <string>
+#include <string_view>
+
+#include "absl/flags/flag.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "core/runtime/error.h"
+#include "server/host/byte_size.h"
+#include "server/host/resources.h"
+#include "server/rpc/limits.h"
+
+namespace tensord {
+namespace {
+
+// Abseil reads an empty value of an optional flag as if the flag were absent.
+struct PathFlag {
+  std::optional<std::string> path;
+};
+
+bool AbslParseFlag(std::string_view text, PathFlag* flag, std::string*) {
+  flag->path = text;
+  return true;
+}
+
+std::string AbslUnparseFlag(const PathFlag& flag) {
+  return flag.path.value_or("");
+}
+
+}  // namespace
+}  // namespace tensord
+
+ABSL_FLAG(std::vector<std::string>, listen, {"127.0.0.1:7070"},
+          "Where to serve: HOST:PORT or unix:PATH, separated by commas. Port 0 "
+          "picks a free one.");
+ABSL_FLAG(std::string, http_listen, "",
+          "Where to serve /metrics, /healthz and /readyz: HOST:PORT.");
+ABSL_FLAG(std::optional<std::string>, server_name, std::nullopt,
+          "The name in handles and in WRONG_SERVER. By default, the host's.");
+ABSL_FLAG(std::optional<std::string>, cluster, std::nullopt,
+          "Makes the server one of a cluster in Kubernetes: the name that its "
+          "servers share, and put in front of their Leases.");
+ABSL_FLAG(std::string, advertise_address, "",
+          "With --cluster: the HOST:PORT at which callers reach this server.");
+ABSL_FLAG(std::string, service_account_dir,
+          "/var/run/secrets/kubernetes.io/serviceaccount",
+          "With --cluster: the folder of the service account's token, ca.crt "
+          "and namespace.");
+ABSL_FLAG(std::optional<int>, threads, std::nullopt,
+          "The threads that compute. By default, the CPUs of the cgroup, else "
+          "of the machine.");
+ABSL_FLAG(std::optional<tensord::ByteSize>, memory_limit, std::nullopt,
+          "The memory for all tensors and work, such as 4GiB. By default, "
+          "three quarters of the cgroup's, else of the machine's.");
+ABSL_FLAG(std::optional<tensord::ByteSize>, session_memory_limit, std::nullopt,
+          "The most that one session may use. By default, --memory_limit.");
+ABSL_FLAG(tensord::PathFlag, data_dir, {},
+          "Where to keep durable sessions. It is made if need be. Without it, "
+          "no session can be durable.");
+ABSL_FLAG(
+    std::optional<tensord::ByteSize>, message_memory_limit, std::nullopt,
+    "The memory for parsed requests. Unsent replies get as much, and "
+    "gRPC's buffers twice that. By default, a sixteenth of --memory_limit, "
+    "and at least 512MiB.");
+ABSL_FLAG(int, max_connections, 10'000,
+          "The most connections to each address in --listen.");
+ABSL_FLAG(int64_t, max_open_streams, 16'384,
+          "The most streaming calls at once. A tenant may have half of them.");
+ABSL_FLAG(absl::Duration, handle_ttl, absl::Minutes(5),
+          "How long a handle stays without a call.");
+ABSL_FLAG(absl::Duration, stall_timeout, absl::Minutes(1),
+          "How long an upload may go without a message.");
+ABSL_FLAG(absl::Duration, drain_timeout, absl::Seconds(25),
+          "How long requests under way may take after SIGTERM or SIGINT.");
+ABSL_FLAG(tensord::PathFlag, tokens_file, {},
+          "Makes every call need a token. `tensorctl token` prints the file's "
+          "lines. It is read again when it changes, as are the three below.");
+ABSL_FLAG(tensord::PathFlag, tls_cert, {},
+          "Turns on TLS: the server's certificate chain, in PEM.");
+ABSL_FLAG(tensord::PathFlag, tls_key, {}, "The key of --tls_cert, in PEM.");
+ABSL_FLAG(tensord::PathFlag, tls_client_ca, {},
+          "Makes every client need a certificate that one of these "
+          "authorities has signed, in PEM.");
+ABSL_FLAG(bool, allow_unauthenticated, false,
+          "Serve beyond loopback and Unix sockets without tokens or client "
+          "certificates, although anyone who can connect can then read and "
+          "delete every session.");
+
+namespace tensord {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+
+template <typename... Parts>
+absl::Status Wrong(const Parts&... parts) {
+  return absl::InvalidArgumentError(absl::StrCat(parts...));
+}
+
+// An empty value, as from a variable that is not set, must not turn a safeguard
+// off.
+absl::StatusOr<std::string> ReadPath(std::string_view name,
+                                     const absl::Flag<PathFlag>& flag) {
+  const std::optional<std::string> path = absl::GetFlag(flag).path;
+  if (path == "") return Wrong(name, " needs a path");
+  return path.value_or("");
+}
+
+absl::StatusOr<AccessPaths> ReadAccess() {
+  AccessPaths paths;
+  ABSL_ASSIGN_OR_RETURN(paths.tokens,
+                        ReadPath("--tokens_file", FLAGS_tokens_file));
+  ABSL_ASSIGN_OR_RETURN(paths.certificate,
+                        ReadPath("--tls_cert", FLAGS_tls_cert));
+  ABSL_ASSIGN_OR_RETURN(paths.key, ReadPath("--tls_key", FLAGS_tls_key));
+  ABSL_ASSIGN_OR_RETURN(paths.client_authorities,
+                        ReadPath("--tls_client_ca", FLAGS_tls_client_ca));
+  if (paths.certificate.empty() != paths.key.empty()) {
+    return Wrong("--tls_cert and --tls_key need each other");
+  }
+  if (!paths.client_authorities.empty() && paths.certificate.empty()) {
+    return Wrong("--tls_client_ca needs --tls_cert and --tls_key");
+  }
+  return paths;
+}
+
+absl::StatusOr<Address> ReadAddress(std::string_view text,
+                                    const AccessPaths& access) {
+  ABSL_ASSIGN_OR_RETURN(Address address, Address::Parse(text));
+  if (address.IsLocal() || access.Authenticate() ||
+      absl::GetFlag(FLAGS_allow_unauthenticated)) {
+    return address;
+  }
+  return Wrong("other machines could reach ", Quote(text),
+               ", and callers are not authenticated: listen on loopback or a "
+               "Unix socket, or pass --tokens_file, --tls_client_ca or "
+               "--allow_unauthenticated");
+}
+
+absl::Status ReadAddresses(Settings& settings) {
+  for (const std::string& text : absl::GetFlag(FLAGS_listen)) {
+    ABSL_ASSIGN_OR_RETURN(settings.addresses.emplace_back(),
+                          ReadAddress(text, settings.access));
+  }
+  if (settings.addresses.empty()) return Wrong("--listen needs an address");
+
+  const std::string http = absl::GetFlag(FLAGS_http_listen);
+  if (http.empty()) return absl::OkStatus();
+  ABSL_ASSIGN_OR_RETURN(settings.http_address,
+                        ReadAddress(http, settings.access));
+  if (settings.http_address->path.empty()) return absl::OkStatus();
+  return Wrong("--http_listen takes HOST:PORT, not a Unix socket");
+}
+
+std::string HostName() {
+  std::array<char, 256> name{};
+  return gethostname(name.data(), name.size() - 1) == 0 ? name.data()
+                                                        : "tensord";
+}
+
+// It travels in handles and in a header.
+absl::StatusOr<std::string> ReadServerName() {
+  const std::optional<std::string> name = absl::GetFlag(FLAGS_server_name);
+  if (!name) return HostName();
+  const auto allowed = [](char c) {
+    return absl::ascii_isalnum(c) || c == '-' || c == '.' || c == '_';
+  };
+  if (name->empty() || name->size() > 253 ||
+      !std::ranges::all_of(*name, allowed)) {
+    return Wrong(
+        "--server_name takes 1 to 253 letters, digits, '-', '.' and "
+        "'_'");
+  }
+  return *name;
+}
+
+absl::StatusOr<StoreOptions> ReadStore(const Resources& available) {
+  // The rest is for bookkeeping, messages, stacks and code.
+  const ByteSize memory =
+      absl::GetFlag(FLAGS_memory_limit)
+          .value_or(ByteSize{available.memory_bytes / 4 * 3});
+  const ByteSize session_memory =
+      absl::GetFlag(FLAGS_session_memory_limit).value_or(memory);
+  StoreOptions store{
+      .memory_limit = memory.bytes,
+      .session_memory_limit = std::min(session_memory.bytes, memory.bytes),
+      .handle_ttl = absl::GetFlag(FLAGS_handle_ttl)};
+  ABSL_ASSIGN_OR_RETURN(store.server_name, ReadServerName());
+  if (store.session_memory_limit == 0) {
+    return Wrong("a memory limit must be above 0");
+  }
+  if (store.handle_ttl <= absl::ZeroDuration() ||
+      store.handle_ttl > absl::Hours(24 * 365)) {
+    return Wrong("--handle_ttl must be above 0 and at most a year");
+  }
+  return store;
+}
+
+// It travels in handles and in errors, and callers dial it.
+bool IsDialable(std::string_view text) {
+  const absl::StatusOr<Address> address = Address::Parse(text);
+  const auto allowed = [](char c) {
+    return absl::ascii_isalnum(c) || absl::StrContains("-._:[]", c);
+  };
+  return address.ok() && address->port != 0 && address->host.size() <= 253 &&
+         address->host != "0.0.0.0" && address->host != "[::]" &&
+         std::ranges::all_of(text, allowed);
+}
+
+absl::Status ReadCluster(Settings& settings) {
+  const std::optional<std::string> cluster = absl::GetFlag(FLAGS_cluster);
+  const std::string address = absl::GetFlag(FLAGS_advertise_address);
+  if (!cluster) {
+    return address.empty() ? absl::OkStatus()
+                           : Wrong("--advertise_address needs --cluster");
+  }
+  ABSL_RETURN_IF_ERROR(ValidateLabel("--cluster", *cluster));
+  ABSL_RETURN_IF_ERROR(ValidateLabel("with --cluster, --server_name",
+                                     settings.store.server_name));
+  if (!IsDialable(address)) {
+    return Wrong(
+        "--cluster needs --advertise_address, the HOST:PORT at which "
+        "callers reach this server, and not ",
+        Quote(address));
+  }
+  settings.store.server_address = address;
+  settings.member = MemberOptions{
+      .cluster = *cluster,
+      .service_account_dir = absl::GetFlag(FLAGS_service_account_dir),
+      .data_dir = settings.data_dir};
+  return absl::OkStatus();
+}
+
+absl::StatusOr<int64_t> ReadMessageMemory(int64_t memory_limit) {
+  // A tenant's half must hold the largest reply, which exists twice.
+  constexpr int64_t kLeast = 4 * kMaxReplyBytes;
+  constexpr int64_t kMost = int64_t{1} << 40;
+  const std::optional<ByteSize> given =
+      absl::GetFlag(FLAGS_message_memory_limit);
+  if (!given) return std::clamp(memory_limit / 16, kMessageMemoryBytes, kMost);
+  if (given->bytes >= kLeast && given->bytes <= kMost) return given->bytes;
+  return Wrong("--message_memory_limit must be from ", kLeast >> 20, "MiB to ",
+               kMost >> 30, "GiB");
+}
+
+}  // namespace
+
+absl::StatusOr<Settings> ReadSettings() {
+  const Resources available = WithinCgroups(MachineResources());
+  Settings settings{
+      .threads = absl::GetFlag(FLAGS_threads)
+                     .value_or(std::min(available.cpus, kMaxThreads)),
+      .max_connections = absl::GetFlag(FLAGS_max_connections),
+      .max_open_streams = absl::GetFlag(FLAGS_max_open_streams),
+      .stall_timeout = absl::GetFlag(FLAGS_stall_timeout),
+      .drain_timeout = absl::GetFlag(FLAGS_drain_timeout)};
+  ABSL_ASSIGN_OR_RETURN(settings.access, ReadAccess());
+  ABSL_RETURN_IF_ERROR(ReadAddresses(settings));
+  ABSL_ASSIGN_OR_RETURN(settings.store, ReadStore(available));
+  ABSL_ASSIGN_OR_RETURN(settings.data_dir,
+                        ReadPath("--data_dir", FLAGS_data_dir));
+  ABSL_RETURN_IF_ERROR(ReadCluster(settings));
+  ABSL_ASSIGN_OR_RETURN(settings.message_memory_limit,
+                        ReadMessageMemory(settings.store.memory_limit));
+
+  if (settings.max_connections < 1) {
+    return Wrong("--max_connections must be above 0");
+  }
+  if (settings.threads < 1 || settings.threads > kMaxThreads) {
+    return Wrong("--threads must be from 1 to ", kMaxThreads);
+  }
+  if (settings.max_open_streams < 1) {
+    return Wrong("--max_open_streams must be above 0");
+  }
+  if (settings.stall_timeout < absl::Seconds(1)) {
+    return Wrong("--stall_timeout must be at least 1s");
+  }
+  if (settings.drain_timeout < absl::ZeroDuration()) {
+    return Wrong("--drain_timeout must not be negative");
+  }
+  return settings;
+}
+
+}  // namespace tensord

@@ -1,0 +1,40 @@
+// The server's flags, checked and with their defaults filled in.
+
+#ifndef TENSORD_SERVER_DAEMON_SETTINGS_H_
+#define TENSORD_SERVER_DAEMON_SETTINGS_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "server/auth/access_files.h"
+#include "server/cluster/member.h"
+#include "server/host/address.h"
+#include "server/store/store.h"
+
+namespace tensord {
+
+struct Settings {
+  std::vector<Address> addresses;
+  std::optional<Address> http_address;
+  AccessPaths access;
+  int threads = 0;
+  StoreOptions store;
+  std::string data_dir;  // Empty if there is none.
+  std::optional<MemberOptions> member;
+  int max_connections = 0;
+  int64_t max_open_streams = 0;
+  int64_t message_memory_limit = 0;
+  absl::Duration stall_timeout;
+  absl::Duration drain_timeout;
+};
+
+// Call it once the command line is parsed. An error names the flag at fault.
+absl::StatusOr<Settings> ReadSettings();
+
+}  // namespace tensord
+
+#endif  // TENSORD_SERVER_DAEMON_SETTINGS_H_

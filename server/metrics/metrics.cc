@@ -1,0 +1,133 @@
+#include "server/metrics/metrics.h"
+
+#include <utility>
+
+#include "prometheus/histogram.h"
+#include "prometheus/metric_family.h"
+#include "prometheus/text_serializer.h"
+
+namespace tensord {
+namespace {
+
+using prometheus::ClientMetric;
+using prometheus::MetricFamily;
+using Samples = std::vector<ClientMetric>;
+using Labels = std::vector<ClientMetric::Label>;
+
+std::unique_ptr<prometheus::Histogram> HistogramOfSeconds() {
+  return std::make_unique<prometheus::Histogram>(
+      std::vector<double>{0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01,
+                          0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60});
+}
+
+// It serves a counter and a gauge alike.
+ClientMetric Sample(int64_t value, Labels labels = {}) {
+  const auto number = static_cast<double>(value);
+  return {.label = std::move(labels), .counter = {number}, .gauge = {number}};
+}
+
+MetricFamily Counter(const char* name, const char* help, Samples samples) {
+  return {name, help, prometheus::MetricType::Counter, std::move(samples)};
+}
+
+MetricFamily Gauge(const char* name, const char* help, Samples samples) {
+  return {name, help, prometheus::MetricType::Gauge, std::move(samples)};
+}
+
+MetricFamily Histogram(const char* name, const char* help, Samples samples) {
+  return {name, help, prometheus::MetricType::Histogram, std::move(samples)};
+}
+
+}  // namespace
+
+Metrics::Method::Method(std::string name)
+    : name_(std::move(name)), durations_(HistogramOfSeconds()) {}
+
+Metrics::Method::~Method() = default;
+
+void Metrics::Method::Count(absl::StatusCode code) {
+  ++calls_[static_cast<int>(code)];
+}
+
+void Metrics::Method::ObserveDuration(absl::Duration duration) {
+  durations_->Observe(absl::ToDoubleSeconds(duration));
+}
+
+Metrics::Metrics(const std::vector<std::string>& methods)
+    : queue_waits_(HistogramOfSeconds()) {
+  for (const std::string& name : methods) {
+    Method& method = *methods_.emplace_back(std::make_unique<Method>(name));
+    by_name_.emplace(method.name(), &method);
+  }
+}
+
+Metrics::~Metrics() = default;
+
+void Metrics::ObserveQueueWait(absl::Duration wait) {
+  queue_waits_->Observe(absl::ToDoubleSeconds(wait));
+}
+
+std::string Metrics::Render(const Readings& readings) const {
+  Samples calls;
+  Samples durations;
+  for (const std::unique_ptr<Method>& method : methods_) {
+    const ClientMetric::Label name{"method", method->name()};
+    for (int index = 0; index < Method::kCodes; ++index) {
+      const auto code = static_cast<absl::StatusCode>(index);
+      const int64_t count = method->calls_[index];
+      if (count == 0 && code != absl::StatusCode::kOk) continue;
+      calls.push_back(
+          Sample(count, {name, {"code", absl::StatusCodeToString(code)}}));
+    }
+    durations.emplace_back(method->durations_->Collect()).label = {name};
+  }
+  return prometheus::TextSerializer().Serialize({
+      Counter("tensord_calls_total",
+              "Calls that have ended, and requests in an ExecuteStream.",
+              std::move(calls)),
+      Histogram("tensord_call_duration_seconds",
+                "The time from a call's arrival to its status.",
+                std::move(durations)),
+      Gauge("tensord_queue_requests",
+            "Requests on a worker, or waiting for one or for a lock.",
+            {Sample(readings.queue_requests)}),
+      Gauge("tensord_idle_workers", "Workers that have no program to run.",
+            {Sample(readings.idle_workers)}),
+      Histogram("tensord_queue_wait_seconds",
+                "The time that requests waited for a worker.",
+                {queue_waits_->Collect()}),
+      Counter("tensord_transferred_bytes_total", "The bytes of all messages.",
+              {Sample(received_, {{"direction", "received"}}),
+               Sample(sent_, {{"direction", "sent"}})}),
+      Gauge("tensord_memory_bytes", "Memory in use.",
+            {Sample(readings.tensor_bytes, {{"kind", "tensors"}}),
+             Sample(readings.bookkeeping_bytes, {{"kind", "bookkeeping"}}),
+             Sample(readings.cached_bytes, {{"kind", "cached"}}),
+             Sample(readings.request_bytes, {{"kind", "requests"}}),
+             Sample(readings.reply_bytes, {{"kind", "replies"}})}),
+      Gauge("tensord_memory_limit_bytes",
+            "The limit on memory of the kind tensors.",
+            {Sample(readings.memory_limit_bytes)}),
+      Gauge("process_resident_memory_bytes", "The process's resident memory.",
+            {Sample(readings.resident_bytes)}),
+      Gauge("tensord_sessions", "Sessions, named and private.",
+            {Sample(readings.sessions)}),
+      Gauge("tensord_handles", "Open handles.", {Sample(readings.handles)}),
+      Gauge("tensord_open_streams", "Streaming calls in progress.",
+            {Sample(readings.open_streams)}),
+      Gauge("tensord_unloadable_sessions",
+            "Sessions that are on disk but cannot be opened.",
+            {Sample(readings.unloadable_sessions)}),
+      Counter("tensord_storage_errors_total",
+              "Failures to read or write the data directory.",
+              {Sample(readings.storage_errors)}),
+      Counter("tensord_cluster_errors_total",
+              "Failed requests to the Kubernetes API server.",
+              {Sample(readings.cluster_errors)}),
+      Counter("tensord_reload_errors_total",
+              "Changes to the tokens or the certificates that were refused.",
+              {Sample(readings.reload_errors)}),
+  });
+}
+
+}  // namespace tensord

@@ -1,0 +1,321 @@
+#include "server/rpc/backup.h"
+
+#include <algorithm>
+#include <atomic>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/functional/any_invocable.h"
+#include "absl/log/log.h"
+#include "core/program/stored_program.h"
+#include "server/cluster/cluster.h"
+#include "server/rpc/catalogue.h"
+#include "server/rpc/cluster_calls.h"
+#include "server/rpc/limits.h"
+#include "server/rpc/programs.h"
+#include "server/store/dump_reader.h"
+#include "server/store/dump_writer.h"
+#include "server/store/names.h"
+
+namespace tensord {
+namespace {
+
+// Adds steps that run on a blocking thread, since any part of a backup may wait
+// for the disk, or hold a large program.
+template <typename Base>
+class Stepping : public Base {
+ public:
+  using Base::Base;
+
+ protected:
+  // A step that fails ends the call. One that succeeds has started what comes
+  // next, so the call may be gone by the time that it returns.
+  void Step(absl::AnyInvocable<absl::Status() &&> step) {
+    if (!ticket_) {
+      const absl::Status admitted = Admit();
+      if (!admitted.ok()) return this->End(admitted);
+    }
+    ticket_->Submit([this, step = std::move(step)]() mutable {
+      absl::Status status =
+          stopped_ ? Error(Reason::kCancelled, "the call was cancelled")
+                   : std::move(step)();
+      if (status.ok()) return;
+      LetGo();
+      this->End(std::move(status));
+    });
+  }
+
+  // Frees the session's memory, so that a caller who hears of a failure can
+  // already use it.
+  virtual void LetGo() = 0;
+
+ private:
+  absl::Status Admit() {
+    const std::string& tenant = this->caller().tenant;
+    ABSL_ASSIGN_OR_RETURN(pass_, this->backend().gate.Enter(tenant));
+    ABSL_ASSIGN_OR_RETURN(WorkQueue::Ticket ticket,
+                          this->backend().blocking.Admit(this, tenant));
+    ticket_.emplace(std::move(ticket));
+    return absl::OkStatus();
+  }
+
+  void Stop() final { stopped_ = true; }
+
+  CallGate::Pass pass_;
+  std::optional<WorkQueue::Ticket> ticket_;
+  std::atomic<bool> stopped_ = false;
+};
+
+// What a DumpWriter keeps: a record for each name, and the serialised
+// definition of one program at a time.
+int64_t WriterBytes(const SessionImage& image) {
+  int64_t largest = 0;
+  for (const ProgramTable::Entry& entry : image.programs) {
+    if (entry.lost()) continue;
+    largest =
+        std::max<int64_t>(largest, entry.program->definition().ByteSizeLong());
+  }
+  const int64_t names = std::ssize(image.tensors) + std::ssize(image.programs) +
+                        std::ssize(image.requests);
+  return names * kMaxNameBytes + largest;
+}
+
+// What counts of `bytes`. The rest of a tenant's share is left for the call's
+// own messages, so that no session is too large to dump and restore.
+int64_t Counted(const CallGate& gate, int64_t bytes) {
+  return std::min(bytes, gate.max_parsed_request_bytes() / 2);
+}
+
+// Takes one snapshot, and writes a part of it at a time.
+class DumpReactor final
+    : public Stepping<WriteReactor<v1::DumpSessionRequest>> {
+ public:
+  using Stepping::Stepping;
+
+  ~DumpReactor() override {
+    // Nobody can take the session over from part of a dump.
+    if (!hand_over_ticket_.empty() && !whole_) {
+      backend().cluster->AbandonHandOver(key_, hand_over_ticket_);
+    }
+  }
+
+ private:
+  void Run(int64_t) override {
+    Step([this]() -> absl::Status {
+      key_.name = request_.name();
+      ABSL_ASSIGN_OR_RETURN(key_.tenant, TenantOf(caller(), request_));
+      // A part exists both in its message and serialised.
+      ABSL_ASSIGN_OR_RETURN(part_memory_, HoldMemory(2 * kChunkBytes));
+      ABSL_RETURN_IF_ERROR(Capture());
+      return WritePart();
+    });
+  }
+
+  absl::Status Capture() {
+    if (!request_.hand_over()) {
+      if (Cluster* const cluster = backend().cluster) {
+        ABSL_RETURN_IF_ERROR(cluster->Locate(key_));
+      }
+      return TakeSnapshot();
+    }
+    ABSL_RETURN_IF_ERROR(
+        caller().Require(Role::kAdmin, "handing a session over"));
+    ABSL_ASSIGN_OR_RETURN(Cluster* const cluster, RequireCluster(backend()));
+    ABSL_ASSIGN_OR_RETURN(
+        hand_over_ticket_,
+        cluster->BeginHandOver(key_, [this] { return TakeSnapshot(); }));
+    message_.set_ticket(hand_over_ticket_);
+    return absl::OkStatus();
+  }
+
+  absl::Status TakeSnapshot() {
+    Store& store = backend().store;
+    ABSL_ASSIGN_OR_RETURN(
+        SessionImage image,
+        store.Capture(key_, /*even_if_frozen=*/request_.hand_over()));
+    ABSL_ASSIGN_OR_RETURN(
+        writer_memory_,
+        HoldMemory(Counted(backend().gate, WriterBytes(image))));
+    ABSL_ASSIGN_OR_RETURN(SessionInfo info, store.Describe(key_));
+    info.problem = absl::OkStatus();  // The freeze is this call's own.
+    info.id = image.id;
+    info.version = image.version;
+    info.tensor_count = std::ssize(image.tensors);
+    info.program_count = std::ssize(image.programs);
+    ABSL_ASSIGN_OR_RETURN(writer_, DumpWriter::For(std::move(image)));
+    WriteSession(store, info, *message_.mutable_session());
+    message_.set_estimated_bytes(writer_->size());
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<CallGate::Pass> HoldMemory(int64_t bytes) const {
+    return backend().gate.HoldReply(caller().tenant, bytes);
+  }
+
+  absl::Status WritePart() {
+    message_.set_data(std::string_view(writer_->Next(kChunkBytes)));
+    whole_ = writer_->done();
+    whole_ ? WriteLast(message_) : Write(message_);
+    return absl::OkStatus();
+  }
+
+  void OnWritten() override {
+    message_.Clear();
+    Step([this] { return WritePart(); });
+  }
+
+  void LetGo() override { writer_.reset(); }
+
+  SessionKey key_;
+  std::optional<DumpWriter> writer_;
+  CallGate::Pass part_memory_;
+  CallGate::Pass writer_memory_;
+  v1::DumpSessionResponse message_;
+  std::string hand_over_ticket_;
+  bool whole_ = false;
+};
+
+// Builds the session aside, within its tenant's limits, and then installs it.
+class RestoreReactor final : public Stepping<ReadReactor> {
+ public:
+  using Stepping::Stepping;
+
+ private:
+  void OnMessage(grpc::ByteBuffer& bytes) override {
+    Step([this, &bytes]() -> absl::Status {
+      ABSL_RETURN_IF_ERROR(Receive(bytes));
+      Read();
+      return absl::OkStatus();
+    });
+  }
+
+  void OnNoMoreMessages() override {
+    Step([this]() -> absl::Status {
+      ABSL_ASSIGN_OR_RETURN(const SessionInfo info, Complete());
+      LOG(INFO) << "restored " << key_;
+      v1::RestoreSessionResponse response;
+      WriteSession(backend().store, info, *response.mutable_session());
+      Reply(response);
+      return absl::OkStatus();
+    });
+  }
+
+  absl::Status Receive(grpc::ByteBuffer& bytes) {
+    v1::RestoreSessionRequest message;
+    ABSL_ASSIGN_OR_RETURN(CallGate::Pass memory,
+                          call().Receive(bytes, message));
+    if (message.has_header() == reader_.has_value()) {
+      return Error(
+          Reason::kInvalidArgument,
+          "a restore has a header in its first message, and only there");
+    }
+    if (message.has_header()) {
+      header_ = std::move(*message.mutable_header());
+      header_memory_ = std::move(memory);
+      ABSL_RETURN_IF_ERROR(Prepare());
+    }
+    for (const std::string_view piece : message.data().Chunks()) {
+      ABSL_RETURN_IF_ERROR(reader_->Feed(piece));
+    }
+    const bool just_named = key_.name.empty() && !reader_->name().empty();
+    return just_named ? ChooseName() : absl::OkStatus();
+  }
+
+  absl::Status Prepare() {
+    ABSL_RETURN_IF_ERROR(caller().Require(Role::kWrite, "restoring a session"));
+    ABSL_ASSIGN_OR_RETURN(key_.tenant, TenantOf(caller(), header_));
+    if (takes_over()) {
+      ABSL_RETURN_IF_ERROR(
+          caller().Require(Role::kAdmin, "taking a session over"));
+      ABSL_RETURN_IF_ERROR(RequireCluster(backend()).status());
+    }
+    const auto [memory, bookkeeping] = backend().store.NewBudgets(key_.tenant);
+    reader_.emplace(Context(backend().allocator, memory, backend().pool),
+                    bookkeeping,
+                    [this](int64_t bytes) { return HoldProgram(bytes); });
+    return absl::OkStatus();
+  }
+
+  // A program meets the limits that it would meet in DefineProgram.
+  absl::Status HoldProgram(int64_t bytes) {
+    CallGate& gate = backend().gate;
+    if (const int64_t limit = gate.max_parsed_request_bytes(); bytes > limit) {
+      return WithPrefix(LimitExceeded("max_parsed_request_bytes", limit, bytes),
+                        "a program in the dump is too large: ");
+    }
+    program_memory_.reset();
+    ABSL_ASSIGN_OR_RETURN(
+        program_memory_,
+        gate.HoldRequest(caller().tenant, Counted(gate, bytes)));
+    return absl::OkStatus();
+  }
+
+  // Fails before the rest of the dump travels, if installing is bound to fail.
+  absl::Status ChooseName() {
+    const Store& store = backend().store;
+    key_.name = header_.name().empty() ? reader_->name() : header_.name();
+    ABSL_RETURN_IF_ERROR(ValidateName("a session's name", key_.name));
+    durable_ = header_.has_durable() ? header_.durable() : reader_->durable();
+    if (durable_) ABSL_RETURN_IF_ERROR(store.CheckDurable());
+    // A frozen one may be a copy that a move left behind.
+    const absl::StatusOr<SessionInfo> present = store.Describe(key_);
+    if (!present.ok() || present->frozen) return absl::OkStatus();
+    return SessionExists(key_.name);
+  }
+
+  absl::StatusOr<SessionInfo> Complete() {
+    if (!reader_) {
+      return Error(Reason::kInvalidArgument, "the restore has no header");
+    }
+    ABSL_ASSIGN_OR_RETURN(SessionImage image, reader_->Finish());
+    for (const ProgramTable::Entry& entry : image.programs) {
+      ABSL_RETURN_IF_ERROR(CheckInfoFits(*entry.program));
+    }
+    image.key = key_;
+    image.durable = durable_;
+    // Clients must not take an earlier state for the session that they knew.
+    if (!takes_over()) image.id.clear();
+    return Install(std::move(image));
+  }
+
+  absl::StatusOr<SessionInfo> Install(SessionImage image) {
+    Store& store = backend().store;
+    Cluster* const cluster = backend().cluster;
+    if (cluster == nullptr) return store.Install(std::move(image));
+    SessionInfo info;
+    const auto install = [&](const absl::Status& frozen) -> absl::Status {
+      ABSL_ASSIGN_OR_RETURN(info, store.Install(std::move(image), frozen));
+      return absl::OkStatus();
+    };
+    ABSL_RETURN_IF_ERROR(
+        takes_over() ? cluster->TakeOver(key_, header_.ticket(), install)
+                     : cluster->Restore(key_, install));
+    info.problem = absl::OkStatus();  // It was frozen until the name came.
+    return info;
+  }
+
+  void LetGo() override { reader_.reset(); }
+
+  bool takes_over() const { return !header_.ticket().empty(); }
+
+  v1::RestoreHeader header_;
+  CallGate::Pass header_memory_;
+  CallGate::Pass program_memory_;
+  std::optional<DumpReader> reader_;
+  SessionKey key_;  // Without a name until the dump has given its own.
+  bool durable_ = false;
+};
+
+}  // namespace
+
+RawWriter* StartDump(IncomingCall call, const grpc::ByteBuffer& request) {
+  return Launch<DumpReactor>(std::move(call), request);
+}
+
+RawReader* StartRestore(IncomingCall call, grpc::ByteBuffer& response) {
+  return Launch<RestoreReactor>(std::move(call), response);
+}
+
+}  // namespace tensord

@@ -1,0 +1,162 @@
+// Execute, ExecuteStream, DefineProgram and CallProgram.
+
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "server/rpc/execution.h"
+#include "server/rpc/messages.h"
+#include "server/rpc/programs.h"
+#include "server/rpc/reactors.h"
+
+namespace tensord {
+namespace {
+
+// One request and one reply, through a job.
+template <typename Request, typename Response>
+class JobReactor : public UnaryReactor<Request, Response> {
+ public:
+  using UnaryReactor<Request, Response>::UnaryReactor;
+
+ protected:
+  Job job_{this->backend(), this->caller(), this->call().deadline()};
+
+ private:
+  void Stop() override { job_.Cancel(); }
+};
+
+class ExecuteReactor final
+    : public JobReactor<v1::ExecuteRequest, v1::ExecuteResponse> {
+ public:
+  using JobReactor::JobReactor;
+
+ private:
+  void Run(int64_t bytes) override {
+    execution_.Start(bytes,
+                     [this](const absl::Status& status) { Reply(status); });
+  }
+
+  Execution execution_{job_, request_, response_};
+};
+
+class CallReactor final
+    : public JobReactor<v1::CallProgramRequest, v1::CallProgramResponse> {
+ public:
+  using JobReactor::JobReactor;
+
+ private:
+  void Run(int64_t bytes) override {
+    const auto reply = [this](const absl::Status& status) { Reply(status); };
+    absl::StatusOr<ProgramTable::Program> program =
+        Translate(backend(), caller(), request_, translated_);
+    if (!program.ok()) return execution_.Refuse(program.status(), reply);
+    execution_.Pin(*std::move(program));
+    execution_.Start(bytes, reply);
+  }
+
+  v1::ExecuteRequest& translated_ = arena_.Make<v1::ExecuteRequest>();
+  Execution execution_{job_, translated_, *response_.mutable_response()};
+};
+
+class DefineReactor final
+    : public JobReactor<v1::DefineProgramRequest, v1::DefineProgramResponse> {
+ public:
+  using JobReactor::JobReactor;
+
+ private:
+  void Run(int64_t bytes) override {
+    Define(job_, request_, bytes, response_,
+           [this](const absl::StatusOr<Receipt>& receipt) {
+             Reply(receipt.status());
+           });
+  }
+};
+
+// Reads a request, runs it, writes its reply and its chunks, and only then
+// reads the next. Requests sent ahead wait in the transport, under flow
+// control.
+class ExecuteStreamReactor final : public ConversationReactor {
+ public:
+  using ConversationReactor::ConversationReactor;
+
+ private:
+  void OnMessage(grpc::ByteBuffer& message) override {
+    const int64_t bytes = message.Length();
+    auto& request = arena_.Make<v1::ExecuteStreamRequest>();
+    auto& reply = arena_.Make<v1::ExecuteStreamResponse>();
+    const auto answer = [this, &reply,
+                         began = SteadyNow()](const absl::Status& status) {
+      // Only the whole stream is ever cancelled.
+      if (absl::IsCancelled(status)) return End(status);
+      call().Record(status, began);
+      if (status.ok()) return Write(reply);
+      // The client may never take the error, so the request must not wait for
+      // it.
+      v1::ExecuteStreamResponse failure;
+      WriteError(status, *failure.mutable_error());
+      Forget();
+      Write(failure);
+    };
+    absl::StatusOr<CallGate::Pass> memory = call().Receive(message, request);
+    if (!memory.ok()) return answer(memory.status());
+    request_memory_ = *std::move(memory);
+    execution_.emplace(job_, request.request(), *reply.mutable_response(),
+                       &streamed_);
+    execution_->Start(bytes, answer);
+  }
+
+  void OnWritten() override {
+    if (sending_ < streamed_.size()) {
+      v1::ExecuteStreamResponse chunk;
+      chunk.set_data(streamed_[sending_].Next());
+      if (streamed_[sending_].done()) ++sending_;
+      return Write(chunk);
+    }
+    Forget();
+    Read();
+  }
+
+  void Forget() {
+    job_.Idle();
+    execution_.reset();
+    streamed_.clear();
+    sending_ = 0;
+    arena_.Reset();
+    request_memory_.reset();
+  }
+
+  void Stop() override { job_.Cancel(); }
+
+  Job job_{backend(), caller(), call().deadline()};
+  MessageArena arena_;
+  CallGate::Pass request_memory_;
+  std::optional<Execution> execution_;
+  std::vector<Chunker> streamed_;
+  size_t sending_ = 0;
+};
+
+}  // namespace
+
+grpc::ServerUnaryReactor* StartExecute(IncomingCall call,
+                                       const grpc::ByteBuffer& request,
+                                       grpc::ByteBuffer& response) {
+  return Launch<ExecuteReactor>(std::move(call), request, response);
+}
+
+grpc::ServerUnaryReactor* StartCallProgram(IncomingCall call,
+                                           const grpc::ByteBuffer& request,
+                                           grpc::ByteBuffer& response) {
+  return Launch<CallReactor>(std::move(call), request, response);
+}
+
+grpc::ServerUnaryReactor* StartDefineProgram(IncomingCall call,
+                                             const grpc::ByteBuffer& request,
+                                             grpc::ByteBuffer& response) {
+  return Launch<DefineReactor>(std::move(call), request, response);
+}
+
+RawConversation* StartExecuteStream(IncomingCall call) {
+  return Launch<ExecuteStreamReactor>(std::move(call));
+}
+
+}  // namespace tensord

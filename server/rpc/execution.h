@@ -1,0 +1,80 @@
+// One ExecuteRequest: snapshot, check, run, reply, commit.
+
+#ifndef TENSORD_SERVER_RPC_EXECUTION_H_
+#define TENSORD_SERVER_RPC_EXECUTION_H_
+
+#include <utility>
+#include <vector>
+
+#include "absl/functional/any_invocable.h"
+#include "absl/time/time.h"
+#include "core/program/plan.h"
+#include "server/rpc/chunker.h"
+#include "server/rpc/job.h"
+#include "tensord/v1/service.pb.h"
+
+namespace tensord {
+
+// Whether `plan`, which fetches and stores so many values, is too small to be
+// worth a worker.
+bool IsTiny(const Plan& plan, int fetches, int stores);
+
+// The reply is built and measured before the commit, so that a caller is never
+// left with a program that took effect and an answer that cannot be sent.
+class Execution {
+ public:
+  using Done = absl::AnyInvocable<void(absl::Status) &&>;
+
+  // With `streamed`, large results go there, in order, and not in `response`.
+  // All of the arguments must outlive the execution.
+  Execution(Job& job, const v1::ExecuteRequest& request,
+            v1::ExecuteResponse& response,
+            std::vector<Chunker>* streamed = nullptr)
+      : job_(job),
+        request_(request),
+        response_(response),
+        streamed_(streamed) {}
+
+  // `bytes` is the size of the request's message. `done` runs last, on any
+  // thread, and may destroy the execution.
+  void Start(int64_t bytes, Done done);
+
+  // Call it instead of Start to fail with `status`, but still release names.
+  void Refuse(const absl::Status& status, Done done);
+
+  // Makes a call of the name of `program` run that one, even if it has been
+  // replaced.
+  void Pin(ProgramTable::Program program) { pinned_ = std::move(program); }
+
+ private:
+  absl::Status Link();
+  absl::StatusOr<bool> Try(const Attempt& attempt);
+  void Conclude(const absl::StatusOr<Receipt>& receipt);
+
+  void Discard();
+  void DescribeReads(const Transaction& transaction);
+  void DescribeResults(const Plan& plan);
+  absl::Status CheckResultsFit(const Plan& plan) const;
+  absl::Status AddResults(const Context& context, std::vector<Tensor> fetched);
+  absl::Status ReserveReply();
+  bool MustInline() const;
+  int64_t WireSize(const TensorType& type) const;
+
+  Job& job_;
+  const v1::ExecuteRequest& request_;
+  v1::ExecuteResponse& response_;
+  std::vector<Chunker>* const streamed_;
+  Done done_;
+  ProgramTable::Program pinned_;
+  Linkage linkage_;
+  CallGate::Pass reply_memory_;
+  // What the results take beyond their bytes in the reply.
+  int64_t results_overhead_ = 0;
+
+  const absl::Time arrival_ = absl::Now();
+  absl::Duration compute_time_;
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_SERVER_RPC_EXECUTION_H_

@@ -1,0 +1,78 @@
+#include "server/rpc/incoming_call.h"
+
+#include <chrono>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/log/log.h"
+#include "server/rpc/messages.h"
+
+namespace tensord {
+namespace {
+
+std::string_view Authorization(const grpc::CallbackServerContext& context) {
+  const auto& headers = context.client_metadata();
+  const auto found = headers.find("authorization");
+  if (found == headers.end()) return {};
+  return {found->second.data(), found->second.size()};
+}
+
+}  // namespace
+
+absl::StatusOr<IncomingCall> IncomingCall::Authenticate(
+    const Backend& backend, grpc::CallbackServerContext& context,
+    std::string_view method) {
+  IncomingCall call(backend, context, backend.metrics.method(method));
+  if (backend.tokens == nullptr) return call;
+  absl::StatusOr<Caller> caller =
+      backend.tokens->Authenticate(Authorization(context));
+  if (!caller.ok()) {
+    call.Record(caller.status(), call.arrival());
+    LOG_EVERY_N_SEC(WARNING, 10)
+        << "refused " << method << " from " << Quote(context.peer()) << ": "
+        << caller.status().message();
+    return caller.status();
+  }
+  call.caller_ = *std::move(caller);
+  return call;
+}
+
+absl::Time IncomingCall::deadline() const {
+  const std::chrono::system_clock::time_point deadline = context_.deadline();
+  return deadline == std::chrono::system_clock::time_point::max()
+             ? absl::InfiniteFuture()
+             : absl::FromChrono(deadline);
+}
+
+absl::StatusOr<CallGate::Pass> IncomingCall::Receive(
+    grpc::ByteBuffer& bytes, google::protobuf::Message& message) const {
+  backend_.metrics.CountReceived(bytes.Length());
+  const absl::Cleanup consume = [&bytes] { bytes.Clear(); };
+  CallGate& gate = backend_.gate;
+  ABSL_ASSIGN_OR_RETURN(const int64_t size,
+                        ParsedBytes(bytes, *message.GetDescriptor(),
+                                    gate.max_parsed_request_bytes()));
+  ABSL_ASSIGN_OR_RETURN(CallGate::Pass memory,
+                        gate.HoldRequest(caller_.tenant, size));
+  ABSL_RETURN_IF_ERROR(Parse(bytes, message));
+  return memory;
+}
+
+grpc::ByteBuffer IncomingCall::Send(
+    const google::protobuf::Message& message) const {
+  grpc::ByteBuffer bytes = Serialize(message);
+  backend_.metrics.CountSent(bytes.Length());
+  return bytes;
+}
+
+void IncomingCall::Record(const absl::Status& status,
+                          std::optional<absl::Time> began) const {
+  method_.Count(status.code());
+  if (began) method_.ObserveDuration(SteadyNow() - *began);
+  if (absl::IsInternal(status)) {
+    LOG_EVERY_N_SEC(ERROR, 1)
+        << method_.name() << " failed for the tenant " << Quote(caller_.tenant)
+        << ": " << Quote(status.message());
+  }
+}
+
+}  // namespace tensord

@@ -1,0 +1,95 @@
+// Takes a request from gRPC's thread to its commit.
+
+#ifndef TENSORD_SERVER_RPC_JOB_H_
+#define TENSORD_SERVER_RPC_JOB_H_
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "absl/functional/any_invocable.h"
+#include "absl/synchronization/mutex.h"
+#include "absl/time/time.h"
+#include "core/runtime/cancellation.h"
+#include "core/runtime/context.h"
+#include "server/rpc/backend.h"
+#include "server/store/transaction.h"
+
+namespace tensord {
+
+// One try at a request, on a fresh snapshot.
+struct Attempt {
+  Transaction& transaction;
+  Context& context;
+  // If not, this is a thread of gRPC's, which may neither block nor compute for
+  // more than a few microseconds.
+  bool on_worker;
+};
+
+// A request is first tried where it arrived, since for a tiny one the hop to a
+// worker would cost more than the work. It goes to a worker if it asks to or
+// has to wait, and occupies none while it waits for a lock.
+//
+// A call has one job, which runs its requests one after another.
+class Job {
+ public:
+  // Returns whether it is finished. If not, it is tried again on a worker.
+  using Body = absl::AnyInvocable<absl::StatusOr<bool>(const Attempt&)>;
+  // Runs last, on any thread, once the request holds no lock. It may destroy
+  // the job.
+  using Done = absl::AnyInvocable<void(absl::StatusOr<Receipt>) &&>;
+
+  // The first two must outlive the job.
+  Job(const Backend& backend, const Caller& caller, absl::Time deadline)
+      : backend_(backend), caller_(caller), cancellation_(deadline) {}
+
+  const Caller& caller() const { return caller_; }
+
+  // Lets the call's next request in, and keeps its handle from expiring until
+  // the one after, or the end of the call.
+  absl::Status Admit(std::string_view handle);
+  // Stops counting as a call in progress, as a stream does between requests.
+  void Idle();
+
+  // The admitted handle, if any.
+  Handle* handle() const {
+    return admission_ ? &admission_->handle() : nullptr;
+  }
+  Context MakeContext() const;
+
+  // Counts a reply of `bytes` until the result is dropped.
+  absl::StatusOr<CallGate::Pass> HoldReply(int64_t bytes) const {
+    return backend_.gate.HoldReply(caller_.tenant, bytes);
+  }
+
+  // Refuses what the handle or the caller's role may not do. Start calls it.
+  absl::Status Validate(const Intent& intent) const;
+
+  // Runs the admitted request, whose message takes `bytes`.
+  void Start(Intent intent, int64_t bytes, Body body, Done done);
+
+  // Stops the request under way and any later ones. Thread-safe.
+  void Cancel();
+
+ private:
+  void Proceed(bool on_worker);
+  void Enqueue();
+  void Finish(absl::Status status);
+
+  const Backend& backend_;
+  const Caller& caller_;
+  Cancellation cancellation_;
+  std::optional<Admission> admission_;
+
+  Body body_;
+  Done done_;
+  std::optional<WorkQueue::Ticket> ticket_;
+
+  // Keeps Cancel away from the transaction's creation and destruction.
+  absl::Mutex mutex_;
+  std::optional<Transaction> transaction_;
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_SERVER_RPC_JOB_H_

@@ -1,0 +1,126 @@
+#include "server/rpc/messages.h"
+
+#include <string>
+#include <string_view>
+
+#include "absl/log/check.h"
+#include "core/ops/wire.h"
+#include "grpcpp/impl/proto_utils.h"
+#include "server/rpc/limits.h"
+#include "server/store/parsed_size.h"
+#include "tensord/internal/v1/status.pb.h"
+
+namespace tensord {
+namespace {
+
+using Codec = grpc::SerializationTraits<google::protobuf::Message>;
+
+// A status travels as metadata, which clients may drop above 8 KiB. The message
+// is sent twice, once percent-encoded, and the details are sent in base64.
+constexpr size_t kMaxMessageBytes = 1024;
+constexpr size_t kMaxDetailBytes = 512;
+constexpr size_t kMaxDetails = 4;
+
+// At most about `limit` bytes, cut between characters.
+std::string Shortened(std::string_view text, size_t limit) {
+  if (text.size() <= limit) return std::string(text);
+  while (limit > 0 && (text[limit] & 0xC0) == 0x80) --limit;
+  return absl::StrCat(text.substr(0, limit), "...");
+}
+
+absl::Status TooLarge(std::string_view limit, int64_t value, int64_t bytes) {
+  return WithPrefix(LimitExceeded(limit, value, bytes),
+                    "the message is too large, so split its program or "
+                    "Upload its tensors: ");
+}
+
+}  // namespace
+
+absl::StatusOr<int64_t> ParsedBytes(grpc::ByteBuffer& bytes,
+                                    const google::protobuf::Descriptor& type,
+                                    int64_t limit) {
+  const int64_t size = bytes.Length();
+  if (size > kMaxRequestBytes) {
+    return TooLarge("max_request_bytes", kMaxRequestBytes, size);
+  }
+  if (size * kMaxParsedBytesPerByte <= kUncountedMessageBytes) {
+    return size * kMaxParsedBytesPerByte;
+  }
+  grpc::ProtoBufferReader reader(&bytes);
+  const int64_t parsed = EstimateParsedBytes(reader, type);
+  if (parsed <= limit) return parsed;
+  return TooLarge("max_parsed_request_bytes", limit, parsed);
+}
+
+absl::Status Parse(grpc::ByteBuffer& bytes,
+                   google::protobuf::Message& message) {
+  if (Codec::Deserialize(&bytes, &message).ok()) return absl::OkStatus();
+  return Error(Reason::kInvalidArgument, "the message is not a valid ",
+               message.GetTypeName());
+}
+
+grpc::ByteBuffer Serialize(const google::protobuf::Message& message) {
+  grpc::ByteBuffer bytes;
+  bool owned = false;
+  CHECK(Codec::Serialize(message, &bytes, &owned).ok());
+  return bytes;
+}
+
+void WriteError(const absl::Status& status, v1::Error& message) {
+  message.set_code(status.raw_code());
+  message.set_message(Shortened(status.message(), kMaxMessageBytes));
+  message.set_reason(ReasonOf(status));
+  if (message.reason().empty())
+    message.set_reason(ReasonName(Reason::kInternal));
+  for (const auto& [key, value] : DetailsOf(status)) {
+    if (message.metadata_size() == kMaxDetails) break;
+    (*message.mutable_metadata())[key] = Shortened(value, kMaxDetailBytes);
+  }
+}
+
+grpc::Status ToGrpc(const absl::Status& status) {
+  if (status.ok()) return grpc::Status::OK;
+  v1::Error error;
+  WriteError(status, error);
+
+  internal::v1::ErrorInfo info;
+  info.set_reason(error.reason());
+  info.set_domain("tensord");
+  info.mutable_metadata()->swap(*error.mutable_metadata());
+
+  internal::v1::RpcStatus rich;
+  rich.set_code(error.code());
+  rich.set_message(error.message());
+  internal::v1::Detail& detail = *rich.add_details();
+  detail.set_type_url("type.googleapis.com/google.rpc.ErrorInfo");
+  detail.set_value(info.SerializeAsString());
+  return {static_cast<grpc::StatusCode>(error.code()), error.message(),
+          rich.SerializeAsString()};
+}
+
+void WriteInfo(std::string_view name, const TensorType& type, uint64_t version,
+               v1::TensorInfo& message) {
+  message.set_name(name);
+  message.set_dtype(ToProto(type.dtype));
+  message.mutable_shape()->Assign(type.shape.begin(), type.shape.end());
+  message.set_version(version);
+}
+
+void WriteDuration(absl::Duration duration,
+                   google::protobuf::Duration& message) {
+  message.set_seconds(
+      absl::IDivDuration(duration, absl::Seconds(1), &duration));
+  message.set_nanos(absl::ToInt64Nanoseconds(duration));
+}
+
+std::vector<Precondition> FromProto(
+    const google::protobuf::RepeatedPtrField<v1::Precondition>& messages) {
+  std::vector<Precondition> preconditions;
+  preconditions.reserve(messages.size());
+  for (const v1::Precondition& message : messages) {
+    preconditions.push_back({message.name(), message.version()});
+  }
+  return preconditions;
+}
+
+}  // namespace tensord

@@ -1,0 +1,54 @@
+// The gRPC server: TensorService, and health and reflection, which need no
+// token.
+
+#ifndef TENSORD_SERVER_RPC_SERVER_H_
+#define TENSORD_SERVER_RPC_SERVER_H_
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "server/host/address.h"
+#include "server/rpc/backend.h"
+
+namespace grpc {
+class Server;
+class ServerCredentials;
+class Service;
+}  // namespace grpc
+
+namespace tensord {
+
+class Server {
+ public:
+  // The names of TensorService's RPCs.
+  static std::vector<std::string> MethodNames();
+
+  // `backend` must outlive the server.
+  static absl::StatusOr<std::unique_ptr<Server>> Start(
+      const Backend& backend, std::vector<Address> addresses,
+      const std::shared_ptr<grpc::ServerCredentials>& credentials);
+
+  // Cancels the calls that remain, and waits for them to end.
+  ~Server();
+
+  // With the port that the system chose, where it was 0.
+  const std::vector<Address>& addresses() const { return addresses_; }
+
+  // Reports NOT_SERVING, and fails waits and new requests with DRAINING. The
+  // backend's open calls tell when the requests under way have ended.
+  void Drain();
+
+ private:
+  Server(const Backend& backend, std::vector<Address> addresses);
+
+  const Backend& backend_;
+  std::vector<Address> addresses_;
+  std::unique_ptr<grpc::Service> service_;
+  std::unique_ptr<grpc::Server> server_;
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_SERVER_RPC_SERVER_H_

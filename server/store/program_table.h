@@ -1,0 +1,69 @@
+// A session's stored programs, by name.
+
+#ifndef TENSORD_SERVER_STORE_PROGRAM_TABLE_H_
+#define TENSORD_SERVER_STORE_PROGRAM_TABLE_H_
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/functional/function_ref.h"
+#include "absl/synchronization/mutex.h"
+#include "server/store/page.h"
+
+namespace tensord {
+
+class StoredProgram;
+
+// Programs never change, and a request keeps those that it found, so defining
+// and deleting wait for no call. Thread-safe.
+class ProgramTable {
+ public:
+  using Program = std::shared_ptr<const StoredProgram>;
+
+  struct Entry {
+    std::string name;
+    Program program;  // Null if it was lost on disk.
+    uint64_t version = 0;
+
+    bool lost() const { return version != 0 && program == nullptr; }
+  };
+
+  // The program of a name, or null. All that one Find finds existed at once.
+  using Find = absl::FunctionRef<Program(std::string_view)>;
+
+  // Returns read(find).
+  template <typename Read>
+  auto WithFind(Read read) const {
+    const absl::ReaderMutexLock lock(mutex_);
+    return read([this](std::string_view name) { return FindLocked(name); });
+  }
+
+  // At version 0 if there is none.
+  Entry Get(std::string_view name) const;
+
+  Page<Entry> List(const PageRequest& request) const;
+  std::vector<Entry> All() const;
+  int64_t size() const;
+
+ private:
+  // Changes go through the session, which numbers and saves them.
+  friend class Session;
+
+  void Put(Entry entry);
+  void Erase(std::string_view name);
+
+  Program FindLocked(std::string_view name) const;
+
+  mutable absl::Mutex mutex_;
+  std::map<std::string, Entry, std::less<>> entries_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_SERVER_STORE_PROGRAM_TABLE_H_

@@ -1,0 +1,1 @@
+tensord_test(server_test tensord_host tensord_rpc)

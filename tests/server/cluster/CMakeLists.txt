@@ -1,0 +1,1 @@
+tensord_test(cluster_test tensord_cluster)

@@ -1,0 +1,1 @@
+tensord_test(storage_test tensord_store)
