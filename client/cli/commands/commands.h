@@ -1,0 +1,50 @@
+// The commands. tensorctl.cc has their help, and checks their flags' names and
+// the number of their operands.
+
+#ifndef TENSORD_CLIENT_CLI_COMMANDS_COMMANDS_H_
+#define TENSORD_CLIENT_CLI_COMMANDS_COMMANDS_H_
+
+#include "absl/status/status.h"
+#include "client/cli/invocation.h"
+
+namespace tensord::cli {
+
+// transfer.cc
+absl::Status Put(const Invocation& invocation);
+absl::Status Get(const Invocation& invocation);
+
+// archives.cc
+absl::Status Import(const Invocation& invocation);
+absl::Status Export(const Invocation& invocation);
+
+// eval.cc
+absl::Status Eval(const Invocation& invocation);
+absl::Status Define(const Invocation& invocation);
+absl::Status Call(const Invocation& invocation);
+absl::Status Ops(const Invocation& invocation);
+
+// show.cc
+absl::Status Show(const Invocation& invocation);
+
+// catalogue.cc
+absl::Status List(const Invocation& invocation);
+absl::Status Remove(const Invocation& invocation);
+absl::Status Programs(const Invocation& invocation);
+absl::Status Info(const Invocation& invocation);
+
+// sessions.cc
+absl::Status Sessions(const Invocation& invocation);
+absl::Status Dump(const Invocation& invocation);
+absl::Status Restore(const Invocation& invocation);
+absl::Status Move(const Invocation& invocation);
+absl::Status Release(const Invocation& invocation);
+
+// token.cc
+absl::Status Token(const Invocation& invocation);
+
+// completion.cc
+absl::Status Completion(const Invocation& invocation);
+
+}  // namespace tensord::cli
+
+#endif  // TENSORD_CLIENT_CLI_COMMANDS_COMMANDS_H_

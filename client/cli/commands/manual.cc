@@ -1,0 +1,257 @@
+#include "client/cli/commands/manual.h"
+
+#include "absl/strings/str_cat.h"
+#include "client/cli/commands/commands.h"
+
+namespace tensord::cli {
+namespace {
+
+std::string FlagTable(const std::vector<Flag>& flags) {
+  std::vector<std::vector<std::string>> rows;
+  rows.reserve(flags.size());
+  for (const Flag& flag : flags) {
+    rows.push_back({"",
+                    absl::StrCat("--", flag.name, flag.value.empty() ? "" : "=",
+                                 flag.value),
+                    std::string(flag.help)});
+  }
+  return Table(rows);
+}
+
+}  // namespace
+
+const std::vector<Flag>& SharedFlags() {
+  static const auto* const flags = new std::vector<Flag>{
+      {"address", "HOST:PORT",
+       "or unix:PATH (TENSORD_ADDRESS, 127.0.0.1:7070)"},
+      {"session", "NAME", "the session (TENSORD_SESSION, default)"},
+      {"durable", "", "the session must outlive a restart"},
+      {"token", "TOKEN", "a bearer token (TENSORD_TOKEN)"},
+      {"tls", "", "use TLS, with the system's roots (TENSORD_TLS=1)"},
+      {"tls_ca", "FILE", "use TLS, with these roots (TENSORD_TLS_CA)"},
+      {"tls_cert", "FILE", "a certificate for mutual TLS (TENSORD_TLS_CERT)"},
+      {"tls_key", "FILE", "its key (TENSORD_TLS_KEY)"},
+      {"peers", "HOST:PORT,...",
+       "other servers that may get the token (TENSORD_PEERS)"},
+      {"timeout", "DURATION", "give up on a call after, say, 30s"},
+      {"json", "", "print results and errors as JSON"},
+      {"help", "", "print help"},
+      {"version", "", "print tensorctl's version"}};
+  return *flags;
+}
+
+const std::vector<Command>& Commands() {
+  constexpr Flag kTenant = {"tenant", "NAME",
+                            "the session's tenant, for an admin"};
+  static const auto* const commands = new std::vector<Command>{
+      {.name = "put",
+       .operands = "NAME FILE",
+       .summary = "store a file as a tensor",
+       .details =
+           "FILE is .npy, .npz, .safetensors, .csv, .tsv, .json or raw bytes; "
+           "- is\nstandard input. "
+           "Whatever is skipped or assumed is said on standard error.",
+       .flags = {{"dtype", "DTYPE",
+                  "such as f32; a value that does not fit is an error"},
+                 {"shape", "N,...", "the shape; one extent may be -1"},
+                 {"format", "FORMAT", "npy, csv, tsv, json or raw"},
+                 {"key", "NAME", ".npz and .safetensors: which of its tensors"},
+                 {"columns", "LIST",
+                  "CSV: names, positions from 0, or ranges as 0:64"},
+                 {"delimiter", "CHAR",
+                  "CSV: a character, or tab, space or none"},
+                 {"decimal", "MARK", "CSV: the decimal mark, '.' or ','"},
+                 {"skip", "N", "CSV: skip the first N lines"},
+                 {"header", "", "CSV: the first row is a header"},
+                 {"no_header", "", "CSV: the first row is data"},
+                 {"keep_empty_rows", "",
+                  "CSV: read a row of only separators as NaN"}},
+       .examples = {"put docs docs.npy",
+                    "put prices prices.csv --columns=open,close --dtype=f32",
+                    "put image image.bin --dtype=u8 --shape=480,640,3"},
+       .run = Put},
+      {.name = "get",
+       .operands = "NAME [FILE]",
+       .summary = "write a tensor to a file",
+       .details = "FILE's extension gives the format. Without a file, CSV goes "
+                  "to standard output.",
+       .flags = {{"format", "FORMAT", "npy, csv, tsv, json or raw"}},
+       .examples = {"get docs docs.npy", "get scores | head"},
+       .run = Get},
+      {.name = "export",
+       .operands = "FILE [NAME]...",
+       .summary = "write tensors to one file",
+       .details = "FILE is .safetensors or .npz. Without names, every tensor "
+                  "is written. All come\nfrom one snapshot.",
+       .flags = {{"prefix", "TEXT",
+                  "only names that begin with this, written without it"}},
+       .examples = {"export all.safetensors",
+                    "export search.safetensors docs q"},
+       .run = Export},
+      {.name = "import",
+       .operands = "FILE",
+       .summary = "store every tensor of a file, all or none",
+       .details = "FILE is .safetensors or .npz.",
+       .flags = {{"prefix", "TEXT", "put this before each name"}},
+       .examples = {"import all.safetensors --prefix=copy."},
+       .run = Import},
+      {.name = "eval",
+       .operands = "STATEMENT...",
+       .summary = "compute on the server",
+       .details = "Statements are in Python's syntax, and make one atomic "
+                  "program. An assignment\n"
+                  "stores, unless the name begins with _; a bare expression "
+                  "prints. t[\"a.b\"]\n"
+                  "spells any name, and - reads standard input. `tensorctl "
+                  "ops` lists the functions.",
+       .flags = {{"explain", "", "report the kernels and the compute time"}},
+       .examples = {"eval 'unit = docs / linalg.vector_norm(docs, axis=1, "
+                    "keepdims=True)'",
+                    "eval '_best, _ids = top_k(unit @ q, k=5)' '_ids'",
+                    "eval 'docs[10:12, :] = 0'"},
+       .run = Eval},
+      {.name = "define",
+       .operands = "SIGNATURE STATEMENT...",
+       .summary = "store statements as a program",
+       .details =
+           "SIGNATURE is a name with parameters, each with or without a type. "
+           "The statements\n"
+           "are those of eval, and what they would print are the results.",
+       .flags = {{"description", "TEXT", "what the program does"}},
+       .examples = {"define 'search(q: f32[n], k)' '_best, _ids = top_k(docs @ "
+                    "q, k)' '_best, _ids'"},
+       .run = Define},
+      {.name = "call",
+       .operands = "NAME [ARGUMENT]...",
+       .summary = "run a stored program",
+       .details = "An argument is an expression of eval, with or without "
+                  "PARAMETER= before it.",
+       .flags = {{"explain", "", "report the kernels and the compute time"}},
+       .examples = {"call search 'q=[1, 0, 0, 2]' k=5"},
+       .run = Call},
+      {.name = "programs",
+       .operands = "[NAME]",
+       .summary = "list the stored programs, or describe or delete one",
+       .flags = {{"delete", "NAME", "remove a program"}},
+       .examples = {"programs", "programs search", "programs --delete=search"},
+       .run = Programs},
+      {.name = "ls",
+       .operands = "[PREFIX]",
+       .summary = "list the session's tensors",
+       .examples = {"ls layer."},
+       .run = List},
+      {.name = "show",
+       .operands = "NAME",
+       .summary = "summarise a tensor",
+       .details = "Prints the minimum, maximum and mean, which leave NaN out, "
+                  "a histogram, and for\n"
+                  "a matrix a heat map. The server computes them.",
+       .examples = {"show docs"},
+       .run = Show},
+      {.name = "rm",
+       .operands = "NAME...",
+       .summary = "remove tensors, all or none",
+       .examples = {"rm docs unit"},
+       .run = Remove},
+      {.name = "sessions",
+       .operands = "[PREFIX]",
+       .summary = "list the named sessions, or delete one",
+       .flags = {{"all_servers", "", "list those of the whole cluster"},
+                 {"all_tenants", "", "list every tenant's, for an admin"},
+                 {"delete", "NAME", "end a session, with all of its tensors"},
+                 kTenant},
+       .examples = {"sessions", "sessions --all_servers --all_tenants",
+                    "sessions --delete=scratch"},
+       .run = Sessions},
+      {.name = "dump",
+       .operands = "FILE",
+       .summary = "back the session up",
+       .details = "Writes one snapshot of its tensors, versions and programs, "
+                  "while it stays in use.\n"
+                  "The file appears whole or not at all; - is standard output.",
+       .flags = {kTenant},
+       .examples = {"dump backup.dump", "dump - | gzip > backup.dump.gz"},
+       .run = Dump},
+      {.name = "restore",
+       .operands = "FILE",
+       .summary = "create a session from a backup",
+       .details = "Its name, and whether it is durable, stay as they were "
+                  "dumped unless they are\n"
+                  "given. The name must be free. - is standard input.",
+       .flags = {{"no_durable", "", "keep the session in memory only"},
+                 kTenant},
+       .examples = {"restore backup.dump --session=copy"},
+       .run = Restore},
+      {.name = "move",
+       .operands = "SESSION SERVER",
+       .summary = "move a session to another server of the cluster",
+       .details = "SERVER is a name or a HOST:PORT. The session's callers wait "
+                  "meanwhile. Whatever\n"
+                  "fails, it is at one of the two servers and whole. It needs "
+                  "the admin role.",
+       .flags = {kTenant},
+       .examples = {"move shop tensord-0 --tenant=search"},
+       .run = Move},
+      {.name = "release",
+       .operands = "SERVER",
+       .summary = "free the session names of a server that is gone for good",
+       .details = "Its sessions are given up, so that their names can be "
+                  "created or restored\n"
+                  "elsewhere. It needs the admin role.",
+       .flags = {{"force", "", "do not first check that it is silent"}},
+       .examples = {"release tensord-3"},
+       .run = Release},
+      {.name = "token",
+       .summary = "make a token, and its entry for --tokens_file",
+       .details = "It needs no server. The entry holds only the token's hash.",
+       .flags = {{"tenant", "NAME", "whose sessions the token reaches"},
+                 {"role", "ROLE", "read, write or admin"},
+                 {"quota", "SIZE", "the tenant's memory on each server"}},
+       .examples = {"token --tenant=search --role=write --quota=4GiB"},
+       .run = Token},
+      {.name = "completion",
+       .operands = "SHELL",
+       .summary = "print the completions for bash or zsh",
+       .details = "In the shell's start-up file: source <(tensorctl completion "
+                  "bash)",
+       .examples = {"completion bash"},
+       .run = Completion},
+      {.name = "info",
+       .summary = "describe the server and its limits",
+       .examples = {"info --json"},
+       .run = Info},
+      {.name = "ops",
+       .operands = "[FUNCTION]",
+       .summary = "list the functions of eval, or describe one",
+       .flags = {{"markdown", "", "print the whole reference as Markdown"}},
+       .examples = {"ops top_k"},
+       .run = Ops}};
+  return *commands;
+}
+
+std::string Help() {
+  std::vector<std::vector<std::string>> rows;
+  for (const Command& command : Commands()) {
+    rows.push_back({"", absl::StrCat(command.name, " ", command.operands),
+                    std::string(command.summary)});
+  }
+  return absl::StrCat("usage: tensorctl COMMAND [FLAG...]\n\nCommands:\n",
+                      Table(rows), "\nFlags:\n", FlagTable(SharedFlags()),
+                      "\n`tensorctl help COMMAND` says more, with examples.\n");
+}
+
+std::string Help(const Command& command) {
+  std::string text = absl::StrCat("usage: tensorctl ", command.name,
+                                  command.operands.empty() ? "" : " ",
+                                  command.operands, " [FLAG...]\n\n",
+                                  command.name, ": ", command.summary, ".\n");
+  if (!command.details.empty()) absl::StrAppend(&text, command.details, "\n");
+  std::vector<Flag> flags = command.flags;
+  flags.insert(flags.end(), SharedFlags().begin(), SharedFlags().end());
+  absl::StrAppend(&text, "\nFlags:\n", FlagTable(flags), "\nExamples:\n");
+  for (const std::string_view example : command.examples)
+    absl::StrAppend(&text, "  tensorctl ", example, "\n");
+  return text;
+}
+
+}  // namespace tensord::cli

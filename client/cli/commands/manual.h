@@ -1,0 +1,42 @@
+// What each command takes and does. Both parsing and help come from here.
+
+#ifndef TENSORD_CLIENT_CLI_COMMANDS_MANUAL_H_
+#define TENSORD_CLIENT_CLI_COMMANDS_MANUAL_H_
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "client/cli/invocation.h"
+
+namespace tensord::cli {
+
+struct Flag {
+  std::string_view name;
+  std::string_view value;  // A placeholder; empty for a switch.
+  std::string_view help;
+};
+
+struct Command {
+  std::string_view name;
+  // Such as "NAME [FILE]". "..." repeats the last, and a FILE need not be
+  // UTF-8.
+  std::string_view operands;
+  std::string_view summary;
+  std::string_view details;
+  std::vector<Flag> flags;
+  std::vector<std::string_view> examples;
+  absl::Status (*run)(const Invocation&);
+};
+
+const std::vector<Command>& Commands();
+// The flags of every command.
+const std::vector<Flag>& SharedFlags();
+
+std::string Help();
+std::string Help(const Command& command);
+
+}  // namespace tensord::cli
+
+#endif  // TENSORD_CLIENT_CLI_COMMANDS_MANUAL_H_

@@ -1,0 +1,46 @@
+// NumPy's .npy format. ReadNpy, in reader.h, takes versions 1 to 3 in either
+// byte order and either layout.
+
+#ifndef TENSORD_CLIENT_CLI_FILES_NPY_H_
+#define TENSORD_CLIENT_CLI_FILES_NPY_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/cli/files/reader.h"
+#include "tensord/client/tensor.h"
+
+namespace tensord::cli {
+
+inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
+
+// What a header says.
+struct NpyFacts {
+  v1::Dtype dtype = v1::DTYPE_UNSPECIFIED;
+  bool big_endian = false;
+  bool fortran_order = false;
+  std::vector<int64_t> shape;
+  int64_t data_offset = 0;
+
+  // Whether the elements can be sent as they lie.
+  bool IsReady(const ReadOptions& options) const {
+    return !big_endian && !fortran_order &&
+           options.dtype.value_or(dtype) == dtype;
+  }
+};
+
+// Reads the header at the `start` of a file, and checks it against the file's
+// size.
+absl::StatusOr<NpyFacts> ParseNpyHeader(std::string_view start,
+                                        int64_t file_bytes,
+                                        const ReadOptions& options);
+
+// What goes before the elements. The format has no bf16.
+std::string NpyHeader(v1::Dtype dtype, client::Shape shape);
+
+}  // namespace tensord::cli
+
+#endif  // TENSORD_CLIENT_CLI_FILES_NPY_H_

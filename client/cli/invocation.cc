@@ -1,0 +1,127 @@
+#include "client/cli/invocation.h"
+
+#include <cstdlib>
+#include <iostream>
+
+#include "absl/strings/cord.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+
+namespace tensord::cli {
+namespace {
+
+constexpr std::string_view kUsageUrl = "tensorctl/usage";
+constexpr std::string_view kHintUrl = "tensorctl/hint";
+
+std::string Setting(const std::optional<std::string>& flag,
+                    const char* variable, std::string_view otherwise) {
+  const char* value = std::getenv(variable);
+  return flag.value_or(value && *value ? value : std::string(otherwise));
+}
+
+}  // namespace
+
+std::optional<std::string> Invocation::Flag(std::string_view name) const {
+  const auto found = flags.find(name);
+  if (found == flags.end()) return std::nullopt;
+  return found->second;
+}
+
+std::string Invocation::Address() const {
+  return Setting(Flag("address"), "TENSORD_ADDRESS", "127.0.0.1:7070");
+}
+
+absl::StatusOr<std::string> Invocation::SessionName(
+    std::string_view otherwise) const {
+  std::string name = Setting(Flag("session"), "TENSORD_SESSION", otherwise);
+  if (!IsUtf8(name)) return UsageError("the session's name is not UTF-8");
+  return name;
+}
+
+client::Client Invocation::Connect() const {
+  client::ClientOptions options = {.token = Flag("token"),
+                                   .tls_ca = Flag("tls_ca"),
+                                   .tls_cert = Flag("tls_cert"),
+                                   .tls_key = Flag("tls_key")};
+  if (Flag("tls")) options.tls = true;
+  if (const auto peers = Flag("peers")) {
+    options.peers = std::vector<std::string>(
+        absl::StrSplit(*peers, ',', absl::SkipWhitespace()));
+  }
+  options.timeout = std::min(options.timeout, timeout);
+  return client::Client(Address(), options);
+}
+
+absl::StatusOr<client::Session> Invocation::OpenSession(
+    const client::Client& client, Access access) const {
+  ABSL_ASSIGN_OR_RETURN(const std::string name, SessionName());
+  return client.OpenSession(
+      name, {.mode = access == kStore ? v1::OpenSessionRequest::MODE_EITHER
+                                      : v1::OpenSessionRequest::MODE_EXISTING,
+             .read_only = access == kRead,
+             .durable = Flag("durable").has_value()});
+}
+
+absl::Status UsageError(std::string_view message) {
+  absl::Status status = absl::InvalidArgumentError(message);
+  status.SetPayload(kUsageUrl, {});
+  return status;
+}
+
+absl::Status BadFlag(std::string_view flag, std::string_view value,
+                     std::string_view expected) {
+  return UsageError(
+      absl::StrCat("--", flag, " takes ", expected, ", not ", Quote(value)));
+}
+
+bool IsUsageError(const absl::Status& status) {
+  return status.GetPayload(kUsageUrl).has_value();
+}
+
+absl::Status WithHint(absl::Status status, std::string_view hint) {
+  status.SetPayload(kHintUrl, absl::Cord(hint));
+  return status;
+}
+
+std::string HintOf(const absl::Status& status) {
+  return std::string(status.GetPayload(kHintUrl).value_or(absl::Cord()));
+}
+
+absl::Status WithMessage(const absl::Status& status, std::string_view message) {
+  absl::Status reworded(status.code(), message);
+  status.ForEachPayload([&](std::string_view url, const absl::Cord& payload) {
+    reworded.SetPayload(url, payload);
+  });
+  return reworded;
+}
+
+absl::Status SuggestTensor(const absl::Status& status,
+                           const client::Session& session) {
+  if (client::ErrorReason(status) != "TENSOR_NOT_FOUND") return status;
+  const std::optional<std::string> name = client::ErrorDetail(status, "name");
+  const auto tensors = session.ListTensors();
+  if (!name || !tensors.ok()) return status;
+  std::vector<std::string> names;
+  for (const v1::TensorInfo& tensor : *tensors) names.push_back(tensor.name());
+  return WithMessage(status,
+                     absl::StrCat(status.message(), DidYouMean(*name, names)));
+}
+
+void Note(std::string_view message) {
+  std::cerr << absl::StrCat("tensorctl: ", Escape(message), "\n");
+}
+
+JsonObject ToJson(const v1::TensorInfo& tensor) {
+  return JsonObject()
+      .String("name", tensor.name())
+      .String("dtype", client::DtypeName(tensor.dtype()))
+      .Raw("shape", JsonShape(tensor.shape()))
+      .Integer("version", tensor.version());
+}
+
+std::string JsonShape(client::Shape shape) {
+  return absl::StrCat("[", absl::StrJoin(shape, ", "), "]");
+}
+
+}  // namespace tensord::cli

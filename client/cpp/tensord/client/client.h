@@ -1,0 +1,151 @@
+// The way into tensord's C++ client. This header includes the others.
+//
+//   const Client client("127.0.0.1:7070");
+//   ABSL_ASSIGN_OR_RETURN(Session session, client.OpenSession("shop"));
+
+#ifndef TENSORD_CLIENT_CLIENT_H_
+#define TENSORD_CLIENT_CLIENT_H_
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "tensord/client/error.h"
+#include "tensord/client/pipeline.h"
+#include "tensord/client/program.h"
+#include "tensord/client/session.h"
+#include "tensord/client/tensor.h"
+#include "tensord/v1/service.pb.h"
+
+namespace grpc {
+class ChannelCredentials;
+}  // namespace grpc
+
+namespace tensord::client {
+
+// An option that is not set is read from the environment: `token` from
+// TENSORD_TOKEN, `tls_ca` from TENSORD_TLS_CA, and so on. If they cannot be
+// used, every call fails and says why.
+struct ClientOptions {
+  // Sent with every call as a bearer token, unless it is empty.
+  std::optional<std::string> token;
+  // Uses TLS, with the system's roots. Any of the next three implies it.
+  std::optional<bool> tls;
+  // A PEM file of the roots to trust instead.
+  std::optional<std::string> tls_ca;
+  // For mutual TLS, the PEM files of this client's certificate and key.
+  std::optional<std::string> tls_cert;
+  std::optional<std::string> tls_key;
+  // The other servers that the token may follow a session to, beyond subdomains
+  // of the client's address: HOST:PORT, in which "*" may stand for the front of
+  // the host or for the port.
+  std::optional<std::vector<std::string>> peers;
+  // Takes the place of the TLS options.
+  std::shared_ptr<grpc::ChannelCredentials> credentials;
+  // The deadline of calls that only look something up, or open or close a
+  // session, and the longest that a call waits for a session that is moving.
+  // Transfers, programs and waits each take their own deadline.
+  absl::Duration timeout = absl::Seconds(30);
+};
+
+// OpenSessionRequest explains these.
+struct SessionOptions {
+  v1::OpenSessionRequest::Mode mode = v1::OpenSessionRequest::MODE_EITHER;
+  bool read_only = false;
+  bool durable = false;
+  std::optional<absl::Duration> session_ttl;
+  std::optional<absl::Duration> handle_ttl;
+};
+
+// For dumping, restoring and moving a whole session.
+struct SessionTransferOptions {
+  // The session's tenant, if not the caller's own. That needs the admin role.
+  std::optional<std::string> tenant;
+  // Its total is an estimate, or 0 in a restore.
+  Progress progress;
+  absl::Duration timeout = absl::InfiniteDuration();
+};
+
+// A connection to a server, made on first use and remade when it breaks. In a
+// cluster, calls about a session go on to the server that owns it. It is
+// thread-safe, copies share it, and sessions may outlive it.
+class Client {
+ public:
+  // Gives a dump's next bytes, which must last until it is called again, or
+  // none at the end.
+  using DumpSource = absl::FunctionRef<absl::StatusOr<std::string_view>()>;
+
+  // `address` is "HOST:PORT" or "unix:PATH". By default it is TENSORD_ADDRESS,
+  // else 127.0.0.1:7070.
+  explicit Client(std::string_view address = {},
+                  const ClientOptions& options = {});
+
+  const std::string& address() const;
+
+  absl::StatusOr<v1::GetServerInfoResponse> GetServerInfo() const;
+
+  // Without a name, the session is private and ends with the returned object.
+  absl::StatusOr<Session> OpenSession(std::string_view name = {},
+                                      const SessionOptions& options = {}) const;
+
+  // The named sessions of one server, from every page, in the order of their
+  // names. `all_tenants` needs the admin role.
+  absl::StatusOr<std::vector<v1::SessionInfo>> ListSessions(
+      std::string_view prefix = {}, bool all_tenants = false) const;
+
+  // Ends a named session, with its tensors and handles. Naming a tenant other
+  // than the caller's own needs the admin role.
+  absl::Status DeleteSession(
+      std::string_view name,
+      const std::optional<std::string>& tenant = std::nullopt) const;
+
+  // Gives `sink` a backup of one snapshot of a named session. If `sink` fails,
+  // that is the result.
+  absl::StatusOr<v1::SessionInfo> DumpSession(
+      std::string_view name, Session::ByteSink sink,
+      const SessionTransferOptions& options = {}) const;
+
+  // Creates a session from a backup, whole or not at all. An empty `name`, or
+  // an unset `durable`, stays as it was when the session was dumped.
+  absl::StatusOr<v1::SessionInfo> RestoreSession(
+      std::string_view name, DumpSource source,
+      std::optional<bool> durable = std::nullopt,
+      const SessionTransferOptions& options = {}) const;
+
+  // The server that answers, and those of its cluster that own a session.
+  absl::StatusOr<std::vector<v1::ServerAddress>> ListServers() const;
+
+  // A client whose calls go first to one server of the cluster, which has just
+  // answered. Its address may be empty if a front leads to it.
+  absl::StatusOr<Client> At(const v1::ServerAddress& server) const;
+  // The same for a server's name, or for a HOST:PORT, which then gets the token
+  // whatever the peers are.
+  absl::StatusOr<Client> At(std::string_view server) const;
+
+  // Moves a named session to the server of `destination`, with its id and all
+  // that it holds. Its callers wait meanwhile. Whatever fails, the session is
+  // at one of the two servers and whole. It needs the admin role.
+  absl::StatusOr<v1::SessionInfo> MoveSession(
+      std::string_view name, const Client& destination,
+      const SessionTransferOptions& options = {}) const;
+
+  // Frees the session names of a server that is gone for good, and returns
+  // their number. It needs the admin role.
+  absl::StatusOr<int64_t> ReleaseServer(std::string_view server) const;
+
+ private:
+  Client Through(const internal::Route& route) const;
+
+  std::shared_ptr<const internal::Connection> connection_;
+  std::shared_ptr<const internal::Route> route_;  // Where calls go first.
+};
+
+}  // namespace tensord::client
+
+#endif  // TENSORD_CLIENT_CLIENT_H_

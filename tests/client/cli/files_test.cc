@@ -1,0 +1,450 @@
+#include <cmath>
+#include <random>
+
+#include "absl/status/status_matchers.h"
+#include "absl/strings/str_cat.h"
+#include "client/cli/files/npy.h"
+#include "client/cli/files/reader.h"
+#include "client/cli/files/writer.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "tests/client/cli/scratch_folder.h"
+
+namespace tensord::cli {
+namespace {
+
+using std::string_literals::operator""s;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+absl::StatusOr<v1::Tensor> Load(std::string_view name,
+                                std::string_view contents,
+                                const ReadOptions& options) {
+  const ScratchFolder folder;
+  ABSL_ASSIGN_OR_RETURN(TensorSource source,
+                        OpenTensorFile(folder.Write(name, contents), options));
+  v1::Tensor tensor;
+  tensor.set_dtype(source.dtype);
+  tensor.mutable_shape()->Assign(source.shape.begin(), source.shape.end());
+  tensor.mutable_data()->resize(*client::ByteCount(source.dtype, source.shape));
+  ABSL_RETURN_IF_ERROR(source.read(absl::MakeSpan(*tensor.mutable_data())));
+  return tensor;
+}
+
+// The dtype and the values, or the error.
+std::string Read(std::string_view name, std::string_view contents,
+                 const ReadOptions& options = {}) {
+  const absl::StatusOr<v1::Tensor> tensor = Load(name, contents, options);
+  if (!tensor.ok()) return absl::StrCat("error: ", tensor.status().message());
+  return absl::StrCat(client::DtypeName(tensor->dtype()), " ",
+                      JsonValues(*tensor));
+}
+
+std::string Csv(std::string_view contents, const ReadOptions& options = {}) {
+  return Read("x.CSV", contents, options);
+}
+
+std::string Utf16(std::string_view ascii, bool big_endian) {
+  std::string wide;
+  for (const char c : ascii)
+    wide += big_endian ? std::string{0, c} : std::string{c, 0};
+  return wide;
+}
+
+TEST(CsvTest, EverySpellingGivesTheSameTensor) {
+  for (const std::string& contents :
+       {"1.5,-2\n3000,4\n"s,
+        "1.5,-2\r\n3000,4"s,
+        "1.5,-2\r3000,4\r"s,
+        "1.5,-2\r\r\n3000,4\r\r\n"s,
+        "1.5;-2\n3000;4\n"s,
+        "1.5\t-2\n3000\t4\n"s,
+        "1.5|-2\n3000|4\n"s,
+        "  1.5    -2\n3000 \t 4 \n"s,
+        "1,5;-2\n3000;4\n"s,
+        "1,5\t-2\n3 000\t4\n"s,
+        "1,5 -2\n3000 4\n"s,
+        "1,5;-2\n3.000;4\n"s,
+        "1.5,-2\n\"3,000\",4\n"s,
+        "\"1,5\",\"-2\"\n\"3000\",\"4\"\n"s,
+        "1.5;\u22122\n3'000;4\n"s,
+        "1,5;-2\n3\u202F000,0;4\u00A0\n"s,
+        " 1.5 , -2\t\n +3e3 , \"4\" \n"s,
+        "15D-1,-2.\n.3E+4,04\n"s,
+        "1.5,-2,\n3000,4,\n"s,
+        "\n1.5,-2\n\n,\n3000,4\n\n"s,
+        "\uFEFF1.5,-2\n3000,4\n\x1A"s,
+        "\xFF\xFE" + Utf16("1.5\t-2\r\n3000\t4\r\n", false),
+        "\xFE\xFF" + Utf16("1.5,-2\n3000,4", true),
+        Utf16("1.5,-2\n3000,4", false),
+        "a,b\n1.5,-2\n3000,4\n"s,
+        "\"a,\n\"\"x\"\"\",b\n1.5,-2\n3000,4\n"s,
+        "Report for 2024\n\nExported,2025\na,b\nkg,m\n1.5,-2\n3000,4\n"s,
+        "Title,,\n,,\na,b,\n1.5,-2,\n3000,4,\n"s,
+        "# 1,2\n#3,4\n1.5,-2\n# note\n3000,4\n"s,
+        "sep=;\n1.5;-2\n3000;4\n"s,
+        ",a,b\n0,1.5,-2\n1,3000,4\n"s,
+        ",0,1\n0,1.5,-2\n1,3000,4\n"s,
+        "\"\",a,b\nx,1.5,-2\ny,3000,4\n"s,
+        "Gr\xF6\xDF"
+        "e,b\n1.5,-2\n3000,4\n"s}) {
+    EXPECT_EQ(Csv(contents), "f64 [[1.5, -2.0], [3000.0, 4.0]]") << contents;
+  }
+}
+
+TEST(CsvTest, LongRowsMixPlainAndDressedCells) {
+  EXPECT_EQ(
+      Csv("1,123456789012,,\"3\", 4,5\u00A0,6,7,8,9\n"),
+      R"(f64 [[1.0, 123456789012.0, "NaN", 3.0, 4.0, 5.0, 6.0, 7.0, 8.0, 9.0]])");
+}
+
+TEST(CsvTest, AColumnOfGroupedNumbersIsNotTakenForTwo) {
+  for (const char* contents : {"1.234,56\n12.345,50\n", "1,234.56\n12,345.50\n",
+                               "1 234,56\n12 345,50\n999,99\n"}) {
+    EXPECT_THAT(Csv(contents), HasSubstr("may be one number or several"));
+  }
+  EXPECT_EQ(Csv("1.234,56\n12.345,50\n", {.csv = {.decimal = ','}}),
+            "f64 [1234.56, 12345.5]");
+  EXPECT_EQ(Csv("a,b\n1.234,56\n"), "f64 [[1.234, 56.0]]");
+  EXPECT_EQ(Csv("0.125,1\n0.375,0\n"), "f64 [[0.125, 1.0], [0.375, 0.0]]");
+}
+
+TEST(CsvTest, PlaceholdersBelowTheHeaderAreNotHeadings) {
+  EXPECT_THAT(Csv("a,b\n?,?\n?,?\n1,2\n"), HasSubstr("line 2, column 1"));
+  EXPECT_THAT(Csv("v\nn.a.\nmissing\n2\n"), HasSubstr("line 2, column 1"));
+}
+
+// With --columns every cell is checked, and without it plain lines are skimmed.
+TEST(CsvTest, SkimmingALongFileChangesNothing) {
+  const auto repeated = [](std::string_view row) {
+    std::string rows;
+    for (int i = 0; i < 1500; ++i) rows += row;
+    return rows;
+  };
+  for (const char* usual : {"12,345,6\n", "-1,2,3\r\n", "0.5,-2e3,7\n"}) {
+    for (const char* odd : {"",
+                            "\n",
+                            "# note\n",
+                            "1,,3\n",
+                            ",2,3\n",
+                            "1,2,\n",
+                            "1,2\n",
+                            "1,2\n3,4,5,6\n",
+                            "1,2,3\r4,5,6\n",
+                            "1,2.5,3\n",
+                            "1,1e400,3\n",
+                            "1,-2,3\n",
+                            "1,+2,3\n",
+                            "1,2-,3\n",
+                            "1,-,3\n",
+                            "1,1.2.3,3\n",
+                            "1,e,3\n",
+                            "1,nan,3\n",
+                            "1,\"2\",3\n",
+                            "1,9007199254740993,3\n",
+                            "1,18446744073709551615,3\n"}) {
+      const std::string contents = repeated(usual) + odd + repeated(usual);
+      const std::string checked = Csv(contents, {.csv = {.columns = {"0:3"}}});
+      EXPECT_TRUE(Csv(contents) == checked)
+          << usual << odd << checked.substr(0, 200);
+    }
+  }
+  EXPECT_THAT(Csv(repeated("12,345,6\n") + "1,2-,3\n"),
+              HasSubstr("line 1501, column 2: '2-' is not a number"));
+  EXPECT_THAT(Csv(",a\n" + repeated("12345,0.5\n") + "1,2\n"),
+              testing::EndsWith("0.5, 0.5, 2.0]"));
+}
+
+TEST(CsvTest, SkimmedNumbersAreRoundedCorrectly) {
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): repeatable
+  std::mt19937_64 random(1);
+  std::string contents = "0.5\n";
+  // They grow longer, up to more digits than any dtype holds.
+  for (int i = 0; i < 20'000; ++i) {
+    std::string number = absl::StrCat(random() | uint64_t{1} << 63);
+    number.resize(1 + i / 1100);
+    number.insert(1 + random() % std::min<size_t>(number.size(), 6), ".");
+    absl::StrAppend(&contents, i % 3 == 0 ? "-" : "", number, "\n-0.0\n");
+  }
+  for (const v1::Dtype dtype : {v1::DTYPE_F32, v1::DTYPE_F64}) {
+    EXPECT_TRUE(Csv(contents, {.dtype = dtype}) ==
+                Csv(contents, {.dtype = dtype, .csv = {.columns = {"0"}}}));
+    EXPECT_THAT(Csv(contents, {.dtype = dtype}), testing::EndsWith(", -0.0]"));
+  }
+}
+
+TEST(CsvTest, DtypeAndShapeFollowTheCells) {
+  EXPECT_EQ(Csv("Title\n\"\"\nv\n1\n"), "i64 [1]");
+  EXPECT_EQ(Csv("1,2,3"), "i64 [[1, 2, 3]]");
+  EXPECT_EQ(Csv("n\n9007199254740993\n-1\n"), "i64 [9007199254740993, -1]");
+  EXPECT_EQ(Csv("18446744073709551615\n"), "u64 [18446744073709551615]");
+  EXPECT_EQ(Csv("TRUE,false\n"), "bool [[true, false]]");
+  EXPECT_EQ(Csv("True,2\n"), "i64 [[1, 2]]");
+  EXPECT_EQ(Csv("(1+2j),3\n"), R"(c128 [["1.0+2.0j", "3.0+0.0j"]])");
+  EXPECT_EQ(Csv("1.234,2.500\n"), "f64 [[1.234, 2.5]]");
+  EXPECT_EQ(Csv("#N/A,na,NaN\n-INF,,1\n"),
+            R"(f64 [["NaN", "NaN", "NaN"], ["-Infinity", "NaN", 1.0]])");
+  EXPECT_EQ(Csv("1,\n2,3\n"), R"(f64 [[1.0, "NaN"], [2.0, 3.0]])");
+  EXPECT_EQ(Csv("1\n\"\"\n"), R"(f64 [1.0, "NaN"])");
+}
+
+TEST(CsvTest, FaultsAndDoubtsNameTheirPlace) {
+  const std::pair<std::string_view, std::string_view> cases[] = {
+      {"1,2\n3\n", "line 2, column 2: this row has 1 cell, but line 1 has 2"},
+      {"1,2\n3,4,5\n", "line 2, column 3: this row has 3 cells"},
+      {"1,2,3,\n4,5,\n", "line 2, column 3: this row has 2 cells"},
+      {"a,b\n1,5,2,5\n",
+       "line 2, column 3: this row has 4 cells, but line 1 has 2"},
+      {"1,2\n3,x\n", "line 2, column 2: 'x' is not a number"},
+      {"x,2\n3,4\n", "line 1, column 1: 'x' is not a number; --header"},
+      {"1,x\n3,4\n", "line 1, column 2: 'x' is not a number"},
+      {"a,b\n1,2\ntotal,3\n", "line 3, column 1: 'total'"},
+      {"v\nabout 1.5\n2\n", "line 2, column 1: 'about 1.5'"},
+      {"v\n１．５\n2\n", "line 2, column 1"},
+      {"a,b\nunknown,\n1,2\n", "line 2, column 1: 'unknown'"},
+      {"5%\n6\n", "line 1, column 1: '5%'"},
+      {"#DIV/0!,1\n2,3\n", "line 1, column 1"},
+      {"1,2\n\"3,4\n", "line 2, column 1"},
+      {"1,234;5\n",
+       "'1,234' is 1234 with --decimal=. and 1.234 with --decimal=,"},
+      {"1.234;5\n", "--decimal"},
+      {"1,5;2\n2.5;3\n",
+       "line 2, column 1: '2.5' has another decimal mark than '1,5' in line 1"},
+      {"price\n1,5\n2,25\n", "--decimal=,"},
+      {"1,05\n2,25\n", "--delimiter=,"},
+      {"0,1\n0.5,0.25\n", "--no_header or --header"},
+      {"9007199254740993,0.5\n", "does not fit f64 exactly"},
+      {"-1,18446744073709551615\n", "does not fit i64"},
+      {"1e999\n", "does not fit f64"},
+      {"a,b\n", "no numbers"},
+      {"", "no numbers"}};
+  for (const auto& [contents, error] : cases)
+    EXPECT_THAT(Csv(contents), HasSubstr(error)) << contents;
+}
+
+TEST(CsvTest, FlagsSettleDoubts) {
+  EXPECT_EQ(Csv("1,234;5\n", {.csv = {.decimal = ','}}), "f64 [[1.234, 5.0]]");
+  EXPECT_EQ(Csv("1,234;5\n", {.csv = {.decimal = '.'}}), "i64 [[1234, 5]]");
+  EXPECT_EQ(Csv("price\n1,5\n2\n", {.csv = {.decimal = ','}}),
+            "f64 [1.5, 2.0]");
+  EXPECT_EQ(Csv("1,05\n", {.csv = {.delimiter = ','}}), "i64 [[1, 5]]");
+  EXPECT_EQ(Csv("id,2019\n3,4\n", {.csv = {.header = true}}), "i64 [[3, 4]]");
+  EXPECT_EQ(Csv("0,1\n0.5,2.5\n", {.csv = {.header = false}}),
+            "f64 [[0.0, 1.0], [0.5, 2.5]]");
+  EXPECT_EQ(Csv("a,b\n,\n\n1,2\n", {.csv = {.keep_empty_rows = true}}),
+            R"(f64 [["NaN", "NaN"], [1.0, 2.0]])");
+  EXPECT_EQ(Csv("7\n1,2\n", {.csv = {.skip_lines = 1}}), "i64 [[1, 2]]");
+  EXPECT_EQ(Csv("1,2,3,4\n", {.shape = {{-1, 2}}}), "i64 [[1, 2], [3, 4]]");
+  EXPECT_THAT(Csv("1,2,3\n", {.shape = {{-1, 2}}}),
+              HasSubstr("does not fit --shape=-1,2"));
+}
+
+TEST(CsvTest, ColumnsAreChosenByNameOrPosition) {
+  constexpr std::string_view kTable = "name,open,close\nx y,1,2\nz,3,4\n";
+  EXPECT_EQ(Csv(kTable, {.csv = {.columns = {"close", "1"}}}),
+            "i64 [[2, 1], [4, 3]]");
+  EXPECT_EQ(Csv(kTable, {.csv = {.columns = {"1:"}}}), "i64 [[1, 2], [3, 4]]");
+  EXPECT_EQ(Csv(kTable, {.csv = {.columns = {"-1"}}}), "i64 [2, 4]");
+  EXPECT_EQ(Csv("id,n\na,\nb,2\n", {.csv = {.columns = {"n"}}}),
+            R"(f64 ["NaN", 2.0])");
+  EXPECT_THAT(Csv(kTable, {.csv = {.columns = {"clsoe"}}}),
+              HasSubstr("did you mean 'close'?"));
+  EXPECT_THAT(Csv(kTable, {.csv = {.columns = {"3"}}}),
+              HasSubstr("the columns are 0 to 2"));
+}
+
+TEST(CsvTest, ValuesMustFitTheChosenDtype) {
+  EXPECT_EQ(Csv("3.0,1e2,-128\n", {.dtype = v1::DTYPE_I8}),
+            "i8 [[3, 100, -128]]");
+  EXPECT_EQ(Csv("9007199254740993.0\n", {.dtype = v1::DTYPE_I64}),
+            "i64 [9007199254740993]");
+  EXPECT_EQ(Csv("0.1,65519\n", {.dtype = v1::DTYPE_F16}),
+            "f16 [[0.1, 65500.0]]");
+  const std::pair<std::string_view, v1::Dtype> misfits[] = {
+      {"256", v1::DTYPE_U8},
+      {"-1", v1::DTYPE_U64},
+      {"1.5", v1::DTYPE_I32},
+      {"nan", v1::DTYPE_I32},
+      {"2", v1::DTYPE_BOOL},
+      {"1e39", v1::DTYPE_F32},
+      {"65520", v1::DTYPE_F16},
+      {"1j", v1::DTYPE_F64},
+      {"1.0000000000000000001", v1::DTYPE_I64}};
+  for (const auto& [cell, dtype] : misfits) {
+    EXPECT_THAT(
+        Csv(cell, {.dtype = dtype}),
+        HasSubstr(absl::StrCat("line 1, column 1: '", cell, "' does not fit")));
+  }
+}
+
+TEST(CsvTest, SaysWhatItSkippedAndAssumed) {
+  std::vector<std::string> notes;
+  Csv("Title\n;a;b\n0;1,5;\n\n1;2;3\n",
+      {.note = [&](std::string_view note) { notes.emplace_back(note); }});
+  EXPECT_THAT(notes,
+              ElementsAre("skipped 1 line above the header",
+                          HasSubstr("header in line 2"), HasSubstr("index"),
+                          "skipped 1 empty or comment line",
+                          "read ',' as the decimal mark",
+                          "read 1 missing value as NaN"));
+}
+
+TEST(JsonTest, ReadsNestedLists) {
+  EXPECT_EQ(Read("x.json", "\uFEFF [[1, 2],\r\n [3, 9007199254740993]] "),
+            "i64 [[1, 2], [3, 9007199254740993]]");
+  EXPECT_EQ(Read("x", R"([null, NaN, "-Infinity", 1e2])"),
+            R"(f64 ["NaN", "NaN", "-Infinity", 100.0])");
+  EXPECT_EQ(Read("x.json", "true"), "bool true");
+  EXPECT_EQ(Read("x.json", "[[], []]"), "f64 [[], []]");
+}
+
+TEST(JsonTest, RefusesWhatIsNoTensor) {
+  const std::pair<std::string, std::string_view> cases[] = {
+      {"[[1, 2],\n [3]]", "line 2, column 4: this list has 1 item"},
+      {"[1, [2]]", "expected a number"},
+      {"[[1], 2]", "expected a list"},
+      {"[[[1]], []]", "has 0 items"},
+      {"[[], [[1]]]", "expected a number"},
+      {"[1 2]", "expected ','"},
+      {"[1,]", "found ']'"},
+      {"[1", "found the end"},
+      {"[1][2]", "expected the end"},
+      {R"(["a"])", "expected a number"},
+      {R"({"a": 1})", "object"},
+      {std::string(100'000, '['), "at most 32 axes"}};
+  for (const auto& [contents, error] : cases)
+    EXPECT_THAT(Read("x.json", contents), HasSubstr(error));
+}
+
+std::string Npy(char version, std::string_view descr, bool fortran,
+                std::string_view shape, std::string_view data) {
+  const std::string header = absl::StrCat(
+      "{'descr': ", descr, ", 'fortran_order': ", fortran ? "True" : "False",
+      ", 'shape': ", shape, ", }\n");
+  std::string length(version == 1 ? 2 : 4, '\0');
+  length[0] = static_cast<char>(header.size());
+  return absl::StrCat("\x93NUMPY", std::string{version, 0}, length, header,
+                      data);
+}
+
+TEST(NpyTest, ReadsEveryVersionOrderAndRank) {
+  for (const char version : {1, 2, 3}) {
+    EXPECT_EQ(Read("x.npy", Npy(version, "'<i2'", false, "(2,)", "\1\0\0\1"s)),
+              "i16 [1, 256]");
+  }
+  EXPECT_EQ(Read("x.npy", Npy(1, "'>i2'", false, "(2,)", "\1\0\0\1"s)),
+            "i16 [256, 1]");
+  EXPECT_EQ(
+      Read("x.npy", Npy(1, "'>c8'", false, "()", "\x3F\x80\0\0\x40\0\0\0"s)),
+      R"(c64 "1.0+2.0j")");
+  EXPECT_EQ(Read("x.npy", Npy(1, "'|u1'", true, "(2, 1, 3)", "\1\2\3\4\5\6")),
+            "u8 [[[1, 3, 5]], [[2, 4, 6]]]");
+  EXPECT_EQ(Read("x.npy", Npy(1, "'<f4'", true, "(2, 0)", "")), "f32 [[], []]");
+  EXPECT_EQ(Read("x.npy", Npy(1, "'|i1'", false, "(1,)", "\xFF"),
+                 {.dtype = v1::DTYPE_F32}),
+            "f32 [-1.0]");
+}
+
+TEST(NpyTest, RefusesOtherArraysByName) {
+  EXPECT_THAT(Read("x.npy", Npy(1, "'|O'", false, "(1,)", "x")),
+              HasSubstr("object array"));
+  EXPECT_THAT(Read("x.npy", Npy(1, "[('a', '<i4')]", false, "(1,)", "1234")),
+              HasSubstr("structured array"));
+  EXPECT_THAT(Read("x.npy", Npy(1, "'<f16'", false, "()", "")),
+              HasSubstr("no dtype for NumPy's '<f16'"));
+  EXPECT_THAT(Read("x.npy", Npy(1, "'|u1'", false, "(1,)", "12")),
+              HasSubstr("more than one array"));
+  EXPECT_THAT(Read("x.npy", Npy(1, "'|u1'", false, "(-1,)", "")),
+              HasSubstr("negative"));
+  EXPECT_THAT(Read("x.npy", Npy(1, "'|i1'", false, "()", "\xFF"),
+                   {.dtype = v1::DTYPE_U8}),
+              HasSubstr("'-1' does not fit u8"));
+}
+
+TEST(NpyTest, RefusesAFileCutAnywhere) {
+  const std::string whole = Npy(2, "'<i2'", false, "(2,)", "1234");
+  for (size_t size = 0; size < whole.size(); ++size) {
+    EXPECT_THAT(Read("x.npy", whole.substr(0, size)), HasSubstr("error: "))
+        << size;
+  }
+}
+
+TEST(NpyTest, HeaderIsWhatNumPyWrites) {
+  EXPECT_EQ(
+      NpyHeader(v1::DTYPE_F32, {3}),
+      "\x93NUMPY\1\0v\0{'descr': '<f4', 'fortran_order': False, 'shape': (3,), }"s +
+          std::string(60, ' ') + "\n");
+}
+
+TEST(RawTest, NeedsADtypeAndIsNeverConfusedWithText) {
+  EXPECT_EQ(
+      Read("x.dat", "\1\0\2\0"s, {.dtype = v1::DTYPE_U16, .shape = {{2, 1}}}),
+      "u16 [[1], [2]]");
+  EXPECT_THAT(Read("x.bin", "\1\0"s), HasSubstr("--dtype"));
+  EXPECT_THAT(Read("x.bin", "\1", {.dtype = v1::DTYPE_U16}),
+              HasSubstr("whole number"));
+  EXPECT_THAT(Read("x", "1,2\n", {.dtype = v1::DTYPE_U16, .shape = {{2}}}),
+              HasSubstr("--format"));
+}
+
+// Random bytes in which every element is valid and no float is NaN.
+std::string RandomElements(v1::Dtype dtype, int count, std::mt19937& random) {
+  std::string all, element(client::ElementSize(dtype), '\0');
+  while (all.size() < count * element.size()) {
+    for (char& byte : element)
+      byte = static_cast<char>(random() % (dtype == v1::DTYPE_BOOL ? 2 : 256));
+    const Number number = LoadElement(dtype, element.data());
+    if (!std::isnan(number.real) && !std::isnan(number.imag)) all += element;
+  }
+  return all;
+}
+
+TEST(WriterTest, EveryDtypeReadsBackToTheSameBits) {
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): repeatable
+  for (int number = v1::DTYPE_BOOL; number <= v1::Dtype_MAX; ++number) {
+    const auto dtype = static_cast<v1::Dtype>(number);
+    const std::string bytes = RandomElements(dtype, 6000, random);
+    for (const std::string name : {"x.npy", "x.csv", "x.tsv", "x.json"}) {
+      TensorEncoder encoder(*FormatOfPath(name), dtype, {2000, 3});
+      std::string file = encoder.Begin();
+      for (size_t at = 0; at < bytes.size(); at += 1001)
+        file += encoder.Encode(bytes.substr(at, 1001));
+      const auto back = Load(name, file + encoder.End(), {.dtype = dtype});
+      ABSL_ASSERT_OK(back) << name << " " << client::DtypeName(dtype);
+      EXPECT_THAT(back->shape(), ElementsAre(2000, 3));
+      EXPECT_TRUE(back->data() == bytes)
+          << name << " " << client::DtypeName(dtype);
+    }
+  }
+}
+
+TEST(WriterTest, HalfFloatsHaveTheirStandardBits) {
+  const auto bits = [](v1::Dtype dtype) {
+    return Load("x.csv", "1,-2.5,6e-8,inf", {.dtype = dtype})->data();
+  };
+  EXPECT_EQ(bits(v1::DTYPE_F16), "\0\x3C\0\xC1\1\0\0\x7C"s);
+  EXPECT_EQ(bits(v1::DTYPE_BF16), "\x80\x3F\x20\xC0\x81\x33\x80\x7F");
+}
+
+TEST(WriterTest, LargeTensorIsSummarisedOnRequest) {
+  EXPECT_EQ(DisplayValues(client::MakeTensor(std::vector<int>(2000), {2, 1000}),
+                          true),
+            "[[0, 0, 0, ..., 0, 0, 0],\n [0, 0, 0, ..., 0, 0, 0]]");
+}
+
+TEST(OutputFileTest, ReplacesTheFileOnlyOnCommit) {
+  const ScratchFolder folder;
+  const std::string path = folder.Write("x", "old");
+  ABSL_ASSERT_OK(OutputFile::Create(path).value()->Write("abandoned"));
+  const auto file = OutputFile::Create(path).value();
+  ABSL_ASSERT_OK(file->Write("new"));
+  EXPECT_EQ(ReadFile(path), "old");
+  ABSL_ASSERT_OK(file->Commit());
+  EXPECT_EQ(ReadFile(path), "new");
+  EXPECT_EQ(
+      std::ranges::distance(std::filesystem::directory_iterator(folder.path())),
+      1);
+}
+
+}  // namespace
+}  // namespace tensord::cli
