@@ -1,0 +1,30 @@
+"""Indexing functions."""
+
+from __future__ import annotations
+
+from tensord._array import Array, Operand, apply, session_of
+from tensord._creation import asarray
+from tensord._fitting import fitted
+from tensord._wire import Op
+
+
+def take(x: Operand, indices: Operand, /, *, axis: int | None = None) -> Array:
+    """Returns the listed positions along the axis. Without an axis, x is flattened."""
+    return apply(Op("take", take={"axis": axis}), x, indices)
+
+
+def take_along_axis(x: Operand, indices: Operand, /, *, axis: int = -1) -> Array:
+    """Returns, for each element of `indices`, the element of x at that position along the axis."""
+    return apply(Op("take_along_axis", take_along_axis={"axis": axis}), x, indices)
+
+
+def scatter_add(x: Operand, indices: Operand, values: Operand, /, *, axis: int = 0) -> Array:
+    """Returns x with values added at positions along the axis. Repeated positions add up.
+
+    `indices` selects as in `take` if it has at most one axis, else as in `take_along_axis`.
+    """
+    if not isinstance(values, Array):
+        x = asarray(x, device=session_of((x, indices, values)))
+        dtype = x.dtype
+        values = asarray(fitted("scatter_add", values, dtype), dtype=dtype, device=x.device)
+    return apply(Op("scatter_add", scatter_add={"axis": axis}), x, indices, values)

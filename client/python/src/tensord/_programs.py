@@ -1,0 +1,127 @@
+"""What a session's stored programs are, as a mapping of their descriptions."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+
+from tensord import _wire
+from tensord._connection import Connection
+from tensord._dtypes import FROM_WIRE, Dtype
+from tensord._scheduler import Scheduler
+from tensord.v1 import program_pb2, service_pb2
+
+
+@dataclasses.dataclass(frozen=True)
+class Declaration:
+    """A parameter or a result of a stored program.
+
+    Attributes:
+        dtype: None allows any.
+        shape: None allows any. An extent is a number, a name that stands for one number throughout
+            a call, or None for any.
+    """
+
+    name: str
+    dtype: Dtype | None
+    shape: tuple[int | str | None, ...] | None
+
+    def __str__(self) -> str:
+        kind = "" if self.dtype is None else str(self.dtype)
+        if self.shape:
+            kind += f"[{', '.join('?' if n is None else str(n) for n in self.shape)}]"
+        return f"{self.name}: {kind}" if kind else self.name
+
+
+@dataclasses.dataclass(frozen=True)
+class ProgramInfo:
+    """A stored program. As a string it is its signature.
+
+    Attributes:
+        version: The number of the commit that defined it.
+        constant_bytes: The size of the tensors that are saved with it.
+        reads: The stored tensors that a call reads, also through other programs.
+        stores: Those that it stores.
+        deletes: Those that it deletes.
+        calls: The other programs that it runs.
+    """
+
+    name: str
+    description: str
+    parameters: tuple[Declaration, ...]
+    results: tuple[Declaration, ...]
+    version: int
+    step_count: int
+    constant_bytes: int
+    reads: tuple[str, ...]
+    stores: tuple[str, ...]
+    deletes: tuple[str, ...]
+    calls: tuple[str, ...]
+
+    def __str__(self) -> str:
+        parameters, results = (", ".join(map(str, x)) for x in (self.parameters, self.results))
+        return f"{self.name}({parameters}) -> ({results})"
+
+
+class Programs(Mapping[str, ProgramInfo]):
+    """The stored programs of a session, by name. `del` removes one."""
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+        self._connection = scheduler.connection
+
+    def __getitem__(self, name: str) -> ProgramInfo:
+        return describe(self._connection, name)
+
+    def __delitem__(self, name: str) -> None:
+        self._connection.check_open()
+        with self._scheduler.lock:
+            self._scheduler.refuse_unless_idle("delete a program")
+            self._scheduler.flush()
+            self._connection.delete_program(checked_name(name))
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and next(self._connection.program_names(name), None) == name
+
+    def __iter__(self) -> Iterator[str]:
+        return self._connection.program_names()
+
+    def __len__(self) -> int:
+        return self._connection.session_info().program_count
+
+    def __repr__(self) -> str:
+        return f"<tensord programs {list(self)}>"
+
+
+def describe(connection: Connection, name: str) -> ProgramInfo:
+    """Asks the server about a program."""
+    request = service_pb2.GetProgramInfoRequest(name=checked_name(name))
+    reply: service_pb2.GetProgramInfoResponse = connection.unary("GetProgramInfo", request)
+    program = reply.program
+    return ProgramInfo(
+        name=program.name,
+        description=program.description,
+        parameters=tuple(map(_declaration, program.parameters)),
+        results=tuple(map(_declaration, program.results)),
+        version=program.version,
+        step_count=program.step_count,
+        constant_bytes=program.constant_bytes,
+        reads=tuple(reply.reads),
+        stores=tuple(reply.stores),
+        deletes=tuple(reply.deletes),
+        calls=tuple(reply.calls),
+    )
+
+
+def checked_name(name: object) -> str:
+    """Returns an argument that must be a program's name."""
+    return _wire.text("a program's name", name)
+
+
+def _declaration(message: program_pb2.Declaration) -> Declaration:
+    extents = tuple(
+        getattr(extent, kind) if (kind := extent.WhichOneof("kind")) else None
+        for extent in message.shape.values
+    )
+    shape = extents if message.HasField("shape") else None
+    return Declaration(message.name, FROM_WIRE.get(message.dtype), shape)

@@ -1,0 +1,151 @@
+"""The way to one server of a cluster, and how a client finds the server that it needs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import grpc
+
+from tensord import _errors
+from tensord._errors import Code, Error, SessionError
+from tensord._settings import Settings, is_host_and_port
+from tensord.v1 import service_pb2
+
+T = TypeVar("T")
+
+_SERVICE = service_pb2.DESCRIPTOR.services_by_name["TensorService"]
+_MAX_HOPS = 4
+_LONGEST_TIMEOUT = 1e8  # Years. gRPC takes a deadline that overflows for one that has passed.
+
+_CHANNEL_OPTIONS = (
+    # Otherwise a new channel shares the connection, or the backoff, of an old one.
+    ("grpc.use_local_subchannel_pool", 1),
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+    # A restarted pod has a new IP address.
+    ("grpc.dns_min_time_between_resolutions_ms", 1000),
+    # A name may stand for every pod of a cluster, and new sessions should spread over them.
+    ("grpc.service_config", '{"loadBalancingConfig":[{"pick_first":{"shuffleAddressList":true}}]}'),
+    # A long call to a server that has vanished would otherwise never end.
+    ("grpc.keepalive_time_ms", 30_000),
+    ("grpc.http2.max_pings_without_data", 0),
+    # A chunk arrives as one frame, and at most two wait unread, however slow their reader is.
+    ("grpc.http2.max_frame_size", 2 << 20),
+    ("grpc.http2.lookahead_bytes", 2 << 20),
+    ("grpc.http2.bdp_probe", 0),
+    # gRPC's transparent retries keep a copy of what is sent.
+    ("grpc.enable_retries", 0),
+    # Reads a stream on the calling thread, which saves a hand-over for each chunk.
+    ("SingleThreadedUnaryStream", 1),
+)
+
+
+class Route:
+    """A channel, and the headers of its calls. Dropping it closes the channel.
+
+    Attributes:
+        address: What was dialled.
+        server: The server that a front should pass the calls to. Empty leaves it the choice.
+    """
+
+    def __init__(self, settings: Settings, address: str = "", server: str = "") -> None:
+        """Dials the configured address, unless a server has named another."""
+        self.address = address or settings.address
+        self.server = server
+        self._settings = settings
+        target = f"dns:///{address}" if address else settings.address
+        if settings.tls is None:
+            self._channel = grpc.insecure_channel(target, _CHANNEL_OPTIONS)
+        else:
+            credentials = settings.tls.credentials()
+            self._channel = grpc.secure_channel(target, credentials, _CHANNEL_OPTIONS)
+        self._methods: dict[str, Any] = {}
+
+    def call(self, method: str, request: Any, timeout: float | None = None) -> Any:
+        """Sends an encoded request, or a stream of them, and returns the reply."""
+        if timeout is not None and timeout > _LONGEST_TIMEOUT:
+            timeout = None
+        try:
+            return self._method(method)(request, timeout=timeout, metadata=self._headers())
+        except grpc.RpcError as failure:
+            raise self.error(failure) from None
+
+    def error(self, failure: grpc.RpcError) -> Error:
+        """Returns the exception for a failed call."""
+        error = _errors.from_call(failure)
+        # gRPC cancels the calls that reach a server in the last moment of its shutdown.
+        if error.reason in (Code.UNAVAILABLE.name, Code.CANCELLED.name):
+            return self.unreachable(error)
+        if error.code is Code.UNAUTHENTICATED and not self._settings.token:
+            return _errors.reworded(error, f"{error} (pass token= or set TENSORD_TOKEN)")
+        return error
+
+    def unreachable(self, cause: Error) -> Error:
+        """Returns the exception for a server that does not answer."""
+        advice = "start one with `tensord` or td.start_server(), or set TENSORD_ADDRESS"
+        if self._settings.tls is not None:
+            advice = "check that it runs with TLS, and that each side trusts the other"
+        elif "refused" not in str(cause):
+            advice += "; if it uses TLS, pass tls=True or tls_ca="
+        return SessionError(
+            f"cannot reach a tensord server at {self.address}: {advice} ({cause})",
+            Code.UNAVAILABLE.name,
+            Code.UNAVAILABLE,
+        )
+
+    def close(self) -> None:
+        """Cancels the calls under way."""
+        self._channel.close()
+
+    def follow(self, send: Callable[[Route], T], only: str = "", at: str = "") -> tuple[Route, T]:
+        """Calls `send` here, then wherever WRONG_SERVER points, and says where it succeeded.
+
+        Args:
+            send: Makes the call.
+            only: If given, a redirect to any other server is raised.
+            at: The address of that server, for a redirect that lacks it.
+        """
+        route = self
+        for _ in range(_MAX_HOPS):
+            try:
+                return route, send(route)
+            except SessionError as error:
+                owner = error.metadata.get("server", "")
+                if error.reason != "WRONG_SERVER" or not owner or only not in ("", owner):
+                    raise
+                if route.server == owner and route.address == self._settings.address:
+                    route = self._direct(owner, error.metadata.get("address") or at, error)
+                else:
+                    route = Route(self._settings, server=owner)
+        return route, send(route)
+
+    def _direct(self, server: str, address: str, cause: Error) -> Route:
+        if not is_host_and_port(address):
+            raise _errors.reworded(cause, f"{cause}, and no HOST:PORT is known for it") from None
+        if self._settings.token and not self._settings.covers(address):
+            raise _errors.reworded(
+                cause,
+                f"the session is on the server {server!r} at {address}, and the token is not sent "
+                "to an address that you have not named: add it to TENSORD_PEERS or peers=",
+            ) from None
+        return Route(self._settings, address, server)
+
+    def _headers(self) -> list[tuple[str, str]]:
+        headers = []
+        if self._settings.token:
+            headers.append(("authorization", f"Bearer {self._settings.token}"))
+        if self.server and self.server.isascii() and self.server.isprintable():
+            headers.append(("tensord-server", self.server))
+        return headers
+
+    def _method(self, name: str) -> Any:
+        if name not in self._methods:
+            path = f"/{_SERVICE.full_name}/{name}"
+            if name == "Download":
+                self._methods[name] = self._channel.unary_stream(path)
+            else:
+                kind = self._channel.stream_unary if name == "Upload" else self._channel.unary_unary
+                parse = getattr(service_pb2, f"{name}Response").FromString
+                self._methods[name] = kind(path, response_deserializer=parse)
+        return self._methods[name]

@@ -1,0 +1,152 @@
+"""Reading and writing `x[key]`. The caller holds the scheduler's lock."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tensord import _inference, _steps, _wire
+from tensord._dtypes import DEFAULT, KIND, LEVEL, Dtype, Number
+from tensord._errors import Code, InvalidValueError, OutOfRangeError
+from tensord._graph import UNKNOWN, Shape, Value
+from tensord._host import to_host
+from tensord._scheduler import Scheduler
+from tensord._symbols import Symbol
+
+
+class Key:
+    """What stands between the brackets.
+
+    Attributes:
+        entries: Integers, slices of integers, None, Ellipsis, and values. An integer may be late.
+        tensors: The values among them: masks and positions.
+    """
+
+    def __init__(self, key: object, to_value: Callable[[object], Value]) -> None:
+        entries = key if isinstance(key, tuple) else (key,)
+        self.entries = tuple([_entry(entry, to_value) for entry in entries])
+        self.tensors = [entry for entry in self.entries if isinstance(entry, Value)]
+        self._late = any(map(_is_late, self.entries))
+
+    def op(self, name: str) -> _wire.Op:
+        """Returns the op "index" or "write" with these subscripts."""
+        return _wire.Op(name, **{name: {"subscripts": [_subscript(e) for e in self.entries]}})
+
+    def selection(self, shape: Shape) -> Shape | None:
+        """Returns the shape that a key without tensors selects, or None if that is in doubt."""
+        if self.tensors or self._late or UNKNOWN in shape or self.entries.count(Ellipsis) > 1:
+            return None
+        spare = len(shape) - sum(e is not None and e is not Ellipsis for e in self.entries)
+        if spare < 0:
+            return None
+        extents = iter(shape)
+        result: list[int] = []
+        for entry in self.entries:
+            if entry is None:
+                result.append(1)
+            elif entry is Ellipsis:
+                result += [next(extents) for _ in range(spare)]
+            elif isinstance(entry, slice):
+                result.append(len(range(*entry.indices(next(extents)))))
+            elif not -(extent := next(extents)) <= entry < extent:
+                return None
+        result += extents
+        return tuple(result) if len(result) <= _wire.MAX_RANK else None
+
+
+def read(scheduler: Scheduler, source: Value, key: Key) -> Value:
+    """Returns the selected elements."""
+    shape = key.selection(source.shape)
+    if shape is None:
+        return _steps.record(scheduler, key.op("index"), (source, *key.tensors))[0]
+    if source.data is not None:
+        # With the Ellipsis, NumPy gives an array where it would give a scalar.
+        entries = key.entries if Ellipsis in key.entries else (*key.entries, Ellipsis)
+        return scheduler.constant(source.data[entries])
+    return _steps.record_typed(key.op("index"), (source,), source.dtype, shape)
+
+
+def write(
+    scheduler: Scheduler, target: Value, key: Key, values: _steps.Source, *, check: bool
+) -> Value:
+    """Returns `target` with the selection replaced. A step that is sent at once needs no check."""
+    if not isinstance(values, Value | Symbol):
+        values = _number(scheduler, values, target.dtype)
+    op, sources = key.op("write"), (target, values, *key.tensors)
+    shape = values.shape if isinstance(values, Value) else ()
+    selection = key.selection(target.shape)
+    if check and (selection is None or shape not in ((), selection)):
+        return _steps.record(scheduler, op, sources)[0]
+    return _steps.record_typed(op, sources, target.dtype, target.shape)
+
+
+def _number(scheduler: Scheduler, number: Number, dtype: Dtype) -> _steps.Source:
+    """Returns a Python number as it is, if it plainly suits the dtype, or else as a tensor."""
+    in_range = type(number) is not int or number in _inference.integer_range(dtype)
+    if in_range and LEVEL[DEFAULT[type(number)]] <= LEVEL[dtype]:
+        return number
+    return scheduler.constant(to_host(number, dtype))
+
+
+def _entry(entry: Any, to_value: Callable[[object], Value]) -> Any:
+    if type(entry) is int or entry is None or entry is Ellipsis:
+        return entry
+    if isinstance(entry, Symbol):
+        return (
+            _entry(entry.force(), to_value)
+            if type(entry.example) is not int
+            else _wire.clamped(entry)
+        )
+    if isinstance(entry, slice):
+        bounds = [
+            None if n is None else _wire.clamped(n) for n in (entry.start, entry.stop, entry.step)
+        ]
+        if bounds[2] == 0:
+            raise InvalidValueError("a slice's step cannot be 0")
+        return slice(*bounds)
+    if isinstance(entry, list | tuple) and not entry:
+        entry = np.empty(0, np.int64)
+    if not isinstance(entry, bool) and hasattr(entry, "__index__") and not hasattr(entry, "shape"):
+        return operator.index(entry)
+    if isinstance(entry, np.integer):
+        return int(entry)
+    try:
+        value = to_value(entry)
+    except TypeError:
+        value = None
+    if value is None or KIND[value.dtype] not in "bui":
+        what = type(entry).__name__ if value is None else value.dtype
+        raise _bad_index(
+            f"an index is an integer, a slice, None, ... or an array of integers or bools, "
+            f"not {what}"
+        )
+    return value
+
+
+def _is_late(entry: Any) -> bool:
+    parts = (entry.start, entry.stop, entry.step) if isinstance(entry, slice) else (entry,)
+    return _wire.Late in map(type, parts)
+
+
+def _subscript(entry: Any) -> dict[str, Any]:
+    if entry is None:
+        return {"new_axis": {}}
+    if entry is Ellipsis:
+        return {"ellipsis": {}}
+    if isinstance(entry, Value):
+        return {"tensor": {}}
+    if isinstance(entry, slice):
+        parts = ("start", "stop", "step")
+        return {"slice": {part: _wire.integer(getattr(entry, part)) for part in parts}}
+    if isinstance(entry, _wire.Late):
+        return {"at": entry}
+    if not _wire.INT64_MIN <= entry <= _wire.INT64_MAX:
+        raise _bad_index(f"an index of {entry.bit_length()} bits is out of range")
+    return {"at": {"value": entry}}
+
+
+def _bad_index(message: str) -> OutOfRangeError:
+    return OutOfRangeError(message, "INDEX_OUT_OF_RANGE", Code.OUT_OF_RANGE)

@@ -1,0 +1,195 @@
+"""Turns a Python function into the definition of a stored program, by running it once."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from tensord import _default, _errors, _wire
+from tensord._array import Array, hold, is_operand, value_of
+from tensord._connection import HandleReplacedError
+from tensord._dtypes import TO_WIRE
+from tensord._errors import Error, InvalidTypeError, InvalidValueError
+from tensord._graph import Program, Step, Value
+from tensord._scheduler import Recording
+from tensord._symbols import Symbol, Trace
+from tensord._wire import Field
+from tensord.v1 import program_pb2
+
+if TYPE_CHECKING:
+    from tensord._session import Session
+
+# For each axis a fixed extent, a name that must be the same extent wherever it appears, or None.
+Extents: TypeAlias = Sequence[int | str | None]
+
+_BODY = Field(program_pb2.Definition, "body")
+_DESCRIPTION_CHARACTERS = 1000
+
+
+def define(
+    session: Session,
+    name: str,
+    function: Callable[..., Any],
+    examples: Sequence[Any],
+    *,
+    shapes: Mapping[str, Extents],
+    results: Sequence[str] | None,
+    description: str | None,
+) -> None:
+    """Traces the function and stores its program. The caller holds the scheduler's lock."""
+    scheduler = session._scheduler
+    names = _parameter_names(function, len(examples))
+    if strangers := sorted(set(shapes) - set(names)):
+        raise InvalidValueError(f"define: shapes has {strangers}, but the parameters are {names}")
+    parameters: dict[str, Value] = {}
+    with scheduler.tracing() as recording, _default.using(session):
+        arguments: list[Array | Symbol] = []
+        for label, example in zip(names, examples, strict=True):
+            value = parameters[label] = _parameter(session, label, example)
+            recording.parameters.append(_step_of(value))
+            _fix_extents(recording.trace, label, value, shapes.get(label))
+            if type(example) in (bool, int, float):
+                arguments.append(Symbol(recording.trace, value, example, label))
+            else:
+                arguments.append(hold(session, value))
+        returned = dict(_results(session, function(*arguments), results))
+        declarations = program_pb2.Definition(
+            parameters=[_declare(k, value, shapes.get(k)) for k, value in parameters.items()],
+            results=[_declare(label, value) for label, value in returned.items()],
+            description=_summary(function) if description is None else description,
+        )
+        recording.writes = dict(scheduler.staged or {})
+        while True:
+            try:
+                return _store(session, name, declarations, list(returned.values()), recording)
+            except HandleReplacedError:
+                continue
+
+
+def _store(
+    session: Session,
+    name: str,
+    declarations: program_pb2.Definition,
+    results: Sequence[Value],
+    recording: Recording,
+) -> None:
+    scheduler, connection = session._scheduler, session._connection
+    roots = [*results, *filter(None, recording.writes.values())]
+    effects = [*recording.trace.guards, *(step for step, _ in scheduler.writing_calls)]
+
+    def encode(parameters: Sequence[Step]) -> tuple[Program, bytes]:
+        program = scheduler.program(roots, effects, parameters)
+        program.require(roots)
+        return program, program.encode(results, recording.writes)
+
+    # Each step has been checked alone. This finds what only the whole shows, such as an op without
+    # a gradient, now and not at the first call.
+    program, on_examples = encode(parameters=())
+    try:
+        connection.execute(on_examples, epoch=program.epoch, check_only=True)
+    except Error as error:
+        step = program.recorded_step(int(error.metadata.get("step", -1)))
+        raise error if step is None else _errors.blame(error, step.op.name, step.origin) from None
+    program, body = encode(recording.parameters)
+    connection.define_program(
+        name, declarations.SerializeToString() + _BODY(body), epoch=program.epoch
+    )
+
+
+def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:
+    if not callable(function):
+        raise InvalidTypeError(f"define: a function is needed, not {type(function).__name__}")
+    try:
+        signature = inspect.signature(function)
+    except ValueError:  # Functions in C have none.
+        return [f"args{position}" for position in range(count)]
+    try:
+        bound = signature.bind(*range(count))
+    except TypeError as error:
+        raise InvalidTypeError(f"define: each parameter needs an example: {error}") from None
+    names = []
+    for name, given in bound.arguments.items():
+        names += [f"{name}{i}" for i in range(len(given))] if isinstance(given, tuple) else [name]
+    return names
+
+
+def _parameter(session: Session, name: str, example: Any) -> Value:
+    """Returns a value that the definition takes as given, and a trial run as the example."""
+    if not is_operand(example):
+        raise InvalidTypeError(
+            f"define: the example for {name!r} must be an array or a number, "
+            f"not {type(example).__name__}"
+        )
+    source = value_of(session, example)
+    return Value(source.dtype, source.shape, Step(_wire.IDENTITY, (source,), label=name))
+
+
+def _step_of(value: Value) -> Step:
+    assert value.step is not None
+    return value.step
+
+
+def _fix_extents(trace: Trace, name: str, value: Value, extents: Extents | None) -> None:
+    if extents is None:
+        return
+    if len(extents) != len(value.shape) or any(
+        not isinstance(declared, str | None) and declared != extent
+        for declared, extent in zip(extents, value.shape, strict=False)
+    ):
+        raise InvalidValueError(
+            f"define: {name!r} is declared as {tuple(extents)}, but its example is {value.shape}",
+            "SHAPE_MISMATCH",
+        )
+    trace.fixed.update(
+        (value, axis) for axis, extent in enumerate(extents) if not isinstance(extent, str | None)
+    )
+
+
+def _declare(name: str, value: Value, extents: Extents | None = None) -> dict[str, Any]:
+    values = [
+        {} if extent is None else {"symbol" if isinstance(extent, str) else "fixed": extent}
+        for extent in ([None] * len(value.shape) if extents is None else extents)
+    ]
+    return {"name": name, "dtype": TO_WIRE[value.dtype], "shape": {"values": values}}
+
+
+def _results(session: Session, returned: Any, names: Sequence[str] | None) -> list[Any]:
+    """Returns a name and a value for each array that the function has returned."""
+    found = list(_leaves(returned, ""))
+    if names is None:
+        names = [f"result{path}" if path[:1] in "0123456789" else path for path, _ in found]
+    elif isinstance(names, str):
+        names = [names]
+    if len(names) != len(found) or len(set(names)) != len(names):
+        raise InvalidValueError(
+            f"define: the function has {len(found)} results, which cannot be named {list(names)}"
+        )
+    for name, (_, leaf) in zip(names, found, strict=True):
+        if not is_operand(leaf):
+            raise InvalidTypeError(
+                f"define: the result {name!r} must be an array or a number, "
+                f"not {type(leaf).__name__}"
+            )
+    return [(name, value_of(session, leaf)) for name, (_, leaf) in zip(names, found, strict=True)]
+
+
+def _leaves(tree: Any, path: str) -> Iterator[tuple[str, Array]]:
+    if isinstance(tree, Mapping):
+        branches = list(tree.items())
+    elif isinstance(tree, list | tuple):
+        branches = list(zip(getattr(tree, "_fields", range(len(tree))), tree, strict=True))
+    else:
+        yield from [] if tree is None else [(path, tree)]
+        return
+    for key, branch in branches:
+        yield from _leaves(branch, f"{path}.{key}" if path else str(key))
+
+
+def _summary(function: Callable[..., Any]) -> str:
+    """Returns the first paragraph of the docstring."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    text = inspect.cleandoc(function.__doc__ or "").split("\n\n")[0]
+    return " ".join(text.split())[:_DESCRIPTION_CHARACTERS]

@@ -1,0 +1,214 @@
+"""The array object: its operators, its types before computing, and how it shows itself."""
+
+import copy
+import itertools
+import operator
+import pickle
+
+import numpy as np
+import pytest
+
+import tensord as td
+from tensord import _dtypes, _inference, _wire
+from tensord.v1 import program_pb2, tensor_pb2
+
+OPERATORS = ["add", "sub", "mul", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift"]
+OPERATORS += ["truediv", "matmul"]
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+def test_operators_work_forward_reflected_and_in_place(s, name):
+    dtype = float if name == "truediv" else int
+    a, b = np.array([[7, 2], [3, 5]], dtype), np.array([[1, 2], [3, 4]], dtype)
+    forward, in_place = getattr(operator, f"__{name}__"), getattr(operator, f"__i{name}__")
+    expected = forward(a, b).tolist()
+    x = td.asarray(a)
+    assert forward(x, td.asarray(b)).tolist() == expected
+    assert forward(a.tolist(), td.asarray(b)).tolist() == expected
+    assert in_place(x, b) is x
+    assert x.tolist() == expected
+
+
+@pytest.mark.parametrize("name", ["eq", "ne", "lt", "le", "gt", "ge"])
+def test_comparisons(s, name):
+    compare, a = getattr(operator, name), np.arange(3)
+    assert compare(td.asarray(a), 1).tolist() == compare(a, 1).tolist()
+
+
+@pytest.mark.parametrize("name", ["eq", "ne", "lt", "le", "gt", "ge"])
+@pytest.mark.parametrize("number", [-1, 256, 10**30])
+def test_comparisons_take_integers_that_do_not_fit(s, name, number):
+    compare, a = getattr(operator, name), np.array([0, 255], np.uint8)
+    assert compare(td.asarray(a), number).tolist() == compare(a, number).tolist()
+
+
+def test_unary_operators_and_transposes(s):
+    x = td.asarray([[1, -2]])
+    assert [y.tolist() for y in (-x, +x, abs(x), ~x)] == [[[-1, 2]], [[1, -2]], [[1, 2]], [[-2, 1]]]
+    assert x.T.tolist() == x.mT.tolist() == [[1], [-2]]
+
+
+def test_in_place_operators_keep_dtype_and_shape(s):
+    x = td.ones(2, dtype=td.float32)
+    x += td.ones(2, dtype=td.float64)
+    assert x.dtype == td.float32
+    with pytest.raises(TypeError, match="does not fit"):
+        x *= 1j
+    with pytest.raises(ValueError, match="in place"):
+        x += td.ones((3, 2))
+    assert x.tolist() == [2, 2]
+
+
+def test_python_numbers_are_weak_and_numpy_scalars_are_not(s):
+    x = td.ones(2, dtype=td.float32)
+    assert [(x * n).dtype for n in (2.0, 10**30, 1j, np.float64(2))] == [
+        td.float32,
+        td.float32,
+        td.complex64,
+        td.float64,
+    ]
+    assert (td.zeros(1, dtype=td.uint64) + (2**64 - 1)).tolist() == [2**64 - 1]
+    with pytest.raises(OverflowError, match="300 does not fit uint8"):
+        td.ones(2, dtype=td.uint8) + 300
+
+
+@pytest.mark.parametrize("name", _inference.FUNCTIONS)
+def test_the_client_predicts_the_dtypes_that_the_server_gives(s, name):
+    function = _inference.FUNCTIONS[name]
+    kinds = [*_dtypes.TO_WIRE, bool, int, float, complex]
+    arity = 2 if name == "where" else getattr(td, name).__code__.co_argcount
+    cases = itertools.product(*[[td.bool]] * (name == "where"), *[kinds] * arity)
+    steps, inputs, predicted = [], {}, []
+    for case in cases:
+        if (dtype := function.standard_dtype(case)) is None:
+            continue
+        step = function.op.encoded + _wire.STEP_OUTPUT(f"y{len(steps)}".encode())
+        for kind in case:
+            if isinstance(kind, type):
+                step += _wire.scalar_input(kind(1))
+            else:
+                inputs[kind.name] = tensor_pb2.Tensor(dtype=_dtypes.TO_WIRE[kind])
+                step += _wire.local_input(kind.name)
+        steps.append(_wire.PROGRAM_STEP(step))
+        predicted.append((case, dtype))
+    rest = program_pb2.Program(inputs=inputs, fetch=[f"y{n}" for n in range(len(steps))])
+    reply = s._connection.execute(b"".join(steps) + rest.SerializeToString(), check_only=True)
+    for (case, dtype), result in zip(predicted, reply.results, strict=True):
+        assert _dtypes.FROM_WIRE[result.tensor.dtype] == dtype, case
+
+
+def test_half_precision_promotion_and_limits():
+    assert td.result_type(td.bfloat16, td.float16) == td.float32
+    assert td.result_type(td.bfloat16, td.int8, 2.0) == td.bfloat16
+    assert td.isdtype(td.bfloat16, "real floating")
+    assert (td.finfo(td.bfloat16).eps, td.finfo(td.complex64).dtype) == (2**-7, td.float32)
+    assert (td.iinfo(td.int8).min, td.iinfo(td.uint64).max) == (-128, 2**64 - 1)
+
+
+def test_inspection(s):
+    info = td.__array_namespace_info__()
+    assert info.default_device() is s
+    assert info.devices() == (s,)
+    assert list(info.dtypes(kind="real floating")) == ["float32", "float64"]
+    assert info.default_dtypes()["real floating"] == td.ones(1).dtype
+    assert td.ones((1,) * info.capabilities()["max dimensions"]).size == 1
+    assert td.ones(1).__array_namespace__(api_version="2025.12") is td
+
+
+def test_conversion_to_python(s):
+    x = td.arange(4) * 2
+    assert [int(x[1]), float(x[2]), complex(x[3]), bool(x[0])] == [2, 4.0, 6 + 0j, False]
+    assert "abcde"[x[1]] == "c"
+    assert f"{td.mean(x):.2f}" == "3.00"
+    assert [int(element) for element in x] == [0, 2, 4, 6]
+    assert (4 in x, 5 in x, len(x)) == (True, False, 4)
+    with pytest.raises(ValueError, match="neither true nor false"):
+        bool(x)
+    with pytest.raises(TypeError, match="not a single number"):
+        float(x)
+    with pytest.raises(TypeError, match="cannot be pickled"):
+        pickle.dumps(x)
+
+
+@pytest.mark.parametrize("length", [3, 300_000])
+def test_arrays_never_share_writes(s, length):
+    x = td.zeros(length)
+    td.evaluate(x)
+    others = [x[:], td.asarray(x, copy=True), copy.deepcopy(x), td.reshape(x, -1), x * 1]
+    x[0] = 1
+    others[0][1] = 2
+    assert x[:2].tolist() == [1, 0]
+    assert [y[:2].tolist() for y in others] == [[0, 2]] + [[0, 0]] * 4
+
+
+def test_a_download_is_the_callers_own(s):
+    x = td.arange(3)
+    np.asarray(x)[0] = 9
+    assert x.tolist() == [0, 1, 2]
+
+
+def test_a_failed_write_leaves_the_array_as_it_was(s):
+    x = td.arange(3)
+    with pytest.raises(IndexError):
+        x[td.asarray([0, 7])] = 1
+    with pytest.raises(ValueError, match="write"):
+        x[x > 0] = td.asarray([1, 2, 3])
+    with pytest.raises(OverflowError):
+        x[0] = 2**70
+    with pytest.raises(ValueError, match="NaN"):
+        x[0] = td.nan
+    assert x.tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("key", [5, -4, 2**70, (0, 0), 1.5, "a", [0.5], (..., ...)])
+def test_bad_indices_raise_at_once(s, key):
+    with pytest.raises(IndexError):
+        td.arange(3)[key]
+
+
+def test_bounds_and_offsets_may_be_any_integer(s):
+    x = td.ones((1, 2), dtype=td.int8)
+    assert x[:, -(2**70) : 2**70].tolist() == td.tril(x, k=2**70).tolist() == [[1, 1]]
+    assert td.eye(1, 2, k=-(2**70)).tolist() == td.tril(x, k=-(2**70)).tolist() == [[0, 0]]
+    assert td.linalg.diagonal(x, offset=-(2**70)).shape == (0,)
+
+
+def test_repr_of_a_small_array(s):
+    assert repr(td.asarray([[1, 2], [3, 4]], dtype=td.int8)) == (
+        "Array([[1, 2],\n       [3, 4]], shape=(2, 2), dtype=int8)"
+    )
+
+
+def test_showing_a_huge_array_fetches_only_a_sample(relay):
+    with td.connect(relay.address) as s:
+        s["<b>"] = td.fill((2000, 3000), "iota", dtype=td.int32)
+        text, page = repr(s["<b>"]), s["<b>"]._repr_html_()
+    whole = np.arange(6_000_000).reshape(2000, 3000)
+    elements = np.array2string(whole, separator=", ", prefix="Array(")
+    assert text == f"Array({elements}, shape=(2000, 3000), dtype=int32)"
+    assert "int32 (2000, 3000)" in page
+    assert page.count("<rect") == 24 * 48
+    assert "<b>" not in page
+    assert relay.received < 20_000
+
+
+def test_an_array_that_cannot_be_computed_still_shows(s):
+    failed = td.linalg.inv(td.zeros((2, 2)))
+    assert "linalg.inv" in repr(failed)
+    assert "float64 (2, 2)" in failed._repr_html_()
+
+
+@pytest.mark.parametrize(
+    ("call", "error"),
+    [
+        (lambda x: td.scatter_add(x, [0], [300]), OverflowError),
+        (lambda x: td.scatter_add(x, [0], [2.5]), TypeError),
+        (lambda x: td.clip(x, [300, 0], [400, 400]), OverflowError),
+        (lambda x: td.clip(x, max=np.int64(-1)), OverflowError),
+        (lambda x: td.full_like(x, np.int64(300)), OverflowError),
+        (lambda x: x.__setitem__(0, np.int64(300)), OverflowError),
+    ],
+)
+def test_numbers_that_take_an_arrays_dtype_must_fit_it(s, call, error):
+    with pytest.raises(error, match="uint8"):
+        call(td.asarray([1, 2], dtype=td.uint8))

@@ -1,0 +1,381 @@
+"""Sessions as mappings, live references, transactions and threads."""
+
+import concurrent.futures
+import contextlib
+import math
+
+import numpy as np
+import pytest
+
+import tensord as td
+
+
+def test_a_session_is_a_mapping(s):
+    s["b"], s["ä/1"], s["a"] = [1, 2], 2.5, td.ones(2)
+    assert (list(s), len(s), "a" in s, "z" in s) == (["a", "b", "ä/1"], 3, True, False)
+    del s["a"]
+    assert s.get("a") is None
+    assert s.pop("b").tolist() == [1, 2]
+    assert {name: x.tolist() for name, x in s.items()} == {"ä/1": 2.5}
+    for access in (s.__getitem__, s.__delitem__, s.version, s.pop):
+        with pytest.raises(KeyError, match="nope") as caught:
+            access("nope")
+        assert caught.value.reason == "TENSOR_NOT_FOUND"
+    s.clear()
+    assert len(s) == 0
+
+
+def test_iteration_crosses_pages(s):
+    names = [f"{number:04}" for number in range(1500)]
+    with s.transaction():
+        s.update(dict.fromkeys(names, 0))
+    assert list(s) == names
+
+
+def test_a_live_reference_sees_updates_and_writes_through(pair):
+    mine, other = pair
+    mine["x"] = np.zeros(3)
+    x = mine["x"]
+    assert x.tolist() == [0, 0, 0]
+    other["x"][0] = 1
+    assert x.tolist() == [1, 0, 0]
+    x[1:] = [2, 3]
+    x += 1
+    mine["x"] *= 2
+    assert other["x"].tolist() == [4, 6, 8]
+
+
+@pytest.mark.parametrize("length", [2, 500_000])
+def test_deferred_reads_come_before_later_writes(s, length):
+    s["x"] = np.ones(length)
+    doubled = s["x"] * 2
+    s["x"][0] = 5
+    snapshot = td.asarray(s["x"], copy=True)
+    s["x"] = np.zeros(length)
+    assert (float(doubled[0]), float(snapshot[0])) == (2, 5)
+
+
+def test_results_take_their_shape_from_the_reply(pair):
+    mine, other = pair
+    mine["x"] = np.ones((2, 3))
+    x = mine["x"]
+    sums = td.sum(x, axis=1)
+    other.append("x", np.ones((2, 3)))
+    assert sums.shape == (4,)
+    other.append("x", [1, 1, 1])
+    assert (td.sum(x, axis=1) * np.arange(5)).tolist() == [0, 3, 6, 9, 12]
+    other.append("x", [7, 7, 7])
+    assert x[5].tolist() == [7, 7, 7]
+    other.append("x", np.ones((300_000, 3)))
+    assert np.asarray(x * 2).shape == (300_006, 3)
+    other["x"] = np.ones(4, np.int8)
+    assert (x.dtype, x.shape) == (td.int8, (4,))
+
+
+def test_a_live_reference_downloads_after_growing_past_one_message(pair):
+    mine, other = pair
+    mine["x"] = np.ones(1)
+    x = mine["x"]
+    other["x"] = np.ones(1_000_000)
+    assert np.asarray(x).shape == (1_000_000,)
+
+
+def test_results_of_one_op_come_from_one_snapshot(pair):
+    mine, other = pair
+    mine["x"] = [1.0, 3.0, 2.0]
+    best, ids = td.top_k(mine["x"], 1)
+    assert best.tolist() == [3]
+    other["x"] = [9.0, 0.0, 0.0]
+    assert ids.tolist() == [1]
+
+
+def test_append_checks_its_arguments(s):
+    s["x"] = np.zeros((1, 2), np.float32)
+    with pytest.raises(ValueError, match="append"):
+        s.append("x", [1, 2, 3])
+    with pytest.raises(KeyError):
+        s.append("y", [1, 2])
+    s.append("x", [1, 2])
+    assert (s["x"].tolist(), s["x"].dtype) == ([[0, 0], [1, 2]], td.float32)
+
+
+def test_a_transaction_is_one_program_that_reads_its_own_writes(pair, watch):
+    mine, other = pair
+    mine["a"], mine["b"], mine["old"] = [1], [10], 0
+    requests = watch(mine)
+    with mine.transaction():
+        mine["a"], mine["b"] = mine["b"] * 2, mine["a"] + 1
+        mine.append("a", [5])
+        mine["a"][0] += 1
+        mine["c"] = mine["brief"] = mine["a"]
+        del mine["old"], mine["brief"]
+        assert (list(mine), len(mine), mine["a"].shape) == (["a", "b", "c"], 3, (2,))
+        assert other["a"].tolist() == [1]
+    assert len(requests) == 1
+    assert {name: x.tolist() for name, x in other.items()} == {"a": [21, 5], "b": [2], "c": [21, 5]}
+
+
+def test_a_transaction_that_fails_changes_nothing(s):
+    def write(then):
+        with s.transaction():
+            s["a"] = 2
+            then()
+
+    s["a"] = 1
+    with pytest.raises(ZeroDivisionError):
+        write(lambda: 1 / 0)
+    with pytest.raises(td.LinAlgError):
+        write(lambda: s.update(b=td.linalg.inv(td.zeros((2, 2)))))
+    with pytest.raises(td.Error, match="no value can be had inside"):
+        write(lambda: int(s["a"]))
+    assert {name: x.item() for name, x in s.items()} == {"a": 1}
+
+
+def test_an_inner_transaction_can_fail_alone(s):
+    with s.transaction():
+        s["a"] = 1
+        with contextlib.suppress(KeyError), s.transaction():
+            s["b"] = 2
+            s["missing"]
+    assert list(s) == ["a"]
+
+
+def test_a_transaction_can_require_versions(pair):
+    mine, other = pair
+    mine["x"] = 1
+    seen = mine.version("x")
+    with mine.transaction(require={"x": seen, "y": 0}):
+        mine["x"] = 2
+    with pytest.raises(td.ConflictError), other.transaction(require={"x": seen}):
+        other["x"] = 3
+    assert int(mine["x"]) == 2
+
+
+def test_wait(pair):
+    mine, other = pair
+    with pytest.raises(TimeoutError, match="'x' was not there"):
+        mine.wait("x", timeout=0.01)
+    other["x"] = 1
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        waiting = pool.submit(mine.wait, "x", newer_than=mine.version("x"), timeout=60)
+        mine["x"] = 2  # The waiting thread does not hold the session.
+        assert int(waiting.result()) == 2
+
+
+@pytest.mark.parametrize("timeout", [-1, 0, 1e-9, 1e12, math.inf])
+def test_what_is_there_needs_no_waiting(s, timeout):
+    s["x"] = 1
+    assert int(s.wait("x", timeout=timeout)) == 1
+
+
+@pytest.mark.parametrize(
+    ("use", "message"),
+    [
+        (lambda s: s["\ud800"], "valid Unicode"),
+        (lambda s: s.call("\ud800"), "valid Unicode"),
+        (lambda s: s.wait("x", newer_than=-1), "a version is"),
+        (lambda s: s.wait("x", timeout=math.nan), "timeout is a number of seconds"),
+        (lambda s: s.transaction(require={"x": 1.5}).__enter__(), "expected an integer"),
+        (lambda s: td.connect(s.address, 5), "a session's name is a string"),
+        (lambda s: td.connect(s.address, timeout=None), "timeout is a number of seconds"),
+        (lambda s: td.connect(s.address, "a", ttl=-1), "ttl must be above 0"),
+        (lambda s: td.connect(s.address, "a", ttl=1e300), "ttl must be above 0 and within"),
+    ],
+)
+def test_a_bad_argument_is_explained(s, use, message):
+    with pytest.raises(td.Error, match=message):
+        use(s)
+
+
+@pytest.mark.parametrize(("ttl", "milliseconds"), [(90.5, 90_500), (math.inf, 0)])
+def test_a_session_has_the_time_to_live_that_it_was_given(server, ttl, milliseconds):
+    with td.connect(server.address, f"ttl {ttl}", ttl=ttl, timeout=math.inf) as s:
+        assert s.info().ttl.ToMilliseconds() == milliseconds
+
+
+def test_threads_lose_no_updates(pair):
+    def work(session):
+        for count in range(50):
+            session["count"] += 1
+            assert int(td.sum(td.full(3, count, device=session))) == 3 * count
+
+    pair[0]["count"] = 0
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, pair * 2))
+    assert int(pair[0]["count"]) == 200
+
+
+def test_a_read_only_session_computes_but_does_not_write(server, pair):
+    pair[0]["x"] = [1, 2]
+    with td.connect(server.address, pair[0].name, read_only=True) as reader:
+        doubled = reader["x"] * 2
+        with pytest.raises(PermissionError):
+            reader["x"][0] = 5
+        assert doubled.tolist() == [2, 4]
+
+
+def test_new_arrays_go_to_the_device_else_the_innermost_with(server, s):
+    with td.connect(server.address) as inner:
+        assert (td.ones(1).device, td.ones(1, device=s).device) == (inner, s)
+        with concurrent.futures.ThreadPoolExecutor() as pool:
+            assert pool.submit(td.ones, 1).result().device is inner
+    assert td.ones(1).device is s
+
+
+def test_without_a_with_arrays_go_to_tensord_address(server, monkeypatch):
+    monkeypatch.setenv("TENSORD_ADDRESS", server.address)
+    session = td.ones(1).device
+    assert (session.address, session.name, td.ones(1).device) == (server.address, None, session)
+    session.close()
+
+
+def test_arrays_of_two_sessions_do_not_mix(server, s):
+    x = td.ones(2)
+    with td.connect(server.address) as other:
+        with pytest.raises(ValueError, match=r"two sessions.*to_device"):
+            x + td.ones(2)
+        assert (x.to_device(other) + td.ones(2)).tolist() == [2, 2]
+
+
+def at_once(s, function):
+    function()
+
+
+def in_a_transaction(s, function):
+    with s.transaction():
+        function()
+
+
+def in_a_program(s, function):
+    s.define("f", function)
+    s.call("f")
+
+
+everywhere = pytest.mark.parametrize("run", [at_once, in_a_transaction, in_a_program])
+
+
+def contents(s):
+    return {name: x.tolist() for name, x in s.items()}
+
+
+@everywhere
+@pytest.mark.parametrize(
+    ("dtype", "rows", "error"),
+    [
+        ("uint8", [300], OverflowError),
+        ("uint8", -1, OverflowError),
+        ("uint8", [np.int64(300)], OverflowError),
+        ("uint8", np.array([1, -1]), OverflowError),
+        ("int32", [2**32 + 5], OverflowError),
+        ("int64", [2**70], OverflowError),
+        ("int64", np.array([np.nan, 2.9]), TypeError),
+        ("int64", [1, 2.5], TypeError),
+        ("float32", [1j], TypeError),
+        ("bool", [2], TypeError),
+    ],
+)
+def test_append_refuses_rows_that_the_dtype_would_change(s, run, dtype, rows, error):
+    s["x"] = np.ones(1, dtype)
+    with pytest.raises(error, match=f"{dtype}|too large"):
+        run(s, lambda: s.append("x", rows))
+    assert contents(s) == {"x": [1]}
+
+
+@everywhere
+def test_append_takes_rows_that_fit(s, run):
+    def add():
+        s.append("x", [2**64 - 1, 2])
+        s.append("x", np.array([3]))
+        s.append("x", [td.asarray(4, dtype=td.uint8), 5])
+        with pytest.raises(TypeError, match="uint64 cannot hold every int64"):
+            s.append("x", td.asarray([-1]))
+
+    s["x"] = np.ones(1, np.uint64)
+    run(s, add)
+    assert contents(s) == {"x": [1, 2**64 - 1, 2, 3, 4, 5]}
+
+
+def test_a_program_checks_the_number_that_it_appends(s):
+    s["x"] = np.uint8([1])
+    s.define("add", lambda n: s.append("x", [n]), 2)
+    s.call("add", 255)
+    with pytest.raises(ValueError, match="n <= 255"):
+        s.call("add", 256)
+    with pytest.raises(TypeError, match="cannot hold every float64"):
+        s.define("add", lambda n: s.append("x", n), 2.0)
+    assert contents(s) == {"x": [1, 255]}
+
+
+def swap(s):
+    s["a"], s["b"] = s["b"], s["a"]
+
+
+def rotate(s):
+    s["a"], s["b"], s["c"] = s["b"], s["c"], s["a"]
+
+
+def shift(s):
+    s["a"], s["b"], s["c"] = s["a"] + 10, s["a"], s["b"]
+
+
+def replace_and_keep(s):
+    s.update(a=np.array([7]), b=s["a"])
+
+
+def swap_through_a_variable(s):
+    first = s["a"]
+    s["a"] = s["b"]
+    s["b"] = first
+
+
+def swap_what_is_in_use(s):
+    a, b = s["a"], s["b"]
+    s["c"] = a + b
+    s["a"], s["b"] = b, a
+
+
+def restore(s):
+    first = s["a"]
+    s["a"] = s["b"] * 2
+    s["a"] = s["b"] * 3
+    s["a"] = first
+
+
+@everywhere
+@pytest.mark.parametrize(
+    "assign",
+    [swap, rotate, shift, replace_and_keep, swap_through_a_variable, swap_what_is_in_use, restore],
+)
+def test_names_trade_values_as_in_a_dict(pair, run, assign):
+    s, other = pair
+    expected = {"a": np.array([1]), "b": np.array([2]), "c": np.array([3])}
+    s.update(expected)
+    for _ in range(2):
+        assign(expected)
+        run(s, lambda: assign(s))
+        assert contents(other) == contents(expected)
+
+
+@everywhere
+def test_a_reference_in_use_stays_live_when_it_is_stored(s, run):
+    def step():
+        w, unused = s["w"], s["w"]
+        s["w"] = w + 1
+        s["latest"] = w
+        s["doubled"] = unused * 2
+        s["read"] = unused
+
+    s["w"] = 1
+    run(s, step)
+    assert contents(s) == {"w": 2, "latest": 2, "doubled": 4, "read": 2}
+
+
+def test_what_a_reference_keeps_stays_out_of_programs_and_is_freed(s):
+    s["a"] = np.zeros(300_000)
+    a = s["a"]
+    s["a"] = [1]
+    s.define("copy", lambda: s.update(b=a))
+    s["a"] = [2]
+    s.call("copy")
+    assert (s["b"].tolist(), a.tolist()) == ([2], [2])
+    assert s.info().used_bytes < 1_000_000
