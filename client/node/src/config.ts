@@ -1,0 +1,67 @@
+import { readFileSync } from "node:fs";
+import { createSecureContext, type SecureContext } from "node:tls";
+import { invalid } from "./error.js";
+
+/** How to reach a server. */
+export interface Config {
+  /** "HOST:PORT" or "unix:PATH". By default TENSORD_ADDRESS, else 127.0.0.1:7070. */
+  address: string;
+  /** Sent with every call, unless it is empty. By default TENSORD_TOKEN. */
+  token: string;
+  /** Turns on TLS, as does any of the three files. By default TENSORD_TLS. */
+  tls: boolean;
+  /** A PEM file of authorities to trust in place of Node's. By default TENSORD_TLS_CA. */
+  tlsCa: string;
+  /** A PEM file that identifies this client. By default TENSORD_TLS_CERT. */
+  tlsCert: string;
+  /** The PEM file of that certificate's key. By default TENSORD_TLS_KEY. */
+  tlsKey: string;
+  /**
+   * The other servers that may be sent the token, as HOST:PORT patterns in which "*" stands for a
+   * leading part of the host or for the port. By default TENSORD_PEERS.
+   */
+  peers: readonly string[];
+}
+
+/** Fills in what `options` leaves out from the environment. */
+export function configure(options: Partial<Config>): Config {
+  const read = (name: string) => process.env[`TENSORD_${name}`] ?? "";
+  const config = {
+    address: (options.address ?? read("ADDRESS")) || "127.0.0.1:7070",
+    token: options.token ?? read("TOKEN").trim(),
+    tls: options.tls ?? !["", "0", "false"].includes(read("TLS").toLowerCase()),
+    tlsCa: options.tlsCa ?? read("TLS_CA"),
+    tlsCert: options.tlsCert ?? read("TLS_CERT"),
+    tlsKey: options.tlsKey ?? read("TLS_KEY"),
+    peers: options.peers ?? read("PEERS").match(/[^,\s]+/g) ?? [],
+  };
+  if (/[^!-~]/.test(config.token)) {
+    throw invalid("the token may hold only printable ASCII, without spaces");
+  }
+  return config;
+}
+
+/** Returns the settings of TLS, or nothing for plain text. */
+export function secureContext({ tls, tlsCa, tlsCert, tlsKey }: Config): SecureContext | undefined {
+  if (!(tls || tlsCa || tlsCert || tlsKey)) return undefined;
+  if (!tlsCert !== !tlsKey) throw invalid("a client certificate and its key go together");
+  const read = (file: string) => (file ? readFileSync(file) : undefined);
+  try {
+    return createSecureContext({ ca: read(tlsCa), cert: read(tlsCert), key: read(tlsKey) });
+  } catch (error) {
+    throw invalid(`cannot set up TLS: ${error}`);
+  }
+}
+
+/** Whether the token may go to an address that a server named. */
+export function covers(config: Pick<Config, "address" | "peers">, address: string): boolean {
+  if (address === config.address) return true;
+  const named = address.toLowerCase();
+  const port = /^(?:[a-z0-9._-]+|\[[0-9a-f:.]+\])(:[0-9]+)$/.exec(named)?.[1];
+  if (!port) return false;
+  return [config.address, `*.${config.address}`, ...config.peers]
+    .map((pattern) => pattern.toLowerCase().replace(/:\*$/, port))
+    .some((pattern) =>
+      /^\*.*:/.test(pattern) ? named.endsWith(pattern.slice(1)) : named === pattern,
+    );
+}

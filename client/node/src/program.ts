@@ -1,0 +1,147 @@
+import { create, type MessageInitShape } from "@bufbuild/protobuf";
+import { invalid } from "./error.js";
+import {
+  type Integer,
+  IntegerSchema,
+  type Subscript,
+  SubscriptSchema,
+} from "./gen/tensord/v1/ops_pb.js";
+import {
+  DeclarationSchema,
+  DefinitionSchema,
+  type Operand,
+  OperandSchema,
+  ProgramSchema,
+  StepSchema,
+  StoreSchema,
+} from "./gen/tensord/v1/program_pb.js";
+import type { Scalar } from "./gen/tensord/v1/tensor_pb.js";
+import { Tensor } from "./tensor.js";
+
+/**
+ * An input of a step: a `stored` tensor, a parameter or a step's result in the same program, a
+ * small Tensor, or a weak scalar. A `number` is a float, even 2; a `bigint` is an integer.
+ */
+export type Value = Operand | Tensor | number | bigint | boolean;
+
+type StepOp = NonNullable<MessageInitShape<typeof StepSchema>["op"]>;
+
+/** The name of an op, such as "matmul" or "topK". */
+export type OpName = NonNullable<StepOp["case"]>;
+
+/** The parameters of an op. */
+export type Op<Name extends OpName> = Extract<StepOp, { case: Name }>["value"];
+
+type Tuple<N extends number, Items extends Operand[] = []> = number extends N
+  ? Operand[]
+  : Items["length"] extends N
+    ? Items
+    : Tuple<N, [...Items, Operand]>;
+
+/** The tensor of this name in the session, as it is before the program's writes. */
+export function stored(name: string): Operand {
+  return create(OperandSchema, { source: { case: "stored", value: name } });
+}
+
+/** A constant for an op's parameter, such as the `k` of "topK". */
+export function integer(value: number | bigint): Integer {
+  return create(IntegerSchema, { source: { case: "value", value: BigInt(value) } });
+}
+
+/** The subscript that selects one position of an axis. */
+export function at(position: number | bigint): Subscript {
+  return create(SubscriptSchema, { kind: { case: "at", value: integer(position) } });
+}
+
+/**
+ * Local names are unique in the process, so that the server refuses a value of another program and
+ * never takes it for one of this program's.
+ */
+let locals = 0;
+
+/**
+ * A list of steps, and what to do with their results. It reads one snapshot of a session and
+ * commits all of its writes or none. The server checks it; nothing is computed here.
+ */
+export class Program {
+  readonly #body = create(ProgramSchema);
+  /** The steps, parameters and results so far. */
+  readonly definition = create(DefinitionSchema, { body: this.#body });
+  /** What `require` has asked for. */
+  readonly preconditions: { name: string; version: bigint }[] = [];
+  /** If not empty, makes a retry take effect only once. */
+  requestId = "";
+
+  /** Adds a step that has one result: `apply("matmul", {}, stored("docs"), query)`. */
+  apply<Name extends OpName>(op: Name, parameters: Op<Name>, ...inputs: Value[]): Operand {
+    return this.applyN(1, op, parameters, ...inputs)[0];
+  }
+
+  /** Adds a step, and returns its first `count` results. */
+  applyN<N extends number, Name extends OpName>(
+    count: N,
+    op: Name,
+    parameters: Op<Name>,
+    ...inputs: Value[]
+  ): Tuple<N> {
+    const outputs = Array.from({ length: count }, () => `%${++locals}`);
+    const step = { op: { case: op, value: parameters } as StepOp, inputs: inputs.map(operand) };
+    this.#body.steps.push(create(StepSchema, { ...step, outputs }));
+    return outputs.map(local) as Tuple<N>;
+  }
+
+  /** Declares what a call must give, in a program for `Session.define`. */
+  parameter(name: string): Operand {
+    this.definition.parameters.push(create(DeclarationSchema, { name }));
+    return local(name);
+  }
+
+  /** Has a value sent back, under this name in the results. */
+  fetch(name: string, value: Value): void {
+    this.#body.fetch.push(this.#localName(value));
+    this.definition.results.push(create(DeclarationSchema, { name }));
+  }
+
+  /** Keeps a value in the session, replacing any tensor of that name. */
+  store(name: string, value: Value): void {
+    this.#body.store.push(create(StoreSchema, { name, local: this.#localName(value) }));
+  }
+
+  /** Removes a stored tensor, which must exist. */
+  delete(name: string): void {
+    this.#body.delete.push(name);
+  }
+
+  /** Fails with VERSION_CONFLICT unless a stored tensor is at this version or, for 0n, absent. */
+  require(name: string, version: bigint): void {
+    this.preconditions.push({ name, version });
+  }
+
+  #localName(value: Value): string {
+    const { source } = operand(value);
+    return source.case === "local" ? source.value : this.#localName(this.apply("index", {}, value));
+  }
+}
+
+export function operand(value: Value): Operand {
+  if (value instanceof Tensor) {
+    return create(OperandSchema, { source: { case: "literal", value: value.toProto() } });
+  }
+  if (typeof value === "object" && "source" in value) return value;
+  return create(OperandSchema, { source: { case: "scalar", value: { kind: scalar(value) } } });
+}
+
+function scalar(value: number | bigint | boolean): Scalar["kind"] {
+  if (typeof value === "number") return { case: "floatValue", value };
+  if (typeof value === "boolean") return { case: "boolValue", value };
+  if (typeof value !== "bigint") {
+    throw invalid("an input is a Tensor, a scalar, a local value or stored(name)");
+  }
+  if (value === BigInt.asIntN(64, value)) return { case: "intValue", value };
+  if (value === BigInt.asUintN(64, value)) return { case: "uintValue", value };
+  throw invalid(`${value} does not fit in 64 bits`, "VALUE_OUT_OF_RANGE");
+}
+
+function local(name: string): Operand {
+  return create(OperandSchema, { source: { case: "local", value: name } });
+}

@@ -1,0 +1,145 @@
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::v1::{self, operand::Source, scalar::Kind};
+use crate::{Op, Tensor};
+
+/// An input of a step: a [stored](Value::stored) tensor, a parameter or a step's result in the
+/// same program, or what `From` makes of a small [`Tensor`] or a number. A number is weak: beside
+/// a tensor it takes that tensor's dtype.
+#[derive(Clone, Debug)]
+pub struct Value(Source);
+
+impl Value {
+    /// The tensor of this name in the session, as it is before the program's writes.
+    pub fn stored(name: &str) -> Self {
+        Self(Source::Stored(name.into()))
+    }
+}
+
+impl From<Tensor> for Value {
+    fn from(tensor: Tensor) -> Self {
+        Self(Source::Literal(tensor.into()))
+    }
+}
+
+macro_rules! scalars {
+    ($($number:ty => $kind:ident),*) => {$(
+        impl From<$number> for Value {
+            fn from(number: $number) -> Self {
+                Self(Source::Scalar(v1::Scalar { kind: Some(Kind::$kind(number.into())) }))
+            }
+        }
+    )*};
+}
+scalars!(bool => BoolValue, i32 => IntValue, i64 => IntValue, u64 => UintValue, f64 => FloatValue);
+
+impl From<Value> for v1::Operand {
+    fn from(value: Value) -> Self {
+        Self { source: Some(value.0) }
+    }
+}
+
+/// A constant for an op's parameter, such as the `k` of `TopK`.
+impl From<i64> for v1::Integer {
+    fn from(value: i64) -> Self {
+        Self { source: Some(v1::integer::Source::Value(value)) }
+    }
+}
+
+impl From<v1::elementwise::Function> for Op {
+    fn from(function: v1::elementwise::Function) -> Self {
+        Self::Elementwise(v1::Elementwise { function: function.into() })
+    }
+}
+
+impl v1::Subscript {
+    /// Selects one position of an axis.
+    pub fn at(position: i64) -> Self {
+        Self { kind: Some(v1::subscript::Kind::At(position.into())) }
+    }
+}
+
+/// A list of steps, and what to do with their results. It reads one snapshot of a session and
+/// commits all of its writes or none. The server checks it; nothing is computed here.
+#[derive(Clone, Debug, Default)]
+pub struct Program {
+    pub(crate) body: v1::Program,
+    pub(crate) parameters: Vec<v1::Declaration>,
+    pub(crate) results: Vec<v1::Declaration>,
+    pub(crate) preconditions: Vec<v1::Precondition>,
+    pub(crate) request_id: String,
+}
+
+impl Program {
+    /// An empty program.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a step, and returns as many of its results as the pattern on the left takes:
+    /// `let [best, ids] = program.apply(Op::TopK(top_k), [scores]);`
+    pub fn apply<const N: usize>(
+        &mut self,
+        op: impl Into<Op>,
+        inputs: impl IntoIterator<Item = Value>,
+    ) -> [Value; N] {
+        self.step(op.into(), inputs).map(|name| Value(Source::Local(name)))
+    }
+
+    /// Declares what a call must give, in a program for [`Session::define`](crate::Session::define).
+    pub fn parameter(&mut self, name: &str) -> Value {
+        self.parameters.push(v1::Declaration { name: name.into(), ..Default::default() });
+        Value(Source::Local(name.into()))
+    }
+
+    /// Has a value sent back, under this name in the [`Results`](crate::Results).
+    pub fn fetch(&mut self, name: &str, value: impl Into<Value>) {
+        let local = self.local_name(value.into());
+        self.body.fetch.push(local);
+        self.results.push(v1::Declaration { name: name.into(), ..Default::default() });
+    }
+
+    /// Keeps a value in the session, replacing any tensor of that name.
+    pub fn store(&mut self, name: &str, value: impl Into<Value>) {
+        let local = self.local_name(value.into());
+        self.body.store.push(v1::Store { name: name.into(), local });
+    }
+
+    /// Removes a stored tensor, which must exist.
+    pub fn delete(&mut self, name: &str) {
+        self.body.delete.push(name.into());
+    }
+
+    /// Fails with `VERSION_CONFLICT` unless a stored tensor is at this version or, for 0, absent.
+    pub fn require(&mut self, name: &str, version: u64) {
+        self.preconditions.push(v1::Precondition { name: name.into(), version });
+    }
+
+    /// Makes a retry take effect only once.
+    pub fn set_request_id(&mut self, id: &str) {
+        self.request_id = id.into();
+    }
+
+    fn local_name(&mut self, value: Value) -> String {
+        let [name] = match value.0 {
+            Source::Local(name) => [name],
+            _ => self.step(Op::Index(v1::Index::default()), [value]),
+        };
+        name
+    }
+
+    fn step<const N: usize>(
+        &mut self,
+        op: Op,
+        inputs: impl IntoIterator<Item = Value>,
+    ) -> [String; N] {
+        // Local names are unique in the process, so that the server refuses a value of another
+        // program and never takes it for one of this program's.
+        static LOCALS: AtomicU64 = AtomicU64::new(1);
+        let outputs =
+            std::array::from_fn(|_| format!("%{}", LOCALS.fetch_add(1, Ordering::Relaxed)));
+        let inputs = inputs.into_iter().map(Into::into).collect();
+        self.body.steps.push(v1::Step { op: Some(op), inputs, outputs: outputs.to_vec() });
+        outputs
+    }
+}

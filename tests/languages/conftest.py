@@ -1,0 +1,58 @@
+"""Fixtures: one real server, a fresh session on it for each test, and runners."""
+
+import contextlib
+import uuid
+
+import pytest
+from reference import Witness
+from runner import LANGUAGES, CallError, Runner
+
+import tensord as td
+
+
+@pytest.fixture(scope="session")
+def server():
+    with td.start_server("--memory_limit=1GiB") as server:
+        yield server
+
+
+@pytest.fixture
+def witness(server):
+    with contextlib.closing(Witness(server.address, f"sesión-{uuid.uuid4().hex}")) as witness:
+        yield witness
+
+
+@contextlib.contextmanager
+def runners(folders):
+    with contextlib.ExitStack() as stack:
+        yield lambda language, **settings: stack.enter_context(
+            contextlib.closing(Runner(language, folders.mktemp(language), **settings))
+        )
+
+
+@pytest.fixture
+def start(tmp_path_factory):
+    """Returns a function that starts a runner with settings of its own."""
+    with runners(tmp_path_factory) as start:
+        yield start
+
+
+@pytest.fixture(scope="session")
+def shared_runners(server, tmp_path_factory):
+    with runners(tmp_path_factory) as start:
+        yield {language: start(language, address=server.address) for language in LANGUAGES}
+
+
+@pytest.fixture(params=LANGUAGES)
+def language(request):
+    return request.param
+
+
+@pytest.fixture
+def run(language, shared_runners, witness):
+    """A runner that has the witness's session open."""
+    runner = shared_runners[language]
+    runner("open", witness.name)
+    yield runner
+    with contextlib.suppress(CallError):  # A test may have closed it.
+        runner("close")

@@ -1,0 +1,1 @@
+tensord_program(cpp_runner runner.cc tensord_client)

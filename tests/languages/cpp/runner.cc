@@ -1,0 +1,209 @@
+// Serves the commands of ../runner.py with the C++ client.
+
+#include <bit>
+#include <complex>
+#include <cstdint>
+#include <cstdlib>
+#include <fstream>
+#include <future>
+#include <iostream>
+#include <optional>
+#include <sstream>
+#include <string>
+#include <vector>
+
+#include "absl/container/fixed_array.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_split.h"
+#include "tensord/client/client.h"
+
+namespace tensord::client {
+namespace {
+
+struct F16 {
+  uint16_t bits;
+};
+struct Bf16 {
+  uint16_t bits;
+};
+
+}  // namespace
+
+template <>
+inline constexpr v1::Dtype kDtypeOf<F16> = v1::DTYPE_F16;
+template <>
+inline constexpr v1::Dtype kDtypeOf<Bf16> = v1::DTYPE_BF16;
+
+namespace {
+
+void Print(std::ostream& out, auto x) { out << +x << ' '; }
+void Print(std::ostream& out, F16 x) {
+  Print(out, static_cast<float>(std::bit_cast<_Float16>(x)));
+}
+void Print(std::ostream& out, Bf16 x) {
+  Print(out, std::bit_cast<float>(uint32_t{x.bits} << 16));
+}
+template <typename T>
+void Print(std::ostream& out, std::complex<T> x) {
+  Print(out, x.real());
+  Print(out, x.imag());
+}
+
+// Rebuilds a tensor of T from a vector of its elements, and can print those.
+template <typename T>
+void Through(v1::Tensor& tensor, std::ostream* out) {
+  if (tensor.dtype() != kDtypeOf<T>) return;
+  const std::vector<T> elements = Elements<T>(tensor).value();
+  const absl::FixedArray<T> contiguous(elements.begin(), elements.end());
+  tensor = MakeTensor(contiguous, tensor.shape());
+  if (out == nullptr) return;
+  for (const T x : contiguous) Print(*out, x);
+}
+
+v1::Tensor Native(v1::Tensor tensor, std::ostream* out = nullptr) {
+  for (const auto through :
+       {Through<bool>, Through<uint8_t>, Through<uint16_t>, Through<uint32_t>,
+        Through<uint64_t>, Through<int8_t>, Through<int16_t>, Through<int32_t>,
+        Through<int64_t>, Through<F16>, Through<Bf16>, Through<float>,
+        Through<double>, Through<std::complex<float>>,
+        Through<std::complex<double>>}) {
+    through(tensor, out);
+  }
+  return tensor;
+}
+
+std::string AfterColon(const std::string& word) {
+  return word.substr(word.find(':') + 1);
+}
+
+v1::Tensor Load(const std::string& word) {
+  std::ifstream file(AfterColon(word), std::ios::binary);
+  v1::Tensor tensor;
+  if (!tensor.ParseFromIstream(&file)) std::abort();
+  return Native(std::move(tensor));
+}
+
+Value Operand(Program& program, const std::string& word) {
+  if (word.starts_with("stored:")) return program.Stored(AfterColon(word));
+  if (word.starts_with("bool:")) return word == "bool:true";
+  if (word.starts_with("int:")) return std::stoll(AfterColon(word));
+  if (word.starts_with("uint:")) return std::stoull(AfterColon(word));
+  if (word.starts_with("float:")) return std::stod(AfterColon(word));
+  return program.Input(Load(word));
+}
+
+absl::Status Save(absl::StatusOr<v1::Tensor> tensor) {
+  ABSL_RETURN_IF_ERROR(tensor.status());
+  std::ofstream file("result.pb", std::ios::binary);
+  if (!Native(*std::move(tensor)).SerializeToOstream(&file)) std::abort();
+  return absl::OkStatus();
+}
+
+absl::Status Save(const absl::StatusOr<v1::ExecuteResponse>& response) {
+  return response.ok() ? Save(response->results(0).tensor())
+                       : response.status();
+}
+
+absl::Status Increment(const Session& session, const std::string& name,
+                       int count, const std::string& request_id) {
+  Program program;
+  program.Store(name, program.Stored(name) + 1);
+  std::vector<std::future<absl::Status>> calls(count);
+  for (std::future<absl::Status>& call : calls) {
+    call = std::async(std::launch::async, [&] {
+      return session.Execute(program, {.request_id = request_id}).status();
+    });
+  }
+  absl::Status status;
+  for (std::future<absl::Status>& call : calls) status.Update(call.get());
+  return status;
+}
+
+absl::Status RunProgram(const Session& session,
+                        const std::vector<std::string>& words) {
+  const std::string& command = words[0];
+  const std::string& name = words[1];
+  Program program;
+  if (command == "increment") {
+    return Increment(session, name, std::stoi(words[2]), words[3]);
+  }
+  if (command == "rename") {
+    program.Store(words[2], program.Stored(name));
+    program.Delete(name);
+    return session.Execute(program, {.preconditions = {{words[2], 0}}})
+        .status();
+  }
+  if (command == "define") {
+    program.Result("y", program.Parameter("x") * program.Stored("factor"));
+    return session.DefineProgram(name, program.ToDefinition()).status();
+  }
+  if (command == "call") {
+    return Save(session.CallProgram(name, {{"x", Load(words[2])}}));
+  }
+  if (v1::Elementwise::Function function{}; v1::Elementwise::Function_Parse(
+          "FUNCTION_" + absl::AsciiStrToUpper(name), &function)) {
+    program.Fetch(Elementwise(
+        function, {Operand(program, words[2]), Operand(program, words[3])}));
+  } else {
+    program.Fetch(Operand(program, name));
+  }
+  return Save(session.Execute(program));
+}
+
+absl::Status Run(const std::vector<std::string>& words,
+                 std::optional<Session>& opened, std::ostream& answer) {
+  const std::string& command = words[0];
+  if (command == "open") {
+    ABSL_ASSIGN_OR_RETURN(opened, Client().OpenSession(words[1]));
+    return absl::OkStatus();
+  }
+  if (command == "drop") return Client().DeleteSession(words[1]);
+  if (!opened) return absl::FailedPreconditionError("no session is open");
+  Session& session = *opened;
+  if (command == "close") return session.Close();
+  const std::string& name = words[1];
+  if (command == "download") return Save(session.Download(name));
+  if (command == "numbers") {
+    ABSL_ASSIGN_OR_RETURN(const v1::Tensor tensor, session.Download(name));
+    Native(tensor, &answer);
+  } else if (command == "upload") {
+    const v1::Tensor tensor = Load(words[2]);
+    ABSL_ASSIGN_OR_RETURN(const v1::UploadResponse response,
+                          session.UploadBytes(name, tensor.dtype(),
+                                              tensor.shape(), tensor.data()));
+    answer << response.tensor().version();
+  } else if (command == "version" || command == "wait") {
+    ABSL_ASSIGN_OR_RETURN(
+        const v1::TensorInfo info,
+        command == "version"
+            ? session.GetTensorInfo(name)
+            : session.Wait(name, absl::Seconds(std::stod(words[3])),
+                           std::stoull(words[2])));
+    answer << info.version();
+  } else {
+    return RunProgram(session, words);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+}  // namespace tensord::client
+
+int main() {
+  std::optional<tensord::client::Session> session;
+  for (std::string line; std::getline(std::cin, line);) {
+    std::ostringstream answer;
+    answer.precision(17);
+    const absl::Status status =
+        tensord::client::Run(absl::StrSplit(line, '\t'), session, answer);
+    if (status.ok()) {
+      std::cout << "ok\t" << answer.str();
+    } else {
+      std::cout << "error\t" << status.raw_code() << '\t'
+                << tensord::client::ErrorReason(status) << '\t'
+                << absl::Utf8SafeCEscape(status.message());
+    }
+    std::cout << '\n' << std::flush;
+  }
+}

@@ -1,0 +1,189 @@
+// Runner serves the commands of ../runner.py with the Go client.
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"tensord"
+	pb "tensord/tensordpb"
+)
+
+type runner struct {
+	session *tensord.Session
+}
+
+func main() {
+	var r runner
+	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+		words := strings.Split(lines.Text(), "\t")
+		answer, err := r.run(context.Background(), words[0], words[1:])
+		if e, ok := errors.AsType[*tensord.Error](err); ok {
+			fmt.Printf("error\t%d\t%s\t%q\n", e.Code, e.Reason, e.Message)
+		} else {
+			fmt.Printf("ok\t%v\n", must(answer, err))
+		}
+	}
+}
+
+func (r *runner) run(ctx context.Context, command string, args []string) (any, error) {
+	var p tensord.Program
+	switch command {
+	case "open":
+		client, err := tensord.NewClient(tensord.ConfigFromEnv())
+		if err == nil {
+			r.session, err = client.Open(ctx, args[0])
+		}
+		return "", err
+	case "drop":
+		client := must(tensord.NewClient(tensord.ConfigFromEnv()))
+		defer client.Close()
+		return "", client.Invoke(ctx, func(ctx context.Context, stub pb.TensorServiceClient) error {
+			_, err := stub.DeleteSession(ctx, &pb.DeleteSessionRequest{Name: args[0]})
+			return err
+		})
+	case "close":
+		return "", r.session.Close()
+	case "upload":
+		return version(r.session.Upload(ctx, args[0], operand(args[1]).(tensord.Tensor)))
+	case "download":
+		return "", save(r.session.Download(ctx, args[0]))
+	case "numbers":
+		t, err := r.session.Download(ctx, args[0])
+		if err != nil {
+			return nil, err
+		}
+		_, numbers := native(t)
+		return numbers(), nil
+	case "version":
+		return version(r.session.Info(ctx, args[0]))
+	case "wait":
+		ctx, cancel := context.WithTimeout(ctx, must(time.ParseDuration(args[2]+"s")))
+		defer cancel()
+		return version(r.session.Wait(ctx, args[0], must(strconv.ParseUint(args[1], 10, 64))))
+	case "fetch":
+		p.Fetch("y", operand(args[0]))
+		return "", saveY(r.session.Execute(ctx, &p))
+	case "compute":
+		function := pb.Elementwise_Function_value["FUNCTION_"+strings.ToUpper(args[0])]
+		p.Fetch("y", p.Elementwise(pb.Elementwise_Function(function), operand(args[1]), operand(args[2])))
+		return "", saveY(r.session.Execute(ctx, &p))
+	case "rename":
+		p.Store(args[1], tensord.Stored(args[0]))
+		p.Delete(args[0])
+		p.Require(args[1], 0)
+		_, err := r.session.Execute(ctx, &p)
+		return "", err
+	case "increment":
+		p.RequestID = args[2]
+		p.Store(args[0], p.Elementwise(pb.Elementwise_FUNCTION_ADD, tensord.Stored(args[0]), tensord.Int(1)))
+		errs := make([]error, must(strconv.Atoi(args[1])))
+		var group sync.WaitGroup
+		for i := range errs {
+			group.Go(func() { _, errs[i] = r.session.Execute(ctx, &p) })
+		}
+		group.Wait()
+		return "", errors.Join(errs...)
+	case "define":
+		p.Fetch("y", p.Elementwise(pb.Elementwise_FUNCTION_MULTIPLY, p.Parameter("x"), tensord.Stored("factor")))
+		return "", r.session.Define(ctx, args[0], &p)
+	case "call":
+		return "", saveY(r.session.Call(ctx, args[0], map[string]tensord.Value{"x": operand(args[1])}))
+	}
+	panic(command)
+}
+
+func operand(word string) tensord.Value {
+	switch kind, text, _ := strings.Cut(word, ":"); kind {
+	case "stored":
+		return tensord.Stored(text)
+	case "bool":
+		return tensord.Bool(text == "true")
+	case "int":
+		return tensord.Int(must(strconv.ParseInt(text, 10, 64)))
+	case "uint":
+		return tensord.Uint(must(strconv.ParseUint(text, 10, 64)))
+	case "float":
+		return tensord.Float(must(strconv.ParseFloat(text, 64)))
+	default:
+		var message pb.Tensor
+		must(0, proto.Unmarshal(must(os.ReadFile(text)), &message))
+		t, _ := native(must(tensord.TensorFromProto(&message)))
+		return t
+	}
+}
+
+func version(info *pb.TensorInfo, err error) (any, error) {
+	return info.GetVersion(), err
+}
+
+func saveY(results tensord.Results, err error) error {
+	return save(results.Tensors["y"], err)
+}
+
+func save(t tensord.Tensor, err error) error {
+	if err != nil {
+		return err
+	}
+	t, _ = native(t)
+	return os.WriteFile("result.pb", must(proto.Marshal(t.Proto())), 0o600)
+}
+
+// native rebuilds a tensor from a slice of its elements, and offers those as text.
+func native(t tensord.Tensor) (tensord.Tensor, func() string) {
+	return map[pb.Dtype]func(tensord.Tensor) (tensord.Tensor, func() string){
+		pb.Dtype_DTYPE_BOOL: through[bool],
+		pb.Dtype_DTYPE_U8:   through[uint8],
+		pb.Dtype_DTYPE_U16:  through[uint16],
+		pb.Dtype_DTYPE_U32:  through[uint32],
+		pb.Dtype_DTYPE_U64:  through[uint64],
+		pb.Dtype_DTYPE_I8:   through[int8],
+		pb.Dtype_DTYPE_I16:  through[int16],
+		pb.Dtype_DTYPE_I32:  through[int32],
+		pb.Dtype_DTYPE_I64:  through[int64],
+		pb.Dtype_DTYPE_F16:  through[tensord.Float16],
+		pb.Dtype_DTYPE_BF16: through[tensord.BFloat16],
+		pb.Dtype_DTYPE_F32:  through[float32],
+		pb.Dtype_DTYPE_F64:  through[float64],
+		pb.Dtype_DTYPE_C64:  through[complex64],
+		pb.Dtype_DTYPE_C128: through[complex128],
+	}[t.Dtype()](t)
+}
+
+func through[T tensord.Element](t tensord.Tensor) (tensord.Tensor, func() string) {
+	elements := must(tensord.Elements[T](t))
+	return tensord.NewTensor(elements, t.Shape()...), func() string {
+		var numbers []any
+		for _, element := range elements {
+			switch x := any(element).(type) {
+			case interface{ Float64() float64 }:
+				numbers = append(numbers, x.Float64())
+			case float32:
+				numbers = append(numbers, float64(x))
+			case complex64:
+				numbers = append(numbers, float64(real(x)), float64(imag(x)))
+			case complex128:
+				numbers = append(numbers, real(x), imag(x))
+			default:
+				numbers = append(numbers, x)
+			}
+		}
+		return strings.Trim(fmt.Sprint(numbers), "[]")
+	}
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}

@@ -1,0 +1,173 @@
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import io.tensord.Client;
+import io.tensord.Config;
+import io.tensord.Half;
+import io.tensord.Program;
+import io.tensord.Session;
+import io.tensord.Tensor;
+import io.tensord.TensordException;
+import io.tensord.Value;
+import io.tensord.v1.DeleteSessionRequest;
+import io.tensord.v1.Dtype;
+import io.tensord.v1.Elementwise.Function;
+import java.io.BufferedReader;
+import java.io.IOException;
+import java.io.InputStreamReader;
+import java.io.PrintStream;
+import java.lang.reflect.Array;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.Arrays;
+import java.util.Locale;
+import java.util.Map;
+import java.util.StringJoiner;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Executor;
+import java.util.stream.Stream;
+
+/** Serves the commands of ../runner.py with the Java client. */
+final class Runner {
+  private Session session;
+
+  public static void main(String[] arguments) throws IOException {
+    Runner runner = new Runner();
+    BufferedReader in = new BufferedReader(new InputStreamReader(System.in, UTF_8));
+    PrintStream out = new PrintStream(System.out, true, UTF_8);
+    for (String line = in.readLine(); line != null; line = in.readLine()) {
+      try {
+        out.println("ok\t" + runner.run(line.split("\t", -1)));
+      } catch (TensordException e) {
+        String message = e.getMessage().replace('\n', ' ');
+        out.println("error\t" + e.code().value() + "\t" + e.reason() + "\t" + message);
+      }
+    }
+  }
+
+  private Object run(String[] words) throws IOException {
+    Program program = new Program();
+    String name = words.length > 1 ? words[1] : "";
+    switch (words[0]) {
+      case "open" -> session = new Client(Config.fromEnvironment()).open(name);
+      case "drop" -> {
+        try (Client client = new Client(Config.fromEnvironment())) {
+          var request = DeleteSessionRequest.newBuilder().setName(name).build();
+          client.invoke(stub -> stub.deleteSession(request));
+        }
+      }
+      case "close" -> session.close();
+      case "upload" -> {
+        return session.upload(name, (Tensor) operand(words[2])).getVersion();
+      }
+      case "download" -> save(session.download(name));
+      case "numbers" -> {
+        return numbers(session.download(name));
+      }
+      case "version" -> {
+        return session.info(name).getVersion();
+      }
+      case "wait" -> {
+        Duration timeout = Duration.parse("PT" + words[3] + "S");
+        return session.await(name, Long.parseLong(words[2]), timeout).getVersion();
+      }
+      case "fetch" -> save(session.execute(program.fetch("y", operand(name))).get("y"));
+      case "compute" -> {
+        Function function = Function.valueOf("FUNCTION_" + name.toUpperCase(Locale.ROOT));
+        program.fetch("y", program.elementwise(function, operand(words[2]), operand(words[3])));
+        save(session.execute(program).get("y"));
+      }
+      case "rename" -> {
+        program.store(words[2], Value.stored(name)).delete(name).require(words[2], 0);
+        session.execute(program);
+      }
+      case "increment" -> {
+        Value sum = program.elementwise(Function.FUNCTION_ADD, Value.stored(name), Value.of(1));
+        program.store(name, sum).requestId(words[3]);
+        Executor threads = task -> new Thread(task).start();
+        Stream.generate(() -> CompletableFuture.runAsync(() -> session.execute(program), threads))
+            .limit(Long.parseLong(words[2]))
+            .toList()
+            .forEach(CompletableFuture::join);
+      }
+      case "define" -> {
+        Value x = program.parameter("x");
+        Value y = program.elementwise(Function.FUNCTION_MULTIPLY, x, Value.stored("factor"));
+        session.define(name, program.fetch("y", y));
+      }
+      case "call" -> save(session.call(name, Map.of("x", operand(words[2]))).get("y"));
+      default -> throw new IllegalArgumentException(words[0]);
+    }
+    return "";
+  }
+
+  private static Value operand(String word) throws IOException {
+    String[] parts = word.split(":", 2);
+    return switch (parts[0]) {
+      case "stored" -> Value.stored(parts[1]);
+      case "bool" -> Value.of(Boolean.parseBoolean(parts[1]));
+      case "int" -> Value.of(Long.parseLong(parts[1]));
+      case "uint" -> Value.unsigned(Long.parseUnsignedLong(parts[1]));
+      case "float" -> Value.of(Double.parseDouble(parts[1]));
+      default -> {
+        byte[] message = Files.readAllBytes(Path.of(parts[1]));
+        yield rebuilt(Tensor.fromProto(io.tensord.v1.Tensor.parseFrom(message)));
+      }
+    };
+  }
+
+  private static void save(Tensor tensor) throws IOException {
+    Files.write(Path.of("result.pb"), rebuilt(tensor).toProto().toByteArray());
+  }
+
+  /** Rebuilds a tensor from an array of its elements. */
+  private static Tensor rebuilt(Tensor tensor) {
+    long[] shape = tensor.shape();
+    long[] pairs = Arrays.copyOf(shape, shape.length + 1);
+    pairs[shape.length] = 2;
+    Tensor plain =
+        switch (tensor.dtype()) {
+          case DTYPE_BOOL -> Tensor.of(tensor.toBooleanArray(), shape);
+          case DTYPE_I8, DTYPE_U8 -> Tensor.of(tensor.toByteArray(), shape);
+          case DTYPE_I32, DTYPE_U32 -> Tensor.of(tensor.toIntArray(), shape);
+          case DTYPE_I64, DTYPE_U64 -> Tensor.of(tensor.toLongArray(), shape);
+          case DTYPE_F32 -> Tensor.of(tensor.toFloatArray(), shape);
+          case DTYPE_F64 -> Tensor.of(tensor.toDoubleArray(), shape);
+          case DTYPE_C64 -> Tensor.of(tensor.toFloatArray(), pairs);
+          case DTYPE_C128 -> Tensor.of(tensor.toDoubleArray(), pairs);
+          default -> Tensor.of(tensor.toShortArray(), shape);
+        };
+    return plain.as(tensor.dtype());
+  }
+
+  private static String numbers(Tensor tensor) {
+    Object array =
+        switch (tensor.dtype()) {
+          case DTYPE_BOOL -> tensor.toBooleanArray();
+          case DTYPE_I8, DTYPE_U8 -> tensor.toByteArray();
+          case DTYPE_I32, DTYPE_U32 -> tensor.toIntArray();
+          case DTYPE_I64, DTYPE_U64 -> tensor.toLongArray();
+          case DTYPE_F32, DTYPE_C64 -> tensor.toFloatArray();
+          case DTYPE_F64, DTYPE_C128 -> tensor.toDoubleArray();
+          default -> tensor.toShortArray();
+        };
+    StringJoiner numbers = new StringJoiner(" ");
+    for (int i = 0; i < Array.getLength(array); i++) {
+      numbers.add(number(tensor.dtype(), Array.get(array, i)).toString());
+    }
+    return numbers.toString();
+  }
+
+  private static Object number(Dtype dtype, Object entry) {
+    return switch (dtype) {
+      case DTYPE_U8 -> Byte.toUnsignedInt((Byte) entry);
+      case DTYPE_U16 -> Short.toUnsignedInt((Short) entry);
+      case DTYPE_U32 -> Integer.toUnsignedString((Integer) entry);
+      case DTYPE_U64 -> Long.toUnsignedString((Long) entry);
+      case DTYPE_F16 -> (double) Half.F16.fromBits((Short) entry);
+      case DTYPE_BF16 -> (double) Half.BF16.fromBits((Short) entry);
+      case DTYPE_F32, DTYPE_C64 -> ((Float) entry).doubleValue();
+      default -> entry;
+    };
+  }
+}

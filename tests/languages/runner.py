@@ -1,0 +1,125 @@
+"""Drives a runner: a small program, one for each client, that does what a line tells it.
+
+A runner is configured by the TENSORD_ variables alone. It reads commands whose words are separated
+by tabs, and answers each with `ok ANSWER` or `error CODE REASON MESSAGE`.
+
+    open NAME                     opens a session; a private one if NAME is empty
+    close
+    drop NAME                     deletes a session; not in Python, which has no such call
+    upload NAME TENSOR            answers with the version
+    download NAME                 gives a result
+    numbers NAME                  answers with the elements in decimal, separated by spaces
+    version NAME
+    wait NAME NEWER_THAN SECONDS  answers with the version
+    fetch VALUE                   gives the value as a program's result
+    compute FUNCTION VALUE VALUE  gives the result of an elementwise function
+    rename FROM TO                in one program, which requires that TO does not exist
+    increment NAME COUNT ID       adds 1 in COUNT concurrent programs that have the request id ID
+    define NAME                   stores the program y = x * factor, where factor is stored
+    call NAME TENSOR              gives its y
+
+A VALUE is `stored:NAME`, `bool:B`, `int:N`, `uint:N`, `float:X` or a TENSOR, which is
+`tensor:FILE`. That file holds a Tensor message, as does result.pb after a command that gives a
+result. Both pass through the language's own arrays on the way.
+"""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import grpc
+
+from tensord.v1.tensor_pb2 import Tensor
+
+HERE = Path(__file__).parent
+PROJECTS = Path(os.environ["TENSORD_PROJECTS"])
+LANGUAGES = os.environ["TENSORD_LANGUAGES"].split()
+CODES = {code.value[0]: code.name for code in grpc.StatusCode}
+
+
+def all_but(*others: str) -> list[str]:
+    return [language for language in LANGUAGES if language not in others]
+
+
+def command_for(language: str, program: str) -> list[str | Path]:
+    """Returns what starts a language's "runner", or its example "search"."""
+    project = PROJECTS / language
+    match language:
+        case "cpp":
+            return [Path(os.environ["TENSORD_BINARY"]).with_name(f"cpp_{program}")]
+        case "python":
+            folder = HERE if program == "runner" else HERE.parents[1] / "examples"
+            return [sys.executable, folder / "python" / f"{program}.py"]
+        case "java":
+            classes = (project / "classpath").read_text().strip()
+            quick_start = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
+            return ["java", *quick_start, "-cp", classes, program.title()]
+        case "node":
+            return ["node", project / f"{program}.js"]
+        case _:
+            return [project / "bin" / program]
+
+
+def environment(**settings: object) -> dict[str, str]:
+    """Returns this process's environment with only these TENSORD_ variables."""
+    inherited = {name: value for name, value in os.environ.items() if "TENSORD_" not in name}
+    own = {f"TENSORD_{name.upper()}": str(value) for name, value in settings.items()}
+    return inherited | own | {"PYTHONUTF8": "1"}
+
+
+class CallError(Exception):
+    """The client raised its typed error."""
+
+    def __init__(self, code: str, reason: str, message: str) -> None:
+        self.code = CODES[int(code)]
+        self.reason = reason or self.code
+        super().__init__(f"{self.code} {self.reason}: {message}")
+
+
+class Runner:
+    """A running runner. Calling it sends a command, in which a Tensor stands for itself."""
+
+    def __init__(self, language: str, folder: Path, **settings: object) -> None:
+        self.language = language
+        self._folder = folder
+        self._process = subprocess.Popen(
+            command_for(language, "runner"),
+            cwd=folder,
+            env=environment(**settings),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            encoding="utf-8",
+        )
+
+    def __call__(self, *words: object) -> Tensor | str:
+        self.send(*words)
+        return self.receive()
+
+    def send(self, *words: object) -> None:
+        line = "\t".join(self._spell(position, word) for position, word in enumerate(words))
+        print(line, file=self._process.stdin, flush=True)
+
+    def receive(self) -> Tensor | str:
+        """Returns the command's result if it gave one, else its answer."""
+        line = self._process.stdout.readline()
+        assert line, f"the {self.language} runner has ended"
+        outcome, *fields = line.removesuffix("\n").split("\t", 3)
+        result = self._folder / "result.pb"
+        try:
+            if outcome == "error":
+                raise CallError(*fields)
+            return Tensor.FromString(result.read_bytes()) if result.exists() else fields[0]
+        finally:
+            for file in self._folder.glob("*.pb"):
+                file.unlink()
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.communicate()
+
+    def _spell(self, position: int, word: object) -> str:
+        if not isinstance(word, Tensor):
+            return str(word)
+        (self._folder / f"{position}.pb").write_bytes(word.SerializeToString())
+        return f"tensor:{position}.pb"

@@ -1,0 +1,160 @@
+//! Serves the commands of ../runner.py with the Rust client.
+
+use std::time::Duration;
+use std::{fs, io};
+
+use prost::Message;
+use tensord::v1::{self, elementwise::Function};
+use tensord::{Client, Complex, Config, Dtype, Element, Program, Result, Session, Tensor, Value};
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    let mut session = None;
+    // Blocking this thread would stop the task that renews the lease.
+    while let Some(line) = tokio::task::spawn_blocking(|| io::stdin().lines().next()).await.unwrap()
+    {
+        let line = line.unwrap();
+        let outcome = match line.split('\t').collect::<Vec<_>>()[..] {
+            ["open", name] => open(name, &mut session).await,
+            ["drop", name] => delete(name).await,
+            ref words => run(session.as_ref().unwrap(), words).await,
+        };
+        match outcome {
+            Ok(line) => println!("{line}"),
+            Err(e) => println!("error\t{}\t{}\t{:?}", e.code() as i32, e.reason(), e.message()),
+        }
+    }
+}
+
+async fn open(name: &str, session: &mut Option<Session>) -> Result<String> {
+    *session = Some(Client::new(Config::from_env())?.open(name).await?);
+    Ok("ok\t".into())
+}
+
+async fn delete(name: &str) -> Result<String> {
+    let client = Client::new(Config::from_env())?;
+    let request = || v1::DeleteSessionRequest { name: name.into(), tenant: None };
+    client.invoke(|mut stub| async move { stub.delete_session(request()).await }).await?;
+    Ok("ok\t".into())
+}
+
+async fn run(session: &Session, words: &[&str]) -> Result<String> {
+    let mut program = Program::new();
+    let mut answer = String::new();
+    match *words {
+        ["close"] => session.close().await?,
+        ["upload", name, tensor] => {
+            answer = session.upload(name, &load(tensor)).await?.version.to_string();
+        }
+        ["download", name] => save(&session.download(name).await?),
+        ["numbers", name] => answer = native(&session.download(name).await?, true).1,
+        ["version", name] => answer = session.info(name).await?.version.to_string(),
+        ["wait", name, newer_than, seconds] => {
+            let limit = Duration::from_secs_f64(seconds.parse().unwrap());
+            match tokio::time::timeout(limit, session.wait(name, newer_than.parse().unwrap())).await
+            {
+                Ok(info) => answer = info?.version.to_string(),
+                Err(elapsed) => return Ok(format!("error\t4\tDEADLINE_EXCEEDED\t{elapsed}")),
+            }
+        }
+        ["fetch", x] => {
+            program.fetch("y", operand(x));
+            save(&session.execute(&program).await?.tensors["y"]);
+        }
+        ["compute", function, x1, x2] => {
+            let function =
+                Function::from_str_name(&format!("FUNCTION_{}", function.to_uppercase()));
+            let [y] = program.apply(function.unwrap(), [operand(x1), operand(x2)]);
+            program.fetch("y", y);
+            save(&session.execute(&program).await?.tensors["y"]);
+        }
+        ["rename", from, to] => {
+            program.store(to, Value::stored(from));
+            program.delete(from);
+            program.require(to, 0);
+            session.execute(&program).await?;
+        }
+        ["increment", name, count, id] => {
+            let [sum] = program.apply(Function::Add, [Value::stored(name), 1.into()]);
+            program.store(name, sum);
+            program.set_request_id(id);
+            let mut tasks = tokio::task::JoinSet::new();
+            for _ in 0..count.parse().unwrap() {
+                let (session, program) = (session.clone(), program.clone());
+                tasks.spawn(async move { session.execute(&program).await });
+            }
+            tasks.join_all().await.into_iter().collect::<Result<Vec<_>>>()?;
+        }
+        ["define", name] => {
+            let x = program.parameter("x");
+            let [y] = program.apply(Function::Multiply, [x, Value::stored("factor")]);
+            program.fetch("y", y);
+            session.define(name, &program).await?;
+        }
+        ["call", name, x] => save(&session.call(name, &[("x", operand(x))]).await?.tensors["y"]),
+        _ => panic!("{words:?}"),
+    }
+    Ok(format!("ok\t{answer}"))
+}
+
+/// Compiles only while every call can be spawned on a runtime of several threads.
+fn _calls_are_send(client: &Client, session: &Session) -> impl Send {
+    (client.open(""), run(session, &[]))
+}
+
+fn operand(word: &str) -> Value {
+    match word.split_once(':').unwrap() {
+        ("stored", name) => Value::stored(name),
+        ("bool", text) => (text == "true").into(),
+        ("int", text) => text.parse::<i64>().unwrap().into(),
+        ("uint", text) => text.parse::<u64>().unwrap().into(),
+        ("float", text) => text.parse::<f64>().unwrap().into(),
+        _ => load(word).into(),
+    }
+}
+
+fn load(word: &str) -> Tensor {
+    let bytes = fs::read(word.strip_prefix("tensor:").unwrap()).unwrap();
+    native(&v1::Tensor::decode(&bytes[..]).unwrap().try_into().unwrap(), false).0
+}
+
+fn save(tensor: &Tensor) {
+    fs::write("result.pb", v1::Tensor::from(native(tensor, false).0).encode_to_vec()).unwrap();
+}
+
+/// Rebuilds a tensor from a `Vec` of its elements and, if asked, gives those as text.
+fn native(tensor: &Tensor, as_text: bool) -> (Tensor, String) {
+    fn through<T: Element>(
+        tensor: &Tensor,
+        as_text: bool,
+        show: fn(T) -> String,
+    ) -> (Tensor, String) {
+        let elements = tensor.to_vec::<T>().unwrap();
+        let numbers: Vec<_> = elements.iter().take_while(|_| as_text).map(|x| show(*x)).collect();
+        (Tensor::new(&elements, tensor.shape()).unwrap(), numbers.join(" "))
+    }
+    fn real(x: impl Into<f64>) -> String {
+        format!("{:e}", x.into())
+    }
+    fn complex<T: Into<f64>>(x: Complex<T>) -> String {
+        format!("{} {}", real(x.re), real(x.im))
+    }
+    match tensor.dtype() {
+        Dtype::Bool => through(tensor, as_text, |x: bool| x.to_string()),
+        Dtype::U8 => through(tensor, as_text, |x: u8| x.to_string()),
+        Dtype::U16 => through(tensor, as_text, |x: u16| x.to_string()),
+        Dtype::U32 => through(tensor, as_text, |x: u32| x.to_string()),
+        Dtype::U64 => through(tensor, as_text, |x: u64| x.to_string()),
+        Dtype::I8 => through(tensor, as_text, |x: i8| x.to_string()),
+        Dtype::I16 => through(tensor, as_text, |x: i16| x.to_string()),
+        Dtype::I32 => through(tensor, as_text, |x: i32| x.to_string()),
+        Dtype::I64 => through(tensor, as_text, |x: i64| x.to_string()),
+        Dtype::F16 => through::<tensord::f16>(tensor, as_text, real),
+        Dtype::Bf16 => through::<tensord::bf16>(tensor, as_text, real),
+        Dtype::F32 => through::<f32>(tensor, as_text, real),
+        Dtype::F64 => through::<f64>(tensor, as_text, real),
+        Dtype::C64 => through(tensor, as_text, complex::<f32>),
+        Dtype::C128 => through(tensor, as_text, complex::<f64>),
+        Dtype::Unspecified => unreachable!(),
+    }
+}
