@@ -1,0 +1,33 @@
+{{- /* Refuses the combinations of values that the schema cannot. It renders nothing. */ -}}
+{{- $front := .Values.front -}}
+{{- $proxied := or $front.haproxy.enabled $front.gateway.enabled -}}
+{{- if lt (include "tensord.drainSeconds" . | int) 1 -}}
+  {{- fail "shutdown.gracePeriodSeconds must exceed shutdown.delaySeconds by more than 5, to leave time to drain" -}}
+{{- end -}}
+{{- if and .Values.memoryPercent (lt (include "tensord.memoryMiB" (list . .Values.memoryPercent) | int) 16) -}}
+  {{- fail "memoryPercent of resources.limits.memory leaves under 16 MiB for tensors; is the limit's unit missing?" -}}
+{{- end -}}
+{{- if not (or (dig "limits" "cpu" "" .Values.resources) (dig "requests" "cpu" "" .Values.resources)) -}}
+  {{- fail "set resources.requests.cpu or resources.limits.cpu, which give the number of threads" -}}
+{{- end -}}
+{{- if and .Values.auth.tokens (or .Values.auth.existingSecret (not .Values.auth.enabled)) -}}
+  {{- fail "auth.tokens has no effect with auth.existingSecret or without auth.enabled" -}}
+{{- end -}}
+{{- if and .Values.tls.requireClientCertificate (not .Values.tls.secretName) -}}
+  {{- fail "tls.requireClientCertificate needs tls.secretName" -}}
+{{- end -}}
+{{- if and .Values.tls.requireClientCertificate $proxied -}}
+  {{- fail "tls.requireClientCertificate cannot go with a front, which would hide callers' certificates: use tokens" -}}
+{{- end -}}
+{{- if and $front.haproxy.enabled $front.gateway.enabled -}}
+  {{- fail "enable front.haproxy or front.gateway, not both" -}}
+{{- end -}}
+{{- if and (ne $front.service.type "ClusterIP") (not $front.haproxy.enabled) (gt (int .Values.replicas) 1) -}}
+  {{- fail "outside callers cannot reach a session's pod through a plain Service: set front.haproxy.enabled" -}}
+{{- end -}}
+{{- if and $front.gateway.enabled (not $front.gateway.parentRefs) -}}
+  {{- fail "front.gateway.parentRefs must name a Gateway" -}}
+{{- end -}}
+{{- if and $front.gateway.enabled .Values.tls.secretName (not $front.gateway.caConfigMap) -}}
+  {{- fail "with TLS, the Gateway needs front.gateway.caConfigMap to verify the pods" -}}
+{{- end -}}

@@ -1,0 +1,151 @@
+{{- $name := include "tensord.name" . -}}
+{{- $server := list . "server" -}}
+apiVersion: apps/v1
+kind: StatefulSet
+{{ include "tensord.metadata" (list . "" "server") }}
+spec:
+  replicas: {{ .Values.replicas }}
+  serviceName: {{ $name }}
+  # No pod needs another in order to start. Updates still replace one at a time.
+  podManagementPolicy: Parallel
+  selector:
+    matchLabels:
+      {{- include "tensord.selector" $server | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "tensord.selector" $server | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ $name }}
+      terminationGracePeriodSeconds: {{ .Values.shutdown.gracePeriodSeconds }}
+      {{- include "tensord.podBasics" . | nindent 6 }}
+      {{- include "tensord.spread" $server | nindent 6 }}
+      {{- range $key := list "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+      {{- with get $.Values $key }}
+      {{- dict $key . | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      containers:
+        - name: tensord
+          image: {{ include "tensord.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          command: [tensord]
+          args:
+            - --listen={{ .Values.listenHost }}:7070
+            - --http_listen={{ .Values.listenHost }}:7071
+            - --cluster={{ $name }}
+            - --server_name=$(POD_NAME)
+            - --advertise_address=$(POD_NAME).{{ $name }}.$(POD_NAMESPACE).svc.{{ .Values.clusterDomain }}:7070
+            - --threads=$(POD_CPUS)
+            {{- if .Values.memoryPercent }}
+            - --memory_limit={{ include "tensord.memoryMiB" (list . .Values.memoryPercent) }}MiB
+            {{- end }}
+            {{- /* The server's own default would not fit beside the tensors of a small pod. */}}
+            - --message_memory_limit={{ include "tensord.memoryMiB" (list . 6.25) | max 16 }}MiB
+            {{- with .Values.sessionMemoryLimit }}
+            - --session_memory_limit={{ . }}
+            {{- end }}
+            - --drain_timeout={{ include "tensord.drainSeconds" . }}s
+            {{- if .Values.persistence.enabled }}
+            - --data_dir=/var/lib/tensord
+            {{- end }}
+            {{- if .Values.auth.enabled }}
+            - --tokens_file=/etc/tensord/auth/tokens
+            {{- else if not .Values.tls.requireClientCertificate }}
+            - --allow_unauthenticated
+            {{- end }}
+            {{- if .Values.tls.secretName }}
+            - --tls_cert=/etc/tensord/tls/tls.crt
+            - --tls_key=/etc/tensord/tls/tls.key
+            {{- end }}
+            {{- if .Values.tls.requireClientCertificate }}
+            - --tls_client_ca=/etc/tensord/tls/ca.crt
+            {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          env:
+            - name: POD_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.name
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.namespace
+            - name: POD_CPUS
+              valueFrom:
+                resourceFieldRef:
+                  resource: {{ if dig "limits" "cpu" "" .Values.resources }}limits{{ else }}requests{{ end }}.cpu
+          ports:
+            - name: grpc
+              containerPort: 7070
+            - name: http
+              containerPort: 7071
+          # Over HTTP, because the kubelet's gRPC probe cannot speak TLS.
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 5
+          # Patient, because a restart loses the sessions that are not durable. It passes while
+          # the volume loads, so no startup probe has to guess how long that takes.
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 10
+            timeoutSeconds: 10
+            failureThreshold: 6
+          {{- with include "tensord.preStop" . }}
+          {{- nindent 10 . }}
+          {{- end }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          {{- include "tensord.containerSecurity" . | nindent 10 }}
+          volumeMounts:
+            {{- if .Values.persistence.enabled }}
+            - name: data
+              mountPath: /var/lib/tensord
+            {{- end }}
+            {{- if .Values.auth.enabled }}
+            - name: auth
+              mountPath: /etc/tensord/auth
+              readOnly: true
+            {{- end }}
+            {{- if .Values.tls.secretName }}
+            - name: tls
+              mountPath: /etc/tensord/tls
+              readOnly: true
+            {{- end }}
+      volumes:
+        {{- if .Values.auth.enabled }}
+        - name: auth
+          secret:
+            secretName: {{ include "tensord.tokensSecret" . | quote }}
+            # The server sees the hashes, and never a token.
+            items:
+              - {key: tokens, path: tokens}
+        {{- end }}
+        {{- with .Values.tls.secretName }}
+        - name: tls
+          secret:
+            secretName: {{ quote . }}
+        {{- end }}
+  {{- if .Values.persistence.enabled }}
+  volumeClaimTemplates:
+    - apiVersion: v1
+      kind: PersistentVolumeClaim
+      metadata:
+        name: data
+      spec:
+        accessModes: [ReadWriteOnce]
+        {{- with .Values.persistence.storageClass }}
+        storageClassName: {{ quote . }}
+        {{- end }}
+        resources:
+          requests:
+            storage: {{ toJson .Values.persistence.size }}
+  {{- end }}

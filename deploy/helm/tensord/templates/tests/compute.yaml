@@ -1,0 +1,67 @@
+{{- /* A container that runs tensorctl. Takes a list of the root context, a name, an address and the arguments. */ -}}
+{{- define "tensord.testStep" -}}
+{{- $root := first . -}}
+{{- $values := $root.Values -}}
+- name: {{ index . 1 }}
+  image: {{ include "tensord.image" $root | quote }}
+  imagePullPolicy: {{ $values.image.pullPolicy }}
+  command: [tensorctl]
+  args: {{ slice . 3 | toJson }}
+  env:
+    - {name: TENSORD_ADDRESS, value: {{ index . 2 | quote }}}
+    - {name: TENSORD_SESSION, value: helm-test}
+    {{- if $values.auth.enabled }}
+    - name: TENSORD_TOKEN
+      valueFrom:
+        secretKeyRef: {name: {{ include "tensord.tokensSecret" $root | quote }}, key: admin-token}
+    {{- end }}
+    {{- if $values.tls.secretName }}
+    - {name: TENSORD_TLS_CA, value: /etc/tensord/tls/ca.crt}
+    {{- end }}
+    {{- if $values.tls.requireClientCertificate }}
+    - {name: TENSORD_TLS_CERT, value: /etc/tensord/tls/tls.crt}
+    - {name: TENSORD_TLS_KEY, value: /etc/tensord/tls/tls.key}
+    {{- end }}
+  resources:
+    requests: {cpu: 50m}
+    limits: {memory: 128Mi}
+  {{- include "tensord.containerSecurity" $root | nindent 2 }}
+  {{- if $values.tls.secretName }}
+  volumeMounts:
+    - {name: tls, mountPath: /etc/tensord/tls, readOnly: true}
+  {{- end }}
+{{- end -}}
+
+{{- $direct := print (include "tensord.host" .) ":7070" -}}
+{{- $second := $direct -}}
+{{- /* A certificate of the front's own is for outside names, which cannot be checked from here. */ -}}
+{{- if and .Values.front.haproxy.enabled (not .Values.front.haproxy.tlsSecretName) -}}
+  {{- $second = print (include "tensord.frontHost" .) ":" .Values.front.service.port -}}
+{{- end -}}
+apiVersion: v1
+kind: Pod
+{{ include "tensord.metadata" (list . "-test" "test") }}
+  annotations:
+    helm.sh/hook: test
+    helm.sh/hook-delete-policy: before-hook-creation
+spec:
+  restartPolicy: Never
+  automountServiceAccountToken: false
+  {{- include "tensord.podBasics" . | nindent 2 }}
+  # One caller multiplies, and another checks. The image has no shell, so a wrong product fails the
+  # check by making its index out of range.
+  initContainers:
+    {{- include "tensord.testStep" (list . "multiply" $direct "eval" "_m = [[1.0, 2.0], [3.0, 4.0]]" "square = _m @ _m") | nindent 4 }}
+    {{- include "tensord.testStep" (list . "check" $second "eval" "_wrong = count_nonzero(square != [[7, 10], [15, 22]])" "square[None][_wrong]") | nindent 4 }}
+  containers:
+    {{- include "tensord.testStep" (list . "clean-up" $direct "sessions" "--delete=helm-test") | nindent 4 }}
+  {{- with .Values.tls.secretName }}
+  volumes:
+    - name: tls
+      secret:
+        secretName: {{ quote . }}
+        {{- if not $.Values.tls.requireClientCertificate }}
+        items:
+          - {key: ca.crt, path: ca.crt}
+        {{- end }}
+  {{- end }}

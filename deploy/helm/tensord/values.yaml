@@ -1,0 +1,143 @@
+# docs/kubernetes.md is the guide to these values.
+
+image:
+  # Required. Build deploy/Dockerfile, and push it where your nodes can pull it.
+  repository: ""
+  # By default, the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# The name of the StatefulSet and the prefix of all else. By default it comes from the release.
+fullnameOverride: ""
+clusterDomain: cluster.local
+# "[::]" where pods have IPv6 addresses only.
+listenHost: 0.0.0.0
+
+# Each session lives on one pod. Move a pod's sessions away before you lower this.
+replicas: 3
+
+# A pod computes on as many threads as its CPU limit, or without one its CPU request, rounded up.
+resources:
+  requests:
+    cpu: 2
+  limits:
+    memory: 4Gi
+# The share of the memory limit that tensors and work may take. With 0 the server reads the limit
+# from its cgroup and takes 75%, which suits tools that change a pod's resources after Helm.
+memoryPercent: 75
+# The most that one session may take, such as 1GiB. By default, all of that share.
+sessionMemoryLimit: ""
+# Further flags for tensord, such as --handle_ttl=1m.
+extraArgs: []
+
+# A volume for each pod. Without it no session can be durable.
+persistence:
+  enabled: true
+  size: 10Gi
+  # By default, the cluster's default class.
+  storageClass: ""
+
+auth:
+  enabled: true
+  # A Secret with the tokens file under the key `tokens`, and for `helm test` a token under
+  # `admin-token`. By default the chart makes one, with a random admin token that upgrades keep.
+  existingSecret: ""
+  # Further lines for the chart's own tokens file, from `tensorctl token`. They hold only hashes.
+  tokens: []
+
+tls:
+  # A Secret with tls.crt, tls.key and ca.crt. Naming one turns TLS on.
+  secretName: ""
+  # Admit only callers with a certificate from ca.crt.
+  requireClientCertificate: false
+
+shutdown:
+  gracePeriodSeconds: 35
+  # How long a pod goes on serving while Services drop it. Requests under way then get the rest of
+  # the grace period, less 5 seconds for the exit.
+  delaySeconds: 5
+
+# The way in for callers that cannot dial pods.
+front:
+  service:
+    type: ClusterIP
+    port: 7070
+    annotations: {}
+    loadBalancerSourceRanges: []
+  haproxy:
+    enabled: false
+    replicas: 2
+    # 3.0 or later. With 2.6, a caller whose upload is refused is not told why.
+    image: haproxy:3.0
+    resources:
+      requests:
+        cpu: 500m
+      limits:
+        memory: 1Gi
+    # A Secret with the tls.crt and tls.key to show to callers. By default, tls.secretName.
+    tlsSecretName: ""
+    # How long a stream or a wait may be silent.
+    idleTimeout: 24h
+    # ADDRESS:PORT of the DNS servers that know the pods. By default, those of resolv.conf.
+    nameservers: []
+  gateway:
+    enabled: false
+    # As in a GRPCRoute.
+    parentRefs: []
+    hostnames: []
+    # With TLS: a ConfigMap with the ca.crt by which the Gateway verifies the pods.
+    caConfigMap: ""
+
+networkPolicy:
+  enabled: true
+  # Who may call the servers directly: by default, the pods of this namespace. Add a Gateway's.
+  callers:
+    - podSelector: {}
+  # Who may call HAProxy. If empty, anyone.
+  frontCallers: []
+  # Who may read the metrics.
+  scrapers:
+    - namespaceSelector:
+        matchLabels:
+          kubernetes.io/metadata.name: monitoring
+  # The ports of the API server itself and of its Service.
+  apiServerPorts: [443, 6443]
+
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+monitoring:
+  # These two need the Prometheus Operator.
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  alerts:
+    enabled: false
+    labels: {}
+  # A ConfigMap for Grafana's sidecar.
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"
+
+# Pods spread evenly over the values of these node labels.
+topologySpread:
+  keys: [topology.kubernetes.io/zone, kubernetes.io/hostname]
+  whenUnsatisfiable: ScheduleAnyway
+
+# On OpenShift, set each to null.
+podSecurityContext:
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+
+# For the server pods.
+podAnnotations: {}
+podLabels: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}

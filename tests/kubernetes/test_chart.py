@@ -1,0 +1,108 @@
+"""What the chart renders for its values."""
+
+from __future__ import annotations
+
+import pytest
+
+from control_plane import Object
+from processes import CommandError, run
+from release import CHART, of_kind, render
+
+_GATEWAY = {"enabled": True, "parentRefs": [{"name": "edge"}]}
+
+
+def _server(values: Object) -> Object:
+    [servers] = of_kind("StatefulSet", render(values))
+    return dict(servers["spec"]["template"]["spec"]["containers"][0])
+
+
+def test_the_image_has_to_be_named() -> None:
+    with pytest.raises(CommandError, match=r"set image\.repository"):
+        run("helm", "template", CHART)
+
+
+@pytest.mark.parametrize(
+    ("values", "complaint"),
+    [
+        ({"replica": 3}, "'replica' not allowed"),
+        ({"auth": {"tokens": ["a-token-and-not-its-hash shop write"]}}, "/auth/tokens/0"),
+        ({"resources": {"limits": None}}, "limits"),
+        ({"resources": {"limits": {"memory": "4GB"}}}, "/resources/limits/memory"),
+        ({"resources": {"limits": {"memory": 4096}}}, "unit missing"),
+        ({"resources": {"requests": None}}, "number of threads"),
+        ({"shutdown": {"gracePeriodSeconds": 10}}, "time to drain"),
+        ({"tls": {"requireClientCertificate": True}}, "needs tls.secretName"),
+        ({"front": {"service": {"type": "LoadBalancer"}}}, "set front.haproxy.enabled"),
+        ({"front": {"gateway": {"enabled": True}}}, "must name a Gateway"),
+        ({"front": {"gateway": _GATEWAY}, "tls": {"secretName": "t"}}, "caConfigMap"),
+    ],
+)
+def test_bad_values_are_refused_by_name(values: Object, complaint: str) -> None:
+    with pytest.raises(CommandError, match=complaint):
+        render(values)
+
+
+@pytest.mark.parametrize(
+    ("limit", "percent", "mebibytes"),
+    [
+        ("4Gi", 75, 3072),
+        ("1.5Gi", 50, 768),
+        ("2G", 75, 1430),
+        (2**33, 75, 6144),
+        ("2Ti", 90, 1887436),
+    ],
+)
+def test_the_memory_limit_is_a_share_of_the_pod_s(
+    limit: str | int, percent: int, mebibytes: int
+) -> None:
+    server = _server({"resources": {"limits": {"memory": limit}}, "memoryPercent": percent})
+    assert f"--memory_limit={mebibytes}MiB" in server["args"]
+
+
+@pytest.mark.parametrize(("limit", "mebibytes"), [("64Gi", 4096), ("4Gi", 256), ("128Mi", 16)])
+def test_messages_get_a_sixteenth_of_the_pod_s_memory(limit: str, mebibytes: int) -> None:
+    server = _server({"resources": {"limits": {"memory": limit}}})
+    assert f"--message_memory_limit={mebibytes}MiB" in server["args"]
+
+
+def test_threads_follow_the_cpu_limit_where_there_is_one() -> None:
+    env = {e["name"]: e for e in _server({"resources": {"limits": {"cpu": 8}}})["env"]}
+    assert env["POD_CPUS"]["valueFrom"]["resourceFieldRef"] == {"resource": "limits.cpu"}
+
+
+def test_adding_haproxy_restarts_no_server() -> None:
+    with_front = render({"front": {"haproxy": {"enabled": True}}})
+    assert of_kind("StatefulSet", with_front) == of_kind("StatefulSet", render({}))
+
+
+def test_the_drain_fits_the_grace_period() -> None:
+    server = _server({"shutdown": {"gracePeriodSeconds": 120, "delaySeconds": 15}})
+    assert server["lifecycle"]["preStop"]["sleep"]["seconds"] == 15
+    assert "--drain_timeout=100s" in server["args"]
+
+
+def test_no_caller_is_admitted_because_a_list_is_empty() -> None:
+    [policy] = of_kind("NetworkPolicy", render({"networkPolicy": {"callers": [], "scrapers": []}}))
+    [rule] = policy["spec"]["ingress"]
+    [peer] = rule["from"]
+    assert peer["podSelector"]["matchLabels"]["app.kubernetes.io/component"] == "test"
+
+
+def test_the_gateway_routes_each_pod_s_name_to_that_pod() -> None:
+    gateway = {**_GATEWAY, "caConfigMap": "ca"}
+    objects = render({"replicas": 20, "tls": {"secretName": "t"}, "front": {"gateway": gateway}})
+    selectors = {s["metadata"]["name"]: s["spec"]["selector"] for s in of_kind("Service", objects)}
+    routes = [route["spec"]["rules"] for route in of_kind("GRPCRoute", objects)]
+
+    assert [len(rules) for rules in routes] == [1, 16, 4]
+    [otherwise], pods = routes[0], routes[1] + routes[2]
+    assert otherwise == {"backendRefs": [{"name": "tensord-front", "port": 7070}]}
+    for ordinal, rule in enumerate(pods):
+        pod = f"tensord-{ordinal}"
+        header = {"type": "Exact", "name": "tensord-server", "value": pod}
+        assert rule["matches"] == [{"headers": [header]}]
+        assert selectors[rule["backendRefs"][0]["name"]] == {
+            "statefulset.kubernetes.io/pod-name": pod
+        }
+    verified = {p["spec"]["targetRefs"][0]["name"] for p in of_kind("BackendTLSPolicy", objects)}
+    assert verified == selectors.keys() - {"tensord"}

@@ -1,0 +1,191 @@
+"""Scaling and failures, with the runbook's own commands."""
+
+from __future__ import annotations
+
+import functools
+import json
+import queue
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import grpc
+import pytest
+
+import tensord as td
+from control_plane import ControlPlane
+from load import under_load
+from processes import CommandError, eventually, run
+from release import Release, documented, new_name
+from tensord.v1 import service_pb2
+
+# In seconds. Proxies' defaults end a stream after a minute at most.
+_SILENCE = 62
+
+
+@pytest.fixture(scope="module", autouse=True)
+def commit_after_silence(main: Release) -> Iterator[Callable[[], int]]:
+    """Opens a stream to tensord-0 through the front, which is silent during the other tests."""
+    with main.stub(main.outside) as stub:
+        handle = stub.call("OpenSession", server="tensord-0").handle
+        requests: queue.Queue[Any] = queue.Queue()
+        stream = stub.stream("ExecuteStream", iter(requests.get, None), server="tensord-0")
+        program = {
+            "inputs": {"one": {"dtype": "DTYPE_F32", "floats": [1]}},
+            "store": [{"name": "one", "local": "one"}],
+        }
+
+        def commit(not_before: float) -> int:
+            time.sleep(max(0, not_before - time.monotonic()))
+            request = {"handle": handle, "program": program}
+            requests.put(service_pb2.ExecuteStreamRequest(request=request))
+            return int(next(stream).response.version)
+
+        assert commit(0) == 1
+        yield functools.partial(commit, time.monotonic() + _SILENCE)
+        requests.put(None)
+
+
+def _placement(release: Release) -> dict[str, str]:
+    flags = ("--all_servers", "--all_tenants", "--json")
+    listed = json.loads(release.tensorctl(release.outside, "sessions", *flags))
+    return {session["name"]: session["server"] for session in listed}
+
+
+def _assert_unavailable(release: Release, name: str) -> None:
+    for address in (release.inside, release.outside):
+        with pytest.raises(td.Error) as failure:
+            release.connect(address, name, timeout=1)
+        assert failure.value.code == grpc.StatusCode.UNAVAILABLE
+
+
+def _total(release: Release, name: str) -> int:
+    with release.connect(release.outside, name) as session:
+        return int(td.sum(session["x"]))
+
+
+@pytest.fixture
+def three_pods_afterwards(main: Release) -> Iterator[None]:
+    yield
+    main.scale(3)
+    main.kubectl("delete", "persistentvolumeclaim", "data-tensord-3", "--ignore-not-found")
+
+
+@pytest.mark.usefixtures("three_pods_afterwards")
+def test_a_fourth_pod_takes_new_sessions_and_hands_them_back_without_loss(main: Release) -> None:
+    for pod in main.servers():
+        main.create_on(pod)
+    before, fronts = _placement(main), main.pods("front")
+
+    main.scale(4)
+    assert _placement(main) == before
+    assert main.pods("front") == fronts
+
+    servers = set()
+
+    def new_sessions_spread() -> bool:
+        with main.connect(main.outside, new_name(), durable=True) as session:
+            servers.add(session.info().server)
+        return len(servers) == 4
+
+    eventually(new_sessions_spread)
+
+    busy = main.create_on("tensord-3")
+    with main.connect(main.outside, busy) as idle, under_load(main, [busy]):
+        leaving = [name for name, pod in _placement(main).items() if pod == "tensord-3"]
+        for name in leaving:
+            main.tensorctl(main.outside, "move", name, "tensord-0")
+        assert "tensord-3" not in _placement(main).values()
+        main.scale(3)
+        # This caller slept through the move, and its old pod is not there to redirect it.
+        assert (idle.info().server, int(td.sum(idle["x"]))) == ("tensord-0", 6)
+    assert all(main.owners(name) == ["tensord-0"] for name in leaving)
+
+
+@pytest.mark.usefixtures("three_pods_afterwards")
+def test_a_pod_that_is_gone_keeps_its_names_until_they_are_released(
+    main: Release, tmp_path: Path
+) -> None:
+    main.scale(4)
+    name = main.create_on("tensord-3")
+    script = f"cd {tmp_path}\n" + documented("tensorctl dump")
+    run("bash", "-euo", "pipefail", "-c", script, env=main.environment(main.outside))
+    assert len(list(tmp_path.iterdir())) == len(_placement(main))
+    with main.connect(main.outside, name) as session:
+        backup = tmp_path / f"{session.info().id}.dump"
+    with pytest.raises(CommandError, match="'tensord-3' still answers"):
+        main.tensorctl(main.inside, "release", "tensord-3")
+
+    main.servers()["tensord-3"].kill()
+    main.scale(3)
+    _assert_unavailable(main, name)
+    assert main.owners(name) == ["tensord-3"]
+    with pytest.raises(CommandError, match="cannot list the sessions of 'tensord-3'"):
+        _placement(main)
+
+    main.tensorctl(main.outside, "release", "tensord-3")
+    assert main.owners(name) == []
+    main.tensorctl(main.outside, "restore", str(backup), "--tenant=default")
+    assert _total(main, name) == 6
+
+
+def test_a_pod_that_starts_on_a_new_volume_frees_its_names(main: Release) -> None:
+    name = main.create_on("tensord-2")
+    main.kubectl("delete", "persistentvolumeclaim/data-tensord-2", "pod/tensord-2")
+    main.await_pods(3)
+    eventually(lambda: not main.owners(name))
+
+
+def test_a_killed_pod_is_unavailable_and_then_serves_its_durable_sessions(main: Release) -> None:
+    pod = main.servers()["tensord-1"]
+    durable, other = main.create_on(pod.name), main.create_on("tensord-2")
+    volatile = main.create_on(pod.name, durable=False)
+
+    with under_load(main, [durable]):
+        pod.kill()
+        try:
+            _assert_unavailable(main, durable)
+            _assert_unavailable(main, volatile)
+            assert main.owners(durable) == main.owners(volatile) == [pod.name]
+            assert _total(main, other) == 6
+        finally:
+            pod.revive()
+
+    assert _total(main, durable) == 6
+    eventually(lambda: not main.owners(volatile))
+
+
+@pytest.mark.parametrize("outage", ["frozen", "killed"])
+def test_sessions_go_on_while_the_api_server_is_down(
+    main: Release, api: ControlPlane, outage: str
+) -> None:
+    names = {pod: main.create_on(pod) for pod in main.servers()}
+    unclaimed = new_name()
+
+    down = api.api_server_frozen() if outage == "frozen" else api.api_server_killed()
+    with under_load(main, list(names.values())) as await_progress, down:
+        await_progress()
+        for pod, name in names.items():
+            with main.connect(main.address_of(pod), name) as session:
+                assert int(td.sum(session["x"])) == 6
+        if outage == "killed":
+            main.servers()["tensord-1"].kill()
+            main.servers()["tensord-1"].revive()
+        # No other pod can name the owner, but a client's retries get to it.
+        assert _total(main, names["tensord-1"]) == 6
+        with main.connect(main.outside, None) as private:
+            assert int(td.sum(td.arange(5, device=private))) == 10
+        with main.stub(main.inside) as stub, pytest.raises(grpc.RpcError) as failure:
+            stub.call("OpenSession", name=unclaimed)
+        assert failure.value.code() == grpc.StatusCode.UNAVAILABLE
+
+    with main.connect(main.outside, unclaimed) as session:
+        assert main.owners(unclaimed) == [session.info().server]
+    assert all(pod.is_ready for pod in main.servers().values())
+
+
+def test_a_stream_through_the_front_outlasts_all_that_and_a_minute_of_silence(
+    commit_after_silence: Callable[[], int],
+) -> None:
+    assert commit_after_silence() == 2
