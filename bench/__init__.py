@@ -1,0 +1,1 @@
+"""tensord against its peers. docs/performance.md gives the method."""
