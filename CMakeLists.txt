@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.28)
+project(tensord VERSION 0.1.0 LANGUAGES CXX)
+
+option(TENSORD_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(TENSORD_BUILD_BENCHMARKS "Offer the `benchmarks` target" ${PROJECT_IS_TOP_LEVEL})
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+include(GNUInstallDirs)
+include(cmake/Dependencies.cmake)
+include(cmake/Sanitizers.cmake)
+include(cmake/Targets.cmake)
+
+add_subdirectory(proto)
+include(cmake/PrecompiledHeaders.cmake)
+add_subdirectory(core)
+add_subdirectory(server)
+add_subdirectory(client)
+
+if(TENSORD_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+if(TENSORD_BUILD_BENCHMARKS)
+  add_subdirectory(bench EXCLUDE_FROM_ALL)
+endif()

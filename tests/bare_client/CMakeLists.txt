@@ -1,0 +1,1 @@
+tensord_library(tensord_bare_client tensord_cli)

@@ -1,0 +1,193 @@
+#include "tests/bare_client/bare_client.h"
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <cstdint>
+#include <utility>
+
+#include "absl/log/check.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "absl/time/clock.h"
+#include "client/cli/eval/compiler.h"
+#include "google/protobuf/text_format.h"
+#include "grpcpp/create_channel_posix.h"
+#include "tensord/client/internal/connection.h"
+
+namespace tensord {
+namespace {
+
+template <typename Peer>
+int ConnectTo(int family, const Peer& peer) {
+  const int connection = socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  PCHECK(connect(connection, reinterpret_cast<const sockaddr*>(&peer),
+                 sizeof(peer)) == 0);
+  return connection;
+}
+
+int Connect(std::string_view address) {
+  if (absl::ConsumePrefix(&address, "unix:")) {
+    sockaddr_un peer = {.sun_family = AF_UNIX};
+    address.copy(peer.sun_path, sizeof(peer.sun_path) - 1);
+    return ConnectTo(AF_UNIX, peer);
+  }
+  uint32_t port = 0;
+  CHECK(absl::ConsumePrefix(&address, "127.0.0.1:") &&
+        absl::SimpleAtoi(address, &port));
+  const int connection =
+      ConnectTo(AF_INET, sockaddr_in{.sin_family = AF_INET,
+                                     .sin_port = htons(port),
+                                     .sin_addr = {htonl(INADDR_LOOPBACK)}});
+  const int on = 1;
+  setsockopt(connection, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+  return connection;
+}
+
+void MakeOwnNamesPrivate(v1::Program& program) {
+  const auto rename = [](std::string& name) {
+    if (name.starts_with("my_")) name.replace(0, 3, "$");
+  };
+  for (v1::Store& store : *program.mutable_store())
+    rename(*store.mutable_name());
+  for (v1::Step& step : *program.mutable_steps()) {
+    for (v1::Operand& input : *step.mutable_inputs()) {
+      if (input.has_stored()) rename(*input.mutable_stored());
+    }
+  }
+}
+
+}  // namespace
+
+BareCall::BareCall(grpc::Channel& channel, std::string_view method,
+                   absl::Duration timeout)
+    : path_(absl::StrCat(
+          method.starts_with('/') ? "" : "/tensord.v1.TensorService/",
+          method)) {
+  context_.set_deadline(absl::ToChronoTime(absl::Now() + timeout));
+  // What a generated stub does, with bytes for messages.
+  using grpc::internal::RpcMethod;
+  stream_.reset(
+      grpc::internal::
+          ClientReaderWriterFactory<grpc::ByteBuffer, grpc::ByteBuffer>::Create(
+              &channel, {path_.c_str(), RpcMethod::BIDI_STREAMING}, &context_));
+}
+
+BareCall::~BareCall() {
+  if (finished_) return;
+  Cancel();
+  Finish().IgnoreError();
+}
+
+void BareCall::Send(std::string_view bytes) {
+  const grpc::Slice slice(bytes.data(), bytes.size());
+  sending_ = sending_ && stream_->Write(grpc::ByteBuffer(&slice, 1));
+}
+
+void BareCall::EndSending() {
+  if (std::exchange(sending_, false)) stream_->WritesDone();
+}
+
+absl::StatusOr<std::vector<std::string>> BareCall::Finish() {
+  EndSending();
+  std::vector<std::string> replies;
+  for (grpc::ByteBuffer reply; stream_->Read(&reply);) {
+    grpc::Slice slice;
+    CHECK(reply.DumpToSingleSlice(&slice).ok());
+    replies.emplace_back(reinterpret_cast<const char*>(slice.begin()),
+                         slice.size());
+  }
+  finished_ = true;
+  const grpc::Status status = stream_->Finish();
+  // The library would put any cancellation down to the server.
+  if (status.error_code() == grpc::CANCELLED)
+    return absl::CancelledError(status.error_message());
+  ABSL_RETURN_IF_ERROR(client::internal::ToStatus(status));
+  return replies;
+}
+
+BareClient::BareClient(std::string_view address) : socket_(Connect(address)) {
+  grpc::ChannelArguments arguments;
+  // Otherwise gRPC would itself read far ahead of a caller who does not.
+  arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  channel_ = grpc::CreateCustomInsecureChannelFromFd(
+      "tensord", fcntl(socket_, F_DUPFD_CLOEXEC, 0), arguments);
+}
+
+BareClient::~BareClient() { close(socket_); }
+
+void BareClient::Vanish() const { shutdown(socket_, SHUT_RDWR); }
+
+absl::Status BareClient::Open(std::string_view request) {
+  ABSL_ASSIGN_OR_RETURN(
+      const auto opened,
+      Call<v1::OpenSessionResponse>("OpenSession",
+                                    Make<v1::OpenSessionRequest>(request)));
+  handle_ = opened.handle();
+  return absl::OkStatus();
+}
+
+absl::Status BareClient::Close() const {
+  return Call("CloseSession", Make<v1::CloseSessionRequest>()).status();
+}
+
+absl::StatusOr<v1::ExecuteRequest> BareClient::Compile(
+    std::string_view statements) const {
+  const auto check = [this](v1::ExecuteRequest request) {
+    request.set_handle(handle_);
+    MakeOwnNamesPrivate(*request.mutable_program());
+    return Call<v1::ExecuteResponse>("Execute", request);
+  };
+  const auto describe = [this](std::string_view name) {
+    auto request = Make<v1::GetProgramInfoRequest>();
+    request.set_name(name);
+    return Call<v1::GetProgramInfoResponse>("GetProgramInfo", request);
+  };
+  ABSL_ASSIGN_OR_RETURN(cli::Compiled compiled,
+                        cli::Compile(statements, {check, describe}));
+  v1::ExecuteRequest request = std::move(compiled.draft.request());
+  request.set_handle(handle_);
+  MakeOwnNamesPrivate(*request.mutable_program());
+  // They would fail it whenever another client had written meanwhile.
+  request.clear_preconditions();
+  return request;
+}
+
+absl::StatusOr<v1::ExecuteResponse> BareClient::Eval(
+    std::string_view statements, absl::Duration timeout) const {
+  ABSL_ASSIGN_OR_RETURN(v1::ExecuteRequest request, Compile(statements));
+  request.set_encoding(v1::ENCODING_NUMBERS);
+  return Call<v1::ExecuteResponse>("Execute", request, timeout);
+}
+
+absl::StatusOr<v1::SessionInfo> BareClient::Session() const {
+  ABSL_ASSIGN_OR_RETURN(const auto response,
+                        Call<v1::GetSessionResponse>(
+                            "GetSession", Make<v1::GetSessionRequest>()));
+  return response.session();
+}
+
+void BareClient::Fill(std::string_view text,
+                      google::protobuf::Message& request) const {
+  CHECK(google::protobuf::TextFormat::ParseFromString(text, &request)) << text;
+  SetHandle(handle_, request);
+}
+
+void SetHandle(const std::string& handle, google::protobuf::Message& request) {
+  const auto& type = *request.GetDescriptor();
+  const auto& reflection = *request.GetReflection();
+  if (const auto* field = type.FindFieldByName("handle"))
+    reflection.SetString(&request, field, handle);
+  for (const char* name : {"header", "request"}) {
+    const auto* field = type.FindFieldByName(name);
+    if (field != nullptr && reflection.HasField(request, field))
+      SetHandle(handle, *reflection.MutableMessage(&request, field));
+  }
+}
+
+}  // namespace tensord

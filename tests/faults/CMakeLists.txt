@@ -1,0 +1,2 @@
+tensord_test(faults_test tensord_bare_client tensord_server_process)
+add_dependencies(faults_test tensord)

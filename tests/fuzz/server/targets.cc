@@ -1,0 +1,12 @@
+#include "tests/fuzz/server/targets.h"
+
+namespace tensord::fuzz {
+
+Targets AllTargets() {
+  return {{"programs", Programs},
+          {"requests", Calls},
+          {"data_directory", DataDirectories},
+          {"dump", Dumps}};
+}
+
+}  // namespace tensord::fuzz

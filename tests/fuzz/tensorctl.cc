@@ -1,0 +1,221 @@
+// What tensorctl reads: any text or file gives a result or an error.
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+#include <memory>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/log/check.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "client/cli/eval/compiler.h"
+#include "client/cli/files/archive.h"
+#include "client/cli/files/npy.h"
+#include "client/cli/files/writer.h"
+#include "sanitizer/asan_interface.h"
+#include "tests/client/cli/scratch_folder.h"
+#include "tests/fuzz/target.h"
+
+namespace tensord::fuzz {
+namespace {
+
+using Seeds = std::vector<std::string>;
+using Reader = absl::StatusOr<cli::TensorSource> (*)(cli::InputFile&,
+                                                     const cli::ReadOptions&);
+using ArchiveWriter = decltype(&cli::WriteNpz);
+
+// Calls `read` on a file of `contents`. The file is mapped, so AddressSanitizer
+// has to be told where it ends.
+void WithFile(std::string_view contents, bool text,
+              absl::FunctionRef<void(cli::InputFile&)> read) {
+  const int descriptor = memfd_create("input", 0);
+  const absl::Cleanup closer = [&] { close(descriptor); };
+  PCHECK(write(descriptor, contents.data(), contents.size()) ==
+         contents.size());
+  const auto file =
+      cli::InputFile::Open(absl::StrCat("/proc/self/fd/", descriptor)).value();
+  if (text && !file->DecodeText().ok()) return;
+  const char* const end = file->contents().data() + file->contents().size();
+  const size_t slack = -reinterpret_cast<uintptr_t>(end) % getpagesize();
+  __asan_poison_memory_region(end, slack);
+  read(*file);
+  __asan_unpoison_memory_region(end, slack);
+}
+
+// Reads the elements in chunks of several sizes, and prints the first chunk.
+void Drain(absl::StatusOr<cli::TensorSource> source) {
+  if (!source.ok()) return;
+  const int64_t bytes = client::ByteCount(source->dtype, source->shape).value();
+  const int64_t size = client::ElementSize(source->dtype);
+  for (int64_t done = 0, count = 3; done < std::min<int64_t>(bytes, 1 << 20);
+       count *= 3) {
+    std::vector<char> chunk(std::min(count * size, bytes - done));
+    if (!source->read(absl::MakeSpan(chunk)).ok()) return;
+    if (done == 0) {
+      cli::TensorEncoder(cli::Format::kJson, source->dtype, source->shape)
+          .Encode({chunk.data(), chunk.size()});
+    }
+    done += std::ssize(chunk);
+  }
+}
+
+// The flags of `put`, from the bits of two bytes. "@@" gives none.
+cli::ReadOptions OptionsFrom(uint8_t first, uint8_t second) {
+  cli::ReadOptions options;
+  if (first % 16 != 0) options.dtype = static_cast<v1::Dtype>(first % 16);
+  if (first & 16) options.csv.delimiter = ';';
+  if (first & 32) options.csv.decimal = ',';
+  if (second & 1) options.csv.header = (second & 2) != 0;
+  if (second & 4) options.csv.skip_lines = 1;
+  if (second & 8) options.csv.columns.emplace_back("a");
+  if (second & 16) options.csv.columns.emplace_back("1:3");
+  options.csv.keep_empty_rows = (second & 32) != 0;
+  return options;
+}
+
+// An input is two bytes of flags, and then the file.
+Target TensorFiles(Reader reader, Seeds seeds) {
+  for (std::string& seed : seeds) seed.insert(0, "@@");
+  return {
+      .seeds = [seeds] { return seeds; },
+      .run =
+          [reader](std::string_view input) {
+            if (input.size() < 2) return;
+            const cli::ReadOptions options = OptionsFrom(input[0], input[1]);
+            WithFile(
+                input.substr(2), /*text=*/reader != cli::ReadNpy,
+                [&](cli::InputFile& file) { Drain(reader(file, options)); });
+          }};
+}
+
+std::string ArchiveOfThree(ArchiveWriter write) {
+  std::vector<v1::TensorInfo> tensors;
+  for (const v1::Dtype dtype : {v1::DTYPE_BOOL, v1::DTYPE_I16, v1::DTYPE_F32}) {
+    v1::TensorInfo& tensor = tensors.emplace_back();
+    tensor.set_name(absl::StrCat("é.", dtype));
+    tensor.set_dtype(dtype);
+    while (tensor.shape_size() + 1 < tensors.size()) tensor.add_shape(2);
+  }
+  const cli::ScratchFolder folder;
+  const auto file = cli::OutputFile::Create(folder.path() / "seed").value();
+  const auto writer = write(tensors, *file).value();
+  for (const v1::TensorInfo& tensor : tensors) {
+    CHECK_OK(writer->Begin(tensor));
+    CHECK_OK(writer->Write(
+        std::string(*client::ByteCount(tensor.dtype(), tensor.shape()), 1)));
+  }
+  CHECK_OK(writer->Finish());
+  CHECK_OK(file->Commit());
+  return cli::ReadFile(folder.path() / "seed");
+}
+
+Target Archives(decltype(&cli::ReadNpz) read, ArchiveWriter write) {
+  return {.seeds = [write] { return Seeds{ArchiveOfThree(write)}; },
+          .run =
+              [read](std::string_view input) {
+                WithFile(input, /*text=*/false, [&](cli::InputFile& file) {
+                  const auto entries = read(file);
+                  if (!entries.ok()) return;
+                  for (const cli::ArchiveEntry& entry : *entries)
+                    Drain(entry.open({}));
+                });
+              }};
+}
+
+// A server on which every tensor is an f32[2,3], and every program takes `q`.
+cli::Oracle Agreeable() {
+  return {[](const v1::ExecuteRequest&) {
+            v1::ExecuteResponse response;
+            *response.add_results()->mutable_tensor() =
+                client::MakeTensor(std::vector<float>(6), {2, 3});
+            return response;
+          },
+          [](std::string_view) {
+            v1::GetProgramInfoResponse response;
+            response.mutable_program()->add_parameters()->set_name("q");
+            response.mutable_program()->add_results()->set_name("ids");
+            return response;
+          }};
+}
+
+Seeds Statements() {
+  Seeds seeds = {
+      "_b, _i = top_k(unit @ unit[0], k=5); _i",
+      "x[10:12, ::-1, None, ...] = 0; x[x < 0] += 1; del x",
+      "t[\"a.b\\n\"] = -x.T ** 2 // 3 % 1e-3 << 0x1F | ~y & (1+2j != nan)",
+      "sum(x, axis=(0, 2), keepdims=True)\nlinalg.svd(x).S # note",
+      "asarray([[1, 2], [3, 4_0]], dtype=u8); [x, y]; zeros(x.shape, x.dtype)",
+      "call('f', q=x[[0, 1]]).ids; len(x) + x.ndim * x.size",
+      "einsum('ij->i', x); pad(x, ((1, 2), (0, 1)), mode='edge')"};
+  // The reference begins a line with each function's signature.
+  std::ifstream reference("docs/ops.md");
+  CHECK(reference) << "the fuzzer runs in the project's root";
+  for (std::string line; std::getline(reference, line);) {
+    if (!line.starts_with("- `")) continue;
+    std::string signature = line.substr(3, line.find('`', 3) - 3);
+    std::erase_if(signature, [](char c) { return c == '?' || c == '*'; });
+    seeds.push_back(signature);
+  }
+  return seeds;
+}
+
+Target Eval() {
+  return {.seeds = Statements, .run = [](std::string_view source) {
+            // As `eval` compiles it, and as `define` does.
+            for (const bool stored : {false, true}) {
+              cli::Oracle oracle = Agreeable();
+              if (stored) oracle.check = nullptr;
+              const auto compiled = cli::Compile(source, oracle);
+              if (!compiled.ok()) cli::PositionOf(compiled.status(), source);
+            }
+          }};
+}
+
+Target Npy() {
+  Seeds seeds;
+  for (const v1::Dtype dtype :
+       {v1::DTYPE_BOOL, v1::DTYPE_U16, v1::DTYPE_F16, v1::DTYPE_C64}) {
+    const std::string file = cli::NpyHeader(dtype, {2, 3}) +
+                             std::string(6 * client::ElementSize(dtype), 1);
+    seeds.push_back(file);
+    seeds.push_back(
+        absl::StrReplaceAll(file, {{"False", "True "}, {"'<", "'>"}}));
+  }
+  return TensorFiles(cli::ReadNpy, seeds);
+}
+
+Target Csv() {
+  return TensorFiles(
+      cli::ReadCsv,
+      {"1,2,3\n4,5.5,-6e3\n", "a;b;c\r\n1,5;\"2.000,25\";3\r\n;;\r\n",
+       "\xEF\xBB\xBFsep=,\n# note\n,a,b\n0,nan,inf\n1,true,NA\n",
+       "1\t2\n(1+2j)\t18446744073709551615\n", "  1  2\n  3  4%\n",
+       std::string("\xFF\xFE"
+                   "1\0,\0"
+                   "2\0\n\0",
+                   10)});
+}
+
+Target Json() {
+  return TensorFiles(cli::ReadJson,
+                     {"[[1, 2.5e3], [-0, null]]", "[true, false]", "7",
+                      R"(["NaN", "-Infinity", "1.0+2.0j"])", "[[], []]"});
+}
+
+Target Npz() { return Archives(cli::ReadNpz, cli::WriteNpz); }
+
+Target Safetensors() {
+  return Archives(cli::ReadSafetensors, cli::WriteSafetensors);
+}
+
+}  // namespace
+
+Targets AllTargets() {
+  return {{"eval", Eval}, {"npy", Npy},   {"npz", Npz},
+          {"csv", Csv},   {"json", Json}, {"safetensors", Safetensors}};
+}
+
+}  // namespace tensord::fuzz

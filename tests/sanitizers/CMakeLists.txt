@@ -1,0 +1,26 @@
+# Every program of a sanitized build links one of these.
+foreach(sanitizer address thread)
+  set(target tensord_${sanitizer}_sanitizer)
+  add_library(${target} OBJECT EXCLUDE_FROM_ALL ${sanitizer}.cc)
+  target_link_libraries(${target} PUBLIC absl::synchronization hwy::hwy)
+  tensord_compile_options(${target})
+endforeach()
+
+# A sanitizer that has stopped working passes every other test.
+tensord_program(planted_fault planted_fault.cc tensord_tensor)
+function(tensord_expect_report fault report)
+  add_test(NAME finds_${fault} COMMAND sh -c "$<TARGET_FILE:planted_fault> ${fault} || true")
+  set_tests_properties(finds_${fault} PROPERTIES PASS_REGULAR_EXPRESSION ${report})
+endfunction()
+
+if(TENSORD_SANITIZER STREQUAL address)
+  foreach(fault small_overrun large_overrun use_after_free)
+    tensord_expect_report(${fault} "AddressSanitizer: use-after-poison")
+  endforeach()
+  tensord_expect_report(overflow "signed integer overflow")
+  tensord_expect_report(leak "LeakSanitizer: detected memory leaks")
+elseif(TENSORD_SANITIZER STREQUAL thread)
+  tensord_expect_report(race "ThreadSanitizer: data race")
+else()
+  set_target_properties(planted_fault PROPERTIES EXCLUDE_FROM_ALL TRUE)
+endif()

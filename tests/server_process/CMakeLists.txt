@@ -1,0 +1,1 @@
+tensord_library(tensord_server_process absl::statusor absl::strings)

@@ -1,0 +1,213 @@
+#include "tests/soak/clients.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/substitute.h"
+#include "absl/time/clock.h"
+
+namespace tensord::soak {
+namespace {
+
+constexpr int kRows = 20'000;
+constexpr int kAccounts = 8;
+constexpr int kBalances = 1000;  // In each account.
+constexpr size_t kChunk = 1 << 20;
+
+// What a client leaves behind is gone before the end of a rest.
+constexpr std::string_view kLease = "handle_ttl { seconds: 10 }";
+
+// A stalled machine is no fault of the server's.
+constexpr absl::Duration kTimeout = absl::Minutes(3);
+
+int Below(int count, Random& random) { return random() % count; }
+
+// From 2^low to 2^high, with every order of magnitude as likely.
+int AnySize(int low, int high, Random& random) {
+  const int power = 1 << (low + Below(high - low, random));
+  return power + Below(power, random);
+}
+
+absl::Status Run(const BareClient& client, const std::string& statements) {
+  return client.Eval(statements, kTimeout).status();
+}
+
+absl::Status Expect(const BareClient& client, const std::string& statements,
+                    int64_t expected) {
+  ABSL_ASSIGN_OR_RETURN(const auto reply, client.Eval(statements, kTimeout));
+  const int64_t actual = reply.results(0).tensor().ints(0);
+  if (actual == expected) return absl::OkStatus();
+  return absl::InternalError(
+      absl::StrCat(statements, " gave ", actual, ", not ", expected));
+}
+
+// Sends `sent` of the tensor's bytes, and leaves the call open.
+std::unique_ptr<BareCall> Upload(const BareClient& client, int64_t size,
+                                 std::string_view sent) {
+  auto call = client.Start("Upload", kTimeout);
+  call->Send(client.Make<v1::UploadRequest>(absl::Substitute(
+      "header { name: '$$bytes' dtype: DTYPE_U8 shape: $0 }", size)));
+  for (size_t at = 0; at < sent.size(); at += kChunk) {
+    v1::UploadRequest request;
+    request.set_data(sent.substr(at, kChunk));
+    call->Send(request);
+  }
+  return call;
+}
+
+// On a connection and in a session of its own.
+absl::Status RoundTrip(const std::string& address, Random& random) {
+  BareClient client(address);
+  ABSL_RETURN_IF_ERROR(client.Open(kLease));
+  const absl::Cleanup closer = [&] { client.Close().IgnoreError(); };
+  const size_t size = AnySize(8, 23, random);
+  std::string bytes = absl::StrCat(random(), "|");
+  while (bytes.size() < size) bytes += bytes;
+  bytes.resize(size);
+  ABSL_RETURN_IF_ERROR(Upload(client, size, bytes)->Finish().status());
+
+  const auto download = client.Start("Download", kTimeout);
+  download->Send(client.Make<v1::DownloadRequest>("name: '$bytes'"));
+  ABSL_ASSIGN_OR_RETURN(const auto replies, download->Finish());
+  absl::Cord received;
+  for (const std::string& reply : replies) {
+    v1::DownloadResponse message;
+    if (message.ParseFromString(reply)) received.Append(message.data());
+  }
+  if (received == bytes) return absl::OkStatus();
+  return absl::InternalError("a download differs from its upload");
+}
+
+// Opens many calls that would each send megabytes, and reads from none.
+void NeverRead(const BareClient& client, Random& random) {
+  const auto request =
+      client.Compile(Below(2, random) ? "docs.T" : "-docs[:3000]");
+  if (!request.ok()) return;
+  v1::ExecuteStreamRequest streamed;
+  *streamed.mutable_request() = *request;
+  std::vector<std::unique_ptr<BareCall>> calls;
+  for (int i = 0; i < 16; ++i) {
+    calls.emplace_back(client.Start("ExecuteStream"))->Send(streamed);
+    calls.emplace_back(client.Start("Download"))
+        ->Send(client.Make<v1::DownloadRequest>("name: 'docs'"));
+    calls.back()->EndSending();
+  }
+  absl::SleepFor(absl::Seconds(3));
+  client.Vanish();
+}
+
+void SendRubbish(const BareClient& client, Random& random) {
+  const auto& service = *v1::ExecuteRequest::descriptor()->file()->service(0);
+  const auto call = client.Start(
+      service.method(Below(service.method_count(), random))->name());
+  // Up to twice what a message may hold. No field has the wire type 7.
+  call->Send(std::string(AnySize(4, 27, random), '\7'));
+  call->Finish().IgnoreError();
+}
+
+}  // namespace
+
+absl::Status OpenShared(BareClient& client, int session,
+                        std::string_view lease) {
+  return client.Open(
+      absl::StrCat(lease, " name: 'shared", session, "'",
+                   session == kSessions - 1 ? " durable: true" : ""));
+}
+
+absl::Status Prepare(const BareClient& client) {
+  std::string statements = absl::Substitute(
+      "docs = nn.normalize(random.normal(($0, 64), seed=1, dtype=f32));"
+      "log = docs[:100]",
+      kRows);
+  for (int i = 0; i < kAccounts; ++i)
+    absl::SubstituteAndAppend(&statements, "; a$0 = full($1, 1)", i, kBalances);
+  ABSL_RETURN_IF_ERROR(Run(client, statements));
+
+  auto define = client.Make<v1::DefineProgramRequest>(
+      "name: 'layer' definition { results { name: 'y' } }");
+  ABSL_ASSIGN_OR_RETURN(
+      const auto body,
+      client.Compile("sum(nn.relu(nn.linear(docs[:8], log)))"));
+  *define.mutable_definition()->mutable_body() = body.program();
+  return client.Call("DefineProgram", define).status();
+}
+
+absl::Status Behave(const BareClient& client, const std::string& address,
+                    Random& random) {
+  const int row = Below(kRows, random);
+  const int from = Below(kAccounts, random);
+  const int to = (from + 1 + Below(kAccounts - 1, random)) % kAccounts;
+  switch (Below(16, random)) {
+    case 0:
+      return RoundTrip(address, random);
+    case 1:
+      return Expect(client,
+                    absl::Substitute("top_k(docs @ docs[$0], 5)[1]", row), row);
+    case 2:
+      return Run(client, absl::Substitute("docs[$0] = -docs[$0]", row));
+    case 3:
+    case 4:
+      return Run(client, Below(100, random) == 0
+                             ? "log = log[:100]"
+                             : "log = append(log, docs[:4])");
+    case 5:
+    case 6:
+      return client
+          .Call("CallProgram",
+                client.Make<v1::CallProgramRequest>("name: 'layer'"), kTimeout)
+          .status();
+    case 7:
+    case 8:
+      return Run(client, absl::Substitute("my_$0 = arange($1)", from,
+                                          AnySize(0, 17, random)));
+    case 9:
+    case 10:
+    case 11:
+      return Run(client, absl::Substitute("a$0[$2] -= 5; a$1[$2] += 5", from,
+                                          to, Below(kBalances, random)));
+    default:
+      return Expect(client, "sum(a0 + a1 + a2 + a3 + a4 + a5 + a6 + a7)",
+                    kAccounts * kBalances);
+  }
+}
+
+void Misbehave(const std::string& address, Random& random) {
+  BareClient client(address);
+  // It never closes its handle.
+  if (!OpenShared(client, Below(kSessions, random), kLease).ok()) return;
+  switch (Below(6, random)) {
+    case 0:
+      return NeverRead(client, random);
+    case 1:
+      return SendRubbish(client, random);
+    case 2: {
+      const auto call =
+          Upload(client, AnySize(23, 28, random), std::string(3 * kChunk, 'x'));
+      absl::SleepFor(absl::Seconds(1));
+      return client.Vanish();
+    }
+    case 3:
+      return client
+          .Eval("_row = arange(1e6); max(_row[:, None] * _row)",
+                absl::Milliseconds(50))
+          .IgnoreError();
+    case 4:
+      return client
+          .Eval("my_v = broadcast_to(docs, (10**9, 20000, 64)); sum(my_v)",
+                absl::Milliseconds(50))
+          .IgnoreError();
+    default:
+      for (int i = 0, count = AnySize(0, 7, random); i < count; ++i) {
+        if (!Run(client, absl::Substitute("my_$0 = arange($1)", i,
+                                          AnySize(13, 24, random)))
+                 .ok())
+          return;
+      }
+  }
+}
+
+}  // namespace tensord::soak
