@@ -9,6 +9,7 @@
 #include "core/kernels/extents.h"
 #include "core/kernels/reduce.h"
 #include "core/kernels/simd/folds.h"
+#include "core/runtime/rounding.h"
 
 namespace tensord {
 namespace {
@@ -31,7 +32,7 @@ class Search {
         width_(std::min(extents.inner, kTile)),
         depth_(std::min(extents.along,
                         (extents.inner == 1 ? 64 : 1024) * (kTile / width_))),
-        blocks_(DivideUp(extents.along, depth_)) {}
+        blocks_(CeilDivide(extents.along, depth_)) {}
 
   absl::StatusOr<Winners> Run() {
     if (loops_.find == nullptr) {
@@ -45,7 +46,7 @@ class Search {
                           Tensor::Allocate(context_, Dtype::kI64, shape));
     values_ = winners.values.mutable_data();
     positions_ = winners.positions.mutable_data<int64_t>();
-    const int64_t strips = DivideUp(extents_.inner, width_);
+    const int64_t strips = CeilDivide(extents_.inner, width_);
     ABSL_RETURN_IF_ERROR(chain_.ParallelFor(
         context_,
         {extents_.outer * blocks_ * strips, depth_ * width_ * chain_.cost()}, 0,

@@ -10,6 +10,7 @@
 #include "core/kernels/simd/panels.h"
 #include "core/kernels/simd/stage.h"
 #include "core/kernels/simd/target.h"
+#include "core/runtime/rounding.h"
 
 namespace tensord {
 namespace {

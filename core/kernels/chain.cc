@@ -10,13 +10,12 @@
 #include "core/kernels/node.h"
 #include "core/kernels/simd/move.h"
 #include "core/kernels/simd/prefetch.h"
+#include "core/runtime/rounding.h"
 
 namespace tensord {
 namespace {
 
-int64_t WholeLines(int64_t bytes) {
-  return (bytes + kCacheLine - 1) / kCacheLine * kCacheLine;
-}
+int64_t WholeLines(int64_t bytes) { return RoundUp(bytes, kCacheLine); }
 
 // Fewer elements than this are likely to be in the cache already.
 constexpr int64_t kPrefetchFrom = 1 << 16;

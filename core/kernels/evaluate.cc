@@ -10,6 +10,7 @@
 #include "core/kernels/memory_order.h"
 #include "core/kernels/simd/move.h"
 #include "core/kernels/simd/target.h"
+#include "core/runtime/rounding.h"
 
 namespace tensord {
 
@@ -46,7 +47,7 @@ absl::StatusOr<Tensor> EvaluateInOrder(const Context& context,
   const bool streaming = !reused && WorthStreamingInOrder(total * size);
   const int64_t step = streaming ? kPiece : kTile;
   std::byte* const data = result.mutable_data();
-  const Work tiles = {(total + kTile - 1) / kTile,
+  const Work tiles = {CeilDivide(total, kTile),
                       std::min(total, kTile) * chain.cost()};
   ABSL_RETURN_IF_ERROR(chain.ParallelFor(
       context, tiles, 0,

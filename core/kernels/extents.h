@@ -11,8 +11,6 @@
 
 namespace tensord {
 
-inline int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
 struct Extents {
   // Kept axes before the last of `axes` count as outer, and those after it as
   // inner.

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <memory>
 
+#include "core/runtime/rounding.h"
+
 namespace tensord {
 namespace {
 

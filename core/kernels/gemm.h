@@ -8,6 +8,7 @@
 #include <cstdint>
 
 #include "absl/functional/function_ref.h"
+#include "core/runtime/rounding.h"
 #include "core/tensor/tensor.h"
 
 namespace tensord {
@@ -129,11 +130,6 @@ struct Tile {
 absl::Status ForEachTile(const Context& context, const Gemm& gemm,
                          const Tiling& tiling,
                          absl::FunctionRef<void(const Tile&)> kernel);
-
-constexpr int64_t CeilDivide(int64_t a, int64_t b) { return (a + b - 1) / b; }
-constexpr int64_t RoundUp(int64_t a, int64_t multiple) {
-  return CeilDivide(a, multiple) * multiple;
-}
 
 // The size of the fewest near-equal pieces of `extent` that are at most `most`,
 // rounded up to a `multiple`.

@@ -10,7 +10,7 @@
 
 #include "core/kernels/as_dtype.h"
 #include "core/kernels/copy.h"
-#include "core/kernels/extents.h"
+#include "core/runtime/rounding.h"
 
 namespace tensord {
 namespace {
@@ -99,7 +99,7 @@ absl::StatusOr<Tensor> FlatNonzero(const Context& context,
   ABSL_ASSIGN_OR_RETURN(mask, Contiguous(context, std::move(mask)));
   const auto* const bytes = mask.data<uint8_t>();
   const int64_t count = mask.count();
-  const Work blocks = {DivideUp(count, kMaskBlock), kMaskBlock};
+  const Work blocks = {CeilDivide(count, kMaskBlock), kMaskBlock};
 
   // Where the numbers of each block start in the result.
   ABSL_ASSIGN_OR_RETURN(const auto scratch,

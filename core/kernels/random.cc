@@ -8,7 +8,7 @@
 #include <numbers>
 #include <type_traits>
 
-#include "core/kernels/extents.h"
+#include "core/runtime/rounding.h"
 
 namespace tensord {
 namespace {
@@ -72,7 +72,7 @@ absl::Status Draw(const Context& context, Distribution distribution,
   constexpr int64_t kTile = sizeof(Words) / sizeof(Real);
   const int64_t count = result.count();
   T* const out = result.mutable_data<T>();
-  const Work tiles = {DivideUp(count, kTile), kRandomCost * kTile};
+  const Work tiles = {CeilDivide(count, kTile), kRandomCost * kTile};
   return context.ParallelFor(tiles, [&](int, int64_t begin, int64_t end) {
     for (int64_t tile = begin; tile < end; ++tile) {
       const Words words = Philox(seed, tile);

@@ -12,6 +12,7 @@
 #include "core/kernels/simd/folds.h"
 #include "core/kernels/simd/prefetch.h"
 #include "core/kernels/simd/target.h"
+#include "core/runtime/rounding.h"
 
 // A pass folds blocks of a fixed size into partial results, which the next pass
 // folds in turn. Blocks bound the rounding error, and are the units of parallel
@@ -61,7 +62,7 @@ absl::StatusOr<Tensor> FoldRows(const Pass& pass,
   const int64_t length = pass.extents.along;
   if (length <= kTile) return FoldShortRows(pass, fold);
   constexpr int64_t kBlock = kTilesPerBlock * kTile;
-  const int64_t blocks = DivideUp(length, kBlock);
+  const int64_t blocks = CeilDivide(length, kBlock);
   const int64_t size = SizeOf(pass.dtype);
   ABSL_ASSIGN_OR_RETURN(Tensor result,
                         Tensor::Allocate(pass.context, pass.dtype,
@@ -97,8 +98,8 @@ absl::StatusOr<Tensor> FoldColumns(const Pass& pass) {
   const int64_t rows_per_step = std::clamp<int64_t>(kTile / inner, 1, along);
   const int64_t rows_per_block =
       std::min(rows_per_step * kStepsPerBlock, along);
-  const int64_t blocks = DivideUp(along, rows_per_block);
-  const int64_t strips = DivideUp(inner, kBlockWidth);
+  const int64_t blocks = CeilDivide(along, rows_per_block);
+  const int64_t strips = CeilDivide(inner, kBlockWidth);
   const int64_t widest = std::min(inner, kBlockWidth);
   ABSL_ASSIGN_OR_RETURN(Tensor result,
                         Tensor::Allocate(pass.context, pass.dtype,

@@ -6,9 +6,9 @@
 
 #include "core/kernels/chain.h"
 #include "core/kernels/copy.h"
-#include "core/kernels/extents.h"
 #include "core/kernels/simd/folds.h"
 #include "core/kernels/simd/move.h"
+#include "core/runtime/rounding.h"
 
 namespace tensord {
 namespace {
@@ -84,7 +84,7 @@ struct Scanner {
 
   // Strips of columns are independent.
   absl::Status ScanColumns() const {
-    const int64_t strips = DivideUp(inner, kTile);
+    const int64_t strips = CeilDivide(inner, kTile);
     return chain.ParallelFor(
         context,
         {outer * strips, along * std::min(inner, kTile) * (chain.cost() + 2)},

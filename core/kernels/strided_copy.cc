@@ -5,8 +5,8 @@
 #include <cstring>
 #include <ranges>
 
-#include "core/kernels/extents.h"
 #include "core/kernels/simd/move.h"
+#include "core/runtime/rounding.h"
 
 namespace tensord {
 namespace {
@@ -64,14 +64,14 @@ StridedCopy::StridedCopy(Dtype dtype, ShapeView shape, const std::byte* from,
       std::min(columns_.extent,
                crosswise ? std::max(side, elements / rows_.extent) : elements);
   block_rows_ = std::min(rows_.extent, elements / block_columns_);
-  blocks_ = DivideUp(rows_.extent, block_rows_) *
-            DivideUp(columns_.extent, block_columns_);
+  blocks_ = CeilDivide(rows_.extent, block_rows_) *
+            CeilDivide(columns_.extent, block_columns_);
   for (const Axis& axis : outer_) blocks_ *= axis.extent;
 }
 
 void StridedCopy::Run(int64_t begin, int64_t end) const {
-  const int64_t across = DivideUp(columns_.extent, block_columns_);
-  const int64_t down = DivideUp(rows_.extent, block_rows_);
+  const int64_t across = CeilDivide(columns_.extent, block_columns_);
+  const int64_t down = CeilDivide(rows_.extent, block_rows_);
   for (int64_t block = begin; block < end; ++block) {
     const int64_t column = block % across * block_columns_;
     const int64_t row = block / across % down * block_rows_;

@@ -15,11 +15,11 @@
 #include <variant>
 
 #include "core/kernels/copy.h"
-#include "core/kernels/extents.h"
 #include "core/kernels/selection.h"
 #include "core/kernels/simd/key_loops.h"
 #include "core/kernels/sort.h"
 #include "core/kernels/sort_item.h"
+#include "core/runtime/rounding.h"
 
 namespace tensord {
 namespace {
@@ -55,10 +55,10 @@ class Search {
   absl::Status Run(const Context& context, int64_t* indices) const {
     const int64_t lines = outer_ * inner_;
     const int64_t most_width = std::min(inner_, kTile);
-    const int64_t groups = DivideUp(inner_, most_width);
+    const int64_t groups = CeilDivide(inner_, most_width);
     const int workers = context.Workers({lines * length_});
     const int64_t wanted =
-        std::max(workers == 1 ? 1 : DivideUp(2 * workers, outer_ * groups),
+        std::max(workers == 1 ? 1 : CeilDivide(2 * workers, outer_ * groups),
                  length_ * most_width / kLongTask);
     const int64_t segments = std::min(wanted, length_ / (k_ * kLengthPerKept));
     const int64_t span = length_ / segments;

@@ -71,7 +71,7 @@ absl::Status Differentiate(const v1::Step& step, Backward& b) {
     case v1::Step::kActivation:      return DifferentiateActivation(step.activation(), b);
     case v1::Step::kEmbedding:       return DifferentiateEmbedding(step.embedding(), b);
     case v1::Step::kAttention:       return DifferentiateAttention(step.attention(), b);
-    case v1::Step::kDropout:         return DifferentiateDropout(b);
+    case v1::Step::kDropout:         return DifferentiateSymmetric(b);
     case v1::Step::kLoss:            return DifferentiateLoss(step.loss(), b);
     default: break;
   }

@@ -38,10 +38,6 @@ struct Operand : MatrixBatch {
   Dtype compute;
 };
 
-absl::Status Mismatch(std::string_view rule, const Inputs& inputs) {
-  return Error(Reason::kShapeMismatch, rule, ": ", inputs.Describe());
-}
-
 absl::StatusOr<Tensors> AsResults(absl::StatusOr<Tensors> results) {
   return results;
 }

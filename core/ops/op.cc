@@ -111,6 +111,10 @@ absl::StatusOr<Axes> ResolveAxes(bool present, const v1::Axes& axes, int rank) {
   return ResolveAxes(axes.values(), rank);
 }
 
+absl::Status Mismatch(std::string_view rule, const Inputs& inputs) {
+  return Error(Reason::kShapeMismatch, rule, ": ", inputs.Describe());
+}
+
 absl::Status UnknownEnumValue(std::string_view field, int number) {
   if (number == 0)
     return Error(Reason::kInvalidArgument, field, " must be given");

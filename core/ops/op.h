@@ -132,6 +132,9 @@ absl::StatusOr<Tensors> OneResult(absl::StatusOr<Tensor> result);
 // The axes of a rank, in the order given; all of them if `present` is false.
 absl::StatusOr<Axes> ResolveAxes(bool present, const v1::Axes& axes, int rank);
 
+// SHAPE_MISMATCH, for a `rule` that the inputs break.
+absl::Status Mismatch(std::string_view rule, const Inputs& inputs);
+
 // The error for an enum field that is unspecified or from a later protocol.
 absl::Status UnknownEnumValue(std::string_view field, int number);
 

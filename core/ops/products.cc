@@ -18,10 +18,6 @@
 namespace tensord {
 namespace {
 
-absl::Status Mismatch(std::string_view rule, const Inputs& inputs) {
-  return Error(Reason::kShapeMismatch, rule, ": ", inputs.Describe());
-}
-
 absl::Status RefuseBool(Dtype dtype, const Inputs& inputs) {
   if (dtype != Dtype::kBool) return absl::OkStatus();
   return Error(Reason::kDtypeUnsupported,

@@ -20,16 +20,12 @@ Input InputOf(const Value& value) {
           .known = value.data ? value.data->tensor() : nullptr};
 }
 
-// Validates what is known of a result's shape, and returns whether that is all.
-absl::StatusOr<bool> ValidateResult(const Shape& shape) {
-  if (std::ranges::find(shape, kUnknownExtent) == shape.end()) {
-    ABSL_RETURN_IF_ERROR(Validate(shape));
-    return true;
-  }
-  Shape known = shape;
+// Validates what is known of a result's shape.
+absl::Status ValidateResult(const TensorType& type) {
+  if (type.exact()) return Validate(type.shape);
+  Shape known = type.shape;
   std::ranges::replace(known, kUnknownExtent, 0);
-  ABSL_RETURN_IF_ERROR(Validate(known));
-  return false;
+  return Validate(known);
 }
 
 bool IsOneInteger(const TensorType& type) {
@@ -70,6 +66,12 @@ absl::StatusOr<int> FindLocal(const Locals& locals, std::string_view name) {
   if (found != locals.end()) return found->second;
   return Error(Reason::kUndefinedName, "the local name ", Quote(name),
                " is not an input, nor the result of an earlier step");
+}
+
+absl::Status DefineLocal(Locals& locals, std::string_view name, int value) {
+  if (locals.emplace(name, value).second) return absl::OkStatus();
+  return Error(Reason::kDuplicateName, "the local name ", Quote(name),
+               " is defined twice");
 }
 
 std::vector<std::string_view> NamesInParameters(const v1::Step& step) {
@@ -182,12 +184,11 @@ absl::StatusOr<bool> Graph::Check(int index, const Locals* locals) {
                  step.outputs.size(), " are named");
   }
   for (size_t i = 0; i < op->results.size(); ++i) {
-    ABSL_ASSIGN_OR_RETURN(const bool exact,
-                          ValidateResult(op->results[i].shape));
+    ABSL_RETURN_IF_ERROR(ValidateResult(op->results[i]));
     if (i >= step.outputs.size() || step.outputs[i] == Step::kDiscarded)
       continue;
     values[step.outputs[i]].type = op->results[i];
-    values[step.outputs[i]].exact = exact;
+    values[step.outputs[i]].exact = op->results[i].exact();
   }
   step.op = std::make_shared<const CheckedOp>(*std::move(op));
   return true;

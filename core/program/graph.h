@@ -92,6 +92,8 @@ using Locals = absl::flat_hash_map<std::string_view, int>;
 
 // UNDEFINED_NAME unless it is there.
 absl::StatusOr<int> FindLocal(const Locals& locals, std::string_view name);
+// Refuses a name that is taken.
+absl::Status DefineLocal(Locals& locals, std::string_view name, int value);
 
 // The local names in the parameters of a step's op. It is slow.
 std::vector<std::string_view> NamesInParameters(const v1::Step& step);

@@ -11,7 +11,7 @@
 #include "core/program/declarations.h"
 #include "core/program/differentiation.h"
 #include "core/program/plan_cache.h"
-#include "core/tensor/not_found.h"
+#include "core/tensor/names.h"
 
 namespace tensord {
 namespace {
@@ -157,11 +157,7 @@ absl::Status Builder::AddStep(const Origin& origin) {
 }
 
 absl::Status Builder::Name(std::string_view name, int value) {
-  if (name.empty() || locals_.emplace(name, value).second) {
-    return absl::OkStatus();
-  }
-  return Error(Reason::kDuplicateName, "the local name ", Quote(name),
-               " is defined twice");
+  return name.empty() ? absl::OkStatus() : DefineLocal(locals_, name, value);
 }
 
 absl::Status Builder::Admit(Step step, const Locals* locals) {

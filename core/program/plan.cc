@@ -16,17 +16,13 @@ namespace {
 // What a step costs however small its tensors are.
 constexpr int64_t kCostOfAStep = 256;
 
-bool IsExact(const TensorType& type) {
-  return std::ranges::find(type.shape, kUnknownExtent) == type.shape.end();
-}
-
 int64_t CostOf(const Graph& graph, const Step& step) {
   if (step.op->cost) return *step.op->cost;
   int64_t cost = 0;
   const auto add = [&cost](const TensorType& type) {
-    cost = SaturatingAdd(cost, IsExact(type)
-                                   ? type.count()
-                                   : std::numeric_limits<int64_t>::max());
+    cost =
+        SaturatingAdd(cost, type.exact() ? type.count()
+                                         : std::numeric_limits<int64_t>::max());
   };
   for (const int input : step.inputs) add(*graph.values[input].type);
   for (const TensorType& result : step.op->results) add(result);
@@ -37,7 +33,7 @@ int64_t CostOf(const Graph& graph, const Step& step) {
 absl::Status CheckSizes(const Context& context, const Step& step) {
   if (step.fused || step.op->cost == 0) return absl::OkStatus();
   for (const TensorType& result : step.op->results) {
-    if (IsExact(result))
+    if (result.exact())
       ABSL_RETURN_IF_ERROR(context.budget().CheckCouldHold(result.bytes()));
   }
   return absl::OkStatus();
@@ -146,7 +142,7 @@ int64_t Plan::cost() const {
   // A view may be copied when it is stored.
   for (const int value : graph.stored) {
     const TensorType& type = *graph.values[value].type;
-    if (IsExact(type)) cost = SaturatingAdd(cost, type.count());
+    if (type.exact()) cost = SaturatingAdd(cost, type.count());
   }
   return cost;
 }

@@ -7,18 +7,10 @@
 #include "core/program/graph.h"
 #include "core/program/plan.h"
 #include "core/program/plan_cache.h"
-#include "core/tensor/not_found.h"
+#include "core/tensor/names.h"
 
 namespace tensord {
 namespace {
-
-bool IsTemporary(std::string_view name) { return name.starts_with('$'); }
-
-absl::Status Introduce(std::string_view name, Locals& locals) {
-  if (locals.emplace(name, 0).second) return absl::OkStatus();
-  return Error(Reason::kDuplicateName, "the local name ", Quote(name),
-               " is defined twice");
-}
 
 absl::Status ValidateNames(const v1::Step& step, Locals& locals) {
   if (step.op_case() == v1::Step::OP_NOT_SET) {
@@ -33,13 +25,13 @@ absl::Status ValidateNames(const v1::Step& step, Locals& locals) {
     ABSL_RETURN_IF_ERROR(FindLocal(locals, name).status());
   }
   for (const std::string& name : step.outputs()) {
-    if (!name.empty()) ABSL_RETURN_IF_ERROR(Introduce(name, locals));
+    if (!name.empty()) ABSL_RETURN_IF_ERROR(DefineLocal(locals, name, 0));
   }
   return absl::OkStatus();
 }
 
 absl::Status ValidateWritten(std::string_view name) {
-  if (!IsTemporary(name)) return absl::OkStatus();
+  if (!IsPrivate(name)) return absl::OkStatus();
   return Error(Reason::kInvalidArgument, "a stored program cannot write ",
                Quote(name), ", which belongs to one handle");
 }
@@ -51,10 +43,10 @@ absl::Status ValidateNames(const v1::Definition& definition) {
   }
   Locals locals;
   for (const v1::Declaration& parameter : definition.parameters()) {
-    ABSL_RETURN_IF_ERROR(Introduce(parameter.name(), locals));
+    ABSL_RETURN_IF_ERROR(DefineLocal(locals, parameter.name(), 0));
   }
   for (const auto& [name, tensor] : body.inputs()) {
-    ABSL_RETURN_IF_ERROR(Introduce(name, locals));
+    ABSL_RETURN_IF_ERROR(DefineLocal(locals, name, 0));
   }
   for (int i = 0; i < body.steps_size(); ++i) {
     const absl::Status status = ValidateNames(body.steps(i), locals);
@@ -98,7 +90,7 @@ absl::StatusOr<std::shared_ptr<const StoredProgram>> StoredProgram::Define(
     program->inputs_[local] = *std::move(tensor);
   }
   for (const std::string_view read : StoredInputs(body)) {
-    if (!IsTemporary(read)) {
+    if (!IsPrivate(read)) {
       program->reads_.push_back(read);
       continue;
     }

@@ -15,6 +15,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/synchronization/mutex.h"
 #include "core/runtime/error.h"
+#include "core/runtime/rounding.h"
 
 // AddressSanitizer knows nothing of blocks. Poison shows it where a buffer
 // ends, and that a kept block is free.
@@ -31,10 +32,6 @@ namespace {
 // From this size on, a block is a mapping of its own.
 constexpr int64_t kLarge = 128 << 10;
 constexpr int64_t kHugePage = 2 << 20;
-
-int64_t RoundUp(int64_t value, int64_t unit) {
-  return (value + unit - 1) / unit * unit;
-}
 
 int64_t CapacityFor(int64_t bytes) {
   static const int64_t page = sysconf(_SC_PAGESIZE);

@@ -3,6 +3,7 @@
 #ifndef TENSORD_CORE_TENSOR_SHAPE_H_
 #define TENSORD_CORE_TENSOR_SHAPE_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 
@@ -47,6 +48,10 @@ struct TensorType {
   int rank() const { return static_cast<int>(shape.size()); }
   int64_t count() const { return CountOf(shape); }
   int64_t bytes() const { return count() * SizeOf(dtype); }
+  // Whether every extent is known.
+  bool exact() const {
+    return std::ranges::find(shape, kUnknownExtent) == shape.end();
+  }
 
   friend bool operator==(const TensorType&, const TensorType&) = default;
 

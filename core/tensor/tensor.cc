@@ -36,4 +36,9 @@ Scalar Tensor::At(int64_t index) const {
       dtype_, buffer_->data() + layout_.PositionOf(index) * SizeOf(dtype_));
 }
 
+Tensor Transposed(const Tensor& matrices) {
+  return matrices.View(
+      matrices.layout().Moved(matrices.rank() - 1, matrices.rank() - 2));
+}
+
 }  // namespace tensord

@@ -86,6 +86,9 @@ class Tensor {
 
 using Tensors = absl::InlinedVector<Tensor, 2>;
 
+// A view with the last two axes swapped.
+Tensor Transposed(const Tensor& matrices);
+
 }  // namespace tensord
 
 #endif  // TENSORD_CORE_TENSOR_TENSOR_H_

@@ -116,7 +116,7 @@ void Cluster::Resume() {
 }
 
 absl::StatusOr<Cluster::Turn> Cluster::TakeTurn(const SessionKey& session) {
-  ABSL_RETURN_IF_ERROR(ValidateName("a session's name", session.name));
+  ABSL_RETURN_IF_ERROR(ValidateSessionName(session.name));
   const auto decided = [&]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
     const auto taken = turns_.find(session);
     return taken == turns_.end() || taken->second;

@@ -1,7 +1,6 @@
 #include "server/rpc/backup.h"
 
 #include <algorithm>
-#include <atomic>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -10,6 +9,7 @@
 #include "absl/functional/any_invocable.h"
 #include "absl/log/log.h"
 #include "core/program/stored_program.h"
+#include "core/runtime/cancellation.h"
 #include "server/cluster/cluster.h"
 #include "server/rpc/catalogue.h"
 #include "server/rpc/cluster_calls.h"
@@ -38,9 +38,8 @@ class Stepping : public Base {
       if (!admitted.ok()) return this->End(admitted);
     }
     ticket_->Submit([this, step = std::move(step)]() mutable {
-      absl::Status status =
-          stopped_ ? Error(Reason::kCancelled, "the call was cancelled")
-                   : std::move(step)();
+      absl::Status status = cancellation_.Check();
+      if (status.ok()) status = std::move(step)();
       if (status.ok()) return;
       LetGo();
       this->End(std::move(status));
@@ -61,11 +60,11 @@ class Stepping : public Base {
     return absl::OkStatus();
   }
 
-  void Stop() final { stopped_ = true; }
+  void Stop() final { cancellation_.Cancel(); }
 
   CallGate::Pass pass_;
   std::optional<WorkQueue::Ticket> ticket_;
-  std::atomic<bool> stopped_ = false;
+  Cancellation cancellation_;
 };
 
 // What a DumpWriter keeps: a record for each name, and the serialised
@@ -256,7 +255,7 @@ class RestoreReactor final : public Stepping<ReadReactor> {
   absl::Status ChooseName() {
     const Store& store = backend().store;
     key_.name = header_.name().empty() ? reader_->name() : header_.name();
-    ABSL_RETURN_IF_ERROR(ValidateName("a session's name", key_.name));
+    ABSL_RETURN_IF_ERROR(ValidateSessionName(key_.name));
     durable_ = header_.has_durable() ? header_.durable() : reader_->durable();
     if (durable_) ABSL_RETURN_IF_ERROR(store.CheckDurable());
     // A frozen one may be a copy that a move left behind.

@@ -74,7 +74,7 @@ bool IsTiny(const Plan& plan, int fetches, int stores) {
   // A view costs nothing to make, but sending, keeping or patching it can.
   int64_t bytes = 0;
   const auto fits = [&](const std::optional<TensorType>& type) {
-    return type && std::ranges::count(type->shape, kUnknownExtent) == 0 &&
+    return type && type->exact() &&
            (bytes = SaturatingAdd(bytes, type->bytes())) <= kMaxInlineBytes;
   };
   for (int i = 0; i < fetches; ++i) {
@@ -250,7 +250,7 @@ absl::Status Execution::CheckResultsFit(const Plan& plan) const {
   int64_t bytes = 0;
   for (int i = 0; i < request_.program().fetch_size(); ++i) {
     const std::optional<TensorType> type = plan.FetchedType(i);
-    if (type && std::ranges::count(type->shape, kUnknownExtent) == 0) {
+    if (type && type->exact()) {
       bytes = SaturatingAdd(bytes, WireSize(*type));
     }
   }

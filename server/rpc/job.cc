@@ -1,9 +1,6 @@
 #include "server/rpc/job.h"
 
-#include <algorithm>
 #include <utility>
-
-#include "server/store/names.h"
 
 namespace tensord {
 namespace {
@@ -31,8 +28,7 @@ Context Job::MakeContext() const {
 
 absl::Status Job::Validate(const Intent& intent) const {
   // The handle may have been opened with another of the tenant's tokens.
-  if (!std::ranges::all_of(intent.stores, IsPrivate) ||
-      !std::ranges::all_of(intent.deletes, IsPrivate)) {
+  if (WritesSharedNames(intent)) {
     ABSL_RETURN_IF_ERROR(
         caller_.Require(Role::kWrite, "writing a shared name"));
   }

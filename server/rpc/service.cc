@@ -1,10 +1,10 @@
 #include "server/rpc/service.h"
 
-#include <atomic>
 #include <optional>
 #include <string_view>
 #include <utility>
 
+#include "core/runtime/cancellation.h"
 #include "server/rpc/backup.h"
 #include "server/rpc/catalogue.h"
 #include "server/rpc/cluster_calls.h"
@@ -70,8 +70,9 @@ class AnswerReactor final : public UnaryReactor<Request, Response> {
     if (!ticket.ok()) return this->Reply(ticket.status());
     ticket_.emplace(*std::move(ticket));
     ticket_->Submit([this] {
-      if (!stopped_) return Respond();
-      this->Reply(Error(Reason::kCancelled, "the call was cancelled"));
+      const absl::Status status = cancellation_.Check();
+      if (status.ok()) return Respond();
+      this->Reply(status);
     });
   }
 
@@ -89,11 +90,11 @@ class AnswerReactor final : public UnaryReactor<Request, Response> {
     return absl::OkStatus();
   }
 
-  void Stop() override { stopped_ = true; }
+  void Stop() override { cancellation_.Cancel(); }
 
   std::optional<WorkQueue::Ticket> ticket_;
   CallGate::Pass reply_memory_;
-  std::atomic<bool> stopped_ = false;
+  Cancellation cancellation_;
 };
 
 // Ends a call at once.

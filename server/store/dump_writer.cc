@@ -6,6 +6,7 @@
 
 #include "core/kernels/copy.h"
 #include "core/program/stored_program.h"
+#include "core/runtime/rounding.h"
 #include "server/store/dump_format.h"
 #include "server/store/saved_elements.h"
 
@@ -113,7 +114,7 @@ bool DumpWriter::WritePayload(const Section& section, int64_t room) {
   const int64_t total = section.program ? definition_.size() : elements.bytes();
   const int64_t unit = section.program ? 1 : SizeOf(elements.dtype());
   const int64_t count =
-      std::min((total - payload_written_) / unit, (room + unit - 1) / unit);
+      std::min((total - payload_written_) / unit, CeilDivide(room, unit));
   if (section.program) {
     part_.append(definition_, payload_written_, count);
   } else if (count > 0) {

@@ -99,7 +99,7 @@ absl::StatusOr<Store::Record> Store::FindLive(const SessionKey& key) {
 }
 
 absl::StatusOr<Store::Record> Store::Require(const SessionKey& key) {
-  ABSL_RETURN_IF_ERROR(ValidateName("a session's name", key.name));
+  ABSL_RETURN_IF_ERROR(ValidateSessionName(key.name));
   ABSL_ASSIGN_OR_RETURN(Record record, FindLive(key));
   if (record == nullptr) return SessionNotFound(key.name);
   return record;
@@ -228,7 +228,7 @@ absl::StatusOr<SessionImage> Store::Capture(const SessionKey& key,
 absl::StatusOr<SessionInfo> Store::Install(SessionImage image,
                                            const absl::Status& frozen) {
   const SessionKey key = image.key;
-  ABSL_RETURN_IF_ERROR(ValidateName("a session's name", key.name));
+  ABSL_RETURN_IF_ERROR(ValidateSessionName(key.name));
   if (image.durable) ABSL_RETURN_IF_ERROR(CheckDurable());
   if (std::ssize(image.tensors) > options_.session_max_tensors) {
     return LimitExceeded("session_max_tensors", options_.session_max_tensors,

@@ -8,14 +8,11 @@
 
 #include "absl/status/status.h"
 #include "core/runtime/error.h"
-#include "core/tensor/not_found.h"  // IWYU pragma: export
+#include "core/tensor/names.h"  // IWYU pragma: export
 
 namespace tensord {
 
 inline constexpr int64_t kMaxNameBytes = 512;
-
-// Whether a tensor of this name belongs to one handle, not to its session.
-inline bool IsPrivate(std::string_view name) { return name.starts_with('$'); }
 
 // `what` is for the message, such as "a tensor's name".
 inline absl::Status ValidateName(std::string_view what, std::string_view name) {
@@ -30,6 +27,10 @@ inline absl::Status ValidateName(std::string_view what, std::string_view name) {
 
 inline absl::Status ValidateTensorName(std::string_view name) {
   return ValidateName("a tensor's name", name);
+}
+
+inline absl::Status ValidateSessionName(std::string_view name) {
+  return ValidateName("a session's name", name);
 }
 
 inline absl::Status SessionExists(std::string_view name) {

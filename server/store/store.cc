@@ -206,7 +206,7 @@ absl::StatusOr<Store::Opened> Store::Open(const OpenOptions& options) {
       options_.server_address.empty() ? "" : "@", options_.server_address);
   SessionKey key = {std::string(options.tenant), std::string(options.name)};
   if (!key.name.empty()) {
-    ABSL_RETURN_IF_ERROR(ValidateName("a session's name", key.name));
+    ABSL_RETURN_IF_ERROR(ValidateSessionName(key.name));
     const NameLock name_lock(*this, key);
     return OpenNamed(key, options, std::move(text));
   }

@@ -24,6 +24,11 @@ absl::Status VersionConflict(const Precondition& wanted, uint64_t actual) {
 
 }  // namespace
 
+bool WritesSharedNames(const Intent& intent) {
+  return !std::ranges::all_of(intent.stores, IsPrivate) ||
+         !std::ranges::all_of(intent.deletes, IsPrivate);
+}
+
 absl::Status Validate(const Intent& intent, const Handle& handle) {
   for (const Precondition& precondition : intent.preconditions) {
     ABSL_RETURN_IF_ERROR(ValidateTensorName(precondition.name));
@@ -55,8 +60,7 @@ Transaction::Transaction(Handle& handle, Intent intent)
     : handle_(handle),
       session_(handle.session()),
       intent_(std::move(intent)),
-      writes_shared_names_(!std::ranges::all_of(intent_.stores, IsPrivate) ||
-                           !std::ranges::all_of(intent_.deletes, IsPrivate)),
+      writes_shared_names_(WritesSharedNames(intent_)),
       durable_(writes_shared_names_ && session_.durable()) {}
 
 Transaction::~Transaction() {

@@ -53,6 +53,9 @@ struct Intent {
   std::string_view request_id;
 };
 
+// Whether it stores or deletes a name that is not private.
+bool WritesSharedNames(const Intent& intent);
+
 // Refuses bad names, a name written twice, and what `handle` may not write.
 absl::Status Validate(const Intent& intent, const Handle& handle);
 

@@ -13,6 +13,7 @@
 #include "core/kernels/fft/fft_plan.h"
 #include "core/kernels/gemm.h"
 #include "core/kernels/simd/target.h"
+#include "core/runtime/rounding.h"
 
 namespace tensord {
 namespace {

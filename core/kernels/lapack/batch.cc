@@ -11,6 +11,7 @@
 #include "core/kernels/expression.h"
 #include "core/kernels/gemm.h"
 #include "core/kernels/lapack/openblas.h"
+#include "core/runtime/rounding.h"
 
 namespace tensord {
 
@@ -40,11 +41,6 @@ absl::Status CheckLapackSize(int64_t rows, int64_t columns) {
       SaturatingMultiply(shorter, SaturatingMultiply(shorter, 6)));
   if (elements <= kMaxBlasSize) return absl::OkStatus();
   return LimitExceeded("LAPACK workspace elements", kMaxBlasSize, elements);
-}
-
-Tensor Transposed(const Tensor& matrices) {
-  return matrices.View(
-      matrices.layout().Moved(matrices.rank() - 1, matrices.rank() - 2));
 }
 
 absl::StatusOr<Tensor> AllocateMatrices(const Context& context, Dtype dtype,

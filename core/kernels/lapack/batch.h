@@ -64,9 +64,6 @@ struct MatrixBatch {
 // its 32-bit integers.
 absl::Status CheckLapackSize(int64_t rows, int64_t columns);
 
-// A view with the last two axes swapped.
-Tensor Transposed(const Tensor& matrices);
-
 // Column-major matrices, one after the other, with undefined elements.
 absl::StatusOr<Tensor> AllocateMatrices(const Context& context, Dtype dtype,
                                         Shape shape);

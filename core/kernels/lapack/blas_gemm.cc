@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "core/kernels/lapack/openblas.h"
+#include "core/runtime/rounding.h"
 
 namespace tensord {
 namespace {

@@ -12,6 +12,7 @@
 #include "core/kernels/gemm.h"
 #include "core/kernels/lapack/batch.h"
 #include "core/kernels/lapack/openblas.h"
+#include "core/runtime/rounding.h"
 
 namespace tensord {
 namespace {

@@ -18,6 +18,7 @@
 #include "core/kernels/simd/panels.h"
 #include "core/kernels/simd/rows.h"
 #include "core/kernels/simd/target.h"
+#include "core/runtime/rounding.h"
 
 namespace tensord {
 namespace {
@@ -151,10 +152,6 @@ void AttendTo(const Context& context, const Attention& attention,
     }
   }
   DivideRows(result, totals.data());
-}
-
-Tensor Transposed(const Tensor& stack) {
-  return stack.View(stack.layout().Moved(stack.rank() - 1, stack.rank() - 2));
 }
 
 Tensor RowsOf(const Tensor& stack, int64_t first, int64_t count) {

@@ -16,6 +16,7 @@
 #include "core/kernels/nn/winograd.h"
 #include "core/kernels/simd/pixels.h"
 #include "core/kernels/simd/target.h"
+#include "core/runtime/rounding.h"
 
 namespace tensord {
 namespace {

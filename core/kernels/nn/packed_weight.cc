@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/kernels/simd/panels.h"
+#include "core/runtime/rounding.h"
 
 namespace tensord {
 namespace {

@@ -9,6 +9,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "core/kernels/gemm.h"
+#include "core/runtime/rounding.h"
 
 namespace tensord {
 

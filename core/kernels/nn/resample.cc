@@ -10,6 +10,7 @@
 #include "core/kernels/copy.h"
 #include "core/kernels/gemm.h"
 #include "core/kernels/memory_order.h"
+#include "core/runtime/rounding.h"
 
 namespace tensord {
 namespace {

@@ -12,6 +12,7 @@
 #include "core/kernels/nn/packed_weight.h"
 #include "core/kernels/simd/pixels.h"
 #include "core/kernels/simd/target.h"
+#include "core/runtime/rounding.h"
 
 namespace tensord {
 namespace {

@@ -7,6 +7,7 @@
 
 #include "core/kernels/simd/stage.h"
 #include "core/kernels/simd/target.h"
+#include "core/runtime/rounding.h"
 #include "hwy/cache_control.h"
 
 // clang-format off

@@ -11,6 +11,7 @@
 #include "core/kernels/simd/move.h"
 #include "core/kernels/simd/prefetch.h"
 #include "core/kernels/simd/stage.h"
+#include "core/runtime/rounding.h"
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE

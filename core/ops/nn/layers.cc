@@ -124,9 +124,4 @@ absl::StatusOr<CheckedOp> CheckDropout(const v1::Dropout& op,
       });
 }
 
-absl::Status DifferentiateDropout(Backward& b) {
-  b.Give(0, b.Again({b.gradient()}));
-  return absl::OkStatus();
-}
-
 }  // namespace tensord

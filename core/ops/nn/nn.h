@@ -17,7 +17,6 @@ absl::StatusOr<CheckedOp> CheckEmbedding(const v1::Embedding& op,
 absl::Status DifferentiateEmbedding(const v1::Embedding& op, Backward& b);
 absl::StatusOr<CheckedOp> CheckDropout(const v1::Dropout& op,
                                        const Inputs& inputs);
-absl::Status DifferentiateDropout(Backward& b);
 
 // convolution.cc
 absl::StatusOr<CheckedOp> CheckConvolution(const v1::Convolution& op,

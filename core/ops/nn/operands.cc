@@ -39,10 +39,6 @@ absl::StatusOr<Dtype> FloatDtypeOf(const Inputs& inputs, int count) {
                "it takes floating-point numbers: ", inputs.Describe());
 }
 
-absl::Status Mismatch(std::string_view rule, const Inputs& inputs) {
-  return Error(Reason::kShapeMismatch, rule, ": ", inputs.Describe());
-}
-
 absl::Status NamingInputs(const absl::Status& status, const Inputs& inputs) {
   if (ReasonOf(status) != ReasonName(Reason::kShapeMismatch)) return status;
   return Mismatch(status.message(), inputs);

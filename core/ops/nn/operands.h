@@ -19,9 +19,6 @@ namespace tensord {
 absl::StatusOr<Dtype> FloatDtypeOf(const Inputs& inputs,
                                    int count = Inputs::kAnyNumber);
 
-// SHAPE_MISMATCH, for a `rule` that the inputs break.
-absl::Status Mismatch(std::string_view rule, const Inputs& inputs);
-
 // `status`, with the inputs named after its message if their shapes are at
 // fault.
 absl::Status NamingInputs(const absl::Status& status, const Inputs& inputs);

@@ -11,6 +11,7 @@
 #include "core/kernels/nn/windows.h"
 #include "core/ops/nn/nn.h"
 #include "core/ops/nn/operands.h"
+#include "core/runtime/rounding.h"
 
 namespace tensord {
 namespace {
