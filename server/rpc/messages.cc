@@ -1,5 +1,6 @@
 #include "server/rpc/messages.h"
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 
@@ -72,7 +73,12 @@ void WriteError(const absl::Status& status, v1::Error& message) {
   message.set_reason(ReasonOf(status));
   if (message.reason().empty())
     message.set_reason(ReasonName(Reason::kInternal));
-  for (const auto& [key, value] : DetailsOf(status)) {
+  // Details come in no fixed order, and a limit met in a stored program has one
+  // too many. The step inside the program is the one to do without.
+  auto details = DetailsOf(status);
+  std::ranges::partition(
+      details, [](const auto& entry) { return entry.first != "program_step"; });
+  for (const auto& [key, value] : details) {
     if (message.metadata_size() == kMaxDetails) break;
     (*message.mutable_metadata())[key] = Shortened(value, kMaxDetailBytes);
   }
