@@ -11,7 +11,6 @@
 #include "core/kernels/as_dtype.h"
 #include "core/kernels/copy.h"
 #include "core/kernels/fft/fft_plan.h"
-#include "core/kernels/gemm.h"
 #include "core/kernels/simd/target.h"
 #include "core/runtime/rounding.h"
 

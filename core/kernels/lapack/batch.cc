@@ -9,7 +9,6 @@
 #include "absl/synchronization/mutex.h"
 #include "core/kernels/copy.h"
 #include "core/kernels/expression.h"
-#include "core/kernels/gemm.h"
 #include "core/kernels/lapack/openblas.h"
 #include "core/runtime/rounding.h"
 

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "absl/numeric/int128.h"
-#include "core/kernels/gemm.h"
 #include "core/kernels/nn/resample.h"
 #include "core/kernels/nn/windows.h"
 #include "core/ops/nn/nn.h"
