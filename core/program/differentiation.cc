@@ -24,7 +24,7 @@ struct Path {
 
 bool CanVary(const Value& value) {
   return !value.type || (IsInexact(value.type->dtype) &&
-                         !(value.exact && value.type->count() == 0));
+                         !(value.exact() && value.type->count() == 0));
 }
 
 absl::StatusOr<Path> FindPath(Graph& graph, const Step& gradient) {
@@ -72,7 +72,7 @@ absl::StatusOr<Path> FindPath(Graph& graph, const Step& gradient) {
 
 bool IsChecked(const Graph& graph, const Step& step) {
   return step.op && std::ranges::all_of(step.outputs, [&](int output) {
-           return output == Step::kDiscarded || graph.values[output].exact;
+           return output == Step::kDiscarded || graph.values[output].exact();
          });
 }
 
@@ -92,8 +92,8 @@ absl::StatusOr<bool> CheckInputs(Graph& graph, const Step& gradient) {
   bool exact = true;
   for (int i = 0; i <= count; ++i) {
     const Value& input = graph.values[gradient.inputs[i]];
-    exact &= input.exact;
-    if (!input.exact) continue;
+    exact &= input.exact();
+    if (!input.exact()) continue;
     const auto refuse = [&](Reason reason, std::string_view rule) {
       return Error(
           reason, rule, ", but ",
@@ -112,7 +112,6 @@ absl::StatusOr<bool> CheckInputs(Graph& graph, const Step& gradient) {
     if (const int output = gradient.outputs[i - 1];
         output != Step::kDiscarded) {
       graph.values[output].type = input.type;
-      graph.values[output].exact = true;
     }
   }
   return exact;
@@ -200,9 +199,8 @@ class Differentiation final : public Backward {
     const Term result =
         Add({.message = step_.message, .outputs = NewValues(1)}, inputs)[0];
     Value& value = graph_.values[result.value()];
-    if (!value.exact) {
+    if (!value.exact()) {
       value.type->shape = graph_.values[Output(0)].type->shape;
-      value.exact = true;
     }
     return TermOf(result.value());
   }
@@ -267,7 +265,7 @@ class Differentiation final : public Backward {
   absl::InlinedVector<int, 1> NewValues(int count) {
     absl::InlinedVector<int, 1> values(count);
     for (int& value : values) {
-      value = graph_.AddValue({.type = TensorType{Dtype::kF64}, .exact = true});
+      value = graph_.AddValue({.type = TensorType{Dtype::kF64}});
     }
     return values;
   }

@@ -115,7 +115,6 @@ int Graph::AddGiven(std::string_view name, Expression data) {
   Value& value = values.emplace_back();
   value.name = name;
   value.type = data.type();
-  value.exact = true;
   value.data = std::move(data);
   return static_cast<int>(values.size()) - 1;
 }
@@ -158,7 +157,7 @@ absl::StatusOr<bool> Graph::Check(int index, const Locals* locals) {
   };
   absl::InlinedVector<Input, 3> given;
   for (const int input : step.inputs) {
-    if (values[input].exact) {
+    if (values[input].exact()) {
       given.push_back(InputOf(values[input]));
     } else if (step.message->op_case() != v1::Step::OP_NOT_SET) {
       return wait();
@@ -166,7 +165,7 @@ absl::StatusOr<bool> Graph::Check(int index, const Locals* locals) {
   }
   const auto find_local = [&](std::string_view name) -> absl::StatusOr<Input> {
     ABSL_ASSIGN_OR_RETURN(const int value, Bind(step, name, locals));
-    if (!values[value].exact) return Inputs::NotYetKnown();
+    if (!values[value].exact()) return Inputs::NotYetKnown();
     return InputOf(values[value]);
   };
   const Inputs inputs(given, find_local);
@@ -188,7 +187,6 @@ absl::StatusOr<bool> Graph::Check(int index, const Locals* locals) {
     if (i >= step.outputs.size() || step.outputs[i] == Step::kDiscarded)
       continue;
     values[step.outputs[i]].type = op->results[i];
-    values[step.outputs[i]].exact = op->results[i].exact();
   }
   step.op = std::make_shared<const CheckedOp>(*std::move(op));
   return true;

@@ -22,13 +22,14 @@ namespace tensord {
 struct Value {
   static constexpr int kGiven = -1;
 
+  bool exact() const { return type && type->exact(); }
+
   std::string_view name;
   bool stored = false;
   int producer = kGiven;
 
   // Absent until its step is checked; inexact while an extent depends on data.
   std::optional<TensorType> type;
-  bool exact = false;
 
   // Present from when it is computed, or written down for fusing, to its last
   // use.

@@ -97,8 +97,7 @@ absl::Status Builder::AddInputs(const v1::Program& program, bool check_only) {
                        const v1::Tensor& message) -> absl::StatusOr<int> {
     if (check_only && !HasElements(message)) {
       ABSL_ASSIGN_OR_RETURN(TensorType type, TypeFromProto(message));
-      return graph_.AddValue(
-          {.name = name, .type = std::move(type), .exact = true});
+      return graph_.AddValue({.name = name, .type = std::move(type)});
     }
     ABSL_ASSIGN_OR_RETURN(Tensor tensor, FromProto(context_, message));
     return graph_.AddGiven(name, std::move(tensor));
@@ -209,9 +208,8 @@ absl::StatusOr<int> Builder::FindStored(std::string_view name) {
     return stored_inputs_[name] = AddConstant(name, captured->second);
   } else {
     ABSL_ASSIGN_OR_RETURN(const int outer, caller_->FindStored(name));
-    value = graph_.AddValue({.name = name,
-                             .type = caller_->graph_.values[outer].type,
-                             .exact = true});
+    value = graph_.AddValue(
+        {.name = name, .type = caller_->graph_.values[outer].type});
   }
   graph_.values[value].stored = true;
   return stored_inputs_[name] = value;
@@ -221,10 +219,8 @@ int Builder::AddConstant(std::string_view name, const Tensor& tensor) {
   if (snapshot_ != nullptr || tensor.rank() == 0) {
     return graph_.AddGiven(name, tensor);
   }
-  return graph_.AddValue({.name = name,
-                          .type = tensor.type(),
-                          .exact = true,
-                          .constant = &tensor});
+  return graph_.AddValue(
+      {.name = name, .type = tensor.type(), .constant = &tensor});
 }
 
 absl::Status Builder::AddCall(const Step& call) {
@@ -293,7 +289,7 @@ absl::StatusOr<std::shared_ptr<const CallPlan>> Builder::PlanOf(
   std::vector<TensorType> types;
   for (const int argument : arguments) {
     const Value& value = graph_.values[argument];
-    if (!value.exact) return MakePlan(program, arguments);
+    if (!value.exact()) return MakePlan(program, arguments);
     types.push_back(*value.type);
   }
   std::shared_ptr<const CallPlan> plan = program.plans().Find(types);
@@ -315,8 +311,8 @@ absl::StatusOr<std::shared_ptr<const CallPlan>> Builder::MakePlan(
   for (int i = 0; i < std::ssize(arguments); ++i) {
     const std::string& name = program.definition().parameters(i).name();
     const Value& argument = graph_.values[arguments[i]];
-    builder.locals_[name] = plan->graph.AddValue(
-        {.name = name, .type = argument.type, .exact = argument.exact});
+    builder.locals_[name] =
+        plan->graph.AddValue({.name = name, .type = argument.type});
   }
   for (const auto& [name, tensor] : program.inputs()) {
     builder.locals_[name] = builder.AddConstant(name, tensor);
@@ -394,7 +390,7 @@ absl::StatusOr<std::vector<int>> Builder::Inline(const Origin& origin,
     for (int& output : step.outputs) {
       if (output == Step::kDiscarded) continue;
       // Its extents may follow from elements that the plan did not have.
-      if (!plan.values[output].exact) step.op = nullptr;
+      if (!plan.values[output].exact()) step.op = nullptr;
       output = numbers[output];
     }
     const Origin inner = step.origin;

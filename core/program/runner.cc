@@ -187,10 +187,7 @@ void Runner::Define(const Step& step, size_t result, Expression data) {
   if (result >= step.outputs.size() || step.outputs[result] == Step::kDiscarded)
     return;
   Value& value = graph_.values[step.outputs[result]];
-  if (!value.exact) {
-    value.type = data.type();
-    value.exact = true;
-  }
+  if (!value.exact()) value.type = data.type();
   if (value.uses > 0) value.data = std::move(data);
 }
 
