@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import tensord as td
-from tensord._settings import is_local
+from tensord._rpc.settings import is_local
 
 
 @pytest.fixture(scope="module")

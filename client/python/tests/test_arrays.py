@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 
 import tensord as td
-from tensord import _dtypes, _inference, _wire
+from tensord._base import dtypes
+from tensord._lazy import inference
+from tensord._rpc import wire
 from tensord.v1 import program_pb2, tensor_pb2
 
 OPERATORS = ["add", "sub", "mul", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift"]
@@ -72,29 +74,29 @@ def test_python_numbers_are_weak_and_numpy_scalars_are_not(s):
         td.ones(2, dtype=td.uint8) + 300
 
 
-@pytest.mark.parametrize("name", _inference.FUNCTIONS)
+@pytest.mark.parametrize("name", inference.FUNCTIONS)
 def test_the_client_predicts_the_dtypes_that_the_server_gives(s, name):
-    function = _inference.FUNCTIONS[name]
-    kinds = [*_dtypes.TO_WIRE, bool, int, float, complex]
+    function = inference.FUNCTIONS[name]
+    kinds = [*dtypes.TO_WIRE, bool, int, float, complex]
     arity = 2 if name == "where" else getattr(td, name).__code__.co_argcount
     cases = itertools.product(*[[td.bool]] * (name == "where"), *[kinds] * arity)
     steps, inputs, predicted = [], {}, []
     for case in cases:
         if (dtype := function.standard_dtype(case)) is None:
             continue
-        step = function.op.encoded + _wire.STEP_OUTPUT(f"y{len(steps)}".encode())
+        step = function.op.encoded + wire.STEP_OUTPUT(f"y{len(steps)}".encode())
         for kind in case:
             if isinstance(kind, type):
-                step += _wire.scalar_input(kind(1))
+                step += wire.scalar_input(kind(1))
             else:
-                inputs[kind.name] = tensor_pb2.Tensor(dtype=_dtypes.TO_WIRE[kind])
-                step += _wire.local_input(kind.name)
-        steps.append(_wire.PROGRAM_STEP(step))
+                inputs[kind.name] = tensor_pb2.Tensor(dtype=dtypes.TO_WIRE[kind])
+                step += wire.local_input(kind.name)
+        steps.append(wire.PROGRAM_STEP(step))
         predicted.append((case, dtype))
     rest = program_pb2.Program(inputs=inputs, fetch=[f"y{n}" for n in range(len(steps))])
     reply = s._connection.execute(b"".join(steps) + rest.SerializeToString(), check_only=True)
     for (case, dtype), result in zip(predicted, reply.results, strict=True):
-        assert _dtypes.FROM_WIRE[result.tensor.dtype] == dtype, case
+        assert dtypes.FROM_WIRE[result.tensor.dtype] == dtype, case
 
 
 def test_half_precision_promotion_and_limits():

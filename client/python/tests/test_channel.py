@@ -70,8 +70,8 @@ void free(void* block) {
 
 REFUSED_CALLS = """
 import concurrent.futures, sys, tensord as td
-from tensord._route import Route
-from tensord._settings import Settings
+from tensord._rpc.route import Route
+from tensord._rpc.settings import Settings
 calls = [
     lambda route: route.call("Execute", b""),
     lambda route: route.upload([b"", b""]),

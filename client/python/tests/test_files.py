@@ -13,7 +13,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import tensord as td
-from tensord._dtypes import TO_WIRE
+from tensord._base.dtypes import TO_WIRE
 
 ARRAYS = {
     **{str(dtype): np.arange(6).reshape(2, 3).astype(dtype) for dtype in TO_WIRE},

@@ -626,7 +626,9 @@ def test_agrees_with_numpy(s, name, data):
         reference(*args, actual, **kwargs)
     else:
         expected = (reference or find(np, name))(*args, **kwargs)
-        assert_close(actual, expected, pointwise=function.__module__ == "tensord._elementwise")
+        assert_close(
+            actual, expected, pointwise=function.__module__ == "tensord._functions.elementwise"
+        )
 
 
 def test_every_function_has_a_case():

@@ -10,7 +10,7 @@ import pytest
 from google.rpc import error_details_pb2, status_pb2
 
 import tensord as td
-from tensord._settings import Settings, Tls
+from tensord._rpc.settings import Settings, Tls
 
 Code = grpc.StatusCode
 

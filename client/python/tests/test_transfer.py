@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tensord as td
-from tensord import _dlpack, _dtypes
+from tensord._base import dlpack, dtypes
 
 
 def random_bits(dtype, shape):
@@ -23,7 +23,7 @@ def through_server(source):
 
 
 @pytest.mark.parametrize("shape", [(), (0, 3), (5, 7), (1100, 1000)])
-@pytest.mark.parametrize("dtype", _dtypes.TO_WIRE, ids=str)
+@pytest.mark.parametrize("dtype", dtypes.TO_WIRE, ids=str)
 def test_every_dtype_makes_the_round_trip(s, dtype, shape):
     s["x"] = source = random_bits(dtype, shape)
     for result in (through_server(source), np.asarray(s["x"])):
@@ -115,7 +115,7 @@ class TrackedTensor:
     def __dlpack__(self, max_version=None, **options):
         if self.tracked:
             raise BufferError("can't export tensors that require gradient")
-        return _dlpack.produce(self.elements, max_version)
+        return dlpack.produce(self.elements, max_version)
 
 
 @pytest.mark.parametrize("dtype", [td.float32, td.bfloat16], ids=str)
@@ -129,5 +129,5 @@ def test_dlpack_import(s, dtype):
 def test_dlpack_export(s, max_version):
     assert np.from_dlpack(td.arange(3)).tolist() == [0, 1, 2]
     capsule = td.ones(2, dtype=td.bfloat16).__dlpack__(max_version=max_version)
-    tensor = _dlpack._tensor_in(capsule)
+    tensor = dlpack._tensor_in(capsule)
     assert (tensor.ndim, tensor.type_code) == (1, 4)  # kDLBfloat

@@ -11,9 +11,44 @@ server as one program.
 from math import e, inf, nan, pi
 
 from tensord import fft, linalg, nn, random
-from tensord._array import API_VERSION as __array_api_version__
-from tensord._array import Array
-from tensord._creation import (
+from tensord._base.dtypes import (
+    bfloat16,
+    complex64,
+    complex128,
+    float16,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+from tensord._base.dtypes import bool_ as bool
+from tensord._base.errors import (
+    AccessError,
+    AxisError,
+    ConflictError,
+    DeadlineError,
+    Error,
+    InvalidTypeError,
+    InvalidValueError,
+    LinAlgError,
+    NotFoundError,
+    NumberOverflowError,
+    OutOfRangeError,
+    ResourceError,
+    SessionError,
+    StorageError,
+)
+from tensord._frontend.array import API_VERSION as __array_api_version__
+from tensord._frontend.array import Array
+from tensord._frontend.programs import Declaration, ProgramInfo
+from tensord._frontend.session import Session, connect, evaluate
+from tensord._functions.creation import (
     arange,
     asarray,
     empty,
@@ -33,25 +68,8 @@ from tensord._creation import (
     zeros,
     zeros_like,
 )
-from tensord._data_types import astype, can_cast, finfo, iinfo, isdtype, result_type
-from tensord._dtypes import (
-    bfloat16,
-    complex64,
-    complex128,
-    float16,
-    float32,
-    float64,
-    int8,
-    int16,
-    int32,
-    int64,
-    uint8,
-    uint16,
-    uint32,
-    uint64,
-)
-from tensord._dtypes import bool_ as bool
-from tensord._elementwise import (
+from tensord._functions.data_types import astype, can_cast, finfo, iinfo, isdtype, result_type
+from tensord._functions.elementwise import (
     abs,
     acos,
     acosh,
@@ -123,27 +141,11 @@ from tensord._elementwise import (
     tanh,
     trunc,
 )
-from tensord._errors import (
-    AccessError,
-    AxisError,
-    ConflictError,
-    DeadlineError,
-    Error,
-    InvalidTypeError,
-    InvalidValueError,
-    LinAlgError,
-    NotFoundError,
-    NumberOverflowError,
-    OutOfRangeError,
-    ResourceError,
-    SessionError,
-    StorageError,
-)
-from tensord._gradients import grad, stop_gradient, value_and_grad
-from tensord._indexing import scatter_add, take, take_along_axis
-from tensord._inspection import __array_namespace_info__
-from tensord._linear_algebra import einsum, matmul, matrix_transpose, tensordot, vecdot
-from tensord._manipulation import (
+from tensord._functions.gradients import grad, stop_gradient, value_and_grad
+from tensord._functions.indexing import scatter_add, take, take_along_axis
+from tensord._functions.inspection import __array_namespace_info__
+from tensord._functions.linear_algebra import einsum, matmul, matrix_transpose, tensordot, vecdot
+from tensord._functions.manipulation import (
     ascontiguousarray,
     broadcast_arrays,
     broadcast_shapes,
@@ -162,13 +164,10 @@ from tensord._manipulation import (
     tile,
     unstack,
 )
-from tensord._programs import Declaration, ProgramInfo
-from tensord._searching import argmax, argmin, count_nonzero, nonzero, searchsorted, where
-from tensord._server import Server, start_server
-from tensord._session import Session, connect, evaluate
-from tensord._sets import isin, unique_all, unique_counts, unique_inverse, unique_values
-from tensord._sorting import argsort, sort, top_k
-from tensord._statistics import (
+from tensord._functions.searching import argmax, argmin, count_nonzero, nonzero, searchsorted, where
+from tensord._functions.sets import isin, unique_all, unique_counts, unique_inverse, unique_values
+from tensord._functions.sorting import argsort, sort, top_k
+from tensord._functions.statistics import (
     cumulative_prod,
     cumulative_sum,
     logsumexp,
@@ -180,7 +179,8 @@ from tensord._statistics import (
     sum,
     var,
 )
-from tensord._summaries import all, allclose, any, diff
+from tensord._functions.summaries import all, allclose, any, diff
+from tensord._rpc.server import Server, start_server
 
 __version__ = "0.1.0"
 

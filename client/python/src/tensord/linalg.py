@@ -3,16 +3,31 @@
 Like all work, a decomposition is deferred: `LinAlgError` comes when its result is first needed.
 """
 
-from __future__ import annotations
-
-import math
-from typing import NamedTuple
-
-from tensord._array import Array, Operand, apply, apply_many
-from tensord._dtypes import DtypeLike, wire_dtype
-from tensord._errors import InvalidValueError, LinAlgError
-from tensord._linear_algebra import matmul, matrix_transpose, tensordot, vecdot
-from tensord._wire import Ints, Op, axes, choice, clamped, integer
+from tensord._base.errors import LinAlgError
+from tensord._functions.linalg import (
+    cholesky,
+    cross,
+    det,
+    diagonal,
+    eig,
+    eigh,
+    eigvals,
+    eigvalsh,
+    inv,
+    matrix_norm,
+    matrix_power,
+    matrix_rank,
+    outer,
+    pinv,
+    qr,
+    slogdet,
+    solve,
+    svd,
+    svdvals,
+    trace,
+    vector_norm,
+)
+from tensord._functions.linear_algebra import matmul, matrix_transpose, tensordot, vecdot
 
 __all__ = [
     "LinAlgError",
@@ -42,156 +57,3 @@ __all__ = [
     "vecdot",
     "vector_norm",
 ]
-
-_MATRIX_NORMS: dict[float | str | None, str] = {
-    None: "ORDER_FRO",
-    "fro": "ORDER_FRO",
-    "nuc": "ORDER_NUC",
-    1: "ORDER_1",
-    -1: "ORDER_MINUS_1",
-    2: "ORDER_2",
-    -2: "ORDER_MINUS_2",
-    math.inf: "ORDER_INF",
-    -math.inf: "ORDER_MINUS_INF",
-}
-
-
-class EigResult(NamedTuple):
-    eigenvalues: Array
-    eigenvectors: Array
-
-
-class QRResult(NamedTuple):
-    Q: Array
-    R: Array
-
-
-class SlogdetResult(NamedTuple):
-    sign: Array
-    logabsdet: Array
-
-
-class SVDResult(NamedTuple):
-    U: Array
-    S: Array
-    Vh: Array
-
-
-def cholesky(x: Operand, /, *, upper: bool = False) -> Array:
-    """Returns the lower or upper Cholesky factor of a positive definite matrix."""
-    return apply(_op("cholesky", upper=bool(upper)), x)
-
-
-def cross(x1: Operand, x2: Operand, /, *, axis: int = -1) -> Array:
-    """Returns cross products along an axis of extent 3."""
-    return apply(Op("linalg.cross", cross={"axis": axis}), x1, x2)
-
-
-def det(x: Operand, /) -> Array:
-    """Returns the determinant."""
-    return apply(_op("det"), x)
-
-
-def diagonal(x: Operand, /, *, offset: int = 0) -> Array:
-    """Returns a diagonal. Positive offsets lie above the main one."""
-    return apply(Op("linalg.diagonal", diagonal={"offset": integer(clamped(offset))}), x)
-
-
-def eig(x: Operand, /) -> EigResult:
-    """Returns the eigenvalues and the eigenvectors, as columns. Both are complex."""
-    return EigResult(*apply_many(_op("eig"), (x,), 2))
-
-
-def eigh(x: Operand, /) -> EigResult:
-    """Returns the ascending eigenvalues, and the eigenvectors, of a Hermitian matrix."""
-    return EigResult(*apply_many(_op("eigh"), (x,), 2))
-
-
-def eigvals(x: Operand, /) -> Array:
-    """Returns the eigenvalues, which are complex."""
-    return apply(_op("eigvals"), x)
-
-
-def eigvalsh(x: Operand, /) -> Array:
-    """Returns the ascending eigenvalues of a Hermitian matrix."""
-    return apply(_op("eigvalsh"), x)
-
-
-def inv(x: Operand, /) -> Array:
-    """Returns the inverse."""
-    return apply(_op("inv"), x)
-
-
-def matrix_norm(x: Operand, /, *, keepdims: bool = False, ord: float | str | None = "fro") -> Array:
-    """Returns a norm: "fro", "nuc", or that of order 1, 2 or inf, or of their negatives."""
-    if ord not in _MATRIX_NORMS:
-        raise InvalidValueError(f"linalg.matrix_norm: there is no norm of order {ord!r}")
-    fields = {"ord": _MATRIX_NORMS[ord], "keepdims": bool(keepdims)}
-    return apply(Op("linalg.matrix_norm", matrix_norm=fields), x)
-
-
-def matrix_power(x: Operand, n: int, /) -> Array:
-    """Returns the nth power; of the inverse if n is negative."""
-    return apply(_op("matrix_power", n=integer(n)), x)
-
-
-def matrix_rank(x: Operand, /, *, rtol: Operand | None = None) -> Array:
-    """Returns the number of singular values that `pinv` would keep."""
-    return apply(_op("matrix_rank"), *((x,) if rtol is None else (x, rtol)))
-
-
-def outer(x1: Operand, x2: Operand, /) -> Array:
-    """Returns the outer product of two vectors."""
-    return apply(Op("linalg.outer", outer={}), x1, x2)
-
-
-def pinv(x: Operand, /, *, rtol: Operand | None = None) -> Array:
-    """Returns the pseudo-inverse.
-
-    Singular values up to `rtol` times the largest count as 0; by default max(M, N) times epsilon.
-    """
-    return apply(_op("pinv"), *((x,) if rtol is None else (x, rtol)))
-
-
-def qr(x: Operand, /, *, mode: str = "reduced") -> QRResult:
-    """Returns orthonormal columns and an upper triangle. "complete" makes Q square."""
-    op = _op("qr", mode=choice("mode", mode, "reduced", "complete"))
-    return QRResult(*apply_many(op, (x,), 2))
-
-
-def slogdet(x: Operand, /) -> SlogdetResult:
-    """Returns the determinant's sign, and the logarithm of its magnitude."""
-    return SlogdetResult(*apply_many(_op("slogdet"), (x,), 2))
-
-
-def solve(x1: Operand, x2: Operand, /) -> Array:
-    """Returns the solution of `x1 @ result == x2`, where x2 is one vector or matrices."""
-    return apply(_op("solve"), x1, x2)
-
-
-def svd(x: Operand, /, *, full_matrices: bool = True) -> SVDResult:
-    """Returns the singular value decomposition."""
-    return SVDResult(*apply_many(_op("svd", full_matrices=bool(full_matrices)), (x,), 3))
-
-
-def svdvals(x: Operand, /) -> Array:
-    """Returns the singular values, descending."""
-    return apply(_op("svdvals"), x)
-
-
-def trace(x: Operand, /, *, offset: int = 0, dtype: DtypeLike | None = None) -> Array:
-    """Returns the sum along a diagonal, with the dtypes of `sum`."""
-    fields = {"offset": integer(clamped(offset)), "dtype": wire_dtype(dtype)}
-    return apply(Op("linalg.trace", trace=fields), x)
-
-
-def vector_norm(
-    x: Operand, /, *, axis: Ints | None = None, keepdims: bool = False, ord: float = 2
-) -> Array:
-    """Returns the length of vectors. The order may be 0, negative or infinite."""
-    fields = {"axis": axes(axis), "keepdims": bool(keepdims), "ord": ord}
-    return apply(Op("linalg.vector_norm", vector_norm=fields), x)
-
-
-def _op(name: str, **fields: object) -> Op:
-    return Op(f"linalg.{name}", linalg={"function": f"FUNCTION_{name.upper()}", **fields})

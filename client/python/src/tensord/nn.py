@@ -11,13 +11,13 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-from tensord._array import Array, Operand, apply, seeded, value_of
-from tensord._creation import asarray
-from tensord._data_types import astype
-from tensord._dtypes import DtypeLike
-from tensord._errors import InvalidTypeError, InvalidValueError
-from tensord._statistics import mean, var
-from tensord._wire import Ints, Op, axes, choice, index, integers, ints
+from tensord._base.dtypes import DtypeLike
+from tensord._base.errors import InvalidTypeError, InvalidValueError
+from tensord._frontend.array import Array, Operand, apply, seeded, value_of
+from tensord._functions.creation import asarray
+from tensord._functions.data_types import astype
+from tensord._functions.statistics import mean, var
+from tensord._rpc.wire import Ints, Op, axes, choice, index, integers, ints
 
 __all__ = [
     "adaptive_avg_pool1d",

@@ -1,0 +1,1 @@
+"""Errors, dtypes and arrays in this process."""

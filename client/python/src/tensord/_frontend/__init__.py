@@ -1,0 +1,1 @@
+"""Arrays and sessions, as users hold them."""

@@ -1,0 +1,371 @@
+"""Calls of stored programs: at once, or as a step of the transaction or program being built.
+
+The caller holds the scheduler's lock.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tensord._base import errors, host
+from tensord._base.dtypes import DEFAULT, LEVEL, Dtype, as_dtype, bool_
+from tensord._base.errors import (
+    Code,
+    ConflictError,
+    Error,
+    InvalidTypeError,
+    InvalidValueError,
+    NotFoundError,
+    ResourceError,
+    SessionError,
+)
+from tensord._frontend import programs
+from tensord._frontend.array import Array, holds_traceable, sources, value_of
+from tensord._frontend.programs import Declaration, ProgramInfo
+from tensord._lazy import inference, steps
+from tensord._lazy.graph import UNKNOWN, Shape, Step, Temporary, Type, Value, lost_array, origin
+from tensord._lazy.scheduler import CACHED_BYTES
+from tensord._lazy.staging import Draft
+from tensord._lazy.symbols import Symbol
+from tensord._rpc import wire
+from tensord._rpc.connection import Bytes, HandleReplacedError, new_request_id
+from tensord._rpc.wire import Field
+from tensord.v1 import program_pb2, service_pb2
+
+if TYPE_CHECKING:
+    from tensord._frontend.session import Session
+
+# Arguments up to this size in all travel in the request, which saves uploading them first.
+_INLINE_ARGUMENT_BYTES = 16 << 20
+_MAX_REMEMBERED = 1024
+
+_NAME = Field(service_pb2.CallProgramRequest, "name")
+_REQUEST_ID = Field(service_pb2.CallProgramRequest, "request_id")
+_STORE = Field(service_pb2.CallProgramRequest, "store")
+_ARGUMENT = Field(service_pb2.CallProgramRequest, "arguments")
+_ARGUMENT_NAME = Field(service_pb2.CallProgramRequest.ArgumentsEntry, "key")
+_ARGUMENT_OPERAND = Field(service_pb2.CallProgramRequest.ArgumentsEntry, "value")
+_OPERAND_LITERAL = Field(program_pb2.Operand, "literal")
+
+
+class Results(tuple[Array, ...]):
+    """The results of a call, in order. Each is also `results.name` and `results["name"]`."""
+
+    _fields: tuple[str, ...]
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._asdict()[key] if isinstance(key, str) else super().__getitem__(key)
+
+    def __getattr__(self, name: str) -> Array:
+        if name.startswith("_") or name not in self._fields:
+            raise AttributeError(f"the call has no result {name!r}")
+        return self._asdict()[name]
+
+    def _asdict(self) -> dict[str, Array]:
+        return dict(zip(self._fields, self, strict=True))
+
+
+@dataclasses.dataclass
+class _Known:
+    """What earlier calls have shown of a program, which another client may since have replaced.
+
+    Attributes:
+        large: The results that were too large to send back unasked.
+    """
+
+    info: ProgramInfo
+    large: set[str] = dataclasses.field(default_factory=set)
+
+
+class Caller:
+    """Calls the programs of one session."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, _Known] = {}
+
+    def learn(self, session: Session, name: str) -> ProgramInfo:
+        """Asks the server about a program, and remembers the answer."""
+        info = session.programs[name]
+        if session._scheduler.staged is None:  # Else it may be about to change.
+            if len(self._known) >= _MAX_REMEMBERED:
+                self._known.clear()
+            if name not in self._known or self._known[name].info != info:
+                self._known[name] = _Known(info)
+        return info
+
+    def forget(self, name: str) -> None:
+        """Drops what is known of a program that is being replaced."""
+        self._known.pop(name, None)
+
+    def call(
+        self, session: Session, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> tuple[Any, int | None]:
+        """Returns None, an array or `Results`, as the program has no result, one or more.
+
+        The version of the program that answered comes with it, if that is known.
+        """
+        if session._scheduler.staged is not None:
+            values, version = _record(session, self.learn(session, name), args, kwargs), None
+        else:
+            values, version = self._run(session, programs.checked_name(name), args, kwargs)
+        arrays = [Array(session, value) for value in values.values()]
+        if session._scheduler.staged is not None:
+            session._scheduler.hold(*arrays)
+        if len(arrays) < 2:
+            return arrays[0] if arrays else None, version
+        results = Results(arrays)
+        results._fields = tuple(values)
+        return results, version
+
+    def _run(
+        self, session: Session, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> tuple[dict[str, Value], int | None]:
+        if name not in self._known:
+            self.learn(session, name)
+        while True:
+            known = self._known[name]
+            try:
+                send = functools.partial(_send, session, known, args, kwargs)
+                values, reply = session._scheduler.resending(send)
+            except (InvalidValueError, InvalidTypeError):
+                if self.learn(session, name).version == known.info.version:
+                    raise
+                continue
+            version = reply.called[0].version if reply.called else None
+            if version in (None, known.info.version):
+                return values, version
+            try:
+                info = self.learn(session, name)
+            except NotFoundError:  # It has been deleted since.
+                return values, version
+            if _positions(info, len(args)) == _positions(known.info, len(args)):
+                return _in_order(values, info), version
+            if info.stores or info.deletes:
+                raise ConflictError(
+                    f"call: {known.info} was replaced by {info}, which has run and committed with "
+                    "the arguments named in the former order; pass them by name",
+                    "PROGRAM_REPLACED",
+                    Code.ABORTED,
+                )
+
+
+def _positions(info: ProgramInfo, count: int) -> list[str]:
+    """Returns the parameters that so many arguments by position go to."""
+    return [parameter.name for parameter in info.parameters[:count]]
+
+
+def _bind(
+    info: ProgramInfo, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> list[tuple[Declaration, Any]]:
+    """Returns each parameter with its argument."""
+    if kwargs or len(args) != len(info.parameters):
+        rest = [parameter.name for parameter in info.parameters[len(args) :]]
+        if len(args) > len(info.parameters) or set(kwargs) != set(rest):
+            named = f" and {list(kwargs)}" if kwargs else ""
+            raise InvalidTypeError(
+                f"call: {info} cannot take {len(args)} arguments by position{named}"
+            )
+        args = [*args, *(kwargs[name] for name in rest)]
+    # A NumPy scalar takes its parameter's dtype, as a Python number does.
+    return [
+        (parameter, x if parameter.dtype is None else wire.plain(x))
+        for parameter, x in zip(info.parameters, args, strict=True)
+    ]
+
+
+def _data(argument: Any, dtype: Dtype | None) -> host.Host:
+    """Returns an argument's elements. Lists of Python numbers take the dtype if it suits them."""
+    array = host.to_host(argument)
+    if dtype is None or not isinstance(argument, list | tuple | range):
+        return array
+    suits = not array.size or LEVEL[as_dtype(array.dtype)] <= LEVEL[dtype]
+    return host.to_host(argument, dtype) if suits else array
+
+
+def _record(
+    session: Session, info: ProgramInfo, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> dict[str, Value]:
+    scheduler = session._scheduler
+    scheduler.admit_call(info)
+    bound = _bind(info, args, kwargs)
+    given = sources(
+        session,
+        [x if type(x) in DEFAULT or holds_traceable(x) else _data(x, p.dtype) for p, x in bound],
+    )
+    op = wire.Op("call", call={"program": info.name})
+
+    def infer() -> list[Type]:
+        types: Sequence[Type | None]
+        if scheduler.keeps_types(info):
+            types = inference.check(
+                session._connection, op, steps.signature(given), len(info.results)
+            )
+        else:
+            types = _foreseen_types(scheduler.drafts.get(info.name), info, given)
+        return [
+            found or _declared_type(info, r) for found, r in zip(types, info.results, strict=True)
+        ]
+
+    types = steps.with_exact_types(scheduler, given, infer)
+    inputs = steps.encode(
+        [
+            x.as_value(parameter.dtype or x.value.dtype) if isinstance(x, Symbol) else x
+            for (parameter, _), x in zip(bound, given, strict=True)
+        ]
+    )
+    step = Step(op, inputs, len(types), origin())
+    scheduler.note_call(info, step)
+    return {
+        result.name: Value(dtype, shape, step, output, provisional=True)
+        for output, (result, (dtype, shape)) in enumerate(zip(info.results, types, strict=True))
+    }
+
+
+def _foreseen_types(
+    draft: Draft | None, info: ProgramInfo, given: Sequence[steps.Source]
+) -> Sequence[Type | None]:
+    """Returns the types of a call's results, as far as they are known without the server."""
+    if draft is not None and all(
+        not isinstance(x, Value) or (x.dtype, x.shape) == example
+        for x, example in zip(given, draft.examples, strict=True)
+    ):
+        return draft.results
+    return [None] * len(info.results)
+
+
+def _declared_type(info: ProgramInfo, result: Declaration) -> Type:
+    """Returns the type of a result that the server cannot give before it has the elements."""
+    if result.dtype is None or result.shape is None:
+        raise errors.misuse(
+            f"call: the type of the result {result.name!r} depends on data, so {info.name!r} "
+            "can be a step only if it declares that result's dtype and rank",
+            "IN_TRANSACTION",
+        )
+    return result.dtype, tuple(n if isinstance(n, int) else UNKNOWN for n in result.shape)
+
+
+def _send(
+    session: Session, known: _Known, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> tuple[dict[str, Value], service_pb2.ExecuteResponse]:
+    scheduler, connection, info = session._scheduler, session._connection, known.info
+    arguments = _prepare(session, _bind(info, args, kwargs))
+    request_id = new_request_id()
+    while True:
+        epoch = connection.epoch
+        kept = {result: Temporary(connection) for result in known.large}
+        fields: list[Bytes] = [_NAME(info.name.encode()), _REQUEST_ID(request_id.encode())]
+        for name, argument in arguments.items():
+            fields += _encode(name, argument, epoch)
+        for name, temporary in kept.items():
+            fields.append(_STORE(wire.store(temporary.name, name)))
+        try:
+            reply = connection.call_program(fields, epoch=epoch)
+            break
+        except HandleReplacedError:
+            if scheduler.was_applied(request_id):
+                reply = service_pb2.ExecuteResponse(already_applied=True)
+                break
+        except Error as error:
+            everything = {result.name for result in info.results}
+            too_large = error.metadata.get("limit") == "max_reply_bytes"
+            if isinstance(error, ResourceError) and too_large and known.large != everything:
+                known.large = everything
+            elif "step" in error.metadata:
+                raise errors.blame(error, "call") from None
+            else:
+                raise
+    if reply.already_applied:
+        scheduler.refresh_names(info.stores)
+        return {r.name: _recovered(session, info, r, kept.get(r.name)) for r in info.results}, reply
+
+    values = {}
+    for result in reply.results:
+        array = host.from_tensor(result.tensor)
+        value = values[result.name] = Value(array.dtype, array.shape)
+        value.data = array
+    for (name, temporary), stored in zip(kept.items(), reply.stored, strict=False):
+        value = values[name] = Value(bool_, ())
+        value.settle(temporary, stored)
+    scheduler.note_types(reply, skipped=len(kept))
+    known.large = {name for name, value in values.items() if value.size > CACHED_BYTES}
+    return _in_order(values, info) if kept else values, reply
+
+
+def _in_order(values: Mapping[str, Value], info: ProgramInfo) -> dict[str, Value]:
+    order = [result.name for result in info.results]
+    return {name: values[name] for name in [*order, *values] if name in values}
+
+
+def _prepare(session: Session, bound: Sequence[tuple[Declaration, Any]]) -> dict[str, Any]:
+    """Returns a number, a NumPy array or a stored value for each parameter."""
+    scheduler = session._scheduler
+    arguments: dict[str, Any] = {}
+    room = _INLINE_ARGUMENT_BYTES
+    for parameter, argument in bound:
+        if type(argument) in DEFAULT:
+            argument = steps.number_for(parameter.dtype, argument)
+        elif type(argument) is not np.ndarray and holds_traceable(argument):
+            argument = value_of(session, argument)
+        elif (argument := _data(argument, parameter.dtype)).nbytes > room:
+            argument = scheduler.constant(argument)
+        else:
+            room -= argument.nbytes
+        arguments[parameter.name] = argument
+    # The call may write, and what was deferred before it must not see that.
+    scheduler.flush([x for x in arguments.values() if isinstance(x, Value) and x.name is None])
+    return arguments
+
+
+def _encode(name: str, argument: Any, epoch: int) -> list[Bytes]:
+    """Returns an entry of `CallProgramRequest.arguments`, without copying any elements."""
+    if isinstance(argument, Value) and not argument.is_stored(epoch):
+        if argument.data is None:
+            raise lost_array()
+        argument = argument.data
+    if isinstance(argument, np.ndarray):
+        dtype = as_dtype(argument.dtype)
+        return [_literal_start(name, dtype, argument.shape), host.elements(argument, dtype)]
+    if isinstance(argument, Value):
+        operand = program_pb2.Operand(stored=argument.name)
+    else:
+        operand = program_pb2.Operand(scalar=wire.scalar(argument))
+    return [_entry_start(name, operand.SerializeToString(), 0)]
+
+
+@functools.lru_cache(maxsize=4096)
+def _literal_start(name: str, dtype: Dtype, shape: Shape) -> bytes:
+    tensor, size = wire.tensor_start(dtype, shape)
+    return _entry_start(name, _OPERAND_LITERAL.before(tensor, size), size)
+
+
+def _entry_start(name: str, operand: bytes, rest: int) -> bytes:
+    entry = _ARGUMENT_NAME(name.encode()) + _ARGUMENT_OPERAND.before(operand, rest)
+    return _ARGUMENT.before(entry, rest)
+
+
+def _recovered(
+    session: Session, info: ProgramInfo, result: Declaration, temporary: Temporary | None
+) -> Value:
+    """Returns a result of a call whose reply was lost: what is left of it, or a failure."""
+    value = Value(result.dtype or bool_, (UNKNOWN,) * len(result.shape or ()))
+    try:
+        if temporary is not None:
+            value.settle(temporary, session._connection.tensor_info(temporary.name))
+            return value
+    except NotFoundError:
+        pass
+    value.step = Step(wire.IDENTITY, ())
+    value.step.fail(
+        SessionError(
+            f"the call of {info.name!r} took effect, but its result {result.name!r} was lost "
+            "with the connection",
+            "REPLY_LOST",
+            Code.DATA_LOSS,
+        )
+    )
+    return value

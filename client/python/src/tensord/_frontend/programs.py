@@ -1,0 +1,161 @@
+"""What a session's stored programs are, as a mapping of their descriptions."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+
+from tensord._base.dtypes import FROM_WIRE, Dtype
+from tensord._base.errors import Code, NotFoundError
+from tensord._lazy.scheduler import Scheduler
+from tensord._lazy.staging import Draft
+from tensord._rpc import wire
+from tensord._rpc.connection import Connection
+from tensord.v1 import program_pb2, service_pb2
+
+
+@dataclasses.dataclass(frozen=True)
+class Declaration:
+    """A parameter or a result of a stored program.
+
+    Attributes:
+        dtype: None allows any.
+        shape: None allows any. An extent is a number, a name that stands for one number throughout
+            a call, or None for any.
+    """
+
+    name: str
+    dtype: Dtype | None
+    shape: tuple[int | str | None, ...] | None
+
+    def __str__(self) -> str:
+        kind = "" if self.dtype is None else str(self.dtype)
+        if self.shape:
+            kind += f"[{', '.join('?' if n is None else str(n) for n in self.shape)}]"
+        return f"{self.name}: {kind}" if kind else self.name
+
+
+@dataclasses.dataclass(frozen=True)
+class ProgramInfo:
+    """A stored program. As a string it is its signature.
+
+    Attributes:
+        version: The number of the commit that defined it; 0 inside that transaction.
+        constant_bytes: The size of the tensors that are saved with it.
+        reads: The stored tensors that a call reads, also through other programs.
+        stores: Those that it stores.
+        deletes: Those that it deletes.
+        calls: The other programs that it runs.
+    """
+
+    name: str
+    description: str
+    parameters: tuple[Declaration, ...]
+    results: tuple[Declaration, ...]
+    version: int
+    step_count: int
+    constant_bytes: int
+    reads: tuple[str, ...]
+    stores: tuple[str, ...]
+    deletes: tuple[str, ...]
+    calls: tuple[str, ...]
+
+    def __str__(self) -> str:
+        parameters, results = (", ".join(map(str, x)) for x in (self.parameters, self.results))
+        return f"{self.name}({parameters}) -> ({results})"
+
+
+class Programs(Mapping[str, ProgramInfo]):
+    """The stored programs of a session, by name. `del` removes one.
+
+    Inside a transaction, they are what its commit will leave.
+    """
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+        self._connection = scheduler.connection
+
+    def __getitem__(self, name: str) -> ProgramInfo:
+        drafts = self._drafts()
+        if checked_name(name) not in drafts:
+            return _describe(self._connection, name)
+        if (draft := drafts[name]) is None:
+            message = f"this transaction deleted the program {name!r}"
+            raise NotFoundError(message, "PROGRAM_NOT_FOUND", Code.NOT_FOUND)
+        return draft.info
+
+    def __delitem__(self, name: str) -> None:
+        scheduler = self._scheduler
+        self._connection.check_open()
+        with scheduler.lock:
+            scheduler.refuse_in_function("delete a program")
+            if scheduler.staged is None:
+                scheduler.flush()
+                self._connection.delete_program(checked_name(name))
+            elif self._is_committed(self[name].name):
+                scheduler.drafts[name] = None
+            else:
+                scheduler.drafts.pop(name, None)
+
+    def __contains__(self, name: object) -> bool:
+        if not isinstance(name, str):
+            return False
+        drafts = self._drafts()
+        return drafts[name] is not None if name in drafts else self._is_committed(name)
+
+    def __iter__(self) -> Iterator[str]:
+        drafts, names = self._drafts(), self._connection.program_names()
+        if not drafts:
+            return names
+        return (name for name in sorted({*names, *drafts}) if drafts.get(name, True) is not None)
+
+    def __len__(self) -> int:
+        if self._drafts():
+            return sum(1 for _ in self)
+        return self._connection.session_info().program_count
+
+    def __repr__(self) -> str:
+        return f"<tensord programs {list(self)}>"
+
+    def _drafts(self) -> dict[str, Draft | None]:
+        with self._scheduler.lock:
+            return dict(self._scheduler.drafts)
+
+    def _is_committed(self, name: str) -> bool:
+        return next(self._connection.program_names(name), None) == name
+
+
+def info_of(described: service_pb2.GetProgramInfoResponse) -> ProgramInfo:
+    """Returns the description that a message holds."""
+    program = described.program
+    return ProgramInfo(
+        name=program.name,
+        description=program.description,
+        parameters=tuple(map(_declaration, program.parameters)),
+        results=tuple(map(_declaration, program.results)),
+        version=program.version,
+        step_count=program.step_count,
+        constant_bytes=program.constant_bytes,
+        reads=tuple(described.reads),
+        stores=tuple(described.stores),
+        deletes=tuple(described.deletes),
+        calls=tuple(described.calls),
+    )
+
+
+def checked_name(name: object) -> str:
+    """Returns an argument that must be a program's name."""
+    return wire.text("a program's name", name)
+
+
+def _describe(connection: Connection, name: str) -> ProgramInfo:
+    return info_of(connection.unary("GetProgramInfo", service_pb2.GetProgramInfoRequest(name=name)))
+
+
+def _declaration(message: program_pb2.Declaration) -> Declaration:
+    extents = tuple(
+        getattr(extent, kind) if (kind := extent.WhichOneof("kind")) else None
+        for extent in message.shape.values
+    )
+    shape = extents if message.HasField("shape") else None
+    return Declaration(message.name, FROM_WIRE.get(message.dtype), shape)

@@ -1,0 +1,435 @@
+"""Sessions: the device that arrays live on, and a mapping of named tensors."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import numbers
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
+from typing import Any, NoReturn
+
+from tensord._base import errors
+from tensord._base.errors import DeadlineError, InvalidTypeError, InvalidValueError, NotFoundError
+from tensord._base.host import to_host
+from tensord._frontend import default, files, tracing
+from tensord._frontend.array import (
+    Array,
+    Operand,
+    hold,
+    holds_traceable,
+    session_of,
+    value_of,
+    values_for,
+)
+from tensord._frontend.calls import Caller
+from tensord._frontend.programs import ProgramInfo, Programs, checked_name
+from tensord._frontend.references import References
+from tensord._lazy import steps
+from tensord._lazy.graph import TEMPORARY_PREFIX, Value
+from tensord._lazy.scheduler import Scheduler
+from tensord._rpc import wire
+from tensord._rpc.connection import Connection
+from tensord._rpc.settings import Path, Settings, Tls
+from tensord.v1 import service_pb2, tensor_pb2
+
+_APPEND = wire.Op("append", append={})
+_LAST_LOOK = 1.0
+
+
+def connect(
+    address: str | None = None,
+    session: str | None = None,
+    *,
+    durable: bool | None = None,
+    read_only: bool = False,
+    ttl: float | None = None,
+    timeout: float = 5.0,
+    token: str | None = None,
+    tls: bool | None = None,
+    tls_ca: Path | None = None,
+    tls_cert: Path | None = None,
+    tls_key: Path | None = None,
+    peers: str | Iterable[str] | None = None,
+    allow_plaintext_tokens: bool | None = None,
+) -> Session:
+    """Opens a session, and creates it if need be.
+
+    Args:
+        address: "HOST:PORT" or "unix:PATH". By default TENSORD_ADDRESS, else 127.0.0.1:7070.
+        session: The name that other clients can open it by. None makes a private session, which
+            ends when it is closed.
+        durable: By default a new named session outlives restarts if the server has a data
+            directory. True refuses a session that would not; False creates one in memory only.
+        read_only: Refuse writes to the session's names. Computing is still allowed.
+        ttl: For how many seconds a named session that this call creates stays once nobody has it
+            open. By default it stays until it is deleted.
+        timeout: For how many seconds to wait for the server, now, and whenever it restarts or
+            the session moves.
+        token: The bearer token. By default TENSORD_TOKEN.
+        tls: Whether to use TLS, which any of its files also turns on. By default TENSORD_TLS.
+        tls_ca: A PEM file of the authorities to trust. By default TENSORD_TLS_CA, else the
+            system's.
+        tls_cert: This client's certificate, for mutual TLS. By default TENSORD_TLS_CERT.
+        tls_key: Its private key. By default TENSORD_TLS_KEY.
+        peers: Where else the token may go if the session is on another server, besides subdomains
+            of `address`: patterns such as "*.example.com:7070". By default TENSORD_PEERS.
+        allow_plaintext_tokens: Send the token to other machines even without TLS, as behind a
+            service mesh. By default TENSORD_ALLOW_PLAINTEXT_TOKENS.
+    """
+    name = "" if session is None else wire.text("a session's name", session)
+    request = service_pb2.OpenSessionRequest(name=name, read_only=read_only)
+    if durable is not None:
+        request.durable, request.in_memory = bool(durable), not durable
+    if ttl is not None and (seconds := _seconds("ttl", ttl)) != math.inf:
+        # The server explains a time that is too long, if the message can hold it.
+        request.session_ttl.seconds, request.session_ttl.nanos = divmod(
+            int(min(max(seconds, 0), 1e18) * 1e9), 10**9
+        )
+    files = Tls(tls_ca, tls_cert, tls_key)
+    settings = Settings.resolve(address, token, tls, files, peers, allow_plaintext_tokens)
+    return Session(Connection(settings, request, _seconds("timeout", timeout)), name or None)
+
+
+def evaluate(*arrays: Array) -> None:
+    """Computes the arrays and waits for them, without downloading. Raises if one has failed."""
+    by_session: dict[Session, list[Array]] = {} if arrays else {session_of(()): []}
+    for array in arrays:
+        if not isinstance(array, Array):
+            raise InvalidTypeError(f"evaluate takes tensord arrays, not {type(array).__name__}")
+        by_session.setdefault(array._session, []).append(array)
+    for session, group in by_session.items():
+        session._connection.check_open()
+        with session._scheduler.lock:
+            session._scheduler.evaluate([array._value for array in group])
+
+
+class Session(MutableMapping[str, Array]):
+    """An open session, from `connect`. In a `with` block it is where new arrays go.
+
+    Threads may share it; their programs then take turns. Sessions compare by identity.
+    """
+
+    def __init__(self, connection: Connection, name: str | None) -> None:
+        self._connection = connection
+        self._scheduler = Scheduler(connection, has_other_writers=name is not None)
+        self._name = name
+        self._caller = Caller()
+        self._references = References(self._scheduler)
+        weakref.finalize(self, connection.close_soon).atexit = False
+
+    @property
+    def name(self) -> str | None:
+        """The session's name; None if it is private."""
+        return self._name
+
+    @property
+    def address(self) -> str:
+        """The server's address."""
+        return self._connection.address
+
+    @property
+    def closed(self) -> bool:
+        """Whether the session has been closed or lost."""
+        return self._connection.ended is not None
+
+    @property
+    def programs(self) -> Programs:
+        """The stored programs: a mapping from names to descriptions, with `del`."""
+        return Programs(self._scheduler)
+
+    def close(self) -> None:
+        """Frees the arrays that have no name. A private session ends."""
+        self._connection.close()
+
+    def info(self) -> service_pb2.SessionInfo:
+        """Returns the server's account of the session: `used_bytes`, `tensor_count` and more."""
+        return self._connection.session_info()
+
+    def version(self, name: str) -> int:
+        """Returns the number of the commit that last wrote a name."""
+        return self._connection.tensor_info(_checked(name)).version
+
+    def wait(self, name: str, *, newer_than: int = 0, timeout: float | None = None) -> Array:
+        """Returns `self[name]` once it exists at a version above `newer_than`.
+
+        Raises:
+            TimeoutError: That did not happen within `timeout` seconds.
+        """
+        name, newer_than = _checked(name), _version(newer_than)
+        if timeout is not None:
+            timeout = _seconds("timeout", timeout)
+        try:
+            info = self._connection.tensor_info(name, newer_than=newer_than, timeout=timeout)
+        except DeadlineError as error:
+            latest = None
+            if timeout is not None and timeout < _LAST_LOOK:
+                # The time may have passed before the server had even looked.
+                with contextlib.suppress(DeadlineError):
+                    latest = self._committed(name, _LAST_LOOK)
+            if latest is None or latest.version <= newer_than:
+                goal = f"newer than version {newer_than}" if newer_than else "there"
+                message = f"{name!r} was not {goal} after {timeout} s"
+                if "cause" in error.metadata:
+                    message += f": {error.metadata['cause']}"
+                raise errors.reworded(error, message) from None
+            info = latest
+        with self._scheduler.lock:
+            value = self._scheduler.shared(name)
+            value.take_type(info)
+            return Array(self, value, self._references.new(value))
+
+    def append(self, name: str, rows: Operand) -> None:
+        """Adds one row or several to a stored tensor, at a cost that does not grow with it.
+
+        The rows take the tensor's dtype. If that changes more than a float's rounding, it raises.
+        """
+        scheduler = self._scheduler
+
+        def append() -> None:
+            target = value_of(self, self[name])
+            added = values_for(self, rows, target.dtype)
+            if scheduler.staged is None:
+                # It is sent at once, so the server's own check comes in time.
+                result = steps.record_typed(_APPEND, (target, added), target.dtype, target.shape)
+            else:
+                [result] = steps.record(scheduler, _APPEND, (target, added))
+            scheduler.write(name, result)
+
+        with self._locked():
+            scheduler.resending(append)
+
+    def import_file(self, path: Path, *, prefix: str = "") -> list[str]:
+        """Stores every tensor of a safetensors or .npz file in one commit, and returns the names.
+
+        The file is checked first and then streamed. `prefix` goes before each of its names.
+        """
+        return self._scheduler.resending(lambda: files.import_file(self._scheduler, path, prefix))
+
+    def export_file(
+        self, path: Path, names: Iterable[str] | None = None, *, prefix: str = ""
+    ) -> list[str]:
+        """Streams one snapshot of tensors into a file, which appears whole or not at all.
+
+        Args:
+            path: Ends in ".safetensors" or ".npz". In the latter, bfloat16 becomes float32.
+            names: The tensors, without `prefix`. By default all that have it.
+            prefix: The part of the stored names that the file leaves out.
+
+        Returns:
+            The names in the file.
+        """
+        if names is not None:
+            names = [_checked(name) for name in ([names] if isinstance(names, str) else names)]
+        return files.export_file(self._scheduler, path, names, prefix)
+
+    def define(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        /,
+        *examples: Operand,
+        shapes: Mapping[str, tracing.Extents] | None = None,
+        results: Sequence[str] | None = None,
+        description: str | None = None,
+    ) -> ProgramInfo:
+        """Runs a function once to record its steps, and stores them as a program.
+
+        The program reads stored tensors anew at each call, and makes the function's writes as one
+        commit. Other arrays that the function uses are saved with it. Nothing is written now.
+
+        In a transaction the program is part of the commit, and sees the tensors as the commit
+        will leave them. Its description then has the version 0.
+
+        Args:
+            name: What any client can call it by. It replaces a program of that name.
+            function: Returns nothing, an array, or a tuple or dict of arrays. It cannot branch on
+                their elements.
+            *examples: An array or a number for each parameter, which gives its dtype and rank. A
+                call may use other extents.
+            shapes: For some parameters, what each extent must be: a number, a name that stands for
+                one number throughout a call, or None for any.
+            results: The results' names. By default the keys of a dict or the fields of a named
+                tuple, else "result", or "result0", "result1" and so on.
+            description: What it does. By default the first paragraph of the docstring.
+        """
+        with self._locked():
+            self._caller.forget(checked_name(name))
+            tracing.define(
+                self,
+                name,
+                function,
+                examples,
+                shapes=shapes or {},
+                results=results,
+                description=description,
+            )
+            return self._caller.learn(self, name)
+
+    def call(self, name: str, /, *args: Operand, **kwargs: Operand) -> Any:
+        """Runs a stored program, and returns None, an array, or a tuple of named arrays.
+
+        What it writes has been committed on return. Inside a transaction or a traced function it
+        is a step like any other. Python numbers and lists take their parameter's dtype.
+        """
+        with self._locked():
+            return self._caller.call(self, name, args, kwargs)[0]
+
+    def call_with_version(
+        self, name: str, /, *args: Operand, **kwargs: Operand
+    ) -> tuple[Any, int | None]:
+        """Returns what `call` does, and the version of the program that answered.
+
+        The version is None if the call took effect but its reply was lost.
+        """
+        with self._locked():
+            self._scheduler.refuse_unless_idle("learn which version answers")
+            return self._caller.call(self, name, args, kwargs)
+
+    @contextlib.contextmanager
+    def transaction(self, *, require: Mapping[str, int] | None = None) -> Iterator[None]:
+        """Makes the block's reads and writes one program, which commits whole or not at all.
+
+        The block sees its own writes but cannot download. It may define and delete programs.
+        Other threads that use this session wait for it to end.
+
+        Args:
+            require: The version that each of these names must be at, or 0 if it must not exist.
+                Otherwise the commit raises `ConflictError`.
+        """
+        required = {_checked(name): _version(n) for name, n in (require or {}).items()}
+        with self._locked(), self._scheduler.transaction(required):
+            yield
+
+    def __getitem__(self, name: str) -> Array:
+        scheduler = self._scheduler
+        with self._locked():
+            value = scheduler.shared(_checked(name))
+            if scheduler.current(value) is value and scheduler.trace is None:
+                scheduler.refresh(value)
+            return Array(self, value, self._references.new(value))
+
+    def __setitem__(self, name: str, source: Operand) -> None:
+        scheduler = self._scheduler
+        with self._locked():
+            target = scheduler.shared(_checked(name))
+            if not holds_traceable(source):
+                with self._references.assigning(target, from_reference=False):
+                    scheduler.upload(name, to_host(source))
+                return
+            reference = value = None
+            if isinstance(source, Array) and source._session is self and source._reference:
+                reference = source._reference
+                reference.used, value = True, reference.kept(scheduler)
+                if value is None and source._value is target:
+                    return
+            # The copy keeps what a transaction stages apart from later writes to `source`.
+            value = steps.copy(value or value_of(self, source))
+            with self._references.assigning(target, from_reference=reference is not None):
+                scheduler.write(name, value)
+
+    def __delitem__(self, name: str) -> None:
+        scheduler = self._scheduler
+        with self._locked():
+            if scheduler.staged is not None:
+                self[name]
+                if not scheduler.is_stored_outside(name) and self._committed(name) is None:
+                    del scheduler.staged[name]
+                    return
+            scheduler.write(_checked(name), None)
+
+    def pop(self, name: str, *default: Any) -> Any:
+        """Deletes a name, and returns what it held."""
+        try:
+            with self.transaction():
+                last = hold(self, steps.copy(value_of(self, self[name])))
+                del self[name]
+        except NotFoundError:
+            if not default:
+                raise
+            return default[0]
+        return last
+
+    def popitem(self) -> tuple[str, Array]:
+        """Deletes the first name, and returns it with what it held."""
+        for name in self:
+            return name, self.pop(name)
+        raise NotFoundError("the session is empty", "TENSOR_NOT_FOUND", errors.Code.NOT_FOUND)
+
+    def __contains__(self, name: object) -> bool:
+        if not isinstance(name, str) or not name:
+            return False
+        staged = self._staged()
+        return staged[name] is not None if name in staged else self._committed(name) is not None
+
+    def __iter__(self) -> Iterator[str]:
+        staged = self._staged()
+        names = self._connection.tensor_names()
+        if not staged:
+            return names
+        return (name for name in sorted({*names, *staged}) if staged.get(name, True) is not None)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self) if self._staged() else self.info().tensor_count
+
+    def __bool__(self) -> bool:
+        return True  # As a device, an empty session is as good as any.
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    def __deepcopy__(self, memo: object) -> Session:
+        return self
+
+    def __reduce__(self) -> NoReturn:
+        raise InvalidTypeError("a session cannot be pickled; connect in the other process")
+
+    def __enter__(self) -> Session:
+        default.enter(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        default.leave(self)
+        self.close()
+
+    def __repr__(self) -> str:
+        name = f"{self._name!r}" if self._name else f"(private, {id(self):#x})"
+        return f"<tensord session {name} at {self.address}{', closed' if self.closed else ''}>"
+
+    def _locked(self) -> contextlib.AbstractContextManager[bool]:
+        self._connection.check_open()
+        return self._scheduler.lock
+
+    def _staged(self) -> dict[str, Value | None]:
+        with self._locked():
+            return self._scheduler.uncommitted()
+
+    def _committed(self, name: str, timeout: float | None = None) -> tensor_pb2.TensorInfo | None:
+        try:
+            return self._connection.tensor_info(name, timeout=timeout)
+        except NotFoundError:
+            return None
+
+
+def _checked(name: object) -> str:
+    text = wire.text("a tensor's name", name)
+    if text.startswith(TEMPORARY_PREFIX):
+        raise InvalidValueError(f"names that begin with {TEMPORARY_PREFIX!r} are reserved")
+    return text
+
+
+def _version(number: int) -> int:
+    if not 0 <= (version := wire.index(number)) <= wire.UINT64_MAX:
+        raise InvalidValueError(f"a version is 0 or the number of a commit, not {number}")
+    return version
+
+
+def _seconds(what: str, number: object) -> float:
+    if not isinstance(number, numbers.Real):
+        raise InvalidTypeError(f"{what} is a number of seconds, not {type(number).__name__}")
+    if math.isnan(number):
+        raise InvalidValueError(f"{what} is a number of seconds, not NaN")
+    return float(number)

@@ -1,0 +1,248 @@
+"""Turns a Python function into the definition of a stored program, by running it once."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from tensord._base import errors
+from tensord._base.dtypes import TO_WIRE
+from tensord._base.errors import Error, InvalidTypeError, InvalidValueError
+from tensord._frontend import default
+from tensord._frontend.array import Array, hold, is_operand, value_of
+from tensord._frontend.programs import ProgramInfo, info_of
+from tensord._lazy.graph import Program, Step, Value, Writes
+from tensord._lazy.staging import Draft, Recording
+from tensord._lazy.symbols import Symbol, Trace
+from tensord._rpc import wire
+from tensord._rpc.connection import Connection, HandleReplacedError
+from tensord._rpc.wire import Field
+from tensord.v1 import program_pb2
+from tensord.v1.service_pb2 import GetProgramInfoResponse
+
+if TYPE_CHECKING:
+    from tensord._frontend.session import Session
+
+# For each axis a fixed extent, a name that must be the same extent wherever it appears, or None.
+Extents: TypeAlias = Sequence[int | str | None]
+
+_BODY = Field(program_pb2.Definition, "body")
+_DESCRIPTION_CHARACTERS = 1000
+
+
+def define(
+    session: Session,
+    name: str,
+    function: Callable[..., Any],
+    examples: Sequence[Any],
+    *,
+    shapes: Mapping[str, Extents],
+    results: Sequence[str] | None,
+    description: str | None,
+) -> None:
+    """Traces the function and stores or stages its program. It needs the scheduler's lock."""
+    scheduler = session._scheduler
+    names = _parameter_names(function, len(examples))
+    if strangers := sorted(set(shapes) - set(names)):
+        raise InvalidValueError(f"define: shapes has {strangers}, but the parameters are {names}")
+    parameters: dict[str, Value] = {}
+    with scheduler.tracing() as recording, default.using(session):
+        arguments: list[Array | Symbol] = []
+        for label, example in zip(names, examples, strict=True):
+            value = parameters[label] = _parameter(session, label, example)
+            recording.parameters.append(_step_of(value))
+            _fix_extents(recording.trace, label, value, shapes.get(label))
+            if type(example) in (bool, int, float):
+                arguments.append(Symbol(recording.trace, value, example, label))
+            else:
+                arguments.append(hold(session, value))
+        returned = dict(_results(session, function(*arguments), results))
+        declarations = program_pb2.Definition(
+            parameters=[_declare(k, value, shapes.get(k)) for k, value in parameters.items()],
+            results=[_declare(label, value) for label, value in returned.items()],
+            description=_summary(function) if description is None else description,
+        )
+        while True:
+            try:
+                return _store(
+                    session,
+                    name,
+                    declarations,
+                    [*parameters.values()],
+                    [*returned.values()],
+                    recording,
+                )
+            except HandleReplacedError:
+                continue
+
+
+def _store(
+    session: Session,
+    name: str,
+    declarations: program_pb2.Definition,
+    parameters: Sequence[Value],
+    results: Sequence[Value],
+    recording: Recording,
+) -> None:
+    scheduler, connection = session._scheduler, session._connection
+    writes = scheduler.staged or {}
+    roots = [*results, *filter(None, writes.values())]
+    effects = [*recording.trace.guards, *scheduler.effects]
+
+    def encode(writes: Writes, given: Sequence[Step]) -> tuple[Program, bytes]:
+        program = scheduler.program(roots, effects, given)
+        program.require(roots)
+        return program, program.encode(results, writes)
+
+    if recording.can_try:
+        # Each step has been checked alone. This finds what only the whole shows, such as an op
+        # without a gradient, now and not at the first call.
+        possible = {k: v for k, v in writes.items() if v or not scheduler.is_stored_outside(k)}
+        _check(connection, *encode(possible, given=()))
+    with recording.by_name():
+        program, body = encode(writes, recording.parameters)
+        encoded = declarations.SerializeToString() + _BODY(body)
+        if not recording.in_transaction:
+            connection.define_program(name, encoded, epoch=program.epoch)
+            return
+        definition = program_pb2.Definition.FromString(encoded)
+        scheduler.drafts[name] = Draft(
+            definition,
+            _describe(name, definition, program, scheduler.called),
+            [value for value in program.stored_inputs() if not value.is_shared],
+            [(value.dtype, value.shape) for value in parameters],
+            [(value.dtype, value.shape) for value in results],
+        )
+
+
+def _check(connection: Connection, program: Program, encoded: bytes) -> None:
+    try:
+        connection.execute(encoded, epoch=program.epoch, check_only=True)
+    except Error as error:
+        step = program.recorded_step(int(error.metadata.get("step", -1)))
+        raise error if step is None else errors.blame(error, step.op.name, step.origin) from None
+
+
+def _describe(
+    name: str, definition: program_pb2.Definition, program: Program, called: Sequence[ProgramInfo]
+) -> ProgramInfo:
+    """Returns what the server will say of a definition, but for its version."""
+    body, inputs = definition.body, [*program.stored_inputs(), *program.literals]
+    names: dict[str, set[Any]] = {
+        "reads": {value.name for value in inputs if value.is_shared},
+        "stores": {store.name for store in body.store},
+        "deletes": set(body.delete),
+        "calls": {callee.name for callee in called},
+    }
+    described = GetProgramInfoResponse(
+        program={
+            "name": name,
+            "description": definition.description,
+            "parameters": definition.parameters,
+            "results": definition.results,
+            "step_count": len(body.steps),
+            "constant_bytes": sum(int(value.size) for value in inputs if not value.is_shared),
+        }
+    )
+    for field, own in names.items():
+        getattr(described, field).extend(sorted(own.union(*(getattr(c, field) for c in called))))
+    return info_of(described)
+
+
+def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:
+    if not callable(function):
+        raise InvalidTypeError(f"define: a function is needed, not {type(function).__name__}")
+    try:
+        signature = inspect.signature(function)
+    except ValueError:  # Functions in C have none.
+        return [f"args{position}" for position in range(count)]
+    try:
+        bound = signature.bind(*range(count))
+    except TypeError as error:
+        raise InvalidTypeError(f"define: each parameter needs an example: {error}") from None
+    names = []
+    for name, given in bound.arguments.items():
+        names += [f"{name}{i}" for i in range(len(given))] if isinstance(given, tuple) else [name]
+    return names
+
+
+def _parameter(session: Session, name: str, example: Any) -> Value:
+    """Returns a value that the definition takes as given, and a trial run as the example."""
+    if not is_operand(example):
+        raise InvalidTypeError(
+            f"define: the example for {name!r} must be an array or a number, "
+            f"not {type(example).__name__}"
+        )
+    source = value_of(session, example)
+    return Value(source.dtype, source.shape, Step(wire.IDENTITY, (source,), label=name))
+
+
+def _step_of(value: Value) -> Step:
+    assert value.step is not None
+    return value.step
+
+
+def _fix_extents(trace: Trace, name: str, value: Value, extents: Extents | None) -> None:
+    if extents is None:
+        return
+    if len(extents) != len(value.shape) or any(
+        not isinstance(declared, str | None) and declared != extent
+        for declared, extent in zip(extents, value.shape, strict=False)
+    ):
+        raise InvalidValueError(
+            f"define: {name!r} is declared as {tuple(extents)}, but its example is {value.shape}",
+            "SHAPE_MISMATCH",
+        )
+    trace.fixed.update(
+        (value, axis) for axis, extent in enumerate(extents) if not isinstance(extent, str | None)
+    )
+
+
+def _declare(name: str, value: Value, extents: Extents | None = None) -> dict[str, Any]:
+    values = [
+        {} if extent is None else {"symbol" if isinstance(extent, str) else "fixed": extent}
+        for extent in ([None] * len(value.shape) if extents is None else extents)
+    ]
+    return {"name": name, "dtype": TO_WIRE[value.dtype], "shape": {"values": values}}
+
+
+def _results(session: Session, returned: Any, names: Sequence[str] | None) -> list[Any]:
+    """Returns a name and a value for each array that the function has returned."""
+    found = list(_leaves(returned, ""))
+    if names is None:
+        names = [f"result{path}" if path[:1] in "0123456789" else path for path, _ in found]
+    elif isinstance(names, str):
+        names = [names]
+    if len(names) != len(found) or len(set(names)) != len(names):
+        raise InvalidValueError(
+            f"define: the function has {len(found)} results, which cannot be named {list(names)}"
+        )
+    for name, (_, leaf) in zip(names, found, strict=True):
+        if not is_operand(leaf):
+            raise InvalidTypeError(
+                f"define: the result {name!r} must be an array or a number, "
+                f"not {type(leaf).__name__}"
+            )
+    return [(name, value_of(session, leaf)) for name, (_, leaf) in zip(names, found, strict=True)]
+
+
+def _leaves(tree: Any, path: str) -> Iterator[tuple[str, Array]]:
+    if isinstance(tree, Mapping):
+        branches = list(tree.items())
+    elif isinstance(tree, list | tuple):
+        branches = list(zip(getattr(tree, "_fields", range(len(tree))), tree, strict=True))
+    else:
+        yield from [] if tree is None else [(path, tree)]
+        return
+    for key, branch in branches:
+        yield from _leaves(branch, f"{path}.{key}" if path else str(key))
+
+
+def _summary(function: Callable[..., Any]) -> str:
+    """Returns the first paragraph of the docstring."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    text = inspect.cleandoc(function.__doc__ or "").split("\n\n")[0]
+    return " ".join(text.split())[:_DESCRIPTION_CHARACTERS]

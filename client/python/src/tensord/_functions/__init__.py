@@ -1,0 +1,1 @@
+"""The standard's chapters, and NumPy's everyday functions."""

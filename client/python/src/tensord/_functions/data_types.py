@@ -1,0 +1,117 @@
+"""Data type functions."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from tensord._base.dtypes import DEFAULT, KIND, Dtype, DtypeLike, Number, as_dtype, promote
+from tensord._base.errors import InvalidValueError
+from tensord._frontend.array import Array, Operand, hold, session_of, value_of
+from tensord._frontend.session import Session
+from tensord._lazy import steps
+from tensord._lazy.symbols import Symbol
+
+_KINDS = {
+    "bool": "b",
+    "signed integer": "i",
+    "unsigned integer": "u",
+    "integral": "ui",
+    "real floating": "f",
+    "complex floating": "c",
+    "numeric": "uifc",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class FloatInfo:
+    """The limits of a real floating-point dtype."""
+
+    bits: int
+    eps: float
+    max: float
+    min: float
+    smallest_normal: float
+    dtype: Dtype
+
+
+@dataclasses.dataclass(frozen=True)
+class IntegerInfo:
+    """The limits of an integer dtype."""
+
+    bits: int
+    max: int
+    min: int
+    dtype: Dtype
+
+
+def astype(
+    x: Operand, dtype: DtypeLike, /, *, copy: bool = True, device: Session | None = None
+) -> Array:
+    """Returns the elements in another dtype.
+
+    Integers wrap. A float becomes an integer by truncating and saturating, and NaN becomes 0.
+    """
+    dtype = as_dtype(dtype)
+    if isinstance(x, Array) and device is not None and device is not x.device:
+        x, copy = x.to_device(device), False
+    if isinstance(x, Array) and not copy and x.dtype is dtype:
+        return x
+    session = session_of((x,), device)
+    session._connection.check_open()
+    with session._scheduler.lock:
+        value = value_of(session, x)
+        same = value.dtype is dtype and not value.provisional
+        return hold(session, steps.copy(value) if same else steps.cast(value, dtype))
+
+
+def can_cast(from_: DtypeLike | Array, to: DtypeLike, /) -> bool:
+    """Returns whether promotion would turn one dtype into the other."""
+    return promote((_dtype_of(from_), as_dtype(to))) is as_dtype(to)
+
+
+def finfo(type: DtypeLike | Array, /) -> FloatInfo:
+    """Returns the limits of a floating-point dtype, or of a complex one's parts."""
+    dtype = _dtype_of(type)
+    if KIND[dtype] not in "fc":
+        raise InvalidValueError(
+            f"finfo: {dtype} is not a floating-point dtype", "DTYPE_UNSUPPORTED"
+        )
+    info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+    eps, high, low, normal = map(float, (info.eps, info.max, info.min, info.smallest_normal))
+    return FloatInfo(info.bits, eps, high, low, normal, as_dtype(info.dtype))
+
+
+def iinfo(type: DtypeLike | Array, /) -> IntegerInfo:
+    """Returns the limits of an integer dtype."""
+    dtype = _dtype_of(type)
+    if KIND[dtype] not in "ui":
+        raise InvalidValueError(f"iinfo: {dtype} is not an integer dtype", "DTYPE_UNSUPPORTED")
+    info = np.iinfo(dtype)
+    return IntegerInfo(info.bits, info.max, info.min, dtype)
+
+
+def isdtype(dtype: DtypeLike, kind: DtypeLike | tuple[DtypeLike, ...]) -> bool:
+    """Returns whether the dtype is a given one, or of a kind such as "real floating"."""
+    if isinstance(kind, tuple):
+        return any(isdtype(dtype, one) for one in kind)
+    if not isinstance(kind, str):
+        return as_dtype(dtype) is as_dtype(kind)
+    if kind not in _KINDS:
+        raise InvalidValueError(f"isdtype: {kind!r} is not one of the kinds {list(_KINDS)}")
+    return KIND[as_dtype(dtype)] in _KINDS[kind]
+
+
+def result_type(*arrays_and_dtypes: Array | DtypeLike | Number) -> Dtype:
+    """Returns the dtype that promotion gives."""
+    if not arrays_and_dtypes:
+        raise InvalidValueError("result_type needs at least one array or dtype")
+    given = [x.example if isinstance(x, Symbol) else x for x in arrays_and_dtypes]
+    return promote(type(x) if type(x) in DEFAULT else _dtype_of(x) for x in given)
+
+
+def _dtype_of(source: Any) -> Dtype:
+    return as_dtype(source.dtype if isinstance(source, Array | np.ndarray | np.generic) else source)

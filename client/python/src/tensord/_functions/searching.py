@@ -1,0 +1,46 @@
+"""Searching functions."""
+
+from __future__ import annotations
+
+from tensord._base.errors import InvalidValueError
+from tensord._frontend.array import Array, Operand, apply, apply_many, elementwise
+from tensord._functions.creation import asarray
+from tensord._functions.statistics import reduce
+from tensord._rpc.wire import Ints, Op, choice
+
+
+def argmax(x: Operand, /, *, axis: int | None = None, keepdims: bool = False) -> Array:
+    """Returns the position of the first NaN, else of the first largest element."""
+    return reduce("argmax", x, axis, keepdims)
+
+
+def argmin(x: Operand, /, *, axis: int | None = None, keepdims: bool = False) -> Array:
+    """Returns the position of the first NaN, else of the first smallest element."""
+    return reduce("argmin", x, axis, keepdims)
+
+
+def count_nonzero(x: Operand, /, *, axis: Ints | None = None, keepdims: bool = False) -> Array:
+    """Returns how many elements are not zero."""
+    return reduce("count_nonzero", x, axis, keepdims)
+
+
+def nonzero(x: Operand, /) -> tuple[Array, ...]:
+    """Returns, for each axis, the positions of the elements that are not zero."""
+    x = asarray(x)
+    rank = len(x._value.shape)
+    if not rank:
+        raise InvalidValueError("nonzero: an array of rank 0 has no positions", "SHAPE_MISMATCH")
+    return apply_many(Op("nonzero", nonzero={}), (x,), rank)
+
+
+def searchsorted(
+    x1: Operand, x2: Operand, /, *, side: str = "left", sorter: Operand | None = None
+) -> Array:
+    """Returns where each element of x2 would go in x1, which is sorted or which `sorter` sorts."""
+    op = Op("searchsorted", search_sorted={"side": choice("side", side, "left", "right")})
+    return apply(op, x1, x2) if sorter is None else apply(op, x1, x2, sorter)
+
+
+def where(condition: Operand, x1: Operand, x2: Operand, /) -> Array:
+    """Returns x1 where the condition is true, else x2."""
+    return elementwise("where", condition, x1, x2)

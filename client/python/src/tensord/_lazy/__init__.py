@@ -1,0 +1,1 @@
+"""Deferred steps, their types, and when they are sent."""

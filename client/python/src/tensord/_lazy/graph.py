@@ -1,0 +1,351 @@
+"""Values, the deferred steps that make them, and the program that a set of values needs.
+
+References run only from results to inputs, so Python's reference counts do the bookkeeping: a step
+that nothing needs disappears, and a "$" name is released when its last user is gone.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+import operator
+import os
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from types import FrameType
+from typing import TypeAlias
+
+from tensord._base import errors, host
+from tensord._base.dtypes import FROM_WIRE, KIND, Dtype
+from tensord._base.errors import Code, Error, SessionError
+from tensord._rpc import wire
+from tensord._rpc.connection import Connection
+from tensord.v1 import tensor_pb2
+
+Shape: TypeAlias = tuple[int, ...]
+Type: TypeAlias = tuple[Dtype, Shape]
+# A step's input: a value, or an encoded weak number.
+Input: TypeAlias = "Value | bytes"
+# New values by name; None deletes.
+Writes: TypeAlias = Mapping[str, "Value | None"]
+
+UNKNOWN = -1  # An extent that depends on data.
+TEMPORARY_PREFIX = "$py."
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_serial = itertools.count()
+_ERROR, _ORDER = operator.attrgetter("error"), operator.attrgetter("order")
+
+
+class Temporary:
+    """A "$" name, which is released when this object dies."""
+
+    __slots__ = ("_released", "epoch", "name", "size")
+
+    def __init__(self, connection: Connection) -> None:
+        self._released = connection.released
+        self.epoch = connection.epoch
+        self.name = f"{TEMPORARY_PREFIX}{next(_serial)}"
+        self.size = 0
+
+    def __del__(self) -> None:
+        self._released.append((self.name, self.size))
+
+
+class Step:
+    """An op that has been checked but not run.
+
+    Attributes:
+        origin: The user's file and line, for errors that only running finds.
+        label: The local name of its only result, if that matters.
+        is_bound: It calls a program that writes, or that awaits a commit. So it may run only as an
+            effect of the request or the definition that it is for.
+        error: Why it cannot run, once that is known.
+    """
+
+    __slots__ = ("error", "inputs", "is_bound", "label", "op", "order", "origin", "output_count")
+
+    def __init__(
+        self,
+        op: wire.Op,
+        inputs: Sequence[Input],
+        output_count: int = 1,
+        origin: str = "",
+        label: str = "",
+    ) -> None:
+        self.op = op
+        self.inputs = inputs
+        self.output_count = output_count
+        self.origin = origin
+        self.label = label
+        self.is_bound = False
+        self.order = next(_serial)
+        self.error: Error | None = None
+
+    def fail(self, error: Error) -> None:
+        """Gives the step up, and lets go of its inputs."""
+        self.error = error
+        self.inputs = ()
+
+
+class Value:
+    """A tensor that is stored (`name`), to be computed (`step`) or to be sent (`data`).
+
+    Attributes:
+        output: Which result of `step` it is.
+        data: Its elements, if they are small and known. They are never changed.
+        temporary: The owner of `name`, unless the name is shared.
+        provisional: Another client may have changed the tensors that its type came from.
+    """
+
+    __slots__ = (
+        "__weakref__",
+        "data",
+        "dtype",
+        "name",
+        "output",
+        "provisional",
+        "shape",
+        "step",
+        "temporary",
+    )
+
+    def __init__(
+        self,
+        dtype: Dtype,
+        shape: Shape,
+        step: Step | None = None,
+        output: int = 0,
+        provisional: bool = False,
+    ) -> None:
+        self.dtype = dtype
+        self.shape = shape
+        self.step = step
+        self.output = output
+        self.provisional = provisional
+        self.data: host.Host | None = None
+        self.name: str | None = None
+        self.temporary: Temporary | None = None
+
+    @property
+    def size(self) -> float:
+        """Its size in bytes; infinite if that depends on data."""
+        return math.inf if UNKNOWN in self.shape else math.prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether it stands for whatever a name in the session holds."""
+        return self.name is not None and self.temporary is None
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether its elements are decided already."""
+        return self.step is None and not self.is_shared
+
+    def is_stored(self, epoch: int) -> bool:
+        """Returns whether a handle of this epoch finds it under `name`."""
+        return self.name is not None and (self.temporary is None or self.temporary.epoch == epoch)
+
+    def take_type(self, source: tensor_pb2.TensorInfo | tensor_pb2.Tensor) -> None:
+        """Adopts the dtype and shape in a reply."""
+        self.dtype = FROM_WIRE[source.dtype]
+        self.shape = tuple(source.shape)
+
+    def settle(self, temporary: Temporary, info: tensor_pb2.TensorInfo) -> None:
+        """Notes that the server now holds the value."""
+        self.take_type(info)
+        self.temporary = temporary
+        self.name = temporary.name
+        self.step = None
+        self.provisional = False
+        temporary.size = int(self.size)
+
+
+def late(owner: object, value: Value, example: int) -> wire.Late:
+    """Returns a parameter of an op that takes its number from an integer of rank 0."""
+    name = f"#{next(_serial)}"
+    named = Value(value.dtype, (), Step(wire.IDENTITY, (value,), label=name))
+    return wire.Late(owner, name, named, example)
+
+
+def origin() -> str:
+    """Returns the file and line that called into this package."""
+    frame: FrameType | None = sys._getframe(2)
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    return "" if frame is None else f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+def lost_array() -> Error:
+    """Returns the error for a value that went with a handle."""
+    return SessionError(
+        "this array was lost when its session had to be reopened; only tensors that are stored "
+        "under a name outlast a handle",
+        "HANDLE_EXPIRED",
+        Code.FAILED_PRECONDITION,
+    )
+
+
+def varies_with(value: Value, variables: Iterable[Value]) -> bool:
+    """Returns whether a gradient of the value could reach one of the variables."""
+    goals, seen = set(variables), set()
+    stack: list[Input] = [value]
+    while stack:
+        source = stack.pop()
+        if not isinstance(source, Value) or KIND[source.dtype] not in "fc":
+            continue
+        if source in goals:
+            return True
+        step = source.step
+        if step is not None and step.op is not wire.STOP_GRADIENT and step not in seen:
+            seen.add(step)
+            stack.extend(step.inputs)
+    return False
+
+
+@functools.lru_cache(maxsize=4096)
+def _local(key: int | str) -> tuple[str, bytes, bytes]:
+    """Returns a local's name, and its encodings as a step's input and as its output."""
+    name = key if isinstance(key, str) else f"%{key}"  # No parameter can be named so.
+    return name, wire.local_input(name), wire.STEP_OUTPUT(name.encode())
+
+
+class Program:
+    """The steps that some values need, in the order in which they were recorded.
+
+    Attributes:
+        epoch: That of the "$" names in it.
+        literals: The values whose elements travel with it.
+    """
+
+    def __init__(
+        self,
+        roots: Iterable[Value],
+        epoch: int,
+        effects: Sequence[Step] = (),
+        parameters: Iterable[Step] = (),
+    ) -> None:
+        """`effects` are there even if nothing needs them. `parameters` are taken as given."""
+        self.epoch = epoch
+        self.literals: list[Value] = []
+        self._effects = effects
+        self._steps: list[Step] = []
+        self._encoded: list[bytes] = []
+        self._locals: dict[Step | Value, int] = {}
+        self._local_count = 0
+        for step in _ancestry([value.step for value in roots], effects, parameters):
+            self._add(step)
+        self._recorded_count = len(self._steps)
+
+    def recorded_step(self, index: int) -> Step | None:
+        """Returns the step at an index, unless it is one that `encode` added."""
+        return self._steps[index] if 0 <= index < self._recorded_count else None
+
+    def stored_inputs(self) -> list[Value]:
+        """Returns the values that the steps read by name."""
+        inputs = dict.fromkeys(source for step in self._steps for source in step.inputs)
+        return [x for x in inputs if isinstance(x, Value) and x.is_stored(self.epoch)]
+
+    def error(self, value: Value) -> Error | None:
+        """Returns the reason why the value cannot be had, if there is one."""
+        if value.step is not None:
+            return value.step.error
+        if value.data is None and not value.is_stored(self.epoch):
+            return lost_array()
+        return None
+
+    def require(self, values: Iterable[Value]) -> None:
+        """Raises unless these values can be had, and all of the effects can take place."""
+        for error in [*map(self.error, values), *map(_ERROR, self._effects)]:
+            if error is not None:
+                raise errors.reworded(error, str(error))
+
+    def encode(self, fetch: Iterable[Value], writes: Writes) -> bytes:
+        """Returns the `Program` message that fetches and stores these roots."""
+        parts: list[bytes | memoryview] = []
+        for value in fetch:
+            parts.append(wire.PROGRAM_FETCH(self._local_of(value).encode()))
+        for name, written in writes.items():
+            if written is None:
+                parts.append(wire.PROGRAM_DELETE(name.encode()))
+            else:
+                parts.append(wire.PROGRAM_STORE(wire.store(name, self._local_of(written))))
+        for value in self.literals:
+            assert value.data is not None
+            name = _local(self._locals[value])[0]
+            parts.append(wire.input_start(name, value.dtype, value.data.shape))
+            parts.append(host.elements(value.data, value.dtype))
+        return b"".join(self._encoded + parts)
+
+    def _local_of(self, value: Value) -> str:
+        """Returns the local name of one of the roots."""
+        if value.step is not None:
+            return _local(value.step.label or self._locals[value.step] + value.output)[0]
+        if not value.is_stored(self.epoch):
+            return _local(self._literal(value))[0]
+        read = Step(wire.IDENTITY, (value,))
+        self._add(read)
+        return _local(self._locals[read])[0]
+
+    def _literal(self, value: Value) -> int:
+        if value not in self._locals:
+            self._locals[value] = self._local_count
+            self.literals.append(value)
+            self._local_count += 1
+        return self._locals[value]
+
+    def _add(self, step: Step) -> None:
+        if step.is_bound and step.error is None and step not in self._effects:
+            step.fail(_uncommitted_call())
+        for parameter in step.op.late:
+            if (error := self.error(parameter.source)) is not None:
+                step.fail(error)
+        if step.error is not None:
+            return
+        parts = [step.op.encoded]
+        for source in step.inputs:
+            if isinstance(source, bytes):
+                parts.append(source)
+            elif (error := self.error(source)) is not None:
+                step.fail(error)
+                return
+            elif (maker := source.step) is not None:
+                parts.append(_local(maker.label or self._locals[maker] + source.output)[1])
+            elif source.name is not None and source.is_stored(self.epoch):
+                parts.append(wire.stored_input(source.name))
+            else:
+                parts.append(_local(self._literal(source))[1])
+        first = self._locals[step] = self._local_count
+        self._local_count += step.output_count
+        for number in range(first, self._local_count):
+            parts.append(_local(step.label or number)[2])
+        self._encoded.append(wire.PROGRAM_STEP(b"".join(parts)))
+        self._steps.append(step)
+
+
+def _uncommitted_call() -> Error:
+    """Returns the error for the result of a call that cannot be made on its own."""
+    return errors.misuse(
+        "this array comes from a call that writes, or that depends on what a transaction has yet "
+        "to commit, so it exists only once that call has committed",
+        "IN_TRANSACTION",
+    )
+
+
+def _ancestry(
+    roots: list[Step | None], effects: Iterable[Step], given: Iterable[Step]
+) -> list[Step]:
+    found, seen = [], set(given)
+    roots += effects
+    for step in roots:  # The list grows meanwhile.
+        if step is not None and step not in seen:
+            seen.add(step)
+            found.append(step)
+            for source in step.inputs:
+                if isinstance(source, Value):
+                    roots.append(source.step)
+            for parameter in step.op.late:
+                roots.append(parameter.source.step)
+    found.sort(key=_ORDER)
+    return found

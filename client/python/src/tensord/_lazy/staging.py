@@ -1,0 +1,88 @@
+"""What a transaction or a traced function gathers before anything is sent."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tensord._lazy.graph import Step, Type, Value, Writes
+from tensord._lazy.symbols import Trace
+from tensord._rpc.connection import new_request_id
+from tensord.v1 import program_pb2
+
+if TYPE_CHECKING:
+    from tensord._frontend.programs import ProgramInfo
+
+
+class Draft(NamedTuple):
+    """A program that a transaction has defined.
+
+    Attributes:
+        constants: The "$" tensors that it names, which the commit will save with it.
+        examples: The types of the arguments that it was traced with.
+        results: The types of its results for those.
+    """
+
+    definition: program_pb2.Definition
+    info: ProgramInfo
+    constants: Sequence[Value]
+    examples: Sequence[Type]
+    results: Sequence[Type]
+
+
+class Commit(NamedTuple):
+    """What takes effect together."""
+
+    writes: Writes
+    required: Mapping[str, int] = {}
+    effects: Sequence[Step] = ()
+    programs: Mapping[str, Draft | None] = {}
+
+    def options(self) -> dict[str, Any]:
+        """Returns the fields of the request beside its program; none if nothing takes effect."""
+        options: dict[str, Any] = {"request_id": new_request_id()} if any(self) else {}
+        for name, version in self.required.items():
+            options.setdefault("preconditions", []).append({"name": name, "version": version})
+        for name, draft in self.programs.items():
+            if draft is None:
+                options.setdefault("delete_programs", []).append(name)
+            else:
+                named = {"name": name, "definition": draft.definition}
+                options.setdefault("define", []).append(named)
+        return options
+
+
+@dataclasses.dataclass
+class Recording:
+    """What a definition is made of, besides its results.
+
+    Attributes:
+        surrounding: The writes of the transaction that the program is defined in.
+        start: The order of the function's first step.
+        awaited: For each name in `surrounding` that the function reads, a copy of what it will be.
+        captured: What the values that were still deferred at the start came to.
+        can_try: Whether the server can run the function's steps before the commit.
+    """
+
+    trace: Trace
+    in_transaction: bool
+    surrounding: Writes
+    start: int
+    can_try: bool
+    parameters: list[Step] = dataclasses.field(default_factory=list)
+    awaited: dict[str, Value] = dataclasses.field(default_factory=dict)
+    captured: dict[Value, Value] = dataclasses.field(default_factory=dict)
+
+    @contextlib.contextmanager
+    def by_name(self) -> Iterator[None]:
+        """Has the awaited values stand for their names, as they must in the definition."""
+        steps = [value.step for value in self.awaited.values()]
+        try:
+            for name, value in self.awaited.items():
+                value.step, value.name = None, name
+            yield
+        finally:
+            for value, step in zip(self.awaited.values(), steps, strict=True):
+                value.step, value.name = step, None

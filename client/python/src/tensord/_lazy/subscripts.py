@@ -1,0 +1,163 @@
+"""Reading and writing `x[key]`. The caller holds the scheduler's lock."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from tensord._base.dtypes import DEFAULT, KIND, LEVEL, Dtype, Number
+from tensord._base.errors import Code, InvalidValueError, OutOfRangeError
+from tensord._lazy import inference, steps
+from tensord._lazy.graph import UNKNOWN, Shape, Value
+from tensord._lazy.scheduler import Scheduler
+from tensord._lazy.symbols import Symbol
+from tensord._rpc import wire
+
+_LARGEST = {
+    dtype: float(ml_dtypes.finfo(dtype).max)  # type: ignore[no-untyped-call]
+    for dtype, kind in KIND.items()
+    if kind in "fc"
+}
+
+
+class Key:
+    """What stands between the brackets.
+
+    Attributes:
+        entries: Integers, slices of integers, None, Ellipsis, and values. An integer may be late.
+        tensors: The values among them: masks and positions.
+    """
+
+    def __init__(self, key: object, to_value: Callable[[object], Value]) -> None:
+        entries = key if isinstance(key, tuple) else (key,)
+        self.entries = tuple([_entry(entry, to_value) for entry in entries])
+        self.tensors = [entry for entry in self.entries if isinstance(entry, Value)]
+        self._late = any(map(_is_late, self.entries))
+
+    def op(self, name: str) -> wire.Op:
+        """Returns the op "index" or "write" with these subscripts."""
+        return wire.Op(name, **{name: {"subscripts": [_subscript(e) for e in self.entries]}})
+
+    def selection(self, shape: Shape) -> Shape | None:
+        """Returns the shape that a key without tensors selects, or None if that is in doubt."""
+        if self.tensors or self._late or UNKNOWN in shape or self.entries.count(Ellipsis) > 1:
+            return None
+        spare = len(shape) - sum(e is not None and e is not Ellipsis for e in self.entries)
+        if spare < 0:
+            return None
+        extents = iter(shape)
+        result: list[int] = []
+        for entry in self.entries:
+            if entry is None:
+                result.append(1)
+            elif entry is Ellipsis:
+                result += [next(extents) for _ in range(spare)]
+            elif isinstance(entry, slice):
+                result.append(len(range(*entry.indices(next(extents)))))
+            elif not -(extent := next(extents)) <= entry < extent:
+                return None
+        result += extents
+        return tuple(result) if len(result) <= wire.MAX_RANK else None
+
+
+def read(scheduler: Scheduler, source: Value, key: Key) -> Value:
+    """Returns the selected elements."""
+    shape = key.selection(source.shape)
+    if shape is None:
+        return steps.record(scheduler, key.op("index"), (source, *key.tensors))[0]
+    if source.data is not None:
+        # With the Ellipsis, NumPy gives an array where it would give a scalar.
+        entries = key.entries if Ellipsis in key.entries else (*key.entries, Ellipsis)
+        return scheduler.constant(source.data[entries])
+    return steps.record_typed(key.op("index"), (source,), source.dtype, shape)
+
+
+def write(
+    scheduler: Scheduler, target: Value, key: Key, values: steps.Source, *, check: bool
+) -> Value:
+    """Returns `target` with the selection replaced. A step that is sent at once needs no check."""
+    op, sources = key.op("write"), (target, values, *key.tensors)
+    shape = values.shape if isinstance(values, Value) else ()
+    selection = key.selection(target.shape)
+    if check and (selection is None or shape not in ((), selection)):
+        return steps.record(scheduler, op, sources)[0]
+    return steps.record_typed(op, sources, target.dtype, target.shape)
+
+
+def surely_fits(values: Value | Number, dtype: Dtype) -> bool:
+    """Returns whether the server will accept the values, unless an array's floats overflow."""
+    if isinstance(values, Value):
+        if KIND[dtype] in "ui":
+            return LEVEL[values.dtype] <= LEVEL[dtype] and np.can_cast(values.dtype, dtype)
+        return LEVEL[values.dtype] <= LEVEL[dtype]
+    if LEVEL[DEFAULT[type(values)]] > LEVEL[dtype]:
+        return False
+    if type(values) is int and values not in inference.integer_range(dtype):
+        return False
+    return KIND[dtype] not in "fc" or not _LARGEST[dtype] < abs(values) < math.inf
+
+
+def _entry(entry: Any, to_value: Callable[[object], Value]) -> Any:
+    if type(entry) is int or entry is None or entry is Ellipsis:
+        return entry
+    if isinstance(entry, Symbol):
+        return (
+            _entry(entry.force(), to_value)
+            if type(entry.example) is not int
+            else wire.clamped(entry)
+        )
+    if isinstance(entry, slice):
+        bounds = [
+            None if n is None else wire.clamped(n) for n in (entry.start, entry.stop, entry.step)
+        ]
+        if bounds[2] == 0:
+            raise InvalidValueError("a slice's step cannot be 0")
+        return slice(*bounds)
+    if isinstance(entry, list | tuple) and not entry:
+        entry = np.empty(0, np.int64)
+    if not isinstance(entry, bool) and hasattr(entry, "__index__") and not hasattr(entry, "shape"):
+        return operator.index(entry)
+    if isinstance(entry, np.integer):
+        return int(entry)
+    try:
+        value = to_value(entry)
+    except TypeError:
+        value = None
+    if value is None or KIND[value.dtype] not in "bui":
+        what = type(entry).__name__ if value is None else value.dtype
+        raise _bad_index(
+            f"an index is an integer, a slice, None, ... or an array of integers or bools, "
+            f"not {what}"
+        )
+    return value
+
+
+def _is_late(entry: Any) -> bool:
+    parts = (entry.start, entry.stop, entry.step) if isinstance(entry, slice) else (entry,)
+    return wire.Late in map(type, parts)
+
+
+def _subscript(entry: Any) -> dict[str, Any]:
+    if entry is None:
+        return {"new_axis": {}}
+    if entry is Ellipsis:
+        return {"ellipsis": {}}
+    if isinstance(entry, Value):
+        return {"tensor": {}}
+    if isinstance(entry, slice):
+        parts = ("start", "stop", "step")
+        return {"slice": {part: wire.integer(getattr(entry, part)) for part in parts}}
+    if isinstance(entry, wire.Late):
+        return {"at": entry}
+    if not wire.INT64_MIN <= entry <= wire.INT64_MAX:
+        raise _bad_index(f"an index of {entry.bit_length()} bits is out of range")
+    return {"at": {"value": entry}}
+
+
+def _bad_index(message: str) -> OutOfRangeError:
+    return OutOfRangeError(message, "INDEX_OUT_OF_RANGE", Code.OUT_OF_RANGE)

@@ -1,0 +1,1 @@
+"""Settings, connections and retries: how requests reach a server."""

@@ -1,0 +1,312 @@
+"""Pieces of requests, as bytes.
+
+Protobuf messages that are joined are merged, so a request is put together from pieces that were
+encoded once. That is several times faster than building message objects for every step, and it
+spares bulk data the copies that a `bytes` field makes.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+import secrets
+import struct
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
+
+import numpy as np
+from google.protobuf.message import Message
+
+from tensord._base.dtypes import TO_WIRE, Dtype, Number
+from tensord._base.errors import Error, InvalidTypeError, InvalidValueError, NumberOverflowError
+from tensord.v1 import program_pb2, tensor_pb2
+
+if TYPE_CHECKING:
+    from tensord._lazy.graph import Value
+
+Ints: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
+
+INT64_MIN, INT64_MAX, UINT64_MAX = -(2**63), 2**63 - 1, 2**64 - 1
+MAX_RANK = 32
+
+
+def _varint(number: int) -> bytes:
+    encoded = bytearray()
+    while number > 0x7F:
+        encoded.append(number & 0x7F | 0x80)
+        number >>= 7
+    encoded.append(number)
+    return bytes(encoded)
+
+
+class Field:
+    """A field that holds a string, bytes or a message. Calling it frames a payload."""
+
+    def __init__(self, message: type[Message], name: str) -> None:
+        self._tag = _varint(message.DESCRIPTOR.fields_by_name[name].number << 3 | 2)
+        self._short_prefixes = [self._tag + _varint(size) for size in range(128)]
+
+    def prefix(self, size: int) -> bytes:
+        """Returns what goes before a payload of this size."""
+        return self._short_prefixes[size] if size < 128 else self._tag + _varint(size)
+
+    def __call__(self, payload: bytes) -> bytes:
+        size = len(payload)
+        return (self._short_prefixes[size] if size < 128 else self.prefix(size)) + payload
+
+    def before(self, start: bytes, rest: int) -> bytes:
+        """Frames the start of a payload, which `rest` more bytes will follow."""
+        return self.prefix(len(start) + rest) + start
+
+    def payload(self, message: bytes) -> memoryview | None:
+        """Returns the payload without copying it, if the message holds this field alone."""
+        for start in range(len(self._tag) + 1, min(len(message), 8) + 1):
+            if message.startswith(self.prefix(len(message) - start)):
+                return memoryview(message)[start:]
+        return None
+
+
+STEP_INPUT = Field(program_pb2.Step, "inputs")
+STEP_OUTPUT = Field(program_pb2.Step, "outputs")
+PROGRAM_STEP = Field(program_pb2.Program, "steps")
+PROGRAM_FETCH = Field(program_pb2.Program, "fetch")
+PROGRAM_STORE = Field(program_pb2.Program, "store")
+PROGRAM_DELETE = Field(program_pb2.Program, "delete")
+_PROGRAM_INPUT = Field(program_pb2.Program, "inputs")
+_INPUT_NAME = Field(program_pb2.Program.InputsEntry, "key")
+_INPUT_TENSOR = Field(program_pb2.Program.InputsEntry, "value")
+_STORE_NAME = Field(program_pb2.Store, "name")
+_STORE_LOCAL = Field(program_pb2.Store, "local")
+_TENSOR_DATA = Field(tensor_pb2.Tensor, "data")
+_OPERAND_LOCAL = Field(program_pb2.Operand, "local")
+_OPERAND_STORED = Field(program_pb2.Operand, "stored")
+_OPERAND_SCALAR = Field(program_pb2.Operand, "scalar")
+
+_pack_double = struct.Struct("<d").pack
+_FLOAT_PREFIX = STEP_INPUT(_OPERAND_SCALAR(tensor_pb2.Scalar(float_value=0).SerializeToString()))[
+    :-8
+]
+
+
+class Late(dict[str, int]):
+    """An `Integer` message whose number the program computes. As a dict it holds an example.
+
+    Attributes:
+        owner: The scheduler of that program.
+        name: The local name that the message will carry.
+        source: The value that has this name.
+    """
+
+    def __init__(self, owner: object, name: str, source: Value, example: int) -> None:
+        super().__init__(value=example)
+        self.owner = owner
+        self.name = name
+        self.source = source
+
+
+class Traceable:
+    """What can stand for an integer parameter of an op without being known to Python."""
+
+    __slots__ = ()
+
+    def _late(self, *, checked: bool) -> Late | None:
+        """Returns the parameter, or None if the number should be taken now.
+
+        Its example matters only if it is `checked`, that is, if the op's results' types follow it.
+        """
+        raise NotImplementedError
+
+
+class Op:
+    """An op with its parameters: `Op("sort", sort={"axis": 0})` sets the field `Step.sort`.
+
+    Attributes:
+        name: What errors call it.
+        encoded: Its part of a `Step` message.
+        checked: The part of `encoded` that decides whether it is valid, and its results' types,
+            with an example in the place of each of `late`.
+        late: The parameters that earlier steps compute.
+    """
+
+    __slots__ = ("checked", "encoded", "late", "name")
+
+    def __init__(self, name: str, /, **op: Any) -> None:
+        self.name = name
+        self.late: list[Late] = []
+        self.encoded = self.checked = self._encode(op)
+        if _has_late(op):
+            self.encoded = self._encode(self._by_name(op))
+
+    def add_unchecked(self, **op: Any) -> None:
+        """Adds parameters that no check depends on, so that one answer serves all their values."""
+        self.encoded += self._encode(self._by_name(op))
+
+    def _encode(self, op: dict[str, Any]) -> bytes:
+        try:
+            return program_pb2.Step(**op).SerializeToString()
+        except Error:
+            raise
+        except TypeError as error:
+            raise InvalidTypeError(f"{self.name}: {error}") from None
+        except (ValueError, OverflowError) as error:
+            raise InvalidValueError(f"{self.name}: {error}") from None
+
+    def _by_name(self, fields: Any) -> Any:
+        if isinstance(fields, Late):
+            self.late.append(fields)
+            return {"local": fields.name}
+        if isinstance(fields, dict):
+            return {key: self._by_name(field) for key, field in fields.items()}
+        return [self._by_name(field) for field in fields] if isinstance(fields, list) else fields
+
+
+def _has_late(fields: Any) -> bool:
+    kind = type(fields)
+    if kind is dict or kind is list:
+        return any(map(_has_late, fields.values() if kind is dict else fields))
+    return kind is Late
+
+
+CASTS = {dtype: Op("astype", cast={"dtype": code}) for dtype, code in TO_WIRE.items()}
+IDENTITY = Op("copy", index={})
+STOP_GRADIENT = Op("stop_gradient", stop_gradient={})
+
+
+def local_input(name: str) -> bytes:
+    """Returns a step's input that is a local value."""
+    return STEP_INPUT(_OPERAND_LOCAL(name.encode()))
+
+
+@functools.lru_cache(maxsize=4096)
+def stored_input(name: str) -> bytes:
+    """Returns a step's input that is a stored tensor."""
+    return STEP_INPUT(_OPERAND_STORED(name.encode()))
+
+
+def store(name: str, local: str) -> bytes:
+    """Returns a `Store` message."""
+    return _STORE_NAME(name.encode()) + _STORE_LOCAL(local.encode())
+
+
+def tensor_start(dtype: Dtype, shape: tuple[int, ...]) -> tuple[bytes, int]:
+    """Returns a `Tensor` message up to its elements, and their size."""
+    size = math.prod(shape) * dtype.itemsize
+    kind = tensor_pb2.Tensor(dtype=TO_WIRE[dtype], shape=shape).SerializeToString()
+    return kind + _TENSOR_DATA.prefix(size), size
+
+
+@functools.lru_cache(maxsize=4096)
+def input_start(name: str, dtype: Dtype, shape: tuple[int, ...]) -> bytes:
+    """Returns an entry of `Program.inputs` up to its elements."""
+    tensor, size = tensor_start(dtype, shape)
+    entry = _INPUT_NAME(name.encode()) + _INPUT_TENSOR.before(tensor, size)
+    return _PROGRAM_INPUT.before(entry, size)
+
+
+def scalar_input(number: Number) -> bytes:
+    """Returns a step's input that is a weak number."""
+    if type(number) is float:
+        return _FLOAT_PREFIX + _pack_double(number)
+    return STEP_INPUT(_OPERAND_SCALAR(scalar(number).SerializeToString()))
+
+
+def scalar(number: Number) -> tensor_pb2.Scalar:
+    """Returns a `Scalar` message."""
+    if hasattr(number, "force"):  # The message cannot carry a symbol.
+        number = number.force()
+    if isinstance(number, bool):
+        return tensor_pb2.Scalar(bool_value=number)
+    if isinstance(number, float):
+        return tensor_pb2.Scalar(float_value=number)
+    if isinstance(number, complex):
+        return tensor_pb2.Scalar(complex_value={"real": number.real, "imag": number.imag})
+    if INT64_MIN <= number <= INT64_MAX:
+        return tensor_pb2.Scalar(int_value=number)
+    if 0 <= number <= UINT64_MAX:
+        return tensor_pb2.Scalar(uint_value=number)
+    raise NumberOverflowError(
+        f"an integer of {number.bit_length()} bits fits no integer dtype", "VALUE_OUT_OF_RANGE"
+    )
+
+
+def clamped(number: SupportsIndex) -> int | Late:
+    """Returns a bound or an offset in 64 bits. Any that is larger is past every extent too."""
+    if isinstance(number, Traceable) and (late := number._late(checked=True)):
+        return late
+    return max(-INT64_MAX, min(index(number), INT64_MAX))
+
+
+def plain(argument: Any) -> Any:
+    """Returns a NumPy scalar as a Python number, and anything else as it is."""
+    return argument.item() if isinstance(argument, np.generic) else argument
+
+
+def index(number: SupportsIndex) -> int:
+    """Returns an argument that must be an integer."""
+    try:
+        return operator.index(number)
+    except TypeError:
+        raise InvalidTypeError(f"expected an integer, not {type(number).__name__}") from None
+
+
+def text(what: str, argument: object) -> str:
+    """Returns an argument that must be a string which UTF-8 can encode."""
+    if not isinstance(argument, str):
+        raise InvalidTypeError(f"{what} is a string, not {type(argument).__name__}")
+    try:
+        argument.encode()
+    except UnicodeEncodeError:
+        raise InvalidValueError(f"{what} must be valid Unicode, not {argument!r}") from None
+    return argument
+
+
+def ints(numbers: Ints) -> list[int]:
+    """Returns an argument that is one integer or several as a list."""
+    return [index(number) for number in _listed(numbers)]
+
+
+def _listed(numbers: Any) -> Iterable[SupportsIndex]:
+    several = isinstance(numbers, Iterable) and getattr(numbers, "ndim", None) != 0
+    return numbers if several else [numbers]
+
+
+def integer(number: SupportsIndex | Late | None) -> dict[str, int] | None:
+    """Returns an `Integer` message, or None to leave the field unset."""
+    if number is None or isinstance(number, Late):
+        return number
+    return _integer(number)
+
+
+def integers(numbers: Ints) -> list[dict[str, int]]:
+    """Returns an `Integer` message for each number."""
+    return [_integer(number) for number in _listed(numbers)]
+
+
+def _integer(number: SupportsIndex) -> dict[str, int]:
+    if isinstance(number, Traceable) and (late := number._late(checked=True)):
+        return late
+    return {"value": index(number)}
+
+
+def seed(op: str, number: SupportsIndex | None) -> dict[str, int]:
+    """Returns the `Integer` message for a seed; a new one for None."""
+    if isinstance(number, Traceable) and (late := number._late(checked=False)):
+        return late
+    number = secrets.randbits(64) if number is None else index(number)
+    if not INT64_MIN <= number <= UINT64_MAX:
+        raise NumberOverflowError(f"{op}: a seed has 64 bits", "VALUE_OUT_OF_RANGE")
+    return {"value": number - 2**64 if number > INT64_MAX else number}
+
+
+def axes(numbers: Ints | None) -> dict[str, list[int]] | None:
+    """Returns an `Axes` message, or None to leave the field unset."""
+    return None if numbers is None else {"values": ints(numbers)}
+
+
+def choice(parameter: str, value: str, *allowed: str) -> str:
+    """Returns the enum value for a string argument: MODE_EDGE for `mode="edge"`."""
+    if value not in allowed:
+        names = ", ".join(map(repr, allowed))
+        raise InvalidValueError(f"{parameter} must be one of {names}, not {value!r}")
+    return f"{parameter}_{value}".upper()
