@@ -16,6 +16,7 @@ from numpy.lib import format as npy
 from tensord._base import host
 from tensord._base.dtypes import as_dtype
 from tensord._base.errors import Error, InvalidTypeError, InvalidValueError
+from tensord._frontend import archive
 from tensord._frontend.archive import Entry, Export, invalid
 from tensord._rpc.connection import Bytes
 
