@@ -80,24 +80,30 @@ class Eye(_message.Message):
     def __init__(self, n_rows: _Optional[_Union[Integer, _Mapping]] = ..., n_cols: _Optional[_Union[Integer, _Mapping]] = ..., k: _Optional[_Union[Integer, _Mapping]] = ..., dtype: _Optional[_Union[_tensor_pb2.Dtype, str]] = ...) -> None: ...
 
 class Random(_message.Message):
-    __slots__ = ("distribution", "dtype", "shape", "seed")
+    __slots__ = ("distribution", "dtype", "shape", "seed", "low", "high")
     class Distribution(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         DISTRIBUTION_UNSPECIFIED: _ClassVar[Random.Distribution]
         DISTRIBUTION_UNIFORM: _ClassVar[Random.Distribution]
         DISTRIBUTION_NORMAL: _ClassVar[Random.Distribution]
+        DISTRIBUTION_INTEGERS: _ClassVar[Random.Distribution]
     DISTRIBUTION_UNSPECIFIED: Random.Distribution
     DISTRIBUTION_UNIFORM: Random.Distribution
     DISTRIBUTION_NORMAL: Random.Distribution
+    DISTRIBUTION_INTEGERS: Random.Distribution
     DISTRIBUTION_FIELD_NUMBER: _ClassVar[int]
     DTYPE_FIELD_NUMBER: _ClassVar[int]
     SHAPE_FIELD_NUMBER: _ClassVar[int]
     SEED_FIELD_NUMBER: _ClassVar[int]
+    LOW_FIELD_NUMBER: _ClassVar[int]
+    HIGH_FIELD_NUMBER: _ClassVar[int]
     distribution: Random.Distribution
     dtype: _tensor_pb2.Dtype
     shape: _containers.RepeatedCompositeFieldContainer[Integer]
     seed: Integer
-    def __init__(self, distribution: _Optional[_Union[Random.Distribution, str]] = ..., dtype: _Optional[_Union[_tensor_pb2.Dtype, str]] = ..., shape: _Optional[_Iterable[_Union[Integer, _Mapping]]] = ..., seed: _Optional[_Union[Integer, _Mapping]] = ...) -> None: ...
+    low: Integer
+    high: Integer
+    def __init__(self, distribution: _Optional[_Union[Random.Distribution, str]] = ..., dtype: _Optional[_Union[_tensor_pb2.Dtype, str]] = ..., shape: _Optional[_Iterable[_Union[Integer, _Mapping]]] = ..., seed: _Optional[_Union[Integer, _Mapping]] = ..., low: _Optional[_Union[Integer, _Mapping]] = ..., high: _Optional[_Union[Integer, _Mapping]] = ...) -> None: ...
 
 class Meshgrid(_message.Message):
     __slots__ = ("indexing",)
@@ -244,10 +250,34 @@ class Index(_message.Message):
     def __init__(self, subscripts: _Optional[_Iterable[_Union[Subscript, _Mapping]]] = ...) -> None: ...
 
 class Write(_message.Message):
-    __slots__ = ("subscripts",)
+    __slots__ = ("subscripts", "through")
     SUBSCRIPTS_FIELD_NUMBER: _ClassVar[int]
+    THROUGH_FIELD_NUMBER: _ClassVar[int]
     subscripts: _containers.RepeatedCompositeFieldContainer[Subscript]
-    def __init__(self, subscripts: _Optional[_Iterable[_Union[Subscript, _Mapping]]] = ...) -> None: ...
+    through: _containers.RepeatedCompositeFieldContainer[View]
+    def __init__(self, subscripts: _Optional[_Iterable[_Union[Subscript, _Mapping]]] = ..., through: _Optional[_Iterable[_Union[View, _Mapping]]] = ...) -> None: ...
+
+class View(_message.Message):
+    __slots__ = ("index", "reshape", "permute", "move_axis", "matrix_transpose", "flip", "squeeze", "expand", "diagonal")
+    INDEX_FIELD_NUMBER: _ClassVar[int]
+    RESHAPE_FIELD_NUMBER: _ClassVar[int]
+    PERMUTE_FIELD_NUMBER: _ClassVar[int]
+    MOVE_AXIS_FIELD_NUMBER: _ClassVar[int]
+    MATRIX_TRANSPOSE_FIELD_NUMBER: _ClassVar[int]
+    FLIP_FIELD_NUMBER: _ClassVar[int]
+    SQUEEZE_FIELD_NUMBER: _ClassVar[int]
+    EXPAND_FIELD_NUMBER: _ClassVar[int]
+    DIAGONAL_FIELD_NUMBER: _ClassVar[int]
+    index: Index
+    reshape: Reshape
+    permute: Permute
+    move_axis: MoveAxis
+    matrix_transpose: NoParameters
+    flip: OverAxes
+    squeeze: OverAxes
+    expand: OverAxes
+    diagonal: Diagonal
+    def __init__(self, index: _Optional[_Union[Index, _Mapping]] = ..., reshape: _Optional[_Union[Reshape, _Mapping]] = ..., permute: _Optional[_Union[Permute, _Mapping]] = ..., move_axis: _Optional[_Union[MoveAxis, _Mapping]] = ..., matrix_transpose: _Optional[_Union[NoParameters, _Mapping]] = ..., flip: _Optional[_Union[OverAxes, _Mapping]] = ..., squeeze: _Optional[_Union[OverAxes, _Mapping]] = ..., expand: _Optional[_Union[OverAxes, _Mapping]] = ..., diagonal: _Optional[_Union[Diagonal, _Mapping]] = ...) -> None: ...
 
 class Cast(_message.Message):
     __slots__ = ("dtype",)
@@ -520,6 +550,20 @@ class TopK(_message.Message):
     axis: int
     mode: TopK.Mode
     def __init__(self, k: _Optional[_Union[Integer, _Mapping]] = ..., axis: _Optional[int] = ..., mode: _Optional[_Union[TopK.Mode, str]] = ...) -> None: ...
+
+class Partition(_message.Message):
+    __slots__ = ("kth", "axis")
+    KTH_FIELD_NUMBER: _ClassVar[int]
+    AXIS_FIELD_NUMBER: _ClassVar[int]
+    kth: _containers.RepeatedCompositeFieldContainer[Integer]
+    axis: int
+    def __init__(self, kth: _Optional[_Iterable[_Union[Integer, _Mapping]]] = ..., axis: _Optional[int] = ...) -> None: ...
+
+class BinCount(_message.Message):
+    __slots__ = ("minlength",)
+    MINLENGTH_FIELD_NUMBER: _ClassVar[int]
+    minlength: Integer
+    def __init__(self, minlength: _Optional[_Union[Integer, _Mapping]] = ...) -> None: ...
 
 class SearchSorted(_message.Message):
     __slots__ = ("side",)

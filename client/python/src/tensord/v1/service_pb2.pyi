@@ -350,7 +350,7 @@ class ProgramVersion(_message.Message):
     def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ...) -> None: ...
 
 class ExecuteResponse(_message.Message):
-    __slots__ = ("results", "stored", "read", "version", "already_applied", "queue_time", "compute_time", "kernels", "called", "defined")
+    __slots__ = ("results", "stored", "read", "version", "already_applied", "queue_time", "compute_time", "kernels", "called", "defined", "warnings")
     RESULTS_FIELD_NUMBER: _ClassVar[int]
     STORED_FIELD_NUMBER: _ClassVar[int]
     READ_FIELD_NUMBER: _ClassVar[int]
@@ -361,6 +361,7 @@ class ExecuteResponse(_message.Message):
     KERNELS_FIELD_NUMBER: _ClassVar[int]
     CALLED_FIELD_NUMBER: _ClassVar[int]
     DEFINED_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
     results: _containers.RepeatedCompositeFieldContainer[Result]
     stored: _containers.RepeatedCompositeFieldContainer[_tensor_pb2.TensorInfo]
     read: _containers.RepeatedCompositeFieldContainer[_tensor_pb2.TensorInfo]
@@ -371,7 +372,18 @@ class ExecuteResponse(_message.Message):
     kernels: _containers.RepeatedScalarFieldContainer[str]
     called: _containers.RepeatedCompositeFieldContainer[ProgramVersion]
     defined: _containers.RepeatedCompositeFieldContainer[ProgramInfo]
-    def __init__(self, results: _Optional[_Iterable[_Union[Result, _Mapping]]] = ..., stored: _Optional[_Iterable[_Union[_tensor_pb2.TensorInfo, _Mapping]]] = ..., read: _Optional[_Iterable[_Union[_tensor_pb2.TensorInfo, _Mapping]]] = ..., version: _Optional[int] = ..., already_applied: bool = ..., queue_time: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., compute_time: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., kernels: _Optional[_Iterable[str]] = ..., called: _Optional[_Iterable[_Union[ProgramVersion, _Mapping]]] = ..., defined: _Optional[_Iterable[_Union[ProgramInfo, _Mapping]]] = ...) -> None: ...
+    warnings: _containers.RepeatedCompositeFieldContainer[Warning]
+    def __init__(self, results: _Optional[_Iterable[_Union[Result, _Mapping]]] = ..., stored: _Optional[_Iterable[_Union[_tensor_pb2.TensorInfo, _Mapping]]] = ..., read: _Optional[_Iterable[_Union[_tensor_pb2.TensorInfo, _Mapping]]] = ..., version: _Optional[int] = ..., already_applied: bool = ..., queue_time: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., compute_time: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., kernels: _Optional[_Iterable[str]] = ..., called: _Optional[_Iterable[_Union[ProgramVersion, _Mapping]]] = ..., defined: _Optional[_Iterable[_Union[ProgramInfo, _Mapping]]] = ..., warnings: _Optional[_Iterable[_Union[Warning, _Mapping]]] = ...) -> None: ...
+
+class Warning(_message.Message):
+    __slots__ = ("step", "reason", "message")
+    STEP_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    step: int
+    reason: str
+    message: str
+    def __init__(self, step: _Optional[int] = ..., reason: _Optional[str] = ..., message: _Optional[str] = ...) -> None: ...
 
 class Result(_message.Message):
     __slots__ = ("name", "tensor", "streamed_bytes")
