@@ -117,6 +117,9 @@ const (
 	Random_DISTRIBUTION_UNIFORM Random_Distribution = 1
 	// `random.normal(shape, seed, dtype)`: normal, with mean 0 and variance 1.
 	Random_DISTRIBUTION_NORMAL Random_Distribution = 2
+	// `random.integers(low, high, shape, seed, dtype)`: each integer from `low` up
+	// to but not including `high` is as likely.
+	Random_DISTRIBUTION_INTEGERS Random_Distribution = 3
 )
 
 // Enum value maps for Random_Distribution.
@@ -125,11 +128,13 @@ var (
 		0: "DISTRIBUTION_UNSPECIFIED",
 		1: "DISTRIBUTION_UNIFORM",
 		2: "DISTRIBUTION_NORMAL",
+		3: "DISTRIBUTION_INTEGERS",
 	}
 	Random_Distribution_value = map[string]int32{
 		"DISTRIBUTION_UNSPECIFIED": 0,
 		"DISTRIBUTION_UNIFORM":     1,
 		"DISTRIBUTION_NORMAL":      2,
+		"DISTRIBUTION_INTEGERS":    3,
 	}
 )
 
@@ -602,7 +607,7 @@ func (x Elementwise_Function) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Elementwise_Function.Descriptor instead.
 func (Elementwise_Function) EnumDescriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{26, 0}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{27, 0}
 }
 
 // The summaries.
@@ -702,7 +707,7 @@ func (x Reduce_Function) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Reduce_Function.Descriptor instead.
 func (Reduce_Function) EnumDescriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{29, 0}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{30, 0}
 }
 
 // The totals.
@@ -755,7 +760,7 @@ func (x Scan_Function) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Scan_Function.Descriptor instead.
 func (Scan_Function) EnumDescriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{30, 0}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{31, 0}
 }
 
 // Which end of the order to take.
@@ -808,7 +813,7 @@ func (x TopK_Mode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use TopK_Mode.Descriptor instead.
 func (TopK_Mode) EnumDescriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{33, 0}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{34, 0}
 }
 
 // Where a value goes among its equals.
@@ -861,7 +866,7 @@ func (x SearchSorted_Side) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use SearchSorted_Side.Descriptor instead.
 func (SearchSorted_Side) EnumDescriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{34, 0}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{37, 0}
 }
 
 // What to give besides the values.
@@ -924,7 +929,7 @@ func (x Unique_Function) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Unique_Function.Descriptor instead.
 func (Unique_Function) EnumDescriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{35, 0}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{38, 0}
 }
 
 // The norms, by the names that the Array API standard gives them.
@@ -1001,7 +1006,7 @@ func (x MatrixNorm_Order) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use MatrixNorm_Order.Descriptor instead.
 func (MatrixNorm_Order) EnumDescriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{42, 0}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{45, 0}
 }
 
 // The functions.
@@ -1113,7 +1118,7 @@ func (x Linalg_Function) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Linalg_Function.Descriptor instead.
 func (Linalg_Function) EnumDescriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{43, 0}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{46, 0}
 }
 
 // The shapes of a QR decomposition of an M by N matrix.
@@ -1166,7 +1171,7 @@ func (x Linalg_Mode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Linalg_Mode.Descriptor instead.
 func (Linalg_Mode) EnumDescriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{43, 1}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{46, 1}
 }
 
 // The transforms.
@@ -1252,7 +1257,7 @@ func (x Fft_Function) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Fft_Function.Descriptor instead.
 func (Fft_Function) EnumDescriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{44, 0}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{47, 0}
 }
 
 // Which direction divides by the length.
@@ -1309,7 +1314,7 @@ func (x Fft_Norm) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Fft_Norm.Descriptor instead.
 func (Fft_Norm) EnumDescriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{44, 1}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{47, 1}
 }
 
 // An extent, a bound, a count or a seed: a constant, or a value that the
@@ -1713,12 +1718,17 @@ type Random struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The distribution to draw from.
 	Distribution Random_Distribution `protobuf:"varint,1,opt,name=distribution,proto3,enum=tensord.v1.Random_Distribution" json:"distribution,omitempty"`
-	// The result's dtype, a real floating-point one. By default f64.
+	// The result's dtype: a real floating-point one, by default f64; or for integers
+	// one that holds them all, by default i64.
 	Dtype Dtype `protobuf:"varint,2,opt,name=dtype,proto3,enum=tensord.v1.Dtype" json:"dtype,omitempty"`
 	// The result's shape.
 	Shape []*Integer `protobuf:"bytes,3,rep,name=shape,proto3" json:"shape,omitempty"`
 	// The seed; all of its 64 bits count.
-	Seed          *Integer `protobuf:"bytes,4,opt,name=seed,proto3" json:"seed,omitempty"`
+	Seed *Integer `protobuf:"bytes,4,opt,name=seed,proto3" json:"seed,omitempty"`
+	// For integers: the smallest.
+	Low *Integer `protobuf:"bytes,5,opt,name=low,proto3" json:"low,omitempty"`
+	// For integers: one more than the largest.
+	High          *Integer `protobuf:"bytes,6,opt,name=high,proto3" json:"high,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1777,6 +1787,20 @@ func (x *Random) GetShape() []*Integer {
 func (x *Random) GetSeed() *Integer {
 	if x != nil {
 		return x.Seed
+	}
+	return nil
+}
+
+func (x *Random) GetLow() *Integer {
+	if x != nil {
+		return x.Low
+	}
+	return nil
+}
+
+func (x *Random) GetHigh() *Integer {
+	if x != nil {
+		return x.High
 	}
 	return nil
 }
@@ -2723,7 +2747,10 @@ func (x *Index) GetSubscripts() []*Subscript {
 type Write struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The selection, as in Index.
-	Subscripts    []*Subscript `protobuf:"bytes,1,rep,name=subscripts,proto3" json:"subscripts,omitempty"`
+	Subscripts []*Subscript `protobuf:"bytes,1,rep,name=subscripts,proto3" json:"subscripts,omitempty"`
+	// Views that are taken of the tensor in turn, before the selection is made in the
+	// last. The result is still the whole tensor.
+	Through       []*View `protobuf:"bytes,2,rep,name=through,proto3" json:"through,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2765,6 +2792,220 @@ func (x *Write) GetSubscripts() []*Subscript {
 	return nil
 }
 
+func (x *Write) GetThrough() []*View {
+	if x != nil {
+		return x.Through
+	}
+	return nil
+}
+
+// An op that shows elements of a row-major tensor, each at most once, without a
+// copy. The fields have the meanings and the numbers that they have in Step.
+type View struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The op.
+	//
+	// Types that are valid to be assigned to Op:
+	//
+	//	*View_Index
+	//	*View_Reshape
+	//	*View_Permute
+	//	*View_MoveAxis
+	//	*View_MatrixTranspose
+	//	*View_Flip
+	//	*View_Squeeze
+	//	*View_Expand
+	//	*View_Diagonal
+	Op            isView_Op `protobuf_oneof:"op"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *View) Reset() {
+	*x = View{}
+	mi := &file_tensord_v1_ops_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *View) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*View) ProtoMessage() {}
+
+func (x *View) ProtoReflect() protoreflect.Message {
+	mi := &file_tensord_v1_ops_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use View.ProtoReflect.Descriptor instead.
+func (*View) Descriptor() ([]byte, []int) {
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *View) GetOp() isView_Op {
+	if x != nil {
+		return x.Op
+	}
+	return nil
+}
+
+func (x *View) GetIndex() *Index {
+	if x != nil {
+		if x, ok := x.Op.(*View_Index); ok {
+			return x.Index
+		}
+	}
+	return nil
+}
+
+func (x *View) GetReshape() *Reshape {
+	if x != nil {
+		if x, ok := x.Op.(*View_Reshape); ok {
+			return x.Reshape
+		}
+	}
+	return nil
+}
+
+func (x *View) GetPermute() *Permute {
+	if x != nil {
+		if x, ok := x.Op.(*View_Permute); ok {
+			return x.Permute
+		}
+	}
+	return nil
+}
+
+func (x *View) GetMoveAxis() *MoveAxis {
+	if x != nil {
+		if x, ok := x.Op.(*View_MoveAxis); ok {
+			return x.MoveAxis
+		}
+	}
+	return nil
+}
+
+func (x *View) GetMatrixTranspose() *NoParameters {
+	if x != nil {
+		if x, ok := x.Op.(*View_MatrixTranspose); ok {
+			return x.MatrixTranspose
+		}
+	}
+	return nil
+}
+
+func (x *View) GetFlip() *OverAxes {
+	if x != nil {
+		if x, ok := x.Op.(*View_Flip); ok {
+			return x.Flip
+		}
+	}
+	return nil
+}
+
+func (x *View) GetSqueeze() *OverAxes {
+	if x != nil {
+		if x, ok := x.Op.(*View_Squeeze); ok {
+			return x.Squeeze
+		}
+	}
+	return nil
+}
+
+func (x *View) GetExpand() *OverAxes {
+	if x != nil {
+		if x, ok := x.Op.(*View_Expand); ok {
+			return x.Expand
+		}
+	}
+	return nil
+}
+
+func (x *View) GetDiagonal() *Diagonal {
+	if x != nil {
+		if x, ok := x.Op.(*View_Diagonal); ok {
+			return x.Diagonal
+		}
+	}
+	return nil
+}
+
+type isView_Op interface {
+	isView_Op()
+}
+
+type View_Index struct {
+	// A selection without `tensor` subscripts.
+	Index *Index `protobuf:"bytes,11,opt,name=index,proto3,oneof"`
+}
+
+type View_Reshape struct {
+	// Another shape. Fails with SHAPE_MISMATCH if it would need a copy.
+	Reshape *Reshape `protobuf:"bytes,13,opt,name=reshape,proto3,oneof"`
+}
+
+type View_Permute struct {
+	// The axes in another order.
+	Permute *Permute `protobuf:"bytes,14,opt,name=permute,proto3,oneof"`
+}
+
+type View_MoveAxis struct {
+	// Some axes moved.
+	MoveAxis *MoveAxis `protobuf:"bytes,22,opt,name=move_axis,json=moveAxis,proto3,oneof"`
+}
+
+type View_MatrixTranspose struct {
+	// The last two axes swapped.
+	MatrixTranspose *NoParameters `protobuf:"bytes,23,opt,name=matrix_transpose,json=matrixTranspose,proto3,oneof"`
+}
+
+type View_Flip struct {
+	// Some axes reversed.
+	Flip *OverAxes `protobuf:"bytes,25,opt,name=flip,proto3,oneof"`
+}
+
+type View_Squeeze struct {
+	// Axes of extent 1 removed.
+	Squeeze *OverAxes `protobuf:"bytes,26,opt,name=squeeze,proto3,oneof"`
+}
+
+type View_Expand struct {
+	// Axes of extent 1 added.
+	Expand *OverAxes `protobuf:"bytes,27,opt,name=expand,proto3,oneof"`
+}
+
+type View_Diagonal struct {
+	// A diagonal.
+	Diagonal *Diagonal `protobuf:"bytes,28,opt,name=diagonal,proto3,oneof"`
+}
+
+func (*View_Index) isView_Op() {}
+
+func (*View_Reshape) isView_Op() {}
+
+func (*View_Permute) isView_Op() {}
+
+func (*View_MoveAxis) isView_Op() {}
+
+func (*View_MatrixTranspose) isView_Op() {}
+
+func (*View_Flip) isView_Op() {}
+
+func (*View_Squeeze) isView_Op() {}
+
+func (*View_Expand) isView_Op() {}
+
+func (*View_Diagonal) isView_Op() {}
+
 // A conversion to another dtype. Integers wrap. A float becomes an integer by
 // truncating and saturating, and NaN becomes 0. Floats round to nearest even. A
 // complex number becomes a real one by losing its imaginary part. Anything that
@@ -2779,7 +3020,7 @@ type Cast struct {
 
 func (x *Cast) Reset() {
 	*x = Cast{}
-	mi := &file_tensord_v1_ops_proto_msgTypes[25]
+	mi := &file_tensord_v1_ops_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2791,7 +3032,7 @@ func (x *Cast) String() string {
 func (*Cast) ProtoMessage() {}
 
 func (x *Cast) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_ops_proto_msgTypes[25]
+	mi := &file_tensord_v1_ops_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2804,7 +3045,7 @@ func (x *Cast) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cast.ProtoReflect.Descriptor instead.
 func (*Cast) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{25}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Cast) GetDtype() Dtype {
@@ -2827,7 +3068,7 @@ type Elementwise struct {
 
 func (x *Elementwise) Reset() {
 	*x = Elementwise{}
-	mi := &file_tensord_v1_ops_proto_msgTypes[26]
+	mi := &file_tensord_v1_ops_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2839,7 +3080,7 @@ func (x *Elementwise) String() string {
 func (*Elementwise) ProtoMessage() {}
 
 func (x *Elementwise) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_ops_proto_msgTypes[26]
+	mi := &file_tensord_v1_ops_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2852,7 +3093,7 @@ func (x *Elementwise) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Elementwise.ProtoReflect.Descriptor instead.
 func (*Elementwise) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{26}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Elementwise) GetFunction() Elementwise_Function {
@@ -2878,7 +3119,7 @@ type Tolerance struct {
 
 func (x *Tolerance) Reset() {
 	*x = Tolerance{}
-	mi := &file_tensord_v1_ops_proto_msgTypes[27]
+	mi := &file_tensord_v1_ops_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2890,7 +3131,7 @@ func (x *Tolerance) String() string {
 func (*Tolerance) ProtoMessage() {}
 
 func (x *Tolerance) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_ops_proto_msgTypes[27]
+	mi := &file_tensord_v1_ops_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2903,7 +3144,7 @@ func (x *Tolerance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tolerance.ProtoReflect.Descriptor instead.
 func (*Tolerance) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{27}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Tolerance) GetRtol() float64 {
@@ -2942,7 +3183,7 @@ type NanToNum struct {
 
 func (x *NanToNum) Reset() {
 	*x = NanToNum{}
-	mi := &file_tensord_v1_ops_proto_msgTypes[28]
+	mi := &file_tensord_v1_ops_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2954,7 +3195,7 @@ func (x *NanToNum) String() string {
 func (*NanToNum) ProtoMessage() {}
 
 func (x *NanToNum) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_ops_proto_msgTypes[28]
+	mi := &file_tensord_v1_ops_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2967,7 +3208,7 @@ func (x *NanToNum) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NanToNum.ProtoReflect.Descriptor instead.
 func (*NanToNum) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{28}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *NanToNum) GetNan() float64 {
@@ -3010,7 +3251,7 @@ type Reduce struct {
 
 func (x *Reduce) Reset() {
 	*x = Reduce{}
-	mi := &file_tensord_v1_ops_proto_msgTypes[29]
+	mi := &file_tensord_v1_ops_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3022,7 +3263,7 @@ func (x *Reduce) String() string {
 func (*Reduce) ProtoMessage() {}
 
 func (x *Reduce) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_ops_proto_msgTypes[29]
+	mi := &file_tensord_v1_ops_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3035,7 +3276,7 @@ func (x *Reduce) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reduce.ProtoReflect.Descriptor instead.
 func (*Reduce) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{29}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Reduce) GetFunction() Reduce_Function {
@@ -3090,7 +3331,7 @@ type Scan struct {
 
 func (x *Scan) Reset() {
 	*x = Scan{}
-	mi := &file_tensord_v1_ops_proto_msgTypes[30]
+	mi := &file_tensord_v1_ops_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3102,7 +3343,7 @@ func (x *Scan) String() string {
 func (*Scan) ProtoMessage() {}
 
 func (x *Scan) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_ops_proto_msgTypes[30]
+	mi := &file_tensord_v1_ops_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3115,7 +3356,7 @@ func (x *Scan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scan.ProtoReflect.Descriptor instead.
 func (*Scan) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{30}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Scan) GetFunction() Scan_Function {
@@ -3159,7 +3400,7 @@ type Diff struct {
 
 func (x *Diff) Reset() {
 	*x = Diff{}
-	mi := &file_tensord_v1_ops_proto_msgTypes[31]
+	mi := &file_tensord_v1_ops_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3171,7 +3412,7 @@ func (x *Diff) String() string {
 func (*Diff) ProtoMessage() {}
 
 func (x *Diff) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_ops_proto_msgTypes[31]
+	mi := &file_tensord_v1_ops_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3184,7 +3425,7 @@ func (x *Diff) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Diff.ProtoReflect.Descriptor instead.
 func (*Diff) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{31}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Diff) GetAxis() int32 {
@@ -3214,7 +3455,7 @@ type Sort struct {
 
 func (x *Sort) Reset() {
 	*x = Sort{}
-	mi := &file_tensord_v1_ops_proto_msgTypes[32]
+	mi := &file_tensord_v1_ops_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3226,7 +3467,7 @@ func (x *Sort) String() string {
 func (*Sort) ProtoMessage() {}
 
 func (x *Sort) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_ops_proto_msgTypes[32]
+	mi := &file_tensord_v1_ops_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3239,7 +3480,7 @@ func (x *Sort) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sort.ProtoReflect.Descriptor instead.
 func (*Sort) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{32}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Sort) GetAxis() int32 {
@@ -3272,7 +3513,7 @@ type TopK struct {
 
 func (x *TopK) Reset() {
 	*x = TopK{}
-	mi := &file_tensord_v1_ops_proto_msgTypes[33]
+	mi := &file_tensord_v1_ops_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3284,7 +3525,7 @@ func (x *TopK) String() string {
 func (*TopK) ProtoMessage() {}
 
 func (x *TopK) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_ops_proto_msgTypes[33]
+	mi := &file_tensord_v1_ops_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3297,7 +3538,7 @@ func (x *TopK) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopK.ProtoReflect.Descriptor instead.
 func (*TopK) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{33}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *TopK) GetK() *Integer {
@@ -3321,6 +3562,110 @@ func (x *TopK) GetMode() TopK_Mode {
 	return TopK_MODE_UNSPECIFIED
 }
 
+// An order along an axis in which some positions hold what a sort would put there,
+// with nothing larger before them and nothing smaller after. NaN is above every
+// number.
+type Partition struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The positions. A negative one counts from the end.
+	Kth []*Integer `protobuf:"bytes,1,rep,name=kth,proto3" json:"kth,omitempty"`
+	// The axis. By default the last.
+	Axis          *int32 `protobuf:"varint,2,opt,name=axis,proto3,oneof" json:"axis,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Partition) Reset() {
+	*x = Partition{}
+	mi := &file_tensord_v1_ops_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Partition) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Partition) ProtoMessage() {}
+
+func (x *Partition) ProtoReflect() protoreflect.Message {
+	mi := &file_tensord_v1_ops_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Partition.ProtoReflect.Descriptor instead.
+func (*Partition) Descriptor() ([]byte, []int) {
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{35}
+}
+
+func (x *Partition) GetKth() []*Integer {
+	if x != nil {
+		return x.Kth
+	}
+	return nil
+}
+
+func (x *Partition) GetAxis() int32 {
+	if x != nil && x.Axis != nil {
+		return *x.Axis
+	}
+	return 0
+}
+
+// For each integer from 0 to the largest in a vector, how often it occurs, as i64;
+// or the sum of its weights, as f64. A negative one fails with INVALID_ARGUMENT.
+type BinCount struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The least length of the result.
+	Minlength     *Integer `protobuf:"bytes,1,opt,name=minlength,proto3" json:"minlength,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BinCount) Reset() {
+	*x = BinCount{}
+	mi := &file_tensord_v1_ops_proto_msgTypes[36]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BinCount) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BinCount) ProtoMessage() {}
+
+func (x *BinCount) ProtoReflect() protoreflect.Message {
+	mi := &file_tensord_v1_ops_proto_msgTypes[36]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BinCount.ProtoReflect.Descriptor instead.
+func (*BinCount) Descriptor() ([]byte, []int) {
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{36}
+}
+
+func (x *BinCount) GetMinlength() *Integer {
+	if x != nil {
+		return x.Minlength
+	}
+	return nil
+}
+
 // Where values would go in a sorted vector.
 type SearchSorted struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -3332,7 +3677,7 @@ type SearchSorted struct {
 
 func (x *SearchSorted) Reset() {
 	*x = SearchSorted{}
-	mi := &file_tensord_v1_ops_proto_msgTypes[34]
+	mi := &file_tensord_v1_ops_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3344,7 +3689,7 @@ func (x *SearchSorted) String() string {
 func (*SearchSorted) ProtoMessage() {}
 
 func (x *SearchSorted) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_ops_proto_msgTypes[34]
+	mi := &file_tensord_v1_ops_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3357,7 +3702,7 @@ func (x *SearchSorted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SearchSorted.ProtoReflect.Descriptor instead.
 func (*SearchSorted) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{34}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *SearchSorted) GetSide() SearchSorted_Side {
@@ -3379,7 +3724,7 @@ type Unique struct {
 
 func (x *Unique) Reset() {
 	*x = Unique{}
-	mi := &file_tensord_v1_ops_proto_msgTypes[35]
+	mi := &file_tensord_v1_ops_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3391,7 +3736,7 @@ func (x *Unique) String() string {
 func (*Unique) ProtoMessage() {}
 
 func (x *Unique) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_ops_proto_msgTypes[35]
+	mi := &file_tensord_v1_ops_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3404,7 +3749,7 @@ func (x *Unique) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Unique.ProtoReflect.Descriptor instead.
 func (*Unique) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{35}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Unique) GetFunction() Unique_Function {
@@ -3425,7 +3770,7 @@ type IsIn struct {
 
 func (x *IsIn) Reset() {
 	*x = IsIn{}
-	mi := &file_tensord_v1_ops_proto_msgTypes[36]
+	mi := &file_tensord_v1_ops_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3437,7 +3782,7 @@ func (x *IsIn) String() string {
 func (*IsIn) ProtoMessage() {}
 
 func (x *IsIn) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_ops_proto_msgTypes[36]
+	mi := &file_tensord_v1_ops_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3450,7 +3795,7 @@ func (x *IsIn) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IsIn.ProtoReflect.Descriptor instead.
 func (*IsIn) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{36}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *IsIn) GetInvert() bool {
@@ -3473,7 +3818,7 @@ type Matmul struct {
 
 func (x *Matmul) Reset() {
 	*x = Matmul{}
-	mi := &file_tensord_v1_ops_proto_msgTypes[37]
+	mi := &file_tensord_v1_ops_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3485,7 +3830,7 @@ func (x *Matmul) String() string {
 func (*Matmul) ProtoMessage() {}
 
 func (x *Matmul) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_ops_proto_msgTypes[37]
+	mi := &file_tensord_v1_ops_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3498,7 +3843,7 @@ func (x *Matmul) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Matmul.ProtoReflect.Descriptor instead.
 func (*Matmul) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{37}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Matmul) GetDtype() Dtype {
@@ -3519,7 +3864,7 @@ type Einsum struct {
 
 func (x *Einsum) Reset() {
 	*x = Einsum{}
-	mi := &file_tensord_v1_ops_proto_msgTypes[38]
+	mi := &file_tensord_v1_ops_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3531,7 +3876,7 @@ func (x *Einsum) String() string {
 func (*Einsum) ProtoMessage() {}
 
 func (x *Einsum) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_ops_proto_msgTypes[38]
+	mi := &file_tensord_v1_ops_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3544,7 +3889,7 @@ func (x *Einsum) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Einsum.ProtoReflect.Descriptor instead.
 func (*Einsum) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{38}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Einsum) GetSubscripts() string {
@@ -3570,7 +3915,7 @@ type Tensordot struct {
 
 func (x *Tensordot) Reset() {
 	*x = Tensordot{}
-	mi := &file_tensord_v1_ops_proto_msgTypes[39]
+	mi := &file_tensord_v1_ops_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3582,7 +3927,7 @@ func (x *Tensordot) String() string {
 func (*Tensordot) ProtoMessage() {}
 
 func (x *Tensordot) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_ops_proto_msgTypes[39]
+	mi := &file_tensord_v1_ops_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3595,7 +3940,7 @@ func (x *Tensordot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tensordot.ProtoReflect.Descriptor instead.
 func (*Tensordot) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{39}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *Tensordot) GetAxes() int32 {
@@ -3632,7 +3977,7 @@ type Trace struct {
 
 func (x *Trace) Reset() {
 	*x = Trace{}
-	mi := &file_tensord_v1_ops_proto_msgTypes[40]
+	mi := &file_tensord_v1_ops_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3644,7 +3989,7 @@ func (x *Trace) String() string {
 func (*Trace) ProtoMessage() {}
 
 func (x *Trace) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_ops_proto_msgTypes[40]
+	mi := &file_tensord_v1_ops_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3657,7 +4002,7 @@ func (x *Trace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trace.ProtoReflect.Descriptor instead.
 func (*Trace) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{40}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *Trace) GetOffset() *Integer {
@@ -3689,7 +4034,7 @@ type VectorNorm struct {
 
 func (x *VectorNorm) Reset() {
 	*x = VectorNorm{}
-	mi := &file_tensord_v1_ops_proto_msgTypes[41]
+	mi := &file_tensord_v1_ops_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3701,7 +4046,7 @@ func (x *VectorNorm) String() string {
 func (*VectorNorm) ProtoMessage() {}
 
 func (x *VectorNorm) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_ops_proto_msgTypes[41]
+	mi := &file_tensord_v1_ops_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3714,7 +4059,7 @@ func (x *VectorNorm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VectorNorm.ProtoReflect.Descriptor instead.
 func (*VectorNorm) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{41}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *VectorNorm) GetAxis() *Axes {
@@ -3751,7 +4096,7 @@ type MatrixNorm struct {
 
 func (x *MatrixNorm) Reset() {
 	*x = MatrixNorm{}
-	mi := &file_tensord_v1_ops_proto_msgTypes[42]
+	mi := &file_tensord_v1_ops_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3763,7 +4108,7 @@ func (x *MatrixNorm) String() string {
 func (*MatrixNorm) ProtoMessage() {}
 
 func (x *MatrixNorm) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_ops_proto_msgTypes[42]
+	mi := &file_tensord_v1_ops_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3776,7 +4121,7 @@ func (x *MatrixNorm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MatrixNorm.ProtoReflect.Descriptor instead.
 func (*MatrixNorm) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{42}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *MatrixNorm) GetOrd() MatrixNorm_Order {
@@ -3813,7 +4158,7 @@ type Linalg struct {
 
 func (x *Linalg) Reset() {
 	*x = Linalg{}
-	mi := &file_tensord_v1_ops_proto_msgTypes[43]
+	mi := &file_tensord_v1_ops_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3825,7 +4170,7 @@ func (x *Linalg) String() string {
 func (*Linalg) ProtoMessage() {}
 
 func (x *Linalg) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_ops_proto_msgTypes[43]
+	mi := &file_tensord_v1_ops_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3838,7 +4183,7 @@ func (x *Linalg) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Linalg.ProtoReflect.Descriptor instead.
 func (*Linalg) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{43}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *Linalg) GetFunction() Linalg_Function {
@@ -3898,7 +4243,7 @@ type Fft struct {
 
 func (x *Fft) Reset() {
 	*x = Fft{}
-	mi := &file_tensord_v1_ops_proto_msgTypes[44]
+	mi := &file_tensord_v1_ops_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3910,7 +4255,7 @@ func (x *Fft) String() string {
 func (*Fft) ProtoMessage() {}
 
 func (x *Fft) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_ops_proto_msgTypes[44]
+	mi := &file_tensord_v1_ops_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3923,7 +4268,7 @@ func (x *Fft) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fft.ProtoReflect.Descriptor instead.
 func (*Fft) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{44}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *Fft) GetFunction() Fft_Function {
@@ -3979,7 +4324,7 @@ type FftShift struct {
 
 func (x *FftShift) Reset() {
 	*x = FftShift{}
-	mi := &file_tensord_v1_ops_proto_msgTypes[45]
+	mi := &file_tensord_v1_ops_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3991,7 +4336,7 @@ func (x *FftShift) String() string {
 func (*FftShift) ProtoMessage() {}
 
 func (x *FftShift) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_ops_proto_msgTypes[45]
+	mi := &file_tensord_v1_ops_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4004,7 +4349,7 @@ func (x *FftShift) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FftShift.ProtoReflect.Descriptor instead.
 func (*FftShift) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{45}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *FftShift) GetAxes() *Axes {
@@ -4029,7 +4374,7 @@ type FftFrequencies struct {
 
 func (x *FftFrequencies) Reset() {
 	*x = FftFrequencies{}
-	mi := &file_tensord_v1_ops_proto_msgTypes[46]
+	mi := &file_tensord_v1_ops_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4041,7 +4386,7 @@ func (x *FftFrequencies) String() string {
 func (*FftFrequencies) ProtoMessage() {}
 
 func (x *FftFrequencies) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_ops_proto_msgTypes[46]
+	mi := &file_tensord_v1_ops_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4054,7 +4399,7 @@ func (x *FftFrequencies) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FftFrequencies.ProtoReflect.Descriptor instead.
 func (*FftFrequencies) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{46}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *FftFrequencies) GetN() *Integer {
@@ -4117,16 +4462,19 @@ const file_tensord_v1_ops_proto_rawDesc = "" +
 	"\x06n_rows\x18\x01 \x01(\v2\x13.tensord.v1.IntegerR\x05nRows\x12*\n" +
 	"\x06n_cols\x18\x02 \x01(\v2\x13.tensord.v1.IntegerR\x05nCols\x12!\n" +
 	"\x01k\x18\x03 \x01(\v2\x13.tensord.v1.IntegerR\x01k\x12'\n" +
-	"\x05dtype\x18\x04 \x01(\x0e2\x11.tensord.v1.DtypeR\x05dtype\"\xab\x02\n" +
+	"\x05dtype\x18\x04 \x01(\x0e2\x11.tensord.v1.DtypeR\x05dtype\"\x96\x03\n" +
 	"\x06Random\x12C\n" +
 	"\fdistribution\x18\x01 \x01(\x0e2\x1f.tensord.v1.Random.DistributionR\fdistribution\x12'\n" +
 	"\x05dtype\x18\x02 \x01(\x0e2\x11.tensord.v1.DtypeR\x05dtype\x12)\n" +
 	"\x05shape\x18\x03 \x03(\v2\x13.tensord.v1.IntegerR\x05shape\x12'\n" +
-	"\x04seed\x18\x04 \x01(\v2\x13.tensord.v1.IntegerR\x04seed\"_\n" +
+	"\x04seed\x18\x04 \x01(\v2\x13.tensord.v1.IntegerR\x04seed\x12%\n" +
+	"\x03low\x18\x05 \x01(\v2\x13.tensord.v1.IntegerR\x03low\x12'\n" +
+	"\x04high\x18\x06 \x01(\v2\x13.tensord.v1.IntegerR\x04high\"z\n" +
 	"\fDistribution\x12\x1c\n" +
 	"\x18DISTRIBUTION_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14DISTRIBUTION_UNIFORM\x10\x01\x12\x17\n" +
-	"\x13DISTRIBUTION_NORMAL\x10\x02\"\x8d\x01\n" +
+	"\x13DISTRIBUTION_NORMAL\x10\x02\x12\x19\n" +
+	"\x15DISTRIBUTION_INTEGERS\x10\x03\"\x8d\x01\n" +
 	"\bMeshgrid\x129\n" +
 	"\bindexing\x18\x01 \x01(\x0e2\x1d.tensord.v1.Meshgrid.IndexingR\bindexing\"F\n" +
 	"\bIndexing\x12\x18\n" +
@@ -4185,11 +4533,23 @@ const file_tensord_v1_ops_proto_rawDesc = "" +
 	"\x05Index\x125\n" +
 	"\n" +
 	"subscripts\x18\x01 \x03(\v2\x15.tensord.v1.SubscriptR\n" +
-	"subscripts\">\n" +
+	"subscripts\"j\n" +
 	"\x05Write\x125\n" +
 	"\n" +
 	"subscripts\x18\x01 \x03(\v2\x15.tensord.v1.SubscriptR\n" +
-	"subscripts\"/\n" +
+	"subscripts\x12*\n" +
+	"\athrough\x18\x02 \x03(\v2\x10.tensord.v1.ViewR\athrough\"\xd7\x03\n" +
+	"\x04View\x12)\n" +
+	"\x05index\x18\v \x01(\v2\x11.tensord.v1.IndexH\x00R\x05index\x12/\n" +
+	"\areshape\x18\r \x01(\v2\x13.tensord.v1.ReshapeH\x00R\areshape\x12/\n" +
+	"\apermute\x18\x0e \x01(\v2\x13.tensord.v1.PermuteH\x00R\apermute\x123\n" +
+	"\tmove_axis\x18\x16 \x01(\v2\x14.tensord.v1.MoveAxisH\x00R\bmoveAxis\x12E\n" +
+	"\x10matrix_transpose\x18\x17 \x01(\v2\x18.tensord.v1.NoParametersH\x00R\x0fmatrixTranspose\x12*\n" +
+	"\x04flip\x18\x19 \x01(\v2\x14.tensord.v1.OverAxesH\x00R\x04flip\x120\n" +
+	"\asqueeze\x18\x1a \x01(\v2\x14.tensord.v1.OverAxesH\x00R\asqueeze\x12.\n" +
+	"\x06expand\x18\x1b \x01(\v2\x14.tensord.v1.OverAxesH\x00R\x06expand\x122\n" +
+	"\bdiagonal\x18\x1c \x01(\v2\x14.tensord.v1.DiagonalH\x00R\bdiagonalB\x04\n" +
+	"\x02op\"/\n" +
 	"\x04Cast\x12'\n" +
 	"\x05dtype\x18\x01 \x01(\x0e2\x11.tensord.v1.DtypeR\x05dtype\"\xc6\f\n" +
 	"\vElementwise\x12<\n" +
@@ -4330,7 +4690,13 @@ const file_tensord_v1_ops_proto_rawDesc = "" +
 	"\x10MODE_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fMODE_LARGEST\x10\x01\x12\x11\n" +
 	"\rMODE_SMALLEST\x10\x02B\a\n" +
-	"\x05_axis\"~\n" +
+	"\x05_axis\"T\n" +
+	"\tPartition\x12%\n" +
+	"\x03kth\x18\x01 \x03(\v2\x13.tensord.v1.IntegerR\x03kth\x12\x17\n" +
+	"\x04axis\x18\x02 \x01(\x05H\x00R\x04axis\x88\x01\x01B\a\n" +
+	"\x05_axis\"=\n" +
+	"\bBinCount\x121\n" +
+	"\tminlength\x18\x01 \x01(\v2\x13.tensord.v1.IntegerR\tminlength\"~\n" +
 	"\fSearchSorted\x121\n" +
 	"\x04side\x18\x01 \x01(\x0e2\x1d.tensord.v1.SearchSorted.SideR\x04side\";\n" +
 	"\x04Side\x12\x14\n" +
@@ -4462,7 +4828,7 @@ func file_tensord_v1_ops_proto_rawDescGZIP() []byte {
 }
 
 var file_tensord_v1_ops_proto_enumTypes = make([]protoimpl.EnumInfo, 15)
-var file_tensord_v1_ops_proto_msgTypes = make([]protoimpl.MessageInfo, 47)
+var file_tensord_v1_ops_proto_msgTypes = make([]protoimpl.MessageInfo, 50)
 var file_tensord_v1_ops_proto_goTypes = []any{
 	(Fill_How)(0),             // 0: tensord.v1.Fill.How
 	(Random_Distribution)(0),  // 1: tensord.v1.Random.Distribution
@@ -4504,101 +4870,118 @@ var file_tensord_v1_ops_proto_goTypes = []any{
 	(*Subscript)(nil),         // 37: tensord.v1.Subscript
 	(*Index)(nil),             // 38: tensord.v1.Index
 	(*Write)(nil),             // 39: tensord.v1.Write
-	(*Cast)(nil),              // 40: tensord.v1.Cast
-	(*Elementwise)(nil),       // 41: tensord.v1.Elementwise
-	(*Tolerance)(nil),         // 42: tensord.v1.Tolerance
-	(*NanToNum)(nil),          // 43: tensord.v1.NanToNum
-	(*Reduce)(nil),            // 44: tensord.v1.Reduce
-	(*Scan)(nil),              // 45: tensord.v1.Scan
-	(*Diff)(nil),              // 46: tensord.v1.Diff
-	(*Sort)(nil),              // 47: tensord.v1.Sort
-	(*TopK)(nil),              // 48: tensord.v1.TopK
-	(*SearchSorted)(nil),      // 49: tensord.v1.SearchSorted
-	(*Unique)(nil),            // 50: tensord.v1.Unique
-	(*IsIn)(nil),              // 51: tensord.v1.IsIn
-	(*Matmul)(nil),            // 52: tensord.v1.Matmul
-	(*Einsum)(nil),            // 53: tensord.v1.Einsum
-	(*Tensordot)(nil),         // 54: tensord.v1.Tensordot
-	(*Trace)(nil),             // 55: tensord.v1.Trace
-	(*VectorNorm)(nil),        // 56: tensord.v1.VectorNorm
-	(*MatrixNorm)(nil),        // 57: tensord.v1.MatrixNorm
-	(*Linalg)(nil),            // 58: tensord.v1.Linalg
-	(*Fft)(nil),               // 59: tensord.v1.Fft
-	(*FftShift)(nil),          // 60: tensord.v1.FftShift
-	(*FftFrequencies)(nil),    // 61: tensord.v1.FftFrequencies
-	(Dtype)(0),                // 62: tensord.v1.Dtype
-	(*Scalar)(nil),            // 63: tensord.v1.Scalar
+	(*View)(nil),              // 40: tensord.v1.View
+	(*Cast)(nil),              // 41: tensord.v1.Cast
+	(*Elementwise)(nil),       // 42: tensord.v1.Elementwise
+	(*Tolerance)(nil),         // 43: tensord.v1.Tolerance
+	(*NanToNum)(nil),          // 44: tensord.v1.NanToNum
+	(*Reduce)(nil),            // 45: tensord.v1.Reduce
+	(*Scan)(nil),              // 46: tensord.v1.Scan
+	(*Diff)(nil),              // 47: tensord.v1.Diff
+	(*Sort)(nil),              // 48: tensord.v1.Sort
+	(*TopK)(nil),              // 49: tensord.v1.TopK
+	(*Partition)(nil),         // 50: tensord.v1.Partition
+	(*BinCount)(nil),          // 51: tensord.v1.BinCount
+	(*SearchSorted)(nil),      // 52: tensord.v1.SearchSorted
+	(*Unique)(nil),            // 53: tensord.v1.Unique
+	(*IsIn)(nil),              // 54: tensord.v1.IsIn
+	(*Matmul)(nil),            // 55: tensord.v1.Matmul
+	(*Einsum)(nil),            // 56: tensord.v1.Einsum
+	(*Tensordot)(nil),         // 57: tensord.v1.Tensordot
+	(*Trace)(nil),             // 58: tensord.v1.Trace
+	(*VectorNorm)(nil),        // 59: tensord.v1.VectorNorm
+	(*MatrixNorm)(nil),        // 60: tensord.v1.MatrixNorm
+	(*Linalg)(nil),            // 61: tensord.v1.Linalg
+	(*Fft)(nil),               // 62: tensord.v1.Fft
+	(*FftShift)(nil),          // 63: tensord.v1.FftShift
+	(*FftFrequencies)(nil),    // 64: tensord.v1.FftFrequencies
+	(Dtype)(0),                // 65: tensord.v1.Dtype
+	(*Scalar)(nil),            // 66: tensord.v1.Scalar
 }
 var file_tensord_v1_ops_proto_depIdxs = []int32{
 	0,  // 0: tensord.v1.Fill.how:type_name -> tensord.v1.Fill.How
-	62, // 1: tensord.v1.Fill.dtype:type_name -> tensord.v1.Dtype
+	65, // 1: tensord.v1.Fill.dtype:type_name -> tensord.v1.Dtype
 	15, // 2: tensord.v1.Fill.shape:type_name -> tensord.v1.Integer
-	63, // 3: tensord.v1.Fill.fill_value:type_name -> tensord.v1.Scalar
-	62, // 4: tensord.v1.Arange.dtype:type_name -> tensord.v1.Dtype
+	66, // 3: tensord.v1.Fill.fill_value:type_name -> tensord.v1.Scalar
+	65, // 4: tensord.v1.Arange.dtype:type_name -> tensord.v1.Dtype
 	15, // 5: tensord.v1.Linspace.num:type_name -> tensord.v1.Integer
-	62, // 6: tensord.v1.Linspace.dtype:type_name -> tensord.v1.Dtype
+	65, // 6: tensord.v1.Linspace.dtype:type_name -> tensord.v1.Dtype
 	15, // 7: tensord.v1.Eye.n_rows:type_name -> tensord.v1.Integer
 	15, // 8: tensord.v1.Eye.n_cols:type_name -> tensord.v1.Integer
 	15, // 9: tensord.v1.Eye.k:type_name -> tensord.v1.Integer
-	62, // 10: tensord.v1.Eye.dtype:type_name -> tensord.v1.Dtype
+	65, // 10: tensord.v1.Eye.dtype:type_name -> tensord.v1.Dtype
 	1,  // 11: tensord.v1.Random.distribution:type_name -> tensord.v1.Random.Distribution
-	62, // 12: tensord.v1.Random.dtype:type_name -> tensord.v1.Dtype
+	65, // 12: tensord.v1.Random.dtype:type_name -> tensord.v1.Dtype
 	15, // 13: tensord.v1.Random.shape:type_name -> tensord.v1.Integer
 	15, // 14: tensord.v1.Random.seed:type_name -> tensord.v1.Integer
-	2,  // 15: tensord.v1.Meshgrid.indexing:type_name -> tensord.v1.Meshgrid.Indexing
-	15, // 16: tensord.v1.Reshape.shape:type_name -> tensord.v1.Integer
-	15, // 17: tensord.v1.Broadcast.shape:type_name -> tensord.v1.Integer
-	16, // 18: tensord.v1.OverAxes.axis:type_name -> tensord.v1.Axes
-	15, // 19: tensord.v1.Roll.shift:type_name -> tensord.v1.Integer
-	15, // 20: tensord.v1.Tile.repetitions:type_name -> tensord.v1.Integer
-	15, // 21: tensord.v1.Pad.pad_width:type_name -> tensord.v1.Integer
-	3,  // 22: tensord.v1.Pad.mode:type_name -> tensord.v1.Pad.Mode
-	63, // 23: tensord.v1.Pad.constant_values:type_name -> tensord.v1.Scalar
-	15, // 24: tensord.v1.Triangle.k:type_name -> tensord.v1.Integer
-	15, // 25: tensord.v1.Diagonal.offset:type_name -> tensord.v1.Integer
-	15, // 26: tensord.v1.Slice.start:type_name -> tensord.v1.Integer
-	15, // 27: tensord.v1.Slice.stop:type_name -> tensord.v1.Integer
-	15, // 28: tensord.v1.Slice.step:type_name -> tensord.v1.Integer
-	15, // 29: tensord.v1.Subscript.at:type_name -> tensord.v1.Integer
-	36, // 30: tensord.v1.Subscript.slice:type_name -> tensord.v1.Slice
-	29, // 31: tensord.v1.Subscript.new_axis:type_name -> tensord.v1.NoParameters
-	29, // 32: tensord.v1.Subscript.ellipsis:type_name -> tensord.v1.NoParameters
-	29, // 33: tensord.v1.Subscript.tensor:type_name -> tensord.v1.NoParameters
-	37, // 34: tensord.v1.Index.subscripts:type_name -> tensord.v1.Subscript
-	37, // 35: tensord.v1.Write.subscripts:type_name -> tensord.v1.Subscript
-	62, // 36: tensord.v1.Cast.dtype:type_name -> tensord.v1.Dtype
-	4,  // 37: tensord.v1.Elementwise.function:type_name -> tensord.v1.Elementwise.Function
-	5,  // 38: tensord.v1.Reduce.function:type_name -> tensord.v1.Reduce.Function
-	16, // 39: tensord.v1.Reduce.axis:type_name -> tensord.v1.Axes
-	62, // 40: tensord.v1.Reduce.dtype:type_name -> tensord.v1.Dtype
-	6,  // 41: tensord.v1.Scan.function:type_name -> tensord.v1.Scan.Function
-	62, // 42: tensord.v1.Scan.dtype:type_name -> tensord.v1.Dtype
-	15, // 43: tensord.v1.Diff.n:type_name -> tensord.v1.Integer
-	15, // 44: tensord.v1.TopK.k:type_name -> tensord.v1.Integer
-	7,  // 45: tensord.v1.TopK.mode:type_name -> tensord.v1.TopK.Mode
-	8,  // 46: tensord.v1.SearchSorted.side:type_name -> tensord.v1.SearchSorted.Side
-	9,  // 47: tensord.v1.Unique.function:type_name -> tensord.v1.Unique.Function
-	62, // 48: tensord.v1.Matmul.dtype:type_name -> tensord.v1.Dtype
-	15, // 49: tensord.v1.Trace.offset:type_name -> tensord.v1.Integer
-	62, // 50: tensord.v1.Trace.dtype:type_name -> tensord.v1.Dtype
-	16, // 51: tensord.v1.VectorNorm.axis:type_name -> tensord.v1.Axes
-	10, // 52: tensord.v1.MatrixNorm.ord:type_name -> tensord.v1.MatrixNorm.Order
-	11, // 53: tensord.v1.Linalg.function:type_name -> tensord.v1.Linalg.Function
-	12, // 54: tensord.v1.Linalg.mode:type_name -> tensord.v1.Linalg.Mode
-	15, // 55: tensord.v1.Linalg.n:type_name -> tensord.v1.Integer
-	13, // 56: tensord.v1.Fft.function:type_name -> tensord.v1.Fft.Function
-	15, // 57: tensord.v1.Fft.n:type_name -> tensord.v1.Integer
-	15, // 58: tensord.v1.Fft.s:type_name -> tensord.v1.Integer
-	16, // 59: tensord.v1.Fft.axes:type_name -> tensord.v1.Axes
-	14, // 60: tensord.v1.Fft.norm:type_name -> tensord.v1.Fft.Norm
-	16, // 61: tensord.v1.FftShift.axes:type_name -> tensord.v1.Axes
-	15, // 62: tensord.v1.FftFrequencies.n:type_name -> tensord.v1.Integer
-	62, // 63: tensord.v1.FftFrequencies.dtype:type_name -> tensord.v1.Dtype
-	64, // [64:64] is the sub-list for method output_type
-	64, // [64:64] is the sub-list for method input_type
-	64, // [64:64] is the sub-list for extension type_name
-	64, // [64:64] is the sub-list for extension extendee
-	0,  // [0:64] is the sub-list for field type_name
+	15, // 15: tensord.v1.Random.low:type_name -> tensord.v1.Integer
+	15, // 16: tensord.v1.Random.high:type_name -> tensord.v1.Integer
+	2,  // 17: tensord.v1.Meshgrid.indexing:type_name -> tensord.v1.Meshgrid.Indexing
+	15, // 18: tensord.v1.Reshape.shape:type_name -> tensord.v1.Integer
+	15, // 19: tensord.v1.Broadcast.shape:type_name -> tensord.v1.Integer
+	16, // 20: tensord.v1.OverAxes.axis:type_name -> tensord.v1.Axes
+	15, // 21: tensord.v1.Roll.shift:type_name -> tensord.v1.Integer
+	15, // 22: tensord.v1.Tile.repetitions:type_name -> tensord.v1.Integer
+	15, // 23: tensord.v1.Pad.pad_width:type_name -> tensord.v1.Integer
+	3,  // 24: tensord.v1.Pad.mode:type_name -> tensord.v1.Pad.Mode
+	66, // 25: tensord.v1.Pad.constant_values:type_name -> tensord.v1.Scalar
+	15, // 26: tensord.v1.Triangle.k:type_name -> tensord.v1.Integer
+	15, // 27: tensord.v1.Diagonal.offset:type_name -> tensord.v1.Integer
+	15, // 28: tensord.v1.Slice.start:type_name -> tensord.v1.Integer
+	15, // 29: tensord.v1.Slice.stop:type_name -> tensord.v1.Integer
+	15, // 30: tensord.v1.Slice.step:type_name -> tensord.v1.Integer
+	15, // 31: tensord.v1.Subscript.at:type_name -> tensord.v1.Integer
+	36, // 32: tensord.v1.Subscript.slice:type_name -> tensord.v1.Slice
+	29, // 33: tensord.v1.Subscript.new_axis:type_name -> tensord.v1.NoParameters
+	29, // 34: tensord.v1.Subscript.ellipsis:type_name -> tensord.v1.NoParameters
+	29, // 35: tensord.v1.Subscript.tensor:type_name -> tensord.v1.NoParameters
+	37, // 36: tensord.v1.Index.subscripts:type_name -> tensord.v1.Subscript
+	37, // 37: tensord.v1.Write.subscripts:type_name -> tensord.v1.Subscript
+	40, // 38: tensord.v1.Write.through:type_name -> tensord.v1.View
+	38, // 39: tensord.v1.View.index:type_name -> tensord.v1.Index
+	23, // 40: tensord.v1.View.reshape:type_name -> tensord.v1.Reshape
+	24, // 41: tensord.v1.View.permute:type_name -> tensord.v1.Permute
+	25, // 42: tensord.v1.View.move_axis:type_name -> tensord.v1.MoveAxis
+	29, // 43: tensord.v1.View.matrix_transpose:type_name -> tensord.v1.NoParameters
+	27, // 44: tensord.v1.View.flip:type_name -> tensord.v1.OverAxes
+	27, // 45: tensord.v1.View.squeeze:type_name -> tensord.v1.OverAxes
+	27, // 46: tensord.v1.View.expand:type_name -> tensord.v1.OverAxes
+	35, // 47: tensord.v1.View.diagonal:type_name -> tensord.v1.Diagonal
+	65, // 48: tensord.v1.Cast.dtype:type_name -> tensord.v1.Dtype
+	4,  // 49: tensord.v1.Elementwise.function:type_name -> tensord.v1.Elementwise.Function
+	5,  // 50: tensord.v1.Reduce.function:type_name -> tensord.v1.Reduce.Function
+	16, // 51: tensord.v1.Reduce.axis:type_name -> tensord.v1.Axes
+	65, // 52: tensord.v1.Reduce.dtype:type_name -> tensord.v1.Dtype
+	6,  // 53: tensord.v1.Scan.function:type_name -> tensord.v1.Scan.Function
+	65, // 54: tensord.v1.Scan.dtype:type_name -> tensord.v1.Dtype
+	15, // 55: tensord.v1.Diff.n:type_name -> tensord.v1.Integer
+	15, // 56: tensord.v1.TopK.k:type_name -> tensord.v1.Integer
+	7,  // 57: tensord.v1.TopK.mode:type_name -> tensord.v1.TopK.Mode
+	15, // 58: tensord.v1.Partition.kth:type_name -> tensord.v1.Integer
+	15, // 59: tensord.v1.BinCount.minlength:type_name -> tensord.v1.Integer
+	8,  // 60: tensord.v1.SearchSorted.side:type_name -> tensord.v1.SearchSorted.Side
+	9,  // 61: tensord.v1.Unique.function:type_name -> tensord.v1.Unique.Function
+	65, // 62: tensord.v1.Matmul.dtype:type_name -> tensord.v1.Dtype
+	15, // 63: tensord.v1.Trace.offset:type_name -> tensord.v1.Integer
+	65, // 64: tensord.v1.Trace.dtype:type_name -> tensord.v1.Dtype
+	16, // 65: tensord.v1.VectorNorm.axis:type_name -> tensord.v1.Axes
+	10, // 66: tensord.v1.MatrixNorm.ord:type_name -> tensord.v1.MatrixNorm.Order
+	11, // 67: tensord.v1.Linalg.function:type_name -> tensord.v1.Linalg.Function
+	12, // 68: tensord.v1.Linalg.mode:type_name -> tensord.v1.Linalg.Mode
+	15, // 69: tensord.v1.Linalg.n:type_name -> tensord.v1.Integer
+	13, // 70: tensord.v1.Fft.function:type_name -> tensord.v1.Fft.Function
+	15, // 71: tensord.v1.Fft.n:type_name -> tensord.v1.Integer
+	15, // 72: tensord.v1.Fft.s:type_name -> tensord.v1.Integer
+	16, // 73: tensord.v1.Fft.axes:type_name -> tensord.v1.Axes
+	14, // 74: tensord.v1.Fft.norm:type_name -> tensord.v1.Fft.Norm
+	16, // 75: tensord.v1.FftShift.axes:type_name -> tensord.v1.Axes
+	15, // 76: tensord.v1.FftFrequencies.n:type_name -> tensord.v1.Integer
+	65, // 77: tensord.v1.FftFrequencies.dtype:type_name -> tensord.v1.Dtype
+	78, // [78:78] is the sub-list for method output_type
+	78, // [78:78] is the sub-list for method input_type
+	78, // [78:78] is the sub-list for extension type_name
+	78, // [78:78] is the sub-list for extension extendee
+	0,  // [0:78] is the sub-list for field type_name
 }
 
 func init() { file_tensord_v1_ops_proto_init() }
@@ -4620,24 +5003,36 @@ func file_tensord_v1_ops_proto_init() {
 		(*Subscript_Ellipsis)(nil),
 		(*Subscript_Tensor)(nil),
 	}
-	file_tensord_v1_ops_proto_msgTypes[27].OneofWrappers = []any{}
+	file_tensord_v1_ops_proto_msgTypes[25].OneofWrappers = []any{
+		(*View_Index)(nil),
+		(*View_Reshape)(nil),
+		(*View_Permute)(nil),
+		(*View_MoveAxis)(nil),
+		(*View_MatrixTranspose)(nil),
+		(*View_Flip)(nil),
+		(*View_Squeeze)(nil),
+		(*View_Expand)(nil),
+		(*View_Diagonal)(nil),
+	}
 	file_tensord_v1_ops_proto_msgTypes[28].OneofWrappers = []any{}
-	file_tensord_v1_ops_proto_msgTypes[30].OneofWrappers = []any{}
+	file_tensord_v1_ops_proto_msgTypes[29].OneofWrappers = []any{}
 	file_tensord_v1_ops_proto_msgTypes[31].OneofWrappers = []any{}
 	file_tensord_v1_ops_proto_msgTypes[32].OneofWrappers = []any{}
 	file_tensord_v1_ops_proto_msgTypes[33].OneofWrappers = []any{}
-	file_tensord_v1_ops_proto_msgTypes[39].OneofWrappers = []any{}
-	file_tensord_v1_ops_proto_msgTypes[41].OneofWrappers = []any{}
-	file_tensord_v1_ops_proto_msgTypes[43].OneofWrappers = []any{}
+	file_tensord_v1_ops_proto_msgTypes[34].OneofWrappers = []any{}
+	file_tensord_v1_ops_proto_msgTypes[35].OneofWrappers = []any{}
+	file_tensord_v1_ops_proto_msgTypes[42].OneofWrappers = []any{}
 	file_tensord_v1_ops_proto_msgTypes[44].OneofWrappers = []any{}
 	file_tensord_v1_ops_proto_msgTypes[46].OneofWrappers = []any{}
+	file_tensord_v1_ops_proto_msgTypes[47].OneofWrappers = []any{}
+	file_tensord_v1_ops_proto_msgTypes[49].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tensord_v1_ops_proto_rawDesc), len(file_tensord_v1_ops_proto_rawDesc)),
 			NumEnums:      15,
-			NumMessages:   47,
+			NumMessages:   50,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

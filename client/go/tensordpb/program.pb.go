@@ -293,6 +293,9 @@ type Step struct {
 	// A new local name for each result, in order. An empty name discards a result,
 	// and so does leaving names off the end.
 	Outputs []string `protobuf:"bytes,2,rep,name=outputs,proto3" json:"outputs,omitempty"`
+	// Fail with INVALID_ARGUMENT and the warning's reason where the step would give a
+	// Warning. For a `call` it holds for every step of the program.
+	Strict bool `protobuf:"varint,3,opt,name=strict,proto3" json:"strict,omitempty"`
 	// The op.
 	//
 	// Types that are valid to be assigned to Op:
@@ -359,6 +362,9 @@ type Step struct {
 	//	*Step_IfftShift
 	//	*Step_FftFrequencies
 	//	*Step_RfftFrequencies
+	//	*Step_Partition
+	//	*Step_Argpartition
+	//	*Step_Bincount
 	//	*Step_Linear
 	//	*Step_Convolution
 	//	*Step_Pool
@@ -422,6 +428,13 @@ func (x *Step) GetOutputs() []string {
 		return x.Outputs
 	}
 	return nil
+}
+
+func (x *Step) GetStrict() bool {
+	if x != nil {
+		return x.Strict
+	}
+	return false
 }
 
 func (x *Step) GetOp() isStep_Op {
@@ -989,6 +1002,33 @@ func (x *Step) GetRfftFrequencies() *FftFrequencies {
 	return nil
 }
 
+func (x *Step) GetPartition() *Partition {
+	if x != nil {
+		if x, ok := x.Op.(*Step_Partition); ok {
+			return x.Partition
+		}
+	}
+	return nil
+}
+
+func (x *Step) GetArgpartition() *Partition {
+	if x != nil {
+		if x, ok := x.Op.(*Step_Argpartition); ok {
+			return x.Argpartition
+		}
+	}
+	return nil
+}
+
+func (x *Step) GetBincount() *BinCount {
+	if x != nil {
+		if x, ok := x.Op.(*Step_Bincount); ok {
+			return x.Bincount
+		}
+	}
+	return nil
+}
+
 func (x *Step) GetLinear() *NoParameters {
 	if x != nil {
 		if x, ok := x.Op.(*Step_Linear); ok {
@@ -1470,6 +1510,22 @@ type Step_RfftFrequencies struct {
 	RfftFrequencies *FftFrequencies `protobuf:"bytes,68,opt,name=rfft_frequencies,json=rfftFrequencies,proto3,oneof"`
 }
 
+type Step_Partition struct {
+	// `partition(x, kth, axis)`: the elements, with those at `kth` in their sorted
+	// places.
+	Partition *Partition `protobuf:"bytes,69,opt,name=partition,proto3,oneof"`
+}
+
+type Step_Argpartition struct {
+	// `argpartition(x, kth, axis)`: the positions that partition them.
+	Argpartition *Partition `protobuf:"bytes,70,opt,name=argpartition,proto3,oneof"`
+}
+
+type Step_Bincount struct {
+	// `bincount(x, weights?, minlength)`: how often each integer occurs.
+	Bincount *BinCount `protobuf:"bytes,71,opt,name=bincount,proto3,oneof"`
+}
+
 type Step_Linear struct {
 	// `nn.linear(input, weight, bias?)`: input weight^T + bias, for a weight of
 	// [out, in].
@@ -1681,6 +1737,12 @@ func (*Step_IfftShift) isStep_Op() {}
 func (*Step_FftFrequencies) isStep_Op() {}
 
 func (*Step_RfftFrequencies) isStep_Op() {}
+
+func (*Step_Partition) isStep_Op() {}
+
+func (*Step_Argpartition) isStep_Op() {}
+
+func (*Step_Bincount) isStep_Op() {}
 
 func (*Step_Linear) isStep_Op() {}
 
@@ -2127,10 +2189,11 @@ const file_tensord_v1_program_proto_rawDesc = "" +
 	"\x06stored\x18\x02 \x01(\tH\x00R\x06stored\x12,\n" +
 	"\x06scalar\x18\x03 \x01(\v2\x12.tensord.v1.ScalarH\x00R\x06scalar\x12.\n" +
 	"\aliteral\x18\x04 \x01(\v2\x12.tensord.v1.TensorH\x00R\aliteralB\b\n" +
-	"\x06source\"\x87\x1f\n" +
+	"\x06source\"\xc7 \n" +
 	"\x04Step\x12+\n" +
 	"\x06inputs\x18\x01 \x03(\v2\x13.tensord.v1.OperandR\x06inputs\x12\x18\n" +
-	"\aoutputs\x18\x02 \x03(\tR\aoutputs\x12;\n" +
+	"\aoutputs\x18\x02 \x03(\tR\aoutputs\x12\x16\n" +
+	"\x06strict\x18\x03 \x01(\bR\x06strict\x12;\n" +
 	"\velementwise\x18\a \x01(\v2\x17.tensord.v1.ElementwiseH\x00R\velementwise\x12&\n" +
 	"\x04cast\x18\b \x01(\v2\x10.tensord.v1.CastH\x00R\x04cast\x12,\n" +
 	"\x06reduce\x18\t \x01(\v2\x12.tensord.v1.ReduceH\x00R\x06reduce\x12,\n" +
@@ -2198,7 +2261,10 @@ const file_tensord_v1_program_proto_rawDesc = "" +
 	"\n" +
 	"ifft_shift\x18B \x01(\v2\x14.tensord.v1.FftShiftH\x00R\tifftShift\x12E\n" +
 	"\x0ffft_frequencies\x18C \x01(\v2\x1a.tensord.v1.FftFrequenciesH\x00R\x0efftFrequencies\x12G\n" +
-	"\x10rfft_frequencies\x18D \x01(\v2\x1a.tensord.v1.FftFrequenciesH\x00R\x0frfftFrequencies\x122\n" +
+	"\x10rfft_frequencies\x18D \x01(\v2\x1a.tensord.v1.FftFrequenciesH\x00R\x0frfftFrequencies\x125\n" +
+	"\tpartition\x18E \x01(\v2\x15.tensord.v1.PartitionH\x00R\tpartition\x12;\n" +
+	"\fargpartition\x18F \x01(\v2\x15.tensord.v1.PartitionH\x00R\fargpartition\x122\n" +
+	"\bbincount\x18G \x01(\v2\x14.tensord.v1.BinCountH\x00R\bbincount\x122\n" +
 	"\x06linear\x18P \x01(\v2\x18.tensord.v1.NoParametersH\x00R\x06linear\x12;\n" +
 	"\vconvolution\x18Q \x01(\v2\x17.tensord.v1.ConvolutionH\x00R\vconvolution\x12&\n" +
 	"\x04pool\x18R \x01(\v2\x10.tensord.v1.PoolH\x00R\x04pool\x12;\n" +
@@ -2318,18 +2384,20 @@ var file_tensord_v1_program_proto_goTypes = []any{
 	(*Fft)(nil),            // 53: tensord.v1.Fft
 	(*FftShift)(nil),       // 54: tensord.v1.FftShift
 	(*FftFrequencies)(nil), // 55: tensord.v1.FftFrequencies
-	(*Convolution)(nil),    // 56: tensord.v1.Convolution
-	(*Pool)(nil),           // 57: tensord.v1.Pool
-	(*Interpolate)(nil),    // 58: tensord.v1.Interpolate
-	(*Normalization)(nil),  // 59: tensord.v1.Normalization
-	(*Normalize)(nil),      // 60: tensord.v1.Normalize
-	(*Softmax)(nil),        // 61: tensord.v1.Softmax
-	(*Activation)(nil),     // 62: tensord.v1.Activation
-	(*Embedding)(nil),      // 63: tensord.v1.Embedding
-	(*Attention)(nil),      // 64: tensord.v1.Attention
-	(*Dropout)(nil),        // 65: tensord.v1.Dropout
-	(*Loss)(nil),           // 66: tensord.v1.Loss
-	(Dtype)(0),             // 67: tensord.v1.Dtype
+	(*Partition)(nil),      // 56: tensord.v1.Partition
+	(*BinCount)(nil),       // 57: tensord.v1.BinCount
+	(*Convolution)(nil),    // 58: tensord.v1.Convolution
+	(*Pool)(nil),           // 59: tensord.v1.Pool
+	(*Interpolate)(nil),    // 60: tensord.v1.Interpolate
+	(*Normalization)(nil),  // 61: tensord.v1.Normalization
+	(*Normalize)(nil),      // 62: tensord.v1.Normalize
+	(*Softmax)(nil),        // 63: tensord.v1.Softmax
+	(*Activation)(nil),     // 64: tensord.v1.Activation
+	(*Embedding)(nil),      // 65: tensord.v1.Embedding
+	(*Attention)(nil),      // 66: tensord.v1.Attention
+	(*Dropout)(nil),        // 67: tensord.v1.Dropout
+	(*Loss)(nil),           // 68: tensord.v1.Loss
+	(Dtype)(0),             // 69: tensord.v1.Dtype
 }
 var file_tensord_v1_program_proto_depIdxs = []int32{
 	10, // 0: tensord.v1.Program.inputs:type_name -> tensord.v1.Program.InputsEntry
@@ -2400,34 +2468,37 @@ var file_tensord_v1_program_proto_depIdxs = []int32{
 	54, // 65: tensord.v1.Step.ifft_shift:type_name -> tensord.v1.FftShift
 	55, // 66: tensord.v1.Step.fft_frequencies:type_name -> tensord.v1.FftFrequencies
 	55, // 67: tensord.v1.Step.rfft_frequencies:type_name -> tensord.v1.FftFrequencies
-	29, // 68: tensord.v1.Step.linear:type_name -> tensord.v1.NoParameters
-	56, // 69: tensord.v1.Step.convolution:type_name -> tensord.v1.Convolution
-	57, // 70: tensord.v1.Step.pool:type_name -> tensord.v1.Pool
-	58, // 71: tensord.v1.Step.interpolate:type_name -> tensord.v1.Interpolate
-	59, // 72: tensord.v1.Step.normalization:type_name -> tensord.v1.Normalization
-	60, // 73: tensord.v1.Step.normalize:type_name -> tensord.v1.Normalize
-	61, // 74: tensord.v1.Step.softmax:type_name -> tensord.v1.Softmax
-	62, // 75: tensord.v1.Step.activation:type_name -> tensord.v1.Activation
-	63, // 76: tensord.v1.Step.embedding:type_name -> tensord.v1.Embedding
-	64, // 77: tensord.v1.Step.attention:type_name -> tensord.v1.Attention
-	65, // 78: tensord.v1.Step.dropout:type_name -> tensord.v1.Dropout
-	66, // 79: tensord.v1.Step.loss:type_name -> tensord.v1.Loss
-	4,  // 80: tensord.v1.Step.call:type_name -> tensord.v1.Call
-	29, // 81: tensord.v1.Step.gradient:type_name -> tensord.v1.NoParameters
-	29, // 82: tensord.v1.Step.stop_gradient:type_name -> tensord.v1.NoParameters
-	5,  // 83: tensord.v1.Step.guard:type_name -> tensord.v1.Guard
-	7,  // 84: tensord.v1.Definition.parameters:type_name -> tensord.v1.Declaration
-	7,  // 85: tensord.v1.Definition.results:type_name -> tensord.v1.Declaration
-	0,  // 86: tensord.v1.Definition.body:type_name -> tensord.v1.Program
-	67, // 87: tensord.v1.Declaration.dtype:type_name -> tensord.v1.Dtype
-	8,  // 88: tensord.v1.Declaration.shape:type_name -> tensord.v1.Extents
-	9,  // 89: tensord.v1.Extents.values:type_name -> tensord.v1.Extent
-	12, // 90: tensord.v1.Program.InputsEntry.value:type_name -> tensord.v1.Tensor
-	91, // [91:91] is the sub-list for method output_type
-	91, // [91:91] is the sub-list for method input_type
-	91, // [91:91] is the sub-list for extension type_name
-	91, // [91:91] is the sub-list for extension extendee
-	0,  // [0:91] is the sub-list for field type_name
+	56, // 68: tensord.v1.Step.partition:type_name -> tensord.v1.Partition
+	56, // 69: tensord.v1.Step.argpartition:type_name -> tensord.v1.Partition
+	57, // 70: tensord.v1.Step.bincount:type_name -> tensord.v1.BinCount
+	29, // 71: tensord.v1.Step.linear:type_name -> tensord.v1.NoParameters
+	58, // 72: tensord.v1.Step.convolution:type_name -> tensord.v1.Convolution
+	59, // 73: tensord.v1.Step.pool:type_name -> tensord.v1.Pool
+	60, // 74: tensord.v1.Step.interpolate:type_name -> tensord.v1.Interpolate
+	61, // 75: tensord.v1.Step.normalization:type_name -> tensord.v1.Normalization
+	62, // 76: tensord.v1.Step.normalize:type_name -> tensord.v1.Normalize
+	63, // 77: tensord.v1.Step.softmax:type_name -> tensord.v1.Softmax
+	64, // 78: tensord.v1.Step.activation:type_name -> tensord.v1.Activation
+	65, // 79: tensord.v1.Step.embedding:type_name -> tensord.v1.Embedding
+	66, // 80: tensord.v1.Step.attention:type_name -> tensord.v1.Attention
+	67, // 81: tensord.v1.Step.dropout:type_name -> tensord.v1.Dropout
+	68, // 82: tensord.v1.Step.loss:type_name -> tensord.v1.Loss
+	4,  // 83: tensord.v1.Step.call:type_name -> tensord.v1.Call
+	29, // 84: tensord.v1.Step.gradient:type_name -> tensord.v1.NoParameters
+	29, // 85: tensord.v1.Step.stop_gradient:type_name -> tensord.v1.NoParameters
+	5,  // 86: tensord.v1.Step.guard:type_name -> tensord.v1.Guard
+	7,  // 87: tensord.v1.Definition.parameters:type_name -> tensord.v1.Declaration
+	7,  // 88: tensord.v1.Definition.results:type_name -> tensord.v1.Declaration
+	0,  // 89: tensord.v1.Definition.body:type_name -> tensord.v1.Program
+	69, // 90: tensord.v1.Declaration.dtype:type_name -> tensord.v1.Dtype
+	8,  // 91: tensord.v1.Declaration.shape:type_name -> tensord.v1.Extents
+	9,  // 92: tensord.v1.Extents.values:type_name -> tensord.v1.Extent
+	12, // 93: tensord.v1.Program.InputsEntry.value:type_name -> tensord.v1.Tensor
+	94, // [94:94] is the sub-list for method output_type
+	94, // [94:94] is the sub-list for method input_type
+	94, // [94:94] is the sub-list for extension type_name
+	94, // [94:94] is the sub-list for extension extendee
+	0,  // [0:94] is the sub-list for field type_name
 }
 
 func init() { file_tensord_v1_program_proto_init() }
@@ -2507,6 +2578,9 @@ func file_tensord_v1_program_proto_init() {
 		(*Step_IfftShift)(nil),
 		(*Step_FftFrequencies)(nil),
 		(*Step_RfftFrequencies)(nil),
+		(*Step_Partition)(nil),
+		(*Step_Argpartition)(nil),
+		(*Step_Bincount)(nil),
 		(*Step_Linear)(nil),
 		(*Step_Convolution)(nil),
 		(*Step_Pool)(nil),

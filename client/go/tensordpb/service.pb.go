@@ -2114,7 +2114,9 @@ type ExecuteResponse struct {
 	// In the reply of CallProgram the first is the one that was named.
 	Called []*ProgramVersion `protobuf:"bytes,9,rep,name=called,proto3" json:"called,omitempty"`
 	// The programs that were defined, in the order of `define`.
-	Defined       []*ProgramInfo `protobuf:"bytes,10,rep,name=defined,proto3" json:"defined,omitempty"`
+	Defined []*ProgramInfo `protobuf:"bytes,10,rep,name=defined,proto3" json:"defined,omitempty"`
+	// What steps that ran had to make up, once for each step and reason.
+	Warnings      []*Warning `protobuf:"bytes,11,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2219,6 +2221,80 @@ func (x *ExecuteResponse) GetDefined() []*ProgramInfo {
 	return nil
 }
 
+func (x *ExecuteResponse) GetWarnings() []*Warning {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
+// An element for which a step had no right answer in its dtype, so that it gave the
+// stand-in that the op describes.
+type Warning struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The step's position in the program. For a stored program, that of its call.
+	Step int32 `protobuf:"varint,1,opt,name=step,proto3" json:"step,omitempty"`
+	// INVALID_CAST: NaN or a float out of range became an integer. DIVISION_BY_ZERO:
+	// an integer was divided by 0. INTEGER_OVERFLOW: the lowest integer was divided by
+	// -1. NEGATIVE_POWER: an integer was raised to a negative one.
+	Reason string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	// What happened, in a sentence that begins with the op's name.
+	Message       string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Warning) Reset() {
+	*x = Warning{}
+	mi := &file_tensord_v1_service_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Warning) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Warning) ProtoMessage() {}
+
+func (x *Warning) ProtoReflect() protoreflect.Message {
+	mi := &file_tensord_v1_service_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Warning.ProtoReflect.Descriptor instead.
+func (*Warning) Descriptor() ([]byte, []int) {
+	return file_tensord_v1_service_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *Warning) GetStep() int32 {
+	if x != nil {
+		return x.Step
+	}
+	return 0
+}
+
+func (x *Warning) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Warning) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
 // A fetched value.
 type Result struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2236,7 +2312,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_tensord_v1_service_proto_msgTypes[28]
+	mi := &file_tensord_v1_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2248,7 +2324,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_service_proto_msgTypes[28]
+	mi := &file_tensord_v1_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2261,7 +2337,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_service_proto_rawDescGZIP(), []int{28}
+	return file_tensord_v1_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Result) GetName() string {
@@ -2296,7 +2372,7 @@ type ExecuteStreamRequest struct {
 
 func (x *ExecuteStreamRequest) Reset() {
 	*x = ExecuteStreamRequest{}
-	mi := &file_tensord_v1_service_proto_msgTypes[29]
+	mi := &file_tensord_v1_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2308,7 +2384,7 @@ func (x *ExecuteStreamRequest) String() string {
 func (*ExecuteStreamRequest) ProtoMessage() {}
 
 func (x *ExecuteStreamRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_service_proto_msgTypes[29]
+	mi := &file_tensord_v1_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2321,7 +2397,7 @@ func (x *ExecuteStreamRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecuteStreamRequest.ProtoReflect.Descriptor instead.
 func (*ExecuteStreamRequest) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_service_proto_rawDescGZIP(), []int{29}
+	return file_tensord_v1_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ExecuteStreamRequest) GetRequest() *ExecuteRequest {
@@ -2349,7 +2425,7 @@ type ExecuteStreamResponse struct {
 
 func (x *ExecuteStreamResponse) Reset() {
 	*x = ExecuteStreamResponse{}
-	mi := &file_tensord_v1_service_proto_msgTypes[30]
+	mi := &file_tensord_v1_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2361,7 +2437,7 @@ func (x *ExecuteStreamResponse) String() string {
 func (*ExecuteStreamResponse) ProtoMessage() {}
 
 func (x *ExecuteStreamResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_service_proto_msgTypes[30]
+	mi := &file_tensord_v1_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2374,7 +2450,7 @@ func (x *ExecuteStreamResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecuteStreamResponse.ProtoReflect.Descriptor instead.
 func (*ExecuteStreamResponse) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_service_proto_rawDescGZIP(), []int{30}
+	return file_tensord_v1_service_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ExecuteStreamResponse) GetKind() isExecuteStreamResponse_Kind {
@@ -2453,7 +2529,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_tensord_v1_service_proto_msgTypes[31]
+	mi := &file_tensord_v1_service_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2465,7 +2541,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_service_proto_msgTypes[31]
+	mi := &file_tensord_v1_service_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2478,7 +2554,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_service_proto_rawDescGZIP(), []int{31}
+	return file_tensord_v1_service_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Error) GetCode() int32 {
@@ -2532,7 +2608,7 @@ type ProgramInfo struct {
 
 func (x *ProgramInfo) Reset() {
 	*x = ProgramInfo{}
-	mi := &file_tensord_v1_service_proto_msgTypes[32]
+	mi := &file_tensord_v1_service_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2544,7 +2620,7 @@ func (x *ProgramInfo) String() string {
 func (*ProgramInfo) ProtoMessage() {}
 
 func (x *ProgramInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_service_proto_msgTypes[32]
+	mi := &file_tensord_v1_service_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2557,7 +2633,7 @@ func (x *ProgramInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProgramInfo.ProtoReflect.Descriptor instead.
 func (*ProgramInfo) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_service_proto_rawDescGZIP(), []int{32}
+	return file_tensord_v1_service_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ProgramInfo) GetName() string {
@@ -2624,7 +2700,7 @@ type DefineProgramRequest struct {
 
 func (x *DefineProgramRequest) Reset() {
 	*x = DefineProgramRequest{}
-	mi := &file_tensord_v1_service_proto_msgTypes[33]
+	mi := &file_tensord_v1_service_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2636,7 +2712,7 @@ func (x *DefineProgramRequest) String() string {
 func (*DefineProgramRequest) ProtoMessage() {}
 
 func (x *DefineProgramRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_service_proto_msgTypes[33]
+	mi := &file_tensord_v1_service_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2649,7 +2725,7 @@ func (x *DefineProgramRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DefineProgramRequest.ProtoReflect.Descriptor instead.
 func (*DefineProgramRequest) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_service_proto_rawDescGZIP(), []int{33}
+	return file_tensord_v1_service_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *DefineProgramRequest) GetHandle() string {
@@ -2684,7 +2760,7 @@ type DefineProgramResponse struct {
 
 func (x *DefineProgramResponse) Reset() {
 	*x = DefineProgramResponse{}
-	mi := &file_tensord_v1_service_proto_msgTypes[34]
+	mi := &file_tensord_v1_service_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2696,7 +2772,7 @@ func (x *DefineProgramResponse) String() string {
 func (*DefineProgramResponse) ProtoMessage() {}
 
 func (x *DefineProgramResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_service_proto_msgTypes[34]
+	mi := &file_tensord_v1_service_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2709,7 +2785,7 @@ func (x *DefineProgramResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DefineProgramResponse.ProtoReflect.Descriptor instead.
 func (*DefineProgramResponse) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_service_proto_rawDescGZIP(), []int{34}
+	return file_tensord_v1_service_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *DefineProgramResponse) GetProgram() *ProgramInfo {
@@ -2732,7 +2808,7 @@ type GetProgramInfoRequest struct {
 
 func (x *GetProgramInfoRequest) Reset() {
 	*x = GetProgramInfoRequest{}
-	mi := &file_tensord_v1_service_proto_msgTypes[35]
+	mi := &file_tensord_v1_service_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2744,7 +2820,7 @@ func (x *GetProgramInfoRequest) String() string {
 func (*GetProgramInfoRequest) ProtoMessage() {}
 
 func (x *GetProgramInfoRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_service_proto_msgTypes[35]
+	mi := &file_tensord_v1_service_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2757,7 +2833,7 @@ func (x *GetProgramInfoRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetProgramInfoRequest.ProtoReflect.Descriptor instead.
 func (*GetProgramInfoRequest) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_service_proto_rawDescGZIP(), []int{35}
+	return file_tensord_v1_service_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *GetProgramInfoRequest) GetHandle() string {
@@ -2793,7 +2869,7 @@ type GetProgramInfoResponse struct {
 
 func (x *GetProgramInfoResponse) Reset() {
 	*x = GetProgramInfoResponse{}
-	mi := &file_tensord_v1_service_proto_msgTypes[36]
+	mi := &file_tensord_v1_service_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2805,7 +2881,7 @@ func (x *GetProgramInfoResponse) String() string {
 func (*GetProgramInfoResponse) ProtoMessage() {}
 
 func (x *GetProgramInfoResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_service_proto_msgTypes[36]
+	mi := &file_tensord_v1_service_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2818,7 +2894,7 @@ func (x *GetProgramInfoResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetProgramInfoResponse.ProtoReflect.Descriptor instead.
 func (*GetProgramInfoResponse) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_service_proto_rawDescGZIP(), []int{36}
+	return file_tensord_v1_service_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *GetProgramInfoResponse) GetProgram() *ProgramInfo {
@@ -2873,7 +2949,7 @@ type ListProgramsRequest struct {
 
 func (x *ListProgramsRequest) Reset() {
 	*x = ListProgramsRequest{}
-	mi := &file_tensord_v1_service_proto_msgTypes[37]
+	mi := &file_tensord_v1_service_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2885,7 +2961,7 @@ func (x *ListProgramsRequest) String() string {
 func (*ListProgramsRequest) ProtoMessage() {}
 
 func (x *ListProgramsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_service_proto_msgTypes[37]
+	mi := &file_tensord_v1_service_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2898,7 +2974,7 @@ func (x *ListProgramsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProgramsRequest.ProtoReflect.Descriptor instead.
 func (*ListProgramsRequest) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_service_proto_rawDescGZIP(), []int{37}
+	return file_tensord_v1_service_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ListProgramsRequest) GetHandle() string {
@@ -2942,7 +3018,7 @@ type ListProgramsResponse struct {
 
 func (x *ListProgramsResponse) Reset() {
 	*x = ListProgramsResponse{}
-	mi := &file_tensord_v1_service_proto_msgTypes[38]
+	mi := &file_tensord_v1_service_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2954,7 +3030,7 @@ func (x *ListProgramsResponse) String() string {
 func (*ListProgramsResponse) ProtoMessage() {}
 
 func (x *ListProgramsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_service_proto_msgTypes[38]
+	mi := &file_tensord_v1_service_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2967,7 +3043,7 @@ func (x *ListProgramsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProgramsResponse.ProtoReflect.Descriptor instead.
 func (*ListProgramsResponse) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_service_proto_rawDescGZIP(), []int{38}
+	return file_tensord_v1_service_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *ListProgramsResponse) GetPrograms() []*ProgramInfo {
@@ -3015,7 +3091,7 @@ type CallProgramRequest struct {
 
 func (x *CallProgramRequest) Reset() {
 	*x = CallProgramRequest{}
-	mi := &file_tensord_v1_service_proto_msgTypes[39]
+	mi := &file_tensord_v1_service_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3027,7 +3103,7 @@ func (x *CallProgramRequest) String() string {
 func (*CallProgramRequest) ProtoMessage() {}
 
 func (x *CallProgramRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_service_proto_msgTypes[39]
+	mi := &file_tensord_v1_service_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3040,7 +3116,7 @@ func (x *CallProgramRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallProgramRequest.ProtoReflect.Descriptor instead.
 func (*CallProgramRequest) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_service_proto_rawDescGZIP(), []int{39}
+	return file_tensord_v1_service_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *CallProgramRequest) GetHandle() string {
@@ -3124,7 +3200,7 @@ type CallProgramResponse struct {
 
 func (x *CallProgramResponse) Reset() {
 	*x = CallProgramResponse{}
-	mi := &file_tensord_v1_service_proto_msgTypes[40]
+	mi := &file_tensord_v1_service_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3136,7 +3212,7 @@ func (x *CallProgramResponse) String() string {
 func (*CallProgramResponse) ProtoMessage() {}
 
 func (x *CallProgramResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_service_proto_msgTypes[40]
+	mi := &file_tensord_v1_service_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3149,7 +3225,7 @@ func (x *CallProgramResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallProgramResponse.ProtoReflect.Descriptor instead.
 func (*CallProgramResponse) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_service_proto_rawDescGZIP(), []int{40}
+	return file_tensord_v1_service_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *CallProgramResponse) GetResponse() *ExecuteResponse {
@@ -3172,7 +3248,7 @@ type DeleteProgramRequest struct {
 
 func (x *DeleteProgramRequest) Reset() {
 	*x = DeleteProgramRequest{}
-	mi := &file_tensord_v1_service_proto_msgTypes[41]
+	mi := &file_tensord_v1_service_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3184,7 +3260,7 @@ func (x *DeleteProgramRequest) String() string {
 func (*DeleteProgramRequest) ProtoMessage() {}
 
 func (x *DeleteProgramRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_service_proto_msgTypes[41]
+	mi := &file_tensord_v1_service_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3197,7 +3273,7 @@ func (x *DeleteProgramRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteProgramRequest.ProtoReflect.Descriptor instead.
 func (*DeleteProgramRequest) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_service_proto_rawDescGZIP(), []int{41}
+	return file_tensord_v1_service_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *DeleteProgramRequest) GetHandle() string {
@@ -3223,7 +3299,7 @@ type DeleteProgramResponse struct {
 
 func (x *DeleteProgramResponse) Reset() {
 	*x = DeleteProgramResponse{}
-	mi := &file_tensord_v1_service_proto_msgTypes[42]
+	mi := &file_tensord_v1_service_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3235,7 +3311,7 @@ func (x *DeleteProgramResponse) String() string {
 func (*DeleteProgramResponse) ProtoMessage() {}
 
 func (x *DeleteProgramResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_service_proto_msgTypes[42]
+	mi := &file_tensord_v1_service_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3248,7 +3324,7 @@ func (x *DeleteProgramResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteProgramResponse.ProtoReflect.Descriptor instead.
 func (*DeleteProgramResponse) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_service_proto_rawDescGZIP(), []int{42}
+	return file_tensord_v1_service_proto_rawDescGZIP(), []int{43}
 }
 
 // The request of DumpSession.
@@ -3268,7 +3344,7 @@ type DumpSessionRequest struct {
 
 func (x *DumpSessionRequest) Reset() {
 	*x = DumpSessionRequest{}
-	mi := &file_tensord_v1_service_proto_msgTypes[43]
+	mi := &file_tensord_v1_service_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3280,7 +3356,7 @@ func (x *DumpSessionRequest) String() string {
 func (*DumpSessionRequest) ProtoMessage() {}
 
 func (x *DumpSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_service_proto_msgTypes[43]
+	mi := &file_tensord_v1_service_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3293,7 +3369,7 @@ func (x *DumpSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DumpSessionRequest.ProtoReflect.Descriptor instead.
 func (*DumpSessionRequest) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_service_proto_rawDescGZIP(), []int{43}
+	return file_tensord_v1_service_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *DumpSessionRequest) GetName() string {
@@ -3334,7 +3410,7 @@ type DumpSessionResponse struct {
 
 func (x *DumpSessionResponse) Reset() {
 	*x = DumpSessionResponse{}
-	mi := &file_tensord_v1_service_proto_msgTypes[44]
+	mi := &file_tensord_v1_service_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3346,7 +3422,7 @@ func (x *DumpSessionResponse) String() string {
 func (*DumpSessionResponse) ProtoMessage() {}
 
 func (x *DumpSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_service_proto_msgTypes[44]
+	mi := &file_tensord_v1_service_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3359,7 +3435,7 @@ func (x *DumpSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DumpSessionResponse.ProtoReflect.Descriptor instead.
 func (*DumpSessionResponse) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_service_proto_rawDescGZIP(), []int{44}
+	return file_tensord_v1_service_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *DumpSessionResponse) GetSession() *SessionInfo {
@@ -3415,7 +3491,7 @@ type RestoreHeader struct {
 
 func (x *RestoreHeader) Reset() {
 	*x = RestoreHeader{}
-	mi := &file_tensord_v1_service_proto_msgTypes[45]
+	mi := &file_tensord_v1_service_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3427,7 +3503,7 @@ func (x *RestoreHeader) String() string {
 func (*RestoreHeader) ProtoMessage() {}
 
 func (x *RestoreHeader) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_service_proto_msgTypes[45]
+	mi := &file_tensord_v1_service_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3440,7 +3516,7 @@ func (x *RestoreHeader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreHeader.ProtoReflect.Descriptor instead.
 func (*RestoreHeader) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_service_proto_rawDescGZIP(), []int{45}
+	return file_tensord_v1_service_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *RestoreHeader) GetName() string {
@@ -3491,7 +3567,7 @@ type RestoreSessionRequest struct {
 
 func (x *RestoreSessionRequest) Reset() {
 	*x = RestoreSessionRequest{}
-	mi := &file_tensord_v1_service_proto_msgTypes[46]
+	mi := &file_tensord_v1_service_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3503,7 +3579,7 @@ func (x *RestoreSessionRequest) String() string {
 func (*RestoreSessionRequest) ProtoMessage() {}
 
 func (x *RestoreSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_service_proto_msgTypes[46]
+	mi := &file_tensord_v1_service_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3516,7 +3592,7 @@ func (x *RestoreSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreSessionRequest.ProtoReflect.Descriptor instead.
 func (*RestoreSessionRequest) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_service_proto_rawDescGZIP(), []int{46}
+	return file_tensord_v1_service_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *RestoreSessionRequest) GetHeader() *RestoreHeader {
@@ -3544,7 +3620,7 @@ type RestoreSessionResponse struct {
 
 func (x *RestoreSessionResponse) Reset() {
 	*x = RestoreSessionResponse{}
-	mi := &file_tensord_v1_service_proto_msgTypes[47]
+	mi := &file_tensord_v1_service_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3556,7 +3632,7 @@ func (x *RestoreSessionResponse) String() string {
 func (*RestoreSessionResponse) ProtoMessage() {}
 
 func (x *RestoreSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_service_proto_msgTypes[47]
+	mi := &file_tensord_v1_service_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3569,7 +3645,7 @@ func (x *RestoreSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreSessionResponse.ProtoReflect.Descriptor instead.
 func (*RestoreSessionResponse) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_service_proto_rawDescGZIP(), []int{47}
+	return file_tensord_v1_service_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *RestoreSessionResponse) GetSession() *SessionInfo {
@@ -3588,7 +3664,7 @@ type ListServersRequest struct {
 
 func (x *ListServersRequest) Reset() {
 	*x = ListServersRequest{}
-	mi := &file_tensord_v1_service_proto_msgTypes[48]
+	mi := &file_tensord_v1_service_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3600,7 +3676,7 @@ func (x *ListServersRequest) String() string {
 func (*ListServersRequest) ProtoMessage() {}
 
 func (x *ListServersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_service_proto_msgTypes[48]
+	mi := &file_tensord_v1_service_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3613,7 +3689,7 @@ func (x *ListServersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListServersRequest.ProtoReflect.Descriptor instead.
 func (*ListServersRequest) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_service_proto_rawDescGZIP(), []int{48}
+	return file_tensord_v1_service_proto_rawDescGZIP(), []int{49}
 }
 
 // The reply of ListServers.
@@ -3628,7 +3704,7 @@ type ListServersResponse struct {
 
 func (x *ListServersResponse) Reset() {
 	*x = ListServersResponse{}
-	mi := &file_tensord_v1_service_proto_msgTypes[49]
+	mi := &file_tensord_v1_service_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3640,7 +3716,7 @@ func (x *ListServersResponse) String() string {
 func (*ListServersResponse) ProtoMessage() {}
 
 func (x *ListServersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_service_proto_msgTypes[49]
+	mi := &file_tensord_v1_service_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3653,7 +3729,7 @@ func (x *ListServersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListServersResponse.ProtoReflect.Descriptor instead.
 func (*ListServersResponse) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_service_proto_rawDescGZIP(), []int{49}
+	return file_tensord_v1_service_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *ListServersResponse) GetServers() []*ServerAddress {
@@ -3676,7 +3752,7 @@ type ServerAddress struct {
 
 func (x *ServerAddress) Reset() {
 	*x = ServerAddress{}
-	mi := &file_tensord_v1_service_proto_msgTypes[50]
+	mi := &file_tensord_v1_service_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3688,7 +3764,7 @@ func (x *ServerAddress) String() string {
 func (*ServerAddress) ProtoMessage() {}
 
 func (x *ServerAddress) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_service_proto_msgTypes[50]
+	mi := &file_tensord_v1_service_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3701,7 +3777,7 @@ func (x *ServerAddress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServerAddress.ProtoReflect.Descriptor instead.
 func (*ServerAddress) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_service_proto_rawDescGZIP(), []int{50}
+	return file_tensord_v1_service_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *ServerAddress) GetServer() string {
@@ -3731,7 +3807,7 @@ type SettleSessionRequest struct {
 
 func (x *SettleSessionRequest) Reset() {
 	*x = SettleSessionRequest{}
-	mi := &file_tensord_v1_service_proto_msgTypes[51]
+	mi := &file_tensord_v1_service_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3743,7 +3819,7 @@ func (x *SettleSessionRequest) String() string {
 func (*SettleSessionRequest) ProtoMessage() {}
 
 func (x *SettleSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_service_proto_msgTypes[51]
+	mi := &file_tensord_v1_service_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3756,7 +3832,7 @@ func (x *SettleSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SettleSessionRequest.ProtoReflect.Descriptor instead.
 func (*SettleSessionRequest) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_service_proto_rawDescGZIP(), []int{51}
+	return file_tensord_v1_service_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *SettleSessionRequest) GetName() string {
@@ -3784,7 +3860,7 @@ type SettleSessionResponse struct {
 
 func (x *SettleSessionResponse) Reset() {
 	*x = SettleSessionResponse{}
-	mi := &file_tensord_v1_service_proto_msgTypes[52]
+	mi := &file_tensord_v1_service_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3796,7 +3872,7 @@ func (x *SettleSessionResponse) String() string {
 func (*SettleSessionResponse) ProtoMessage() {}
 
 func (x *SettleSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_service_proto_msgTypes[52]
+	mi := &file_tensord_v1_service_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3809,7 +3885,7 @@ func (x *SettleSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SettleSessionResponse.ProtoReflect.Descriptor instead.
 func (*SettleSessionResponse) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_service_proto_rawDescGZIP(), []int{52}
+	return file_tensord_v1_service_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *SettleSessionResponse) GetOwner() *ServerAddress {
@@ -3830,7 +3906,7 @@ type ReleaseServerRequest struct {
 
 func (x *ReleaseServerRequest) Reset() {
 	*x = ReleaseServerRequest{}
-	mi := &file_tensord_v1_service_proto_msgTypes[53]
+	mi := &file_tensord_v1_service_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3842,7 +3918,7 @@ func (x *ReleaseServerRequest) String() string {
 func (*ReleaseServerRequest) ProtoMessage() {}
 
 func (x *ReleaseServerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_service_proto_msgTypes[53]
+	mi := &file_tensord_v1_service_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3855,7 +3931,7 @@ func (x *ReleaseServerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseServerRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseServerRequest) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_service_proto_rawDescGZIP(), []int{53}
+	return file_tensord_v1_service_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *ReleaseServerRequest) GetServer() string {
@@ -3876,7 +3952,7 @@ type ReleaseServerResponse struct {
 
 func (x *ReleaseServerResponse) Reset() {
 	*x = ReleaseServerResponse{}
-	mi := &file_tensord_v1_service_proto_msgTypes[54]
+	mi := &file_tensord_v1_service_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3888,7 +3964,7 @@ func (x *ReleaseServerResponse) String() string {
 func (*ReleaseServerResponse) ProtoMessage() {}
 
 func (x *ReleaseServerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_service_proto_msgTypes[54]
+	mi := &file_tensord_v1_service_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3901,7 +3977,7 @@ func (x *ReleaseServerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseServerResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseServerResponse) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_service_proto_rawDescGZIP(), []int{54}
+	return file_tensord_v1_service_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *ReleaseServerResponse) GetReleasedCount() int64 {
@@ -4071,7 +4147,7 @@ const file_tensord_v1_service_proto_rawDesc = "" +
 	"definition\">\n" +
 	"\x0eProgramVersion\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
-	"\aversion\x18\x02 \x01(\x04R\aversion\"\xd7\x03\n" +
+	"\aversion\x18\x02 \x01(\x04R\aversion\"\x88\x04\n" +
 	"\x0fExecuteResponse\x12,\n" +
 	"\aresults\x18\x01 \x03(\v2\x12.tensord.v1.ResultR\aresults\x12.\n" +
 	"\x06stored\x18\x02 \x03(\v2\x16.tensord.v1.TensorInfoR\x06stored\x12*\n" +
@@ -4084,7 +4160,12 @@ const file_tensord_v1_service_proto_rawDesc = "" +
 	"\akernels\x18\b \x03(\tR\akernels\x122\n" +
 	"\x06called\x18\t \x03(\v2\x1a.tensord.v1.ProgramVersionR\x06called\x121\n" +
 	"\adefined\x18\n" +
-	" \x03(\v2\x17.tensord.v1.ProgramInfoR\adefined\"o\n" +
+	" \x03(\v2\x17.tensord.v1.ProgramInfoR\adefined\x12/\n" +
+	"\bwarnings\x18\v \x03(\v2\x13.tensord.v1.WarningR\bwarnings\"O\n" +
+	"\aWarning\x12\x12\n" +
+	"\x04step\x18\x01 \x01(\x05R\x04step\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x18\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage\"o\n" +
 	"\x06Result\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12*\n" +
 	"\x06tensor\x18\x02 \x01(\v2\x12.tensord.v1.TensorR\x06tensor\x12%\n" +
@@ -4256,7 +4337,7 @@ func file_tensord_v1_service_proto_rawDescGZIP() []byte {
 }
 
 var file_tensord_v1_service_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_tensord_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 58)
+var file_tensord_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 59)
 var file_tensord_v1_service_proto_goTypes = []any{
 	(Role)(0),                      // 0: tensord.v1.Role
 	(Encoding)(0),                  // 1: tensord.v1.Encoding
@@ -4289,151 +4370,153 @@ var file_tensord_v1_service_proto_goTypes = []any{
 	(*NamedDefinition)(nil),        // 28: tensord.v1.NamedDefinition
 	(*ProgramVersion)(nil),         // 29: tensord.v1.ProgramVersion
 	(*ExecuteResponse)(nil),        // 30: tensord.v1.ExecuteResponse
-	(*Result)(nil),                 // 31: tensord.v1.Result
-	(*ExecuteStreamRequest)(nil),   // 32: tensord.v1.ExecuteStreamRequest
-	(*ExecuteStreamResponse)(nil),  // 33: tensord.v1.ExecuteStreamResponse
-	(*Error)(nil),                  // 34: tensord.v1.Error
-	(*ProgramInfo)(nil),            // 35: tensord.v1.ProgramInfo
-	(*DefineProgramRequest)(nil),   // 36: tensord.v1.DefineProgramRequest
-	(*DefineProgramResponse)(nil),  // 37: tensord.v1.DefineProgramResponse
-	(*GetProgramInfoRequest)(nil),  // 38: tensord.v1.GetProgramInfoRequest
-	(*GetProgramInfoResponse)(nil), // 39: tensord.v1.GetProgramInfoResponse
-	(*ListProgramsRequest)(nil),    // 40: tensord.v1.ListProgramsRequest
-	(*ListProgramsResponse)(nil),   // 41: tensord.v1.ListProgramsResponse
-	(*CallProgramRequest)(nil),     // 42: tensord.v1.CallProgramRequest
-	(*CallProgramResponse)(nil),    // 43: tensord.v1.CallProgramResponse
-	(*DeleteProgramRequest)(nil),   // 44: tensord.v1.DeleteProgramRequest
-	(*DeleteProgramResponse)(nil),  // 45: tensord.v1.DeleteProgramResponse
-	(*DumpSessionRequest)(nil),     // 46: tensord.v1.DumpSessionRequest
-	(*DumpSessionResponse)(nil),    // 47: tensord.v1.DumpSessionResponse
-	(*RestoreHeader)(nil),          // 48: tensord.v1.RestoreHeader
-	(*RestoreSessionRequest)(nil),  // 49: tensord.v1.RestoreSessionRequest
-	(*RestoreSessionResponse)(nil), // 50: tensord.v1.RestoreSessionResponse
-	(*ListServersRequest)(nil),     // 51: tensord.v1.ListServersRequest
-	(*ListServersResponse)(nil),    // 52: tensord.v1.ListServersResponse
-	(*ServerAddress)(nil),          // 53: tensord.v1.ServerAddress
-	(*SettleSessionRequest)(nil),   // 54: tensord.v1.SettleSessionRequest
-	(*SettleSessionResponse)(nil),  // 55: tensord.v1.SettleSessionResponse
-	(*ReleaseServerRequest)(nil),   // 56: tensord.v1.ReleaseServerRequest
-	(*ReleaseServerResponse)(nil),  // 57: tensord.v1.ReleaseServerResponse
-	nil,                            // 58: tensord.v1.GetServerInfoResponse.LimitsEntry
-	nil,                            // 59: tensord.v1.Error.MetadataEntry
-	nil,                            // 60: tensord.v1.CallProgramRequest.ArgumentsEntry
-	(Dtype)(0),                     // 61: tensord.v1.Dtype
-	(*durationpb.Duration)(nil),    // 62: google.protobuf.Duration
-	(*TensorInfo)(nil),             // 63: tensord.v1.TensorInfo
-	(*Subscript)(nil),              // 64: tensord.v1.Subscript
-	(*Program)(nil),                // 65: tensord.v1.Program
-	(*Definition)(nil),             // 66: tensord.v1.Definition
-	(*Tensor)(nil),                 // 67: tensord.v1.Tensor
-	(*Declaration)(nil),            // 68: tensord.v1.Declaration
-	(*Store)(nil),                  // 69: tensord.v1.Store
-	(*Operand)(nil),                // 70: tensord.v1.Operand
+	(*Warning)(nil),                // 31: tensord.v1.Warning
+	(*Result)(nil),                 // 32: tensord.v1.Result
+	(*ExecuteStreamRequest)(nil),   // 33: tensord.v1.ExecuteStreamRequest
+	(*ExecuteStreamResponse)(nil),  // 34: tensord.v1.ExecuteStreamResponse
+	(*Error)(nil),                  // 35: tensord.v1.Error
+	(*ProgramInfo)(nil),            // 36: tensord.v1.ProgramInfo
+	(*DefineProgramRequest)(nil),   // 37: tensord.v1.DefineProgramRequest
+	(*DefineProgramResponse)(nil),  // 38: tensord.v1.DefineProgramResponse
+	(*GetProgramInfoRequest)(nil),  // 39: tensord.v1.GetProgramInfoRequest
+	(*GetProgramInfoResponse)(nil), // 40: tensord.v1.GetProgramInfoResponse
+	(*ListProgramsRequest)(nil),    // 41: tensord.v1.ListProgramsRequest
+	(*ListProgramsResponse)(nil),   // 42: tensord.v1.ListProgramsResponse
+	(*CallProgramRequest)(nil),     // 43: tensord.v1.CallProgramRequest
+	(*CallProgramResponse)(nil),    // 44: tensord.v1.CallProgramResponse
+	(*DeleteProgramRequest)(nil),   // 45: tensord.v1.DeleteProgramRequest
+	(*DeleteProgramResponse)(nil),  // 46: tensord.v1.DeleteProgramResponse
+	(*DumpSessionRequest)(nil),     // 47: tensord.v1.DumpSessionRequest
+	(*DumpSessionResponse)(nil),    // 48: tensord.v1.DumpSessionResponse
+	(*RestoreHeader)(nil),          // 49: tensord.v1.RestoreHeader
+	(*RestoreSessionRequest)(nil),  // 50: tensord.v1.RestoreSessionRequest
+	(*RestoreSessionResponse)(nil), // 51: tensord.v1.RestoreSessionResponse
+	(*ListServersRequest)(nil),     // 52: tensord.v1.ListServersRequest
+	(*ListServersResponse)(nil),    // 53: tensord.v1.ListServersResponse
+	(*ServerAddress)(nil),          // 54: tensord.v1.ServerAddress
+	(*SettleSessionRequest)(nil),   // 55: tensord.v1.SettleSessionRequest
+	(*SettleSessionResponse)(nil),  // 56: tensord.v1.SettleSessionResponse
+	(*ReleaseServerRequest)(nil),   // 57: tensord.v1.ReleaseServerRequest
+	(*ReleaseServerResponse)(nil),  // 58: tensord.v1.ReleaseServerResponse
+	nil,                            // 59: tensord.v1.GetServerInfoResponse.LimitsEntry
+	nil,                            // 60: tensord.v1.Error.MetadataEntry
+	nil,                            // 61: tensord.v1.CallProgramRequest.ArgumentsEntry
+	(Dtype)(0),                     // 62: tensord.v1.Dtype
+	(*durationpb.Duration)(nil),    // 63: google.protobuf.Duration
+	(*TensorInfo)(nil),             // 64: tensord.v1.TensorInfo
+	(*Subscript)(nil),              // 65: tensord.v1.Subscript
+	(*Program)(nil),                // 66: tensord.v1.Program
+	(*Definition)(nil),             // 67: tensord.v1.Definition
+	(*Tensor)(nil),                 // 68: tensord.v1.Tensor
+	(*Declaration)(nil),            // 69: tensord.v1.Declaration
+	(*Store)(nil),                  // 70: tensord.v1.Store
+	(*Operand)(nil),                // 71: tensord.v1.Operand
 }
 var file_tensord_v1_service_proto_depIdxs = []int32{
-	58, // 0: tensord.v1.GetServerInfoResponse.limits:type_name -> tensord.v1.GetServerInfoResponse.LimitsEntry
+	59, // 0: tensord.v1.GetServerInfoResponse.limits:type_name -> tensord.v1.GetServerInfoResponse.LimitsEntry
 	5,  // 1: tensord.v1.GetServerInfoResponse.dtypes:type_name -> tensord.v1.DtypeInfo
 	0,  // 2: tensord.v1.GetServerInfoResponse.role:type_name -> tensord.v1.Role
-	61, // 3: tensord.v1.DtypeInfo.dtype:type_name -> tensord.v1.Dtype
+	62, // 3: tensord.v1.DtypeInfo.dtype:type_name -> tensord.v1.Dtype
 	2,  // 4: tensord.v1.OpenSessionRequest.mode:type_name -> tensord.v1.OpenSessionRequest.Mode
-	62, // 5: tensord.v1.OpenSessionRequest.session_ttl:type_name -> google.protobuf.Duration
-	62, // 6: tensord.v1.OpenSessionRequest.handle_ttl:type_name -> google.protobuf.Duration
+	63, // 5: tensord.v1.OpenSessionRequest.session_ttl:type_name -> google.protobuf.Duration
+	63, // 6: tensord.v1.OpenSessionRequest.handle_ttl:type_name -> google.protobuf.Duration
 	8,  // 7: tensord.v1.OpenSessionResponse.session:type_name -> tensord.v1.SessionInfo
-	62, // 8: tensord.v1.OpenSessionResponse.handle_ttl:type_name -> google.protobuf.Duration
-	62, // 9: tensord.v1.SessionInfo.ttl:type_name -> google.protobuf.Duration
+	63, // 8: tensord.v1.OpenSessionResponse.handle_ttl:type_name -> google.protobuf.Duration
+	63, // 9: tensord.v1.SessionInfo.ttl:type_name -> google.protobuf.Duration
 	8,  // 10: tensord.v1.GetSessionResponse.session:type_name -> tensord.v1.SessionInfo
 	8,  // 11: tensord.v1.ListSessionsResponse.sessions:type_name -> tensord.v1.SessionInfo
-	61, // 12: tensord.v1.UploadHeader.dtype:type_name -> tensord.v1.Dtype
+	62, // 12: tensord.v1.UploadHeader.dtype:type_name -> tensord.v1.Dtype
 	17, // 13: tensord.v1.UploadHeader.preconditions:type_name -> tensord.v1.Precondition
 	18, // 14: tensord.v1.UploadRequest.header:type_name -> tensord.v1.UploadHeader
-	63, // 15: tensord.v1.UploadResponse.tensor:type_name -> tensord.v1.TensorInfo
-	64, // 16: tensord.v1.DownloadRequest.subscripts:type_name -> tensord.v1.Subscript
-	63, // 17: tensord.v1.DownloadResponse.header:type_name -> tensord.v1.TensorInfo
-	63, // 18: tensord.v1.GetTensorInfoResponse.tensor:type_name -> tensord.v1.TensorInfo
-	63, // 19: tensord.v1.ListTensorsResponse.tensors:type_name -> tensord.v1.TensorInfo
-	65, // 20: tensord.v1.ExecuteRequest.program:type_name -> tensord.v1.Program
+	64, // 15: tensord.v1.UploadResponse.tensor:type_name -> tensord.v1.TensorInfo
+	65, // 16: tensord.v1.DownloadRequest.subscripts:type_name -> tensord.v1.Subscript
+	64, // 17: tensord.v1.DownloadResponse.header:type_name -> tensord.v1.TensorInfo
+	64, // 18: tensord.v1.GetTensorInfoResponse.tensor:type_name -> tensord.v1.TensorInfo
+	64, // 19: tensord.v1.ListTensorsResponse.tensors:type_name -> tensord.v1.TensorInfo
+	66, // 20: tensord.v1.ExecuteRequest.program:type_name -> tensord.v1.Program
 	1,  // 21: tensord.v1.ExecuteRequest.encoding:type_name -> tensord.v1.Encoding
 	17, // 22: tensord.v1.ExecuteRequest.preconditions:type_name -> tensord.v1.Precondition
 	28, // 23: tensord.v1.ExecuteRequest.define:type_name -> tensord.v1.NamedDefinition
-	66, // 24: tensord.v1.NamedDefinition.definition:type_name -> tensord.v1.Definition
-	31, // 25: tensord.v1.ExecuteResponse.results:type_name -> tensord.v1.Result
-	63, // 26: tensord.v1.ExecuteResponse.stored:type_name -> tensord.v1.TensorInfo
-	63, // 27: tensord.v1.ExecuteResponse.read:type_name -> tensord.v1.TensorInfo
-	62, // 28: tensord.v1.ExecuteResponse.queue_time:type_name -> google.protobuf.Duration
-	62, // 29: tensord.v1.ExecuteResponse.compute_time:type_name -> google.protobuf.Duration
+	67, // 24: tensord.v1.NamedDefinition.definition:type_name -> tensord.v1.Definition
+	32, // 25: tensord.v1.ExecuteResponse.results:type_name -> tensord.v1.Result
+	64, // 26: tensord.v1.ExecuteResponse.stored:type_name -> tensord.v1.TensorInfo
+	64, // 27: tensord.v1.ExecuteResponse.read:type_name -> tensord.v1.TensorInfo
+	63, // 28: tensord.v1.ExecuteResponse.queue_time:type_name -> google.protobuf.Duration
+	63, // 29: tensord.v1.ExecuteResponse.compute_time:type_name -> google.protobuf.Duration
 	29, // 30: tensord.v1.ExecuteResponse.called:type_name -> tensord.v1.ProgramVersion
-	35, // 31: tensord.v1.ExecuteResponse.defined:type_name -> tensord.v1.ProgramInfo
-	67, // 32: tensord.v1.Result.tensor:type_name -> tensord.v1.Tensor
-	27, // 33: tensord.v1.ExecuteStreamRequest.request:type_name -> tensord.v1.ExecuteRequest
-	30, // 34: tensord.v1.ExecuteStreamResponse.response:type_name -> tensord.v1.ExecuteResponse
-	34, // 35: tensord.v1.ExecuteStreamResponse.error:type_name -> tensord.v1.Error
-	59, // 36: tensord.v1.Error.metadata:type_name -> tensord.v1.Error.MetadataEntry
-	68, // 37: tensord.v1.ProgramInfo.parameters:type_name -> tensord.v1.Declaration
-	68, // 38: tensord.v1.ProgramInfo.results:type_name -> tensord.v1.Declaration
-	66, // 39: tensord.v1.DefineProgramRequest.definition:type_name -> tensord.v1.Definition
-	35, // 40: tensord.v1.DefineProgramResponse.program:type_name -> tensord.v1.ProgramInfo
-	35, // 41: tensord.v1.GetProgramInfoResponse.program:type_name -> tensord.v1.ProgramInfo
-	35, // 42: tensord.v1.ListProgramsResponse.programs:type_name -> tensord.v1.ProgramInfo
-	60, // 43: tensord.v1.CallProgramRequest.arguments:type_name -> tensord.v1.CallProgramRequest.ArgumentsEntry
-	69, // 44: tensord.v1.CallProgramRequest.store:type_name -> tensord.v1.Store
-	1,  // 45: tensord.v1.CallProgramRequest.encoding:type_name -> tensord.v1.Encoding
-	17, // 46: tensord.v1.CallProgramRequest.preconditions:type_name -> tensord.v1.Precondition
-	30, // 47: tensord.v1.CallProgramResponse.response:type_name -> tensord.v1.ExecuteResponse
-	8,  // 48: tensord.v1.DumpSessionResponse.session:type_name -> tensord.v1.SessionInfo
-	48, // 49: tensord.v1.RestoreSessionRequest.header:type_name -> tensord.v1.RestoreHeader
-	8,  // 50: tensord.v1.RestoreSessionResponse.session:type_name -> tensord.v1.SessionInfo
-	53, // 51: tensord.v1.ListServersResponse.servers:type_name -> tensord.v1.ServerAddress
-	53, // 52: tensord.v1.SettleSessionResponse.owner:type_name -> tensord.v1.ServerAddress
-	70, // 53: tensord.v1.CallProgramRequest.ArgumentsEntry.value:type_name -> tensord.v1.Operand
-	3,  // 54: tensord.v1.TensorService.GetServerInfo:input_type -> tensord.v1.GetServerInfoRequest
-	6,  // 55: tensord.v1.TensorService.OpenSession:input_type -> tensord.v1.OpenSessionRequest
-	9,  // 56: tensord.v1.TensorService.GetSession:input_type -> tensord.v1.GetSessionRequest
-	11, // 57: tensord.v1.TensorService.CloseSession:input_type -> tensord.v1.CloseSessionRequest
-	13, // 58: tensord.v1.TensorService.ListSessions:input_type -> tensord.v1.ListSessionsRequest
-	15, // 59: tensord.v1.TensorService.DeleteSession:input_type -> tensord.v1.DeleteSessionRequest
-	19, // 60: tensord.v1.TensorService.Upload:input_type -> tensord.v1.UploadRequest
-	21, // 61: tensord.v1.TensorService.Download:input_type -> tensord.v1.DownloadRequest
-	23, // 62: tensord.v1.TensorService.GetTensorInfo:input_type -> tensord.v1.GetTensorInfoRequest
-	25, // 63: tensord.v1.TensorService.ListTensors:input_type -> tensord.v1.ListTensorsRequest
-	27, // 64: tensord.v1.TensorService.Execute:input_type -> tensord.v1.ExecuteRequest
-	32, // 65: tensord.v1.TensorService.ExecuteStream:input_type -> tensord.v1.ExecuteStreamRequest
-	36, // 66: tensord.v1.TensorService.DefineProgram:input_type -> tensord.v1.DefineProgramRequest
-	38, // 67: tensord.v1.TensorService.GetProgramInfo:input_type -> tensord.v1.GetProgramInfoRequest
-	40, // 68: tensord.v1.TensorService.ListPrograms:input_type -> tensord.v1.ListProgramsRequest
-	42, // 69: tensord.v1.TensorService.CallProgram:input_type -> tensord.v1.CallProgramRequest
-	44, // 70: tensord.v1.TensorService.DeleteProgram:input_type -> tensord.v1.DeleteProgramRequest
-	46, // 71: tensord.v1.TensorService.DumpSession:input_type -> tensord.v1.DumpSessionRequest
-	49, // 72: tensord.v1.TensorService.RestoreSession:input_type -> tensord.v1.RestoreSessionRequest
-	51, // 73: tensord.v1.TensorService.ListServers:input_type -> tensord.v1.ListServersRequest
-	54, // 74: tensord.v1.TensorService.SettleSession:input_type -> tensord.v1.SettleSessionRequest
-	56, // 75: tensord.v1.TensorService.ReleaseServer:input_type -> tensord.v1.ReleaseServerRequest
-	4,  // 76: tensord.v1.TensorService.GetServerInfo:output_type -> tensord.v1.GetServerInfoResponse
-	7,  // 77: tensord.v1.TensorService.OpenSession:output_type -> tensord.v1.OpenSessionResponse
-	10, // 78: tensord.v1.TensorService.GetSession:output_type -> tensord.v1.GetSessionResponse
-	12, // 79: tensord.v1.TensorService.CloseSession:output_type -> tensord.v1.CloseSessionResponse
-	14, // 80: tensord.v1.TensorService.ListSessions:output_type -> tensord.v1.ListSessionsResponse
-	16, // 81: tensord.v1.TensorService.DeleteSession:output_type -> tensord.v1.DeleteSessionResponse
-	20, // 82: tensord.v1.TensorService.Upload:output_type -> tensord.v1.UploadResponse
-	22, // 83: tensord.v1.TensorService.Download:output_type -> tensord.v1.DownloadResponse
-	24, // 84: tensord.v1.TensorService.GetTensorInfo:output_type -> tensord.v1.GetTensorInfoResponse
-	26, // 85: tensord.v1.TensorService.ListTensors:output_type -> tensord.v1.ListTensorsResponse
-	30, // 86: tensord.v1.TensorService.Execute:output_type -> tensord.v1.ExecuteResponse
-	33, // 87: tensord.v1.TensorService.ExecuteStream:output_type -> tensord.v1.ExecuteStreamResponse
-	37, // 88: tensord.v1.TensorService.DefineProgram:output_type -> tensord.v1.DefineProgramResponse
-	39, // 89: tensord.v1.TensorService.GetProgramInfo:output_type -> tensord.v1.GetProgramInfoResponse
-	41, // 90: tensord.v1.TensorService.ListPrograms:output_type -> tensord.v1.ListProgramsResponse
-	43, // 91: tensord.v1.TensorService.CallProgram:output_type -> tensord.v1.CallProgramResponse
-	45, // 92: tensord.v1.TensorService.DeleteProgram:output_type -> tensord.v1.DeleteProgramResponse
-	47, // 93: tensord.v1.TensorService.DumpSession:output_type -> tensord.v1.DumpSessionResponse
-	50, // 94: tensord.v1.TensorService.RestoreSession:output_type -> tensord.v1.RestoreSessionResponse
-	52, // 95: tensord.v1.TensorService.ListServers:output_type -> tensord.v1.ListServersResponse
-	55, // 96: tensord.v1.TensorService.SettleSession:output_type -> tensord.v1.SettleSessionResponse
-	57, // 97: tensord.v1.TensorService.ReleaseServer:output_type -> tensord.v1.ReleaseServerResponse
-	76, // [76:98] is the sub-list for method output_type
-	54, // [54:76] is the sub-list for method input_type
-	54, // [54:54] is the sub-list for extension type_name
-	54, // [54:54] is the sub-list for extension extendee
-	0,  // [0:54] is the sub-list for field type_name
+	36, // 31: tensord.v1.ExecuteResponse.defined:type_name -> tensord.v1.ProgramInfo
+	31, // 32: tensord.v1.ExecuteResponse.warnings:type_name -> tensord.v1.Warning
+	68, // 33: tensord.v1.Result.tensor:type_name -> tensord.v1.Tensor
+	27, // 34: tensord.v1.ExecuteStreamRequest.request:type_name -> tensord.v1.ExecuteRequest
+	30, // 35: tensord.v1.ExecuteStreamResponse.response:type_name -> tensord.v1.ExecuteResponse
+	35, // 36: tensord.v1.ExecuteStreamResponse.error:type_name -> tensord.v1.Error
+	60, // 37: tensord.v1.Error.metadata:type_name -> tensord.v1.Error.MetadataEntry
+	69, // 38: tensord.v1.ProgramInfo.parameters:type_name -> tensord.v1.Declaration
+	69, // 39: tensord.v1.ProgramInfo.results:type_name -> tensord.v1.Declaration
+	67, // 40: tensord.v1.DefineProgramRequest.definition:type_name -> tensord.v1.Definition
+	36, // 41: tensord.v1.DefineProgramResponse.program:type_name -> tensord.v1.ProgramInfo
+	36, // 42: tensord.v1.GetProgramInfoResponse.program:type_name -> tensord.v1.ProgramInfo
+	36, // 43: tensord.v1.ListProgramsResponse.programs:type_name -> tensord.v1.ProgramInfo
+	61, // 44: tensord.v1.CallProgramRequest.arguments:type_name -> tensord.v1.CallProgramRequest.ArgumentsEntry
+	70, // 45: tensord.v1.CallProgramRequest.store:type_name -> tensord.v1.Store
+	1,  // 46: tensord.v1.CallProgramRequest.encoding:type_name -> tensord.v1.Encoding
+	17, // 47: tensord.v1.CallProgramRequest.preconditions:type_name -> tensord.v1.Precondition
+	30, // 48: tensord.v1.CallProgramResponse.response:type_name -> tensord.v1.ExecuteResponse
+	8,  // 49: tensord.v1.DumpSessionResponse.session:type_name -> tensord.v1.SessionInfo
+	49, // 50: tensord.v1.RestoreSessionRequest.header:type_name -> tensord.v1.RestoreHeader
+	8,  // 51: tensord.v1.RestoreSessionResponse.session:type_name -> tensord.v1.SessionInfo
+	54, // 52: tensord.v1.ListServersResponse.servers:type_name -> tensord.v1.ServerAddress
+	54, // 53: tensord.v1.SettleSessionResponse.owner:type_name -> tensord.v1.ServerAddress
+	71, // 54: tensord.v1.CallProgramRequest.ArgumentsEntry.value:type_name -> tensord.v1.Operand
+	3,  // 55: tensord.v1.TensorService.GetServerInfo:input_type -> tensord.v1.GetServerInfoRequest
+	6,  // 56: tensord.v1.TensorService.OpenSession:input_type -> tensord.v1.OpenSessionRequest
+	9,  // 57: tensord.v1.TensorService.GetSession:input_type -> tensord.v1.GetSessionRequest
+	11, // 58: tensord.v1.TensorService.CloseSession:input_type -> tensord.v1.CloseSessionRequest
+	13, // 59: tensord.v1.TensorService.ListSessions:input_type -> tensord.v1.ListSessionsRequest
+	15, // 60: tensord.v1.TensorService.DeleteSession:input_type -> tensord.v1.DeleteSessionRequest
+	19, // 61: tensord.v1.TensorService.Upload:input_type -> tensord.v1.UploadRequest
+	21, // 62: tensord.v1.TensorService.Download:input_type -> tensord.v1.DownloadRequest
+	23, // 63: tensord.v1.TensorService.GetTensorInfo:input_type -> tensord.v1.GetTensorInfoRequest
+	25, // 64: tensord.v1.TensorService.ListTensors:input_type -> tensord.v1.ListTensorsRequest
+	27, // 65: tensord.v1.TensorService.Execute:input_type -> tensord.v1.ExecuteRequest
+	33, // 66: tensord.v1.TensorService.ExecuteStream:input_type -> tensord.v1.ExecuteStreamRequest
+	37, // 67: tensord.v1.TensorService.DefineProgram:input_type -> tensord.v1.DefineProgramRequest
+	39, // 68: tensord.v1.TensorService.GetProgramInfo:input_type -> tensord.v1.GetProgramInfoRequest
+	41, // 69: tensord.v1.TensorService.ListPrograms:input_type -> tensord.v1.ListProgramsRequest
+	43, // 70: tensord.v1.TensorService.CallProgram:input_type -> tensord.v1.CallProgramRequest
+	45, // 71: tensord.v1.TensorService.DeleteProgram:input_type -> tensord.v1.DeleteProgramRequest
+	47, // 72: tensord.v1.TensorService.DumpSession:input_type -> tensord.v1.DumpSessionRequest
+	50, // 73: tensord.v1.TensorService.RestoreSession:input_type -> tensord.v1.RestoreSessionRequest
+	52, // 74: tensord.v1.TensorService.ListServers:input_type -> tensord.v1.ListServersRequest
+	55, // 75: tensord.v1.TensorService.SettleSession:input_type -> tensord.v1.SettleSessionRequest
+	57, // 76: tensord.v1.TensorService.ReleaseServer:input_type -> tensord.v1.ReleaseServerRequest
+	4,  // 77: tensord.v1.TensorService.GetServerInfo:output_type -> tensord.v1.GetServerInfoResponse
+	7,  // 78: tensord.v1.TensorService.OpenSession:output_type -> tensord.v1.OpenSessionResponse
+	10, // 79: tensord.v1.TensorService.GetSession:output_type -> tensord.v1.GetSessionResponse
+	12, // 80: tensord.v1.TensorService.CloseSession:output_type -> tensord.v1.CloseSessionResponse
+	14, // 81: tensord.v1.TensorService.ListSessions:output_type -> tensord.v1.ListSessionsResponse
+	16, // 82: tensord.v1.TensorService.DeleteSession:output_type -> tensord.v1.DeleteSessionResponse
+	20, // 83: tensord.v1.TensorService.Upload:output_type -> tensord.v1.UploadResponse
+	22, // 84: tensord.v1.TensorService.Download:output_type -> tensord.v1.DownloadResponse
+	24, // 85: tensord.v1.TensorService.GetTensorInfo:output_type -> tensord.v1.GetTensorInfoResponse
+	26, // 86: tensord.v1.TensorService.ListTensors:output_type -> tensord.v1.ListTensorsResponse
+	30, // 87: tensord.v1.TensorService.Execute:output_type -> tensord.v1.ExecuteResponse
+	34, // 88: tensord.v1.TensorService.ExecuteStream:output_type -> tensord.v1.ExecuteStreamResponse
+	38, // 89: tensord.v1.TensorService.DefineProgram:output_type -> tensord.v1.DefineProgramResponse
+	40, // 90: tensord.v1.TensorService.GetProgramInfo:output_type -> tensord.v1.GetProgramInfoResponse
+	42, // 91: tensord.v1.TensorService.ListPrograms:output_type -> tensord.v1.ListProgramsResponse
+	44, // 92: tensord.v1.TensorService.CallProgram:output_type -> tensord.v1.CallProgramResponse
+	46, // 93: tensord.v1.TensorService.DeleteProgram:output_type -> tensord.v1.DeleteProgramResponse
+	48, // 94: tensord.v1.TensorService.DumpSession:output_type -> tensord.v1.DumpSessionResponse
+	51, // 95: tensord.v1.TensorService.RestoreSession:output_type -> tensord.v1.RestoreSessionResponse
+	53, // 96: tensord.v1.TensorService.ListServers:output_type -> tensord.v1.ListServersResponse
+	56, // 97: tensord.v1.TensorService.SettleSession:output_type -> tensord.v1.SettleSessionResponse
+	58, // 98: tensord.v1.TensorService.ReleaseServer:output_type -> tensord.v1.ReleaseServerResponse
+	77, // [77:99] is the sub-list for method output_type
+	55, // [55:77] is the sub-list for method input_type
+	55, // [55:55] is the sub-list for extension type_name
+	55, // [55:55] is the sub-list for extension extendee
+	0,  // [0:55] is the sub-list for field type_name
 }
 
 func init() { file_tensord_v1_service_proto_init() }
@@ -4447,21 +4530,21 @@ func file_tensord_v1_service_proto_init() {
 	file_tensord_v1_service_proto_msgTypes[12].OneofWrappers = []any{}
 	file_tensord_v1_service_proto_msgTypes[15].OneofWrappers = []any{}
 	file_tensord_v1_service_proto_msgTypes[19].OneofWrappers = []any{}
-	file_tensord_v1_service_proto_msgTypes[30].OneofWrappers = []any{
+	file_tensord_v1_service_proto_msgTypes[31].OneofWrappers = []any{
 		(*ExecuteStreamResponse_Response)(nil),
 		(*ExecuteStreamResponse_Error)(nil),
 		(*ExecuteStreamResponse_Data)(nil),
 	}
-	file_tensord_v1_service_proto_msgTypes[43].OneofWrappers = []any{}
-	file_tensord_v1_service_proto_msgTypes[45].OneofWrappers = []any{}
-	file_tensord_v1_service_proto_msgTypes[51].OneofWrappers = []any{}
+	file_tensord_v1_service_proto_msgTypes[44].OneofWrappers = []any{}
+	file_tensord_v1_service_proto_msgTypes[46].OneofWrappers = []any{}
+	file_tensord_v1_service_proto_msgTypes[52].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tensord_v1_service_proto_rawDesc), len(file_tensord_v1_service_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   58,
+			NumMessages:   59,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
