@@ -182,6 +182,8 @@ from tensord._functions.statistics import (
 from tensord._functions.summaries import all, allclose, any, diff
 from tensord._rpc.server import Server, start_server
 
+from tensord._functions import numpy_dispatch as _numpy_dispatch  # isort: skip  # noqa: F401
+
 __version__ = "0.1.0"
 
 newaxis = None

@@ -15,6 +15,7 @@ from tensord._base.dtypes import DEFAULT, KIND, LEVEL, Dtype, DtypeLike, int64
 from tensord._base.errors import InvalidTypeError, InvalidValueError
 from tensord._base.host import Host, to_host, unchanged
 from tensord._frontend import default
+from tensord._frontend.methods import NumpyMethods
 from tensord._frontend.references import Reference
 from tensord._lazy import steps, subscripts
 from tensord._lazy.graph import UNKNOWN, Shape, Value, late
@@ -88,7 +89,7 @@ def _operators(name: str) -> tuple[_Operator, _Operator, _Operator]:
     return _binary(name), _reflected(name), _in_place(name)
 
 
-class Array(wire.Traceable):
+class Array(NumpyMethods["Array"], wire.Traceable):
     """A tensor on the server, or one that is yet to be computed there.
 
     Arrays do not share elements: changing one never changes another. The exception is
@@ -200,16 +201,6 @@ class Array(wire.Traceable):
 
     def __dlpack_device__(self, /) -> tuple[int, int]:
         return dlpack.CPU
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        from tensord._functions import numpy_dispatch
-
-        return numpy_dispatch.call_ufunc(ufunc, method, inputs, options)
-
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        from tensord._functions import numpy_dispatch
-
-        return numpy_dispatch.call_function(function, args, kwargs)
 
     def __repr__(self) -> str:
         from tensord._frontend import display

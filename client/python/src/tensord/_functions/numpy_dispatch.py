@@ -10,6 +10,7 @@ import numpy as np
 
 import tensord as td
 from tensord._base.errors import InvalidTypeError
+from tensord._frontend.methods import Functions
 from tensord._lazy.inference import FUNCTIONS
 
 # NumPy's names for what tensord has under the standard's.
@@ -157,7 +158,9 @@ def call_ufunc(
     raise _refusal(f"the ufunc {called}" + "".join(f" with {key}=" for key in options))
 
 
-def call_function(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def call_function(
+    array: Any, function: Any, types: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Any:
     """Implements `__array_function__`."""
     module, name = function.__module__, function.__name__
     label = f"{module}.{name}"
@@ -200,3 +203,8 @@ def _refusal(what: str) -> InvalidTypeError:
         "download the array first with np.asarray(x)",
         "UNSUPPORTED",
     )
+
+
+Functions.td = td
+Functions.call_ufunc = call_ufunc
+Functions.call_function = call_function

@@ -1,0 +1,332 @@
+"""The methods that an array shares with NumPy's, each a call of the function of the same name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from tensord._base.dtypes import DtypeLike
+from tensord._base.errors import InvalidTypeError
+from tensord._rpc.wire import Ints, index
+
+A = TypeVar("A")
+
+
+class Functions:
+    """The way up to the functions, whose layer lies above this one. Importing tensord sets it.
+
+    Attributes:
+        td: The public namespace.
+        call_ufunc: Implements `__array_ufunc__`.
+        call_function: Implements `__array_function__`.
+    """
+
+    td: Any
+    call_ufunc: Callable[..., Any]
+    call_function: Callable[..., Any]
+
+
+class NumpyMethods(Generic[A]):
+    """The part of `numpy.ndarray` that needs only functions. `A` is the array class itself."""
+
+    __slots__ = ()
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return Functions.call_ufunc(ufunc, method, inputs, options)
+
+    def __array_function__(
+        self,
+        function: Callable[..., Any],
+        types: Collection[type],
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+    ) -> Any:
+        return Functions.call_function(self, function, types, args, kwargs)
+
+    def __divmod__(self, other: Any, /) -> tuple[A, A]:
+        return Functions.td.divmod(self, other)
+
+    def __rdivmod__(self, other: Any, /) -> tuple[A, A]:
+        return Functions.td.divmod(other, self)
+
+    def __round__(self: Any, ndigits: int | None = None, /) -> Any:
+        return round(self.item()) if ndigits is None else self.round(ndigits)
+
+    @property
+    def itemsize(self: Any) -> int:
+        """The size of one element in bytes."""
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self: Any) -> int:
+        """The size of all elements in bytes."""
+        return self.size * self.itemsize
+
+    @property
+    def real(self) -> A:
+        """The real part."""
+        return Functions.td.real(self)
+
+    @real.setter
+    def real(self, values: Any) -> None:
+        Functions.td.real(self)[...] = values
+
+    @property
+    def imag(self) -> A:
+        """The imaginary part."""
+        return Functions.td.imag(self)
+
+    @imag.setter
+    def imag(self, values: Any) -> None:
+        Functions.td.imag(self)[...] = values
+
+    def all(
+        self,
+        axis: Ints | None = None,
+        out: Any = None,
+        keepdims: bool = False,
+        *,
+        where: Any = True,
+    ) -> A:
+        """Returns whether every element is non-zero."""
+        return Functions.td.all(self, axis, out, keepdims, where=where)
+
+    def any(
+        self,
+        axis: Ints | None = None,
+        out: Any = None,
+        keepdims: bool = False,
+        *,
+        where: Any = True,
+    ) -> A:
+        """Returns whether some element is non-zero."""
+        return Functions.td.any(self, axis, out, keepdims, where=where)
+
+    def argmax(self, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> A:
+        """Returns the position of the largest element."""
+        return Functions.td.argmax(self, axis, out, keepdims=keepdims)
+
+    def argmin(self, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> A:
+        """Returns the position of the smallest element."""
+        return Functions.td.argmin(self, axis, out, keepdims=keepdims)
+
+    def argpartition(self, kth: Ints, axis: int | None = -1, kind: str = "introselect") -> A:
+        """Returns the positions that would `partition` the array."""
+        return Functions.td.argpartition(self, kth, axis, kind)
+
+    def argsort(
+        self, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None
+    ) -> A:
+        """Returns the positions that put the elements in order along the axis."""
+        return Functions.td.argsort(self, axis, kind, stable=stable)
+
+    def astype(
+        self: Any,
+        dtype: DtypeLike,
+        order: str = "K",
+        casting: str = "unsafe",
+        subok: bool = True,
+        copy: bool = True,
+    ) -> A:
+        """Returns the elements in another dtype. The server chooses their layout."""
+        if casting != "unsafe" and not Functions.td.can_cast(self, dtype, casting):
+            raise InvalidTypeError(
+                f"astype: {self.dtype} does not become {np.dtype(dtype)} by the rule {casting!r}",
+                "DTYPE_UNSUPPORTED",
+            )
+        return Functions.td.astype(self, dtype, copy=copy)
+
+    def clip(self, min: Any = None, max: Any = None, out: Any = None) -> A:
+        """Returns the elements kept between the bounds, in the dtype that all three promote to."""
+        return Functions.call_function(self, np.clip, (), (self, min, max, out), {})
+
+    def conj(self: Any) -> A:
+        """Returns the complex conjugate. Any other array is its own."""
+        return Functions.td.conj(self) if Functions.td.iscomplexobj(self) else self
+
+    conjugate = conj
+
+    def copy(self, order: str = "C") -> A:
+        """Returns the elements as they are now, at a cost that does not depend on their number."""
+        return Functions.td.copy(self, order)
+
+    def cumprod(
+        self, axis: int | None = None, dtype: DtypeLike | None = None, out: Any = None
+    ) -> A:
+        """Returns running products along the axis, or of all elements."""
+        return Functions.td.cumprod(self, axis, dtype, out)
+
+    def cumsum(self, axis: int | None = None, dtype: DtypeLike | None = None, out: Any = None) -> A:
+        """Returns running sums along the axis, or of all elements."""
+        return Functions.td.cumsum(self, axis, dtype, out)
+
+    def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> A:
+        """Returns a diagonal of the two axes, as the last axis."""
+        return Functions.td.diagonal(self, offset, axis1, axis2)
+
+    def dot(self, b: Any, /, out: Any = None) -> A:
+        """Returns the dot product."""
+        return Functions.td.dot(self, b, out)
+
+    def fill(self: Any, value: Any) -> None:
+        """Sets every element to one number."""
+        if np.ndim(value):
+            raise InvalidTypeError(f"fill: an array of shape {np.shape(value)} is not one number")
+        self[...] = value
+
+    def flatten(self, order: str = "C") -> A:
+        """Returns a copy with one axis."""
+        return Functions.td.copy(Functions.td.ravel(self, order))
+
+    def max(
+        self,
+        axis: Ints | None = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> A:
+        """Returns the largest element; NaN if any is."""
+        return Functions.td.max(self, axis, out, keepdims, initial, where)
+
+    def mean(
+        self,
+        axis: Ints | None = None,
+        dtype: DtypeLike | None = None,
+        out: Any = None,
+        keepdims: bool = False,
+        *,
+        where: Any = True,
+    ) -> A:
+        """Returns the mean."""
+        return Functions.td.mean(self, axis, dtype, out, keepdims, where=where)
+
+    def min(
+        self,
+        axis: Ints | None = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> A:
+        """Returns the smallest element; NaN if any is."""
+        return Functions.td.min(self, axis, out, keepdims, initial, where)
+
+    def nonzero(self) -> tuple[A, ...]:
+        """Returns, for each axis, the positions of the elements that are not zero."""
+        return Functions.td.nonzero(self)
+
+    def partition(self: Any, kth: Ints, axis: int = -1, kind: str = "introselect") -> None:
+        """Moves the kth element to its sorted place, with no larger one before it, in place."""
+        self[...] = Functions.td.partition(self, kth, index(axis), kind)
+
+    def prod(
+        self,
+        axis: Ints | None = None,
+        dtype: DtypeLike | None = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> A:
+        """Returns the product."""
+        return Functions.td.prod(self, axis, dtype, out, keepdims, initial, where)
+
+    def ravel(self, order: str = "C") -> A:
+        """Returns the elements along one axis, as a view where NumPy gives one."""
+        return Functions.td.ravel(self, order)
+
+    def repeat(self, repeats: Any, axis: int | None = None) -> A:
+        """Returns each position repeated."""
+        return Functions.td.repeat(self, repeats, axis=axis)
+
+    def reshape(self, shape: Ints, /, *more: int, order: str = "C", copy: bool | None = None) -> A:
+        """Returns the elements in another shape, given as one sequence or extent by extent."""
+        return Functions.td.reshape(self, (shape, *more) if more else shape, order=order, copy=copy)
+
+    def round(self, decimals: int = 0, out: Any = None) -> A:
+        """Returns the elements rounded to this many decimals, ties to even."""
+        return Functions.td.round(self, decimals, out)
+
+    def searchsorted(self, v: Any, side: str = "left", sorter: Any = None) -> A:
+        """Returns where each element of v would go in this sorted vector."""
+        return Functions.td.searchsorted(self, v, side=side, sorter=sorter)
+
+    def sort(
+        self: Any, axis: int = -1, kind: str | None = None, *, stable: bool | None = None
+    ) -> None:
+        """Puts the elements in order along the axis, in place."""
+        self[...] = Functions.td.sort(self, index(axis), kind, stable=stable)
+
+    def squeeze(self, axis: Ints | None = None) -> A:
+        """Returns a view without these axes of extent 1; by default without any."""
+        return Functions.td.squeeze(self, axis)
+
+    def std(
+        self,
+        axis: Ints | None = None,
+        dtype: DtypeLike | None = None,
+        out: Any = None,
+        ddof: float = 0,
+        keepdims: bool = False,
+        *,
+        where: Any = True,
+    ) -> A:
+        """Returns the standard deviation."""
+        return Functions.td.std(self, axis, dtype, out, ddof, keepdims, where=where)
+
+    def sum(
+        self,
+        axis: Ints | None = None,
+        dtype: DtypeLike | None = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> A:
+        """Returns the sum."""
+        return Functions.td.sum(self, axis, dtype, out, keepdims, initial, where)
+
+    def swapaxes(self, axis1: int, axis2: int) -> A:
+        """Returns a view with two axes swapped."""
+        return Functions.td.swapaxes(self, axis1, axis2)
+
+    def take(
+        self, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise"
+    ) -> A:
+        """Returns the listed positions along the axis, or among all elements."""
+        return Functions.td.take(self, indices, axis, out, mode)
+
+    def tobytes(self, order: str = "C") -> bytes:
+        """Downloads the elements, in row-major order or, for "F", in column-major order."""
+        return np.asarray(self if order == "C" else self.ravel(order)).tobytes()
+
+    def trace(
+        self,
+        offset: int = 0,
+        axis1: int = 0,
+        axis2: int = 1,
+        dtype: DtypeLike | None = None,
+        out: Any = None,
+    ) -> A:
+        """Returns the sum along a diagonal of the two axes."""
+        return Functions.td.trace(self, offset, axis1, axis2, dtype, out)
+
+    def transpose(self, axes: Ints | None = None, /, *more: int) -> A:
+        """Returns a view with the axes in this order, by default reversed."""
+        return Functions.td.transpose(self, (axes, *more) if more else axes)
+
+    def var(
+        self,
+        axis: Ints | None = None,
+        dtype: DtypeLike | None = None,
+        out: Any = None,
+        ddof: float = 0,
+        keepdims: bool = False,
+        *,
+        where: Any = True,
+    ) -> A:
+        """Returns the variance."""
+        return Functions.td.var(self, axis, dtype, out, ddof, keepdims, where=where)
