@@ -4,7 +4,9 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <cstring>
+#include <limits>
 #include <optional>
 #include <type_traits>
 #include <utility>
@@ -13,6 +15,7 @@
 #include "core/kernels/copy.h"
 #include "core/kernels/expression.h"
 #include "core/kernels/fitting.h"
+#include "core/kernels/memory_order.h"
 #include "core/kernels/positions.h"
 #include "core/kernels/search.h"
 #include "core/kernels/sequence.h"
@@ -30,6 +33,39 @@ namespace {
 Layout AxesOf(const Layout& layout, int begin, int end) {
   return {Shape(layout.shape.begin() + begin, layout.shape.begin() + end),
           Shape(layout.strides.begin() + begin, layout.strides.begin() + end)};
+}
+
+// The same elements, with no axis flipped and the longest stride first.
+Layout Ascending(Layout layout) {
+  for (int axis = 0; axis < layout.rank(); ++axis) {
+    const int64_t extent = layout.shape[axis];
+    if (layout.strides[axis] < 0)
+      layout = layout.Sliced(axis, extent - 1, extent, -1);
+  }
+  return layout.Permuted(MemoryOrder(layout));
+}
+
+// The same elements, of which there are some. The inner axes are those whose
+// strides are shorter than the way between listed positions.
+Selection NestedByStride(const Selection& selection) {
+  const auto* const listed = selection.listed.data<int64_t>();
+  int64_t gap = std::numeric_limits<int64_t>::max();
+  for (int64_t i = selection.listed.count() - 1; i > 0; --i) {
+    const int64_t way = std::abs(listed[i] - listed[i - 1]);
+    if (way > 0) gap = std::min(gap, way);
+  }
+  Layout rest = selection.outer;
+  const Layout& inner = selection.inner;
+  rest.shape.insert(rest.shape.end(), inner.shape.begin(), inner.shape.end());
+  rest.strides.insert(rest.strides.end(), inner.strides.begin(),
+                      inner.strides.end());
+  rest = Ascending(rest).Coalesced();
+  const int place = std::ranges::count_if(
+      rest.strides, [gap](int64_t stride) { return stride >= gap; });
+  Selection nested = {AxesOf(rest, 0, place), selection.listed,
+                      AxesOf(rest, place, rest.rank())};
+  nested.outer.offset = rest.offset;
+  return nested;
 }
 
 absl::StatusOr<Tensor> MaskPositions(const Context& context, const Layout& view,
@@ -478,16 +514,26 @@ absl::StatusOr<Selection> SelectAlongAxis(const Context& context, Layout layout,
   return selection;
 }
 
+void VisitView(const Layout& view, VisitRun visit) {
+  if (view.count() == 0) return;
+  const Layout runs = Ascending(view).Coalesced();
+  const int64_t length = runs.strides.back() == 1 ? runs.shape.back() : 1;
+  for (int64_t i = 0, count = runs.count(); i < count; i += length) {
+    visit(runs.PositionOf(i), length);
+  }
+}
+
 void VisitSelected(const Selection& selection, VisitRun visit) {
-  if (CountOf(selection.shape()) == 0) return;
-  const Runs runs(selection);
-  runs.ForEach(0, CountOf(selection.shape()),
-               [&](int64_t, int64_t at, int64_t length) {
-                 if (runs.stride() == 1) return visit(at, length);
-                 for (int64_t i = 0; i < length; ++i) {
-                   visit(at + i * runs.stride(), 1);
-                 }
-               });
+  const int64_t count = CountOf(selection.shape());
+  if (count == 0) return;
+  const Selection nested = NestedByStride(selection);
+  const Runs runs(nested);
+  runs.ForEach(0, count, [&](int64_t, int64_t at, int64_t length) {
+    if (runs.stride() == 1) return visit(at, length);
+    for (int64_t i = 0; i < length; ++i) {
+      visit(at + i * runs.stride(), 1);
+    }
+  });
 }
 
 absl::StatusOr<Tensor> Gather(const Context& context, const Tensor& tensor,

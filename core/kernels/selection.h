@@ -51,7 +51,9 @@ absl::StatusOr<Selection> SelectSlices(const Context& context, Layout layout,
 absl::StatusOr<Selection> SelectAlongAxis(const Context& context, Layout layout,
                                           const Tensor& indices, int axis);
 
-// Visits the selected elements of a row-major tensor.
+// Each visits the elements that it shows of a row-major tensor, in the order
+// that makes for long runs.
+void VisitView(const Layout& view, VisitRun visit);
 void VisitSelected(const Selection& selection, VisitRun visit);
 
 // The selected elements, as a row-major tensor.

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <utility>
+#include <vector>
 
 #include "core/kernels/copy.h"
 #include "core/kernels/fitting.h"
@@ -9,6 +10,7 @@
 #include "core/kernels/selection.h"
 #include "core/ops/expect.h"
 #include "core/ops/subscripts.h"
+#include "core/ops/views.h"
 
 namespace tensord {
 namespace {
@@ -62,34 +64,36 @@ absl::Status ExpectValues(const Inputs& inputs, int index,
   return ExpectUnchanged(inputs, index, inputs[0].dtype);
 }
 
-// Visits the elements that `view` shows of a row-major tensor.
-void VisitView(const Layout& view, VisitRun visit) {
-  if (view.count() == 0) return;
-  const Layout runs = view.Coalesced();
-  const int64_t length = runs.strides.back() == 1 ? runs.shape.back() : 1;
-  for (int64_t i = 0, count = runs.count(); i < count; i += length) {
-    visit(runs.PositionOf(i), length);
-  }
-}
-
 absl::Status VisitAll(const absl::StatusOr<Selection>& selection,
                       VisitRun visit) {
   if (selection.ok()) VisitSelected(*selection, visit);
   return selection.status();
 }
 
-// The edit that copies `values` into the elements that `subscripts` view.
+// The edit that copies `values` into what `view` shows of a row-major tensor.
 absl::StatusOr<Edit> WriteView(const Context& context, const TensorType& type,
-                               const Subscripts& subscripts, Tensor values) {
+                               const Layout& view, Tensor values) {
   ABSL_ASSIGN_OR_RETURN(values, Fitted(context, std::move(values), type.dtype));
   return Edit{type.shape, true,
-              [subscripts, values = std::move(values)](const Context& context,
-                                                       const Tensor& target) {
-                return Copy(context, values,
-                            target.View(subscripts.View(target.layout())));
+              [view, values = std::move(values)](const Context& context,
+                                                 const Tensor& target) {
+                Layout placed = view;
+                placed.offset += target.layout().offset;
+                return Copy(context, values, target.View(std::move(placed)));
               },
-              [view = subscripts.View(Layout::RowMajor(type.shape))](
-                  VisitRun visit) { VisitView(view, visit); }};
+              [view](VisitRun visit) { VisitView(view, visit); }};
+}
+
+// Checks the subscripts of a write against the view that they select from.
+absl::StatusOr<Subscripts> SubscriptsOf(const v1::Write& op,
+                                        const Inputs& inputs,
+                                        const Shape& viewed) {
+  if (op.through().empty())
+    return Subscripts::Check(op.subscripts(), inputs, 2);
+  const TensorType type = {inputs[0].dtype, viewed};
+  std::vector<Input> replaced(inputs.all().begin(), inputs.all().end());
+  replaced[0] = {&type};
+  return Subscripts::Check(op.subscripts(), inputs.With(replaced), 2);
 }
 
 }  // namespace
@@ -129,26 +133,29 @@ absl::StatusOr<CheckedOp> CheckIndex(const v1::Index& op,
 
 absl::StatusOr<CheckedOp> CheckWrite(const v1::Write& op,
                                      const Inputs& inputs) {
+  if (inputs.size() == 0) return inputs.Expect(2, Inputs::kAnyNumber);
+  ABSL_ASSIGN_OR_RETURN(Layout view, LayoutThrough(op.through(), inputs));
   ABSL_ASSIGN_OR_RETURN(Subscripts subscripts,
-                        Subscripts::Check(op.subscripts(), inputs, 2));
+                        SubscriptsOf(op, inputs, view.shape));
   ABSL_RETURN_IF_ERROR(ExpectValues(inputs, 1, subscripts.shape()));
   const TensorType& type = inputs[0];
   CheckedOp checked = {
       .results = {type},
       .cost = SaturatingMultiply(subscripts.cost(), kJumpCost)};
   checked.compute =
-      Editor([type, subscripts = std::move(subscripts)](
+      Editor([type, view = std::move(view), subscripts = std::move(subscripts)](
                  const Context& context,
                  absl::Span<Tensor> others) -> absl::StatusOr<Edit> {
         Tensor values = others[0].View(
             WithoutSpareAxes(others[0].layout(), subscripts.shape().size()));
         if (subscripts.is_view()) {
-          return WriteView(context, type, subscripts, std::move(values));
+          return WriteView(context, type, subscripts.View(view),
+                           std::move(values));
         }
         ABSL_ASSIGN_OR_RETURN(
             Selection selection,
-            subscripts.Select(context, Layout::RowMajor(type.shape),
-                              others.subspan(1)));
+            subscripts.Select(context, view, others.subspan(1)));
+        selection.outer.offset += view.offset;
         return Scatter(context, type, std::move(selection), std::move(values),
                        Combine::kReplace);
       });

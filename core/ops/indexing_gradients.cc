@@ -26,6 +26,16 @@ absl::Status DifferentiateOrder(Backward& b, const Term& indices, int axis) {
   return absl::OkStatus();
 }
 
+// The step with the op of `view`, which has the same number in both.
+v1::Step StepOf(const v1::View& view) {
+  const auto* from = v1::View::descriptor()->FindFieldByNumber(view.op_case());
+  const auto* to = v1::Step::descriptor()->FindFieldByNumber(view.op_case());
+  v1::Step step;
+  v1::Step::GetReflection()->MutableMessage(&step, to)->CopyFrom(
+      v1::View::GetReflection()->GetMessage(view, from));
+  return step;
+}
+
 }  // namespace
 
 // Applied to the elements' positions, the op says where each came from.
@@ -51,9 +61,13 @@ absl::Status DifferentiateWrite(const v1::Write& op, Backward& b) {
   if (b.wants(0)) b.Give(0, b.Again(Replacing(b, {g, 0})));
   if (!b.wants(1)) return absl::OkStatus();
   if (b.input_count() == 2) {
+    Term viewed = g;
+    for (const v1::View& view : op.through()) {
+      viewed = b.Emit(StepOf(view), {viewed});
+    }
     v1::Step index;
     *index.mutable_index()->mutable_subscripts() = op.subscripts();
-    b.Give(1, b.Emit(std::move(index), {g}));
+    b.Give(1, b.Emit(std::move(index), {viewed}));
     return absl::OkStatus();
   }
   // Writing the values' positions says which of them stayed. Elements that were

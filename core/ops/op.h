@@ -55,6 +55,12 @@ class Inputs {
   int size() const { return static_cast<int>(inputs_.size()); }
   const TensorType& operator[](int index) const { return *inputs_[index].type; }
 
+  absl::Span<const Input> all() const { return inputs_; }
+  // Other inputs, with the same local values.
+  Inputs With(absl::Span<const Input> inputs) const {
+    return {inputs, find_local_};
+  }
+
   // The input's number if it is a weak scalar, else null.
   const Scalar* weak(int index) const { return inputs_[index].weak; }
 

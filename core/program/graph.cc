@@ -136,7 +136,7 @@ absl::StatusOr<int> Graph::Bind(Step& step, std::string_view name,
   const auto bound = std::ranges::find(step.bindings, name, &Binding::name);
   if (bound != step.bindings.end()) return bound->value;
   if (locals == nullptr) return FindLocal({}, name);
-  // No op reads more parameters than this.
+  // This bounds the search above.
   constexpr int kMost = 8 * kMaxRank;
   if (step.bindings.size() == kMost) {
     return LimitExceeded("local names in an op", kMost, kMost + 1);
