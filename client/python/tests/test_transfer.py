@@ -1,9 +1,11 @@
 """Uploads and downloads: every source and layout, bit for bit."""
 
 import array
+import collections
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import tensord as td
@@ -75,6 +77,75 @@ def test_buffers_and_lists(s):
     assert td.asarray([2**53 + 1, 0.0], dtype=td.int64).tolist() == [2**53 + 1, 0]
 
 
+ODD, HUGE = 2**61 + 1, 2**63 + 5  # float64 holds neither, and int64 only the first.
+
+
+@pytest.mark.parametrize(
+    ("source", "dtype", "expected"),
+    [
+        ([ODD, HUGE], td.uint64, [ODD, HUGE]),
+        (([[ODD], [True]], [(0,), (HUGE,)]), td.uint64, [[[ODD], [1]], [[0], [HUGE]]]),
+        (range(2**63 - 1, 2**63 + 1), td.uint64, [2**63 - 1, 2**63]),
+        (collections.deque([1, HUGE]), td.uint64, [1, HUGE]),
+        ([np.uint64(ODD), -1], td.int64, [ODD, -1]),
+        ([np.array([ODD]), pd.Series([HUGE])], td.uint64, [[ODD], [HUGE]]),
+        ([-1, HUGE, 1.0], td.float64, [-1, float(HUGE), 1]),
+    ],
+)
+def test_integers_keep_every_digit_unless_a_float_is_among_them(s, source, dtype, expected):
+    s["x"] = source
+    for result in (td.asarray(source), s["x"], td.add(td.zeros((), dtype=dtype), source)):
+        assert (result.dtype, result.tolist()) == (dtype, expected)
+
+
+@pytest.mark.parametrize("source", [[-1, HUGE], [[np.int8(-1)], [HUGE]], [0, 2**64], -(2**63) - 1])
+def test_integers_that_no_dtype_holds_are_rounded_only_on_request(s, source):
+    rounded = np.asarray(source, float)
+    s["whole"], s["real"] = np.zeros(rounded.shape, int), np.zeros(rounded.shape)
+    for use in (
+        lambda: td.asarray(source),
+        lambda: s.update(x=source),
+        lambda: s["whole"] + source,
+        lambda: s["whole"].__setitem__(..., source),
+    ):
+        with pytest.raises(td.NumberOverflowError):
+            use()
+    s["real"][...] = source
+    assert s["real"].tolist() == td.asarray(source, dtype=td.float64).tolist() == rounded.tolist()
+
+
+@pytest.mark.parametrize(
+    ("number", "dtype", "error"),
+    [
+        (float("nan"), td.int32, ValueError),
+        (np.float32("inf"), td.int32, OverflowError),
+        (1e30, td.int64, OverflowError),
+        (300, td.int8, OverflowError),
+        (-1, td.uint8, OverflowError),
+        (1j, td.float32, TypeError),
+    ],
+)
+def test_a_number_that_numpy_refuses_for_a_dtype_is_refused(s, number, dtype, error):
+    for asarray in (np.asarray, td.asarray):
+        with pytest.raises(error):
+            asarray([number], dtype=dtype)
+
+
+def test_a_number_that_becomes_infinite_warns_as_in_numpy(s):
+    with pytest.warns(RuntimeWarning, match="overflow"):
+        assert td.asarray([1e300], dtype=td.float32).tolist() == [np.inf]
+
+
+def test_pandas_objects_convert_as_in_numpy(s):
+    mixed = pd.DataFrame({"flag": [True, False], "price": [0.5, 2]})
+    assert td.asarray(mixed, dtype=td.float32).tolist() == [[1, 0.5], [0, 2]]
+    assert td.asarray(pd.Series([ODD, HUGE])).tolist() == [ODD, HUGE]
+    np.testing.assert_array_equal(through_server(pd.Series([1, None], dtype="Int64")), [1, np.nan])
+    for source in (mixed, pd.Series(["a"]), pd.to_datetime(["2020"])):
+        with pytest.raises(td.InvalidTypeError):
+            td.asarray(source)
+
+
 def test_lists_of_arrays_are_stacked_on_the_server(s, watch):
     requests, x = watch(s), td.arange(2)
     stacked = td.asarray([[x[1], 5], x])
@@ -131,3 +202,14 @@ def test_dlpack_export(s, max_version):
     capsule = td.ones(2, dtype=td.bfloat16).__dlpack__(max_version=max_version)
     tensor = dlpack._tensor_in(capsule)
     assert (tensor.ndim, tensor.type_code) == (1, 4)  # kDLBfloat
+
+
+@pytest.mark.parametrize("dtype", [td.float32, td.bfloat16], ids=str)
+def test_a_dlpack_export_is_one_copy_and_says_so(s, dtype):
+    s["x"] = source = np.ones((4096, 4096), dtype)
+    tracemalloc.start()
+    capsule = s["x"].__dlpack__(max_version=(1, 0), copy=True)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert dlpack._contents(capsule).flags == 2  # IS_COPIED, and not READ_ONLY.
+    assert peak < 1.5 * source.nbytes

@@ -12,6 +12,7 @@ from tensord._base.dtypes import bfloat16
 
 CPU = (1, 0)
 _UINT, _BFLOAT = 1, 4
+_IS_COPIED = 1 << 1
 
 
 class _Tensor(ctypes.Structure):
@@ -45,12 +46,15 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 )
 
 
-def _tensor_in(capsule: object) -> Any:
+def _contents(capsule: object) -> _Tensor | _VersionedTensor:
     name = _capsule_name(capsule)
-    address = _capsule_pointer(capsule, name)
-    if name == b"dltensor_versioned":
-        return _VersionedTensor.from_address(address).tensor
-    return _Tensor.from_address(address)
+    layout = _VersionedTensor if name == b"dltensor_versioned" else _Tensor
+    return layout.from_address(_capsule_pointer(capsule, name))
+
+
+def _tensor_in(capsule: object) -> Any:
+    contents = _contents(capsule)
+    return contents.tensor if isinstance(contents, _VersionedTensor) else contents
 
 
 class _Relabelled:
@@ -79,10 +83,13 @@ def consume(producer: Any) -> NDArray[Any]:
     return array.view(bfloat16) if relabelled.is_bfloat16 else array
 
 
-def produce(array: NDArray[Any], max_version: tuple[int, int] | None) -> Any:
-    """Returns a capsule that owns the array."""
-    if array.dtype != bfloat16:
-        return array.__dlpack__(max_version=max_version)
-    capsule = array.view(np.uint16).__dlpack__(max_version=max_version)
-    _tensor_in(capsule).type_code = _BFLOAT
+def produce(copy: NDArray[Any], max_version: tuple[int, int] | None) -> Any:
+    """Returns a capsule that owns an array which was copied for it, and says so if it can."""
+    is_bfloat16 = copy.dtype == bfloat16
+    # NumPy would set the flag only with `copy=True`, by copying again.
+    capsule = (copy.view(np.uint16) if is_bfloat16 else copy).__dlpack__(max_version=max_version)
+    if isinstance(contents := _contents(capsule), _VersionedTensor):
+        contents.flags |= _IS_COPIED
+    if is_bfloat16:
+        _tensor_in(capsule).type_code = _BFLOAT
     return capsule

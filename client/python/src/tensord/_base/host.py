@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import math
 from collections.abc import Iterable, Iterator
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensord._base import dlpack
-from tensord._base.dtypes import FROM_WIRE, KIND, Dtype, as_dtype, bfloat16
+from tensord._base.dtypes import FROM_WIRE, KIND, Dtype, as_dtype, bfloat16, float64, int64, uint64
 from tensord._base.errors import Error, InvalidTypeError, InvalidValueError, NumberOverflowError
 from tensord.v1 import tensor_pb2
 
@@ -19,12 +20,16 @@ Host: TypeAlias = NDArray[Any]
 
 CHUNK_BYTES = 1 << 20
 
+_NESTED = (list, tuple, range, collections.deque)
+_EXACT_IN_FLOAT64 = 2**53  # It holds every integer below this.
+
 
 def to_host(source: object, dtype: Dtype | None = None) -> Host:
     """Returns `source` as a NumPy array of a dtype that tensord has, without a needless copy.
 
-    `dtype` applies to Python numbers and lists. Data that has a dtype keeps it, since casts are
-    the server's work.
+    `dtype` applies to Python's numbers and other objects. Data that has a dtype of numbers keeps
+    it, since casts are the server's work. Integers are rounded only if floats are among them, or
+    `dtype` asks for it.
     """
     if type(source) is np.ndarray and source.dtype in KIND:
         return source
@@ -33,15 +38,18 @@ def to_host(source: object, dtype: Dtype | None = None) -> Host:
             raise TypeError("a masked array would lose its mask; pass its `filled()`")
         if isinstance(source, np.ndarray | np.generic):
             array = np.asarray(source)
-        elif isinstance(source, bool | int | float | complex | list | tuple | range):
-            with np.errstate(over="ignore"):
-                array = np.asarray(source, dtype)
+        elif isinstance(source, (int, float, complex, *_NESTED)):
+            array = np.asarray(source, dtype)
+            if dtype is None and _may_have_lost_integers(array) and _is_integers(source):
+                array = _exact_integers(source)
         elif isinstance(source, bytes):
             array = np.frombuffer(source, np.uint8)
         elif hasattr(source, "__dlpack__"):
             array = dlpack.consume(source)
         else:
             array = np.asarray(source)
+        if dtype is not None and array.dtype == object and array.ndim:
+            array = array.astype(dtype)
     except OverflowError as error:
         raise NumberOverflowError(str(error), "VALUE_OUT_OF_RANGE") from None
     except TypeError as error:
@@ -57,6 +65,32 @@ def to_host(source: object, dtype: Dtype | None = None) -> Host:
     return array
 
 
+def _may_have_lost_integers(array: Host) -> bool:
+    """NumPy takes int64 with uint64 for floats, as in [1, 2**63], and wider ones for objects."""
+    if array.dtype == float64:
+        return array.ndim > 0 and np.abs(array).max(initial=0) >= _EXACT_IN_FLOAT64
+    return array.dtype.kind == "O"
+
+
+def _is_integers(source: object) -> bool:
+    if isinstance(source, _NESTED):
+        return all(map(_is_integers, source))
+    return isinstance(source, int) or np.asarray(source).dtype.kind in "biu"
+
+
+def _exact_integers(source: object) -> Host:
+    objects = np.asarray(source, object)
+    numbers = list(map(int, objects.flat))
+    low, high = min(numbers), max(numbers)
+    for dtype in (uint64, int64):
+        if np.iinfo(dtype).min <= low and high <= np.iinfo(dtype).max:
+            return np.array(numbers, dtype).reshape(objects.shape)
+    raise OverflowError(
+        "no integer dtype holds these integers, as neither int64 nor uint64 does; "
+        "to round them, use asarray with a floating-point dtype"
+    )
+
+
 def unchanged(source: object, dtype: Dtype) -> Host:
     """Returns numbers that are to take a dtype as they are, for the server to say if they fit.
 
@@ -64,10 +98,12 @@ def unchanged(source: object, dtype: Dtype) -> Host:
     """
     try:
         array = to_host(source)
-    except InvalidTypeError:  # It may have integers of over 64 bits.
-        return to_host(source, dtype if KIND[dtype] in "ui" else np.promote_types(dtype, "d"))
-    if KIND[dtype] in "ui" and isinstance(source, int | list | tuple | range):
-        # NumPy takes [1, 2**63] for floats, which would round them.
+    except (NumberOverflowError, InvalidTypeError):  # It may have integers of over 64 bits.
+        if KIND[dtype] in "ui":
+            raise
+        return to_host(source, np.promote_types(dtype, float64))
+    if KIND[dtype] in "ui" and isinstance(source, (int, *_NESTED)):
+        # NumPy takes [1.0, 2**61 + 1] for floats, which would round the integer.
         with contextlib.suppress(Error), np.errstate(invalid="ignore"):
             if KIND[array.dtype] != "c" and np.array_equal(whole := to_host(source, dtype), array):
                 return whole
