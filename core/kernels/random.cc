@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <numbers>
@@ -16,10 +17,12 @@ namespace {
 constexpr int kTileCounters = 64;
 using Words = std::array<uint32_t, 4 * kTileCounters>;
 
-// Four words for each counter of the `tile`th run of counters.
-Words Philox(uint64_t seed, uint64_t tile) {
+// Four words for each counter of the `tile`th run of counters. Each `attempt`
+// has counters of its own.
+Words Philox(uint64_t seed, uint64_t tile, uint32_t attempt = 0) {
   // One array per word of the state, so that each round vectorises.
-  std::array<uint32_t, kTileCounters> a, b, c{}, d{};
+  std::array<uint32_t, kTileCounters> a, b, c, d{};
+  c.fill(attempt);
   for (int i = 0; i < kTileCounters; ++i) {
     const uint64_t counter = tile * kTileCounters + i;
     a[i] = counter;
@@ -49,6 +52,16 @@ Words Philox(uint64_t seed, uint64_t tile) {
   return words;
 }
 
+// The `index`th number of `words`, of which each takes one or two.
+template <typename Bits>
+Bits BitsAt(const Words& words, int index) {
+  if constexpr (std::is_same_v<Bits, uint32_t>) {
+    return words[index];
+  } else {
+    return uint64_t{words[2 * index]} << 32 | words[2 * index + 1];
+  }
+}
+
 // The `index`th number of `words` as a multiple of 2^-kBits below 1. It uses
 // one word if Real is float, and two if it is double.
 template <typename Real, int kBits>
@@ -57,8 +70,7 @@ Real Fraction(const Words& words, int index) {
   if constexpr (std::is_same_v<Real, float>) {
     return static_cast<int32_t>(words[index] >> (32 - kBits)) * kUnit;
   } else {
-    const uint64_t both =
-        uint64_t{words[2 * index]} << 32 | words[2 * index + 1];
+    const auto both = BitsAt<uint64_t>(words, index);
     return static_cast<int64_t>(both >> (64 - kBits)) * kUnit;
   }
 }
@@ -97,6 +109,48 @@ absl::Status Draw(const Context& context, Distribution distribution,
   });
 }
 
+// Lemire's method ("Fast random integer generation in an interval"): the high
+// half of bits * range is uniform once the products with the smallest few low
+// halves are rejected. An element takes its first attempt that is not.
+template <typename Bits>
+absl::Status DrawIntegers(const Context& context, int64_t low, Bits range,
+                          uint64_t seed, const Tensor& result) {
+  using Product =
+      std::conditional_t<std::is_same_v<Bits, uint32_t>, uint64_t, __uint128_t>;
+  constexpr int64_t kTile = sizeof(Words) / sizeof(Bits);
+  const Bits least_accepted = -range % range;
+  const int64_t count = result.count();
+  std::byte* const out = result.mutable_data();
+  const Work tiles = {CeilDivide(count, kTile), kRandomCost * kTile};
+  return context.ParallelFor(tiles, [&](int, int64_t begin, int64_t end) {
+    for (int64_t tile = begin; tile < end; ++tile) {
+      const int size = std::min(kTile, count - tile * kTile);
+      std::array<Bits, kTile> bits;
+      const auto rejected = [&](int i) {
+        return static_cast<Bits>(bits[i] * range) < least_accepted;
+      };
+      for (uint32_t attempt = 0, left = size; left > 0; ++attempt) {
+        const Words words = Philox(seed, tile, attempt);
+        left = 0;
+        for (int i = 0; i < size; ++i) {
+          if (attempt == 0 || rejected(i)) bits[i] = BitsAt<Bits>(words, i);
+          left += rejected(i);
+        }
+      }
+      VisitDtype(result.dtype(), [&]<typename T>() {
+        if constexpr (std::is_integral_v<T>) {
+          T* const to = reinterpret_cast<T*>(out) + tile * kTile;
+          for (int i = 0; i < size; ++i) {
+            const uint64_t offset =
+                Product{bits[i]} * range >> std::numeric_limits<Bits>::digits;
+            to[i] = static_cast<T>(low + offset);
+          }
+        }
+      });
+    }
+  });
+}
+
 }  // namespace
 
 absl::StatusOr<Tensor> Random(const Context& context, Distribution distribution,
@@ -108,6 +162,22 @@ absl::StatusOr<Tensor> Random(const Context& context, Distribution distribution,
                     : type.dtype == Dtype::kF32  ? Draw<float, 24>
                                                  : Draw<double, 53>;
   ABSL_RETURN_IF_ERROR(draw(context, distribution, seed, result));
+  return result;
+}
+
+absl::StatusOr<Tensor> RandomIntegers(const Context& context, int64_t low,
+                                      int64_t high, const TensorType& type,
+                                      uint64_t seed) {
+  ABSL_ASSIGN_OR_RETURN(Tensor result,
+                        Tensor::Allocate(context, type.dtype, type.shape));
+  if (result.count() == 0) return result;
+  // Up to here one word is so seldom rejected that it is faster than two.
+  constexpr uint64_t kNarrowRange = 1 << 24;
+  const uint64_t range = static_cast<uint64_t>(high) - low;
+  ABSL_RETURN_IF_ERROR(
+      range <= kNarrowRange
+          ? DrawIntegers<uint32_t>(context, low, range, seed, result)
+          : DrawIntegers<uint64_t>(context, low, range, seed, result));
   return result;
 }
 

@@ -23,6 +23,12 @@ inline constexpr int64_t kRandomCost = 16;
 absl::StatusOr<Tensor> Random(const Context& context, Distribution distribution,
                               const TensorType& type, uint64_t seed);
 
+// Each of the integers in [low, high) is exactly as likely. Unless `type` is
+// empty there are some, and its dtype holds them; they do not depend on it.
+absl::StatusOr<Tensor> RandomIntegers(const Context& context, int64_t low,
+                                      int64_t high, const TensorType& type,
+                                      uint64_t seed);
+
 }  // namespace tensord
 
 #endif  // TENSORD_CORE_KERNELS_RANDOM_H_

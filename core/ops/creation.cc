@@ -94,6 +94,71 @@ absl::StatusOr<int64_t> RealLength(const Range& range) {
   return steps == 0 ? 1 : static_cast<int64_t>(std::ceil(steps));
 }
 
+// make(context, type, seed) draws the tensor that `op` describes.
+template <typename Make>
+absl::StatusOr<CheckedOp> Drawing(const v1::Random& op, const Inputs& inputs,
+                                  Dtype dtype, Make make) {
+  TensorType type = {dtype};
+  ABSL_ASSIGN_OR_RETURN(type.shape, inputs.Resolve(op.shape()));
+  ABSL_ASSIGN_OR_RETURN(const int64_t seed, inputs.Resolve(op.seed()));
+  ABSL_ASSIGN_OR_RETURN(CheckedOp checked,
+                        Creation(type, [=](const Context& context) {
+                          return make(context, type, seed);
+                        }));
+  checked.cost = SaturatingMultiply(type.count(), kRandomCost);
+  return checked;
+}
+
+absl::StatusOr<CheckedOp> CheckRandomFloats(const v1::Random& op,
+                                            const Inputs& inputs,
+                                            Distribution distribution) {
+  ABSL_ASSIGN_OR_RETURN(const Dtype dtype, FromProto(op.dtype(), Dtype::kF64));
+  if (!IsFloat(dtype)) {
+    return Error(Reason::kDtypeUnsupported,
+                 "random numbers need a real floating-point dtype, not ",
+                 dtype);
+  }
+  if (op.has_low() || op.has_high()) {
+    return Error(Reason::kInvalidArgument,
+                 "only random integers take low and high");
+  }
+  return Drawing(
+      op, inputs, dtype,
+      [=](const Context& context, const TensorType& type, uint64_t seed) {
+        return Random(context, distribution, type, seed);
+      });
+}
+
+absl::StatusOr<CheckedOp> CheckRandomIntegers(const v1::Random& op,
+                                              const Inputs& inputs) {
+  ABSL_ASSIGN_OR_RETURN(const Dtype dtype, FromProto(op.dtype(), Dtype::kI64));
+  if (IsInexact(dtype)) {
+    return Error(Reason::kDtypeUnsupported,
+                 "random integers need an integer dtype or bool, not ", dtype);
+  }
+  ABSL_ASSIGN_OR_RETURN(const int64_t low, inputs.Resolve(op.low()));
+  ABSL_ASSIGN_OR_RETURN(const int64_t high, inputs.Resolve(op.high()));
+  ABSL_ASSIGN_OR_RETURN(
+      CheckedOp checked,
+      Drawing(
+          op, inputs, dtype,
+          [=](const Context& context, const TensorType& type, uint64_t seed) {
+            return RandomIntegers(context, low, high, type, seed);
+          }));
+  if (checked.results[0].count() == 0) return checked;
+  if (low >= high) {
+    return Error(Reason::kInvalidArgument,
+                 "low must be below high, but they are ", low, " and ", high);
+  }
+  const auto [lowest, highest] = IntegerLimitsOf(dtype);
+  if (low < lowest || std::cmp_greater(high - 1, highest)) {
+    return Error(Reason::kValueOutOfRange, "the integers from ", low, " to ",
+                 high - 1, " do not fit ", dtype, ", which holds ", lowest,
+                 " to ", highest);
+  }
+  return checked;
+}
+
 }  // namespace
 
 absl::StatusOr<CheckedOp> CheckFill(const v1::Fill& op, const Inputs& inputs) {
@@ -230,27 +295,16 @@ absl::StatusOr<CheckedOp> CheckEye(const v1::Eye& op, const Inputs& inputs) {
 absl::StatusOr<CheckedOp> CheckRandom(const v1::Random& op,
                                       const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(0));
-  const bool normal = op.distribution() == v1::Random::DISTRIBUTION_NORMAL;
-  if (!normal && op.distribution() != v1::Random::DISTRIBUTION_UNIFORM) {
-    return UnknownEnumValue("distribution", op.distribution());
+  switch (op.distribution()) {
+    case v1::Random::DISTRIBUTION_UNIFORM:
+      return CheckRandomFloats(op, inputs, Distribution::kUniform);
+    case v1::Random::DISTRIBUTION_NORMAL:
+      return CheckRandomFloats(op, inputs, Distribution::kNormal);
+    case v1::Random::DISTRIBUTION_INTEGERS:
+      return CheckRandomIntegers(op, inputs);
+    default:
+      return UnknownEnumValue("distribution", op.distribution());
   }
-  TensorType type;
-  ABSL_ASSIGN_OR_RETURN(type.dtype, FromProto(op.dtype(), Dtype::kF64));
-  if (!IsFloat(type.dtype)) {
-    return Error(Reason::kDtypeUnsupported,
-                 "random numbers need a real floating-point dtype, not ",
-                 type.dtype);
-  }
-  ABSL_ASSIGN_OR_RETURN(type.shape, inputs.Resolve(op.shape()));
-  ABSL_ASSIGN_OR_RETURN(const int64_t seed, inputs.Resolve(op.seed()));
-  ABSL_ASSIGN_OR_RETURN(
-      CheckedOp checked, Creation(type, [=](const Context& context) {
-        return Random(context,
-                      normal ? Distribution::kNormal : Distribution::kUniform,
-                      type, seed);
-      }));
-  checked.cost = SaturatingMultiply(type.count(), kRandomCost);
-  return checked;
 }
 
 absl::StatusOr<CheckedOp> CheckMeshgrid(const v1::Meshgrid& op,

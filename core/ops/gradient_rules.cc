@@ -46,7 +46,9 @@ absl::Status Differentiate(const v1::Step& step, Backward& b) {
     case v1::Step::kTakeAlongAxis:   return DifferentiateSelection(b);
     case v1::Step::kScatterAdd:      return DifferentiateScatterAdd(step.scatter_add(), b);
     case v1::Step::kSort:            return DifferentiateSort(step.sort(), b);
+    case v1::Step::kPartition:       return DifferentiatePartition(step.partition(), b);
     case v1::Step::kTopK:            return DifferentiateTopK(step.top_k(), b);
+    case v1::Step::kBincount:        return DifferentiateBinCount(b);
     // Products and linear algebra
     case v1::Step::kMatmul:          return DifferentiateMatmul(b);
     case v1::Step::kEinsum:          return DifferentiateEinsum(step.einsum(), b);

@@ -50,7 +50,9 @@ absl::Status DifferentiateWrite(const v1::Write& op, Backward& b);
 absl::Status DifferentiateTake(const v1::AlongAxis& op, Backward& b);
 absl::Status DifferentiateScatterAdd(const v1::AlongAxis& op, Backward& b);
 absl::Status DifferentiateSort(const v1::Sort& op, Backward& b);
+absl::Status DifferentiatePartition(const v1::Partition& op, Backward& b);
 absl::Status DifferentiateTopK(const v1::TopK& op, Backward& b);
+absl::Status DifferentiateBinCount(Backward& b);
 
 // products_gradients.cc
 absl::Status DifferentiateMatmul(Backward& b);

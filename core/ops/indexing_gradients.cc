@@ -115,8 +115,24 @@ absl::Status DifferentiateSort(const v1::Sort& op, Backward& b) {
                             op.has_axis() ? op.axis() : -1);
 }
 
+absl::Status DifferentiatePartition(const v1::Partition& op, Backward& b) {
+  v1::Step argpartition;
+  *argpartition.mutable_argpartition() = op;
+  return DifferentiateOrder(b, b.Emit(std::move(argpartition), {b.input(0)}),
+                            op.has_axis() ? op.axis() : -1);
+}
+
 absl::Status DifferentiateTopK(const v1::TopK& op, Backward& b) {
   return DifferentiateOrder(b, b.output(1), op.has_axis() ? op.axis() : -1);
+}
+
+// Only with weights is the result a float.
+absl::Status DifferentiateBinCount(Backward& b) {
+  v1::Step take;
+  take.mutable_take();
+  b.Give(1, b.Emit(std::move(take),
+                   {b.gradient(), Cast(b.input(0), Dtype::kI64)}));
+  return absl::OkStatus();
 }
 
 }  // namespace tensord

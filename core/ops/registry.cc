@@ -97,10 +97,13 @@ absl::StatusOr<CheckedOp> CheckOp(const v1::Step& step, const Inputs& inputs) {
     // Sorting, searching and sets
     case v1::Step::kSort: return CheckSort(step.sort(), inputs);
     case v1::Step::kArgsort: return CheckArgsort(step.argsort(), inputs);
+    case v1::Step::kPartition: return CheckPartition(step.partition(), inputs);
+    case v1::Step::kArgpartition: return CheckArgpartition(step.argpartition(), inputs);
     case v1::Step::kTopK: return CheckTopK(step.top_k(), inputs);
     case v1::Step::kSearchSorted: return CheckSearchSorted(step.search_sorted(), inputs);
     case v1::Step::kNonzero: return CheckNonzero(step.nonzero(), inputs);
     case v1::Step::kUnique: return CheckUnique(step.unique(), inputs);
+    case v1::Step::kBincount: return CheckBinCount(step.bincount(), inputs);
     case v1::Step::kIsin: return CheckIsIn(step.isin(), inputs);
     // Products
     case v1::Step::kMatmul: return CheckMatmul(step.matmul(), inputs);

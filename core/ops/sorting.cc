@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <cstdint>
 #include <utility>
+#include <vector>
 
 #include "core/kernels/as_dtype.h"
+#include "core/kernels/bin_count.h"
 #include "core/kernels/expression.h"
+#include "core/kernels/partition.h"
 #include "core/kernels/positions.h"
 #include "core/kernels/search.h"
 #include "core/kernels/selection.h"
@@ -35,6 +38,36 @@ absl::StatusOr<CheckedOp> CheckOrder(const v1::Sort& op, const Inputs& inputs,
                      return OneResult(sort(context, x[0], axis, direction));
                    }),
                    CostOf(CountOf(shape), shape[axis])};
+}
+
+// `partition` is Partition or ArgPartition.
+absl::StatusOr<CheckedOp> CheckPartialOrder(const v1::Partition& op,
+                                            const Inputs& inputs, Dtype dtype,
+                                            decltype(&Partition) partition) {
+  const Shape& shape = inputs[0].shape;
+  ABSL_ASSIGN_OR_RETURN(
+      const int axis,
+      ResolveAxis(op.has_axis() ? op.axis() : -1, shape.size()));
+  const int64_t length = shape[axis];
+  std::vector<int64_t> kth;
+  for (const v1::Integer& integer : op.kth()) {
+    ABSL_ASSIGN_OR_RETURN(const int64_t position, inputs.Resolve(integer));
+    if (CountOf(shape) == 0) continue;  // As in NumPy, any position will do.
+    if (position < -length || position >= length) {
+      return Error(Reason::kInvalidArgument, "kth must be from ", -length,
+                   " to ", length - 1, " along axis ", axis, ", but is ",
+                   position, ": ", inputs.Describe(0));
+    }
+    kth.push_back(position < 0 ? position + length : position);
+  }
+  std::ranges::sort(kth);
+  kth.erase(std::ranges::unique(kth).begin(), kth.end());
+  return CheckedOp{
+      {{dtype, shape}},
+      Kernel([=](const Context& context, absl::Span<Tensor> x) {
+        return OneResult(partition(context, x[0], axis, kth));
+      }),
+      SaturatingMultiply(CountOf(shape), PartitionCost(std::ssize(kth)))};
 }
 
 // The dtype in which the first two inputs are compared.
@@ -91,6 +124,18 @@ absl::StatusOr<CheckedOp> CheckArgsort(const v1::Sort& op,
                                        const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
   return CheckOrder(op, inputs, Dtype::kI64, ArgSort);
+}
+
+absl::StatusOr<CheckedOp> CheckPartition(const v1::Partition& op,
+                                         const Inputs& inputs) {
+  ABSL_RETURN_IF_ERROR(inputs.Expect(1));
+  return CheckPartialOrder(op, inputs, inputs[0].dtype, Partition);
+}
+
+absl::StatusOr<CheckedOp> CheckArgpartition(const v1::Partition& op,
+                                            const Inputs& inputs) {
+  ABSL_RETURN_IF_ERROR(inputs.Expect(1));
+  return CheckPartialOrder(op, inputs, Dtype::kI64, ArgPartition);
 }
 
 absl::StatusOr<CheckedOp> CheckTopK(const v1::TopK& op, const Inputs& inputs) {
@@ -195,6 +240,39 @@ absl::StatusOr<CheckedOp> CheckUnique(const v1::Unique& op,
         return Unique(context, x[0], extras);
       });
   return checked;
+}
+
+absl::StatusOr<CheckedOp> CheckBinCount(const v1::BinCount& op,
+                                        const Inputs& inputs) {
+  ABSL_RETURN_IF_ERROR(inputs.Expect(1, 2));
+  if (IsInexact(inputs[0].dtype)) {
+    return Error(
+        Reason::kDtypeUnsupported,
+        "only integers and bools can be counted: ", inputs.Describe(0));
+  }
+  if (inputs[0].rank() != 1) {
+    return Error(Reason::kShapeMismatch,
+                 "only a vector can be counted: ", inputs.Describe(0));
+  }
+  const bool weighted = inputs.size() == 2;
+  if (weighted && IsComplex(inputs[1].dtype)) {
+    return Error(Reason::kDtypeUnsupported,
+                 "the weights must be real: ", inputs.Describe(1));
+  }
+  if (weighted && inputs[1].shape != inputs[0].shape)
+    return Mismatch("the weights must have the vector's shape", inputs);
+  ABSL_ASSIGN_OR_RETURN(const int64_t least, inputs.Resolve(op.minlength()));
+  if (least < 0) {
+    return Error(Reason::kInvalidArgument,
+                 "minlength must not be negative, but is ", least);
+  }
+  // It has no cost to give: one large element makes a long result.
+  return CheckedOp{{{weighted ? Dtype::kF64 : Dtype::kI64, {kUnknownExtent}}},
+                   Kernel([=](const Context& context, absl::Span<Tensor> x) {
+                     return OneResult(weighted
+                                          ? BinSum(context, x[0], x[1], least)
+                                          : BinCount(context, x[0], least));
+                   })};
 }
 
 absl::StatusOr<CheckedOp> CheckIsIn(const v1::IsIn& op, const Inputs& inputs) {

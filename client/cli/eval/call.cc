@@ -25,9 +25,9 @@ constexpr int64_t kLeftOut = -1;
 // Fields that the protocol reads as 0 or empty when they are unset, which a
 // caller who forgot them does not mean.
 bool IsRequired(const pb::FieldDescriptor& field) {
-  constexpr std::string_view kNames[] = {"shape",  "num",         "n_rows",
-                                         "shift",  "repetitions", "pad_width",
-                                         "source", "destination"};
+  constexpr std::string_view kNames[] = {
+      "shape",  "num",         "n_rows", "shift", "repetitions", "pad_width",
+      "source", "destination", "kth",    "low",   "high"};
   constexpr std::string_view kFullNames[] = {"tensord.v1.TopK.k",
                                              "tensord.v1.Linalg.n",
                                              "tensord.v1.FftFrequencies.n"};

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <limits>
 #include <type_traits>
 
 #include "hwy/cache_control.h"
@@ -64,6 +65,42 @@ void Restore(const void* original, int64_t count, Direction direction,
         std::bit_cast<typename Bits::Signed>(in[i]) & Bits::kMagnitude;
     if (magnitude == 0) *zeros++ = in[i];
     if (magnitude > Bits::kInfinity) *nans++ = in[i];
+  }
+}
+
+// With the magnitude of the negative ones flipped, the bits of floats ascend
+// from the negative NaNs to the positive ones. Its own inverse.
+template <typename Signed>
+Signed FlipNegative(Signed bits) {
+  return bits < 0 ? bits ^ std::numeric_limits<Signed>::max() : bits;
+}
+
+// Taken from those bits, it wraps the negative NaNs round to the top.
+template <typename T>
+constexpr std::make_unsigned_t<typename FloatBits<T>::Signed> kNansOfASign =
+    FloatBits<T>::kMagnitude - FloatBits<T>::kInfinity;
+
+template <typename T>
+bool EncodeLossless(const void* elements, int64_t count, Direction direction,
+                    KeyOf<T>* HWY_RESTRICT keys) {
+  using Signed = FloatBits<T>::Signed;
+  const T* const in = static_cast<const T*>(elements);
+  for (int64_t i = 0; i < count; ++i) {
+    const auto key = static_cast<Signed>(
+        FlipNegative(std::bit_cast<Signed>(in[i])) - kNansOfASign<T>);
+    keys[i] = Directed<KeyOf<T>>(key, direction);
+  }
+  return false;
+}
+
+template <typename T>
+void DecodeLossless(const KeyOf<T>* HWY_RESTRICT keys, int64_t count,
+                    Direction direction, void* elements) {
+  using Signed = FloatBits<T>::Signed;
+  T* const out = static_cast<T*>(elements);
+  for (int64_t i = 0; i < count; ++i) {
+    out[i] = std::bit_cast<T>(FlipNegative(
+        static_cast<Signed>(Directed(keys[i], direction) + kNansOfASign<T>)));
   }
 }
 
@@ -127,6 +164,16 @@ AnyKeyLoops LoopsOf(Dtype dtype) {
   });
 }
 
+AnyKeyLoops LosslessLoopsOf(Dtype dtype) {
+  return VisitDtype(dtype, []<typename T>() -> AnyKeyLoops {
+    if constexpr (IsFloat(kDtypeOf<T>)) {
+      return KeyLoops<KeyOf<T>>{EncodeLossless<T>, DecodeLossless<T>};
+    } else {
+      return LoopsOf(kDtypeOf<T>);
+    }
+  });
+}
+
 }  // namespace
 }  // namespace tensord::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -135,9 +182,14 @@ HWY_AFTER_NAMESPACE();
 namespace tensord {
 
 HWY_EXPORT(LoopsOf);
+HWY_EXPORT(LosslessLoopsOf);
 
 AnyKeyLoops KeyLoopsOf(Dtype dtype) {
   return HWY_DYNAMIC_DISPATCH(LoopsOf)(dtype);
+}
+
+AnyKeyLoops LosslessKeyLoopsOf(Dtype dtype) {
+  return HWY_DYNAMIC_DISPATCH(LosslessLoopsOf)(dtype);
 }
 
 }  // namespace tensord

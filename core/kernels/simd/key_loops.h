@@ -40,6 +40,10 @@ using AnyKeyLoops =
 
 AnyKeyLoops KeyLoopsOf(Dtype dtype);
 
+// Only `encode` and `decode`, for a finer order in which no two real floats
+// share a key: -0.0 is below 0.0, and NaNs differ by their bits.
+AnyKeyLoops LosslessKeyLoopsOf(Dtype dtype);
+
 }  // namespace tensord
 
 #endif  // TENSORD_CORE_KERNELS_SIMD_KEY_LOOPS_H_
