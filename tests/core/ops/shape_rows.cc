@@ -153,6 +153,8 @@ struct Selection {
   Ints shape;
   // Gets the index tensors too.
   std::function<Ints(I, const Array*)> source;
+  // For a write: the views that come before the subscripts.
+  std::string through;
 };
 
 Ints Wrapped(Ints index, const Array& x) {
@@ -162,18 +164,21 @@ Ints Wrapped(Ints index, const Array& x) {
   return index;
 }
 
-void AddIndexAndWrite(const Selection& s, Rows& rows) {
-  const std::string parameters = " { subscripts: [" + s.subscripts + "] }";
-  rows.push_back({"index" + parameters,
-                  kAll,
-                  {s.tensor + " " + s.index_tensors},
-                  [s](G x) {
-                    return Gather(x[0], s.shape, [&](I i) {
-                      return Wrapped(s.source(i, x.inputs.data() + 1), x[0]);
-                    });
-                  }});
+Row Index(const Selection& s) {
+  return {"index { subscripts: [" + s.subscripts + "] }",
+          kAll,
+          {s.tensor + " " + s.index_tensors},
+          [s](G x) {
+            return Gather(x[0], s.shape, [&](I i) {
+              return Wrapped(s.source(i, x.inputs.data() + 1), x[0]);
+            });
+          }};
+}
 
-  Row write = {"write" + parameters, kAll};
+Row Write(const Selection& s) {
+  Row write = {"write { subscripts: [" + s.subscripts + "] through: [" +
+                   s.through + "] }",
+               kAll};
   const Ints last(s.shape.end() - (s.shape.empty() ? 0 : 1), s.shape.end());
   for (const Array& values :
        {Array{Dtype::kI8, s.shape}, Array{Dtype::kI8, last}}) {
@@ -190,7 +195,7 @@ void AddIndexAndWrite(const Selection& s, Rows& rows) {
     });
     return result;
   };
-  rows.push_back(write);
+  return write;
 }
 
 // The shape of `take`, and the index into x for each index into it.
@@ -330,6 +335,17 @@ Rows IndexingRows() {
     {"{tensor {}}", "T[3]", "bool[]=1", {1, 3}, [](I i, T) { return Ints{i[1]}; }},
     {"{tensor {}}", "T[3]", "bool[]=0", {0, 3}, [](I i, T) { return i; }},
   };
+  const std::string tail = "{index {subscripts {slice {start: @1}}}}";
+  const Selection through_views[] = {
+    {"{slice {}}, {at: @1}", "T[3,5]", "", {5}, [](I i, T) { return Ints{1, i[0]}; }, "{permute {}}"},
+    {"{at: @7}", "T[3,5]", "", {}, [](I, T) { return Ints{1, 2}; }, "{reshape {shape: [@-1]}}"},
+    {"", "T[37,35]", "", {35, 37}, [](I i, T) { return Ints{i[1], 34 - i[0]}; }, "{matrix_transpose {}}, {flip {axis {values: 0}}}"},
+    {"", "T[4,1,5]", "", {1, 3}, [](I i, T) { return Ints{i[1] + 1, 0, i[1] + 2}; }, "{squeeze {}}, " + tail + ", {diagonal {offset: @2}}, {expand {}}"},
+    {"{slice {step: @2}}", "T[2,3,5]", "", {3, 6}, [](I i, T) { return Ints{i[1] / 3, i[1] % 3, 2 * i[0]}; }, "{move_axis {source: -1 destination: 0}}, {reshape {shape: [@5, @6]}}"},
+    {"", "T[1,5]", "", {0}, [](I i, T) { return i; }, tail + ", {permute {}}, {reshape {shape: [@0]}}"},
+    {"{tensor {}}", "T[5,7]", "i64[9]:-4..3", {9, 7}, [](I i, T t) { return Ints{Modulo(t[0].IntegerAt({i[0]}), 4) + 1, i[1]}; }, tail},
+    {"{tensor {}}", "T[3,2]", "bool[2,3]=0,1,0,1,0,1", {3}, [](I i, T) { return Ints{2 - (2 * i[0] + 1) % 3, (2 * i[0] + 1) / 3}; }, "{index {subscripts {slice {step: @-1}}}}, {permute {}}"},
+  };
   Rows rows = {
     {"take {}", kAll, {"T[3,5] i64[2,9]:-15..14", "T[] u8[2]=0,0", "T[3] 1", "T[0] i32[0]"}, [](G x) { return Take(Flat(x[0]), x[1], 0); }},
     {"take { axis: 0 }", kAll, {"T[5,67] i8[9]:-5..4", "T[3,0] u16[2]:0..2"}, [](G x) { return Take(x[0], x[1], 0); }},
@@ -340,8 +356,13 @@ Rows IndexingRows() {
     ScatterAdd("scatter_add { axis: -1 }", 1, {"T[3,5]:small i64[3,9]:-5..4 T[3,9]:small", "T[3,5]:small i64[4]:0..4 T[3,1]:small"}),
   };
   // clang-format on
-  for (const Selection& selection : selections)
-    AddIndexAndWrite(selection, rows);
+  for (const Selection& selection : selections) {
+    rows.push_back(Index(selection));
+    rows.push_back(Write(selection));
+  }
+  for (const Selection& selection : through_views) {
+    rows.push_back(Write(selection));
+  }
   return rows;
 }
 

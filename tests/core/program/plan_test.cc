@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -191,6 +192,66 @@ TEST_F(PlanTest, AWriteStoredBackIsStagedAndMadeInPlace) {
   EXPECT_EQ(x_.At(0).As<double>(), 3);
   CommitPatch(outcome);
   EXPECT_EQ(x_.At(0).As<double>(), 6);
+}
+
+TEST_F(PlanTest, AWriteThroughViewsIsAPatchOfWholeRows) {
+  x_ = x_.View(Layout::RowMajor({1024, 1024}));
+  LeaveRoomFor(0);
+  const std::string through =
+      "write { through { flip {} } through { permute {} } "
+      "subscripts { slice {} } ";
+  const Outcome outcome =
+      Run("inputs { key: 'at' value { shape: 2 ints: [1023, 1020] } }" +
+          Step("a", through + "subscripts { at { value: 1018 } } }",
+               {"X", "7"}) +
+          Step("b", through + "subscripts { tensor {} } }", {"a", "9", "at"}) +
+          Step("row", "index { subscripts { at { value: 5 } } }", {"b"}) +
+          "store { name: 'X' local: 'b' } fetch: 'row'")
+          .value();
+  EXPECT_EQ(outcome.fetched[0].At(1023).As<double>(), 7);
+  std::vector<std::pair<int64_t, int64_t>> runs;
+  std::get<Patch>(outcome.stored.at(0))
+      .VisitFootprint([&](int64_t begin, int64_t count) {
+        runs.emplace_back(begin, count);
+      });
+  EXPECT_THAT(runs, ElementsAre(Pair(5 * 1024, 1024), Pair(0, 1024),
+                                Pair(3 * 1024, 1024)));
+  CommitPatch(outcome);
+  EXPECT_EQ(x_.At(3 * 1024).As<double>(), 9);
+  EXPECT_EQ(x_.At(4 * 1024).As<double>(), 3);
+}
+
+TEST_F(PlanTest, AWriteThroughAViewReadsItsOwnTensorAsItWas) {
+  const Outcome outcome =
+      Run("inputs { key: 'm' value { shape: [2, 2] floats: [1, 2, 3, 4] } }" +
+          Step("a", "write { through { permute {} } }", {"m", "m"}) +
+          "fetch: 'a'")
+          .value();
+  EXPECT_THAT(absl::MakeConstSpan(outcome.fetched[0].data<double>(), 4),
+              ElementsAre(1, 3, 2, 4));
+}
+
+TEST_F(PlanTest, AViewToWriteThroughCanWaitForItsParameters) {
+  EXPECT_EQ(
+      FirstFetched(
+          Step("n", "reduce { function: FUNCTION_COUNT_NONZERO }", {"X"}) +
+          Step("a",
+               "write { through { reshape { shape { local: 'n' } } } "
+               "subscripts { at {} } }",
+               {"X", "7"}) +
+          "fetch: 'a'"),
+      7);
+}
+
+TEST_F(PlanTest, AWriteGoesThroughABoundedNumberOfViews) {
+  std::string views;
+  for (int i = 0; i < 1024; ++i) views += "through { flip {} } ";
+  const auto write = [&] {
+    return Check(Step("a", "write { " + views + "}", {"X", "7"})).status();
+  };
+  EXPECT_TRUE(write().ok());
+  views += "through { flip {} } ";
+  EXPECT_EQ(ReasonOf(write()), "LIMIT_EXCEEDED");
 }
 
 TEST_F(PlanTest, AFewElementsAreReadBackFromAPatchWithoutACopy) {
