@@ -4,7 +4,7 @@ RUN apt-get update && apt-get install --yes --no-install-recommends ca-certifica
 WORKDIR /source
 COPY . .
 # The mount keeps the toolchain, conda's packages and ccache from one build to the next.
-RUN --mount=type=cache,target=/root/.cache CONDA_PKGS_DIRS=/root/.cache/conda ./dev package
+RUN --mount=type=cache,target=/root/.cache CONDA_PKGS_DIRS=/root/.cache/conda ./dev package --only=tarball
 RUN deploy/image-root.sh dist/tensord-*.tar.gz /image && chown 65532:65532 /image/var/lib/tensord
 
 # No shell and no package manager.

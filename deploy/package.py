@@ -1,7 +1,8 @@
-"""Makes the release tarball: the programs, the libraries that they load, and the licences.
+"""Makes a release: the tarball, and the wheels of the server and of the Python client.
 
-It runs from any folder on a machine that has the C library and nothing else. The libraries and
-their licences come from the conda environment that built the programs.
+The tarball and the server's wheel hold the programs, the libraries that they load, and the
+licences. They run from any folder on a machine that has the C library and nothing else. The
+libraries and their licences come from the conda environment that built the programs.
 """
 
 from __future__ import annotations
@@ -9,6 +10,7 @@ from __future__ import annotations
 import argparse
 import dataclasses
 import json
+import os
 import platform
 import re
 import shutil
@@ -28,6 +30,7 @@ _C_LIBRARY = re.compile(r"(ld-linux.*|lib(c|dl|m|pthread|resolv|rt|util))\.so\.\
 _PREFIX = b"/opt/tensord"
 # The loader finds $ORIGIN through /proc, which a bare chroot lacks.
 _LIBRARY_PATH = "$ORIGIN/../lib:/opt/tensord/lib"
+_MAX_WHEEL_BYTES = 100_000_000  # PyPI's limit.
 
 
 class PackagingError(Exception):
@@ -72,8 +75,8 @@ def _installed_packages(toolchain: Path) -> dict[str, Package]:
     }
 
 
-def _run(*command: str | Path) -> str:
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+def _run(*command: str | Path, **variables: str) -> str:
+    return subprocess.check_output(command, env={**os.environ, **variables}, text=True)
 
 
 def _libraries(programs: Iterable[Path], toolchain: Path) -> dict[str, Path]:
@@ -155,43 +158,91 @@ def _anonymous(entry: tarfile.TarInfo) -> tarfile.TarInfo:
     return entry
 
 
-def package(programs: list[Path], toolchain: Path, output: Path) -> Path:
-    """Writes the tarball into the folder `output`, and returns its path."""
-    version = _run(programs[0], "--version").split()[1]
-    name = f"tensord-{version}-linux-{platform.machine()}"
+def _gather(root: Path, programs: list[Path], toolchain: Path) -> None:
+    """Fills a new folder with what the tarball and the server's wheel have in common."""
     libraries = _libraries(programs, toolchain)
-    with tempfile.TemporaryDirectory() as scratch:
-        root = Path(scratch, name)
-        for folder in ("bin", "lib", "share"):
-            (root / folder).mkdir(parents=True)
-        _write_licences(root / "licenses", libraries, toolchain)
-        for program in programs:
-            copy = shutil.copy(program, root / "bin")
-            # Unlike a RUNPATH, an RPATH also serves the libraries, and outranks LD_LIBRARY_PATH.
-            _run("patchelf", "--force-rpath", "--set-rpath", _LIBRARY_PATH, copy)
-        for library, source in libraries.items():
-            _copy_library(source, root / "lib" / library, toolchain)
-        shutil.copy(_PROJECT / "deploy" / "tensord.service", root / "share")
-        for licence in _PROJECT.glob("LICENSE*"):
-            shutil.copy(licence, root)
+    for folder in ("bin", "lib"):
+        (root / folder).mkdir(parents=True)
+    _write_licences(root / "licenses", libraries, toolchain)
+    for program in programs:
+        copy = shutil.copy(program, root / "bin")
+        # Unlike a RUNPATH, an RPATH also serves the libraries, and outranks LD_LIBRARY_PATH.
+        _run("patchelf", "--force-rpath", "--set-rpath", _LIBRARY_PATH, copy)
+    for library, source in libraries.items():
+        _copy_library(source, root / "lib" / library, toolchain)
+    for licence in _PROJECT.glob("LICENSE*"):
+        shutil.copy(licence, root)
 
-        tarball = Path(scratch, f"{name}.tar.gz")
-        with tarfile.open(tarball, "w:gz", compresslevel=3) as archive:
-            archive.add(root, name, filter=_anonymous)
+
+def _tarball(root: Path, version: str) -> Path:
+    name = f"tensord-{version}-linux-{platform.machine()}"
+    tarball = root.with_name(f"{name}.tar.gz")
+    with tarfile.open(tarball, "w:gz", compresslevel=3) as archive:
+        archive.add(root, name, filter=_anonymous)
+        unit = "tensord.service"
+        archive.add(_PROJECT / "deploy" / unit, f"{name}/share/{unit}", filter=_anonymous)
+    return tarball
+
+
+def _platform_tag(root: Path) -> str:
+    """Returns the tag of the oldest C library that has all that the programs and libraries need."""
+    needs = _run("llvm-readelf", "--version-info", *root.glob("bin/*"), *root.glob("lib/*"))
+    minors = [int(minor) for minor in re.findall(r"Name: GLIBC_2\.(\d+)", needs)]
+    if other := re.search(r"Name: (GLIBC_(?!2\.)\S+)", needs):
+        raise PackagingError(f"no platform tag is known for a C library that has {other[1]}")
+    return f"manylinux_2_{max(minors)}_{platform.machine()}"
+
+
+def _wheel(project: Path, scratch: Path, **variables: str) -> Path:
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    pip = (sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check")
+    _run(*pip, "wheel", "--no-deps", "--wheel-dir", folder, project, **variables)
+    [wheel] = folder.iterdir()
+    if (size := wheel.stat().st_size) > _MAX_WHEEL_BYTES:
+        raise PackagingError(
+            f"{wheel.name} has {size:,} bytes, and PyPI takes {_MAX_WHEEL_BYTES:,}"
+        )
+    return wheel
+
+
+def _wheels(root: Path, version: str) -> list[Path]:
+    client = _wheel(_PROJECT / "client" / "python", root.parent)
+    if not client.name.startswith(f"tensord-{version}-"):
+        raise PackagingError(f"the server's version is {version}, unlike that of {client.name}")
+    server = _wheel(
+        _PROJECT / "deploy" / "wheel",
+        root.parent,
+        TENSORD_WHEEL_FILES=str(root),
+        TENSORD_WHEEL_PLATFORM=_platform_tag(root),
+        TENSORD_WHEEL_VERSION=version,
+    )
+    return [client, server]
+
+
+def package(programs: list[Path], toolchain: Path, output: Path, only: str | None) -> list[Path]:
+    """Writes the tarball and the wheels into the folder `output`, and returns their paths."""
+    version = _run(programs[0], "--version").split()[1]
+    with tempfile.TemporaryDirectory() as scratch:
+        root = Path(scratch, "root")
+        _gather(root, programs, toolchain)
+        made = [] if only == "wheels" else [_tarball(root, version)]
+        made += [] if only == "tarball" else _wheels(root, version)
         output.mkdir(parents=True, exist_ok=True)
-        return Path(shutil.move(tarball, output / tarball.name))
+        return [Path(shutil.move(file, output / file.name)) for file in made]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--toolchain", type=Path, required=True, help="the conda environment")
-    parser.add_argument("--output", type=Path, required=True, help="the folder for the tarball")
+    parser.add_argument("--output", type=Path, required=True, help="the folder for the files")
+    parser.add_argument("--only", choices=("tarball", "wheels"), help="leave the others out")
     parser.add_argument("programs", type=Path, nargs="+")
     arguments = parser.parse_args()
     try:
-        print(package(arguments.programs, arguments.toolchain, arguments.output))
+        made = package(arguments.programs, arguments.toolchain, arguments.output, arguments.only)
     except PackagingError as error:
         sys.exit(f"package: {error}")
+    print(*made, sep="\n")
 
 
 if __name__ == "__main__":

@@ -37,6 +37,7 @@ def tarball(tmp_path_factory: pytest.TempPathFactory) -> Path:
     flags = (
         f"--toolchain={os.environ['CMAKE_PREFIX_PATH']}",
         f"--output={tmp_path_factory.mktemp('dist')}",
+        "--only=tarball",
     )
     programs = (os.environ["TENSORD_BINARY"], os.environ["TENSORCTL_BINARY"])
     return Path(run(sys.executable, PROJECT / "deploy/package.py", *flags, *programs).strip())

@@ -165,8 +165,19 @@ def test_start_server_explains_its_failures(monkeypatch, tmp_path):
     with pytest.raises(td.Error, match=r"did not start.*no_such_flag"):
         td.start_server("--no_such_flag")
     monkeypatch.setenv("TENSORD_BINARY", str(tmp_path / "tensord"))
-    with pytest.raises(td.Error, match=r"\./dev build"):
+    with pytest.raises(td.Error, match=r"TENSORD_BINARY is .* not a program"):
         td.start_server()
+
+
+def test_start_server_looks_on_the_path_and_says_what_to_install(monkeypatch, tmp_path):
+    built = os.environ["TENSORD_BINARY"]
+    monkeypatch.delenv("TENSORD_BINARY")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(td.Error, match="Install the wheel tensord-server"):
+        td.start_server()
+    (tmp_path / "tensord").symlink_to(built)
+    with td.start_server() as server, td.connect(server.address):
+        assert int(td.sum(td.arange(5))) == 10
 
 
 FORKING = """

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import importlib.metadata
 import os
 import shutil
 import subprocess
@@ -18,18 +19,37 @@ _STOP_TIMEOUT = 10.0
 def start_server(*flags: str) -> Server:
     """Runs a server with these flags, on a free port of this machine unless they name one.
 
-    The program is TENSORD_BINARY, else `tensord` on the PATH.
+    The program is TENSORD_BINARY, else that of the wheel `tensord-server`, else `tensord` on the
+    PATH.
     """
-    wanted = os.environ.get("TENSORD_BINARY") or "tensord"
-    binary = shutil.which(wanted)
-    if binary is None:
-        raise SessionError(
-            f"cannot find the server program {wanted!r}. Build it with `./dev build` in a checkout "
-            "of tensord, then put build/release/bin on the PATH or set TENSORD_BINARY",
-            "SERVER_NOT_FOUND",
-            Code.FAILED_PRECONDITION,
+    return Server([_program(), "--listen=127.0.0.1:0", *flags])
+
+
+def _program() -> str:
+    if wanted := os.environ.get("TENSORD_BINARY"):
+        cause = f"TENSORD_BINARY is {wanted!r}, which is not a program that can be run"
+    elif wanted := _in_wheel():
+        cause = f"{wanted} cannot be run; install the wheel tensord-server again"
+    else:
+        wanted = "tensord"
+        cause = (
+            "no tensord server is installed. Install the wheel tensord-server, which `./dev "
+            "package` makes in a checkout of tensord: pip install dist/tensord_server-*.whl. Or "
+            "put the program `tensord` on the PATH, or its path in TENSORD_BINARY"
         )
-    return Server([binary, "--listen=127.0.0.1:0", *flags])
+    program = shutil.which(wanted)
+    if program is None:
+        raise SessionError(cause, "SERVER_NOT_FOUND", Code.FAILED_PRECONDITION)
+    return program
+
+
+def _in_wheel() -> str | None:
+    # An import would run any script of the user's that is called tensord_server.py.
+    try:
+        wheel = importlib.metadata.distribution("tensord-server")
+    except importlib.metadata.PackageNotFoundError:
+        return None
+    return str(wheel.locate_file("tensord_server/bin/tensord"))
 
 
 class Server:
