@@ -57,9 +57,6 @@ CALLS = [
     "np.linalg.inv(x)",
     "np.linalg.solve(x, x[0])",
     "np.linalg.svd(x).S",
-    "np.linalg.norm(x)",
-    "np.linalg.norm(x, 2)",
-    "np.linalg.norm(x, 1, axis=0)",
     "np.fft.rfft(x, 4)",
 ]
 
@@ -83,13 +80,12 @@ def test_questions_about_an_array(s):
 @pytest.mark.parametrize(
     "call",
     [
-        "np.median(x)",
-        "np.cbrt(x)",
-        "np.add.at(x, 0, 1)",
-        "np.add(x, 1, out=MATRIX.copy())",
-        "np.sum(x, where=True)",
-        "np.round(x, 2)",
-        "np.reshape(x, 9, order='F')",
+        "np.i0(x)",
+        "np.spacing(x)",
+        "np.add.reduceat(x, [0])",
+        "np.add(x, 1, order='F')",
+        "np.sort(x, order='age')",
+        "np.emath.sqrt(x)",
     ],
 )
 def test_anything_else_is_refused_without_a_download(s, watch, call):

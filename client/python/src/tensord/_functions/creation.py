@@ -45,6 +45,27 @@ def asarray(
     return from_data(session_of((obj,), device), obj, wanted)
 
 
+def array(
+    obj: object,
+    /,
+    dtype: DtypeLike | None = None,
+    *,
+    copy: bool | None = True,
+    ndmin: int = 0,
+    device: Session | None = None,
+) -> Array:
+    """Returns what `asarray` does, but by default a copy, with at least `ndmin` axes."""
+    result = asarray(obj, dtype=dtype, device=device, copy=copy)
+    missing = ndmin - len(result._value.shape)
+    return result[(None,) * missing] if missing > 0 else result
+
+
+def copy(x: Operand, /, order: str = "K") -> Array:
+    """Returns the elements as they are now. The server chooses their layout."""
+    choice("order", order, "C", "F", "A", "K")
+    return asarray(x, copy=True)
+
+
 def from_dlpack(x: Any, /, *, device: Session | None = None, copy: bool | None = None) -> Array:
     """Returns an array with the elements of an object that has `__dlpack__`."""
     if not hasattr(x, "__dlpack__"):
@@ -57,10 +78,10 @@ def from_dlpack(x: Any, /, *, device: Session | None = None, copy: bool | None =
 def frombuffer(
     buffer: Any,
     /,
-    *,
     dtype: DtypeLike = float64,
     count: int = -1,
     offset: int = 0,
+    *,
     device: Session | None = None,
 ) -> Array:
     """Returns a vector of `count` elements, by default all, read from bytes at `offset`."""
@@ -77,8 +98,8 @@ def arange(
     /,
     stop: Operand | None = None,
     step: Operand = 1,
-    *,
     dtype: DtypeLike | None = None,
+    *,
     device: Session | None = None,
 ) -> Array:
     """Returns numbers `step` apart from `start` up to `stop`; or from 0, given only one bound."""
@@ -91,11 +112,11 @@ def linspace(
     start: Operand,
     stop: Operand,
     /,
-    num: int,
+    num: int = 50,
+    endpoint: bool = True,
     *,
     dtype: DtypeLike | None = None,
     device: Session | None = None,
-    endpoint: bool = True,
 ) -> Array:
     """Returns `num` evenly spaced numbers from `start` to `stop`."""
     fields = {"num": integer(num), "endpoint": bool(endpoint), "dtype": wire_dtype(dtype)}
@@ -107,13 +128,28 @@ def linspace(
     )
 
 
+def logspace(
+    start: Operand,
+    stop: Operand,
+    /,
+    num: int = 50,
+    endpoint: bool = True,
+    base: float = 10.0,
+    dtype: DtypeLike | None = None,
+    *,
+    device: Session | None = None,
+) -> Array:
+    """Returns `base` to the power of `linspace`."""
+    return asarray(base ** linspace(start, stop, num, endpoint, device=device), dtype=dtype)
+
+
 def eye(
     n_rows: int,
     n_cols: int | None = None,
     /,
-    *,
     k: int = 0,
     dtype: DtypeLike | None = None,
+    *,
     device: Session | None = None,
 ) -> Array:
     """Returns a matrix with ones on the kth diagonal and zeros elsewhere."""
@@ -124,6 +160,23 @@ def eye(
         "dtype": wire_dtype(dtype),
     }
     return apply(Op("eye", eye=fields), device=device)
+
+
+def identity(n: int, dtype: DtypeLike | None = None, *, device: Session | None = None) -> Array:
+    """Returns the identity matrix."""
+    return eye(n, dtype=dtype, device=device)
+
+
+def tri(
+    N: int,
+    M: int | None = None,
+    k: int = 0,
+    dtype: DtypeLike | None = None,
+    *,
+    device: Session | None = None,
+) -> Array:
+    """Returns a matrix with ones on and below the kth diagonal, and zeros above it."""
+    return tril(ones((N, N if M is None else M), dtype, device=device), k)
 
 
 def fill(
@@ -137,8 +190,8 @@ def fill(
 def full(
     shape: Ints,
     fill_value: Operand,
-    *,
     dtype: DtypeLike | None = None,
+    *,
     device: Session | None = None,
 ) -> Array:
     """Returns an array with `fill_value` everywhere, by default of the dtype that suits it."""
@@ -152,66 +205,91 @@ def full_like(
     x: Operand,
     /,
     fill_value: Operand,
-    *,
     dtype: DtypeLike | None = None,
+    *,
+    shape: Ints | None = None,
     device: Session | None = None,
 ) -> Array:
     """Returns an array like x with `fill_value` everywhere."""
     if type(fill_value) not in DEFAULT:
-        result = zeros_like(x, dtype=dtype, device=device)
+        result = zeros_like(x, dtype, shape=shape, device=device)
         result[...] = fill_value
         return result
-    return _fill_like("full_like", "HOW_FULL", x, dtype, device, fill_value)
+    return _fill_like("full_like", "HOW_FULL", x, shape, dtype, device, fill_value)
 
 
-def zeros(shape: Ints, *, dtype: DtypeLike | None = None, device: Session | None = None) -> Array:
+def zeros(shape: Ints, dtype: DtypeLike | None = None, *, device: Session | None = None) -> Array:
     """Returns an array of zeros."""
     return _fill("zeros", "HOW_ZEROS", shape, dtype, device)
 
 
 def zeros_like(
-    x: Operand, /, *, dtype: DtypeLike | None = None, device: Session | None = None
+    x: Operand,
+    /,
+    dtype: DtypeLike | None = None,
+    *,
+    shape: Ints | None = None,
+    device: Session | None = None,
 ) -> Array:
     """Returns `zeros` with the shape of x, and by default its dtype."""
-    return _fill_like("zeros_like", "HOW_ZEROS", x, dtype, device)
+    return _fill_like("zeros_like", "HOW_ZEROS", x, shape, dtype, device)
 
 
-def ones(shape: Ints, *, dtype: DtypeLike | None = None, device: Session | None = None) -> Array:
+def ones(shape: Ints, dtype: DtypeLike | None = None, *, device: Session | None = None) -> Array:
     """Returns an array of ones."""
     return _fill("ones", "HOW_ONES", shape, dtype, device)
 
 
 def ones_like(
-    x: Operand, /, *, dtype: DtypeLike | None = None, device: Session | None = None
+    x: Operand,
+    /,
+    dtype: DtypeLike | None = None,
+    *,
+    shape: Ints | None = None,
+    device: Session | None = None,
 ) -> Array:
     """Returns `ones` with the shape of x, and by default its dtype."""
-    return _fill_like("ones_like", "HOW_ONES", x, dtype, device)
+    return _fill_like("ones_like", "HOW_ONES", x, shape, dtype, device)
 
 
-def empty(shape: Ints, *, dtype: DtypeLike | None = None, device: Session | None = None) -> Array:
+def empty(shape: Ints, dtype: DtypeLike | None = None, *, device: Session | None = None) -> Array:
     """Returns an array of zeros, as the server never shows unwritten memory."""
     return _fill("empty", "HOW_ZEROS", shape, dtype, device)
 
 
 def empty_like(
-    x: Operand, /, *, dtype: DtypeLike | None = None, device: Session | None = None
+    x: Operand,
+    /,
+    dtype: DtypeLike | None = None,
+    *,
+    shape: Ints | None = None,
+    device: Session | None = None,
 ) -> Array:
     """Returns `empty` with the shape of x, and by default its dtype."""
-    return _fill_like("empty_like", "HOW_ZEROS", x, dtype, device)
+    return _fill_like("empty_like", "HOW_ZEROS", x, shape, dtype, device)
 
 
-def meshgrid(*arrays: Operand, indexing: str = "xy") -> tuple[Array, ...]:
-    """Returns a coordinate grid for each vector."""
+def meshgrid(*arrays: Operand, indexing: str = "xy", sparse: bool = False) -> tuple[Array, ...]:
+    """Returns a coordinate grid for each vector; if `sparse`, of extent 1 along the other axes."""
     op = Op("meshgrid", meshgrid={"indexing": choice("indexing", indexing, "xy", "ij")})
-    return apply_many(op, arrays, len(arrays)) if arrays else ()
+    if not sparse:
+        return apply_many(op, arrays, len(arrays)) if arrays else ()
+    axes = list(range(len(arrays)))
+    if indexing == "xy":
+        axes[:2] = axes[1::-1]
+    shapes = [integers([-1 if a == axis else 1 for a in range(len(axes))]) for axis in axes]
+    return tuple(
+        apply(Op("meshgrid", reshape={"shape": shape}), vector, device=session_of(arrays))
+        for vector, shape in zip(arrays, shapes, strict=True)
+    )
 
 
-def tril(x: Operand, /, *, k: int = 0) -> Array:
+def tril(x: Operand, /, k: int = 0) -> Array:
     """Returns each matrix with zeros above its kth diagonal."""
     return apply(Op("tril", tril={"k": integer(clamped(k))}), x)
 
 
-def triu(x: Operand, /, *, k: int = 0) -> Array:
+def triu(x: Operand, /, k: int = 0) -> Array:
     """Returns each matrix with zeros below its kth diagonal."""
     return apply(Op("triu", triu={"k": integer(clamped(k))}), x)
 
@@ -234,14 +312,16 @@ def _fill_like(
     name: str,
     how: str,
     x: Operand,
+    shape: Ints | None,
     dtype: DtypeLike | None,
     device: Session | None,
     element: Any = None,
 ) -> Array:
     x = x if isinstance(x, Array) else asarray(x, device=device)
     dtype = x._value.dtype if dtype is None else dtype
-    if device is not None and device is not x.device:
-        return _fill(name, how, x.shape, dtype, device, element)
+    device = x.device if device is None else device
+    if shape is not None or device is not x.device:
+        return _fill(name, how, x.shape if shape is None else shape, dtype, device, element)
     fields: dict[str, object] = {"how": how, "dtype": wire_dtype(dtype)}
     if element is not None:
         fields["fill_value"] = scalar(_number(element, dtype))

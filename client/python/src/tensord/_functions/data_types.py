@@ -14,6 +14,7 @@ from tensord._frontend.array import Array, Operand, hold, session_of, value_of
 from tensord._frontend.session import Session
 from tensord._lazy import steps
 from tensord._lazy.symbols import Symbol
+from tensord._rpc.wire import choice
 
 _KINDS = {
     "bool": "b",
@@ -68,9 +69,15 @@ def astype(
         return hold(session, steps.copy(value) if same else steps.cast(value, dtype))
 
 
-def can_cast(from_: DtypeLike | Array, to: DtypeLike, /) -> bool:
-    """Returns whether promotion would turn one dtype into the other."""
-    return promote((_dtype_of(from_), as_dtype(to))) is as_dtype(to)
+def can_cast(from_: DtypeLike | Array, to: DtypeLike, /, casting: str = "safe") -> bool:
+    """Returns whether promotion would turn one dtype into the other, or another rule allows it."""
+    choice("casting", casting, "no", "equiv", "safe", "same_kind", "unsafe")
+    source, target = _dtype_of(from_), as_dtype(to)
+    if casting == "safe":
+        return promote((source, target)) is target
+    if casting == "same_kind":
+        return "buifc".index(KIND[source]) <= "buifc".index(KIND[target])
+    return casting == "unsafe" or source is target
 
 
 def finfo(type: DtypeLike | Array, /) -> FloatInfo:

@@ -6,160 +6,119 @@ import math
 
 import numpy as np
 
-from tensord._base.dtypes import KIND
-from tensord._frontend.array import Array, Operand, apply, elementwise
+from tensord._base.dtypes import KIND, LEVEL, bool_, float64
+from tensord._base.errors import InvalidTypeError, InvalidValueError
+from tensord._frontend.array import Array, Operand, apply, detached, elementwise, session_of
+from tensord._functions import statistics, summaries
 from tensord._functions.creation import asarray
-from tensord._rpc.wire import Op
+from tensord._functions.folds import Fold
+from tensord._functions.numpy_dispatch import serves
+from tensord._functions.operands import arrays, cast, common_dtype
+from tensord._functions.outputs import Out, into
+from tensord._functions.ufuncs import Binary, Unary
+from tensord._rpc.wire import Op, index
 
+abs = Unary("abs", "Returns the magnitude.")
+acos = Unary("acos", "Returns the inverse cosine.")
+acosh = Unary("acosh", "Returns the inverse hyperbolic cosine.")
+add = Binary("add", "Returns the sum.", fold=Fold(statistics.sum, statistics.cumulative_sum))
+asin = Unary("asin", "Returns the inverse sine.")
+asinh = Unary("asinh", "Returns the inverse hyperbolic sine.")
+atan = Unary("atan", "Returns the inverse tangent.")
+atan2 = Binary("atan2", "Returns the angle of the point with y = x1 and x = x2.")
+atanh = Unary("atanh", "Returns the inverse hyperbolic tangent.")
+bitwise_and = Binary("bitwise_and", "Returns the bits set in both.", fold=Fold(identity=-1))
+bitwise_invert = Unary("bitwise_invert", "Returns the bits flipped.")
+bitwise_left_shift = Binary(
+    "bitwise_left_shift", "Returns x1 << x2; 0 if x2 is negative or the width or more."
+)
+bitwise_or = Binary("bitwise_or", "Returns the bits set in either.", fold=Fold(identity=0))
+bitwise_right_shift = Binary(
+    "bitwise_right_shift", "Returns x1 >> x2; 0 or -1 if x2 is negative or the width or more."
+)
+bitwise_xor = Binary("bitwise_xor", "Returns the bits set in exactly one.", fold=Fold(identity=0))
+ceil = Unary("ceil", "Returns the nearest integer not below x.")
+conj = Unary("conj", "Returns the complex conjugate.")
+copysign = Binary("copysign", "Returns the magnitude of x1 with the sign of x2.")
+cos = Unary("cos", "Returns the cosine.")
+cosh = Unary("cosh", "Returns the hyperbolic cosine.")
+divide = Binary("divide", "Returns the true quotient; f64 for integers.")
+equal = Binary("equal", "Returns whether x1 == x2.")
+erf = Unary("erf", "Returns the error function.")
+exp = Unary("exp", "Returns e to the power x.")
+expm1 = Unary("expm1", "Returns exp(x) - 1, accurate near 0.")
+floor = Unary("floor", "Returns the nearest integer not above x.")
+floor_divide = Binary(
+    "floor_divide", "Returns the quotient rounded down; 0 for an integer divisor of 0."
+)
+greater = Binary("greater", "Returns whether x1 > x2.")
+greater_equal = Binary("greater_equal", "Returns whether x1 >= x2.")
+hypot = Binary("hypot", "Returns the length of the vector (x1, x2).", fold=Fold(identity=0))
+isfinite = Unary("isfinite", "Returns whether it is neither infinite nor NaN.")
+isinf = Unary("isinf", "Returns whether it is infinite.")
+isnan = Unary("isnan", "Returns whether it is NaN.")
+less = Binary("less", "Returns whether x1 < x2.")
+less_equal = Binary("less_equal", "Returns whether x1 <= x2.")
+log = Unary("log", "Returns the natural logarithm.")
+log10 = Unary("log10", "Returns the logarithm to base 10.")
+log1p = Unary("log1p", "Returns log(1 + x), accurate near 0.")
+log2 = Unary("log2", "Returns the logarithm to base 2.")
+logaddexp = Binary(
+    "logaddexp", "Returns log(exp(x1) + exp(x2)), without overflow.", fold=Fold(identity=-math.inf)
+)
+logical_and = Binary(
+    "logical_and", "Returns whether both are non-zero.", fold=Fold(summaries.all, dtype=bool_)
+)
+logical_not = Unary("logical_not", "Returns whether it is zero.")
+logical_or = Binary(
+    "logical_or", "Returns whether either is non-zero.", fold=Fold(summaries.any, dtype=bool_)
+)
+logical_xor = Binary(
+    "logical_xor",
+    "Returns whether exactly one is non-zero.",
+    fold=Fold(identity=False, dtype=bool_),
+)
+maximum = Binary("maximum", "Returns the larger; NaN if either is.", fold=Fold(statistics.max))
+minimum = Binary("minimum", "Returns the smaller; NaN if either is.", fold=Fold(statistics.min))
+multiply = Binary(
+    "multiply", "Returns the product.", fold=Fold(statistics.prod, statistics.cumulative_prod)
+)
+negative = Unary("negative", "Returns the negation.")
+nextafter = Binary("nextafter", "Returns the next float after x1 toward x2.")
+not_equal = Binary("not_equal", "Returns whether x1 != x2.")
+positive = Unary("positive", "Returns the number itself.")
+pow = Binary(
+    "pow", "Returns x1 to the power x2; an array of negative integer powers truncates toward 0."
+)
+reciprocal = Unary("reciprocal", "Returns 1 over x.")
+remainder = Binary(
+    "remainder", "Returns the remainder, with the divisor's sign; 0 for an integer divisor of 0."
+)
+sign = Unary("sign", "Returns -1, 0 or 1; x over its magnitude if complex.")
+signbit = Unary("signbit", "Returns whether its sign bit is set.")
+sin = Unary("sin", "Returns the sine.")
+sinh = Unary("sinh", "Returns the hyperbolic sine.")
+sqrt = Unary("sqrt", "Returns the principal square root.")
+square = Unary("square", "Returns x times x.")
+subtract = Binary("subtract", "Returns the difference.")
+tan = Unary("tan", "Returns the tangent.")
+tanh = Unary("tanh", "Returns the hyperbolic tangent.")
+trunc = Unary("trunc", "Returns the nearest integer toward 0.")
 
-def abs(x: Operand, /) -> Array:
-    """Returns the magnitude."""
-    return elementwise("abs", x)
-
-
-def acos(x: Operand, /) -> Array:
-    """Returns the inverse cosine."""
-    return elementwise("acos", x)
-
-
-def acosh(x: Operand, /) -> Array:
-    """Returns the inverse hyperbolic cosine."""
-    return elementwise("acosh", x)
-
-
-def add(x1: Operand, x2: Operand, /) -> Array:
-    """Returns the sum."""
-    return elementwise("add", x1, x2)
-
-
-def asin(x: Operand, /) -> Array:
-    """Returns the inverse sine."""
-    return elementwise("asin", x)
-
-
-def asinh(x: Operand, /) -> Array:
-    """Returns the inverse hyperbolic sine."""
-    return elementwise("asinh", x)
-
-
-def atan(x: Operand, /) -> Array:
-    """Returns the inverse tangent."""
-    return elementwise("atan", x)
-
-
-def atan2(x1: Operand, x2: Operand, /) -> Array:
-    """Returns the angle of the point with y = x1 and x = x2."""
-    return elementwise("atan2", x1, x2)
-
-
-def atanh(x: Operand, /) -> Array:
-    """Returns the inverse hyperbolic tangent."""
-    return elementwise("atanh", x)
-
-
-def bitwise_and(x1: Operand, x2: Operand, /) -> Array:
-    """Returns the bits set in both."""
-    return elementwise("bitwise_and", x1, x2)
-
-
-def bitwise_invert(x: Operand, /) -> Array:
-    """Returns the bits flipped."""
-    return elementwise("bitwise_invert", x)
-
-
-def bitwise_left_shift(x1: Operand, x2: Operand, /) -> Array:
-    """Returns x1 << x2; 0 if x2 is negative or the width or more."""
-    return elementwise("bitwise_left_shift", x1, x2)
-
-
-def bitwise_or(x1: Operand, x2: Operand, /) -> Array:
-    """Returns the bits set in either."""
-    return elementwise("bitwise_or", x1, x2)
-
-
-def bitwise_right_shift(x1: Operand, x2: Operand, /) -> Array:
-    """Returns x1 >> x2; 0 or -1 if x2 is negative or the width or more."""
-    return elementwise("bitwise_right_shift", x1, x2)
-
-
-def bitwise_xor(x1: Operand, x2: Operand, /) -> Array:
-    """Returns the bits set in exactly one."""
-    return elementwise("bitwise_xor", x1, x2)
-
-
-def ceil(x: Operand, /) -> Array:
-    """Returns the nearest integer not below x."""
-    return elementwise("ceil", x)
-
-
-def conj(x: Operand, /) -> Array:
-    """Returns the complex conjugate."""
-    return elementwise("conj", x)
-
-
-def copysign(x1: Operand, x2: Operand, /) -> Array:
-    """Returns the magnitude of x1 with the sign of x2."""
-    return elementwise("copysign", x1, x2)
-
-
-def cos(x: Operand, /) -> Array:
-    """Returns the cosine."""
-    return elementwise("cos", x)
-
-
-def cosh(x: Operand, /) -> Array:
-    """Returns the hyperbolic cosine."""
-    return elementwise("cosh", x)
-
-
-def divide(x1: Operand, x2: Operand, /) -> Array:
-    """Returns the true quotient; f64 for integers."""
-    return elementwise("divide", x1, x2)
-
-
-def equal(x1: Operand, x2: Operand, /) -> Array:
-    """Returns whether x1 == x2."""
-    return elementwise("equal", x1, x2)
-
-
-def erf(x: Operand, /) -> Array:
-    """Returns the error function."""
-    return elementwise("erf", x)
-
-
-def exp(x: Operand, /) -> Array:
-    """Returns e to the power x."""
-    return elementwise("exp", x)
-
-
-def expm1(x: Operand, /) -> Array:
-    """Returns exp(x) - 1, accurate near 0."""
-    return elementwise("expm1", x)
-
-
-def floor(x: Operand, /) -> Array:
-    """Returns the nearest integer not above x."""
-    return elementwise("floor", x)
-
-
-def floor_divide(x1: Operand, x2: Operand, /) -> Array:
-    """Returns the quotient rounded down; 0 for an integer divisor of 0."""
-    return elementwise("floor_divide", x1, x2)
-
-
-def greater(x1: Operand, x2: Operand, /) -> Array:
-    """Returns whether x1 > x2."""
-    return elementwise("greater", x1, x2)
-
-
-def greater_equal(x1: Operand, x2: Operand, /) -> Array:
-    """Returns whether x1 >= x2."""
-    return elementwise("greater_equal", x1, x2)
-
-
-def hypot(x1: Operand, x2: Operand, /) -> Array:
-    """Returns the length of the vector (x1, x2)."""
-    return elementwise("hypot", x1, x2)
+# NumPy's older names.
+absolute = abs
+arccos, arccosh, arcsin, arcsinh, arctan, arctan2, arctanh = (
+    acos,
+    acosh,
+    asin,
+    asinh,
+    atan,
+    atan2,
+    atanh,
+)
+conjugate = conj
+invert, left_shift, right_shift = bitwise_invert, bitwise_left_shift, bitwise_right_shift
+mod, power, true_divide = remainder, pow, divide
 
 
 def imag(x: Operand, /) -> Array:
@@ -167,198 +126,65 @@ def imag(x: Operand, /) -> Array:
     return elementwise("imag", x)
 
 
-def isfinite(x: Operand, /) -> Array:
-    """Returns whether it is neither infinite nor NaN."""
-    return elementwise("isfinite", x)
-
-
-def isinf(x: Operand, /) -> Array:
-    """Returns whether it is infinite."""
-    return elementwise("isinf", x)
-
-
-def isnan(x: Operand, /) -> Array:
-    """Returns whether it is NaN."""
-    return elementwise("isnan", x)
-
-
-def less(x1: Operand, x2: Operand, /) -> Array:
-    """Returns whether x1 < x2."""
-    return elementwise("less", x1, x2)
-
-
-def less_equal(x1: Operand, x2: Operand, /) -> Array:
-    """Returns whether x1 <= x2."""
-    return elementwise("less_equal", x1, x2)
-
-
-def log(x: Operand, /) -> Array:
-    """Returns the natural logarithm."""
-    return elementwise("log", x)
-
-
-def log10(x: Operand, /) -> Array:
-    """Returns the logarithm to base 10."""
-    return elementwise("log10", x)
-
-
-def log1p(x: Operand, /) -> Array:
-    """Returns log(1 + x), accurate near 0."""
-    return elementwise("log1p", x)
-
-
-def log2(x: Operand, /) -> Array:
-    """Returns the logarithm to base 2."""
-    return elementwise("log2", x)
-
-
-def logaddexp(x1: Operand, x2: Operand, /) -> Array:
-    """Returns log(exp(x1) + exp(x2)), without overflow."""
-    return elementwise("logaddexp", x1, x2)
-
-
-def logical_and(x1: Operand, x2: Operand, /) -> Array:
-    """Returns whether both are non-zero."""
-    return elementwise("logical_and", x1, x2)
-
-
-def logical_not(x: Operand, /) -> Array:
-    """Returns whether it is zero."""
-    return elementwise("logical_not", x)
-
-
-def logical_or(x1: Operand, x2: Operand, /) -> Array:
-    """Returns whether either is non-zero."""
-    return elementwise("logical_or", x1, x2)
-
-
-def logical_xor(x1: Operand, x2: Operand, /) -> Array:
-    """Returns whether exactly one is non-zero."""
-    return elementwise("logical_xor", x1, x2)
-
-
-def maximum(x1: Operand, x2: Operand, /) -> Array:
-    """Returns the larger; NaN if either is."""
-    return elementwise("maximum", x1, x2)
-
-
-def minimum(x1: Operand, x2: Operand, /) -> Array:
-    """Returns the smaller; NaN if either is."""
-    return elementwise("minimum", x1, x2)
-
-
-def multiply(x1: Operand, x2: Operand, /) -> Array:
-    """Returns the product."""
-    return elementwise("multiply", x1, x2)
-
-
-def negative(x: Operand, /) -> Array:
-    """Returns the negation."""
-    return elementwise("negative", x)
-
-
-def nextafter(x1: Operand, x2: Operand, /) -> Array:
-    """Returns the next float after x1 toward x2."""
-    return elementwise("nextafter", x1, x2)
-
-
-def not_equal(x1: Operand, x2: Operand, /) -> Array:
-    """Returns whether x1 != x2."""
-    return elementwise("not_equal", x1, x2)
-
-
-def positive(x: Operand, /) -> Array:
-    """Returns the number itself."""
-    return elementwise("positive", x)
-
-
-def pow(x1: Operand, x2: Operand, /) -> Array:
-    """Returns x1 to the power x2; an array of negative integer powers truncates toward 0."""
-    return elementwise("pow", x1, x2)
-
-
 def real(x: Operand, /) -> Array:
     """Returns the real part."""
     return elementwise("real", x)
 
 
-def reciprocal(x: Operand, /) -> Array:
-    """Returns 1 over x."""
-    return elementwise("reciprocal", x)
-
-
-def remainder(x1: Operand, x2: Operand, /) -> Array:
-    """Returns the remainder, with the divisor's sign; 0 for an integer divisor of 0."""
-    return elementwise("remainder", x1, x2)
-
-
-def round(x: Operand, /) -> Array:
-    """Returns the nearest integer, ties to even."""
-    return elementwise("round", x)
-
-
-def sign(x: Operand, /) -> Array:
-    """Returns -1, 0 or 1; x over its magnitude if complex."""
-    return elementwise("sign", x)
-
-
-def signbit(x: Operand, /) -> Array:
-    """Returns whether its sign bit is set."""
-    return elementwise("signbit", x)
-
-
-def sin(x: Operand, /) -> Array:
-    """Returns the sine."""
-    return elementwise("sin", x)
-
-
-def sinh(x: Operand, /) -> Array:
-    """Returns the hyperbolic sine."""
-    return elementwise("sinh", x)
-
-
-def sqrt(x: Operand, /) -> Array:
-    """Returns the principal square root."""
-    return elementwise("sqrt", x)
-
-
-def square(x: Operand, /) -> Array:
-    """Returns x times x."""
-    return elementwise("square", x)
-
-
-def subtract(x1: Operand, x2: Operand, /) -> Array:
-    """Returns the difference."""
-    return elementwise("subtract", x1, x2)
-
-
-def tan(x: Operand, /) -> Array:
-    """Returns the tangent."""
-    return elementwise("tan", x)
-
-
-def tanh(x: Operand, /) -> Array:
-    """Returns the hyperbolic tangent."""
-    return elementwise("tanh", x)
-
-
-def trunc(x: Operand, /) -> Array:
-    """Returns the nearest integer toward 0."""
-    return elementwise("trunc", x)
-
-
-def clip(x: Operand, /, min: Operand | None = None, max: Operand | None = None) -> Array:
-    """Returns x kept between the bounds, in the dtype of x."""
-    x = asarray(x)
+def round(x: Operand, /, decimals: int = 0, out: Out = None) -> Array:
+    """Returns x rounded to this many decimals, ties to even. -2 rounds to hundreds."""
+    if not index(decimals):
+        return into(out, elementwise("round", x))
+    [x] = arrays(x)
     dtype = x._value.dtype
-    lowest, highest = -math.inf, math.inf
-    if KIND[dtype] in "ui":
-        lowest, highest = np.iinfo(dtype).min, np.iinfo(dtype).max
+    if KIND[dtype] == "b":
+        raise InvalidTypeError("round: bools have no decimals", "DTYPE_UNSUPPORTED")
+    if KIND[dtype] in "ui" and decimals > 0:
+        return into(out, detached(x))
+    scale = math.prod([10.0] * min(max(decimals, -decimals), 309))  # The last is infinite.
+    if decimals > 0:
+        return into(out, elementwise("round", x * scale) / scale)
+    floats = x if KIND[dtype] in "fc" else cast(x, float64)
+    return into(out, cast(elementwise("round", floats / scale) * scale, dtype))
+
+
+around = round
+
+
+def clip(
+    x: Operand, /, min: Operand | None = None, max: Operand | None = None, out: Out = None
+) -> Array:
+    """Returns x kept between the bounds, in the dtype of x unless they are floats and x is not."""
+    x = asarray(x, device=session_of((x, min, max)))
+    dtype = common_dtype(x, *[bound for bound in (min, max) if bound is not None])
+    return into(out, _clip(cast(x, dtype) if LEVEL[dtype] > LEVEL[x._value.dtype] else x, min, max))
+
+
+@serves(np.clip)
+def _clip_promoted(
+    a: Operand,
+    a_min: Operand | None = None,
+    a_max: Operand | None = None,
+    *,
+    min: Operand | None = None,
+    max: Operand | None = None,
+) -> Array:
+    if (a_min is not None or a_max is not None) and (min is not None or max is not None):
+        raise InvalidValueError("clip: give the bounds as a_min and a_max, or as min and max")
+    min, max = (a_min if min is None else min), (a_max if max is None else max)
+    dtype = common_dtype(*[x for x in (a, min, max) if x is not None])
+    return _clip(cast(asarray(a, device=session_of((a, min, max))), dtype), min, max)
+
+
+def _clip(x: Array, min: Operand | None, max: Operand | None) -> Array:
+    lowest, highest = statistics.limits(x._value.dtype)
     # A bound that no element can pass is no bound, even if the dtype cannot hold it.
     if min is None or (type(min) is int and min < lowest):
         min = lowest
     if max is None or (type(max) is int and max > highest):
         max = highest
+    if x._value.dtype is bool_:
+        return (x | min) & max
     return elementwise("clip", x, min, max)
 
 
@@ -371,7 +197,16 @@ def isclose(
 
 
 def nan_to_num(
-    x: Operand, /, *, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
+    x: Operand,
+    /,
+    copy: bool = True,
+    nan: float = 0.0,
+    posinf: float | None = None,
+    neginf: float | None = None,
 ) -> Array:
-    """Returns x with NaN and the infinities replaced; the latter by the dtype's extremes."""
-    return apply(Op("nan_to_num", nan_to_num={"nan": nan, "posinf": posinf, "neginf": neginf}), x)
+    """Returns x with NaN and the infinities replaced; the latter by the dtype's extremes.
+
+    With `copy=False`, x itself is changed.
+    """
+    op = Op("nan_to_num", nan_to_num={"nan": nan, "posinf": posinf, "neginf": neginf})
+    return into(x if not copy and isinstance(x, Array | np.ndarray) else None, apply(op, x))

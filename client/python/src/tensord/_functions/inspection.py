@@ -1,13 +1,18 @@
-"""What the namespace can do."""
+"""What the namespace can do, and what shape an array has."""
 
 from __future__ import annotations
+
+import math
 
 from tensord._base import dtypes
 from tensord._base.dtypes import Dtype
 from tensord._frontend import default
+from tensord._frontend.array import Operand
 from tensord._frontend.session import Session
+from tensord._functions.creation import asarray
 from tensord._functions.data_types import isdtype
-from tensord._rpc.wire import MAX_RANK
+from tensord._functions.operands import axis_of
+from tensord._rpc.wire import MAX_RANK, Ints, ints
 
 
 class Info:
@@ -49,3 +54,20 @@ class Info:
 def __array_namespace_info__() -> Info:
     """Returns the standard's inspection functions."""
     return Info()
+
+
+def ndim(x: Operand, /) -> int:
+    """Returns the number of axes."""
+    return asarray(x).ndim
+
+
+def shape(x: Operand, /) -> tuple[int, ...]:
+    """Returns the extent of each axis."""
+    return asarray(x).shape
+
+
+def size(x: Operand, /, axis: Ints | None = None) -> int:
+    """Returns the number of elements, or the product of some extents."""
+    extents = shape(x)
+    axes = range(len(extents)) if axis is None else ints(axis)
+    return math.prod(extents[axis_of("size", a, len(extents))] for a in axes)

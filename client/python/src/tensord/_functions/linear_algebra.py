@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tensord._base.dtypes import DtypeLike, wire_dtype
-from tensord._frontend.array import Array, Operand, apply
+from tensord._base.dtypes import DtypeLike, bool_, float32, wire_dtype
+from tensord._frontend.array import Array, Operand, apply, detached
+from tensord._functions.manipulation import moveaxis, ravel, reshape
+from tensord._functions.operands import arrays, cast, rank
+from tensord._functions.outputs import Out, into
 from tensord._rpc.wire import Ints, Op, index, ints
 
 
@@ -14,9 +17,12 @@ def einsum(subscripts: str, /, *operands: Operand) -> Array:
     return apply(Op("einsum", einsum={"subscripts": subscripts}), *operands)
 
 
-def matmul(x1: Operand, x2: Operand, /, *, dtype: DtypeLike | None = None) -> Array:
+def matmul(
+    x1: Operand, x2: Operand, /, out: Out = None, *, dtype: DtypeLike | None = None
+) -> Array:
     """Returns the matrix product. The sums are made in `dtype`: int32 keeps int8 from wrapping."""
-    return apply(Op("matmul", matmul={"dtype": wire_dtype(dtype)}), x1, x2)
+    op = Op("matmul", matmul={"dtype": wire_dtype(dtype)})
+    return into(out, _contract(op, x1, x2) if dtype is None else apply(op, x1, x2))
 
 
 def matrix_transpose(x: Operand, /) -> Array:
@@ -24,7 +30,7 @@ def matrix_transpose(x: Operand, /) -> Array:
     return apply(Op("matrix_transpose", matrix_transpose={}), x)
 
 
-def tensordot(x1: Operand, x2: Operand, /, *, axes: int | Sequence[Ints] = 2) -> Array:
+def tensordot(x1: Operand, x2: Operand, /, axes: int | Sequence[Ints] = 2) -> Array:
     """Returns sums of products over pairs of axes: a count of last and first ones, or two lists."""
     fields: dict[str, object]
     if isinstance(axes, Sequence):
@@ -32,9 +38,71 @@ def tensordot(x1: Operand, x2: Operand, /, *, axes: int | Sequence[Ints] = 2) ->
         fields = {"x1_axes": x1_axes, "x2_axes": x2_axes} if x1_axes or x2_axes else {"axes": 0}
     else:
         fields = {"axes": index(axes)}
-    return apply(Op("tensordot", tensordot=fields), x1, x2)
+    return _contract(Op("tensordot", tensordot=fields), x1, x2)
 
 
-def vecdot(x1: Operand, x2: Operand, /, *, axis: int = -1) -> Array:
+def vecdot(x1: Operand, x2: Operand, /, out: Out = None, *, axis: int = -1) -> Array:
     """Returns dot products along the axis, with x1 conjugated."""
-    return apply(Op("vecdot", vecdot={"axis": axis}), x1, x2)
+    return into(out, _contract(Op("vecdot", vecdot={"axis": axis}), x1, x2))
+
+
+def dot(a: Operand, b: Operand, out: Out = None) -> Array:
+    """Returns sums of products over the last axis of a, and the only or next to last one of b."""
+    a, b = arrays(a, b)
+    if not (rank(a) and rank(b)):
+        return into(out, a * b)
+    return matmul(a, b, out) if rank(b) <= 2 else into(out, tensordot(a, b, (-1, -2)))
+
+
+def vdot(a: Operand, b: Operand, /) -> Array:
+    """Returns the dot product of the flattened arrays, with a conjugated."""
+    return vecdot(*map(ravel, arrays(a, b)))
+
+
+def inner(a: Operand, b: Operand, /) -> Array:
+    """Returns sums of products over the last axes."""
+    a, b = arrays(a, b)
+    return tensordot(a, b, (-1, -1)) if rank(a) and rank(b) else a * b
+
+
+def outer(a: Operand, b: Operand, out: Out = None) -> Array:
+    """Returns the product of each element of a with each of b, as a matrix."""
+    a, b = arrays(a, b)
+    return into(out, reshape(a, (-1, 1)) * ravel(b))
+
+
+def kron(a: Operand, b: Operand) -> Array:
+    """Returns the Kronecker product: a block for each element of a, which is b times it."""
+    a, b = arrays(a, b)
+    ndim = max(rank(a), rank(b))
+    outside, inside = [(1,) * (ndim - rank(x)) + x.shape for x in (a, b)]
+    blocks = reshape(a, [k for n in outside for k in (n, 1)]) * reshape(
+        b, [k for n in inside for k in (1, n)]
+    )
+    return (
+        reshape(blocks, [m * n for m, n in zip(outside, inside, strict=True)]) if ndim else blocks
+    )
+
+
+def cross(
+    a: Operand,
+    b: Operand,
+    axisa: int = -1,
+    axisb: int = -1,
+    axisc: int = -1,
+    axis: int | None = None,
+) -> Array:
+    """Returns cross products along the given axes, of extent 3, of a, b and the result."""
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    a, b = arrays(a, b)
+    product = apply(Op("cross", cross={"axis": -1}), moveaxis(a, axisa, -1), moveaxis(b, axisb, -1))
+    return detached(moveaxis(product, -1, axisc))
+
+
+def _contract(op: Op, x1: Operand, x2: Operand) -> Array:
+    """Applies a product. Between bools, whose sum is `or`, it counts and then compares."""
+    x1, x2 = arrays(x1, x2)
+    if x1._value.dtype is bool_ and x2._value.dtype is bool_:
+        return apply(op, cast(x1, float32), cast(x2, float32)) != 0
+    return apply(op, x1, x2)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
 
-from tensord._base.dtypes import Number
-from tensord._base.errors import AxisError, Code, InvalidValueError
-from tensord._frontend.array import Array, Operand, apply, apply_many
+from tensord._base.dtypes import DtypeLike, as_dtype
+from tensord._base.errors import InvalidValueError
+from tensord._frontend.array import Array, Operand, apply, apply_many, detached
+from tensord._functions import operands
 from tensord._functions.creation import asarray
+from tensord._functions.outputs import Out, converted, into
 from tensord._lazy import inference
 from tensord._lazy.graph import UNKNOWN, Shape
 from tensord._rpc import wire
@@ -45,9 +46,21 @@ def broadcast_to(x: Operand, /, shape: Ints) -> Array:
     return apply(Op("broadcast_to", broadcast={"shape": extents}), x)
 
 
-def concat(arrays: Iterable[Operand], /, *, axis: int | None = 0) -> Array:
+def concat(
+    arrays: Iterable[Operand],
+    /,
+    axis: int | None = 0,
+    out: Out = None,
+    *,
+    dtype: DtypeLike | None = None,
+    casting: str = "same_kind",
+) -> Array:
     """Returns the arrays joined along an axis that they have; with None, flattened first."""
-    return apply(Op("concat", concat={"axis": axis, "flatten": axis is None}), *arrays)
+    op = Op("concat", concat={"axis": axis, "flatten": axis is None})
+    return _join(op, arrays, out, dtype, casting)
+
+
+concatenate = concat
 
 
 def expand_dims(x: Operand, /, axis: Ints = 0) -> Array:
@@ -55,7 +68,7 @@ def expand_dims(x: Operand, /, axis: Ints = 0) -> Array:
     return apply(Op("expand_dims", expand={"axis": wire.axes(axis)}), x)
 
 
-def flip(x: Operand, /, *, axis: Ints | None = None) -> Array:
+def flip(x: Operand, /, axis: Ints | None = None) -> Array:
     """Returns x reversed along the axes; by default all."""
     return apply(Op("flip", flip={"axis": wire.axes(axis)}), x)
 
@@ -66,41 +79,6 @@ def moveaxis(x: Operand, source: Ints, destination: Ints, /) -> Array:
     return apply(Op("moveaxis", move_axis=fields), x)
 
 
-def pad(
-    x: Operand, pad_width: Any, mode: str = "constant", *, constant_values: Number = 0
-) -> Array:
-    """Returns x with borders.
-
-    Args:
-        x: The array.
-        pad_width: One width, one (before, after) pair, or a pair for each axis.
-        mode: "constant", "edge", "reflect", "symmetric" or "wrap", as in NumPy.
-        constant_values: The new elements in the mode "constant".
-    """
-    widths = _listed_widths(pad_width)
-    if any(isinstance(row, list | tuple) or getattr(row, "ndim", 0) for row in widths):
-        pairs = [_listed_widths(row) for row in widths]
-        is_valid = {len(pair) for pair in pairs} in ({1}, {2})
-        widths = [width for pair in pairs for width in (pair * 2)[:2]]
-    else:
-        is_valid = len(widths) <= 2
-    if not is_valid or any(isinstance(width, list | tuple) for width in widths):
-        raise InvalidValueError(f"pad: {pad_width!r} is not a width, a pair or a list of pairs")
-    fields = {
-        "pad_width": integers(widths),
-        "mode": wire.choice("mode", mode, "constant", "edge", "reflect", "symmetric", "wrap"),
-        "constant_values": wire.scalar(wire.plain(constant_values)),
-    }
-    return apply(Op("pad", pad=fields), x)
-
-
-def _listed_widths(widths: Any) -> list[Any]:
-    """Returns one level of `pad_width` as a list. NumPy would fix the traced extents in it."""
-    if getattr(widths, "ndim", 0):
-        widths = widths.tolist()
-    return list(widths) if isinstance(widths, list | tuple | range) else [widths]
-
-
 def permute_dims(x: Operand, /, axes: Ints) -> Array:
     """Returns x with its axes in this order."""
     order = ints(axes)
@@ -109,7 +87,14 @@ def permute_dims(x: Operand, /, axes: Ints) -> Array:
     return apply(Op("permute_dims", permute={"axes": order}), x)
 
 
-def repeat(x: Operand, repeats: Operand, /, *, axis: int | None = None) -> Array:
+def ravel(x: Operand, /, order: str = "C") -> Array:
+    """Returns the elements along one axis, in row-major order or, for "F", in column-major."""
+    x = asarray(x)
+    wire.choice("order", order, *("CF" if operands.rank(x) > 1 else "CFAK"))
+    return reshape(x.T if order == "F" else x, -1)
+
+
+def repeat(x: Operand, repeats: Operand, /, axis: int | None = None) -> Array:
     """Returns each position repeated, by one count or by a count for each."""
     return apply(Op("repeat", repeat={"axis": axis}), x, wire.plain(repeats))
 
@@ -122,10 +107,10 @@ def reshape(x: Operand, /, shape: Ints, *, copy: bool | None = None) -> Array:
     return apply(Op("reshape", reshape={"shape": integers(shape)}), x)
 
 
-def roll(x: Operand, /, shift: Ints, *, axis: Ints | None = None) -> Array:
+def roll(x: Operand, /, shift: Ints, axis: Ints | None = None) -> Array:
     """Returns x shifted round along the axes, or in row-major order if there are none."""
     if axis is not None and not ints(axis):
-        return asarray(x, copy=True)
+        return detached(asarray(x))
     fields = {"shift": integers(shift), "axis": None if axis is None else ints(axis)}
     return apply(Op("roll", roll=fields), x)
 
@@ -138,26 +123,40 @@ def squeeze(x: Operand, /, axis: Ints | None = None) -> Array:
     return apply(Op("squeeze", squeeze={"axis": wire.axes(axis)}), x)
 
 
-def stack(arrays: Iterable[Operand], /, *, axis: int = 0) -> Array:
+def stack(
+    arrays: Iterable[Operand],
+    /,
+    axis: int = 0,
+    out: Out = None,
+    *,
+    dtype: DtypeLike | None = None,
+    casting: str = "same_kind",
+) -> Array:
     """Returns arrays of one shape joined along a new axis."""
-    return apply(Op("stack", stack={"axis": axis}), *arrays)
+    return _join(Op("stack", stack={"axis": axis}), arrays, out, dtype, casting)
 
 
-def tile(x: Operand, repetitions: Ints, /) -> Array:
+def _join(
+    op: Op, parts: Iterable[Operand], out: Out, dtype: DtypeLike | None, casting: str
+) -> Array:
+    # Python numbers are not weak here.
+    given = operands.arrays(*parts)
+    if dtype is not None or casting != "same_kind":
+        common = operands.common_dtype(*given) if dtype is None else as_dtype(dtype)
+        given = [converted(op.name, part, common, casting) for part in given]
+    return into(out, apply(op, *given), casting=casting)
+
+
+def tile(x: Operand, /, reps: Ints) -> Array:
     """Returns copies of the whole of x, this many along each axis."""
-    return apply(Op("tile", tile={"repetitions": integers(repetitions)}), x)
+    return apply(Op("tile", tile={"repetitions": integers(reps)}), x)
 
 
 def unstack(x: Operand, /, *, axis: int = 0) -> tuple[Array, ...]:
     """Returns an array for each position along the axis."""
     x = asarray(x)
     shape = x.shape
-    if not -len(shape) <= axis < len(shape):
-        raise AxisError(
-            f"unstack: an array of rank {len(shape)} has no axis {axis}",
-            "AXIS_OUT_OF_RANGE",
-            Code.OUT_OF_RANGE,
-        )
+    axis = operands.axis_of("unstack", axis, len(shape))
     # A step for each, as one step could have more results than a program may store.
-    before = (slice(None),) * (axis % len(shape))
+    before = (slice(None),) * axis
     return tuple(x[(*before, position)] for position in range(shape[axis]))

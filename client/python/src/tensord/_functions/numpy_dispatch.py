@@ -1,200 +1,178 @@
-"""NumPy's functions on tensord arrays: each runs on the server or refuses, and none downloads."""
+"""Sends NumPy's functions to tensord's of the same name: each runs on the server or refuses."""
 
 from __future__ import annotations
 
+import functools
 import inspect
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from types import ModuleType
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-import tensord as td
 from tensord._base.errors import InvalidTypeError
+from tensord._frontend.array import Array
 from tensord._frontend.methods import Functions
-from tensord._lazy.inference import FUNCTIONS
+from tensord._functions.outputs import into
+from tensord._rpc.wire import Traceable
 
-# NumPy's names for what tensord has under the standard's.
-_RENAMED = {
-    "absolute": "abs",
-    "amax": "max",
-    "amin": "min",
-    "arccos": "acos",
-    "arccosh": "acosh",
-    "arcsin": "asin",
-    "arcsinh": "asinh",
-    "arctan": "atan",
-    "arctan2": "atan2",
-    "arctanh": "atanh",
-    "around": "round",
-    "concatenate": "concat",
-    "conjugate": "conj",
-    "fabs": "abs",
-    "invert": "bitwise_invert",
-    "left_shift": "bitwise_left_shift",
-    "power": "pow",
-    "right_shift": "bitwise_right_shift",
-    "rint": "round",
-}
-_RENAMED_PARAMETERS = {"ddof": "correction", "a_min": "min", "a_max": "max", "reps": "repetitions"}
-_REDUCTIONS = {
-    "add": "sum",
-    "multiply": "prod",
-    "maximum": "max",
-    "minimum": "min",
-    "logical_and": "all",
-    "logical_or": "any",
-}
+Function: TypeAlias = Callable[..., Any]
+F = TypeVar("F", bound=Function)
 
-# Functions that mean the same in both, given the parameters that tensord's have.
-_ALIKE = {
-    "numpy": (
-        "all allclose amax amin any argmax argmin around astype broadcast_to clip concatenate "
-        "count_nonzero cumulative_prod cumulative_sum diff empty_like expand_dims flip full_like "
-        "imag isclose isin matrix_transpose max mean min moveaxis nan_to_num nonzero ones_like "
-        "prod real repeat reshape roll round searchsorted squeeze stack std sum take "
-        "take_along_axis tensordot tile tril triu unique_all unique_counts unique_inverse "
-        "unique_values unstack var zeros_like"
-    ),
-    "numpy.linalg": " ".join(set(td.linalg.__all__) - {"LinAlgError"}),
-    "numpy.fft": "fft ifft rfft irfft hfft ihfft fftn ifftn rfftn irfftn fftshift ifftshift",
-}
+_Parameter = inspect.Parameter
+_POSITIONAL = (_Parameter.POSITIONAL_ONLY, _Parameter.POSITIONAL_OR_KEYWORD)
+_SUBMODULES = {"numpy.linalg": "linalg", "numpy.fft": "fft"}
+_NO_VALUE = inspect.signature(np.sum).parameters["keepdims"].default
+# Their job is to put elements into a file or a string of this process.
+_DOWNLOADING = frozenset(
+    [
+        np.save,
+        np.savez,
+        np.savez_compressed,
+        np.savetxt,
+        np.array2string,
+        np.array_repr,
+        np.array_str,
+    ]
+)
+
+_variants: dict[Function, Function] = {}
 
 
-def _flat_unless(axis: int | None, a: Any) -> Any:
-    return td.reshape(a, -1) if axis is None else a
+def install(namespace: ModuleType) -> None:
+    """Lets arrays reach the public namespace, for their methods and for NumPy's protocols."""
+    Functions.td = namespace
+    Functions.call_ufunc = _call_ufunc
+    Functions.call_function = _call_function
 
 
-def _dot(a: Any, b: Any) -> td.Array:
-    if 0 in (np.ndim(a), np.ndim(b)):
-        return td.multiply(a, b)
-    return td.tensordot(a, b, axes=([-1], [-min(np.ndim(b), 2)]))
+def serves(theirs: Function) -> Callable[[F], F]:
+    """Has a function answer for one of NumPy's whose namesake in the standard means another."""
+
+    def register(ours: F) -> F:
+        _variants[theirs] = ours
+        return ours
+
+    return register
 
 
-def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> td.Array:
-    if ord is None or (np.ndim(x) == 1 if axis is None else np.ndim(axis) == 0):
-        return td.linalg.vector_norm(x, axis=axis, keepdims=keepdims, ord=2 if ord is None else ord)
-    if axis is not None or np.ndim(x) != 2:
-        raise _refusal("numpy.linalg.norm over these axes")
-    return td.linalg.matrix_norm(x, keepdims=keepdims, ord=ord)
+def counterpart(theirs: Any) -> Function | None:
+    """Returns the function that answers for one of NumPy's, if there is one."""
+    if theirs in _variants:
+        return _variants[theirs]
+    name = theirs.__name__
+    namespace = Functions.td
+    # Other packages have ufuncs too, and NumPy other modules, whose names may mean something else.
+    if getattr(theirs, "__module__", None) in _SUBMODULES:
+        namespace = getattr(namespace, _SUBMODULES[theirs.__module__])
+    elif name != "erf" and not any(
+        getattr(module, name, None) is theirs for module in (np, np.lib.stride_tricks)
+    ):
+        return None
+    return getattr(namespace, name) if name in namespace.__all__ else None
 
 
-def _array_equal(a1: Any, a2: Any) -> bool:
-    return np.shape(a1) == np.shape(a2) and bool(td.all(td.equal(a1, a2)))
-
-
-def _swapaxes(a: Any, axis1: int, axis2: int) -> td.Array:
-    order = list(range(a.ndim))
-    order[axis1], order[axis2] = order[axis2], order[axis1]
-    return td.permute_dims(a, order)
-
-
-def _sorter(sort: Callable[..., td.Array]) -> Callable[..., td.Array]:
-    def adapted(a: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> td.Array:
-        return sort(_flat_unless(axis, a), axis=axis or 0)
-
-    return adapted
-
-
-# Functions that need more than renaming. Each takes NumPy's parameters, or the first few.
-_ADAPTED: dict[Callable[..., Any], Callable[..., Any]] = {
-    np.argsort: _sorter(td.argsort),
-    np.array_equal: _array_equal,
-    np.broadcast_arrays: td.broadcast_arrays,
-    np.copy: lambda a: td.asarray(a, copy=True),
-    np.cumprod: lambda a, axis=None, dtype=None: td.cumulative_prod(
-        _flat_unless(axis, a), axis=axis, dtype=dtype
-    ),
-    np.cumsum: lambda a, axis=None, dtype=None: td.cumulative_sum(
-        _flat_unless(axis, a), axis=axis, dtype=dtype
-    ),
-    np.dot: _dot,
-    np.einsum: lambda subscripts, *operands, optimize=False: td.einsum(subscripts, *operands),
-    np.iscomplexobj: lambda x: td.isdtype(x.dtype, "complex floating"),
-    np.linalg.norm: _norm,
-    np.meshgrid: td.meshgrid,
-    np.ndim: lambda a: a.ndim,
-    np.outer: lambda a, b: td.linalg.outer(td.reshape(a, -1), td.reshape(b, -1)),
-    np.pad: td.pad,
-    np.ravel: lambda a: td.reshape(a, -1),
-    np.result_type: td.result_type,
-    np.shape: lambda a: a.shape,
-    np.size: lambda a, axis=None: a.size if axis is None else a.shape[axis],
-    np.sort: _sorter(td.sort),
-    np.swapaxes: _swapaxes,
-    np.transpose: lambda a, axes=None: a.T if axes is None else td.permute_dims(a, axes),
-    np.where: lambda condition, *choices: (
-        td.where(condition, *choices) if choices else td.nonzero(condition)
-    ),
-}
-
-# NumPy before 2.4 gives no signature for its functions in C.
-_SIGNATURES = {
-    np.concatenate: inspect.signature(lambda arrays, /, axis=0, out=None, *, dtype=None: None),
-    np.empty_like: inspect.signature(lambda prototype, /, dtype=None: None),
-}
-
-
-def call_ufunc(
+def _call_ufunc(
     ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: Mapping[str, Any]
 ) -> Any:
-    """Implements `__array_ufunc__`."""
-    name = _RENAMED.get(ufunc.__name__, ufunc.__name__)
-    # Other packages have ufuncs too, whose names may mean something else.
-    if getattr(np, ufunc.__name__, None) is ufunc or name == "erf":
-        if (
-            method == "__call__"
-            and not options
-            and (name in FUNCTIONS or name in ("matmul", "vecdot"))
-        ):
-            return getattr(td, name)(*inputs)
-        if method == "reduce" and name in _REDUCTIONS:
-            given = {
-                key: value for key, value in options.items() if key != "dtype" or value is not None
-            }
-            return _call(
-                f"numpy.{name}.reduce", getattr(td, _REDUCTIONS[name]), inputs, {"axis": 0, **given}
-            )
-    called = ufunc.__name__ + ("" if method == "__call__" else f".{method}")
-    raise _refusal(f"the ufunc {called}" + "".join(f" with {key}=" for key in options))
+    for operand in (*inputs, *options.get("out", ())):
+        if _is_foreign(type(operand), "__array_ufunc__"):
+            return NotImplemented
+    ours, keywords = _ufunc_route(ufunc, method)
+    if not options:
+        return ours(*inputs)
+    if unknown := options.keys() - keywords:
+        raise _refusal(f"the ufunc {ufunc.__name__} with {min(unknown)}=")
+    return ours(*inputs, **{key: value for key, value in options.items() if value is not _NO_VALUE})
 
 
-def call_function(
-    array: Any, function: Any, types: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
+def _call_function(
+    array: Array,
+    function: Function,
+    types: Collection[type],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
 ) -> Any:
-    """Implements `__array_function__`."""
-    module, name = function.__module__, function.__name__
-    label = f"{module}.{name}"
-    if function in _ADAPTED:
-        return _call(label, _ADAPTED[function], args, kwargs)
-    if name not in _ALIKE.get(module, "").split():
-        raise _refusal(label)
-    namespace = td if module == "numpy" else getattr(td, module.removeprefix("numpy."))
-    ours = getattr(namespace, _RENAMED.get(name, name))
-    theirs = _SIGNATURES.get(function) or inspect.signature(function)
-
-    # The leading parameters correspond by position, and the rest by name.
-    parameters = inspect.signature(ours).parameters.values()
-    leading = list(theirs.parameters)[: sum(p.default is p.empty for p in parameters)]
-    given = theirs.bind(*args, **kwargs).arguments
-    if not all(key in given for key in leading):
-        raise _refusal(f"{label} with these arguments")
-    positional = [given.pop(key) for key in leading]
-    keywords = {
-        _RENAMED_PARAMETERS.get(key, key): value
-        for key, value in given.items()
-        if value is not theirs.parameters[key].default
-    }
-    return _call(label, ours, positional, keywords)
+    for kind in types:
+        if _is_foreign(kind, "__array_function__"):
+            return NotImplemented
+    if function in _DOWNLOADING:
+        return function(*map(_downloaded, args), **{k: _downloaded(v) for k, v in kwargs.items()})
+    return _route(function).call(array, args, kwargs)
 
 
-def _call(
-    label: str, ours: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> Any:
-    try:
-        inspect.signature(ours).bind(*args, **kwargs)
-    except TypeError as error:
-        raise _refusal(f"{label} with these arguments ({error})") from None
-    return ours(*args, **kwargs)
+def _is_foreign(kind: type, protocol: str) -> bool:
+    """Returns whether a type has its own answer to the protocol, and so must get its turn."""
+    native = getattr(np.ndarray, protocol)
+    return not issubclass(kind, Traceable) and getattr(kind, protocol, native) is not native
+
+
+def _downloaded(argument: Any) -> Any:
+    return np.asarray(argument) if isinstance(argument, Array) else argument
+
+
+@functools.cache
+def _ufunc_route(ufunc: np.ufunc, method: str) -> tuple[Function, frozenset[str]]:
+    ours = counterpart(ufunc)
+    if method != "__call__":
+        ours = getattr(ours, method, None)
+    if ours is None:
+        raise _refusal(f"the ufunc {ufunc.__name__}.{method}".removesuffix(".__call__"))
+    return ours, frozenset(inspect.signature(ours).parameters)
+
+
+class _Route:
+    """How the arguments of one of NumPy's functions become those of its counterpart.
+
+    The parameters that the counterpart requires, or takes only by position, correspond by their
+    order. The rest correspond by name, and one that it lacks must have NumPy's default.
+    """
+
+    def __init__(self, theirs: Function) -> None:
+        self._label = f"{theirs.__module__}.{theirs.__name__}"
+        found = counterpart(theirs)
+        if found is None:
+            raise _refusal(self._label)
+        self._ours = found
+        ours = inspect.signature(found).parameters
+        try:
+            numpys = inspect.signature(theirs).parameters
+        except ValueError:  # NumPy before 2.4 gives no signature for its functions in C.
+            numpys = ours
+        self._names = [p.name for p in numpys.values() if p.kind in _POSITIONAL]
+        self._defaults = {p.name: p.default for p in numpys.values()}
+        self._is_variadic = any(p.kind is p.VAR_POSITIONAL for p in numpys.values())
+        leading = [
+            p
+            for p in ours.values()
+            if p.kind is p.POSITIONAL_ONLY or (p.kind in _POSITIONAL and p.default is p.empty)
+        ]
+        self._leading = self._names[: len(leading)]
+        self._keywords = ours.keys() - {p.name for p in leading}
+        # These take the array as `like=`, which NumPy does not pass on.
+        self._creates = "like" in numpys and "device" in ours
+
+    def call(self, array: Array, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Calls the counterpart. NumPy has checked the arguments against its own signature."""
+        if self._is_variadic or len(args) > len(self._names):
+            positional, given = list(args), dict(kwargs)
+        else:
+            given = dict(zip(self._names, args, strict=False), **kwargs)
+            positional = [given.pop(name) for name in self._leading if name in given]
+        out = None if "out" in self._keywords else given.pop("out", None)
+        keywords = {"device": array.device} if self._creates else {}
+        for name, value in given.items():
+            default = self._defaults.get(name, _NO_VALUE)
+            if value is default or (type(value) is str and value == default):
+                continue
+            if name not in self._keywords:
+                raise _refusal(f"{self._label} with {name}=")
+            keywords[name] = value
+        result = self._ours(*positional, **keywords)
+        return result if out is None else into(out, result)
+
+
+_route = functools.cache(_Route)
 
 
 def _refusal(what: str) -> InvalidTypeError:
@@ -203,8 +181,3 @@ def _refusal(what: str) -> InvalidTypeError:
         "download the array first with np.asarray(x)",
         "UNSUPPORTED",
     )
-
-
-Functions.td = td
-Functions.call_ufunc = call_ufunc
-Functions.call_function = call_function

@@ -25,7 +25,7 @@ class UniqueInverseResult(NamedTuple):
     inverse_indices: Array
 
 
-def isin(x1: Operand, x2: Operand, /, *, invert: bool = False) -> Array:
+def isin(x1: Operand, x2: Operand, /, assume_unique: bool = False, invert: bool = False) -> Array:
     """Returns whether each element of x1 is among those of x2; or, with `invert`, is not."""
     return apply(Op("isin", isin={"invert": bool(invert)}), x1, x2)
 

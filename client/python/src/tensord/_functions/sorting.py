@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from tensord._frontend.array import Array, Operand, apply, apply_many
+from tensord._functions.manipulation import ravel
 from tensord._rpc.wire import Op, choice, integer
 
 
@@ -14,15 +15,29 @@ class TopKResult(NamedTuple):
 
 
 def argsort(
-    x: Operand, /, *, axis: int = -1, descending: bool = False, stable: bool = True
+    x: Operand,
+    /,
+    axis: int | None = -1,
+    kind: str | None = None,
+    *,
+    descending: bool = False,
+    stable: bool | None = True,
 ) -> Array:
-    """Returns the positions that put the elements in order along the axis."""
-    return apply(Op("argsort", argsort={"axis": axis, "descending": bool(descending)}), x)
+    """Returns the positions that put the elements in order along the axis; None flattens."""
+    return _order("argsort", x, axis, kind, descending)
 
 
-def sort(x: Operand, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Array:
-    """Returns the elements in order along the axis."""
-    return apply(Op("sort", sort={"axis": axis, "descending": bool(descending)}), x)
+def sort(
+    x: Operand,
+    /,
+    axis: int | None = -1,
+    kind: str | None = None,
+    *,
+    descending: bool = False,
+    stable: bool | None = True,
+) -> Array:
+    """Returns the elements in order along the axis; None flattens."""
+    return _order("sort", x, axis, kind, descending)
 
 
 def top_k(x: Operand, /, k: int, axis: int = -1, mode: str = "largest") -> TopKResult:
@@ -32,3 +47,10 @@ def top_k(x: Operand, /, k: int, axis: int = -1, mode: str = "largest") -> TopKR
     """
     fields = {"k": integer(k), "axis": axis, "mode": choice("mode", mode, "largest", "smallest")}
     return TopKResult(*apply_many(Op("top_k", top_k=fields), (x,), 2))
+
+
+def _order(name: str, x: Operand, axis: int | None, kind: str | None, descending: bool) -> Array:
+    if kind is not None:  # A stable order is one that each of them may give.
+        choice("kind", kind, "quicksort", "mergesort", "heapsort", "stable")
+    op = Op(name, **{name: {"axis": axis, "descending": bool(descending)}})
+    return apply(op, ravel(x) if axis is None else x)

@@ -1,13 +1,33 @@
-"""Statistical functions: summaries along axes, by default all of them, and running totals."""
+"""Statistical functions: summaries along axes, by default all of them, and running totals.
+
+As in NumPy, `where` leaves elements out, `initial` adds one, and `out` receives the result.
+"""
 
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 
-from tensord._base.dtypes import DtypeLike, wire_dtype
-from tensord._frontend.array import Array, Operand, apply
-from tensord._rpc.wire import Ints, Op, axes
+import numpy as np
+
+from tensord._base.dtypes import (
+    KIND,
+    Dtype,
+    DtypeLike,
+    as_dtype,
+    float32,
+    float64,
+    promote,
+    wire_dtype,
+)
+from tensord._base.errors import InvalidValueError
+from tensord._frontend.array import Array, Operand, apply, elementwise, from_data
+from tensord._functions.operands import arrays, cast, rank
+from tensord._functions.outputs import Out, into, masked
+from tensord._rpc.wire import Ints, Op, axes, integers, ints, scalar
+
+_FLATTEN = Op("ravel", reshape={"shape": integers(-1)})
 
 
 def reduce(name: str, x: Operand, axis: Ints | None, keepdims: bool, **fields: object) -> Array:
@@ -26,28 +46,17 @@ _PLAIN = (type(None), int, float)
 _remembered_reduction = functools.lru_cache(maxsize=1024, typed=True)(_reduction)
 
 
-def _scan(
-    name: str, x: Operand, axis: int | None, dtype: DtypeLike | None, include_initial: bool
-) -> Array:
-    scan = {
-        "function": f"FUNCTION_{name.upper()}",
-        "axis": axis,
-        "dtype": wire_dtype(dtype),
-        "include_initial": bool(include_initial),
-    }
-    return apply(Op(name, scan=scan), x)
-
-
 def cumulative_prod(
     x: Operand,
     /,
     *,
     axis: int | None = None,
     dtype: DtypeLike | None = None,
+    out: Out = None,
     include_initial: bool = False,
 ) -> Array:
     """Returns running products along the axis, which only a vector may leave out."""
-    return _scan("cumulative_prod", x, axis, dtype, include_initial)
+    return _scan("cumulative_prod", x, axis, dtype, out, include_initial)
 
 
 def cumulative_sum(
@@ -56,72 +65,272 @@ def cumulative_sum(
     *,
     axis: int | None = None,
     dtype: DtypeLike | None = None,
+    out: Out = None,
     include_initial: bool = False,
 ) -> Array:
     """Returns running sums along the axis, which only a vector may leave out."""
-    return _scan("cumulative_sum", x, axis, dtype, include_initial)
+    return _scan("cumulative_sum", x, axis, dtype, out, include_initial)
 
 
-def logsumexp(x: Operand, /, *, axis: Ints | None = None, keepdims: bool = False) -> Array:
+def cumprod(
+    x: Operand, /, axis: int | None = None, dtype: DtypeLike | None = None, out: Out = None
+) -> Array:
+    """Returns running products along the axis. Without one, x is flattened."""
+    return cumulative_prod(
+        apply(_FLATTEN, x) if axis is None else x, axis=axis, dtype=dtype, out=out
+    )
+
+
+def cumsum(
+    x: Operand, /, axis: int | None = None, dtype: DtypeLike | None = None, out: Out = None
+) -> Array:
+    """Returns running sums along the axis. Without one, x is flattened."""
+    return cumulative_sum(
+        apply(_FLATTEN, x) if axis is None else x, axis=axis, dtype=dtype, out=out
+    )
+
+
+def logsumexp(x: Operand, /, axis: Ints | None = None, *, keepdims: bool = False) -> Array:
     """Returns log(sum(exp(x))), without overflow."""
     return reduce("logsumexp", x, axis, keepdims)
 
 
-def max(x: Operand, /, *, axis: Ints | None = None, keepdims: bool = False) -> Array:
+def max(
+    x: Operand,
+    /,
+    axis: Ints | None = None,
+    out: Out = None,
+    keepdims: bool = False,
+    initial: Operand | None = None,
+    where: Operand = True,
+) -> Array:
     """Returns the largest element; NaN if any is."""
-    return reduce("max", x, axis, keepdims)
+    return into(out, _extreme("max", x, axis, keepdims, initial, where))
 
 
 def mean(
     x: Operand,
     /,
-    *,
     axis: Ints | None = None,
     dtype: DtypeLike | None = None,
+    out: Out = None,
     keepdims: bool = False,
+    *,
+    where: Operand = True,
 ) -> Array:
     """Returns the mean; float64 for integers and bools."""
-    return reduce("mean", x, axis, keepdims, dtype=wire_dtype(dtype))
+    if where is True:
+        return into(out, reduce("mean", x, axis, keepdims, dtype=wire_dtype(dtype)))
+    x, where = arrays(x, where)
+    x, dtype = _for_averaging(x, dtype)
+    return into(out, cast(_average(x, axis, keepdims, where, 0), dtype))
 
 
-def min(x: Operand, /, *, axis: Ints | None = None, keepdims: bool = False) -> Array:
+def min(
+    x: Operand,
+    /,
+    axis: Ints | None = None,
+    out: Out = None,
+    keepdims: bool = False,
+    initial: Operand | None = None,
+    where: Operand = True,
+) -> Array:
     """Returns the smallest element; NaN if any is."""
-    return reduce("min", x, axis, keepdims)
+    return into(out, _extreme("min", x, axis, keepdims, initial, where))
 
 
 def prod(
     x: Operand,
     /,
-    *,
     axis: Ints | None = None,
     dtype: DtypeLike | None = None,
+    out: Out = None,
     keepdims: bool = False,
+    initial: Operand | None = None,
+    where: Operand = True,
 ) -> Array:
     """Returns the product, with the dtypes of `sum`."""
-    return reduce("prod", x, axis, keepdims, dtype=wire_dtype(dtype))
+    return _total("prod", x, axis, dtype, out, keepdims, initial, where)
 
 
 def std(
-    x: Operand, /, *, axis: Ints | None = None, correction: float = 0.0, keepdims: bool = False
+    x: Operand,
+    /,
+    axis: Ints | None = None,
+    dtype: DtypeLike | None = None,
+    out: Out = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    where: Operand = True,
+    mean: Operand | None = None,
+    correction: float = 0.0,
 ) -> Array:
     """Returns the square root of `var`."""
-    return reduce("std", x, axis, keepdims, correction=correction)
+    return into(out, _spread("std", x, axis, dtype, keepdims, where, mean, ddof, correction))
 
 
 def sum(
     x: Operand,
     /,
-    *,
     axis: Ints | None = None,
     dtype: DtypeLike | None = None,
+    out: Out = None,
     keepdims: bool = False,
+    initial: Operand | None = None,
+    where: Operand = True,
 ) -> Array:
     """Returns the sum. By default integers and bools give int64, or uint64 if unsigned."""
-    return reduce("sum", x, axis, keepdims, dtype=wire_dtype(dtype))
+    return _total("sum", x, axis, dtype, out, keepdims, initial, where)
 
 
 def var(
-    x: Operand, /, *, axis: Ints | None = None, correction: float = 0.0, keepdims: bool = False
+    x: Operand,
+    /,
+    axis: Ints | None = None,
+    dtype: DtypeLike | None = None,
+    out: Out = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    where: Operand = True,
+    mean: Operand | None = None,
+    correction: float = 0.0,
 ) -> Array:
-    """Returns the squared deviations from the mean, summed and divided by N - correction."""
-    return reduce("var", x, axis, keepdims, correction=correction)
+    """Returns the squared deviations from the mean, summed and divided by N - ddof.
+
+    `correction` is the standard's name for `ddof`.
+    """
+    return into(out, _spread("var", x, axis, dtype, keepdims, where, mean, ddof, correction))
+
+
+def _scan(
+    name: str,
+    x: Operand,
+    axis: int | None,
+    dtype: DtypeLike | None,
+    out: Out,
+    include_initial: bool,
+) -> Array:
+    scan = {
+        "function": f"FUNCTION_{name.upper()}",
+        "axis": axis,
+        "dtype": wire_dtype(_accumulator(x, dtype, out)),
+        "include_initial": bool(include_initial),
+    }
+    return into(out, apply(Op(name, scan=scan), x))
+
+
+def _accumulator(x: Operand, dtype: DtypeLike | None, out: Out) -> DtypeLike | None:
+    """Returns the dtype to keep a total in: unless one is given, one that suits x and `out`."""
+    target = out[0] if isinstance(out, tuple) else out
+    if dtype is not None or not isinstance(target, Array | np.ndarray):
+        return dtype
+    return promote((arrays(x)[0]._value.dtype, as_dtype(target.dtype)))
+
+
+def _total(
+    name: str,
+    x: Operand,
+    axis: Ints | None,
+    dtype: DtypeLike | None,
+    out: Out,
+    keepdims: bool,
+    initial: Operand | None,
+    where: Operand,
+) -> Array:
+    if where is not True:
+        x = masked(arrays(x, where)[0], where, name == "prod")
+    if out is not None:
+        dtype = _accumulator(x, dtype, out)
+    total = reduce(name, x, axis, keepdims, dtype=wire_dtype(dtype))
+    if initial is not None:
+        total = elementwise("add" if name == "sum" else "multiply", total, _start(total, initial))
+    return into(out, total)
+
+
+def _extreme(
+    name: str,
+    x: Operand,
+    axis: Ints | None,
+    keepdims: bool,
+    initial: Operand | None,
+    where: Operand,
+) -> Array:
+    if initial is None:
+        if where is not True:
+            raise InvalidValueError(f"{name}: with `where` it needs `initial`, as none may be left")
+        return reduce(name, x, axis, keepdims)
+    x = arrays(x, where)[0]
+    start = _start(x, initial)
+    if where is not True:
+        x = masked(x, where, start)
+    value = x._value
+    if value.provisional or not all(extent > 0 for extent in value.shape):
+        # An element that never wins keeps an axis from being empty.
+        reduced = range(rank(x)) if axis is None else ints(axis)
+        widths = [n for a in range(rank(x)) for n in (0, a in reduced or a - rank(x) in reduced)]
+        loser = scalar(limits(value.dtype)[name == "min"])
+        x = apply(Op(name, pad={"pad_width": integers(widths), "constant_values": loser}), x)
+    return elementwise(f"{name}imum", reduce(name, x, axis, keepdims), start)
+
+
+def limits(dtype: Dtype) -> tuple[float, float]:
+    """Returns the numbers that no element of a dtype is below, and above."""
+    if KIND[dtype] in "ui":
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    return (False, True) if KIND[dtype] == "b" else (-math.inf, math.inf)
+
+
+def _start(like: Array, initial: Operand) -> Array:
+    start = from_data(like.device, initial, like._value.dtype)
+    if rank(start):
+        raise InvalidValueError(f"initial is one number, not an array of shape {start.shape}")
+    return start
+
+
+def _spread(
+    name: str,
+    x: Operand,
+    axis: Ints | None,
+    dtype: DtypeLike | None,
+    keepdims: bool,
+    where: Operand,
+    centre: Operand | None,
+    ddof: float,
+    correction: float,
+) -> Array:
+    if ddof and correction:
+        raise InvalidValueError(f"{name}: ddof and correction are the same, so give only one")
+    correction = ddof or correction
+    if dtype is None and where is True and centre is None:
+        return reduce(name, x, axis, keepdims, correction=correction)
+    x, dtype = _for_averaging(arrays(x, where)[0], dtype)
+    if where is True and centre is None:
+        result = reduce(name, x, axis, keepdims, correction=correction)
+    else:
+        deviations = abs(x - (_average(x, axis, True, where, 0) if centre is None else centre))
+        result = _average(deviations * deviations, axis, keepdims, where, correction)
+        if name == "std":
+            result = elementwise("sqrt", result)
+    return result if KIND[dtype] == "c" else cast(result, dtype)
+
+
+def _for_averaging(x: Array, dtype: DtypeLike | None) -> tuple[Array, Dtype]:
+    """Returns x in a dtype that its sums do not overflow, and the dtype of its mean."""
+    own = x._value.dtype if KIND[x._value.dtype] in "fc" else float64
+    wanted = own if dtype is None else as_dtype(dtype)
+    return cast(x, promote((own, wanted, float32))), wanted
+
+
+def _average(
+    x: Array, axis: Ints | None, keepdims: bool, where: Operand, correction: float
+) -> Array:
+    total = reduce("sum", masked(x, where, False), axis, keepdims)
+    everywhere = apply(Op("ones_like", fill={"how": "HOW_ONES", "dtype": wire_dtype(bool)}), x)
+    count = reduce("count_nonzero", everywhere & where, axis, keepdims)
+    return total / cast(elementwise("maximum", count - correction, 0), total._value.dtype)
+
+
+amax = max
+amin = min

@@ -2,20 +2,43 @@
 
 from __future__ import annotations
 
-from tensord._frontend.array import Array, Operand, apply
-from tensord._functions.manipulation import concat
+from tensord._frontend.array import Array, Operand, apply, session_of
+from tensord._functions.creation import asarray
+from tensord._functions.manipulation import broadcast_to, concat, ravel
+from tensord._functions.operands import arrays, axis_of, rank
+from tensord._functions.outputs import Out, into, masked
 from tensord._functions.statistics import reduce
 from tensord._rpc.wire import Ints, Op, integer
 
 
-def all(x: Operand, /, *, axis: Ints | None = None, keepdims: bool = False) -> Array:
+def all(
+    x: Operand,
+    /,
+    axis: Ints | None = None,
+    out: Out = None,
+    keepdims: bool = False,
+    *,
+    where: Operand = True,
+) -> Array:
     """Returns whether every element is non-zero."""
-    return reduce("all", x, axis, keepdims)
+    if where is not True:
+        x = masked(arrays(x, where)[0], where, True)
+    return into(out, reduce("all", x, axis, keepdims))
 
 
-def any(x: Operand, /, *, axis: Ints | None = None, keepdims: bool = False) -> Array:
+def any(
+    x: Operand,
+    /,
+    axis: Ints | None = None,
+    out: Out = None,
+    keepdims: bool = False,
+    *,
+    where: Operand = True,
+) -> Array:
     """Returns whether some element is non-zero."""
-    return reduce("any", x, axis, keepdims)
+    if where is not True:
+        x = masked(arrays(x, where)[0], where, False)
+    return into(out, reduce("any", x, axis, keepdims))
 
 
 def allclose(
@@ -26,16 +49,41 @@ def allclose(
     return apply(Op("allclose", allclose=tolerance), a, b)
 
 
+def array_equal(a1: Operand, a2: Operand, equal_nan: bool = False) -> bool:
+    """Returns whether the two have the same shape and the same elements."""
+    a1, a2 = arrays(a1, a2)
+    if a1.shape != a2.shape:
+        return False
+    return bool(all((a1 == a2) | ((a1 != a1) & (a2 != a2)) if equal_nan else a1 == a2))
+
+
 def diff(
     x: Operand,
     /,
-    *,
-    axis: int = -1,
     n: int = 1,
+    axis: int = -1,
     prepend: Operand | None = None,
     append: Operand | None = None,
 ) -> Array:
     """Returns the nth differences between neighbours, after extending x at either end."""
-    if prepend is not None or append is not None:
-        x = concat([part for part in (prepend, x, append) if part is not None], axis=axis)
+    if (prepend is not None or append is not None) and n != 0:
+        x = asarray(x, device=session_of((x, prepend, append)))
+        parts = [part for part in (prepend, x, append) if part is not None]
+        x = concat([_border(x, part, axis) for part in arrays(*parts)], axis=axis)
     return apply(Op("diff", diff={"axis": axis, "n": integer(n)}), x)
+
+
+def ediff1d(x: Operand, /, to_end: Operand | None = None, to_begin: Operand | None = None) -> Array:
+    """Returns the differences between neighbours in flattened x, between two optional ends."""
+    middle = diff(ravel(x))
+    parts = arrays(*[part for part in (to_begin, middle, to_end) if part is not None])
+    return concat(parts, axis=None, dtype=middle._value.dtype)
+
+
+def _border(x: Array, part: Array, axis: int) -> Array:
+    """Returns what extends x along an axis. One number stands for a whole slice."""
+    if rank(part):
+        return part
+    position = axis_of("diff", axis, rank(x))
+    extents = x.shape if rank(x) > 1 else (1,)
+    return broadcast_to(part, [1 if a == position else n for a, n in enumerate(extents)])

@@ -1,0 +1,88 @@
+"""Results that go into an array which the caller gives: NumPy's `out=`, `where=` and `casting=`."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tensord._base.dtypes import KIND, Dtype, as_dtype
+from tensord._base.errors import InvalidTypeError, InvalidValueError
+from tensord._base.host import Host
+from tensord._frontend.array import Array, Operand, elementwise, from_data, session_of
+from tensord._functions.data_types import can_cast
+from tensord._functions.operands import arrays, cast
+from tensord._lazy.graph import UNKNOWN, Shape
+
+Out: TypeAlias = Array | Host | tuple[Array | Host | None] | None
+
+
+def into(out: Out, result: Array, where: Operand = True, casting: str = "same_kind") -> Array:
+    """Writes the result into `out` where the mask is true, and returns `out`.
+
+    Without an `out` it returns the result, with zeros where the mask is false. A NumPy array as
+    `out` receives a download, and is returned in the place of a tensord array.
+    """
+    if out is None and where is True:
+        return result
+    target: Any = out[0] if isinstance(out, tuple) and len(out) == 1 else out
+    if where is not True:
+        result = masked(result, where, False)
+    if target is None:
+        return result
+    if not isinstance(target, Array | np.ndarray):
+        raise InvalidTypeError(f"out must be an array, not {type(target).__name__}")
+    known = target._value if isinstance(target, Array) else target
+    result = converted("out", result, as_dtype(known.dtype), casting)
+    is_sure = result._value.shape == known.shape and UNKNOWN not in known.shape
+    if not is_sure and result.shape != target.shape:
+        raise InvalidValueError(
+            f"out has the shape {target.shape}, but the result {result.shape}", "SHAPE_MISMATCH"
+        )
+    if where is not True:
+        result = elementwise("where", where, result, target)
+    target[...] = result if isinstance(target, Array) else np.asarray(result)
+    return target  # type: ignore[return-value]
+
+
+def masked(x: Array, where: Operand, other: Operand) -> Array:
+    """Returns x where a `where=` argument is true, else `other`."""
+    _, mask = arrays(x, where)
+    if KIND[mask._value.dtype] != "b":
+        raise InvalidTypeError(f"where must hold bools, not {mask.dtype}", "DTYPE_UNSUPPORTED")
+    if not _spreads(mask._value.shape, x._value.shape) and not _spreads(mask.shape, x.shape):
+        raise InvalidValueError(
+            f"where has the shape {mask.shape}, which does not broadcast to {x.shape}",
+            "SHAPE_MISMATCH",
+        )
+    return elementwise("where", mask, x, other)
+
+
+def converted(name: str, x: Array, dtype: Dtype, casting: str) -> Array:
+    """Returns x in a dtype, if the rule allows that."""
+    if not can_cast(x._value.dtype, dtype, casting):
+        raise InvalidTypeError(
+            f"{name}: {x._value.dtype} does not become {dtype} by the rule {casting!r}",
+            "DTYPE_UNSUPPORTED",
+        )
+    return cast(x, dtype)
+
+
+@contextlib.contextmanager
+def changing(name: str, target: object, *others: Any) -> Iterator[Array]:
+    """Gives the array that a function changes in place. A NumPy array goes there and back."""
+    if isinstance(target, Array):
+        yield target
+    elif isinstance(target, np.ndarray):
+        uploaded = from_data(session_of(others), target)
+        yield uploaded
+        target[...] = np.asarray(uploaded)
+    else:
+        raise InvalidTypeError(f"{name} changes an array in place, not a {type(target).__name__}")
+
+
+def _spreads(small: Shape, large: Shape) -> bool:
+    pairs = zip(reversed(small), reversed(large), strict=False)
+    return len(small) <= len(large) and all(m == 1 or m == n != UNKNOWN for m, n in pairs)

@@ -1,0 +1,101 @@
+"""`at` of a ufunc: an update in place in which a position counts as often as it is listed."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tensord._base.dtypes import bool_, int64
+from tensord._frontend.array import Array, Operand, from_data
+from tensord._functions import folds
+from tensord._functions.folds import Columns, Combine
+from tensord._functions.indexing import scatter_add
+from tensord._functions.manipulation import broadcast_arrays, broadcast_to, moveaxis, ravel, reshape
+from tensord._functions.operands import cast, common_dtype, extent, rank
+from tensord._functions.outputs import converted
+from tensord._functions.searching import nonzero, where
+from tensord._functions.sorting import argsort
+
+
+def combine_at(name: str, combine: Combine, x: Array, key: Any, values: Operand) -> None:
+    """Combines values with `x[key]`, in one write that costs what the selection does."""
+    dtype = x._value.dtype
+    values = from_data(x.device, values, common_dtype(x, values))
+    converted(f"{name}.at", values, dtype, "same_kind")
+    if name == "subtract":
+        name, combine, values = "add", Array.__add__, -values
+    selected = x[key]
+    entries = _entries(x, key)
+    listed = [at for at, entry in enumerate(entries) if isinstance(entry, Array)]
+    if not listed:  # Nothing else can name a position twice.
+        x[key] = cast(combine(selected, values), dtype)
+        return
+
+    # The indices become vectors, and the values get one axis in the place of the indices' axes.
+    indices = broadcast_arrays(*[entries[at] for at in listed])
+    place, merged = _place(entries, rank(x)), rank(indices[0])
+    for at, index in zip(listed, indices, strict=True):
+        entries[at] = ravel(index)
+    is_one_axis = sum(entry is not ... and not _is_whole(entry) for entry in entries) == 1
+    is_scatter_add = name == "add" and is_one_axis and dtype is not bool_
+    if merged != 1 or not is_scatter_add:
+        shape = selected.shape
+        flat = (*shape[:place], indices[0].size, *shape[place + merged :])
+        values = reshape(broadcast_to(values, shape), flat)
+    if is_scatter_add:
+        x._update(name, scatter_add(x, entries[listed[0]], cast(values, dtype), axis=place)._value)
+        return
+
+    # Sorting brings each position's values together, and its last running total is written last.
+    cells = from_data(x.device, 0)
+    for at in listed:
+        count = extent(x, _axis(entries, at, rank(x)))
+        cells = cells * count + cast(entries[at], int64) % count
+    order = argsort(cells)
+    for at in listed:
+        entries[at] = entries[at][order]
+
+    def within_runs(earlier: Columns, later: Columns) -> Columns:
+        return [later[0], where(earlier[0] == later[0], combine(earlier[1], later[1]), later[1])]
+
+    rows = moveaxis(values, place, 0)[order]
+    runs = cells[order][(..., *[None] * (rank(rows) - 1))]
+    _, totals = folds.scan(within_runs, [runs, rows], indices[0].size)
+    x[tuple(entries)] = cast(combine(x[tuple(entries)], moveaxis(totals, 0, place)), dtype)
+
+
+def _entries(x: Array, key: Any) -> list[Any]:
+    """Returns a key's entries, with lists and masks as arrays of positions."""
+    entries: list[Any] = []
+    for entry in key if isinstance(key, tuple) else (key,):
+        if isinstance(entry, list | tuple) and not entry:
+            entry = from_data(x.device, entry, int64)
+        if isinstance(entry, list | tuple | range | Array) or getattr(entry, "shape", None):
+            index = from_data(x.device, entry)
+            entries += nonzero(index) if index._value.dtype is bool_ else [index]
+        else:
+            entries.append(entry)
+    return entries
+
+
+def _is_whole(entry: Any) -> bool:
+    return isinstance(entry, slice) and entry.start is entry.stop is entry.step is None
+
+
+def _axis(entries: list[Any], at: int, ndim: int) -> int:
+    """Returns the axis that an entry selects along."""
+    if any(entry is ... for entry in entries[:at]):
+        return ndim - sum(entry is not None for entry in entries[at:])
+    return sum(entry is not None for entry in entries[:at])
+
+
+def _place(entries: list[Any], ndim: int) -> int:
+    """Returns where a selection has the indices' axes: in their place if they stand together."""
+    advanced = [
+        at
+        for at, entry in enumerate(entries)
+        if not (entry is None or entry is ... or isinstance(entry, slice))
+    ]
+    first = advanced[0]
+    if advanced[-1] - first >= len(advanced):
+        return 0
+    return _axis(entries, first, ndim) + sum(entry is None for entry in entries[:first])

@@ -1,0 +1,187 @@
+"""NumPy's ways to join and split arrays, and to add or drop positions along an axis."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tensord._base.dtypes import DtypeLike, bool_, int64
+from tensord._base.errors import InvalidValueError
+from tensord._frontend.array import Array, Operand, from_data, session_of
+from tensord._functions.creation import arange, ones, zeros
+from tensord._functions.indexing import take
+from tensord._functions.manipulation import concat, moveaxis, ravel
+from tensord._functions.operands import arrays, axis_of, cast, rank
+from tensord._functions.searching import nonzero, where
+from tensord._functions.sorting import argsort
+from tensord._rpc.wire import Ints, index, ints
+
+
+def atleast_1d(*operands: Operand) -> Any:
+    """Returns each array with an axis if it has none. Several come as a tuple."""
+    return _one_or_all([_at_least(1, x) for x in arrays(*operands)])
+
+
+def atleast_2d(*operands: Operand) -> Any:
+    """Returns each array with first axes added up to a rank of 2. Several come as a tuple."""
+    return _one_or_all([_at_least(2, x) for x in arrays(*operands)])
+
+
+def atleast_3d(*operands: Operand) -> Any:
+    """Returns what `atleast_2d` does, with a last axis added to each matrix."""
+    return _one_or_all([_deep(x) for x in arrays(*operands)])
+
+
+def hstack(
+    parts: Iterable[Operand], /, *, dtype: DtypeLike | None = None, casting: str = "same_kind"
+) -> Array:
+    """Returns the arrays joined along the second axis, or vectors end to end."""
+    given = [_at_least(1, x) for x in arrays(*parts)]
+    return concat(given, int(bool(given) and rank(given[0]) > 1), dtype=dtype, casting=casting)
+
+
+def vstack(
+    parts: Iterable[Operand], /, *, dtype: DtypeLike | None = None, casting: str = "same_kind"
+) -> Array:
+    """Returns the arrays joined along the first axis. A vector is a row."""
+    return concat([_at_least(2, x) for x in arrays(*parts)], dtype=dtype, casting=casting)
+
+
+def dstack(parts: Iterable[Operand], /) -> Array:
+    """Returns the arrays joined along the third axis, after `atleast_3d`."""
+    return concat([_deep(x) for x in arrays(*parts)], 2)
+
+
+def column_stack(parts: Iterable[Operand], /) -> Array:
+    """Returns the arrays joined along the second axis. A vector is a column."""
+    return concat([x if rank(x) > 1 else _at_least(2, x).T for x in arrays(*parts)], 1)
+
+
+def block(blocks: Any, /) -> Array:
+    """Returns nested lists of arrays joined: the innermost along the last axis, and so on."""
+    session = session_of((blocks,))
+
+    def join(nested: Any) -> tuple[Array, int]:
+        if not isinstance(nested, list | tuple):
+            return from_data(session, nested), 0
+        joined = [join(item) for item in nested]
+        if isinstance(nested, tuple) or len({depth for _, depth in joined}) != 1:
+            raise InvalidValueError("block takes lists that are not empty, all equally deep")
+        depth = joined[0][1] + 1
+        ndim = max(depth, *[rank(x) for x, _ in joined])
+        return concat([_at_least(ndim, x) for x, _ in joined], -depth), depth
+
+    return join(blocks)[0]
+
+
+def array_split(x: Operand, /, indices_or_sections: Ints, axis: int = 0) -> list[Array]:
+    """Returns views between listed positions, or so many whose extents differ by at most 1."""
+    [x] = arrays(x)
+    axis = axis_of("array_split", axis, rank(x))
+    if np.ndim(indices_or_sections):  # type: ignore[arg-type]
+        cuts = ints(_listed(indices_or_sections))
+    else:
+        count = _sections(indices_or_sections)
+        size, longer = divmod(x.shape[axis], count)
+        cuts = [part * size + min(part, longer) for part in range(1, count)]
+    before = (slice(None),) * axis
+    return [x[(*before, slice(*ends))] for ends in itertools.pairwise([None, *cuts, None])]
+
+
+def split(x: Operand, /, indices_or_sections: Ints, axis: int = 0) -> list[Array]:
+    """Returns views between listed positions, or so many of equal extent."""
+    [x] = arrays(x)
+    if not np.ndim(indices_or_sections):  # type: ignore[arg-type]
+        length, count = x.shape[axis_of("split", axis, rank(x))], _sections(indices_or_sections)
+        if length % count:
+            raise InvalidValueError(f"split: {length} positions make no {count} equal parts")
+    return array_split(x, indices_or_sections, axis)
+
+
+def hsplit(x: Operand, /, indices_or_sections: Ints) -> list[Array]:
+    """Returns `split` along the second axis, or a vector's only one."""
+    [x] = arrays(x)
+    return split(x, indices_or_sections, int(rank(x) > 1))
+
+
+def vsplit(x: Operand, /, indices_or_sections: Ints) -> list[Array]:
+    """Returns `split` along the first of at least two axes."""
+    [x] = arrays(x)
+    axis_of("vsplit", 1, rank(x))
+    return split(x, indices_or_sections, 0)
+
+
+def dsplit(x: Operand, /, indices_or_sections: Ints) -> list[Array]:
+    """Returns `split` along the third axis."""
+    return split(x, indices_or_sections, 2)
+
+
+def append(x: Operand, /, values: Operand, axis: int | None = None) -> Array:
+    """Returns x followed by the values along the axis. Without one, both are flattened."""
+    return concat([x, values], axis)
+
+
+def delete(x: Operand, /, obj: Operand | slice, axis: int | None = None) -> Array:
+    """Returns x without some positions along the axis. Without one, x is flattened."""
+    x, axis = _along("delete", x, obj, axis)
+    kept = ones(x.shape[axis], bool_, device=x.device)
+    kept[list(obj) if isinstance(obj, tuple) else obj] = False
+    return take(x, nonzero(kept)[0], axis)
+
+
+def insert(x: Operand, /, obj: Operand | slice, values: Operand, axis: int | None = None) -> Array:
+    """Returns x with values before some positions along the axis. Without one, x is flattened."""
+    x, axis = _along("insert", x, (obj, values), axis)
+    length = x.shape[axis]
+    slots = arange(length + 1, device=x.device)
+    if isinstance(obj, slice):
+        before = slots[:-1][obj]
+    else:
+        before = from_data(x.device, obj, int64 if isinstance(obj, list) and not obj else None)
+        if rank(before) > 1:
+            raise InvalidValueError("insert: the positions are one number or a vector")
+        if before._value.dtype is bool_:
+            before = nonzero(before)[0]
+        # Indexing checks the range. A negative position counts from the end, not the last slot.
+        before = slots[where(before < 0, cast(before, int64) - 1, before)]
+    new = from_data(x.device, values, x._value.dtype)
+    if before.size == 1:
+        new = _at_least(rank(x), new)
+        new = new if rank(before) else moveaxis(new, 0, axis)
+        before = before + zeros(new.shape[axis], int64, device=x.device)
+    shape = [before.size if a == axis else n for a, n in enumerate(x.shape)]
+    added = zeros(shape, x._value.dtype, device=x.device)
+    added[...] = new
+    # The order is stable, so a new element comes before the old one in its slot.
+    return take(concat([added, x], axis), argsort(concat([before, slots[:-1]])), axis)
+
+
+def _along(name: str, x: Operand, others: object, axis: int | None) -> tuple[Array, int]:
+    x = from_data(session_of((x, others)), x)
+    return (ravel(x), 0) if axis is None else (x, axis_of(name, axis, rank(x)))
+
+
+def _at_least(ndim: int, x: Array) -> Array:
+    return x if rank(x) >= ndim else x[(None,) * (ndim - rank(x))]
+
+
+def _deep(x: Array) -> Array:
+    return x if rank(x) > 2 else _at_least(2, x)[..., None]
+
+
+def _one_or_all(results: Sequence[Array]) -> Any:
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def _listed(positions: Any) -> Any:
+    return positions.tolist() if isinstance(positions, Array) else positions
+
+
+def _sections(count: Any) -> int:
+    sections = index(int(count) if isinstance(count, float) and count.is_integer() else count)
+    if sections < 1:
+        raise InvalidValueError(f"an array cannot be split into {sections} parts")
+    return sections
