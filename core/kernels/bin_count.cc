@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <limits>
-#include <type_traits>
 
 #include "core/kernels/as_dtype.h"
 #include "core/kernels/copy.h"
@@ -18,10 +17,6 @@ namespace {
 
 constexpr int64_t kShortestPart = 1 << 16;
 constexpr int64_t kBetweenChecks = 1 << 18;
-constexpr int64_t kMostParts = 64;
-// With fewer elements for each bin, a part's own totals cost more than it
-// saves.
-constexpr int64_t kElementsPerBin = 4;
 
 // Returns visit.operator()<T>() for the unsigned type of the dtype's size.
 template <typename Visit>
@@ -58,10 +53,25 @@ absl::StatusOr<int64_t> LengthFor(const Context& context, const Tensor& bins,
   return std::max<int64_t>(min_length, std::min(largest, kTooLong) + 1);
 }
 
+template <typename Bin, typename Total, typename Weight>
+void AddRange(const Tensor& bins, int64_t begin, int64_t end, Weight weight,
+              Total* totals) {
+  const Bin* const bin = bins.data<Bin>();
+  const int64_t stride = bins.strides()[0];
+#pragma unroll 4
+  for (int64_t i = begin; i < end; ++i) totals[bin[i * stride]] += weight(i);
+}
+
+// Limits on the parts, each of whose totals must be cleared and added up.
+struct Parting {
+  int64_t most;
+  int64_t elements_per_bin;  // The fewest in a part.
+};
+
 // For each bin, the sum of weight(i) over its elements i.
 template <typename Weight>
 absl::StatusOr<Tensor> Totals(const Context& context, const Tensor& bins,
-                              int64_t min_length, int64_t most_parts,
+                              int64_t min_length, Parting parting,
                               Weight weight) {
   using Total = decltype(weight(0));
   ABSL_ASSIGN_OR_RETURN(const int64_t length,
@@ -70,7 +80,8 @@ absl::StatusOr<Tensor> Totals(const Context& context, const Tensor& bins,
                         Full(context, kDtypeOf<Total>, {length}, Scalar(0)));
   const int64_t count = bins.count();
   const int64_t parts = std::clamp<int64_t>(
-      count / std::max(kShortestPart, kElementsPerBin * length), 1, most_parts);
+      count / std::max(kShortestPart, parting.elements_per_bin * length), 1,
+      parting.most);
   // The first part adds to the result. The others keep clear of each other's
   // cache lines.
   const int64_t pitch = length + Buffer::kAlignment;
@@ -80,14 +91,9 @@ absl::StatusOr<Tensor> Totals(const Context& context, const Tensor& bins,
   Total* const first_totals = result.mutable_data<Total>();
   Total* const other_totals = others.mutable_data<Total>();
 
-  const auto add = [&](int64_t begin, int64_t end, Total* totals) {
-    VisitUnsigned(bins.dtype(), [&, weight]<typename Bin>() {
-      const Bin* const bin = bins.data<Bin>();
-      const int64_t stride = bins.strides()[0];
-      for (int64_t i = begin; i < end; ++i)
-        totals[bin[i * stride]] += weight(i);
-    });
-  };
+  const auto add = VisitUnsigned(bins.dtype(), []<typename Bin>() {
+    return &AddRange<Bin, Total, Weight>;
+  });
   const int64_t span = count / parts;
   ABSL_RETURN_IF_ERROR(context.ParallelFor(
       {parts, span * kJumpCost}, [&](int, int64_t first, int64_t last) {
@@ -96,7 +102,7 @@ absl::StatusOr<Tensor> Totals(const Context& context, const Tensor& bins,
           for (int64_t begin = part * span;
                begin < end && context.CheckCancelled().ok();
                begin += kBetweenChecks) {
-            add(begin, std::min(begin + kBetweenChecks, end),
+            add(bins, begin, std::min(begin + kBetweenChecks, end), weight,
                 part == 0 ? first_totals : other_totals + (part - 1) * pitch);
           }
         }
@@ -123,19 +129,21 @@ auto WeightsIn(const Tensor& vector) {
 absl::StatusOr<Tensor> BinCount(const Context& context, const Tensor& bins,
                                 int64_t min_length) {
   // Counts add up to the same however they are parted.
-  return Totals(context, bins, min_length, context.pool().threads(),
+  return Totals(context, bins, min_length, {context.pool().threads(), 4},
                 [](int64_t) -> int64_t { return 1; });
 }
 
 absl::StatusOr<Tensor> BinSum(const Context& context, const Tensor& bins,
                               const Tensor& weights, int64_t min_length) {
+  // Sums round, so they are parted for many threads, however few there are.
+  constexpr Parting kParting = {64, 16};
   if (weights.dtype() == Dtype::kF32) {
-    return Totals(context, bins, min_length, kMostParts,
+    return Totals(context, bins, min_length, kParting,
                   WeightsIn<float>(weights));
   }
   ABSL_ASSIGN_OR_RETURN(const Tensor wide,
                         AsDtype(context, weights, Dtype::kF64));
-  return Totals(context, bins, min_length, kMostParts, WeightsIn<double>(wide));
+  return Totals(context, bins, min_length, kParting, WeightsIn<double>(wide));
 }
 
 }  // namespace tensord

@@ -77,7 +77,9 @@ class ItemBuckets {
                                            std::vector<Item> splitters) {
     ItemBuckets buckets(context, rows, row, std::move(splitters));
     ABSL_RETURN_IF_ERROR(
-        buckets.Pass(context, [](int, int64_t, int, const Item*) {}));
+        buckets.ForEachTile(context, [&](Tile tile, int64_t* counts) {
+          buckets.Tally(0, buckets.size(), tile, counts);
+        }));
     int64_t next = 0;
     for (int bucket = 0; bucket < buckets.size(); ++bucket) {
       buckets.starts_.push_back(next);
@@ -97,10 +99,22 @@ class ItemBuckets {
   // cover the positions. Only once.
   template <typename Take>
   absl::Status Deal(const Context& context, Take take) {
-    return Pass(context, take);
+    return ForEachTile(context, [&](Tile tile, int64_t* cursors) {
+      Split(0, size(), tile, [&](int bucket, Tile share) {
+        take(bucket, cursors[bucket], share.count, share.items);
+        cursors[bucket] += share.count;
+      });
+    });
   }
 
  private:
+  // Items, and room for as many. Both may be overwritten.
+  struct Tile {
+    Item* items;
+    Item* spare;
+    int count;
+  };
+
   ItemBuckets(const Context& context, const ItemRows<Item>& rows, int64_t row,
               std::vector<Item> splitters)
       : rows_(rows), row_(row), splitters_(std::move(splitters)) {
@@ -110,8 +124,9 @@ class ItemBuckets {
     cursors_.assign(blocks, std::vector<int64_t>(size()));
   }
 
-  template <typename Take>
-  absl::Status Pass(const Context& context, Take take) {
+  // Calls visit(tile, cursors) with those of the tile's block.
+  template <typename Visit>
+  absl::Status ForEachTile(const Context& context, Visit visit) {
     const int64_t length = rows_.length;
     const int64_t tiles = CeilDivide(length, kItemsInL1);
     const int64_t blocks = std::ssize(cursors_);
@@ -128,28 +143,49 @@ class ItemBuckets {
               const int64_t begin = tile * kItemsInL1;
               const int count = std::min(kItemsInL1, length - begin);
               rows_.load(row_, begin, count, items.data());
-              Split(0, size(), items.data(), spare.data(), count,
-                    [&](int bucket, const Item* share, int size) {
-                      take(bucket, cursors[bucket], size, share);
-                      cursors[bucket] += size;
-                    });
+              visit(Tile{items.data(), spare.data(), count}, cursors.data());
             }
             cursors_[block] = std::move(cursors);
           }
         });
   }
 
-  // Calls take(bucket, items, count) for the share of each of the buckets
-  // [first, last). It overwrites `items` and as many at `spare`.
+  // The items of the buckets before `bucket`, and the others.
+  std::pair<Tile, Tile> Halves(Tile tile, int bucket) const {
+    const auto [items, spare, count] = tile;
+    const int below = SplitAt(items, count, splitters_[bucket - 1], spare);
+    return {{spare, items, below},
+            {spare + below, items + below, count - below}};
+  }
+
+  // Calls take(bucket, share) for those of the buckets [first, last) that have
+  // items in `tile`.
   template <typename Take>
-  void Split(int first, int last, Item* items, Item* spare, int count,
-             Take take) const {
-    if (count == 0) return;
-    if (last - first == 1) return take(first, items, count);
+  void Split(int first, int last, Tile tile, Take take) const {
+    if (tile.count == 0) return;
+    if (last - first == 1) return take(first, tile);
     const int middle = (first + last) / 2;
-    const int below = SplitAt(items, count, splitters_[middle - 1], spare);
-    Split(first, middle, spare, items, below, take);
-    Split(middle, last, spare + below, items + below, count - below, take);
+    const auto [lower, upper] = Halves(tile, middle);
+    Split(first, middle, lower, take);
+    Split(middle, last, upper, take);
+  }
+
+  // Adds the size of each such share to `counts`.
+  void Tally(int first, int last, Tile tile, int64_t* counts) const {
+    // Among a few buckets, counting for each beats moving the items.
+    if (last - first > 6) {
+      const int middle = (first + last) / 2;
+      const auto [lower, upper] = Halves(tile, middle);
+      Tally(first, middle, lower, counts);
+      return Tally(middle, last, upper, counts);
+    }
+    for (int bucket = first, before = 0; bucket < last; ++bucket) {
+      const int through =
+          bucket + 1 == last
+              ? tile.count
+              : CountBelow(tile.items, tile.count, splitters_[bucket]);
+      counts[bucket] += through - std::exchange(before, through);
+    }
   }
 
   static constexpr int64_t kDealingCost = 8;

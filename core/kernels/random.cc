@@ -7,54 +7,20 @@
 #include <cstdint>
 #include <limits>
 #include <numbers>
+#include <numeric>
 #include <type_traits>
+#include <utility>
 
+#include "absl/types/span.h"
+#include "core/kernels/simd/philox.h"
 #include "core/runtime/rounding.h"
 
 namespace tensord {
 namespace {
 
-constexpr int kTileCounters = 64;
-using Words = std::array<uint32_t, 4 * kTileCounters>;
-
-// Four words for each counter of the `tile`th run of counters. Each `attempt`
-// has counters of its own.
-Words Philox(uint64_t seed, uint64_t tile, uint32_t attempt = 0) {
-  // One array per word of the state, so that each round vectorises.
-  std::array<uint32_t, kTileCounters> a, b, c, d{};
-  c.fill(attempt);
-  for (int i = 0; i < kTileCounters; ++i) {
-    const uint64_t counter = tile * kTileCounters + i;
-    a[i] = counter;
-    b[i] = counter >> 32;
-  }
-  uint32_t key_low = seed;
-  uint32_t key_high = seed >> 32;
-  for (int round = 0; round < 10; ++round) {
-    for (int i = 0; i < kTileCounters; ++i) {
-      const uint64_t first = uint64_t{0xd2511f53} * a[i];
-      const uint64_t second = uint64_t{0xcd9e8d57} * c[i];
-      a[i] = (second >> 32) ^ b[i] ^ key_low;
-      b[i] = second;
-      c[i] = (first >> 32) ^ d[i] ^ key_high;
-      d[i] = first;
-    }
-    key_low += 0x9e3779b9;
-    key_high += 0xbb67ae85;
-  }
-  Words words;
-  for (int i = 0; i < kTileCounters; ++i) {
-    words[4 * i] = a[i];
-    words[4 * i + 1] = b[i];
-    words[4 * i + 2] = c[i];
-    words[4 * i + 3] = d[i];
-  }
-  return words;
-}
-
 // The `index`th number of `words`, of which each takes one or two.
 template <typename Bits>
-Bits BitsAt(const Words& words, int index) {
+Bits BitsAt(const PhiloxWords& words, int index) {
   if constexpr (std::is_same_v<Bits, uint32_t>) {
     return words[index];
   } else {
@@ -65,7 +31,7 @@ Bits BitsAt(const Words& words, int index) {
 // The `index`th number of `words` as a multiple of 2^-kBits below 1. It uses
 // one word if Real is float, and two if it is double.
 template <typename Real, int kBits>
-Real Fraction(const Words& words, int index) {
+Real Fraction(const PhiloxWords& words, int index) {
   constexpr Real kUnit = Real{1} / static_cast<Real>(int64_t{1} << kBits);
   if constexpr (std::is_same_v<Real, float>) {
     return static_cast<int32_t>(words[index] >> (32 - kBits)) * kUnit;
@@ -81,13 +47,13 @@ absl::Status Draw(const Context& context, Distribution distribution,
                   uint64_t seed, const Tensor& result) {
   using Real = std::conditional_t<std::is_same_v<T, double>, double, float>;
   constexpr int kRealBits = std::numeric_limits<Real>::digits;
-  constexpr int64_t kTile = sizeof(Words) / sizeof(Real);
+  constexpr int64_t kTile = sizeof(PhiloxWords) / sizeof(Real);
   const int64_t count = result.count();
   T* const out = result.mutable_data<T>();
   const Work tiles = {CeilDivide(count, kTile), kRandomCost * kTile};
   return context.ParallelFor(tiles, [&](int, int64_t begin, int64_t end) {
     for (int64_t tile = begin; tile < end; ++tile) {
-      const Words words = Philox(seed, tile);
+      const PhiloxWords words = Philox(seed, tile, /*attempt=*/0);
       const int size = std::min(kTile, count - tile * kTile);
       T* const to = out + tile * kTile;
       if (distribution == Distribution::kUniform) {
@@ -117,7 +83,7 @@ absl::Status DrawIntegers(const Context& context, int64_t low, Bits range,
                           uint64_t seed, const Tensor& result) {
   using Product =
       std::conditional_t<std::is_same_v<Bits, uint32_t>, uint64_t, __uint128_t>;
-  constexpr int64_t kTile = sizeof(Words) / sizeof(Bits);
+  constexpr int64_t kTile = sizeof(PhiloxWords) / sizeof(Bits);
   const Bits least_accepted = -range % range;
   const int64_t count = result.count();
   std::byte* const out = result.mutable_data();
@@ -126,15 +92,15 @@ absl::Status DrawIntegers(const Context& context, int64_t low, Bits range,
     for (int64_t tile = begin; tile < end; ++tile) {
       const int size = std::min(kTile, count - tile * kTile);
       std::array<Bits, kTile> bits;
-      const auto rejected = [&](int i) {
-        return static_cast<Bits>(bits[i] * range) < least_accepted;
-      };
+      std::array<int, kTile> pending;  // The elements that have no bits yet.
+      std::iota(pending.begin(), pending.end(), 0);
       for (uint32_t attempt = 0, left = size; left > 0; ++attempt) {
-        const Words words = Philox(seed, tile, attempt);
-        left = 0;
-        for (int i = 0; i < size; ++i) {
-          if (attempt == 0 || rejected(i)) bits[i] = BitsAt<Bits>(words, i);
-          left += rejected(i);
+        const PhiloxWords words = Philox(seed, tile, attempt);
+        for (const int i :
+             absl::MakeSpan(pending.data(), std::exchange(left, 0))) {
+          bits[i] = BitsAt<Bits>(words, i);
+          pending[left] = i;
+          left += bits[i] * range < least_accepted;
         }
       }
       VisitDtype(result.dtype(), [&]<typename T>() {

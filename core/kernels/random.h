@@ -1,6 +1,6 @@
-// Pseudo-random tensors from Philox4x32-10 (Salmon et al., "Parallel random
-// numbers: as easy as 1, 2, 3"). The key is the seed and the counter follows
-// from an element's row-major position, so any thread can compute any element.
+// Pseudo-random tensors from Philox. The key is the seed and the counter
+// follows from an element's row-major position, so any thread can compute any
+// element.
 
 #ifndef TENSORD_CORE_KERNELS_RANDOM_H_
 #define TENSORD_CORE_KERNELS_RANDOM_H_

@@ -31,12 +31,11 @@ int SplitVectors(const Item* from, int count, Item pivot, Item* to) {
   return below + tensord::SplitAt<Item>(from + i, count - i, pivot, to + below);
 }
 
-int Split32(const int32_t* from, int count, int32_t pivot, int32_t* to) {
-  return SplitVectors(from, count, pivot, to);
-}
-
-int Split64(const int64_t* from, int count, int64_t pivot, int64_t* to) {
-  return SplitVectors(from, count, pivot, to);
+template <typename Item>
+int CountVectors(const Item* items, int count, Item pivot) {
+  Item below = 0;  // As wide as the lanes, for the compiler to vectorise.
+  for (int i = 0; i < count; ++i) below += items[i] < pivot;
+  return below;
 }
 
 }  // namespace
@@ -46,15 +45,24 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tensord {
 
-HWY_EXPORT(Split32);
-HWY_EXPORT(Split64);
-
 int SplitAt(const int32_t* from, int count, int32_t pivot, int32_t* to) {
-  return HWY_DYNAMIC_DISPATCH(Split32)(from, count, pivot, to);
+  HWY_EXPORT_T(Table, SplitVectors<int32_t>);
+  return HWY_DYNAMIC_DISPATCH_T(Table)(from, count, pivot, to);
 }
 
 int SplitAt(const int64_t* from, int count, int64_t pivot, int64_t* to) {
-  return HWY_DYNAMIC_DISPATCH(Split64)(from, count, pivot, to);
+  HWY_EXPORT_T(Table, SplitVectors<int64_t>);
+  return HWY_DYNAMIC_DISPATCH_T(Table)(from, count, pivot, to);
+}
+
+int CountBelow(const int32_t* items, int count, int32_t pivot) {
+  HWY_EXPORT_T(Table, CountVectors<int32_t>);
+  return HWY_DYNAMIC_DISPATCH_T(Table)(items, count, pivot);
+}
+
+int CountBelow(const int64_t* items, int count, int64_t pivot) {
+  HWY_EXPORT_T(Table, CountVectors<int64_t>);
+  return HWY_DYNAMIC_DISPATCH_T(Table)(items, count, pivot);
 }
 
 }  // namespace tensord

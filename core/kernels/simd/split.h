@@ -3,9 +3,23 @@
 #ifndef TENSORD_CORE_KERNELS_SIMD_SPLIT_H_
 #define TENSORD_CORE_KERNELS_SIMD_SPLIT_H_
 
+#include <bit>
 #include <cstdint>
 
+#include "hwy/base.h"
+
 namespace tensord {
+
+template <typename Item>
+bool IsBelow(const Item& a, const Item& b) {
+  return a < b;
+}
+
+// Highway's own comparison compiles to a branch, which a pivot makes
+// unpredictable.
+inline bool IsBelow(const hwy::uint128_t& a, const hwy::uint128_t& b) {
+  return std::bit_cast<__uint128_t>(a) < std::bit_cast<__uint128_t>(b);
+}
 
 // Copies the items below `pivot` to the front of `to`, in their order, and
 // the others to its back, in reverse. Returns how many are below.
@@ -14,13 +28,26 @@ int SplitAt(const int64_t* from, int count, int64_t pivot, int64_t* to);
 
 // The same for any other type, without SIMD.
 template <typename Item>
-int SplitAt(const Item* from, int count, const Item& pivot, Item* to) {
+int SplitAt(const Item* from, int count, Item pivot, Item* to) {
   int below = 0;
   for (int i = 0; i < count; ++i) {
+    const Item item = from[i];
     // Both ends get the item, and one keeps it: that needs no branch.
-    to[below] = to[count - 1 - i + below] = from[i];
-    below += from[i] < pivot;
+    to[below] = item;
+    to[count - 1 - i + below] = item;
+    below += IsBelow(item, pivot);
   }
+  return below;
+}
+
+// What SplitAt would return.
+int CountBelow(const int32_t* items, int count, int32_t pivot);
+int CountBelow(const int64_t* items, int count, int64_t pivot);
+
+template <typename Item>
+int CountBelow(const Item* items, int count, Item pivot) {
+  int below = 0;
+  for (int i = 0; i < count; ++i) below += IsBelow(items[i], pivot);
   return below;
 }
 

@@ -1,12 +1,16 @@
 #include "core/kernels/random.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
+#include <limits>
 #include <numbers>
+#include <utility>
 #include <vector>
 
 #include "core/kernels/as_dtype.h"
+#include "hwy/targets.h"
 #include "tests/core/kernels/threaded_test.h"
 
 namespace tensord {
@@ -22,6 +26,14 @@ class RandomTest : public ThreadedTest {
     const Tensor drawn =
         Random(context, distribution, {dtype, {count}}, seed).value();
     return ElementsOf<double>(AsDtype(context, drawn, Dtype::kF64).value());
+  }
+
+  std::vector<int64_t> Integers(const Context& context, int64_t low,
+                                int64_t high, Dtype dtype = Dtype::kI64,
+                                int64_t count = kCount) const {
+    const Tensor drawn =
+        RandomIntegers(context, low, high, {dtype, {count}}, 0).value();
+    return ElementsOf<int64_t>(AsDtype(context, drawn, Dtype::kI64).value());
   }
 };
 
@@ -85,6 +97,53 @@ TEST_P(RandomTest, DependsOnlyOnTheSeedAndThePosition) {
     EXPECT_NE(drawn, Draw(context_, distribution, Dtype::kF32,
                           7 + (uint64_t{1} << 63)));
   }
+}
+
+TEST_P(RandomTest, IntegersScalePhiloxsPublishedAnswer) {
+  EXPECT_EQ(Integers(context_, 0, 256, Dtype::kU8, 4),
+            (std::vector<int64_t>{0x66, 0xe1, 0xbc, 0x9b}));
+  EXPECT_EQ(Integers(context_, 1, 1 + (int64_t{1} << 32), Dtype::kI64, 2),
+            (std::vector<int64_t>{0x6627e8d6, 0xbc57ac4d}));
+}
+
+TEST_P(RandomTest, IntegersAreUniformOverAnyRange) {
+  constexpr auto kLowest = std::numeric_limits<int64_t>::min();
+  constexpr auto kHighest = std::numeric_limits<int64_t>::max();
+  // Without rejection, the range of 3 * 2^62 would favour its first third, or
+  // every third integer, two to one.
+  const std::pair<int64_t, int64_t> ranges[] = {{-4, 5},
+                                                {0, 3 << 22},
+                                                {-(3LL << 40), 0},
+                                                {kLowest, 1LL << 62},
+                                                {kLowest, kHighest}};
+  for (const auto& [low, high] : ranges) {
+    const uint64_t third = (static_cast<uint64_t>(high) - low) / 3;
+    std::array<int, 9> counts = {};
+    for (const int64_t integer : Integers(context_, low, high)) {
+      ASSERT_TRUE(low <= integer && integer < high) << integer;
+      const uint64_t offset = static_cast<uint64_t>(integer) - low;
+      ++counts[offset / third * 3 + offset % 3];
+    }
+    for (const int count : counts)
+      EXPECT_NEAR(count, kCount / 9.0, 5 * std::sqrt(kCount / 9.0)) << high;
+  }
+}
+
+TEST_P(RandomTest, IntegersDependOnNeitherCountNorDtypeNorTarget) {
+  ThreadPool pool(3);
+  const Context other(allocator_, context_.shared_budget(), pool);
+  EXPECT_EQ(Integers(context_, -100, 100),
+            Integers(other, -100, 100, Dtype::kI8));
+  // A quarter of the attempts are rejected.
+  constexpr int64_t kHigh = (int64_t{1} << 62) + 1;
+  std::vector<int64_t> longer =
+      Integers(other, 0, kHigh, Dtype::kU64, 2 * kCount);
+  longer.resize(kCount);
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    hwy::SetSupportedTargetsForTest(target);
+    EXPECT_EQ(Integers(context_, 0, kHigh), longer) << hwy::TargetName(target);
+  }
+  hwy::SetSupportedTargetsForTest(0);
 }
 
 }  // namespace
