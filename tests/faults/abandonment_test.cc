@@ -38,6 +38,8 @@ constexpr const char* kLongOps[] = {
     "nn.softmax(broadcast_to(m, (16, 4096, 4096)), 0)",
     // Order.
     "argsort(r)",
+    "argpartition(broadcast_to(r, (4, r.size)), (1, 1000000, -1000000))",
+    "bincount(broadcast_to(True, 10**13))",
     "top_k(r * 1j, 1000000)[0]",
     "unique_all(r).counts",
     "searchsorted(r, r)",
@@ -53,6 +55,7 @@ constexpr const char* kLongOps[] = {
     "pow(r * 1j, r)",
     "diff(r, n=1000000)",
     "random.normal(2**28, seed=1)",
+    "random.integers(0, 7, 2**30, seed=1, dtype=u8)",
     "take(r, broadcast_to(_anywhere, (8, 4194304)))",
     // Decompositions: of one matrix, of a batch, and by products.
     "linalg.svd(m).S",

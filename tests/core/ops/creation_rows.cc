@@ -120,6 +120,25 @@ Row Random(const char* distribution, Real low, Real high, Real (*cdf)(Real)) {
   return row;
 }
 
+// 0 and 1, which every dtype holds, must come up about as often.
+Row RandomIntegers() {
+  Row row = {
+      "random { distribution: DISTRIBUTION_INTEGERS high: @2 dtype: $T "
+      "shape: [@3, @1367] seed: @7 }",
+      kBits,
+      {""},
+      [](const Given& x) { return Array{x.dtype, {3, 1367}}; }};
+  row.laws = [](const Given&, const Arrays& results) {
+    const int64_t zeros = std::ranges::count(results[0].values, Number(0));
+    const int64_t ones = std::ranges::count(results[0].values, Number(1));
+    // The difference has a standard deviation of 64.
+    const Numbers met = {Truth(zeros + ones == Count(results[0].shape)),
+                         Truth(std::abs(zeros - ones) < 256)};
+    return Laws{{{Dtype::kBool, {2}, met}, {Dtype::kBool, {2}, {1, 1}}}};
+  };
+  return row;
+}
+
 Row Meshgrid(const char* parameters, bool swapped) {
   return {absl::StrCat("meshgrid {", parameters, "}"),
           kAll,
@@ -163,6 +182,7 @@ Rows CreationRows() {
     Eye("n_rows: @2 n_cols: @0", {2, 0}, 0),
     Random("UNIFORM", 0, 1, [](Real x) { return x; }),
     Random("NORMAL", -7, 7, [](Real x) { return std::erfc(-x / std::sqrt(Real{2})) / 2; }),
+    RandomIntegers(),
     Meshgrid("", true),
     Meshgrid("indexing: INDEXING_IJ", false),
   };

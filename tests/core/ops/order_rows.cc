@@ -4,8 +4,10 @@
 #include <cmath>
 #include <string>
 #include <tuple>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "tests/core/ops/table.h"
 
 namespace tensord::testing {
@@ -35,6 +37,13 @@ Ints StableOrder(const Numbers& x, bool descending) {
   return order;
 }
 
+Array Taken(const Array& x, const Array& positions, int axis) {
+  return Gather(x, positions.shape, [&](Ints i) {
+    i[axis < 0 ? axis + x.rank() : axis] = positions.IntegerAt(i);
+    return i;
+  });
+}
+
 // The first `count` elements in order along `axis`, and their positions.
 Arrays Ordered(const Array& x, int axis, bool descending,
                int64_t count = std::numeric_limits<int64_t>::max()) {
@@ -44,17 +53,64 @@ Arrays Ordered(const Array& x, int axis, bool descending,
                  const Ints order = StableOrder(lane, descending);
                  return Numbers(order.begin(), order.end());
                });
-  return {Gather(x, positions.shape,
-                 [&](Ints i) {
-                   i[axis < 0 ? axis + x.rank() : axis] =
-                       positions.IntegerAt(i);
-                   return i;
-                 }),
-          positions};
+  return {Taken(x, positions, axis), positions};
 }
 
 Array Vector(Dtype dtype, const Numbers& values) {
   return {dtype, {std::ssize(values)}, values};
+}
+
+// `x` with each run between the positions `kth` along `axis` in order. That
+// sorts it only if it is partitioned.
+Array RunsOrdered(const Array& x, int axis, const Ints& kth) {
+  return MapLanes(x.dtype, x, axis, x.extent(axis), [&](Numbers lane) {
+    auto begin = lane.begin();
+    for (const int64_t k : kth) {
+      const auto end = (k < 0 ? lane.end() : lane.begin()) + k;
+      std::sort(begin, end, Before);
+      begin = end + 1;
+    }
+    std::sort(begin, lane.end(), Before);
+    return lane;
+  });
+}
+
+// `op` is partition or argpartition. `kth` ascends in every example.
+Row Partition(const std::string& op, int axis, const Ints& kth,
+              Examples examples) {
+  const bool indices = op == "argpartition";
+  Row row = {absl::StrCat(op, " { axis: ", axis, " kth: [@",
+                          absl::StrJoin(kth, ", @"), "] }"),
+             kAll, std::move(examples),
+             [indices](G x) {
+               return Array{indices ? Dtype::kI64 : x.dtype, x[0].shape};
+             },
+             kAnyZero};
+  row.laws = [=](G x, const Arrays& results) {
+    if (x[0].values.empty()) return Laws();
+    const Array& y = results[0];
+    Laws laws = {{RunsOrdered(indices ? Taken(x[0], y, axis) : y, axis, kth),
+                  Ordered(x[0], axis, false)[0]}};
+    if (indices) {
+      laws.emplace_back(Ordered(y, axis, false)[0],
+                        Tabulate(Dtype::kI64, y.shape, [&](const Ints& i) {
+                          return i[axis < 0 ? axis + y.rank() : axis];
+                        }));
+    }
+    return laws;
+  };
+  return row;
+}
+
+Arrays BinCount(G x, int64_t min_length) {
+  const bool weighted = x.inputs.size() == 2;
+  Numbers totals(min_length);
+  for (int64_t i = 0; i < x[0].shape[0]; ++i) {
+    const int64_t bin = x[0].IntegerAt({i});
+    if (bin >= std::ssize(totals)) totals.resize(bin + 1);
+    totals[bin] += weighted ? x[1].values[i] : 1;
+  }
+  return Vector(weighted ? Dtype::kF64 : Dtype::kI64, totals);
 }
 
 Row SearchSorted(bool right, bool with_sorter) {
@@ -145,6 +201,10 @@ Rows OrderRows() {
     {"sort { axis: 0 descending: true }", kAll, lanes, [](G x) { return Ordered(x[0], 0, true)[0]; }},
     {"argsort {}", kAll, lanes, [](G x) { return Ordered(x[0], -1, false)[1]; }},
     {"argsort { axis: 0 descending: true }", kAll, lanes, [](G x) { return Ordered(x[0], 0, true)[1]; }},
+    Partition("partition", -1, {0}, lanes),
+    Partition("partition", 0, {3, 64, 65, -1}, {"T[131,3]", "T[1031]:small", "T[300]:special"}),
+    Partition("argpartition", -1, {0}, lanes),
+    Partition("argpartition", 0, {3, 64, 65, -1}, {"T[131,3]", "T[1031]:small", "T[300]:special"}),
     {"top_k { k: @5 }", kAll, lanes, [](G x) { return Ordered(x[0], -1, true, 5); }},
     {"top_k { k: @2 axis: 0 mode: MODE_SMALLEST }", kAll, lanes, [](G x) { return Ordered(x[0], 0, false, 2); }},
     {"top_k { k: @300 }", kAll, {"T[1031]"}, [](G x) { return Ordered(x[0], -1, true, 300); }},
@@ -156,6 +216,10 @@ Rows OrderRows() {
     Unique("COUNTS", {0, 3}),
     Unique("INVERSE", {0, 2}),
     Unique("ALL", {0, 1, 2, 3}),
+    {"bincount {}", kBits, {"T[1031]:0..1", "T[3]=0,0,0", "T[0]"}, [](G x) { return BinCount(x, 0); }, {}, InputCounts{1, 2}},
+    {"bincount { minlength: @9 }", kBits, {"T[67]:0..1", "T[0]"}, [](G x) { return BinCount(x, 9); }, {}, InputCounts{1, 2}},
+    {"bincount { minlength: @3 }", kOrdered, {"i16[331]:0..40 T[331]:small", "bool[9] T[9]:small", "u64[0] T[0]"}, [](G x) { return BinCount(x, 3); }, {}, InputCounts{1, 2}},
+    {"bincount {}", kIntegers, {"T[1031]:0..127"}, [](G x) { return BinCount(x, 0); }, {}, InputCounts{1, 2}},
     IsIn(/*invert=*/false),
     IsIn(/*invert=*/true),
   };

@@ -254,7 +254,11 @@ TEST(SameBitsTest, FusedOrNotAndOnOneThreadOrThree) {
 
 TEST(SameBitsTest, ReductionsScansAndSortsOnOneThreadOrThreeInAnyLayout) {
   std::vector<std::string> ops = {
-      "sort {}", "argsort { axis: 0 }", "top_k { k: @9 }",
+      "sort {}",
+      "argsort { axis: 0 }",
+      "top_k { k: @9 }",
+      "partition { kth: @1 }",
+      "argpartition { kth: @1 axis: 0 }",
       "scan { function: FUNCTION_CUMULATIVE_SUM axis: 0 }",
       "scan { function: FUNCTION_CUMULATIVE_SUM axis: 1 }"};
   for (const char* function : {"SUM", "VAR", "MAX", "ARGMIN", "LOGSUMEXP"}) {
