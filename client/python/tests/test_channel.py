@@ -100,44 +100,81 @@ def test_a_proxys_error_pages_do_not_corrupt_the_heap(error_pages, tmp_path):
 
 
 FORKS = """
-import os, subprocess, sys, tensord as td
-with td.connect(sys.argv[1]):
-    children = [subprocess.run(["true"], preexec_fn=os.getpid) for _ in range(100)]
-    print(*{child.returncode for child in children}, int(td.sum(td.arange(5))))
+import multiprocessing, os, subprocess, sys, threading, numpy as np, tensord as td
+def with_preexec_fn():
+    return subprocess.run(["true"], preexec_fn=os.getpid).returncode
+def by_hand():
+    if (child := os.fork()) == 0:
+        os.closerange(3, 1024)
+        os.execlp("true", "true")
+    return os.waitpid(child, 0)[1]
+def spawned():
+    child = multiprocessing.get_context("spawn").Process(target=os.getpid)
+    child.start()
+    child.join()
+    return child.exitcode
+def keep_calling():
+    while not done.wait(0.001):
+        s["x"] = np.ones(140_000)
+with td.connect(sys.argv[1]) as s:
+    done, caller = threading.Event(), threading.Thread(target=keep_calling)
+    caller.start()
+    statuses = {start() for start in [with_preexec_fn, by_hand] * 60 + [spawned] * 2}
+    done.set()
+    caller.join()
+    print(*statuses, int(td.sum(s["x"])))
 print("GRPC_ENABLE_FORK_SUPPORT" in os.environ)
 """
 
 
-def test_a_connected_process_can_fork_to_run_a_program(server):
-    assert run(FORKS, server.address) == ["0", "10", "False"]
+def test_a_process_can_start_children_while_its_calls_are_under_way(server):
+    output = run(FORKS, server.address, PYTHONWARNINGS="ignore::DeprecationWarning")
+    assert output == ["0", "140000", "False"]
 
 
-# Ctrl-C arrives at each line in turn of the locking that grpcio does in Python.
+# Ctrl-C arrives in turn wherever Python looks for signals: where a function starts or has returned.
+# That includes the locking that grpcio does in Python.
 INTERRUPTIONS = """
-import concurrent.futures, contextlib, itertools, sys, threading, tensord as td
-s, errors = td.connect(sys.argv[1]), []
+import concurrent.futures, contextlib, sys, numpy as np, tensord as td
+from tensord.v1.service_pb2 import CloseSessionRequest
+s, errors = td.connect(sys.argv[1], sys.argv[2]), []
+connection, s["x"] = s._connection, [1]
+places, known = set(), -1
+def refusal():
+    with contextlib.suppress(KeyError):
+        connection.tensor_info("absent")
+call = {
+    "reply": connection.session_info,
+    "refusal": refusal,
+    "upload": lambda: connection.upload("x", np.ones(1)),
+    "download": lambda: connection.download("x"),
+    "reopening": connection.session_info,
+}[sys.argv[2]]
+def lose_the_handle():
+    if sys.argv[2] == "reopening":
+        connection.unary("CloseSession", CloseSessionRequest())
 def interrupt(frame, event, argument):
-    global left
-    if frame.f_code.co_filename not in (threading.__file__, contextlib.__file__):
-        return None
-    left -= 1
-    if left < 0:
+    place = frame.f_code, frame.f_lasti, frame.f_back and frame.f_back.f_code
+    if event in ("call", "c_return") and place not in places:
+        places.add(place)
         raise KeyboardInterrupt
-    return interrupt
 with concurrent.futures.ThreadPoolExecutor(1) as other:
-    for left in itertools.count():
+    while len(places) > known:
+        known = len(places)
+        lose_the_handle()
         try:
-            sys.settrace(interrupt)
-            s.info()
-            break
+            sys.setprofile(interrupt)
+            call()
         except KeyboardInterrupt as error:
             errors.append(error)  # A notebook keeps it too.
         finally:
-            sys.settrace(None)
-        other.submit(s.info).result()
-print(len(errors) > 10)
+            sys.setprofile(None)
+        other.submit(connection.upload, "y", np.ones(1)).result()
+s["large"] = np.ones(300_000)
+print(len(errors) > 30, int(td.sum(s["large"])))
 """
 
 
-def test_ctrl_c_in_a_call_leaves_other_threads_able_to_call(server):
-    assert run(INTERRUPTIONS, server.address) == ["True"]
+@pytest.mark.parametrize("call", ["reply", "refusal", "upload", "download", "reopening"])
+def test_after_ctrl_c_anywhere_in_a_call_every_thread_can_upload(server, call):
+    assert run(INTERRUPTIONS, server.address, call) == ["True", "300000"]

@@ -100,7 +100,10 @@ class _Batch(enum.Enum):
     SEND = enum.auto()
     RECEIVE = enum.auto()
     STATUS = enum.auto()
-    EMPTY = enum.auto()  # It completes at once, and only keeps the call alive.
+    # It asks for a message after the last, so it completes at once and only keeps the call alive.
+    # An empty batch would not keep the call's queue alive. The binding lets go of the queue when
+    # Ctrl-C interrupts it, and the core aborts if a queue is destroyed with a batch in it.
+    SPARE = enum.auto()
 
 
 class _Call:
@@ -175,9 +178,9 @@ class _Call:
     def finish(self) -> None:
         """Collects the status, which follows right after the last message, and raises if bad."""
         while self._code is None:
-            if _Batch.EMPTY not in self._due:
-                self.start(_Batch.EMPTY)
-            if self._collect() is _Batch.EMPTY:
+            if _Batch.SPARE not in self._due:
+                self.start(_Batch.SPARE, cygrpc.ReceiveMessageOperation(0))
+            if self._collect() is _Batch.SPARE:
                 time.sleep(_POLL_SECONDS)
         trailers = self._status.trailing_metadata()
         if self._code is Code.OK or trailers:

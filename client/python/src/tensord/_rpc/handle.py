@@ -14,7 +14,7 @@ import random
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from google.protobuf.message import Message
@@ -75,16 +75,11 @@ class _Patience:
         now = time.monotonic()
         return min(max((self._end - now) * share, _SHORTEST_ATTEMPT), self._deadline - now)
 
-    @contextlib.contextmanager
-    def holding(self, lock: threading.Lock) -> Iterator[None]:
-        """Holds a lock, if that can be had before the caller's deadline."""
+    def acquire(self, lock: threading.RLock) -> None:
+        """Takes a lock, if that can be had before the caller's deadline."""
         left = min(max(self._deadline - time.monotonic(), 0), threading.TIMEOUT_MAX)
         if not lock.acquire(timeout=left):
             raise _out_of_time()
-        try:
-            yield
-        finally:
-            lock.release()
 
     def wait(self) -> bool:
         """Waits for the next attempt, which the first time is at once; False if there is none."""
@@ -95,7 +90,9 @@ class _Patience:
         if pause and now >= self._end:
             return False
         pause *= random.SystemRandom().uniform(0.5, 1)
-        return not self._stop.wait(min(pause, self._deadline - now))
+        # Ctrl-C inside the event's `wait` could leave its lock held.
+        time.sleep(min(pause, self._deadline - now))
+        return not self._stop.is_set()
 
 
 class Handle:
@@ -122,7 +119,7 @@ class Handle:
         self._open_request = request
         self._timeout = timeout
         self._answered = False
-        self._mending = threading.Lock()
+        self._mending = threading.RLock()
         self._stop = threading.Event()
         self.link = self._open_first()
         request.mode = service_pb2.OpenSessionRequest.MODE_EXISTING
@@ -213,14 +210,24 @@ class Handle:
         """Replaces a link that has failed, unless another thread has."""
         while True:
             try:
-                with patience.holding(self._mending):
-                    self.check_open()
-                    if self.link is broken:
-                        self.link = self._find_again(broken, patience)
-                return
+                return self._try_to_mend(broken, patience)
             except Error as error:
                 if self.ended or error.reason not in _PASSING or not patience.wait():
                     raise
+
+    def _try_to_mend(self, broken: Link, patience: _Patience) -> None:
+        try:
+            patience.acquire(self._mending)
+            self.check_open()
+            if self.link is broken:
+                self.link = self._find_again(broken, patience)
+        finally:
+            # Ctrl-C can arrive in any context manager that is written in Python, and would leave
+            # the lock held. An RLock knows by itself whether this thread got it.
+            try:  # noqa: SIM105
+                self._mending.release()
+            except RuntimeError:
+                pass
 
     def _find_again(self, old: Link, patience: _Patience) -> Link:
         """Returns a new way to the same handle, else a new handle on the same session."""
@@ -316,7 +323,7 @@ def _disown_all() -> None:
     for handle in _open_handles:
         handle.ended = SessionError(_FORKED, "FORKED", Code.FAILED_PRECONDITION)
         # Threads that held these locks do not exist here.
-        handle._mending = threading.Lock()
+        handle._mending = threading.RLock()
         handle.work_lock = threading.RLock()
     _open_handles.clear()
 
