@@ -128,19 +128,73 @@ def test_conversion_to_python(s):
         bool(x)
     with pytest.raises(TypeError, match="not a single number"):
         float(x)
-    with pytest.raises(TypeError, match="cannot be pickled"):
-        pickle.dumps(x)
+
+
+def test_arrays_pickle_by_value(server, pair):
+    mine, _ = pair
+    mine["m"] = np.arange(6.0).reshape(2, 3)
+    saved = pickle.dumps(
+        [mine["m"], mine["m"].T[1], td.sum(mine["m"]), td.ones(1, dtype=td.bfloat16)]
+    )
+    mine["m"] += 1
+    with td.connect(server.address) as later:
+        m, column, total, half = pickle.loads(saved)
+        assert (m.device, m.tolist(), column.tolist()) == (later, [[0, 1, 2], [3, 4, 5]], [1, 4])
+        before = total
+        total += 1
+        assert (float(before), half.dtype) == (15, td.bfloat16)
+    assert b"tensord._" not in saved
 
 
 @pytest.mark.parametrize("length", [3, 300_000])
-def test_arrays_never_share_writes(s, length):
+def test_copies_do_not_share_writes(s, length):
     x = td.zeros(length)
     td.evaluate(x)
-    others = [x[:], td.asarray(x, copy=True), copy.deepcopy(x), td.reshape(x, -1), x * 1]
+    others = [td.asarray(x, copy=True), copy.deepcopy(x), td.reshape(x, -1, copy=True), x * 1]
     x[0] = 1
     others[0][1] = 2
     assert x[:2].tolist() == [1, 0]
-    assert [y[:2].tolist() for y in others] == [[0, 2]] + [[0, 0]] * 4
+    assert [y[:2].tolist() for y in others] == [[0, 2]] + [[0, 0]] * 3
+
+
+def test_a_sum_that_is_added_to_is_replaced(s):
+    total, history = 0, []
+    for x in ([1], [2], [3]):
+        total += np.sum(td.asarray(x))
+        history.append(total)
+    total += 0.5
+    assert ([int(n) for n in history], float(total)) == ([1, 3, 6], 6.5)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda xp: xp.asarray(1),
+        lambda xp: xp.zeros(()),
+        lambda xp: xp.ones(2)[0],
+        lambda xp: xp.ones(2)[0, ...],
+        lambda xp: xp.asarray(xp.sum(xp.ones(2))),
+        lambda xp: xp.asarray(1) + 1,
+        lambda xp: xp.astype(xp.asarray(1), xp.float32),
+        lambda xp: xp.reshape(xp.ones(1), ()),
+        lambda xp: xp.ones(2) @ xp.ones(2),
+        lambda xp: copy.copy(xp.max(xp.ones(2))),
+    ],
+)
+def test_rank_0_is_changed_in_place_where_numpy_has_an_array(s, make):
+    def kept(xp):
+        before = changed = make(xp)
+        changed += 1
+        return float(before), float(changed)
+
+    assert kept(td) == kept(np)
+
+
+@pytest.mark.parametrize("operate", [operator.add, operator.mul, operator.iadd, operator.imul])
+def test_masks_add_and_multiply_as_in_numpy(s, operate):
+    a, b = [True, True, False, False], [True, False, True, False]
+    result = operate(td.asarray(a), td.asarray(b))
+    assert (result.dtype, result.tolist()) == (td.bool, operate(np.array(a), np.array(b)).tolist())
 
 
 def test_a_download_is_the_callers_own(s):

@@ -61,8 +61,8 @@ def test_mistakes_raise_at_the_line_that_made_them(s, watch):
     assert (caught.value.reason, caught.value.code.name) == ("SHAPE_MISMATCH", "INVALID_ARGUMENT")
     with pytest.raises(TypeError, match="bitwise_and"):
         x & x
-    with pytest.raises(TypeError, match="add"):
-        (x > 0) + (x > 0)
+    with pytest.raises(TypeError, match="subtract"):
+        (x > 0) - (x > 0)
     with pytest.raises(td.AxisError):
         td.sum(x, axis=2)
     with pytest.raises(td.InvalidTypeError):

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import itertools
 import math
 import pickle
 
@@ -277,7 +278,83 @@ def test_a_comparison_guards_only_its_outcome(s):
 def test_declared_extents_are_plain_integers(s):
     seen = []
     s.define("f", lambda x: seen.extend(map(type, x.shape)), matrix(2), shapes={"x": (None, 4)})
-    assert [kind is int for kind in seen] == [False, True]
+    assert [kind is int for kind in seen[:2]] == [False, True]
+
+
+def noisy(size):
+    generator = np.random.default_rng(0)
+    return lambda x: td.sum(x) + td.asarray(generator.normal(size=size))
+
+
+def counting(use):
+    counter = itertools.count(1)
+    return lambda x: use(x, next(counter))
+
+
+def carrying_state(s):
+    state = {"mean": td.zeros(2)}
+
+    def update(x):
+        state["mean"] = state["mean"] * 0.9 + x * 0.1
+        return state["mean"]
+
+    return update
+
+
+def trying(s):
+    def look(x):
+        try:
+            return x + s["bias"]
+        except KeyError:
+            return x
+
+    return look
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda s: noisy(2), "the result 'result' differed"),
+        (lambda s: noisy(200_000), "the result 'result' differed"),
+        (lambda s: counting(lambda x, n: x / n), "differed"),
+        (lambda s: counting(lambda x, n: s.update(y=x * n)), "written to 'y' differed"),
+        (lambda s: counting(lambda x, n: s.update({f"y{n}": x})), "written to 'y1' differed"),
+        (lambda s: counting(lambda x, n: td.random.uniform(x.shape, seed=n)), "differed"),
+        (carrying_state, "differed"),
+        (lambda s: lambda x: x + s["bias"] if "bias" in s else x, "there being no 'bias'"),
+        (lambda s: lambda x: x + s.get("bias", 0), "there being no 'bias'"),
+        (trying, "there being no 'bias'"),
+        (lambda s: lambda x: x * len(s), "list or count"),
+        (lambda s: lambda x: [s[name] for name in s], "list or count"),
+        (lambda s: lambda x: x * s.version("w"), "version"),
+    ],
+)
+def test_what_a_program_would_freeze_is_refused(s, make, message):
+    s["w"] = 1
+    with pytest.raises(ValueError, match=message) as caught:
+        s.define("f", make(s), np.zeros(2))
+    assert (caught.value.reason, list(s.programs)) == ("IN_TRACE", [])
+
+
+def test_a_name_that_was_found_must_be_there_at_each_call(s):
+    s["flag"] = 1
+    s.define("f", lambda x: x + 1 if "flag" in s else x, 0.0)
+    assert float(s.call("f", 1.0)) == 2
+    del s["flag"]
+    with pytest.raises(KeyError, match="flag"):
+        s.call("f", 1.0)
+
+
+def test_constants_that_are_the_same_each_time_may_be_made_or_cached_in_the_function(s):
+    offsets = functools.cache(lambda: td.arange(3.0) * 2)
+    weights = np.ones((100_000, 3))
+
+    def f(x):
+        noise = np.random.default_rng(0).normal(size=3)
+        return td.sum(weights, axis=0) * x[: x.shape[0] - 1] + offsets() + noise - noise
+
+    s.define("f", f, np.ones(4))
+    np.testing.assert_allclose(np.asarray(s.call("f", np.ones(4))), [1e5, 1e5 + 2, 1e5 + 4])
 
 
 def test_a_seed_is_a_parameter(s):

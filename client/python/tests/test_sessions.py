@@ -193,18 +193,6 @@ def test_a_session_has_the_time_to_live_that_it_was_given(server, ttl, milliseco
         assert s.info().ttl.ToMilliseconds() == milliseconds
 
 
-def test_threads_lose_no_updates(pair):
-    def work(session):
-        for count in range(50):
-            session["count"] += 1
-            assert int(td.sum(td.full(3, count, device=session))) == 3 * count
-
-    pair[0]["count"] = 0
-    with concurrent.futures.ThreadPoolExecutor(4) as pool:
-        list(pool.map(work, pair * 2))
-    assert int(pair[0]["count"]) == 200
-
-
 def test_a_read_only_session_computes_but_does_not_write(server, pair):
     pair[0]["x"] = [1, 2]
     with td.connect(server.address, pair[0].name, read_only=True) as reader:
@@ -212,29 +200,6 @@ def test_a_read_only_session_computes_but_does_not_write(server, pair):
         with pytest.raises(PermissionError):
             reader["x"][0] = 5
         assert doubled.tolist() == [2, 4]
-
-
-def test_new_arrays_go_to_the_device_else_the_innermost_with(server, s):
-    with td.connect(server.address) as inner:
-        assert (td.ones(1).device, td.ones(1, device=s).device) == (inner, s)
-        with concurrent.futures.ThreadPoolExecutor() as pool:
-            assert pool.submit(td.ones, 1).result().device is inner
-    assert td.ones(1).device is s
-
-
-def test_without_a_with_arrays_go_to_tensord_address(server, monkeypatch):
-    monkeypatch.setenv("TENSORD_ADDRESS", server.address)
-    session = td.ones(1).device
-    assert (session.address, session.name, td.ones(1).device) == (server.address, None, session)
-    session.close()
-
-
-def test_arrays_of_two_sessions_do_not_mix(server, s):
-    x = td.ones(2)
-    with td.connect(server.address) as other:
-        with pytest.raises(ValueError, match=r"two sessions.*to_device"):
-            x + td.ones(2)
-        assert (x.to_device(other) + td.ones(2)).tolist() == [2, 2]
 
 
 def at_once(s, function):
@@ -277,7 +242,7 @@ def contents(s):
 )
 def test_append_refuses_rows_that_the_dtype_would_change(s, run, dtype, rows):
     s["x"] = np.ones(1, dtype)
-    with pytest.raises(OverflowError, match=r"does not fit|too large"):
+    with pytest.raises(OverflowError, match=r"does not fit|too large|no integer dtype"):
         run(s, lambda: s.append("x", rows))
     assert contents(s) == {"x": [1]}
 
@@ -358,28 +323,69 @@ def test_names_trade_values_as_in_a_dict(pair, run, assign):
 
 
 @everywhere
-def test_a_reference_in_use_stays_live_when_it_is_stored(s, run):
+def test_an_array_keeps_its_tensor_when_the_name_is_assigned_or_deleted(s, run):
     def step():
-        w, unused = s["w"], s["w"]
+        w, row, gone = s["w"], s["w"][1:], s["gone"]
         s["w"] = w + 1
-        s["latest"] = w
-        s["doubled"] = unused * 2
-        s["read"] = unused
+        del s["gone"]
+        row += 10
+        s["kept"], s["saved"] = w, gone
 
-    s["w"] = 1
+    s["w"], s["gone"] = [1, 2], 7
     run(s, step)
-    assert contents(s) == {"w": 2, "latest": 2, "doubled": 4, "read": 2}
+    assert contents(s) == {"w": [2, 3], "kept": [1, 12], "saved": 7}
 
 
-def test_what_a_reference_keeps_stays_out_of_programs_and_is_freed(s):
-    s["a"] = np.zeros(300_000)
-    a = s["a"]
-    s["a"] = [1]
-    s.define("copy", lambda: s.update(b=a))
-    s["a"] = [2]
-    s.call("copy")
-    assert (s["b"].tolist(), a.tolist()) == ([2], [2])
+@pytest.mark.parametrize("length", [2, 300_000])
+def test_the_old_tensor_can_be_compared_with_the_new(s, length):
+    s["C"] = np.zeros(length)
+    old = s["C"]
+    repr(old)
+    s["C"] = np.ones(length)
+    assert not td.allclose(old, s["C"])
+    s["C"] = [1]
+    del old
     assert s.info().used_bytes < 1_000_000
+
+
+def test_an_imported_file_replaces_tensors_as_an_assignment_does(s, tmp_path):
+    s["w"] = [1]
+    s.export_file(tmp_path / "w.npz")
+    s["w"] += 1
+    w = s["w"]
+    s.import_file(tmp_path / "w.npz")
+    assert (w.tolist(), s["w"].tolist()) == ([2], [1])
+
+
+def test_an_array_follows_what_other_threads_and_connections_assign(pair):
+    mine, other = pair
+    mine["x"] = [1]
+    x = mine["x"]
+    other["x"] = [2]
+    assert x.tolist() == [2]
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        pool.submit(mine.update, x=[3]).result()
+    assert x.tolist() == [3]
+
+
+def test_an_array_follows_its_name_again_if_the_assignment_never_happens(s):
+    s["x"] = [1.0]
+    x = s["x"]
+    with pytest.raises(td.LinAlgError):
+        s["x"] = td.linalg.inv(td.zeros((1, 1)))
+    with contextlib.suppress(KeyError), s.transaction():
+        s["x"] = [5]
+        s["missing"]
+    s.define("reset", lambda: s.update(x=[0]))
+    x += 1
+    assert s["x"].tolist() == [2]
+
+
+def test_setdefault_and_pop_give_the_tensor_of_the_name(s):
+    s.setdefault("x", np.zeros(2))[0] = 1
+    x = s.setdefault("x", [9])
+    s.pop("x")[1] = 2
+    assert (x.tolist(), list(s)) == ([1, 2], [])
 
 
 def test_a_session_at_its_limit_can_read_and_write_rows():

@@ -40,6 +40,7 @@ from tensord._base.errors import (
     LinAlgError,
     NotFoundError,
     NumberOverflowError,
+    NumericalError,
     OutOfRangeError,
     ResourceError,
     SessionError,
@@ -47,7 +48,6 @@ from tensord._base.errors import (
 )
 from tensord._frontend.array import API_VERSION as __array_api_version__
 from tensord._frontend.array import Array
-from tensord._frontend.programs import Declaration, ProgramInfo
 from tensord._frontend.session import Session, connect, evaluate
 from tensord._functions.composed_elementwise import (
     angle,
@@ -302,6 +302,7 @@ from tensord._functions.statistics import (
     var,
 )
 from tensord._functions.summaries import all, allclose, any, array_equal, diff, ediff1d
+from tensord._lazy.descriptions import Declaration, ProgramInfo
 from tensord._rpc.server import Server, start_server
 
 __version__ = "0.1.0"
@@ -323,6 +324,7 @@ __all__ = [
     "LinAlgError",
     "NotFoundError",
     "NumberOverflowError",
+    "NumericalError",
     "OutOfRangeError",
     "ProgramInfo",
     "ResourceError",

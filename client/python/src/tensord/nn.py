@@ -13,7 +13,7 @@ from typing import Any
 
 from tensord._base.dtypes import DtypeLike
 from tensord._base.errors import InvalidTypeError, InvalidValueError
-from tensord._frontend.array import Array, Operand, apply, seeded, value_of
+from tensord._frontend.array import Array, Operand, apply, seeded
 from tensord._functions.creation import asarray
 from tensord._functions.data_types import astype
 from tensord._functions.statistics import mean, var
@@ -86,8 +86,7 @@ def _into(target: Operand, name: str, result: Array) -> Array:
         raise InvalidTypeError(
             f"nn.{name}: only a tensord array can be changed in place, not {type(target).__name__}"
         )
-    with target.device._scheduler.lock:
-        target._update(f"nn.{name}", value_of(target.device, result))
+    target._update(f"nn.{name}", result)
     return target
 
 

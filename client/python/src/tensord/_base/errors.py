@@ -50,6 +50,10 @@ class NumberOverflowError(InvalidValueError, OverflowError):
     """A Python number does not fit the dtype that it has to take."""
 
 
+class NumericalError(Error, FloatingPointError):
+    """NaN became an integer, or an integer was divided by zero, where that was set to raise."""
+
+
 class OutOfRangeError(Error, IndexError):
     """An index selects something that the array does not have."""
 
@@ -93,6 +97,9 @@ class SessionError(Error, ConnectionError):
 _BY_REASON: dict[str, type[Error]] = {
     "DTYPE_UNSUPPORTED": InvalidTypeError,
     "VALUE_OUT_OF_RANGE": NumberOverflowError,
+    "INVALID_CAST": NumericalError,
+    "DIVISION_BY_ZERO": NumericalError,
+    "INTEGER_OVERFLOW": NumericalError,
     "AXIS_OUT_OF_RANGE": AxisError,
     "INDEX_OUT_OF_RANGE": OutOfRangeError,
     "NOT_DIFFERENTIABLE": InvalidTypeError,

@@ -3,29 +3,26 @@
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tensord._base import dlpack, errors
-from tensord._base.dtypes import DEFAULT, KIND, LEVEL, Dtype, DtypeLike, int64
+from tensord._base.dtypes import DEFAULT, KIND, Dtype, DtypeLike, int64, uint64
 from tensord._base.errors import InvalidTypeError, InvalidValueError
 from tensord._base.host import Host, to_host, unchanged
-from tensord._frontend import default
-from tensord._frontend.methods import NumpyMethods
-from tensord._frontend.references import Reference
-from tensord._lazy import steps, subscripts
-from tensord._lazy.graph import UNKNOWN, Shape, Value, late
+from tensord._frontend import default, display
+from tensord._frontend.device import Base, Device
+from tensord._frontend.methods import Functions, NumpyMethods
+from tensord._lazy import steps, subscripts, writes
+from tensord._lazy.graph import UNKNOWN, Shape, Value, late, moment
 from tensord._lazy.inference import FUNCTIONS
-from tensord._lazy.scheduler import INLINE_BYTES
+from tensord._lazy.subscripts import Key
 from tensord._lazy.symbols import Symbol
+from tensord._lazy.views import Anchor, Link, View
 from tensord._rpc import wire
-
-if TYPE_CHECKING:
-    from tensord._frontend.session import Session
 
 # Whatever is not an array yet is uploaded, except Python numbers, which stay weak.
 Operand: TypeAlias = "Array | ArrayLike"
@@ -41,6 +38,8 @@ _MATMUL = wire.Op("matmul", matmul={})
 _MATRIX_TRANSPOSE = wire.Op("matrix_transpose", matrix_transpose={})
 _STACK = wire.Op("asarray", stack={})
 _REVERSE_AXES = wire.Op("permute_dims", permute={})
+_ROW_MAJOR = wire.Op("copy", copy={})
+_WHOLE = View()
 
 
 def is_operand(other: object) -> bool:
@@ -70,13 +69,15 @@ def _reflected(name: str) -> _Operator:
 
 def _in_place(name: str) -> _Operator:
     def method(self: Array, other: Operand) -> Any:
-        if not is_operand(other):
-            return NotImplemented
+        if self._is_scalar or not is_operand(other):
+            return NotImplemented  # Python then takes the plain operator, and rebinds the name.
         scheduler = self._session._scheduler
 
         def update() -> None:
-            operands = sources(self._session, (self, other))
-            self._update(name, steps.elementwise(scheduler, FUNCTIONS[name], operands))
+            shown, operand = sources(self._session, (self, self._beside(other)))
+            assert isinstance(shown, Value)
+            result = steps.elementwise(scheduler, FUNCTIONS[name], (shown, operand))
+            writes.update(scheduler, self._base, self._view, shown, name, result)
 
         with scheduler.lock:
             scheduler.resending(update)
@@ -92,21 +93,25 @@ def _operators(name: str) -> tuple[_Operator, _Operator, _Operator]:
 class Array(NumpyMethods["Array"], wire.Traceable):
     """A tensor on the server, or one that is yet to be computed there.
 
-    Arrays do not share elements: changing one never changes another. The exception is
-    `session[name]`, a live reference, which reads and writes whatever the name holds.
+    As in NumPy, slicing and rearranging give views, which share their elements with the array, and
+    a result of rank 0 is a scalar, which `+=` replaces instead of changing.
     """
 
-    __slots__ = ("__weakref__", "_reference", "_session", "_value")
+    __module__ = "tensord"  # Pickles name it so, and must outlast the package's layout.
+    __slots__ = ("__weakref__", "_base", "_is_scalar", "_session", "_view")
 
-    def __init__(self, session: Session, value: Value, reference: Reference | None = None) -> None:
+    def __init__(
+        self, session: Device, base: Base, view: View | None = None, is_scalar: bool = False
+    ) -> None:
         """Arrays come from `asarray` and the other functions, not from this constructor."""
         self._session = session
-        self._value = value
-        self._reference = reference
+        self._base = base
+        self._view = view
+        self._is_scalar = is_scalar
 
     @property
-    def device(self) -> Session:
-        """The session that holds the array."""
+    def device(self) -> Any:
+        """The `Session` that holds the array."""
         return self._session
 
     @property
@@ -129,7 +134,7 @@ class Array(NumpyMethods["Array"], wire.Traceable):
         if scheduler.trace is not None:
             with scheduler.lock:
                 if scheduler.trace is not None:  # Else it was another thread's.
-                    value = scheduler.current(self._value)
+                    value = self._read()
                     if UNKNOWN in value.shape:
                         scheduler.refresh(value)
                     return scheduler.trace.shape_of(value)
@@ -148,14 +153,14 @@ class Array(NumpyMethods["Array"], wire.Traceable):
     @property
     def T(self) -> Array:
         """The array with its axes reversed."""
-        return apply(_REVERSE_AXES, self)
+        return view_of(self, _REVERSE_AXES)
 
     @property
     def mT(self) -> Array:
         """The array with its last two axes swapped."""
-        return apply(_MATRIX_TRANSPOSE, self)
+        return view_of(self, _MATRIX_TRANSPOSE)
 
-    def to_device(self, device: Session, /, *, stream: object = None) -> Array:
+    def to_device(self, device: Device, /, *, stream: object = None) -> Array:
         """Returns the array in a session. It gets to another one by way of this process."""
         if stream is not None:
             raise InvalidValueError("tensord has no streams")
@@ -163,12 +168,10 @@ class Array(NumpyMethods["Array"], wire.Traceable):
 
     def item(self) -> Any:
         """Returns the only element as a Python number."""
-        scheduler = self._session._scheduler
-        with scheduler.lock:
-            value = self._use()
-            if value.size != value.dtype.itemsize and self._count() != 1:
+        with self._session._scheduler.lock:
+            if self._count() != 1:
                 raise InvalidTypeError(f"an array of shape {self.shape} is not a single number")
-            return scheduler.fetch(value, _read_ahead(value)).item()
+            return self._fetch(reads_ahead=True).item()
 
     def tolist(self) -> Any:
         """Returns the elements as nested lists of Python numbers."""
@@ -177,14 +180,13 @@ class Array(NumpyMethods["Array"], wire.Traceable):
     def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
         if api_version is not None and api_version not in _API_VERSIONS:
             raise InvalidValueError(f"the standard has no version {api_version!r} that tensord has")
-        return sys.modules["tensord"]
+        return Functions.td
 
     def __array__(self, dtype: DtypeLike | None = None, copy: bool | None = None) -> Host:
         if copy is False:
             raise InvalidValueError("an array on a server cannot be had without a copy")
         array = self._fetch()
-        is_ours = array.flags.writeable and array is not self._value.data
-        return np.array(array, dtype, copy=None if is_ours else True)
+        return np.array(array, dtype, copy=None if array.flags.writeable else True)
 
     def __dlpack__(
         self,
@@ -203,20 +205,16 @@ class Array(NumpyMethods["Array"], wire.Traceable):
         return dlpack.CPU
 
     def __repr__(self) -> str:
-        from tensord._frontend import display
-
         return display.text(self)
 
     def _repr_html_(self) -> str:
-        from tensord._frontend import display
-
         return display.html(self)
 
     def __format__(self, spec: str) -> str:
         return format(self._constant().item(), spec) if spec else str(self)
 
     def __bool__(self) -> bool:
-        if self._value.size != self._value.dtype.itemsize and self._count() != 1:
+        if self._count() != 1:
             raise InvalidValueError(
                 f"an array of shape {self.shape} is neither true nor false; use td.any or td.all"
             )
@@ -249,24 +247,32 @@ class Array(NumpyMethods["Array"], wire.Traceable):
         return bool(apply(wire.Op("any", reduce={"function": "FUNCTION_ANY"}), self == element))
 
     def __copy__(self) -> Array:
-        with self._session._scheduler.lock:
-            return hold(self._session, steps.copy(value_of(self._session, self)))
+        return snapshot(self)
 
     def __deepcopy__(self, memo: object) -> Array:
-        return self.__copy__()
+        return snapshot(self)
 
-    def __reduce__(self) -> NoReturn:
-        raise InvalidTypeError(
-            "an array on a server cannot be pickled; download it with np.asarray, or store it "
-            "under a name that the other process can read"
-        )
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Array._unpickle, (self.__array__(), self._is_scalar)
+
+    @classmethod
+    def _unpickle(cls, elements: Host, is_scalar: bool) -> Array:
+        session, is_placed = default.place()
+        return Array(session, from_data(session, elements, None, is_placed)._base, None, is_scalar)
 
     def __getitem__(self, key: object, /) -> Array:
-        session = self._session
-        with session._scheduler.lock:
-            parsed = subscripts.Key(key, lambda entry: value_of(session, entry))
+        session, is_placed = place_of((self, key))
+        scheduler = session._scheduler
+        with scheduler.lock:
+            parsed = Key(key, lambda entry: value_of(session, entry))
             source = value_of(session, self)
-            return hold(session, subscripts.read(session._scheduler, source, parsed))
+            if not parsed.picks_one(len(source.shape)):
+                link = _with_late_scalars(self._session, key, parsed) if parsed.tensors else parsed
+                if link is not None:
+                    return view_of(self, link)
+            result = hold(session, subscripts.read(scheduler, source, parsed), is_placed)
+        result._is_scalar &= Ellipsis not in parsed.entries
+        return result
 
     def __setitem__(self, key: object, values: Operand, /) -> None:
         scheduler = self._session._scheduler
@@ -281,10 +287,8 @@ class Array(NumpyMethods["Array"], wire.Traceable):
         return apply(_MATMUL, other, self) if is_operand(other) else NotImplemented
 
     def __imatmul__(self, other: Operand, /) -> Array:
-        session = self._session
-        with session._scheduler.lock:
-            operands = sources(session, (self, other))
-            self._update("matmul", steps.record(session._scheduler, _MATMUL, operands)[0])
+        with self._session._scheduler.lock:
+            self._update("matmul", self @ other)
         return self
 
     __neg__ = _unary("negative")
@@ -313,31 +317,45 @@ class Array(NumpyMethods["Array"], wire.Traceable):
     __lshift__, __rlshift__, __ilshift__ = _operators("bitwise_left_shift")
     __rshift__, __rrshift__, __irshift__ = _operators("bitwise_right_shift")
 
+    @property
+    def _value(self) -> Value:
+        """The elements, with the type that the client last knew. It asks the server nothing."""
+        with self._session._scheduler.lock:
+            return self._read()
+
+    def _read(self) -> Value:
+        """Returns the elements as they are now. It needs the lock."""
+        scheduler, base, view = self._session._scheduler, self._base.value, self._view
+        if view is None:
+            return base if scheduler.staged is None else scheduler.current(base)
+        if scheduler.predates_trace(view.order) and not base.is_shared:
+            # The program needs only these elements, and not all of the base.
+            return scheduler.captured(view.order, lambda: view.read(scheduler, base))
+        return view.read(scheduler, scheduler.current(base))
+
     def _count(self) -> int:
         """Returns the number of elements that a download would give."""
-        return math.prod(self._described(exact=True).shape)
+        shape = self._value.shape
+        return 1 if set(shape) <= {1} else math.prod(self._described(exact=True).shape)
 
     def _late(self, *, checked: bool) -> wire.Late | None:
         scheduler = self._session._scheduler
         with scheduler.lock:
             if scheduler.staged is None or (checked and scheduler.trace is None):
                 return None
-            value = scheduler.current(self._value)
+            value = self._read()
             if KIND[value.dtype] not in "ui" or value.shape:
                 return None
             example = scheduler.example(value).item() if checked else 0
             return late(scheduler, steps.cast(value, int64), example)
 
-    def _fetch(self) -> Host:
-        """Returns the elements, which the caller must not change."""
-        with self._session._scheduler.lock:
-            return self._session._scheduler.fetch(self._use())
-
-    def _use(self) -> Value:
-        """Returns the value, for reading or writing its elements."""
-        if self._reference is not None:
-            self._reference.use()
-        return self._value
+    def _fetch(self, *, reads_ahead: bool = False) -> Host:
+        """Returns the elements, which are read-only unless they are the caller's own."""
+        scheduler = self._session._scheduler
+        with scheduler.lock:
+            value = self._read()
+            also = _read_ahead(value) if reads_ahead else ()
+            return scheduler.fetch(value, also, keep=self._view is None)
 
     def _constant(self) -> Array:
         """Returns the array to download for showing or deciding, which needs no gradient."""
@@ -346,100 +364,109 @@ class Array(NumpyMethods["Array"], wire.Traceable):
 
     def _described(self, *, exact: bool) -> Value:
         """Returns the value with its dtype and rank up to date; if `exact`, its extents too."""
-        value = self._value
-        if value.is_shared or (exact and (value.provisional or UNKNOWN in value.shape)):
-            scheduler = self._session._scheduler
-            with scheduler.lock:
-                value = scheduler.current(self._value)
-                if exact or scheduler.trace is None:
-                    scheduler.refresh(value)
-        return value
+        base = self._base.value
+        is_in_doubt = base.is_shared or (exact and (base.provisional or UNKNOWN in base.shape))
+        if self._view is None and not is_in_doubt:
+            return base
+        scheduler = self._session._scheduler
+        with scheduler.lock:
+            if is_in_doubt and (exact or scheduler.trace is None):
+                scheduler.refresh(scheduler.current(self._base.value))
+            return self._read()
+
+    def _beside(self, operand: Any) -> Any:
+        """Returns what is to go into this array. It comes to this session if that was a default."""
+        if self._base.is_placed or not isinstance(operand, Array):
+            return operand
+        return operand.to_device(self._session)
 
     def _write(self, key: object, values: Any) -> None:
         session, scheduler = self._session, self._session._scheduler
-        parsed = subscripts.Key(key, lambda entry: value_of(session, entry))
-        target = value_of(session, self)
+        parsed = Key(key, lambda entry: value_of(session, self._beside(entry)))
+        view = self._view or _WHOLE
+        if isinstance(values, Array) and self._shows_at(parsed, values):
+            return  # This is how `x[0] += 1` ends, and the view has made the change.
+        dtype = self._read().dtype
         source = wire.plain(values)
         if type(source) not in DEFAULT:
-            source = values_for(session, values, target.dtype)
-        fits = subscripts.surely_fits(source, target.dtype)
+            source = values_for(session, self._beside(values), dtype)
+        fits = subscripts.surely_fits(source, dtype)
         if not (fits or isinstance(source, Value)):
-            source = values_for(session, source, target.dtype)
-        # A write is made at once, under the array's own name, if deferring it would copy a large
-        # array, or if it can fail on its indices or values and would take the array with it.
-        at_once = scheduler.staged is None and (
-            target.is_shared
-            or (target.name is not None and target.size > INLINE_BYTES)
-            or any(KIND[t.dtype] != "b" for t in parsed.tensors)
-            or (bool(parsed.tensors) and isinstance(source, Value) and bool(source.shape))
-            or not fits
-        )
-        if at_once and target.name is None:
-            scheduler.evaluate([target])
-        result = subscripts.write(scheduler, target, parsed, source, check=not at_once)
-        if at_once:
-            scheduler.overwrite(target, result)
-        else:
-            self._assign(result)
+            source = values_for(session, source, dtype)
+        writes.write(scheduler, self._base, view, parsed, source, fits=fits)
 
-    def _update(self, name: str, result: Value) -> None:
-        """Takes the result of an in-place operator, as far as NumPy would."""
-        scheduler = self._session._scheduler
-        target = scheduler.current(self._value)
-        if LEVEL[result.dtype] > LEVEL[target.dtype]:
-            raise InvalidTypeError(
-                f"{name}: the {result.dtype} result does not fit a {target.dtype} array in place",
-                "DTYPE_UNSUPPORTED",
-            )
-        if len(result.shape) != len(target.shape) or any(
-            new != old and UNKNOWN not in (new, old)
-            for new, old in zip(result.shape, target.shape, strict=True)
-        ):
-            raise InvalidValueError(
-                f"{name}: a result of shape {result.shape} cannot replace {target.shape} in place",
-                "SHAPE_MISMATCH",
-            )
-        self._assign(result if result.dtype is target.dtype else steps.cast(result, target.dtype))
+    def _is(self, value: Value) -> bool:
+        """Returns whether the array is all of this value, and no view of it."""
+        return self._view is None and self._base.value is value
 
-    def _assign(self, result: Value) -> None:
+    def _shows_at(self, key: Key, other: Array) -> bool:
+        """Returns whether an array is the view that `self[key]` would be."""
+        if other._base is not self._base or other._view is None or other._view.is_read_only:
+            return False
+        view = self._view or _WHOLE
+        return other._view.is_like(view._replace(links=(*view.links, key)))
+
+    def _update(self, name: str, result: Array) -> None:
+        """Takes a result as an in-place operator does."""
         scheduler = self._session._scheduler
-        if self._value.is_shared:
-            assert self._value.name is not None
-            scheduler.write(self._value.name, result)
-        elif scheduler.trace is not None and not scheduler.made_in_trace(self):
-            raise errors.misuse(
-                "a program cannot change an array that was made outside its function; store the "
-                "array under a name, and change that",
-                "IN_TRACE",
-            )
-        else:
-            self._value = result
-            scheduler.hold(self)
+        with scheduler.lock:
+            value = steps.copy(value_of(self._session, self._beside(result)))
+            writes.update(scheduler, self._base, self._view, self._read(), name, value)
+
+
+def _with_late_scalars(session: Device, key: object, parsed: Key) -> Key | None:
+    """Returns the key without tensors if they are all scalars, which count as integers."""
+    given = key if isinstance(key, tuple) else (key,)
+    entries = list(parsed.entries)
+    for position, value in enumerate(entries):
+        if isinstance(value, Value):
+            scalar = given[position]
+            if not (isinstance(scalar, Array) and scalar._is_scalar and KIND[value.dtype] in "ui"):
+                return None
+            if value.data is not None or value.dtype is uint64 or scalar._session is not session:
+                entries[position] = int(scalar)
+                continue
+            number = hold(session, steps.cast(value, int64))._base
+            entries[position] = late(session._scheduler, number.value, 0)
+            entries[position].holder = number
+    return Key(tuple(entries))
 
 
 def _read_ahead(value: Value) -> list[Value]:
     """Returns the array that the value is an element of, if fetching it whole is as cheap."""
-    if value.step is None or value.step.op.name != "index" or len(value.step.inputs) != 1:
-        return []
-    [whole] = value.step.inputs
-    assert isinstance(whole, Value)
-    is_fixed = not (whole.is_shared or whole.provisional)
-    return [whole] if is_fixed and whole.size <= _READ_AHEAD_BYTES else []
+    found = []
+    while value.step and value.step.op.name == "index" and len(value.step.inputs) == 1:
+        [whole] = value.step.inputs
+        assert isinstance(whole, Value)
+        if whole.is_shared or whole.provisional or whole.size > _READ_AHEAD_BYTES:
+            break
+        found, value = [whole], whole
+    return found
 
 
-def session_of(operands: Sequence[object], device: Session | None = None) -> Session:
-    """Returns where a result belongs: on `device`, else with the arrays, else by default."""
+def place_of(operands: Sequence[object], device: Device | None = None) -> tuple[Device, bool]:
+    """Returns where a result belongs, and whether the user has chosen that session.
+
+    It is `device`, else that of the arrays, else the default. Among arrays the placed ones decide.
+    """
     if device is not None:
-        if not hasattr(device, "_scheduler"):
+        if not isinstance(device, Device):
             raise InvalidValueError(f"a device is a tensord session, not {device!r}")
-        return device
+        return device, True
+    first = None
     for operand in operands:
+        if isinstance(operand, list | tuple):
+            operand = _traceable_within(operand)
         if isinstance(operand, Array):
-            return operand._session
-    for operand in operands:
-        if isinstance(inner := _traceable_within(operand), Array):
-            return inner._session
-    return default.session()
+            if operand._base.is_placed:
+                return operand._session, True
+            first = first or operand._session
+    return default.place() if first is None else (first, False)
+
+
+def session_of(operands: Sequence[object], device: Device | None = None) -> Any:
+    """Returns the `Session` where a result belongs."""
+    return place_of(operands, device)[0]
 
 
 def holds_traceable(nested: object) -> bool:
@@ -457,7 +484,7 @@ def _traceable_within(nested: object) -> wire.Traceable | None:
     return None
 
 
-def value_of(session: Session, operand: Any, dtype: Dtype | None = None) -> Value:
+def value_of(session: Device, operand: Any, dtype: Dtype | None = None) -> Value:
     """Returns the value of an array of this session, or of data that is uploaded to it.
 
     Python numbers, alone or in lists, take `dtype`.
@@ -471,16 +498,29 @@ def value_of(session: Session, operand: Any, dtype: Dtype | None = None) -> Valu
             return session._scheduler.constant(to_host(operand, dtype))
         parts = [value_of(session, part, dtype) for part in operand]
         return steps.record(session._scheduler, _STACK, parts)[0]
-    if operand._session is not session:
+    return operand._read() if operand._session is session else _brought(session, operand)
+
+
+def _brought(session: Device, x: Array) -> Value:
+    """Returns the value, for this session, of an array that another connection has made."""
+    scheduler, base, view = session._scheduler, x._base.value, x._view or _WHOLE
+    is_same_session = session._shares_names_with(x._session)
+    if is_same_session and base.is_shared and not view.has_late_links():
+        assert base.name is not None
+        return view.read(scheduler, scheduler.look_up(base.name))
+    if x._base.is_placed and not is_same_session:
         raise InvalidValueError(
-            f"arrays of two sessions cannot be combined: {operand._session!r} and {session!r}; "
+            f"arrays of two sessions cannot be combined: {x._session!r} and {session!r}; "
             "move one with x.to_device(y.device)",
             "SESSION_MISMATCH",
         )
-    return session._scheduler.current(operand._use())
+    if base.data is not None and x._view is None:
+        return scheduler.constant(base.data)
+    with session._waiting_for(x._session):
+        return scheduler.constant(x._fetch())
 
 
-def values_for(session: Session, operand: Any, dtype: Dtype) -> Value:
+def values_for(session: Device, operand: Any, dtype: Dtype) -> Value:
     """Returns the value of what is to go into an array of this dtype. The server casts it."""
     if isinstance(operand, Symbol):
         operand = operand.within(session._scheduler.trace)
@@ -492,7 +532,7 @@ def values_for(session: Session, operand: Any, dtype: Dtype) -> Value:
     return steps.record(session._scheduler, _STACK, parts)[0]
 
 
-def sources(session: Session, operands: Sequence[Any]) -> list[steps.Source]:
+def sources(session: Device, operands: Sequence[Any]) -> list[steps.Source]:
     """Returns the inputs of a step."""
     session._connection.check_open()
     trace = session._scheduler.trace
@@ -502,33 +542,35 @@ def sources(session: Session, operands: Sequence[Any]) -> list[steps.Source]:
     ]
 
 
-def hold(session: Session, value: Value) -> Array:
-    """Returns the array for a new value, which will be computed if the array is kept."""
-    array = Array(session, value)
-    session._scheduler.hold(array)
-    return array
+def hold(session: Device, value: Value, is_placed: bool = True) -> Array:
+    """Returns the array or the scalar for a new value, which will be computed if that is kept."""
+    base = Base(value, is_placed)
+    session._scheduler.hold(base)
+    return Array(session, base, None, not value.shape)
 
 
-def from_data(session: Session, data: object, dtype: Dtype | None = None) -> Array:
+def from_data(
+    session: Device, data: object, dtype: Dtype | None = None, is_placed: bool = True
+) -> Array:
     """Returns an array with these elements, cast on the server if need be."""
     session._connection.check_open()
     with session._scheduler.lock:
         value = value_of(session, data, dtype)
         if dtype is not None and dtype is not value.dtype:
             value = steps.cast(value, dtype)
-        return hold(session, value)
+        return Array(session, hold(session, value, is_placed)._base)
 
 
 def elementwise(name: str, *operands: Operand) -> Array:
     """Applies an elementwise function."""
-    session = session_of(operands)
+    session, is_placed = place_of(operands)
     scheduler = session._scheduler
     with scheduler.lock:
         inputs = sources(session, operands)
-        return hold(session, steps.elementwise(scheduler, FUNCTIONS[name], inputs))
+        return hold(session, steps.elementwise(scheduler, FUNCTIONS[name], inputs), is_placed)
 
 
-def apply(op: wire.Op, *operands: Operand, device: Session | None = None) -> Array:
+def apply(op: wire.Op, *operands: Operand, device: Device | None = None) -> Array:
     """Applies an op that has one result."""
     return apply_many(op, operands, 1, device)[0]
 
@@ -538,7 +580,7 @@ def seeded(
     field: str,
     seed: int | Array | None,
     *operands: Operand,
-    device: Session | None = None,
+    device: Device | None = None,
 ) -> Array:
     """Applies a random op, whose message is that field of `Step`. None stands for a new seed."""
     session = session_of(operands, device)
@@ -550,22 +592,62 @@ def seeded(
                 "IN_TRACE",
             )
         op.add_unchecked(**{field: {"seed": wire.seed(op.name, seed)}})
-        return apply(op, *operands, device=session)
+        return apply(op, *operands, device=device)
 
 
 def apply_many(
-    op: wire.Op, operands: Sequence[Operand], count: int, device: Session | None = None
+    op: wire.Op, operands: Sequence[Operand], count: int, device: Device | None = None
 ) -> tuple[Array, ...]:
     """Applies an op that has `count` results."""
-    session = session_of(operands, device)
+    session, is_placed = place_of(operands, device)
     with session._scheduler.lock:
         values = steps.record(session._scheduler, op, sources(session, operands), count)
-        arrays = tuple([Array(session, value) for value in values])
-        session._scheduler.hold(*arrays)
-        return arrays
+        bases = [Base(value, is_placed) for value in values]
+        session._scheduler.hold(*bases)
+        return tuple([Array(session, base, None, not base.value.shape) for base in bases])
+
+
+def view_of(x: Array, link: Link | None = None, **changes: Any) -> Array:
+    """Returns a view of x, by one more link and with these fields of its `View` changed."""
+    x = mutable(x)
+    session, base, view = x._session, x._base, x._view or _WHOLE
+    scheduler = session._scheduler
+    session._connection.check_open()
+    with scheduler.lock:
+        if not view.links and base.value.is_shared:
+            base.anchor = base.anchor or Anchor()
+            view = view._replace(links=(base.anchor,))
+        if link is not None:
+            changes["links"] = view.then(scheduler, base.value, link)
+        result = Array(session, base, view._replace(order=moment(), **changes))
+        result._read()  # This checks it.
+        return result
+
+
+def read_only(x: Array) -> Array:
+    """Returns a view of x that cannot be written."""
+    return view_of(x, is_read_only=True)
+
+
+def mutable(x: Array) -> Array:
+    """Returns x; or, if it is a scalar, a new array of rank 0."""
+    return Array(x._session, detached(x)._base) if x._is_scalar else x
 
 
 def detached(x: Array) -> Array:
     """Returns the elements as a function's result: a new array that is no view. It is free."""
     with x._session._scheduler.lock:
-        return hold(x._session, steps.copy(value_of(x._session, x)))
+        return hold(x._session, steps.copy(x._read()), x._base.is_placed)
+
+
+def snapshot(x: Array) -> Array:
+    """Returns a copy, which is fixed now if another client could change what it comes from."""
+    session, scheduler = x._session, x._session._scheduler
+    session._connection.check_open()
+    with scheduler.lock:
+        value = x._read()
+        if x._view is not None and value.data is None:
+            value = steps.record_typed(_ROW_MAJOR, (value,), value.dtype, value.shape)
+        base = hold(session, steps.copy(value, wire.SNAPSHOT), x._base.is_placed)._base
+        scheduler.fix(base.value)
+        return Array(session, base, None, x._is_scalar)

@@ -8,7 +8,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -26,19 +26,17 @@ from tensord._base.errors import (
 )
 from tensord._frontend import programs
 from tensord._frontend.array import Array, holds_traceable, sources, value_of
-from tensord._frontend.programs import Declaration, ProgramInfo
+from tensord._frontend.device import Base, Device
 from tensord._lazy import inference, steps
+from tensord._lazy.descriptions import Declaration, ProgramInfo
 from tensord._lazy.graph import UNKNOWN, Shape, Step, Temporary, Type, Value, lost_array, origin
-from tensord._lazy.scheduler import CACHED_BYTES
+from tensord._lazy.sender import CACHED_BYTES
 from tensord._lazy.staging import Draft
 from tensord._lazy.symbols import Symbol
 from tensord._rpc import wire
 from tensord._rpc.connection import Bytes, HandleReplacedError, new_request_id
 from tensord._rpc.wire import Field
 from tensord.v1 import program_pb2, service_pb2
-
-if TYPE_CHECKING:
-    from tensord._frontend.session import Session
 
 # Arguments up to this size in all travel in the request, which saves uploading them first.
 _INLINE_ARGUMENT_BYTES = 16 << 20
@@ -88,9 +86,9 @@ class Caller:
     def __init__(self) -> None:
         self._known: dict[str, _Known] = {}
 
-    def learn(self, session: Session, name: str) -> ProgramInfo:
+    def learn(self, session: Device, name: str) -> ProgramInfo:
         """Asks the server about a program, and remembers the answer."""
-        info = session.programs[name]
+        info = programs.Programs(session._scheduler)[name]
         if session._scheduler.staged is None:  # Else it may be about to change.
             if len(self._known) >= _MAX_REMEMBERED:
                 self._known.clear()
@@ -103,7 +101,7 @@ class Caller:
         self._known.pop(name, None)
 
     def call(
-        self, session: Session, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
+        self, session: Device, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> tuple[Any, int | None]:
         """Returns None, an array or `Results`, as the program has no result, one or more.
 
@@ -113,9 +111,11 @@ class Caller:
             values, version = _record(session, self.learn(session, name), args, kwargs), None
         else:
             values, version = self._run(session, programs.checked_name(name), args, kwargs)
-        arrays = [Array(session, value) for value in values.values()]
+        arrays = [Array(session, Base(v), None, not v.shape) for v in values.values()]
         if session._scheduler.staged is not None:
-            session._scheduler.hold(*arrays)
+            session._scheduler.hold(*(array._base for array in arrays))
+        else:
+            session._scheduler.faults.report()
         if len(arrays) < 2:
             return arrays[0] if arrays else None, version
         results = Results(arrays)
@@ -123,7 +123,7 @@ class Caller:
         return results, version
 
     def _run(
-        self, session: Session, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
+        self, session: Device, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> tuple[dict[str, Value], int | None]:
         if name not in self._known:
             self.learn(session, name)
@@ -188,7 +188,7 @@ def _data(argument: Any, dtype: Dtype | None) -> host.Host:
 
 
 def _record(
-    session: Session, info: ProgramInfo, args: Sequence[Any], kwargs: Mapping[str, Any]
+    session: Device, info: ProgramInfo, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> dict[str, Value]:
     scheduler = session._scheduler
     scheduler.admit_call(info)
@@ -250,10 +250,11 @@ def _declared_type(info: ProgramInfo, result: Declaration) -> Type:
 
 
 def _send(
-    session: Session, known: _Known, args: Sequence[Any], kwargs: Mapping[str, Any]
+    session: Device, known: _Known, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> tuple[dict[str, Value], service_pb2.ExecuteResponse]:
     scheduler, connection, info = session._scheduler, session._connection, known.info
     arguments = _prepare(session, _bind(info, args, kwargs))
+    scheduler.pins.fix_readers([*info.stores, *info.deletes])
     request_id = new_request_id()
     while True:
         epoch = connection.epoch
@@ -291,7 +292,9 @@ def _send(
     for (name, temporary), stored in zip(kept.items(), reply.stored, strict=False):
         value = values[name] = Value(bool_, ())
         value.settle(temporary, stored)
-    scheduler.note_types(reply, skipped=len(kept))
+    scheduler.note_stores(reply, skipped=len(kept))
+    for warning in reply.warnings:
+        scheduler.faults.note(warning.reason, f"the program {info.name!r}", origin(), None)
     known.large = {name for name, value in values.items() if value.size > CACHED_BYTES}
     return _in_order(values, info) if kept else values, reply
 
@@ -301,7 +304,7 @@ def _in_order(values: Mapping[str, Value], info: ProgramInfo) -> dict[str, Value
     return {name: values[name] for name in [*order, *values] if name in values}
 
 
-def _prepare(session: Session, bound: Sequence[tuple[Declaration, Any]]) -> dict[str, Any]:
+def _prepare(session: Device, bound: Sequence[tuple[Declaration, Any]]) -> dict[str, Any]:
     """Returns a number, a NumPy array or a stored value for each parameter."""
     scheduler = session._scheduler
     arguments: dict[str, Any] = {}
@@ -317,7 +320,7 @@ def _prepare(session: Session, bound: Sequence[tuple[Declaration, Any]]) -> dict
             room -= argument.nbytes
         arguments[parameter.name] = argument
     # The call may write, and what was deferred before it must not see that.
-    scheduler.flush([x for x in arguments.values() if isinstance(x, Value) and x.name is None])
+    scheduler.flush([x for x in arguments.values() if isinstance(x, Value) and not x.is_shared])
     return arguments
 
 
@@ -349,7 +352,7 @@ def _entry_start(name: str, operand: bytes, rest: int) -> bytes:
 
 
 def _recovered(
-    session: Session, info: ProgramInfo, result: Declaration, temporary: Temporary | None
+    session: Device, info: ProgramInfo, result: Declaration, temporary: Temporary | None
 ) -> Value:
     """Returns a result of a call whose reply was lost: what is left of it, or a failure."""
     value = Value(result.dtype or bool_, (UNKNOWN,) * len(result.shape or ()))

@@ -5,35 +5,55 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import threading
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+import weakref
+from collections.abc import Callable, Iterator
 
-if TYPE_CHECKING:
-    from tensord._frontend.session import Session
+from tensord._base import errors
+from tensord._frontend.device import Device
 
-_entered_here: contextvars.ContextVar[tuple[Session, ...]] = contextvars.ContextVar(
+
+class Above:
+    """What the sessions' module, which lies above this one, provides when it is imported."""
+
+    connect: Callable[[], Device]
+
+
+# The sessions of the `with` blocks that this thread or task is in, the innermost last.
+_entered_here: contextvars.ContextVar[tuple[Device, ...]] = contextvars.ContextVar(
     "tensord.sessions", default=()
 )
-# A thread does not inherit its starter's context, so one without a `with` of its own looks here.
-_entered_anywhere: list[Session] = []
-_implicit: Session | None = None
+# The same for each block that is open anywhere. A thread does not inherit its starter's context.
+_entered_anywhere: list[tuple[Device, ...]] = []
+# The sessions that no `with` has taken, the latest last, with the threads that opened them.
+_opened: weakref.WeakKeyDictionary[Device, threading.Thread] = weakref.WeakKeyDictionary()
+_implicit: Device | None = None
+_lock = threading.RLock()
 _connecting = threading.Lock()
 
 
-def enter(session: Session) -> None:
+def opened(session: Device) -> None:
+    """Notes a session that the user has opened."""
+    with _lock:
+        _opened[session] = threading.current_thread()
+
+
+def enter(session: Device) -> None:
     """Makes the session the default."""
     _entered_here.set((*_entered_here.get(), session))
-    _entered_anywhere.append(session)
+    with _lock:
+        _opened.pop(session, None)
+        _entered_anywhere.append(_entered_here.get())
 
 
-def leave(session: Session) -> None:
+def leave(session: Device) -> None:
     """Undoes `enter`."""
     _entered_here.set(tuple(other for other in _entered_here.get() if other is not session))
-    _entered_anywhere.remove(session)
+    with _lock:
+        _entered_anywhere[:] = [nest for nest in _entered_anywhere if nest[-1] is not session]
 
 
 @contextlib.contextmanager
-def using(session: Session) -> Iterator[None]:
+def using(session: Device) -> Iterator[None]:
     """Makes the session the default for a block, in this thread only."""
     token = _entered_here.set((*_entered_here.get(), session))
     try:
@@ -42,15 +62,50 @@ def using(session: Session) -> Iterator[None]:
         _entered_here.reset(token)
 
 
-def session() -> Session:
-    """Returns the session of the innermost `with`, else a private one at TENSORD_ADDRESS."""
-    global _implicit
-    entered = _entered_here.get() or _entered_anywhere[-1:]
-    if entered:
-        return entered[-1]
-    with _connecting:
-        if _implicit is None or _implicit.closed:
-            from tensord._frontend.session import connect
+def place() -> tuple[Device, bool]:
+    """Returns the default session, and whether this thread has chosen it with a `with`."""
+    if entered := _entered_here.get():
+        return entered[-1], True
+    return _inferred() or _private(), False
 
-            _implicit = connect()
+
+def _inferred() -> Device | None:
+    """Returns this thread's latest connection, else the one that the other threads agree on."""
+    with _lock:
+        nests = list(_entered_anywhere)
+        bare = [pair for pair in _opened.items() if pair[0]._connection.ended is None]
+    me = threading.current_thread()
+    if mine := [session for session, thread in bare if thread is me]:
+        return mine[-1]
+    if not nests:
+        return bare[-1][0] if bare and all(_alike(bare[-1][0], s) for s, _ in bare) else None
+    innermost = nests[-1][-1]
+    for nest in nests:
+        other = nest[-1]
+        is_around = other in nests[-1] and _is_same_caller(other, innermost)
+        if not (is_around or other._shares_names_with(innermost)):
+            raise errors.misuse(
+                f"this thread has no `with` block of its own, and others are in {other!r} and "
+                f"{innermost!r}; pass device= to say which session is meant",
+                "AMBIGUOUS_SESSION",
+            )
+    return innermost
+
+
+def _alike(a: Device, b: Device) -> bool:
+    return a._name == b._name and _is_same_caller(a, b)
+
+
+def _is_same_caller(a: Device, b: Device) -> bool:
+    return a._connection.settings == b._connection.settings
+
+
+def _private() -> Device:
+    """Returns a private session at TENSORD_ADDRESS, which lasts until it is closed or lost."""
+    global _implicit
+    with _connecting:
+        if _implicit is None or _implicit._connection.ended is not None:
+            _implicit = Above.connect()
+            with _lock:
+                del _opened[_implicit]
         return _implicit

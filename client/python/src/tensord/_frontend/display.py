@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from html import escape
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from tensord._base.dtypes import KIND, bfloat16
 from tensord._base.errors import Error
 from tensord._base.host import Host
-from tensord._frontend.array import Array
 from tensord._lazy.graph import UNKNOWN, Shape
+
+Array: TypeAlias = Any  # The class lies above this module, and calls it.
 
 _PREFIX = "Array("
 _EDGE = 3  # Elements shown at each end of a long axis.
@@ -23,27 +26,30 @@ _LOW_COLOUR, _HIGH_COLOUR, _NOT_FINITE_COLOUR = (239, 246, 255), (8, 48, 107), "
 
 def text(x: Array) -> str:
     """Returns the array as NumPy would print it, or says why there are no elements to show."""
-    if x.device._scheduler.trace is not None and not x._value.is_constant:
-        return f"{_PREFIX}<traced>, shape={_extents(x._value.shape)}, dtype={x._value.dtype})"
     try:
-        shape = x.shape
-        elements = _elements(x, shape)
+        value = x._value
+    except Error as error:  # A view may be of a name that now holds another shape.
+        return f"{_PREFIX}<{error}>)"
+    if x.device._scheduler.trace is not None and not value.is_constant:
+        return f"{_PREFIX}<traced>, shape={_extents(value.shape)}, dtype={value.dtype})"
+    try:
+        value = x._described(exact=True)
+        elements = _elements(x, value.shape)
     except Error as error:
-        shape, elements = x._value.shape, f"<{error}>"
-    return f"{_PREFIX}{elements}, shape={_extents(shape)}, dtype={x._value.dtype})"
+        elements = f"<{error}>"
+    return f"{_PREFIX}{elements}, shape={_extents(value.shape)}, dtype={value.dtype})"
 
 
 def html(x: Array) -> str:
     """Returns the dtype, the shape and a heat map of the first matrix, for a notebook."""
-    try:
-        shape = x._described(exact=True).shape
-        picture = _heat_map(_sample(x, shape)) if shape and min(shape) > 0 else ""
-    except Error:
-        picture = ""
-    value = x._value
-    title = f"tensord.Array {value.dtype} {_extents(value.shape)}"
-    if value.is_shared:
-        title += f" {value.name!r}"
+    title, picture = "tensord.Array", ""
+    with contextlib.suppress(Error):
+        value = x._described(exact=True)
+        title += f" {value.dtype} {_extents(value.shape)}"
+        if value.is_shared:
+            title += f" {value.name!r}"
+        if value.shape and min(value.shape) > 0:
+            picture = _heat_map(_sample(x, value.shape))
     return f"<div><code>{escape(title)}</code>{picture}<pre>{escape(text(x))}</pre></div>"
 
 

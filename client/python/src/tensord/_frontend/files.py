@@ -41,7 +41,7 @@ def import_file(scheduler: Scheduler, path: Path, prefix: str) -> list[str]:
         raise errors.reworded(error, f"{os.fspath(path)}: {error}") from None
     with scheduler.lock, scheduler.transaction({}):
         for name, value in values.items():
-            scheduler.write(name, value)
+            scheduler.assign(name, value)
     return list(values)
 
 

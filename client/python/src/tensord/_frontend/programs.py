@@ -2,67 +2,15 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterator, Mapping
 
-from tensord._base.dtypes import FROM_WIRE, Dtype
 from tensord._base.errors import Code, NotFoundError
+from tensord._lazy.descriptions import ProgramInfo, info_of
 from tensord._lazy.scheduler import Scheduler
 from tensord._lazy.staging import Draft
 from tensord._rpc import wire
 from tensord._rpc.connection import Connection
-from tensord.v1 import program_pb2, service_pb2
-
-
-@dataclasses.dataclass(frozen=True)
-class Declaration:
-    """A parameter or a result of a stored program.
-
-    Attributes:
-        dtype: None allows any.
-        shape: None allows any. An extent is a number, a name that stands for one number throughout
-            a call, or None for any.
-    """
-
-    name: str
-    dtype: Dtype | None
-    shape: tuple[int | str | None, ...] | None
-
-    def __str__(self) -> str:
-        kind = "" if self.dtype is None else str(self.dtype)
-        if self.shape:
-            kind += f"[{', '.join('?' if n is None else str(n) for n in self.shape)}]"
-        return f"{self.name}: {kind}" if kind else self.name
-
-
-@dataclasses.dataclass(frozen=True)
-class ProgramInfo:
-    """A stored program. As a string it is its signature.
-
-    Attributes:
-        version: The number of the commit that defined it; 0 inside that transaction.
-        constant_bytes: The size of the tensors that are saved with it.
-        reads: The stored tensors that a call reads, also through other programs.
-        stores: Those that it stores.
-        deletes: Those that it deletes.
-        calls: The other programs that it runs.
-    """
-
-    name: str
-    description: str
-    parameters: tuple[Declaration, ...]
-    results: tuple[Declaration, ...]
-    version: int
-    step_count: int
-    constant_bytes: int
-    reads: tuple[str, ...]
-    stores: tuple[str, ...]
-    deletes: tuple[str, ...]
-    calls: tuple[str, ...]
-
-    def __str__(self) -> str:
-        parameters, results = (", ".join(map(str, x)) for x in (self.parameters, self.results))
-        return f"{self.name}({parameters}) -> ({results})"
+from tensord.v1 import service_pb2
 
 
 class Programs(Mapping[str, ProgramInfo]):
@@ -125,24 +73,6 @@ class Programs(Mapping[str, ProgramInfo]):
         return next(self._connection.program_names(name), None) == name
 
 
-def info_of(described: service_pb2.GetProgramInfoResponse) -> ProgramInfo:
-    """Returns the description that a message holds."""
-    program = described.program
-    return ProgramInfo(
-        name=program.name,
-        description=program.description,
-        parameters=tuple(map(_declaration, program.parameters)),
-        results=tuple(map(_declaration, program.results)),
-        version=program.version,
-        step_count=program.step_count,
-        constant_bytes=program.constant_bytes,
-        reads=tuple(described.reads),
-        stores=tuple(described.stores),
-        deletes=tuple(described.deletes),
-        calls=tuple(described.calls),
-    )
-
-
 def checked_name(name: object) -> str:
     """Returns an argument that must be a program's name."""
     return wire.text("a program's name", name)
@@ -150,12 +80,3 @@ def checked_name(name: object) -> str:
 
 def _describe(connection: Connection, name: str) -> ProgramInfo:
     return info_of(connection.unary("GetProgramInfo", service_pb2.GetProgramInfoRequest(name=name)))
-
-
-def _declaration(message: program_pb2.Declaration) -> Declaration:
-    extents = tuple(
-        getattr(extent, kind) if (kind := extent.WhichOneof("kind")) else None
-        for extent in message.shape.values
-    )
-    shape = extents if message.HasField("shape") else None
-    return Declaration(message.name, FROM_WIRE.get(message.dtype), shape)

@@ -10,24 +10,30 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMappin
 from typing import Any, NoReturn
 
 from tensord._base import errors
-from tensord._base.errors import DeadlineError, InvalidTypeError, InvalidValueError, NotFoundError
+from tensord._base.errors import (
+    ConflictError,
+    DeadlineError,
+    InvalidTypeError,
+    InvalidValueError,
+    NotFoundError,
+)
 from tensord._base.host import to_host
 from tensord._frontend import default, files, tracing
 from tensord._frontend.array import (
     Array,
     Operand,
-    hold,
     holds_traceable,
     session_of,
     value_of,
     values_for,
 )
 from tensord._frontend.calls import Caller
-from tensord._frontend.programs import ProgramInfo, Programs, checked_name
-from tensord._frontend.references import References
+from tensord._frontend.device import Base, Device
+from tensord._frontend.programs import Programs, checked_name
 from tensord._lazy import steps
+from tensord._lazy.descriptions import ProgramInfo
 from tensord._lazy.graph import TEMPORARY_PREFIX, Value
-from tensord._lazy.scheduler import Scheduler
+from tensord._lazy.symbols import frozen
 from tensord._rpc import wire
 from tensord._rpc.connection import Connection
 from tensord._rpc.settings import Path, Settings, Tls
@@ -88,12 +94,17 @@ def connect(
         )
     files = Tls(tls_ca, tls_cert, tls_key)
     settings = Settings.resolve(address, token, tls, files, peers, allow_plaintext_tokens)
-    return Session(Connection(settings, request, _seconds("timeout", timeout)), name or None)
+    opened = Session(Connection(settings, request, _seconds("timeout", timeout)), name or None)
+    default.opened(opened)
+    return opened
+
+
+default.Above.connect = connect
 
 
 def evaluate(*arrays: Array) -> None:
     """Computes the arrays and waits for them, without downloading. Raises if one has failed."""
-    by_session: dict[Session, list[Array]] = {} if arrays else {session_of(()): []}
+    by_session: dict[Device, list[Array]] = {} if arrays else {session_of(()): []}
     for array in arrays:
         if not isinstance(array, Array):
             raise InvalidTypeError(f"evaluate takes tensord arrays, not {type(array).__name__}")
@@ -101,21 +112,21 @@ def evaluate(*arrays: Array) -> None:
     for session, group in by_session.items():
         session._connection.check_open()
         with session._scheduler.lock:
-            session._scheduler.evaluate([array._value for array in group])
+            session._scheduler.evaluate([array._read() for array in group])
 
 
-class Session(MutableMapping[str, Array]):
+class Session(Device, MutableMapping[str, Array]):
     """An open session, from `connect`. In a `with` block it is where new arrays go.
+
+    It acts as a dict of arrays that copies what it is given. `session[name]` sees changes in place
+    and what others store, until this thread assigns to the name or deletes it.
 
     Threads may share it; their programs then take turns. Sessions compare by identity.
     """
 
     def __init__(self, connection: Connection, name: str | None) -> None:
-        self._connection = connection
-        self._scheduler = Scheduler(connection, has_other_writers=name is not None)
-        self._name = name
+        super().__init__(connection, name)
         self._caller = Caller()
-        self._references = References(self._scheduler)
         weakref.finalize(self, connection.close_soon).atexit = False
 
     @property
@@ -148,6 +159,7 @@ class Session(MutableMapping[str, Array]):
 
     def version(self, name: str) -> int:
         """Returns the number of the commit that last wrote a name."""
+        self._refuse_in_trace("look at a version")
         return self._connection.tensor_info(_checked(name)).version
 
     def wait(self, name: str, *, newer_than: int = 0, timeout: float | None = None) -> Array:
@@ -156,6 +168,7 @@ class Session(MutableMapping[str, Array]):
         Raises:
             TimeoutError: That did not happen within `timeout` seconds.
         """
+        self._refuse_in_trace("wait")
         name, newer_than = _checked(name), _version(newer_than)
         if timeout is not None:
             timeout = _seconds("timeout", timeout)
@@ -177,7 +190,7 @@ class Session(MutableMapping[str, Array]):
         with self._scheduler.lock:
             value = self._scheduler.shared(name)
             value.take_type(info)
-            return Array(self, value, self._references.new(value))
+            return self._reference(value)
 
     def append(self, name: str, rows: Operand) -> None:
         """Adds one row or several to a stored tensor, at a cost that does not grow with it.
@@ -187,7 +200,8 @@ class Session(MutableMapping[str, Array]):
         scheduler = self._scheduler
 
         def append() -> None:
-            target = value_of(self, self[name])
+            target = scheduler.look_up(_checked(name))
+            count = (scheduler.trace.shape_of(target) if scheduler.trace else target.shape)[:1]
             added = values_for(self, rows, target.dtype)
             if scheduler.staged is None:
                 # It is sent at once, so the server's own check comes in time.
@@ -195,6 +209,8 @@ class Session(MutableMapping[str, Array]):
             else:
                 [result] = steps.record(scheduler, _APPEND, (target, added))
             scheduler.write(name, result)
+            for base in scheduler.references.to(scheduler.shared(name)):
+                scheduler.on_rollback(base.keep_views_to(*count))
 
         with self._locked():
             scheduler.resending(append)
@@ -233,7 +249,10 @@ class Session(MutableMapping[str, Array]):
         results: Sequence[str] | None = None,
         description: str | None = None,
     ) -> ProgramInfo:
-        """Runs a function once to record its steps, and stores them as a program.
+        """Traces a function to record its steps, and stores them as a program.
+
+        The function runs twice, and is refused if the two runs differ: a program would repeat for
+        ever the first run's draws from `np.random`, or its value of a Python counter.
 
         The program reads stored tensors anew at each call, and makes the function's writes as one
         commit. Other arrays that the function uses are saved with it. Nothing is written now.
@@ -302,47 +321,55 @@ class Session(MutableMapping[str, Array]):
             yield
 
     def __getitem__(self, name: str) -> Array:
-        scheduler = self._scheduler
         with self._locked():
-            value = scheduler.shared(_checked(name))
-            if scheduler.current(value) is value and scheduler.trace is None:
-                scheduler.refresh(value)
-            return Array(self, value, self._references.new(value))
+            shared = self._scheduler.shared(_checked(name))
+            self._scheduler.look_up(name)
+            return self._reference(shared)
 
     def __setitem__(self, name: str, source: Operand) -> None:
         scheduler = self._scheduler
         with self._locked():
             target = scheduler.shared(_checked(name))
             if not holds_traceable(source):
-                with self._references.assigning(target, from_reference=False):
-                    scheduler.upload(name, to_host(source))
-                return
-            reference = value = None
-            if isinstance(source, Array) and source._session is self and source._reference:
-                reference = source._reference
-                reference.used, value = True, reference.kept(scheduler)
-                if value is None and source._value is target:
-                    return
-            # The copy keeps what a transaction stages apart from later writes to `source`.
-            value = steps.copy(value or value_of(self, source))
-            with self._references.assigning(target, from_reference=reference is not None):
-                scheduler.write(name, value)
+                scheduler.upload(name, to_host(source))
+            # `s["x"] += 1` ends by assigning the name's own array to it.
+            elif not (isinstance(source, Array) and source._is(target)):
+                # The copy keeps what a transaction stages apart from later writes to `source`.
+                scheduler.resending(
+                    lambda: scheduler.assign(name, steps.copy(value_of(self, source)))
+                )
 
     def __delitem__(self, name: str) -> None:
         scheduler = self._scheduler
         with self._locked():
             if scheduler.staged is not None:
-                self[name]
-                if not scheduler.is_stored_outside(name) and self._committed(name) is None:
-                    del scheduler.staged[name]
-                    return
-            scheduler.write(_checked(name), None)
+                scheduler.look_up(_checked(name))
+            scheduler.assign(_checked(name), None)
+            if scheduler.staged is None or scheduler.is_stored_outside(name):
+                return
+            if self._committed(name) is None:  # It has lived only in this transaction.
+                del scheduler.staged[name]
+
+    def get(self, name: str, default: Any = None) -> Any:
+        """Returns `self[name]`, or the default if there is no such name."""
+        with self._locked(), contextlib.suppress(NotFoundError):
+            if self._scheduler.trace is None or name in self:
+                return self[name]
+        return default
+
+    def setdefault(self, name: str, default: Operand) -> Array:
+        """Returns `self[name]`, after storing the default unless any client has stored one."""
+        with self._locked():
+            if name not in self:
+                with contextlib.suppress(ConflictError), self.transaction(require={name: 0}):
+                    self[name] = default
+            return self[name]
 
     def pop(self, name: str, *default: Any) -> Any:
         """Deletes a name, and returns what it held."""
         try:
             with self.transaction():
-                last = hold(self, steps.copy(value_of(self, self[name])))
+                last = self[name]
                 del self[name]
         except NotFoundError:
             if not default:
@@ -359,7 +386,10 @@ class Session(MutableMapping[str, Array]):
     def __contains__(self, name: object) -> bool:
         if not isinstance(name, str) or not name:
             return False
-        staged = self._staged()
+        with self._locked():
+            staged = self._scheduler.uncommitted()
+            if self._scheduler.trace is not None:
+                return self._scheduler.guard_presence(name)
         return staged[name] is not None if name in staged else self._committed(name) is not None
 
     def __iter__(self) -> Iterator[str]:
@@ -405,7 +435,22 @@ class Session(MutableMapping[str, Array]):
 
     def _staged(self) -> dict[str, Value | None]:
         with self._locked():
+            self._refuse_in_trace("list or count the names")
             return self._scheduler.uncommitted()
+
+    def _refuse_in_trace(self, action: str) -> None:
+        if self._scheduler.trace is not None:
+            with self._locked():
+                if self._scheduler.trace is not None:  # Else it was another thread's.
+                    raise frozen(f"cannot {action}")
+
+    def _reference(self, shared: Value) -> Array:
+        """Returns an array that stands for a name. All those of one thread share their base."""
+        references = self._scheduler.references
+        if bases := references.to(shared):
+            return Array(self, bases[0])
+        references.add(base := Base(shared))
+        return Array(self, base)
 
     def _committed(self, name: str, timeout: float | None = None) -> tensor_pb2.TensorInfo | None:
         try:

@@ -1,29 +1,30 @@
-"""Turns a Python function into the definition of a stored program, by running it once."""
+"""Turns a Python function into the definition of a stored program, by running it."""
 
 from __future__ import annotations
 
 import functools
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from tensord._base import errors
 from tensord._base.dtypes import TO_WIRE
 from tensord._base.errors import Error, InvalidTypeError, InvalidValueError
 from tensord._frontend import default
 from tensord._frontend.array import Array, hold, is_operand, value_of
-from tensord._frontend.programs import ProgramInfo, info_of
+from tensord._frontend.device import Device
+from tensord._lazy.descriptions import ProgramInfo, info_of
+from tensord._lazy.fingerprints import Fingerprints
 from tensord._lazy.graph import Program, Step, Value, Writes
 from tensord._lazy.staging import Draft, Recording
-from tensord._lazy.symbols import Symbol, Trace
+from tensord._lazy.symbols import Symbol, Trace, frozen
 from tensord._rpc import wire
 from tensord._rpc.connection import Connection, HandleReplacedError
 from tensord._rpc.wire import Field
 from tensord.v1 import program_pb2
 from tensord.v1.service_pb2 import GetProgramInfoResponse
-
-if TYPE_CHECKING:
-    from tensord._frontend.session import Session
 
 # For each axis a fixed extent, a name that must be the same extent wherever it appears, or None.
 Extents: TypeAlias = Sequence[int | str | None]
@@ -32,8 +33,16 @@ _BODY = Field(program_pb2.Definition, "body")
 _DESCRIPTION_CHARACTERS = 1000
 
 
+class _Run(NamedTuple):
+    """What one run of the function has recorded."""
+
+    results: Mapping[str, Value]
+    writes: Writes
+    effects: Sequence[Step]
+
+
 def define(
-    session: Session,
+    session: Device,
     name: str,
     function: Callable[..., Any],
     examples: Sequence[Any],
@@ -49,16 +58,27 @@ def define(
         raise InvalidValueError(f"define: shapes has {strangers}, but the parameters are {names}")
     parameters: dict[str, Value] = {}
     with scheduler.tracing() as recording, default.using(session):
-        arguments: list[Array | Symbol] = []
         for label, example in zip(names, examples, strict=True):
             value = parameters[label] = _parameter(session, label, example)
             recording.parameters.append(_step_of(value))
             _fix_extents(recording.trace, label, value, shapes.get(label))
-            if type(example) in (bool, int, float):
-                arguments.append(Symbol(recording.trace, value, example, label))
-            else:
-                arguments.append(hold(session, value))
-        returned = dict(_results(session, function(*arguments), results))
+
+        def run() -> _Run:
+            arguments = [
+                Symbol(recording.trace, value, example, label)
+                if type(example) in (bool, int, float)
+                else Array(session, hold(session, value)._base, None, _is_scalar(example))
+                for (label, value), example in zip(parameters.items(), examples, strict=True)
+            ]
+            returned = dict(_results(session, function(*arguments), results))
+            if recording.missing is not None:
+                raise frozen(f"cannot rely on there being no {recording.missing!r}")
+            return _Run(returned, scheduler.staged or {}, scheduler.effects)
+
+        first = run()
+        with scheduler.tracing_again():
+            _compare(first, run(), recording)
+        returned = first.results
         declarations = program_pb2.Definition(
             parameters=[_declare(k, value, shapes.get(k)) for k, value in parameters.items()],
             results=[_declare(label, value) for label, value in returned.items()],
@@ -78,8 +98,37 @@ def define(
                 continue
 
 
+def _compare(first: _Run, second: _Run, recording: Recording) -> None:
+    """Raises unless both runs have recorded the same program."""
+    runs = first, second
+    values = [v for run in runs for v in (*run.results.values(), *run.writes.values()) if v]
+    last = [*(value.step for value in values), *first.effects, *second.effects]
+    mark = Fingerprints(last, recording.uploads).of
+    one, other = (
+        {
+            **{f"the result {name!r}": mark(value) for name, value in run.results.items()},
+            **{f"what is written to {name!r}": mark(value) for name, value in run.writes.items()},
+            "a call of a program": [mark(step) for step in run.effects],
+        }
+        for run in runs
+    )
+    for what in one | other:
+        if one.get(what, ()) != other.get(what, ()):
+            raise errors.misuse(
+                f"define: {what} differed between two runs of the function, and a program would "
+                "repeat the first for ever. Take random numbers from td.random with a seed that is "
+                "a parameter, keep counters in stored tensors, and pass other changing state as "
+                "arguments",
+                "IN_TRACE",
+            )
+
+
+def _is_scalar(example: object) -> bool:
+    return example._is_scalar if isinstance(example, Array) else np.isscalar(example)
+
+
 def _store(
-    session: Session,
+    session: Device,
     name: str,
     declarations: program_pb2.Definition,
     parameters: Sequence[Value],
@@ -168,7 +217,7 @@ def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:
     return names
 
 
-def _parameter(session: Session, name: str, example: Any) -> Value:
+def _parameter(session: Device, name: str, example: Any) -> Value:
     """Returns a value that the definition takes as given, and a trial run as the example."""
     if not is_operand(example):
         raise InvalidTypeError(
@@ -208,7 +257,7 @@ def _declare(name: str, value: Value, extents: Extents | None = None) -> dict[st
     return {"name": name, "dtype": TO_WIRE[value.dtype], "shape": {"values": values}}
 
 
-def _results(session: Session, returned: Any, names: Sequence[str] | None) -> list[Any]:
+def _results(session: Device, returned: Any, names: Sequence[str] | None) -> list[Any]:
     """Returns a name and a value for each array that the function has returned."""
     found = list(_leaves(returned, ""))
     if names is None:

@@ -8,7 +8,17 @@ import numpy as np
 
 from tensord._base.dtypes import DEFAULT, DtypeLike, as_dtype, float64, wire_dtype
 from tensord._base.errors import InvalidValueError
-from tensord._frontend.array import Array, Operand, apply, apply_many, from_data, session_of
+from tensord._frontend.array import (
+    Array,
+    Operand,
+    apply,
+    apply_many,
+    from_data,
+    mutable,
+    place_of,
+    session_of,
+    snapshot,
+)
 from tensord._frontend.session import Session
 from tensord._functions.data_types import astype
 from tensord._lazy import steps
@@ -27,22 +37,23 @@ def asarray(
 
     `obj` is a tensord array, a number, nested lists, a NumPy array of any layout, or anything with
     DLPack or the buffer protocol. Later changes to it do not reach the result. For a tensord array
-    the result is that array itself unless something must change; `copy=True` takes a snapshot,
-    at a cost that does not depend on its size.
+    the result is that array itself unless something must change. `copy=True` takes a snapshot,
+    which no later write changes.
     """
     wanted = None if dtype is None else as_dtype(dtype)
-    if isinstance(obj, Array):
-        result = obj
-        if wanted is not None or device is not None or copy:
-            result = astype(
-                obj, obj.dtype if wanted is None else wanted, copy=bool(copy), device=device
-            )
-        if copy is False and result is not obj:
+    if not isinstance(obj, Array):
+        if copy is False:
+            raise InvalidValueError("asarray: data cannot get to the server without a copy")
+        session, is_placed = place_of((obj,), device)
+        return from_data(session, obj, wanted, is_placed)
+    result = obj if device is None else obj.to_device(device)
+    if wanted is not None:
+        result = astype(result, wanted, copy=False)
+    if copy is False:
+        if result is not obj:
             raise InvalidValueError("asarray: another dtype or session needs a copy")
         return result
-    if copy is False:
-        raise InvalidValueError("asarray: data cannot get to the server without a copy")
-    return from_data(session_of((obj,), device), obj, wanted)
+    return mutable(snapshot(result) if copy else result)
 
 
 def array(
@@ -90,7 +101,7 @@ def frombuffer(
         elements = np.frombuffer(buffer, dtype, count, offset)
     except ValueError as error:
         raise InvalidValueError(f"frombuffer: {error}", "SIZE_MISMATCH") from None
-    return from_data(session_of((), device), elements)
+    return asarray(elements, device=device)
 
 
 def arange(
@@ -197,7 +208,7 @@ def full(
     """Returns an array with `fill_value` everywhere, by default of the dtype that suits it."""
     if type(fill_value) not in DEFAULT:
         element = asarray(fill_value, dtype=dtype, device=device)
-        return apply(Op("full", broadcast={"shape": integers(shape)}), element)
+        return mutable(apply(Op("full", broadcast={"shape": integers(shape)}), element))
     return _fill("full", "HOW_FULL", shape, dtype, device, fill_value)
 
 
@@ -305,7 +316,7 @@ def _fill(
     fields: dict[str, object] = {"how": how, "shape": integers(shape), "dtype": wire_dtype(dtype)}
     if element is not None:
         fields["fill_value"] = scalar(_number(element, dtype))
-    return apply(Op(name, fill=fields), device=device)
+    return mutable(apply(Op(name, fill=fields), device=device))
 
 
 def _fill_like(
@@ -325,7 +336,7 @@ def _fill_like(
     fields: dict[str, object] = {"how": how, "dtype": wire_dtype(dtype)}
     if element is not None:
         fields["fill_value"] = scalar(_number(element, dtype))
-    return apply(Op(name, fill=fields), x)
+    return mutable(apply(Op(name, fill=fields), x))
 
 
 def _number(number: Any, dtype: DtypeLike | None) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 
 from tensord._base.dtypes import DEFAULT, KIND, Dtype, DtypeLike, Number, as_dtype, promote
 from tensord._base.errors import InvalidValueError
-from tensord._frontend.array import Array, Operand, hold, session_of, value_of
+from tensord._frontend.array import Array, Operand, from_data, hold, place_of, snapshot
 from tensord._frontend.session import Session
 from tensord._lazy import steps
 from tensord._lazy.symbols import Symbol
@@ -54,19 +54,23 @@ def astype(
 ) -> Array:
     """Returns the elements in another dtype.
 
-    Integers wrap. A float becomes an integer by truncating and saturating, and NaN becomes 0.
+    Integers wrap, and floats are truncated. One that is out of range saturates and NaN becomes 0,
+    with NumPy's warning.
     """
     dtype = as_dtype(dtype)
-    if isinstance(x, Array) and device is not None and device is not x.device:
+    if not isinstance(x, Array):
+        session, is_placed = place_of((x,), device)
+        x, copy = from_data(session, x, None, is_placed), False
+    elif device is not None and device is not x.device:
         x, copy = x.to_device(device), False
-    if isinstance(x, Array) and not copy and x.dtype is dtype:
-        return x
-    session = session_of((x,), device)
+    if x._value.dtype is dtype and x.dtype is dtype:  # The second may ask the server.
+        return snapshot(x) if copy else x
+    session = x._session
     session._connection.check_open()
     with session._scheduler.lock:
-        value = value_of(session, x)
-        same = value.dtype is dtype and not value.provisional
-        return hold(session, steps.copy(value) if same else steps.cast(value, dtype))
+        result = hold(session, steps.cast(x._read(), dtype), x._base.is_placed)
+    result._is_scalar = x._is_scalar
+    return result
 
 
 def can_cast(from_: DtypeLike | Array, to: DtypeLike, /, casting: str = "safe") -> bool:

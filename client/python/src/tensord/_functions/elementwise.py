@@ -8,7 +8,16 @@ import numpy as np
 
 from tensord._base.dtypes import KIND, LEVEL, bool_, float64
 from tensord._base.errors import InvalidTypeError, InvalidValueError
-from tensord._frontend.array import Array, Operand, apply, detached, elementwise, session_of
+from tensord._frontend.array import (
+    Array,
+    Operand,
+    apply,
+    detached,
+    elementwise,
+    read_only,
+    session_of,
+    view_of,
+)
 from tensord._functions import statistics, summaries
 from tensord._functions.creation import asarray
 from tensord._functions.folds import Fold
@@ -123,12 +132,21 @@ mod, power, true_divide = remainder, pow, divide
 
 def imag(x: Operand, /) -> Array:
     """Returns the imaginary part."""
-    return elementwise("imag", x)
+    return _part("imag", x)
 
 
 def real(x: Operand, /) -> Array:
     """Returns the real part."""
-    return elementwise("real", x)
+    return _part("real", x)
+
+
+def _part(name: str, x: Operand) -> Array:
+    """Returns a view of the real or the imaginary parts."""
+    if not isinstance(x, Array) or x._is_scalar:
+        return elementwise(name, x)
+    if KIND[x._value.dtype] == "c":
+        return view_of(x, part=name)
+    return x if name == "real" else read_only(elementwise(name, x))
 
 
 def round(x: Operand, /, decimals: int = 0, out: Out = None) -> Array:

@@ -9,7 +9,7 @@ from typing import Any
 from tensord._base.dtypes import KIND
 from tensord._base.errors import InvalidTypeError, InvalidValueError
 from tensord._frontend.array import Array, Operand, apply, hold, session_of, value_of
-from tensord._frontend.session import Session
+from tensord._frontend.device import Device
 from tensord._lazy import steps
 from tensord._lazy.graph import Value
 from tensord._rpc import wire
@@ -110,7 +110,7 @@ def _rebuilt(tree: Any, leaves: Iterator[Array]) -> Any:
     return None if tree is None else next(leaves)
 
 
-def _variable(session: Session, leaf: Any) -> Value:
+def _variable(session: Device, leaf: Any) -> Value:
     """Returns a copy, so that other uses of the same array count as constants."""
     value = value_of(session, leaf)
     if KIND[value.dtype] != "f":
@@ -127,7 +127,7 @@ def _first_of_pair(returned: Any) -> Any:
     return returned[0]
 
 
-def _number(session: Session, result: Any) -> Value:
+def _number(session: Device, result: Any) -> Value:
     if not isinstance(result, Array | float):
         raise InvalidTypeError(
             f"grad: the function must return an array of rank 0, not {type(result).__name__}"

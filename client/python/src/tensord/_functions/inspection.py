@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import cast
 
 from tensord._base import dtypes
 from tensord._base.dtypes import Dtype
@@ -24,7 +25,7 @@ class Info:
 
     def default_device(self) -> Session:
         """Returns the session that new arrays go to."""
-        return default.session()
+        return cast(Session, default.place()[0])
 
     def default_dtypes(self, *, device: Session | None = None) -> dict[str, Dtype]:
         """Returns the dtypes that are used where none is given."""

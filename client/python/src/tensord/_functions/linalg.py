@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from tensord._base.dtypes import DtypeLike, wire_dtype
 from tensord._base.errors import InvalidValueError
-from tensord._frontend.array import Array, Operand, apply, apply_many
+from tensord._frontend.array import Array, Operand, apply, apply_many, view_of
+from tensord._functions.creation import asarray
 from tensord._rpc.wire import Ints, Op, axes, choice, clamped, integer
 
 _MATRIX_NORMS: dict[float | str | None, str] = {
@@ -60,8 +61,9 @@ def det(x: Operand, /) -> Array:
 
 
 def diagonal(x: Operand, /, *, offset: int = 0) -> Array:
-    """Returns a diagonal. Positive offsets lie above the main one."""
-    return apply(Op("linalg.diagonal", diagonal={"offset": integer(clamped(offset))}), x)
+    """Returns a read-only view of a diagonal. Positive offsets lie above the main one."""
+    op = Op("linalg.diagonal", diagonal={"offset": integer(clamped(offset))})
+    return view_of(asarray(x), op, is_read_only=True)
 
 
 def eig(x: Operand, /) -> EigResult:

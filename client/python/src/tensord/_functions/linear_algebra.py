@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tensord._base.dtypes import DtypeLike, bool_, float32, wire_dtype
-from tensord._frontend.array import Array, Operand, apply, detached
-from tensord._functions.manipulation import moveaxis, ravel, reshape
+from tensord._frontend.array import Array, Operand, apply, detached, view_of
+from tensord._functions.creation import asarray
+from tensord._functions.manipulation import moveaxis, permute_dims, ravel, reshape
 from tensord._functions.operands import arrays, cast, rank
 from tensord._functions.outputs import Out, into
 from tensord._rpc.wire import Ints, Op, index, ints
@@ -14,7 +15,31 @@ from tensord._rpc.wire import Ints, Op, index, ints
 
 def einsum(subscripts: str, /, *operands: Operand) -> Array:
     """Returns sums of products in Einstein's notation, such as "bij,bjk->bik"."""
-    return apply(Op("einsum", einsum={"subscripts": subscripts}), *operands)
+    result = apply(Op("einsum", einsum={"subscripts": subscripts}), *operands)
+    is_of_one_array = len(operands) == 1 and isinstance(operands[0], Array)
+    if is_of_one_array and result._value.shape:
+        view = _rearranged(asarray(operands[0]), subscripts.replace(" ", ""))
+        return result if view is None else view
+    return result
+
+
+def _rearranged(x: Array, equation: str) -> Array | None:
+    """Returns the view that a valid equation of one operand describes, unless it sums."""
+    given, arrow, wanted = equation.partition("->")
+    if not arrow:
+        wanted = "..." + "".join(sorted(c for c in given if c != "." and given.count(c) == 1))
+    unnamed = "".join(map(chr, range(len(x._value.shape) - len(given.replace("...", "")))))
+    axes, wanted = list(given.replace("...", unnamed)), wanted.replace("...", unnamed)
+    if set(axes) != set(wanted):
+        return None
+    for label in wanted:
+        while axes.count(label) > 1:
+            first = axes.index(label)
+            pair = first, axes.index(label, first + 1)
+            diagonal = Op("einsum", diagonal={"offset": {"value": 0}})
+            x = view_of(moveaxis(x, pair, (-2, -1)), diagonal)
+            axes = [*(c for axis, c in enumerate(axes) if axis not in pair), label]
+    return permute_dims(x, [axes.index(label) for label in wanted])
 
 
 def matmul(
@@ -27,7 +52,7 @@ def matmul(
 
 def matrix_transpose(x: Operand, /) -> Array:
     """Returns x with its last two axes swapped."""
-    return apply(Op("matrix_transpose", matrix_transpose={}), x)
+    return asarray(x).mT
 
 
 def tensordot(x1: Operand, x2: Operand, /, axes: int | Sequence[Ints] = 2) -> Array:

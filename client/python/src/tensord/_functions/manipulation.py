@@ -1,4 +1,4 @@
-"""Manipulation functions. Those that only rearrange cost the server no copy."""
+"""Manipulation functions. Those that only rearrange give views, where NumPy's do."""
 
 from __future__ import annotations
 
@@ -6,24 +6,59 @@ from collections.abc import Iterable
 
 from tensord._base.dtypes import DtypeLike, as_dtype
 from tensord._base.errors import InvalidValueError
-from tensord._frontend.array import Array, Operand, apply, apply_many, detached
+from tensord._base.host import Host
+from tensord._frontend.array import (
+    Array,
+    Operand,
+    apply,
+    apply_many,
+    detached,
+    mutable,
+    read_only,
+    view_of,
+)
 from tensord._functions import operands
 from tensord._functions.creation import asarray
 from tensord._functions.outputs import Out, converted, into
 from tensord._lazy import inference
 from tensord._lazy.graph import UNKNOWN, Shape
+from tensord._lazy.views import View
 from tensord._rpc import wire
 from tensord._rpc.wire import Ints, Op, integers, ints
 
 
 def ascontiguousarray(x: Operand, /) -> Array:
-    """Returns x with its elements laid out in row-major order on the server."""
-    return apply(Op("ascontiguousarray", copy={}), x)
+    """Returns x with its elements in row-major order: x itself, or a copy of a view that is not."""
+    x = asarray(x)
+    if x._view is None or ((layout := _layout(x)) is not None and layout.flags.c_contiguous):
+        return x
+    return mutable(apply(Op("ascontiguousarray", copy={}), x))
+
+
+def _layout(x: Array, *links: Op) -> Host | None:
+    """Returns how NumPy would lay out a view of x; None if it could not be a view."""
+    view, scheduler = x._view or View(), x._session._scheduler
+    with scheduler.lock:
+        base = scheduler.current(x._base.value)
+    return view._replace(links=(*view.links, *links)).layout(base.shape)
 
 
 def broadcast_arrays(*arrays: Operand) -> tuple[Array, ...]:
-    """Returns the arrays in the shape that they all broadcast to."""
-    return apply_many(Op("broadcast_arrays", broadcast={}), arrays, len(arrays)) if arrays else ()
+    """Returns the arrays in the shape that they all broadcast to. What repeats is read-only."""
+    if not arrays:
+        return ()
+    results = apply_many(Op("broadcast_arrays", broadcast={}), arrays, len(arrays))
+    shape, session = results[0]._value.shape, results[0].device
+    is_settled = UNKNOWN not in shape and session._scheduler.trace is None
+    views = []
+    for x, result in zip(arrays, results, strict=True):
+        if not isinstance(x, Array) or x.device is not session:
+            views.append(mutable(result))
+        elif is_settled:
+            views.append(mutable(x) if x._value.shape == shape else broadcast_to(x, shape))
+        else:  # Whether it repeats is known only when the step runs.
+            views.append(read_only(result))
+    return tuple(views)
 
 
 def broadcast_shapes(*shapes: tuple[int | None, ...]) -> tuple[int | None, ...]:
@@ -38,12 +73,12 @@ def broadcast_shapes(*shapes: tuple[int | None, ...]) -> tuple[int | None, ...]:
 
 
 def broadcast_to(x: Operand, /, shape: Ints) -> Array:
-    """Returns x repeated to fill a shape."""
+    """Returns a read-only view of x, repeated to fill a shape."""
     extents = integers(shape)
     # To the server, no shape means the shape of the input.
     if not extents and asarray(x)._value.shape:
         raise InvalidValueError("broadcast_to: only rank 0 broadcasts to ()", "SHAPE_MISMATCH")
-    return apply(Op("broadcast_to", broadcast={"shape": extents}), x)
+    return view_of(asarray(x), Op("broadcast_to", broadcast={"shape": extents}), is_read_only=True)
 
 
 def concat(
@@ -65,18 +100,18 @@ concatenate = concat
 
 def expand_dims(x: Operand, /, axis: Ints = 0) -> Array:
     """Returns x with axes of extent 1 at these positions of the result."""
-    return apply(Op("expand_dims", expand={"axis": wire.axes(axis)}), x)
+    return view_of(asarray(x), Op("expand_dims", expand={"axis": wire.axes(axis)}))
 
 
 def flip(x: Operand, /, axis: Ints | None = None) -> Array:
     """Returns x reversed along the axes; by default all."""
-    return apply(Op("flip", flip={"axis": wire.axes(axis)}), x)
+    return view_of(asarray(x), Op("flip", flip={"axis": wire.axes(axis)}))
 
 
 def moveaxis(x: Operand, source: Ints, destination: Ints, /) -> Array:
     """Returns x with some axes moved and the rest in their order."""
     fields = {"source": ints(source), "destination": ints(destination)}
-    return apply(Op("moveaxis", move_axis=fields), x)
+    return view_of(asarray(x), Op("moveaxis", move_axis=fields))
 
 
 def permute_dims(x: Operand, /, axes: Ints) -> Array:
@@ -84,7 +119,7 @@ def permute_dims(x: Operand, /, axes: Ints) -> Array:
     order = ints(axes)
     if not order and asarray(x)._value.shape:  # The server would reverse them.
         raise InvalidValueError("permute_dims: every axis must be listed", "SHAPE_MISMATCH")
-    return apply(Op("permute_dims", permute={"axes": order}), x)
+    return view_of(asarray(x), Op("permute_dims", permute={"axes": order}))
 
 
 def ravel(x: Operand, /, order: str = "C") -> Array:
@@ -99,12 +134,26 @@ def repeat(x: Operand, repeats: Operand, /, axis: int | None = None) -> Array:
     return apply(Op("repeat", repeat={"axis": axis}), x, wire.plain(repeats))
 
 
-def reshape(x: Operand, /, shape: Ints, *, copy: bool | None = None) -> Array:
+def reshape(x: Operand, /, shape: Ints, order: str = "C", *, copy: bool | None = None) -> Array:
     """Returns the elements in another shape, one of whose extents may be -1.
 
-    `copy` makes no difference: the result never shares writes with x.
+    It is a view where NumPy's would be. `copy=True` forbids that, and `copy=False` demands it.
+    With the order "F", the first axis varies fastest.
     """
-    return apply(Op("reshape", reshape={"shape": integers(shape)}), x)
+    x, extents = asarray(x), integers(shape)
+    if wire.choice("order", order, "C", "F") == "ORDER_F":
+        return _reshaped(x.T, extents[::-1], copy).T
+    return _reshaped(x, extents, copy)
+
+
+def _reshaped(x: Array, extents: list[dict[str, int]], copy: bool | None) -> Array:
+    op = Op("reshape", reshape={"shape": extents})
+    if not copy and (x._view is None or _layout(x, op) is not None):
+        return view_of(x, op)
+    result = mutable(apply(op, x))
+    if copy is False:
+        raise InvalidValueError("reshape: this view cannot take that shape without a copy")
+    return asarray(result, copy=copy)
 
 
 def roll(x: Operand, /, shift: Ints, axis: Ints | None = None) -> Array:
@@ -120,7 +169,7 @@ def squeeze(x: Operand, /, axis: Ints | None = None) -> Array:
     if axis is None:
         x = asarray(x)
         axis = [position for position, extent in enumerate(x.shape) if extent == 1]
-    return apply(Op("squeeze", squeeze={"axis": wire.axes(axis)}), x)
+    return view_of(asarray(x), Op("squeeze", squeeze={"axis": wire.axes(axis)}))
 
 
 def stack(

@@ -42,7 +42,7 @@ def combine_at(name: str, combine: Combine, x: Array, key: Any, values: Operand)
         flat = (*shape[:place], indices[0].size, *shape[place + merged :])
         values = reshape(broadcast_to(values, shape), flat)
     if is_scatter_add:
-        x._update(name, scatter_add(x, entries[listed[0]], cast(values, dtype), axis=place)._value)
+        x._update(name, scatter_add(x, entries[listed[0]], cast(values, dtype), axis=place))
         return
 
     # Sorting brings each position's values together, and its last running total is written last.

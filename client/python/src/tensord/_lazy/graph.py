@@ -12,13 +12,16 @@ import math
 import operator
 import os
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import FrameType
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
 from tensord._base import errors, host
 from tensord._base.dtypes import FROM_WIRE, KIND, Dtype
 from tensord._base.errors import Code, Error, SessionError
+from tensord._lazy.faults import Policy
 from tensord._rpc import wire
 from tensord._rpc.connection import Connection
 from tensord.v1 import tensor_pb2
@@ -35,7 +38,7 @@ TEMPORARY_PREFIX = "$py."
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _serial = itertools.count()
-_ERROR, _ORDER = operator.attrgetter("error"), operator.attrgetter("order")
+_ERROR, _ORDER, _STEP = map(operator.attrgetter, ("error", "order", "step"))
 
 
 class Temporary:
@@ -62,9 +65,22 @@ class Step:
         is_bound: It calls a program that writes, or that awaits a commit. So it may run only as an
             effect of the request or the definition that it is for.
         error: Why it cannot run, once that is known.
+        thread: The thread that recorded it.
+        policy: What to do about its faults, if it is an op that is known for them.
     """
 
-    __slots__ = ("error", "inputs", "is_bound", "label", "op", "order", "origin", "output_count")
+    __slots__ = (
+        "error",
+        "inputs",
+        "is_bound",
+        "label",
+        "op",
+        "order",
+        "origin",
+        "output_count",
+        "policy",
+        "thread",
+    )
 
     def __init__(
         self,
@@ -82,11 +98,45 @@ class Step:
         self.is_bound = False
         self.order = next(_serial)
         self.error: Error | None = None
+        self.thread = threading.get_ident()
+        self.policy: Policy | None = None
 
     def fail(self, error: Error) -> None:
         """Gives the step up, and lets go of its inputs."""
         self.error = error
         self.inputs = ()
+
+
+class Recipe:
+    """How the results of one step were computed, while they are pinned.
+
+    Attributes:
+        versions: Those of the shared names that it read, other than through pinned values.
+        depth: A measure of the chain of recipes that ends with it.
+        groups: For each name that it read, the recipes that did. They live as long as one does.
+    """
+
+    __slots__ = ("__weakref__", "_results", "depth", "groups", "step", "versions")
+
+    def __init__(
+        self, step: Step, results: Sequence[Value], versions: Mapping[str, int], depth: int
+    ) -> None:
+        self.step = step
+        self.versions = versions
+        self.depth = depth
+        self.groups: list[weakref.WeakSet[Recipe]] = []
+        self._results = [weakref.ref(value) for value in results]
+        for value in results:
+            value.recipe = self
+
+    def results(self) -> list[Value]:
+        """Returns those that are still alive."""
+        return [value for ref in self._results if (value := ref()) is not None]
+
+    def fix(self) -> None:
+        """Leaves the results as they are for good."""
+        for value in self.results():
+            value.recipe = None
 
 
 class Value:
@@ -97,6 +147,7 @@ class Value:
         data: Its elements, if they are small and known. They are never changed.
         temporary: The owner of `name`, unless the name is shared.
         provisional: Another client may have changed the tensors that its type came from.
+        recipe: What `step` was, while the value is pinned.
     """
 
     __slots__ = (
@@ -106,6 +157,7 @@ class Value:
         "name",
         "output",
         "provisional",
+        "recipe",
         "shape",
         "step",
         "temporary",
@@ -127,6 +179,7 @@ class Value:
         self.data: host.Host | None = None
         self.name: str | None = None
         self.temporary: Temporary | None = None
+        self.recipe: Recipe | None = None
 
     @property
     def size(self) -> float:
@@ -162,9 +215,25 @@ class Value:
         temporary.size = int(self.size)
 
 
+class Holder(Protocol):
+    """What the user's arrays refer to. A value is worth computing while its holder lives."""
+
+    value: Value
+
+
+def moment() -> int:
+    """Returns a number between the `order` of all earlier steps and that of all later ones."""
+    return next(_serial)
+
+
+def identity(value: Value, op: wire.Op = wire.IDENTITY) -> Value:
+    """Returns a new value with the same elements, which later writes to a name do not change."""
+    return Value(value.dtype, value.shape, Step(op, (value,)), provisional=value.provisional)
+
+
 def late(owner: object, value: Value, example: int) -> wire.Late:
     """Returns a parameter of an op that takes its number from an integer of rank 0."""
-    name = f"#{next(_serial)}"
+    name = f"#{moment():010x}"  # Of one length, so that equal ops differ in nothing else.
     named = Value(value.dtype, (), Step(wire.IDENTITY, (value,), label=name))
     return wire.Late(owner, name, named, example)
 
@@ -217,6 +286,7 @@ class Program:
     Attributes:
         epoch: That of the "$" names in it.
         literals: The values whose elements travel with it.
+        steps: Those that were recorded, without the ones that `encode` adds.
     """
 
     def __init__(
@@ -234,13 +304,13 @@ class Program:
         self._encoded: list[bytes] = []
         self._locals: dict[Step | Value, int] = {}
         self._local_count = 0
-        for step in _ancestry([value.step for value in roots], effects, parameters):
+        for step in ancestry([*map(_STEP, roots), *effects], parameters):
             self._add(step)
-        self._recorded_count = len(self._steps)
+        self.steps = self._steps.copy()
 
     def recorded_step(self, index: int) -> Step | None:
         """Returns the step at an index, unless it is one that `encode` added."""
-        return self._steps[index] if 0 <= index < self._recorded_count else None
+        return self.steps[index] if 0 <= index < len(self.steps) else None
 
     def stored_inputs(self) -> list[Value]:
         """Returns the values that the steps read by name."""
@@ -333,19 +403,22 @@ def _uncommitted_call() -> Error:
     )
 
 
-def _ancestry(
-    roots: list[Step | None], effects: Iterable[Step], given: Iterable[Step]
+def ancestry(
+    last: Iterable[Step | None],
+    given: Iterable[Step] = (),
+    maker: Callable[[Value], Step | None] = _STEP,
 ) -> list[Step]:
+    """Returns these steps and all that they need but the given ones, in the order of recording."""
     found, seen = [], set(given)
-    roots += effects
-    for step in roots:  # The list grows meanwhile.
+    waiting = list(last)
+    for step in waiting:  # The list grows meanwhile.
         if step is not None and step not in seen:
             seen.add(step)
             found.append(step)
             for source in step.inputs:
                 if isinstance(source, Value):
-                    roots.append(source.step)
+                    waiting.append(maker(source))
             for parameter in step.op.late:
-                roots.append(parameter.source.step)
+                waiting.append(maker(parameter.source))
     found.sort(key=_ORDER)
     return found

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -126,17 +126,31 @@ _RULES: tuple[tuple[str, Callable[[Dtype], Dtype], str], ...] = (
 )
 
 
-class Function:
-    """An elementwise function, with the result dtypes that have been worked out for it.
+class Known(NamedTuple):
+    """How an elementwise function is computed on inputs of given dtypes.
 
     Attributes:
-        known: By the inputs' dtypes, or the types of Python numbers: the result's dtype, and the
-            range of the Python integers for which that holds.
+        dtype: The result's.
+        integers: The Python integers among the inputs for which this holds.
+        can_fault: It divides integers.
+    """
+
+    op: wire.Op
+    dtype: Dtype
+    integers: range
+    can_fault: bool = False
+
+
+class Function:
+    """An elementwise function.
+
+    Attributes:
+        known: What has been worked out, by the inputs' dtypes or the types of Python numbers.
     """
 
     def __init__(self, name: str) -> None:
         self.op = wire.Op(name, elementwise={"function": f"FUNCTION_{name.upper()}"})
-        self.known: dict[tuple[object, ...], tuple[Dtype, range]] = {}
+        self.known: dict[tuple[object, ...], Known] = {}
         self._kinds, self._rule = next(
             ((kinds, rule) for kinds, rule, names in _RULES if name in names.split()),
             ("", _promoted),

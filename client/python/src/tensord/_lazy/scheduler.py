@@ -1,139 +1,54 @@
-"""When a session's deferred steps are sent, and what becomes of them if that fails.
+"""What reading and writing mean at the moment: at once, in a transaction, a trace or a gradient.
 
-Every method needs `lock`, which is held from reading an array's value until the step that uses it
-is recorded, so that no write can come between the two.
+Every method needs the lock.
 """
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import itertools
-import operator
-import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from tensord._base import errors, host
-from tensord._base.dtypes import FROM_WIRE, as_dtype, bool_
-from tensord._base.errors import Code, Error, NotFoundError, ResourceError, SessionError
-from tensord._lazy.graph import (
-    Program,
-    Step,
-    Temporary,
-    Type,
-    Value,
-    Writes,
-    lost_array,
-    varies_with,
-)
+from tensord._base.dtypes import FROM_WIRE
+from tensord._base.errors import Code, NotFoundError, ResourceError
+from tensord._lazy.descriptions import ProgramInfo
+from tensord._lazy.fingerprints import digest
+from tensord._lazy.graph import Holder, Step, Type, Value, Writes, identity, moment, varies_with
+from tensord._lazy.references import References
+from tensord._lazy.sender import CACHED_BYTES, INLINE_BYTES, Sender
 from tensord._lazy.staging import Commit, Draft, Recording
-from tensord._lazy.symbols import Trace, depends_on_call
+from tensord._lazy.symbols import Trace, depends_on_call, frozen
 from tensord._rpc import wire
-from tensord._rpc.connection import Connection, HandleReplacedError
-from tensord.v1 import service_pb2, tensor_pb2
-
-if TYPE_CHECKING:
-    from tensord._frontend.programs import ProgramInfo
-
-T = TypeVar("T")
-
-CACHED_BYTES = 64 << 10  # A value up to this size keeps its elements once they are known.
-INLINE_BYTES = 1 << 20  # A value up to this size travels inside a request or a reply.
-
-# Pending work is sent once it weighs this much. A step weighs 1, and so does each
-# `_BYTES_PER_WEIGHT` of inline data, which keeps a request under gRPC's 4 MiB.
-_MAX_WEIGHT = 2048
-_BYTES_PER_WEIGHT = 1024
-# Beyond this, the elements that a program would carry are uploaded first.
-_MAX_LITERAL_BYTES = 4 << 20
-_NO_COMMIT = Commit({})
-_SIZE = operator.attrgetter("size")
+from tensord._rpc.connection import Connection
 
 
-class Holder(Protocol):
-    """What the user holds: an array."""
+class Scheduler(Sender):
+    """One session's pending work and uncommitted writes.
 
-    _value: Value
-
-
-class Scheduler:
-    """The pending work of one session.
+    A function that is being traced or differentiated runs as a transaction does.
 
     Attributes:
-        staged: The writes of the open transaction; None outside one. A function that is being
-            traced or differentiated runs as a transaction does.
-        drafts: The programs that it defines, or with None deletes.
+        drafts: The programs that the open transaction defines, or with None deletes.
         called: The programs that it has called.
         effects: Its steps that must be sent even if nothing needs their results.
         trace: That of the function that is being traced.
         variables: The arguments by which running functions are being differentiated.
+        references: The holders that stand for names.
     """
 
     def __init__(self, connection: Connection, *, has_other_writers: bool) -> None:
-        self.connection = connection
-        self._weight = 0
-        self.staged: dict[str, Value | None] | None = None
+        super().__init__(connection, has_other_writers=has_other_writers)
         self.drafts: dict[str, Draft | None] = {}
         self.called: list[ProgramInfo] = []
         self.effects: list[Step] = []
         self.trace: Trace | None = None
-        self._recording: Recording | None = None
-        self._has_other_writers = has_other_writers
-        self._required: dict[str, int] = {}
         self.variables: list[Value] = []
+        self.references = References()
+        self._recording: Recording | None = None
+        self._required: dict[str, int] = {}
         self._may_look = False  # Writes are staged only for a gradient or a trace.
-        self._pending: list[weakref.ref[Holder]] = []
-        # Arrays whose program was interrupted or refused as a whole. They wait until they are
-        # needed, so that one which is too much for the server does not hold up the rest.
-        self._stalled: list[weakref.ref[Holder]] = []
-        self._shared: weakref.WeakValueDictionary[str, Value] = weakref.WeakValueDictionary()
-
-    @property
-    def lock(self) -> contextlib.AbstractContextManager[bool]:
-        """The re-entrant lock that guards the session's work."""
-        return self.connection.work_lock
-
-    def hold(self, *holders: Holder) -> None:
-        """Has the next program compute the values of those holders that are still alive then."""
-        self._pending += map(weakref.ref, holders)
-        self._weight += len(holders)
-        if self._weight >= _MAX_WEIGHT and self.staged is None:
-            self._run()
-
-    def constant(self, array: host.Host) -> Value:
-        """Returns a value with the elements that the array has now."""
-        value = Value(as_dtype(array.dtype), array.shape)
-        if array.nbytes <= INLINE_BYTES and self._weight < _MAX_WEIGHT:
-            value.data = host.snapshot(array)
-            self._weight += array.nbytes // _BYTES_PER_WEIGHT
-        else:
-            self.deposit(value, lambda name: self.connection.upload(name, array))
-        return value
-
-    def deposit(self, value: Value, upload: Callable[[str], tensor_pb2.TensorInfo]) -> None:
-        """Has `upload` put the value's elements under a "$" name."""
-        temporary = Temporary(self.connection)
-        value.settle(temporary, upload(temporary.name))
-        temporary.epoch = self.connection.epoch  # The upload may have reopened the session.
-
-    def resending(self, action: Callable[[], T]) -> T:
-        """Runs an action, and again if what it uploaded was lost before it could take effect."""
-        while True:
-            epoch = self.connection.epoch
-            try:
-                return action()
-            except SessionError as error:
-                if error.reason != "HANDLE_EXPIRED" or self.connection.epoch == epoch:
-                    raise
-
-    def shared(self, name: str) -> Value:
-        """Returns the value that stands for a name. Its type is set by `refresh`."""
-        value = self._shared.get(name)
-        if value is None:
-            value = self._shared[name] = Value(bool_, (), provisional=self._has_other_writers)
-            value.name = name
-        return value
+        self._undo: list[Callable[[], None]] = []
 
     def current(self, value: Value) -> Value:
         """Returns what reading the value gives, which differs if a transaction wrote its name."""
@@ -141,8 +56,8 @@ class Scheduler:
             return value
         recording = self._recording
         if not value.is_shared:
-            is_captured = recording and value.step and value.step.order < recording.start
-            return self._capture(value) if is_captured else value
+            is_captured = value.step is not None and self.predates_trace(value.step.order)
+            return self.captured(value, lambda: value) if is_captured else value
         name = value.name
         assert name is not None
         for program in self.called:
@@ -156,12 +71,49 @@ class Scheduler:
             return _undeleted(name, self.staged)
         if recording is not None and name in recording.surrounding:
             if name not in recording.awaited:
-                recording.awaited[name] = _identity(_undeleted(name, recording.surrounding))
+                recording.awaited[name] = identity(_undeleted(name, recording.surrounding))
             return recording.awaited[name]
-        if self.trace is not None and value not in self.trace.seen:
-            self.refresh(value)
-            self.trace.seen.add(value)
+        if recording is not None and value not in recording.trace.seen:
+            try:
+                self.refresh(value)
+            except NotFoundError:
+                recording.missing = name
+                raise
+            recording.trace.seen.add(value)
         return value
+
+    def look_up(self, name: str) -> Value:
+        """Returns what reading a name gives, with its type up to date. Raises if there is none."""
+        shared = self.shared(name)
+        value = self.current(shared)
+        if value is shared and self.trace is None:
+            self.refresh(shared)
+        return value
+
+    def guard_presence(self, name: str) -> bool:
+        """Returns whether a traced function finds a name, and has a call fail if it would not."""
+        assert self.staged is not None
+        if name in self.staged:
+            return self.staged[name] is not None
+        try:
+            self.effects.append(Step(wire.IDENTITY, (self.look_up(name),)))
+        except NotFoundError:
+            raise frozen(f"cannot rely on there being no {name!r}") from None
+        return True
+
+    def predates_trace(self, order: int) -> bool:
+        """Returns whether a function is being traced, and had not begun at that moment."""
+        return self._recording is not None and order < self._recording.start
+
+    def captured(self, key: object, deferred: Callable[[], Value]) -> Value:
+        """Returns as a constant what was deferred before a trace, and leaves that as it was."""
+        assert self._recording is not None
+        captured = self._recording.captured
+        if key not in captured:
+            with self._aside(deferred()) as stand_in:
+                self._run([stand_in], observed=[stand_in])
+            captured[key] = stand_in
+        return captured[key]
 
     def uncommitted(self) -> dict[str, Value | None]:
         """Returns the writes that the running code sees and the server does not."""
@@ -175,64 +127,27 @@ class Scheduler:
         """Makes the value's type exact, as far as an open transaction allows."""
         if value.name is None:
             if self.staged is None or self._may_look:
-                self.evaluate([value])
+                self._compute([value], observed=())
         elif value.is_shared:
             value.take_type(self.connection.tensor_info(value.name))
 
-    def refresh_names(self, names: Iterable[str]) -> None:
-        """Looks up the types of those names that are in use, after a write of unknown outcome."""
-        for name in names:
-            if (value := self._shared.get(name)) is not None:
-                with contextlib.suppress(NotFoundError):
-                    self.refresh(value)
-
-    def note_types(self, reply: service_pb2.ExecuteResponse, *, skipped: int) -> None:
-        """Adopts the types of the names that a program read, and of all but its first stores."""
-        if self._has_other_writers:
-            self._note_types(reply.read)
-        self._note_types(reply.stored[skipped:])
-
-    def flush(self, values: Sequence[Value] = ()) -> None:
-        """Computes these values and all that is pending, as a write to any name may follow."""
-        self.connection.send_releases(at_least=INLINE_BYTES)
-        self._settle_stalled()
-        if values or self._pending:
-            try:
-                self._run(values)
-            except ResourceError:
-                if values:
-                    raise
-            self._settle_stalled()
-
-    def program(
-        self, roots: Sequence[Value], effects: Sequence[Step] = (), parameters: Sequence[Step] = ()
-    ) -> Program:
-        """Returns the program for these values, small enough to send."""
-        program = Program(roots, self.connection.epoch, effects, parameters)
-        if sum(map(_SIZE, program.literals)) <= _MAX_LITERAL_BYTES:
-            return program
-        for value in program.literals:
-            assert value.data is not None
-            self.deposit(value, functools.partial(self.connection.upload, array=value.data))
-        return Program(roots, self.connection.epoch, effects, parameters)
-
-    def was_applied(self, request_id: str) -> bool:
-        """Returns whether the session has committed a request with this id."""
-        return self.connection.execute(b"", request_id=request_id).already_applied
-
     def evaluate(self, values: Sequence[Value]) -> None:
-        """Computes these values, and everything else that is pending and held."""
-        if self._may_look:
-            for value in values:
-                with self._aside(self.current(value)) as stand_in:
-                    self._run([stand_in])
-                value.dtype, value.shape = stand_in.dtype, stand_in.shape
-            return
-        self._refuse_in_transaction()
-        self._run(values)
+        """Computes and fixes these values, and computes all else that is pending and held."""
+        self._compute(values, observed=values)
+        self.faults.report()
 
-    def fetch(self, value: Value, also: Sequence[Value] = ()) -> host.Host:
-        """Returns the value's elements, which may be read-only, and caches those of `also`."""
+    def fix(self, value: Value) -> None:
+        """Makes sure that no other client's write, from now on, changes a value that is held."""
+        if value.provisional and self.staged is None:
+            self.evaluate([value])
+        else:
+            self.pins.fix([value])
+
+    def fetch(self, value: Value, also: Sequence[Value] = (), *, keep: bool = True) -> host.Host:
+        """Returns the value's elements, which may be read-only, and caches those of `also`.
+
+        Without `keep`, the value is not needed again and need not stay on the server.
+        """
         if self.trace is not None and not self.current(value).is_constant:
             raise depends_on_call("the elements of an array")
         if self._may_look:
@@ -245,48 +160,38 @@ class Scheduler:
                 )
             return self.example(value)
         self._refuse_in_transaction()
-        if value.data is not None:
-            return value.data
-        if value.size > INLINE_BYTES:
-            self._run([value])
-        if value.size <= INLINE_BYTES:
-            may_have_grown = value.provisional
-            try:
-                reply = self._run([value], fetch=[value, *also])
-            except ResourceError:
-                if not may_have_grown:
-                    raise
-                self._run([value])
-            else:
-                arrays = [host.from_tensor(result.tensor) for result in reply.results]
-                for fetched, array in zip([value, *also], arrays, strict=True):
-                    if array.nbytes <= CACHED_BYTES and not fetched.is_shared:
-                        fetched.data = array
-                return arrays[0]
-        assert value.name is not None
-        try:
-            return self.connection.download(value.name)
-        except NotFoundError:
-            self._run([value])  # This explains a "$" name that went with its handle.
-            raise
+        array = self._elements(value, also, keep) if value.data is None else value.data
+        self.faults.report()
+        return array
 
     def example(self, value: Value) -> host.Host:
         """Returns the elements that a value has now, while all work stays deferred."""
         with self._aside(self.current(value)) as stand_in:
-            return self.fetch(stand_in)
+            return self.fetch(stand_in, keep=False)
 
-    def write(self, name: str, value: Value | None) -> None:
-        """Stores or deletes a name: at once, or when the open transaction ends."""
-        if self.staged is None:
-            self._commit(Commit({name: value}))
+    def write(self, name: str, value: Value) -> None:
+        """Changes the tensor under a name: at once, or when the open transaction ends."""
+        self._write(name, value)
+        self._report_unless_staged()
+
+    def assign(self, name: str, value: Value | None) -> None:
+        """Stores another tensor under a name, or deletes it. This thread's arrays keep the old."""
+        with self._undone_on_failure():
+            self._detach(name)
+            self._write(name, value)
+        self._report_unless_staged()
+
+    def upload(self, name: str, array: host.Host) -> None:
+        """Assigns an array to a name."""
+        if self.staged is not None or array.nbytes <= INLINE_BYTES:
+            self.assign(name, self.constant(array))
             return
-        if any(name in program.reads for program in self.called):
-            # The server dates a write by a step, and must see that it came after those calls.
-            if value is None:
-                self.effects.append(Step(wire.IDENTITY, (self.shared(name),)))
-            elif value.step is None:
-                value = _identity(value)
-        self.staged[name] = value
+        with self._undone_on_failure():
+            self._detach(name)
+            self.flush()
+            self.pins.fix_readers([name])
+            self._note_types([self._with_room(lambda: self.connection.upload(name, array))])
+        self.faults.report()
 
     def overwrite(self, target: Value, value: Value) -> None:
         """Stores a value of the same type under the target's name, outside a transaction."""
@@ -297,15 +202,12 @@ class Scheduler:
             target.data = None  # Even an interrupted write may have been made.
         if target.temporary is not None:
             target.temporary.epoch = self.connection.epoch
+        self.faults.report()
 
-    def upload(self, name: str, array: host.Host) -> None:
-        """Stores an array under a name."""
-        if self.staged is not None or array.nbytes <= INLINE_BYTES:
-            self.write(name, self.constant(array))
-            return
-        self._run()
-        self._settle_stalled()
-        self._note_types([self.connection.upload(name, array)])
+    def on_rollback(self, undo: Callable[[], None]) -> None:
+        """Has `undo` called if the staged writes are dropped."""
+        if self.staged is not None:
+            self._undo.append(undo)
 
     @contextlib.contextmanager
     def transaction(self, required: Mapping[str, int]) -> Iterator[None]:
@@ -314,18 +216,23 @@ class Scheduler:
             raise errors.misuse(
                 "a program cannot require versions; call it in a transaction that does", "IN_TRACE"
             )
-        outer = self.staged, self._required, self.drafts, self.called, self.effects
-        self.staged, self._required = dict(self.staged or {}), {**self._required, **required}
-        self.drafts, self.called, self.effects = dict(self.drafts), [*self.called], [*self.effects]
-        try:
-            yield
-        except BaseException:
-            self.staged, self._required, self.drafts, self.called, self.effects = outer
-            raise
-        if outer[0] is None:
-            commit = Commit(self.staged, self._required, self.effects, self.drafts)
-            self.staged, self._required, self.drafts, self.called, self.effects = outer
-            self._commit(commit)
+        if self.staged is None:
+            self.pin()  # The block may take long, and what came before it is no part of it.
+        with self._undone_on_failure():
+            outer = self.staged, self._required, self.drafts, self.called, self.effects
+            self.staged, self._required = dict(self.staged or {}), {**self._required, **required}
+            self.drafts, self.called = dict(self.drafts), [*self.called]
+            self.effects = [*self.effects]
+            try:
+                yield
+            except BaseException:
+                self.staged, self._required, self.drafts, self.called, self.effects = outer
+                raise
+            if outer[0] is None:
+                commit = Commit(self.staged, self._required, self.effects, self.drafts)
+                self.staged, self._required, self.drafts, self.called, self.effects = outer
+                self._commit(commit)
+        self._report_unless_staged()
 
     @contextlib.contextmanager
     def tracing(self) -> Iterator[Recording]:
@@ -333,18 +240,18 @@ class Scheduler:
         self.refuse_in_function("define a program")
         if self.staged is None:
             self.flush()  # What the function captures is saved as it is now.
-        start = Step(wire.IDENTITY, ()).order
         recording = Recording(
-            Trace(self), self.staged is not None, self.staged or {}, start, can_try=not self.effects
+            Trace(self), self.staged is not None, self.staged or {}, moment(), not self.effects
         )
-        outer, pending = (self.staged, self.called, self.effects), self._pending
-        self.staged, self.called, self.effects, self._pending = {}, [], [], []
+        outer, pending = (self.staged, self.called, self.effects, self._undo), self._pending
+        self.staged, self.called, self.effects, self._undo, self._pending = {}, [], [], [], []
         self.trace, self._recording, self._may_look = recording.trace, recording, True
         try:
             yield recording
         finally:
             recording.trace.active = False
-            self.staged, self.called, self.effects = outer
+            self._roll_back(0)
+            self.staged, self.called, self.effects, self._undo = outer
             self._pending = pending + self._pending
             self.trace, self._recording, self._may_look = None, None, False
             for step in recording.parameters:
@@ -355,6 +262,20 @@ class Scheduler:
                         "IN_TRACE",
                     )
                 )
+
+    @contextlib.contextmanager
+    def tracing_again(self) -> Iterator[None]:
+        """Lets the function that has been traced start afresh, and keeps nothing of that run."""
+        assert self._recording is not None
+        guards = self._recording.trace.guards
+        first, guard_count = (self.staged, self.called, self.effects), len(guards)
+        self._roll_back(0)
+        self.staged, self.called, self.effects, self._recording.is_repeat = {}, [], [], True
+        try:
+            yield
+        finally:
+            self.staged, self.called, self.effects = first
+            del guards[guard_count:]
 
     def made_in_trace(self, holder: Holder) -> bool:
         """Returns whether the function that is being traced has made an array."""
@@ -420,41 +341,117 @@ class Scheduler:
         """Keeps every step deferred, so that a gradient can go through it, and stages writes."""
         outer = self.variables
         outermost = self.staged is None
-        self.variables = [*outer, *variables]
-        if outermost:
-            self.staged, self._may_look = {}, True
+        with self._undone_on_failure() if outermost else contextlib.nullcontext():
+            self.variables = [*outer, *variables]
+            if outermost:
+                self.staged, self._may_look = {}, True
+            try:
+                yield
+            finally:
+                self.variables = outer
+                staged, required = self.staged, self._required
+                if outermost:
+                    self.staged, self._required, self.called, self._may_look = None, {}, [], False
+            if outermost and (staged or required):
+                self._commit(Commit(staged or {}, required))
+
+    def _compute(self, values: Sequence[Value], observed: Sequence[Value]) -> None:
+        if not self._may_look:
+            self._refuse_in_transaction()
+            self._run(values, observed=observed)
+            return
+        for value in values:
+            with self._aside(self.current(value)) as stand_in:
+                self._run([stand_in])
+            value.dtype, value.shape = stand_in.dtype, stand_in.shape
+
+    def _elements(self, value: Value, also: Sequence[Value], keep: bool) -> host.Host:
+        if value.size > INLINE_BYTES:
+            self._run([value], observed=[value])
+        if value.size <= INLINE_BYTES:
+            may_have_grown = value.provisional
+            try:
+                reply = self._run([value] if keep else (), fetch=[value, *also])
+            except ResourceError:
+                if not may_have_grown:
+                    raise
+                self._run([value], observed=[value])
+            else:
+                arrays = [host.from_tensor(result.tensor) for result in reply.results]
+                for fetched, array in zip([value, *also], arrays, strict=True):
+                    if array.nbytes <= CACHED_BYTES and not fetched.is_shared:
+                        fetched.data = array
+                return arrays[0]
+        assert value.name is not None
+        try:
+            return self.connection.download(value.name)
+        except NotFoundError:
+            self._run([value])  # This explains a "$" name that went with its handle.
+            raise
+
+    def _uploaded(self, value: Value, array: host.Host) -> Value:
+        recording = self._recording
+        if recording is None:
+            return super()._uploaded(value, array)
+        key = digest(array)
+        for earlier, found in recording.uploads.items() if recording.is_repeat else ():
+            if found == key:
+                return earlier
+        recording.uploads[super()._uploaded(value, array)] = key
+        return value
+
+    def _write(self, name: str, value: Value | None) -> None:
+        if self.staged is None:
+            self._commit(Commit({name: value}))
+            return
+        if any(name in program.reads for program in self.called):
+            # The server dates a write by a step, and must see that it came after those calls.
+            if value is None:
+                self.effects.append(Step(wire.IDENTITY, (self.shared(name),)))
+            elif value.step is None:
+                value = identity(value)
+        self.staged[name] = value
+
+    def _detach(self, name: str) -> None:
+        """Has this thread's arrays of a name keep the tensor that it holds now."""
+        shared = self.shared(name)
+        for holder in self.references.to(shared):
+            self._undo.append(functools.partial(setattr, holder, "value", shared))
+            holder.value = identity(self.current(shared), wire.SNAPSHOT)
+            self.hold(holder)
+
+    @contextlib.contextmanager
+    def _undone_on_failure(self) -> Iterator[None]:
+        """Surrounds writes. If they fail, or are dropped later, arrays follow their names again."""
+        count = len(self._undo)
         try:
             yield
-        finally:
-            self.variables = outer
-            staged, required = self.staged, self._required
-            if outermost:
-                self.staged, self._required, self.called, self._may_look = None, {}, [], False
-        if outermost and (staged or required):
-            self._commit(Commit(staged or {}, required))
+        except BaseException:
+            self._roll_back(count)
+            raise
+        if self.staged is None:
+            del self._undo[count:]
+
+    def _roll_back(self, count: int) -> None:
+        while len(self._undo) > count:
+            self._undo.pop()()
+
+    def _report_unless_staged(self) -> None:
+        if self.staged is None:
+            self.faults.report()
 
     @contextlib.contextmanager
     def _aside(self, value: Value) -> Iterator[Value]:
         """Gives a copy of the value that can be computed while all else stays deferred."""
-        stand_in = _identity(value)
+        stand_in = identity(value)
         stand_in.data = value.data
-        saved = self.staged, self.trace, self._pending, self._weight
+        saved = self.staged, self.trace, self._pending, self._weight, self._alarm.due
         self.staged, self.trace, self._pending, self._may_look = None, None, [], False
         try:
             yield stand_in
         finally:
-            self.staged, self.trace, self._pending, self._weight = saved
+            self.staged, self.trace, self._pending, self._weight, self._alarm.due = saved
             self._may_look = True
-
-    def _capture(self, value: Value) -> Value:
-        """Returns a deferred value as a constant, and leaves it to its transaction as it was."""
-        assert self._recording is not None
-        captured = self._recording.captured
-        if value not in captured:
-            with self._aside(value) as stand_in:
-                self._run([stand_in])
-            captured[value] = stand_in
-        return captured[value]
 
     def _awaited_by(self, program: ProgramInfo) -> Writes:
         """Returns what the transaction around a traced function writes, and a program reads."""
@@ -479,161 +476,6 @@ class Scheduler:
                 "IN_TRANSACTION",
             )
 
-    def _commit(self, commit: Commit) -> None:
-        # A dropped array that shares a written tensor's buffer would force a copy of it.
-        self.connection.send_releases(at_least=INLINE_BYTES)
-        self._settle_stalled()
-        self._run(commit=commit)
-
-    def _settle_stalled(self) -> None:
-        """Computes the stalled arrays one by one, since a write would change their inputs."""
-        for value in _unsettled(self._stalled):
-            try:
-                self._send_within_limit([value], [value], (), None, may_bring=[value])
-            except Error as error:
-                if isinstance(error, ConnectionError):
-                    raise
-                if value.step is not None and value.step.error is None:
-                    value.step.fail(errors.blame(error, value.step.op.name, value.step.origin))
-        self._stalled.clear()
-
-    def _run(
-        self,
-        needed: Sequence[Value] = (),
-        fetch: Sequence[Value] = (),
-        commit: Commit | None = None,
-    ) -> service_pb2.ExecuteResponse:
-        """Sends one program with the pending work; or, if that is too much, without it."""
-        wanted = [value for value in needed if value.name is None]
-        held = _unsettled(self._pending)
-        try:
-            reply = self._send_within_limit(needed, [*wanted, *held], fetch, commit)
-        except BaseException as failure:
-            self._stalled = [ref for ref in self._stalled + self._pending if _unsettled([ref])]
-            self._pending, self._weight = [], 0
-            bystanders = set(held).difference(needed)
-            if not (isinstance(failure, ResourceError) and bystanders and (needed or commit)):
-                raise
-            if commit is not None and commit.effects:
-                raise  # Their results are among the bystanders, and cannot be had apart.
-        else:
-            self._pending, self._weight = [], 0
-            return reply
-        if commit is not None:
-            self._settle_stalled()
-        return self._send_within_limit(needed, wanted, fetch, commit)
-
-    def _send_within_limit(
-        self,
-        needed: Sequence[Value],
-        keep: Sequence[Value],
-        fetch: Sequence[Value],
-        commit: Commit | None,
-        may_bring: Sequence[Value] = (),
-    ) -> service_pb2.ExecuteResponse:
-        """Runs a program. If the session has no room to keep its small values, they come here."""
-        try:
-            return self._send(needed, keep, fetch, commit)
-        except ResourceError as error:
-            if error.reason != "MEMORY_LIMIT" or "step" in error.metadata:
-                raise
-            small = _smallest(set(keep) - (set(needed) - {*fetch, *may_bring}))
-            if not small:
-                raise
-        brought = [value for value in small if value.step is not None and value.step.error is None]
-        keep = [value for value in keep if value not in small]
-        reply = self._send(needed, keep, [*fetch, *brought], commit)
-        for value in brought if reply.already_applied else ():
-            assert value.step is not None
-            value.step.fail(lost_array())
-        for value, result in zip(brought, reply.results[len(fetch) :], strict=False):
-            value.take_type(result.tensor)
-            value.data, value.step, value.provisional = (
-                host.from_tensor(result.tensor),
-                None,
-                False,
-            )
-        del reply.results[len(fetch) :]
-        return reply
-
-    def _send(
-        self,
-        needed: Sequence[Value],
-        keep: Sequence[Value],
-        fetch: Sequence[Value],
-        commit: Commit | None,
-    ) -> service_pb2.ExecuteResponse:
-        """Runs a program. A step that fails takes down only the values that depend on it."""
-        writes, _, effects, drafts = commit or _NO_COMMIT
-        essential = [*needed, *fetch, *filter(None, writes.values())]
-        options = {} if commit is None else commit.options()
-        while True:
-            program = self.program([*essential, *keep], effects)
-            program.require(essential)
-            for draft in filter(None, drafts.values()):
-                if not all(value.is_stored(program.epoch) for value in draft.constants):
-                    raise lost_array()
-            kept = {
-                value: Temporary(self.connection)
-                for value in dict.fromkeys(keep)
-                if value.name is None and program.error(value) is None
-            }
-            if not (kept or fetch or options):
-                return service_pb2.ExecuteResponse()
-            stores = {temporary.name: value for value, temporary in kept.items()}
-            encoded = program.encode(fetch, {**stores, **writes})
-            try:
-                reply = self.connection.execute(encoded, epoch=program.epoch, **options)
-            except HandleReplacedError:
-                # Asking first spares an applied write the error for inputs that are now lost.
-                if not (options and self.was_applied(options["request_id"])):
-                    continue
-                reply = service_pb2.ExecuteResponse(already_applied=True)
-            except Error as error:
-                if "step" not in error.metadata:
-                    raise
-                step = program.recorded_step(int(error.metadata["step"]))
-                if step is None:
-                    raise errors.blame(error, "read") from None
-                # These depend on the moment, so the step may well succeed later.
-                if error.code in (Code.RESOURCE_EXHAUSTED, Code.CANCELLED, Code.UNAVAILABLE):
-                    raise errors.blame(error, step.op.name, step.origin) from None
-                step.fail(errors.blame(error, step.op.name, step.origin))
-                continue
-            self._absorb(reply, kept)
-            if reply.already_applied:
-                self.refresh_names(writes)
-            return reply
-
-    def _absorb(self, reply: service_pb2.ExecuteResponse, kept: Mapping[Value, Temporary]) -> None:
-        if reply.already_applied:
-            for value, temporary in kept.items():
-                self._recover(value, temporary)
-            return
-        for (value, temporary), info in zip(kept.items(), reply.stored, strict=False):
-            value.settle(temporary, info)
-            if value.data is not None and value.data.nbytes > CACHED_BYTES:
-                value.data = None
-        self.note_types(reply, skipped=len(kept))
-
-    def _recover(self, value: Value, temporary: Temporary) -> None:
-        """Finds a value that was stored by a program whose reply was lost."""
-        try:
-            value.settle(temporary, self.connection.tensor_info(temporary.name))
-        except NotFoundError:
-            if value.step is not None:
-                value.step.fail(lost_array())
-
-    def _note_types(self, tensors: Iterable[tensor_pb2.TensorInfo]) -> None:
-        for info in tensors:
-            if (value := self._shared.get(info.name)) is not None:
-                value.take_type(info)
-
-
-def _identity(value: Value) -> Value:
-    step = Step(wire.IDENTITY, (value,))
-    return Value(value.dtype, value.shape, step, provisional=value.provisional)
-
 
 def _undeleted(name: str, writes: Writes) -> Value:
     if (value := writes[name]) is None:
@@ -641,19 +483,3 @@ def _undeleted(name: str, writes: Writes) -> Value:
             f"this transaction deleted {name!r}", "TENSOR_NOT_FOUND", Code.NOT_FOUND
         )
     return value
-
-
-def _smallest(values: Iterable[Value]) -> set[Value]:
-    """Returns as many of the values as can travel in one reply."""
-    ordered = sorted(values, key=_SIZE)
-    totals = itertools.accumulate(map(_SIZE, ordered))
-    return {value for value, total in zip(ordered, totals, strict=True) if total <= INLINE_BYTES}
-
-
-def _unsettled(holders: Iterable[weakref.ref[Holder]]) -> list[Value]:
-    """Returns the values, not yet on the server, of the holders that are still alive."""
-    return [
-        holder._value
-        for ref in holders
-        if (holder := ref()) is not None and holder._value.name is None
-    ]

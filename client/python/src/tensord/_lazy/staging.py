@@ -5,15 +5,13 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from tensord._lazy.descriptions import ProgramInfo
 from tensord._lazy.graph import Step, Type, Value, Writes
 from tensord._lazy.symbols import Trace
 from tensord._rpc.connection import new_request_id
 from tensord.v1 import program_pb2
-
-if TYPE_CHECKING:
-    from tensord._frontend.programs import ProgramInfo
 
 
 class Draft(NamedTuple):
@@ -62,7 +60,10 @@ class Recording:
         surrounding: The writes of the transaction that the program is defined in.
         start: The order of the function's first step.
         awaited: For each name in `surrounding` that the function reads, a copy of what it will be.
-        captured: What the values that were still deferred at the start came to.
+        captured: What the values that were still deferred at the start came to, and the views.
+        uploads: The arrays that the function has uploaded, with their digests.
+        is_repeat: The function is being run for the second time.
+        missing: A name that the function has looked for in vain.
         can_try: Whether the server can run the function's steps before the commit.
     """
 
@@ -73,7 +74,10 @@ class Recording:
     can_try: bool
     parameters: list[Step] = dataclasses.field(default_factory=list)
     awaited: dict[str, Value] = dataclasses.field(default_factory=dict)
-    captured: dict[Value, Value] = dataclasses.field(default_factory=dict)
+    captured: dict[object, Value] = dataclasses.field(default_factory=dict)
+    uploads: dict[Value, bytes] = dataclasses.field(default_factory=dict)
+    is_repeat: bool = False
+    missing: str | None = None
 
     @contextlib.contextmanager
     def by_name(self) -> Iterator[None]:

@@ -10,10 +10,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from tensord._base import errors
-from tensord._base.dtypes import KIND, Dtype, Number
+from tensord._base.dtypes import KIND, Dtype, Number, bool_
 from tensord._base.errors import Error, InvalidValueError, NumberOverflowError
-from tensord._lazy import inference
-from tensord._lazy.graph import UNKNOWN, Input, Shape, Step, Type, Value, origin
+from tensord._lazy import faults, inference
+from tensord._lazy.graph import UNKNOWN, Input, Shape, Step, Type, Value, identity, origin
 from tensord._lazy.scheduler import Scheduler
 from tensord._lazy.symbols import Symbol
 from tensord._rpc import wire
@@ -22,6 +22,13 @@ T = TypeVar("T")
 Source: TypeAlias = Value | Number | Symbol
 
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
+# What NumPy does for arithmetic on bools, which the server refuses.
+_ON_BOOLS = {
+    "add": "logical_or",
+    "maximum": "logical_or",
+    "multiply": "logical_and",
+    "minimum": "logical_and",
+}
 _GRADIENT = wire.Op("grad", gradient={})
 
 
@@ -63,12 +70,15 @@ def gradient(y: Value, xs: Sequence[Value]) -> list[Value]:
 
 def cast(value: Value, dtype: Dtype) -> Value:
     """Records a conversion."""
-    return record_typed(wire.CASTS[dtype], (value,), dtype, value.shape)
+    result = record_typed(wire.CASTS[dtype], (value,), dtype, value.shape)
+    if KIND[dtype] in "ui" and KIND[value.dtype] in "fc":
+        _expect_faults(result, faults.CAST)
+    return result
 
 
-def copy(value: Value) -> Value:
-    """Records a snapshot, which later writes to the value's name do not change."""
-    result = record_typed(wire.IDENTITY, (value,), value.dtype, value.shape)
+def copy(value: Value, op: wire.Op = wire.IDENTITY) -> Value:
+    """Records a copy, which later writes to the value's name do not change."""
+    result = identity(value, op)
     result.data = value.data
     return result
 
@@ -170,7 +180,7 @@ def _elementwise_of_symbols(
         if isinstance(source, Symbol):
             is_condition = function.op.name == "where" and position == 0
             inputs[position] = source.value if exact or is_condition else source.as_value(common)
-    result.step = Step(function.op, inputs)
+    result.step = Step(result.step.op, inputs)
     return result
 
 
@@ -182,7 +192,7 @@ def _elementwise(
     known = function.known.get(dtypes)
     if known is None:
         known = function.known[dtypes] = _elementwise_type(scheduler, function, dtypes)
-    dtype, integers = known
+    op, dtype, integers, can_fault = known
 
     shape: Shape = ()
     provisional = False
@@ -201,12 +211,29 @@ def _elementwise(
             if source not in integers:
                 source = _wide_integer(function, dtypes, source)
         inputs.append(wire.scalar_input(source))
-    return Value(dtype, shape, Step(function.op, inputs), 0, provisional)
+    result = Value(dtype, shape, Step(op, inputs), 0, provisional)
+    if can_fault:
+        _expect_faults(result, faults.DIVISION)
+    return result
+
+
+def _expect_faults(result: Value, reasons: tuple[str, ...]) -> None:
+    """Has the step remember where it was called, and what is to be done there about its faults."""
+    step = result.step
+    assert step is not None
+    step.origin, step.policy = origin(), faults.policy(reasons, step.op.name)
+    if faults.is_fatal(step.policy):
+        step.op = step.op.strict()
 
 
 def _elementwise_type(
     scheduler: Scheduler, function: inference.Function, dtypes: Sequence[Dtype | type]
-) -> tuple[Dtype, range]:
+) -> inference.Known:
+    name = function.op.name
+    if function.promoted(dtypes) is bool_:
+        if name == "abs":
+            return inference.Known(wire.IDENTITY, bool_, range(0))
+        function = inference.FUNCTIONS[_ON_BOOLS.get(name, name)]
     dtype = function.standard_dtype(dtypes)
     if dtype is None:
         signature = tuple(
@@ -215,7 +242,11 @@ def _elementwise_type(
         [(dtype, _)] = inference.ask(scheduler.connection, function.op, signature, 1)
     common = function.promoted(dtypes)
     # A function that gives floats for integers, as `divide` does, takes any integer.
-    return dtype, inference.integer_range(dtype if KIND[dtype] in "fc" else common)
+    integers = inference.integer_range(dtype if KIND[dtype] in "fc" else common)
+    if KIND[dtype] in "ui" and name == "pow":  # NumPy raises for a negative power.
+        return inference.Known(function.op.strict(), dtype, integers)
+    divides = KIND[dtype] in "ui" and name in ("floor_divide", "remainder")
+    return inference.Known(function.op, dtype, integers, divides)
 
 
 def _wide_integer(

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import ml_dtypes
@@ -25,6 +26,10 @@ _LARGEST = {
 }
 
 
+def _no_tensors(entry: object) -> Value:
+    raise TypeError
+
+
 class Key:
     """What stands between the brackets.
 
@@ -33,15 +38,46 @@ class Key:
         tensors: The values among them: masks and positions.
     """
 
-    def __init__(self, key: object, to_value: Callable[[object], Value]) -> None:
+    def __init__(self, key: object, to_value: Callable[[object], Value] = _no_tensors) -> None:
         entries = key if isinstance(key, tuple) else (key,)
         self.entries = tuple([_entry(entry, to_value) for entry in entries])
         self.tensors = [entry for entry in self.entries if isinstance(entry, Value)]
         self._late = any(map(_is_late, self.entries))
 
-    def op(self, name: str) -> wire.Op:
-        """Returns the op "index" or "write" with these subscripts."""
-        return wire.Op(name, **{name: {"subscripts": [_subscript(e) for e in self.entries]}})
+    @functools.cached_property
+    def index(self) -> wire.Op:
+        """The op that reads the selection."""
+        return wire.Op("index", index={"subscripts": self.subscripts()})
+
+    def subscripts(self) -> list[dict[str, Any]]:
+        """Returns a `Subscript` message for each entry."""
+        return [_subscript(entry) for entry in self.entries]
+
+    def picks_one(self, rank: int) -> bool:
+        """Returns whether it has an integer for each axis, and nothing else."""
+        return len(self.entries) == rank and all(
+            isinstance(entry, int | wire.Late) or (isinstance(entry, Value) and not entry.shape)
+            for entry in self.entries
+        )
+
+    def for_numpy(self) -> tuple[Any, ...]:
+        """Returns a key without tensors as one that gives an array. Late integers are examples."""
+        entries = tuple(map(_example, self.entries)) if self._late else self.entries
+        return entries if Ellipsis in entries else (*entries, Ellipsis)
+
+    def followed_by(self, other: Key, shape: Shape) -> Key | None:
+        """Returns one key that selects from this shape what the two do in turn, if that is easy."""
+        axes: list[Any] = [range(extent) for extent in shape]
+        for key in (self, other):
+            left = [axis for axis, positions in enumerate(axes) if isinstance(positions, range)]
+            if None in key.entries or key.selection(tuple(len(axes[a]) for a in left)) is None:
+                return None
+            entries = key.for_numpy()
+            at = entries.index(Ellipsis)
+            rest = [slice(None)] * (len(left) - len(entries) + 1)
+            for axis, entry in zip(left, [*entries[:at], *rest, *entries[at + 1 :]], strict=True):
+                axes[axis] = axes[axis][entry]
+        return None if UNKNOWN in shape else Key(tuple(map(_as_entry, axes)))
 
     def selection(self, shape: Shape) -> Shape | None:
         """Returns the shape that a key without tensors selects, or None if that is in doubt."""
@@ -69,21 +105,30 @@ def read(scheduler: Scheduler, source: Value, key: Key) -> Value:
     """Returns the selected elements."""
     shape = key.selection(source.shape)
     if shape is None:
-        return steps.record(scheduler, key.op("index"), (source, *key.tensors))[0]
+        return steps.record(scheduler, key.index, (source, *key.tensors))[0]
     if source.data is not None:
-        # With the Ellipsis, NumPy gives an array where it would give a scalar.
-        entries = key.entries if Ellipsis in key.entries else (*key.entries, Ellipsis)
-        return scheduler.constant(source.data[entries])
-    return steps.record_typed(key.op("index"), (source,), source.dtype, shape)
+        return scheduler.constant(source.data[key.for_numpy()])
+    return steps.record_typed(key.index, (source,), source.dtype, shape)
 
 
 def write(
-    scheduler: Scheduler, target: Value, key: Key, values: steps.Source, *, check: bool
+    scheduler: Scheduler,
+    target: Value,
+    shown: Shape,
+    key: Key,
+    values: steps.Source,
+    through: Sequence[dict[str, Any]] = (),
+    *,
+    check: bool,
 ) -> Value:
-    """Returns `target` with the selection replaced. A step that is sent at once needs no check."""
-    op, sources = key.op("write"), (target, values, *key.tensors)
+    """Returns `target` with a selection replaced. A step that is sent at once needs no check.
+
+    The key selects from the view, of the shape `shown`, that the ops in `through` make.
+    """
+    op = wire.Op("write", write={"subscripts": key.subscripts(), "through": list(through)})
+    sources = (target, values, *key.tensors)
     shape = values.shape if isinstance(values, Value) else ()
-    selection = key.selection(target.shape)
+    selection = key.selection(shown)
     if check and (selection is None or shape not in ((), selection)):
         return steps.record(scheduler, op, sources)[0]
     return steps.record_typed(op, sources, target.dtype, target.shape)
@@ -103,7 +148,7 @@ def surely_fits(values: Value | Number, dtype: Dtype) -> bool:
 
 
 def _entry(entry: Any, to_value: Callable[[object], Value]) -> Any:
-    if type(entry) is int or entry is None or entry is Ellipsis:
+    if type(entry) in (int, wire.Late) or entry is None or entry is Ellipsis:
         return entry
     if isinstance(entry, Symbol):
         return (
@@ -137,6 +182,19 @@ def _entry(entry: Any, to_value: Callable[[object], Value]) -> Any:
     return value
 
 
+def _example(entry: Any) -> Any:
+    if isinstance(entry, slice):
+        return slice(*map(_example, (entry.start, entry.stop, entry.step)))
+    return entry["value"] if isinstance(entry, wire.Late) else entry
+
+
+def _as_entry(positions: int | range) -> int | slice:
+    if isinstance(positions, int):
+        return positions
+    stop = None if positions.stop < 0 else positions.stop
+    return slice(positions.start, stop, positions.step) if positions else slice(0, 0)
+
+
 def _is_late(entry: Any) -> bool:
     parts = (entry.start, entry.stop, entry.step) if isinstance(entry, slice) else (entry,)
     return wire.Late in map(type, parts)
@@ -161,3 +219,6 @@ def _subscript(entry: Any) -> dict[str, Any]:
 
 def _bad_index(message: str) -> OutOfRangeError:
     return OutOfRangeError(message, "INDEX_OUT_OF_RANGE", Code.OUT_OF_RANGE)
+
+
+EVERYTHING = Key(())

@@ -99,6 +99,15 @@ def depends_on_call(what: str) -> Error:
     )
 
 
+def frozen(what: str) -> Error:
+    """Returns the error for a traced function that depends on which names the session has."""
+    return errors.misuse(
+        f"a function that is being traced {what}: each call of its program would get the answer of "
+        "today. Do that before `define`, and let the function use the outcome",
+        "IN_TRACE",
+    )
+
+
 def _operator(
     function: str, sign: str, python: Callable[[Any, Any], Any], *, reflected: bool = False
 ) -> Callable[[Symbol, Any], Any]:

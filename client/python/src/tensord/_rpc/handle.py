@@ -115,7 +115,7 @@ class Handle:
         self.address = settings.address
         self.ended: Error | None = None
         self.work_lock = threading.RLock()
-        self._settings = settings
+        self.settings = settings
         self._open_request = request
         self._timeout = timeout
         self._answered = False
@@ -201,7 +201,7 @@ class Handle:
                 self._answered |= error.reason != Code.UNAVAILABLE.name
                 raise
 
-        route, opened = Route(self._settings).follow(send)
+        route, opened = Route(self.settings).follow(send)
         route.server = opened.session.server
         lease = opened.handle_ttl.ToTimedelta().total_seconds()
         return Link(route, opened.handle, opened.session, lease, epoch)
@@ -233,7 +233,7 @@ class Handle:
         """Returns a new way to the same handle, else a new handle on the same session."""
         name = self._open_request.name
         try:
-            return self._rejoin(old, Route(self._settings, server=old.session.server), patience)
+            return self._rejoin(old, Route(self.settings, server=old.session.server), patience)
         except Error as error:
             moved = error.metadata.get("server", old.session.server) != old.session.server
             gone = error.reason in _LOST or (error.reason == "WRONG_SERVER" and moved)

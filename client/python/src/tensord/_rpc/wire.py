@@ -7,13 +7,14 @@ spares bulk data the copies that a `bytes` field makes.
 
 from __future__ import annotations
 
+import copy
 import functools
 import math
 import operator
 import secrets
 import struct
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
+from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
 from google.protobuf.message import Message
@@ -21,9 +22,6 @@ from google.protobuf.message import Message
 from tensord._base.dtypes import TO_WIRE, Dtype, Number
 from tensord._base.errors import Error, InvalidTypeError, InvalidValueError, NumberOverflowError
 from tensord.v1 import program_pb2, tensor_pb2
-
-if TYPE_CHECKING:
-    from tensord._lazy.graph import Value
 
 Ints: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
 
@@ -95,14 +93,16 @@ class Late(dict[str, int]):
     Attributes:
         owner: The scheduler of that program.
         name: The local name that the message will carry.
-        source: The value that has this name.
+        source: The `Value` that has this name.
+        holder: What keeps the number as it is, where the parameter outlives its first use.
     """
 
-    def __init__(self, owner: object, name: str, source: Value, example: int) -> None:
+    def __init__(self, owner: object, name: str, source: Any, example: int) -> None:
         super().__init__(value=example)
         self.owner = owner
         self.name = name
         self.source = source
+        self.holder: object = None
 
 
 class Traceable:
@@ -123,16 +123,20 @@ class Op:
 
     Attributes:
         name: What errors call it.
+        fields: What it was made from.
         encoded: Its part of a `Step` message.
         checked: The part of `encoded` that decides whether it is valid, and its results' types,
             with an example in the place of each of `late`.
         late: The parameters that earlier steps compute.
+        is_strict: Its step fails where it would otherwise warn.
     """
 
-    __slots__ = ("checked", "encoded", "late", "name")
+    __slots__ = ("checked", "encoded", "fields", "is_strict", "late", "name")
 
     def __init__(self, name: str, /, **op: Any) -> None:
         self.name = name
+        self.fields = op
+        self.is_strict = False
         self.late: list[Late] = []
         self.encoded = self.checked = self._encode(op)
         if _has_late(op):
@@ -141,6 +145,13 @@ class Op:
     def add_unchecked(self, **op: Any) -> None:
         """Adds parameters that no check depends on, so that one answer serves all their values."""
         self.encoded += self._encode(self._by_name(op))
+
+    def strict(self) -> Op:
+        """Returns the same op, for a step that fails where it would warn."""
+        op = copy.copy(self)
+        op.is_strict = True
+        op.add_unchecked(strict=True)
+        return op
 
     def _encode(self, op: dict[str, Any]) -> bytes:
         try:
@@ -170,6 +181,7 @@ def _has_late(fields: Any) -> bool:
 
 CASTS = {dtype: Op("astype", cast={"dtype": code}) for dtype, code in TO_WIRE.items()}
 IDENTITY = Op("copy", index={})
+SNAPSHOT = Op("copy", index={})  # A copy that the user has asked for, which is never made again.
 STOP_GRADIENT = Op("stop_gradient", stop_gradient={})
 
 

@@ -1,0 +1,32 @@
+"""The holders that `session[name]` has given out, which is what makes a session act as a dict.
+
+Such a holder stands for whatever its name holds. When the thread that looked it up assigns to the
+name or deletes it, the holder is detached: it becomes an unnamed array with the former tensor.
+"""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from typing import Any
+
+from tensord._lazy.graph import Holder, Value
+
+
+class References(threading.local):
+    """The running thread's holders, by the value that stands for their name.
+
+    A name has several only after a rollback has undone a detachment.
+    """
+
+    def __init__(self) -> None:
+        self._to: weakref.WeakKeyDictionary[Value, weakref.WeakSet[Holder]]
+        self._to = weakref.WeakKeyDictionary()
+
+    def to(self, shared: Value) -> list[Any]:
+        """Returns the holders that follow a name."""
+        return [holder for holder in self._to.get(shared, ()) if holder.value is shared]
+
+    def add(self, holder: Holder) -> None:
+        """Notes a new holder of a name."""
+        self._to.setdefault(holder.value, weakref.WeakSet()).add(holder)

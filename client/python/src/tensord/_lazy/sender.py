@@ -1,0 +1,431 @@
+"""Which of a session's deferred values go into a request, and what becomes of them if it fails.
+
+Every method needs `lock`, which is held from reading an array's value until the step that uses it
+is recorded, so that no write can come between the two.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+import operator
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
+
+from tensord._base import errors, host
+from tensord._base.dtypes import as_dtype, bool_
+from tensord._base.errors import (
+    Code,
+    ConflictError,
+    Error,
+    NotFoundError,
+    ResourceError,
+    SessionError,
+)
+from tensord._lazy import faults, pins
+from tensord._lazy.alarm import Alarm
+from tensord._lazy.graph import (
+    Holder,
+    Program,
+    Recipe,
+    Step,
+    Temporary,
+    Value,
+    ancestry,
+    lost_array,
+)
+from tensord._lazy.staging import Commit
+from tensord._rpc.connection import Connection, HandleReplacedError
+from tensord.v1 import service_pb2, tensor_pb2
+
+T = TypeVar("T")
+
+CACHED_BYTES = 64 << 10  # A value up to this size keeps its elements once they are known.
+INLINE_BYTES = 1 << 20  # A value up to this size travels inside a request or a reply.
+
+# Pending work is sent once it weighs this much. A step weighs 1, and so does each
+# `_BYTES_PER_WEIGHT` of inline data, which keeps a request under gRPC's 4 MiB.
+_MAX_WEIGHT = 2048
+_BYTES_PER_WEIGHT = 1024
+# Beyond this, the elements that a program would carry are uploaded first.
+_MAX_LITERAL_BYTES = 4 << 20
+# A value that reads what other clients can write waits this many seconds for its first use. That is
+# long enough for the rest of its formula to be recorded, so that all of it takes one request.
+_PIN_DELAY = 0.05
+_NO_COMMIT = Commit({})
+_SIZE = operator.attrgetter("size")
+
+
+class _Request(NamedTuple):
+    """What a program is sent for: the arguments of `Sender._run`."""
+
+    needed: Sequence[Value]
+    fetch: Sequence[Value] = ()
+    commit: Commit | None = None
+    observed: Sequence[Value] = ()
+
+
+class Sender:
+    """The pending work of one session.
+
+    Attributes:
+        staged: The writes of the open transaction, during which pending work waits; else None.
+        faults: What replies have warned of, and the user has not been told.
+        pins: The values that were computed before they were needed.
+    """
+
+    def __init__(self, connection: Connection, *, has_other_writers: bool) -> None:
+        self.connection = connection
+        self.staged: dict[str, Value | None] | None = None
+        self.faults = faults.Faults()
+        self.pins = pins.Pins()
+        self._has_other_writers = has_other_writers
+        self._weight = 0
+        self._pending: list[weakref.ref[Holder]] = []
+        # Arrays whose program was interrupted or refused as a whole. They wait until they are
+        # needed, so that one which is too much for the server does not hold up the rest.
+        self._stalled: list[weakref.ref[Holder]] = []
+        self._shared: weakref.WeakValueDictionary[str, Value] = weakref.WeakValueDictionary()
+        self._alarm = Alarm(_PIN_DELAY, self._pin_in_background)
+        self._is_background = False
+
+    @property
+    def lock(self) -> threading.RLock:
+        """The re-entrant lock that guards the session's work."""
+        return self.connection.work_lock
+
+    def hold(self, *holders: Holder) -> None:
+        """Has the next program compute the values of those holders that are still alive then."""
+        self._pending += map(weakref.ref, holders)
+        self._weight += len(holders)
+        value = holders[0].value if holders else None
+        if value is not None and value.provisional and self._alarm.due is None:
+            self._alarm.set()
+        if self.staged is not None:
+            return
+        if value and value.step and value.step.policy and faults.is_awaited(value.step.policy):
+            self._run([value])
+            self.faults.report()
+        elif self._weight >= _MAX_WEIGHT:
+            self._run()
+
+    def constant(self, array: host.Host) -> Value:
+        """Returns a value with the elements that the array has now."""
+        value = Value(as_dtype(array.dtype), array.shape)
+        if array.nbytes <= INLINE_BYTES and self._weight < _MAX_WEIGHT:
+            value.data = host.snapshot(array)
+            value.data.setflags(write=False)
+            self._weight += array.nbytes // _BYTES_PER_WEIGHT
+            return value
+        return self._uploaded(value, array)
+
+    def deposit(self, value: Value, upload: Callable[[str], tensor_pb2.TensorInfo]) -> None:
+        """Has `upload` put the value's elements under a "$" name."""
+        temporary = Temporary(self.connection)
+        value.settle(temporary, self._with_room(lambda: upload(temporary.name)))
+        temporary.epoch = self.connection.epoch  # The upload may have reopened the session.
+
+    def resending(self, action: Callable[[], T]) -> T:
+        """Runs an action, and again if what it uploaded was lost before it could take effect."""
+        while True:
+            epoch = self.connection.epoch
+            try:
+                return action()
+            except SessionError as error:
+                if error.reason != "HANDLE_EXPIRED" or self.connection.epoch == epoch:
+                    raise
+
+    def shared(self, name: str) -> Value:
+        """Returns the value that stands for a name. Its type is set by `refresh`."""
+        value = self._shared.get(name)
+        if value is None:
+            value = self._shared[name] = Value(bool_, (), provisional=self._has_other_writers)
+            value.name = name
+        return value
+
+    def refresh_names(self, names: Iterable[str]) -> None:
+        """Looks up the types of those names that are in use, after a write of unknown outcome."""
+        for name in names:
+            if (value := self._shared.get(name)) is not None:
+                with contextlib.suppress(NotFoundError):
+                    value.take_type(self.connection.tensor_info(name))
+
+    def note_stores(self, reply: service_pb2.ExecuteResponse, *, skipped: int) -> None:
+        """Takes note of the names that a program read, and of all but its first stores."""
+        if self._has_other_writers:
+            self._note_types(reply.read)
+        if written := reply.stored[skipped:]:
+            self._note_types(written)
+            self.pins.fix_readers(info.name for info in written)
+
+    def flush(self, values: Sequence[Value] = ()) -> None:
+        """Computes and fixes these values, and computes all that is pending: a write may follow."""
+        self.connection.send_releases(at_least=INLINE_BYTES)
+        self._settle_stalled()
+        if values or self._pending:
+            try:
+                self._run(values, observed=values)
+            except ResourceError:
+                if values:
+                    raise
+            self._settle_stalled()
+
+    def program(
+        self, roots: Sequence[Value], effects: Sequence[Step] = (), parameters: Sequence[Step] = ()
+    ) -> Program:
+        """Returns the program for these values, small enough to send."""
+        program = Program(roots, self.connection.epoch, effects, parameters)
+        if sum(map(_SIZE, program.literals)) <= _MAX_LITERAL_BYTES:
+            return program
+        for value in program.literals:
+            assert value.data is not None
+            self.deposit(value, functools.partial(self.connection.upload, array=value.data))
+        return Program(roots, self.connection.epoch, effects, parameters)
+
+    def was_applied(self, request_id: str) -> bool:
+        """Returns whether the session has committed a request with this id."""
+        return self.connection.execute(b"", request_id=request_id).already_applied
+
+    def pin(self) -> None:
+        """Computes what is pending, if any of it reads what other clients can write."""
+        self._alarm.due = None
+        if any(value.provisional for value in _unsettled(self._pending)):
+            with contextlib.suppress(Error):  # It comes again for whoever needs the value.
+                self._run()
+
+    def _pin_in_background(self) -> None:
+        with self.lock:
+            if self._alarm.has_rung():
+                self._is_background = True
+                try:
+                    self.pin()
+                finally:
+                    self._is_background = False
+
+    def _uploaded(self, value: Value, array: host.Host) -> Value:
+        self.deposit(value, lambda name: self.connection.upload(name, array))
+        return value
+
+    def _commit(self, commit: Commit) -> None:
+        """Sends the pending work with writes, which must not rest on outdated pins."""
+        # A dropped array that shares a written tensor's buffer would force a copy of it.
+        self.connection.send_releases(at_least=INLINE_BYTES)
+        self._settle_stalled()
+        try:
+            pinned = self.pins.behind(commit.writes)
+            if not pinned:
+                self._run(commit=commit)
+            elif not self._commit_if_unchanged(commit, pinned):
+                with pins.unpinned(pinned) as values:
+                    self._run(values, commit=commit)
+        finally:
+            self.pins.fix_readers(commit.writes)  # Even an interrupted write may have been made.
+
+    def _commit_if_unchanged(self, commit: Commit, pinned: Sequence[Recipe]) -> bool:
+        """Commits with the pinned values as they are, unless computing them again could differ."""
+        versions = pins.versions_read(pinned, commit.writes)
+        if versions is None or any(commit.required.get(k, v) != v for k, v in versions.items()):
+            return False
+        try:
+            self._run(commit=commit._replace(required={**commit.required, **versions}))
+        except ConflictError:
+            return False
+        return True
+
+    def _with_room(self, request: Callable[[], T]) -> T:
+        """Makes a request; if memory is short, again without the inputs that only pins keep."""
+        try:
+            return request()
+        except ResourceError as error:
+            if error.reason != "MEMORY_LIMIT" or not self.pins:
+                raise
+        self.pins.fix_all()
+        self.connection.send_releases()
+        return request()
+
+    def _settle_stalled(self) -> None:
+        """Computes the stalled arrays one by one, since a write would change their inputs."""
+        for value in _unsettled(self._stalled):
+            try:
+                self._send_within_limit(_Request([value]), [value], may_bring=[value])
+            except Error as error:
+                if isinstance(error, ConnectionError):
+                    raise
+                if value.step is not None and value.step.error is None:
+                    value.step.fail(errors.blame(error, value.step.op.name, value.step.origin))
+        self._stalled.clear()
+
+    def _run(
+        self,
+        needed: Sequence[Value] = (),
+        fetch: Sequence[Value] = (),
+        commit: Commit | None = None,
+        observed: Sequence[Value] = (),
+    ) -> service_pb2.ExecuteResponse:
+        """Sends one program with the pending work; or, if that is too much, without it.
+
+        Args:
+            needed: The values that must be on the server afterwards.
+            fetch: Those whose elements the reply must hold.
+            commit: What takes effect.
+            observed: The values to fix, besides those that are fetched or written.
+        """
+        wanted = [value for value in needed if value.name is None]
+        held = _unsettled(self._pending)
+        request = _Request(needed, fetch, commit, observed)
+        try:
+            reply = self._send_within_limit(request, [*wanted, *held])
+        except ConflictError:
+            raise  # Nothing has run, and nothing is wrong with the pending work.
+        except BaseException as failure:
+            self._stalled = [ref for ref in self._stalled + self._pending if _unsettled([ref])]
+            self._pending, self._weight, self._alarm.due = [], 0, None
+            bystanders = set(held).difference(needed)
+            is_needed = needed or fetch or commit
+            if not (isinstance(failure, ResourceError) and bystanders and is_needed):
+                raise
+            if commit is not None and commit.effects:
+                raise  # Their results are among the bystanders, and cannot be had apart.
+        else:
+            self._pending, self._weight, self._alarm.due = [], 0, None
+            return reply
+        if commit is not None:
+            self._settle_stalled()
+        return self._send_within_limit(request, wanted)
+
+    def _send_within_limit(
+        self, request: _Request, keep: Sequence[Value], may_bring: Sequence[Value] = ()
+    ) -> service_pb2.ExecuteResponse:
+        """Runs a program. If the session has no room to keep its small values, they come here."""
+        needed, fetch = request.needed, request.fetch
+        try:
+            return self._with_room(lambda: self._send(request, keep))
+        except ResourceError as error:
+            if error.reason != "MEMORY_LIMIT" or "step" in error.metadata:
+                raise
+            small = _smallest(set(keep) - (set(needed) - {*fetch, *may_bring}))
+            if not small:
+                raise
+        brought = [value for value in small if value.step is not None and value.step.error is None]
+        keep = [value for value in keep if value not in small]
+        reply = self._send(request._replace(fetch=[*fetch, *brought]), keep)
+        for value in brought if reply.already_applied else ():
+            assert value.step is not None
+            value.step.fail(lost_array())
+        for value, result in zip(brought, reply.results[len(fetch) :], strict=False):
+            value.take_type(result.tensor)
+            value.data, value.step, value.provisional = (
+                host.from_tensor(result.tensor),
+                None,
+                False,
+            )
+        del reply.results[len(fetch) :]
+        return reply
+
+    def _send(self, request: _Request, keep: Sequence[Value]) -> service_pb2.ExecuteResponse:
+        """Runs a program. A step that fails takes down only the values that depend on it."""
+        needed, fetch, commit, observed = request
+        writes, _, effects, drafts = commit or _NO_COMMIT
+        observed = [*observed, *fetch, *filter(None, writes.values())]
+        essential = [*needed, *observed]
+        options = {} if commit is None else commit.options()
+        while True:
+            program = self.program([*essential, *keep], effects)
+            program.require(essential)
+            for draft in filter(None, drafts.values()):
+                if not all(value.is_stored(program.epoch) for value in draft.constants):
+                    raise lost_array()
+            kept = {
+                value: Temporary(self.connection)
+                for value in dict.fromkeys(keep)
+                if value.name is None and program.error(value) is None
+            }
+            if not (kept or fetch or options):
+                self.pins.fix(observed)
+                return service_pb2.ExecuteResponse()
+            stores = {temporary.name: value for value, temporary in kept.items()}
+            encoded = program.encode(fetch, {**stores, **writes})
+            try:
+                reply = self.connection.execute(encoded, epoch=program.epoch, **options)
+            except HandleReplacedError:
+                # Asking first spares an applied write the error for inputs that are now lost.
+                if not (options and self.was_applied(options["request_id"])):
+                    continue
+                reply = service_pb2.ExecuteResponse(already_applied=True)
+            except Error as error:
+                if "step" not in error.metadata:
+                    raise
+                step = program.recorded_step(int(error.metadata["step"]))
+                if step is None:
+                    raise errors.blame(error, "read") from None
+                # These depend on the moment, so the step may well succeed later.
+                if error.code in (Code.RESOURCE_EXHAUSTED, Code.CANCELLED, Code.UNAVAILABLE):
+                    raise errors.blame(error, step.op.name, step.origin) from None
+                step.fail(errors.blame(error, step.op.name, step.origin))
+                continue
+            self._absorb(reply, program, kept, observed)
+            if reply.already_applied:
+                self.refresh_names(writes)
+            return reply
+
+    def _absorb(
+        self,
+        reply: service_pb2.ExecuteResponse,
+        program: Program,
+        kept: Mapping[Value, Temporary],
+        observed: Sequence[Value],
+    ) -> None:
+        self.pins.fix(observed)
+        if reply.already_applied:
+            for value, temporary in kept.items():
+                self._recover(value, temporary)
+            return
+        for warning in reply.warnings:
+            if (step := program.recorded_step(warning.step)) is not None:
+                self.faults.note(warning.reason, step.op.name, step.origin, step.policy)
+        seen: set[Step | None] = {value.step for value in observed}
+        made = {v: v.step for v in kept if v.step and v.step not in seen}
+        if made and (reply.read or self.pins):
+            seen = set(ancestry(seen))
+            made = {value: step for value, step in made.items() if step not in seen}
+        for (value, temporary), info in zip(kept.items(), reply.stored, strict=False):
+            value.settle(temporary, info)
+            if value.data is not None and value.data.nbytes > CACHED_BYTES:
+                value.data = None
+        if made and (reply.read or self.pins):
+            versions = {info.name: info.version for info in reply.read}
+            sender = None if self._is_background else threading.get_ident()
+            self.pins.note(program, made, seen, versions, sender)
+        self.note_stores(reply, skipped=len(kept))
+
+    def _recover(self, value: Value, temporary: Temporary) -> None:
+        """Finds a value that was stored by a program whose reply was lost."""
+        try:
+            value.settle(temporary, self.connection.tensor_info(temporary.name))
+        except NotFoundError:
+            if value.step is not None:
+                value.step.fail(lost_array())
+
+    def _note_types(self, tensors: Iterable[tensor_pb2.TensorInfo]) -> None:
+        for info in tensors:
+            if (value := self._shared.get(info.name)) is not None:
+                value.take_type(info)
+
+
+def _smallest(values: Iterable[Value]) -> set[Value]:
+    """Returns as many of the values as can travel in one reply."""
+    ordered = sorted(values, key=_SIZE)
+    totals = itertools.accumulate(map(_SIZE, ordered))
+    return {value for value, total in zip(ordered, totals, strict=True) if total <= INLINE_BYTES}
+
+
+def _unsettled(holders: Iterable[weakref.ref[Holder]]) -> list[Value]:
+    """Returns the values, not yet on the server, of the holders that are still alive."""
+    return [
+        holder.value
+        for ref in holders
+        if (holder := ref()) is not None and holder.value.name is None
+    ]

@@ -1,0 +1,88 @@
+"""Changes in place, to a base or through a view of it. The caller holds the scheduler's lock."""
+
+from __future__ import annotations
+
+from tensord._base import errors
+from tensord._base.dtypes import KIND, LEVEL
+from tensord._base.errors import InvalidTypeError, InvalidValueError
+from tensord._lazy import steps
+from tensord._lazy.graph import UNKNOWN, Holder, Value
+from tensord._lazy.scheduler import Scheduler
+from tensord._lazy.sender import INLINE_BYTES
+from tensord._lazy.subscripts import EVERYTHING, Key
+from tensord._lazy.views import View
+
+
+def write(
+    scheduler: Scheduler, base: Holder, view: View, key: Key, values: steps.Source, *, fits: bool
+) -> None:
+    """Replaces a selection of a view. `fits` says that the server will accept the values."""
+    if view.is_read_only:
+        raise InvalidValueError(
+            "the array is a read-only view, as in NumPy; change a copy of it",
+            "READ_ONLY_VIEW",
+        )
+    target = scheduler.current(base.value)
+    # A write is made at once, under the array's own name, if deferring it would copy a large
+    # array, or if it can fail on its indices or values and would take the array with it.
+    at_once = scheduler.staged is None and (
+        target.is_shared
+        or (target.name is not None and target.size > INLINE_BYTES)
+        or any(KIND[t.dtype] != "b" for t in key.tensors)
+        or (bool(key.tensors) and isinstance(values, Value) and bool(values.shape))
+        or view.has_late_links()
+        or not fits
+    )
+    if at_once and target.name is None:
+        scheduler.evaluate([target])
+    result = view.write(scheduler, target, key, values, check=not at_once)
+    if at_once:
+        scheduler.overwrite(target, result)
+    else:
+        _replace(scheduler, base, result)
+
+
+def update(
+    scheduler: Scheduler, base: Holder, view: View | None, shown: Value, name: str, result: Value
+) -> None:
+    """Takes the result of an in-place operator on the elements `shown`, as far as NumPy would."""
+    if LEVEL[result.dtype] > LEVEL[shown.dtype]:
+        raise InvalidTypeError(
+            f"{name}: the {result.dtype} result does not fit a {shown.dtype} array in place",
+            "DTYPE_UNSUPPORTED",
+        )
+    if len(result.shape) != len(shown.shape) or any(
+        new != old and UNKNOWN not in (new, old)
+        for new, old in zip(result.shape, shown.shape, strict=True)
+    ):
+        raise InvalidValueError(
+            f"{name}: a result of shape {result.shape} cannot replace {shown.shape} in place",
+            "SHAPE_MISMATCH",
+        )
+    if result.dtype is not shown.dtype:
+        result = steps.cast(result, shown.dtype)
+    if view is None:
+        _replace(scheduler, base, result)
+    else:
+        write(scheduler, base, view, EVERYTHING, result, fits=not _is_strict(result))
+
+
+def _is_strict(value: Value) -> bool:
+    return value.step is not None and value.step.op.is_strict
+
+
+def _replace(scheduler: Scheduler, base: Holder, result: Value) -> None:
+    if base.value.is_shared:
+        assert base.value.name is not None
+        scheduler.write(base.value.name, result)
+    elif scheduler.trace is not None and not scheduler.made_in_trace(base):
+        raise errors.misuse(
+            "a program cannot change an array that was made outside its function; store the "
+            "array under a name, and change that",
+            "IN_TRACE",
+        )
+    else:
+        if scheduler.staged is None and _is_strict(result):
+            scheduler.evaluate([result])  # If it fails, the array must stay as it is.
+        base.value = result
+        scheduler.hold(base)

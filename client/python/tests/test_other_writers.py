@@ -1,0 +1,256 @@
+"""What an array shows while others write: copies, pins, and updates that must not be lost."""
+
+import concurrent.futures
+import copy
+import multiprocessing
+import sys
+import time
+
+import numpy as np
+import pytest
+
+import tensord as td
+
+
+def pin(session):
+    """Does what the session does by itself after a pause."""
+    with session._scheduler.lock:
+        session._scheduler.pin()
+
+
+@pytest.mark.parametrize(
+    "take",
+    [
+        lambda x: td.asarray(x, copy=True),
+        lambda x: td.asarray(x, dtype=td.float32, copy=True),
+        lambda x: td.astype(x, x.dtype),
+        lambda x: x[::-1].copy(),
+        lambda x: (x * 1).copy(),
+        copy.deepcopy,
+    ],
+)
+def test_a_copy_is_fixed_when_it_is_taken(pair, take):
+    mine, other = pair
+    mine["x"] = [1.0, 1.0]
+    backup = take(mine["x"])
+    other["x"] += 1
+    mine["x"] = backup
+    assert (backup.tolist(), other["x"].tolist()) == ([1, 1], [1, 1])
+
+
+def test_a_copy_in_a_private_session_is_fixed_against_other_threads(s):
+    s["x"] = [1]
+    backup = s["x"].copy()
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        pool.submit(s.update, x=[2]).result()
+    s["x"] = backup + 0
+    assert s["x"].tolist() == [1]
+
+
+def test_an_expression_that_stays_unused_is_computed_in_the_background(pair, watch):
+    mine, other = pair
+    mine["x"] = [1, 2]
+    for expected in (3, 5):
+        requests, before = watch(mine), td.sum(mine["x"])
+        while not requests:
+            time.sleep(0.01)
+        with mine._scheduler.lock:
+            other["x"] += 1
+        assert int(before) == expected
+
+
+def test_an_expression_is_pinned_before_a_transaction_begins(pair):
+    mine, other = pair
+    mine["x"] = 1
+    before = mine["x"] * 1
+    with mine.transaction():
+        other["x"] = 2
+        mine["y"] = before
+    assert int(mine["y"]) == 1
+
+
+def test_a_search_is_one_request(pair, watch, monkeypatch):
+    mine, _ = pair
+    mine["docs"] = np.eye(4)
+    docs = mine["docs"]
+    monkeypatch.setattr(mine._scheduler._alarm, "_delay", 60)  # The machine may be busy.
+    requests = watch(mine)
+    _, ids = td.top_k(docs[1:] @ docs[2], 1)
+    assert (ids.tolist(), len(requests)) == ([1], 1)
+
+
+def test_a_pinned_update_is_computed_again_at_its_commit(pair):
+    mine, other = pair
+    mine["c"], mine["step"] = 0, 1
+    step = mine["step"] * 1
+    pin(mine)
+    first = mine["c"] + step
+    pin(mine)
+    second = first * 2
+    pin(mine)
+    other["c"], other["step"] = 10, 5
+    mine["c"] = second
+    assert (int(mine["c"]), int(first), int(second), int(step)) == (22, 11, 22, 1)
+
+
+def test_a_pinned_update_in_a_transaction_is_computed_again(pair):
+    mine, other = pair
+    mine["c"] = [0, 0]
+    element, seen = mine["c"][0] + 1, td.sum(mine["c"])
+    pin(mine)
+    other["c"] += 10
+    with mine.transaction():
+        mine["c"][0], mine["log"] = element, seen
+    assert (mine["c"].tolist(), int(mine["log"])) == ([11, 10], 0)
+
+
+def test_a_pinned_update_is_not_computed_twice_if_nobody_has_written(pair, watch):
+    mine, _ = pair
+    mine["c"] = 0.0
+    update = td.exp(mine["c"])
+    pin(mine)
+    requests = watch(mine)
+    mine["c"] = update
+    [request] = requests
+    assert [step.WhichOneof("op") for step in request.program.steps] == ["index"]
+
+
+@pytest.mark.parametrize(
+    "observe",
+    [
+        lambda s, x: int(x),
+        lambda s, x: repr(x),
+        lambda s, x: td.evaluate(x),
+        lambda s, x: int(x * 2),
+        lambda s, x: x.copy(),
+        lambda s, x: s.update(log=x),
+        lambda s, x: s.update(c=5),
+        lambda s, x: s.call("reset"),
+        lambda s, x: s.call("same", x),
+    ],
+)
+@pytest.mark.parametrize("is_pinned", [False, True])
+def test_what_has_been_observed_or_overtaken_is_stored_as_it_was(pair, observe, is_pinned):
+    mine, other = pair
+    mine["c"] = 0
+    mine.define("reset", lambda: mine.update(c=5))
+    mine.define("same", lambda x: x, np.int64(0))
+    x = mine["c"] + 1
+    if is_pinned:
+        pin(mine)
+    observe(mine, x)
+    other["c"] = 10
+    mine["c"] = x
+    assert (int(mine["c"]), int(x)) == (1, 1)
+
+
+def test_a_pinned_value_does_not_see_a_later_change_to_an_unnamed_input(pair):
+    mine, other = pair
+    mine["c"], step = [0, 0], td.ones(2, dtype=td.int64)
+    td.evaluate(step)
+    x = mine["c"] + step
+    step[[0]] = 7
+    other["c"] += 0
+    mine["c"] = x
+    assert mine["c"].tolist() == [1, 1]
+
+
+def test_a_failed_commit_leaves_a_pinned_value_as_it_was(pair):
+    mine, other = pair
+    mine["c"] = [[1.0]]
+    inverse = mine["c"] * 1
+    pin(mine)
+    other["c"] = [[0.0]]
+    with pytest.raises(td.LinAlgError):
+        mine["c"] = td.linalg.inv(inverse)
+    assert mine["c"].tolist() == [[0]]
+
+
+def test_pins_in_a_loop_keep_a_bounded_history(pair):
+    mine, _ = pair
+    mine["x"] = np.ones(100_000)
+    total, most = td.zeros(100_000), 0
+    for _ in range(30):
+        total = total + mine["x"]
+        pin(mine)
+        most = max(most, mine.info().used_bytes)
+    assert most < 8 * 800_000
+    assert float(total[0]) == 30
+
+
+def test_pins_give_way_when_memory_is_short():
+    with (
+        td.start_server("--session_memory_limit=8MiB") as server,
+        td.connect(server.address, "a") as s,
+    ):
+        s["x"] = 1.0
+        total = td.sum(td.asarray(np.ones(700_000)) * s["x"])
+        pin(s)
+        s["y"] = np.ones(700_000)
+        assert float(total) == 700_000
+
+
+def add_to_element(s):
+    s["c"][0] += 1
+
+
+def add_and_assign(s):
+    s["c"] = (s["c"] + 2) * 1 - 1
+
+
+def add_to_listed(s):
+    s["c"][[0]] += 1
+
+
+def add_in_place(s):
+    s["c"] += 1
+
+
+def add_through_a_view(s):
+    s["c"][::-1].reshape(1, 2).T[1] += 1
+
+
+def add_in_a_transaction(s):
+    with s.transaction():
+        s["c"][0] = s["c"][0] + 1
+
+
+UPDATES = [
+    add_to_element,
+    add_and_assign,
+    add_to_listed,
+    add_in_place,
+    add_through_a_view,
+    add_in_a_transaction,
+]
+
+
+@pytest.fixture
+def eager_switching():
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    yield
+    sys.setswitchinterval(interval)
+
+
+@pytest.mark.usefixtures("eager_switching")
+@pytest.mark.parametrize("update", UPDATES)
+@pytest.mark.parametrize("is_private", [False, True])
+def test_threads_lose_no_updates(s, pair, update, is_private):
+    sessions = [s] * 4 if is_private else pair * 2
+    sessions[0]["c"] = [0, 0]
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda session: [update(session) for _ in range(60)], sessions))
+    assert int(sessions[0]["c"][0]) == 240
+
+
+def update_from_threads(address, name):
+    with td.connect(address, name) as s, concurrent.futures.ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda update: update(s), UPDATES * 30))
+
+
+def test_processes_lose_no_updates(server, pair):
+    pair[0]["c"] = [0, 0]
+    with multiprocessing.get_context("spawn").Pool(2) as pool:
+        pool.starmap(update_from_threads, [(server.address, pair[0].name)] * 2)
+    assert int(pair[0]["c"][0]) == 2 * 30 * len(UPDATES)
