@@ -88,33 +88,6 @@ def test_a_call_whose_reply_is_lost_is_made_once(pair, handle_survives):
     assert list(s.programs) == []
 
 
-@pytest.mark.parametrize(
-    "write",
-    [
-        lambda s, rows: s["x"].__setitem__(slice(None), rows),
-        lambda s, rows: s["x"].__iadd__(rows),
-        lambda s, rows: s.append("x", rows),
-        lambda s, rows: s.call("add", rows),
-    ],
-)
-def test_a_write_whose_upload_is_lost_with_the_handle_is_sent_again(pair, monkeypatch, write):
-    s, _ = pair
-    rows = np.ones(2_500_000)
-    s["x"] = np.zeros_like(rows)
-    s.define("add", lambda rows: s.append("x", rows), np.ones(1))
-    upload = s._connection.upload
-
-    def upload_and_expire(*arguments):
-        monkeypatch.undo()
-        info = upload(*arguments)
-        expire(s)
-        return info
-
-    monkeypatch.setattr(s._connection, "upload", upload_and_expire)
-    write(s, rows)
-    assert (float(td.sum(s["x"])), s._connection.epoch) == (len(rows), 1)
-
-
 def test_a_named_session_reopens_and_says_which_arrays_were_lost(pair):
     s, _ = pair
     s["x"] = [1, 2]

@@ -1,0 +1,78 @@
+"""Statements that upload and then write, when the server restarts between the two."""
+
+import contextlib
+import functools
+import uuid
+
+import numpy as np
+import pytest
+
+import tensord as td
+
+SIZE = 140_000  # Over 1 MiB of float64, which is uploaded before the program that uses it.
+
+STATEMENTS = [
+    's["m"] = host',
+    's["m"] = [host, host]',
+    's["m"][:] = host',
+    's["m"][rows] = host',
+    's["m"] += host',
+    'append("m", host)',
+    "add(host.repeat(16))",  # A call carries up to 16 MiB itself.
+]
+
+
+class Restartable:
+    """A server with a data directory, which comes back at the same address."""
+
+    def __init__(self, folder):
+        self._flags = f"--data_dir={folder}", f"--listen=unix:{folder}.socket"
+        self.server = td.start_server(*self._flags)
+
+    def restart(self):
+        self.server.stop()
+        self.server = td.start_server(*self._flags)
+
+
+@pytest.fixture(scope="module")
+def durable(tmp_path_factory):
+    durable = Restartable(tmp_path_factory.mktemp("data"))
+    yield durable
+    durable.server.stop()
+
+
+def operands():
+    return {"host": np.arange(SIZE, dtype=float), "rows": np.arange(SIZE)[::-1]}
+
+
+def with_numpy(statement, tensors):
+    """Returns what the statement makes of a dict of NumPy arrays."""
+    s = {name: tensor.copy() for name, tensor in tensors.items()}
+    names = {"s": s, "xp": np, "transaction": contextlib.nullcontext}
+    names["append"] = lambda name, more: s.update({name: np.concatenate([s[name], more])})
+    names["add"] = lambda more: s.update(m=s["m"] + np.max(more))
+    exec(statement, {**names, **operands()})
+    return s
+
+
+@pytest.mark.parametrize("statement", STATEMENTS)
+def test_a_write_rides_out_a_restart_after_its_upload(durable, monkeypatch, statement):
+    tensors = {"m": np.full(SIZE, 2.0), "x": np.full(SIZE, 3.0)}
+    with td.connect(durable.server.address, uuid.uuid4().hex, durable=True, timeout=30) as s:
+        s.update(tensors)
+        s.define("add", lambda more: s.update(m=s["m"] + td.max(more)), np.ones(1))
+        upload = s._connection.upload_from
+
+        def upload_and_restart(*arguments):
+            monkeypatch.undo()
+            info = upload(*arguments)
+            durable.restart()
+            return info
+
+        monkeypatch.setattr(s._connection, "upload_from", upload_and_restart)
+        names = {"s": s, "xp": td, "append": s.append, "transaction": s.transaction}
+        exec(statement, {**names, "add": functools.partial(s.call, "add"), **operands()})
+
+        stored = {name: np.asarray(tensor) for name, tensor in s.items()}
+        assert s._connection.epoch == 1
+        np.testing.assert_equal(stored, with_numpy(statement, tensors))
