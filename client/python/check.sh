@@ -18,6 +18,7 @@ case ${1:-} in
     ruff check "$root"
     ruff format --check "$root"
     mypy
+    PYTHONPATH=src lint-imports --no-cache --no-logo
     fresh=$(mktemp -d)
     trap 'rm -rf "$fresh"' EXIT
     generate "$fresh"
