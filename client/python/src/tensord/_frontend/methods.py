@@ -244,7 +244,8 @@ class NumpyMethods(Generic[A]):
 
     def reshape(self, shape: Ints, /, *more: int, order: str = "C", copy: bool | None = None) -> A:
         """Returns the elements in another shape, given as one sequence or extent by extent."""
-        return Functions.td.reshape(self, (shape, *more) if more else shape, order=order, copy=copy)
+        options = {} if order == "C" else {"order": order}
+        return Functions.td.reshape(self, (shape, *more) if more else shape, copy=copy, **options)
 
     def round(self, decimals: int = 0, out: Any = None) -> A:
         """Returns the elements rounded to this many decimals, ties to even."""
