@@ -49,6 +49,7 @@ from tensord._base.errors import (
 from tensord._frontend.array import API_VERSION as __array_api_version__
 from tensord._frontend.array import Array
 from tensord._frontend.session import Session, connect, evaluate
+from tensord._functions.choosing import choose, compress, extract, piecewise, select, trim_zeros
 from tensord._functions.composed_elementwise import (
     angle,
     cbrt,
@@ -205,17 +206,9 @@ from tensord._functions.elementwise import (
 )
 from tensord._functions.gradients import grad, stop_gradient, value_and_grad
 from tensord._functions.indexing import (
-    choose,
-    compress,
-    copyto,
-    extract,
     ix_,
-    put,
-    put_along_axis,
-    putmask,
     ravel_multi_index,
     scatter_add,
-    select,
     take,
     take_along_axis,
     unravel_index,
@@ -269,6 +262,7 @@ from tensord._functions.sets import isin, unique_all, unique_counts, unique_inve
 from tensord._functions.sorting import argsort, sort, top_k
 from tensord._functions.stacking import (
     append,
+    apply_along_axis,
     array_split,
     atleast_1d,
     atleast_2d,
@@ -281,6 +275,7 @@ from tensord._functions.stacking import (
     hsplit,
     hstack,
     insert,
+    resize,
     split,
     vsplit,
     vstack,
@@ -301,7 +296,8 @@ from tensord._functions.statistics import (
     sum,
     var,
 )
-from tensord._functions.summaries import all, allclose, any, array_equal, diff, ediff1d
+from tensord._functions.summaries import all, allclose, any, array_equal, array_equiv, diff, ediff1d
+from tensord._functions.writing import copyto, place, put, put_along_axis, putmask
 from tensord._lazy.descriptions import Declaration, ProgramInfo
 from tensord._rpc.server import Server, start_server
 
@@ -346,6 +342,7 @@ __all__ = [
     "angle",
     "any",
     "append",
+    "apply_along_axis",
     "arange",
     "arccos",
     "arccosh",
@@ -360,6 +357,7 @@ __all__ = [
     "around",
     "array",
     "array_equal",
+    "array_equiv",
     "array_split",
     "asarray",
     "ascontiguousarray",
@@ -535,6 +533,8 @@ __all__ = [
     "pad",
     "permute_dims",
     "pi",
+    "piecewise",
+    "place",
     "positive",
     "pow",
     "power",
@@ -552,6 +552,7 @@ __all__ = [
     "remainder",
     "repeat",
     "reshape",
+    "resize",
     "result_type",
     "right_shift",
     "rint",
@@ -594,6 +595,7 @@ __all__ = [
     "tril",
     "tril_indices",
     "tril_indices_from",
+    "trim_zeros",
     "triu",
     "triu_indices",
     "triu_indices_from",

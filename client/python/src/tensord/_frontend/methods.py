@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from tensord._base.dtypes import DtypeLike
 from tensord._base.errors import InvalidTypeError
+from tensord._base.host import Host
 from tensord._rpc.wire import Ints, index
 
 A = TypeVar("A")
@@ -26,6 +27,36 @@ class Functions:
     td: Any
     call_ufunc: Callable[..., Any]
     call_function: Callable[..., Any]
+
+
+class Flat(Generic[A]):
+    """`x.flat`: an array's elements by their positions in row-major order, to read or to write."""
+
+    def __init__(self, array: Any) -> None:
+        self._array = array
+
+    def __len__(self) -> int:
+        return self._array.size
+
+    def __iter__(self) -> Iterator[A]:
+        return (self[position] for position in range(len(self)))
+
+    def __array__(self, dtype: DtypeLike | None = None, copy: bool | None = None) -> Host:
+        return np.array(self._array, dtype, copy=copy).reshape(-1)
+
+    def __getitem__(self, key: Any, /) -> A:
+        return Functions.td.take(self._array, self._positions(key))
+
+    def __setitem__(self, key: Any, values: Any, /) -> None:
+        Functions.td.put(self._array, self._positions(key), values)
+
+    def _positions(self, key: Any) -> Any:
+        td, device = Functions.td, self._array.device
+        if isinstance(key, slice) or key is ...:
+            chosen = slice(None) if key is ... else key
+            return td.arange(*chosen.indices(len(self)), device=device)
+        positions = td.asarray(key, device=device)
+        return td.arange(len(self), device=device)[key] if positions.dtype == bool else positions
 
 
 class NumpyMethods(Generic[A]):
@@ -53,6 +84,15 @@ class NumpyMethods(Generic[A]):
 
     def __round__(self: Any, ndigits: int | None = None, /) -> Any:
         return round(self.item()) if ndigits is None else self.round(ndigits)
+
+    @property
+    def flat(self) -> Flat[A]:
+        """The elements by their positions in row-major order."""
+        return Flat(self)
+
+    @flat.setter
+    def flat(self, values: Any) -> None:
+        Flat(self)[...] = values
 
     @property
     def itemsize(self: Any) -> int:
@@ -138,9 +178,17 @@ class NumpyMethods(Generic[A]):
             )
         return Functions.td.astype(self, dtype, copy=copy)
 
+    def choose(self, choices: Any, out: Any = None, mode: str = "raise") -> A:
+        """Returns, for each element, the element of the choice that it numbers."""
+        return Functions.td.choose(self, choices, out, mode)
+
     def clip(self, min: Any = None, max: Any = None, out: Any = None) -> A:
         """Returns the elements kept between the bounds, in the dtype that all three promote to."""
         return Functions.call_function(self, np.clip, (), (self, min, max, out), {})
+
+    def compress(self, condition: Any, axis: int | None = None, out: Any = None) -> A:
+        """Returns the positions along the axis for which a vector is true."""
+        return Functions.td.compress(condition, self, axis, out)
 
     def conj(self: Any) -> A:
         """Returns the complex conjugate. Any other array is its own."""
@@ -233,6 +281,10 @@ class NumpyMethods(Generic[A]):
     ) -> A:
         """Returns the product."""
         return Functions.td.prod(self, axis, dtype, out, keepdims, initial, where)
+
+    def put(self, indices: Any, values: Any, mode: str = "raise") -> None:
+        """Writes values at positions that count through the array in row-major order."""
+        Functions.td.put(self, indices, values, mode)
 
     def ravel(self, order: str = "C") -> A:
         """Returns the elements along one axis, as a view where NumPy gives one."""

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from tensord._base.dtypes import KIND, LEVEL, bool_, float64
+from tensord._base.dtypes import KIND, LEVEL, bool_, int64
 from tensord._base.errors import InvalidTypeError, InvalidValueError
 from tensord._frontend.array import (
     Array,
@@ -162,8 +162,10 @@ def round(x: Operand, /, decimals: int = 0, out: Out = None) -> Array:
     scale = math.prod([10.0] * min(max(decimals, -decimals), 309))  # The last is infinite.
     if decimals > 0:
         return into(out, elementwise("round", x * scale) / scale)
-    floats = x if KIND[dtype] in "fc" else cast(x, float64)
-    return into(out, cast(elementwise("round", floats / scale) * scale, dtype))
+    rounded = elementwise("round", x / scale) * scale
+    # A small integer that is rounded out of its range wraps, where a float would saturate.
+    is_small = KIND[dtype] in "ui" and dtype.itemsize < int64.itemsize
+    return into(out, cast(cast(rounded, int64) if is_small else rounded, dtype))
 
 
 around = round

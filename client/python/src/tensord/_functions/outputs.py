@@ -11,10 +11,11 @@ import numpy as np
 from tensord._base.dtypes import KIND, Dtype, as_dtype
 from tensord._base.errors import InvalidTypeError, InvalidValueError
 from tensord._base.host import Host
-from tensord._frontend.array import Array, Operand, elementwise, from_data, session_of
+from tensord._frontend.array import Array, Operand, apply, elementwise, from_data, session_of
 from tensord._functions.data_types import can_cast
 from tensord._functions.operands import arrays, cast
-from tensord._lazy.graph import UNKNOWN, Shape
+from tensord._lazy.graph import UNKNOWN, Shape, Value
+from tensord._rpc.wire import Op, integers
 
 Out: TypeAlias = Array | Host | tuple[Array | Host | None] | None
 
@@ -27,24 +28,34 @@ def into(out: Out, result: Array, where: Operand = True, casting: str = "same_ki
     """
     if out is None and where is True:
         return result
-    target: Any = out[0] if isinstance(out, tuple) and len(out) == 1 else out
-    if where is not True:
-        result = masked(result, where, False)
+    target = destination(out)
     if target is None:
-        return result
-    if not isinstance(target, Array | np.ndarray):
-        raise InvalidTypeError(f"out must be an array, not {type(target).__name__}")
-    known = target._value if isinstance(target, Array) else target
-    result = converted("out", result, as_dtype(known.dtype), casting)
-    is_sure = result._value.shape == known.shape and UNKNOWN not in known.shape
-    if not is_sure and result.shape != target.shape:
+        return result if where is True else masked(result, where, False)
+    result = converted("out", result, as_dtype(_known(target).dtype), casting)
+    if not _surely_alike(result, target) and result.shape != target.shape:
         raise InvalidValueError(
             f"out has the shape {target.shape}, but the result {result.shape}", "SHAPE_MISMATCH"
         )
     if where is not True:
-        result = elementwise("where", where, result, target)
+        result = masked(result, where, target)
     target[...] = result if isinstance(target, Array) else np.asarray(result)
     return target  # type: ignore[return-value]
+
+
+def spread_into(out: Out, result: Array, where: Operand, casting: str) -> Array:
+    """Does what `into` does, after broadcasting the result to the shape of `out`."""
+    target = destination(out)
+    if target is not None and not _surely_alike(result, target):
+        result = apply(Op("out", broadcast={"shape": integers(target.shape)}), result)
+    return into(target, result, where, casting)
+
+
+def destination(out: Out) -> Array | Host | None:
+    """Returns the array that an `out` argument names. NumPy's ufuncs pass it in a tuple."""
+    target = out[0] if isinstance(out, tuple) and len(out) == 1 else out
+    if target is None or isinstance(target, Array | np.ndarray):
+        return target
+    raise InvalidTypeError(f"out must be an array, not {type(target).__name__}")
 
 
 def masked(x: Array, where: Operand, other: Operand) -> Array:
@@ -86,3 +97,11 @@ def changing(name: str, target: object, *others: Any) -> Iterator[Array]:
 def _spreads(small: Shape, large: Shape) -> bool:
     pairs = zip(reversed(small), reversed(large), strict=False)
     return len(small) <= len(large) and all(m == 1 or m == n != UNKNOWN for m, n in pairs)
+
+
+def _known(target: Array | Host) -> Value | Host:
+    return target._value if isinstance(target, Array) else target
+
+
+def _surely_alike(result: Array, target: Array | Host) -> bool:
+    return result._value.shape == _known(target).shape and UNKNOWN not in result._value.shape

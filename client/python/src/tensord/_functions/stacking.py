@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from tensord._base.dtypes import DtypeLike, bool_, int64
 from tensord._base.errors import InvalidValueError
-from tensord._frontend.array import Array, Operand, from_data, session_of
-from tensord._functions.creation import arange, ones, zeros
+from tensord._frontend.array import Array, Operand, detached, from_data, session_of
+from tensord._functions.creation import arange, fill, ones, zeros
 from tensord._functions.indexing import take
-from tensord._functions.manipulation import concat, moveaxis, ravel
+from tensord._functions.manipulation import concat, moveaxis, ravel, reshape, stack
 from tensord._functions.operands import arrays, axis_of, cast, rank
 from tensord._functions.searching import nonzero, where
 from tensord._functions.sorting import argsort
@@ -157,6 +157,31 @@ def insert(x: Operand, /, obj: Operand | slice, values: Operand, axis: int | Non
     added[...] = new
     # The order is stable, so a new element comes before the old one in its slot.
     return take(concat([added, x], axis), argsort(concat([before, slots[:-1]])), axis)
+
+
+def resize(x: Operand, /, new_shape: Ints) -> Array:
+    """Returns an array of a shape, filled with the elements of x over and over."""
+    [x] = arrays(x)
+    if not x.size:
+        return zeros(new_shape, x._value.dtype, device=x.device)
+    return take(x, fill(new_shape, "iota", dtype=int64, device=x.device), mode="wrap")
+
+
+def apply_along_axis(
+    func1d: Callable[..., Operand], axis: int, arr: Operand, *args: Any, **kwargs: Any
+) -> Array:
+    """Returns a function's results for the vectors along an axis. It is called once for each."""
+    [x] = arrays(arr)
+    axis = axis_of("apply_along_axis", axis, rank(x))
+    vectors = moveaxis(x, axis, -1)
+    others = vectors.shape[:-1]
+    results = [func1d(vectors[position], *args, **kwargs) for position in np.ndindex(others)]
+    if not results:
+        raise InvalidValueError("apply_along_axis: there is no vector to apply the function to")
+    stacked = stack([from_data(x.device, result) for result in results])
+    whole = reshape(stacked, others + stacked.shape[1:])
+    added = range(len(others), rank(whole))
+    return detached(moveaxis(whole, added, range(axis, axis + len(added))))
 
 
 def _along(name: str, x: Operand, others: object, axis: int | None) -> tuple[Array, int]:

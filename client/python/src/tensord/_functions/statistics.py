@@ -16,6 +16,7 @@ from tensord._base.dtypes import (
     Dtype,
     DtypeLike,
     as_dtype,
+    bool_,
     float32,
     float64,
     promote,
@@ -23,8 +24,8 @@ from tensord._base.dtypes import (
 )
 from tensord._base.errors import InvalidValueError
 from tensord._frontend.array import Array, Operand, apply, elementwise, from_data
-from tensord._functions.operands import arrays, cast, rank
-from tensord._functions.outputs import Out, into, masked
+from tensord._functions.operands import arrays, cast, common_dtype, rank
+from tensord._functions.outputs import Out, destination, into, masked
 from tensord._rpc.wire import Ints, Op, axes, integers, ints, scalar
 
 _FLATTEN = Op("ravel", reshape={"shape": integers(-1)})
@@ -223,10 +224,9 @@ def _scan(
 
 def _accumulator(x: Operand, dtype: DtypeLike | None, out: Out) -> DtypeLike | None:
     """Returns the dtype to keep a total in: unless one is given, one that suits x and `out`."""
-    target = out[0] if isinstance(out, tuple) else out
-    if dtype is not None or not isinstance(target, Array | np.ndarray):
+    if dtype is not None or (target := destination(out)) is None:
         return dtype
-    return promote((arrays(x)[0]._value.dtype, as_dtype(target.dtype)))
+    return common_dtype(x, target)
 
 
 def _total(
@@ -243,7 +243,10 @@ def _total(
         x = masked(arrays(x, where)[0], where, name == "prod")
     if out is not None:
         dtype = _accumulator(x, dtype, out)
-    total = reduce(name, x, axis, keepdims, dtype=wire_dtype(dtype))
+    if dtype is not None and as_dtype(dtype) is bool_:
+        total = reduce("any" if name == "sum" else "all", x, axis, keepdims)
+    else:
+        total = reduce(name, x, axis, keepdims, dtype=wire_dtype(dtype))
     if initial is not None:
         total = elementwise("add" if name == "sum" else "multiply", total, _start(total, initial))
     return into(out, total)

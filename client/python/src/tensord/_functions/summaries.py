@@ -57,6 +57,13 @@ def array_equal(a1: Operand, a2: Operand, equal_nan: bool = False) -> bool:
     return bool(all((a1 == a2) | ((a1 != a1) & (a2 != a2)) if equal_nan else a1 == a2))
 
 
+def array_equiv(a1: Operand, a2: Operand) -> bool:
+    """Returns whether the two broadcast together, and then have the same elements."""
+    a1, a2 = arrays(a1, a2)
+    pairs = zip(reversed(a1.shape), reversed(a2.shape), strict=False)
+    return not [m for m, n in pairs if 1 != m != n != 1] and bool(all(a1 == a2))
+
+
 def diff(
     x: Operand,
     /,

@@ -12,7 +12,7 @@ from tensord._frontend.array import Array, Operand, elementwise, from_data, sess
 from tensord._functions import folds, scattering
 from tensord._functions.folds import Fold
 from tensord._functions.operands import arrays, common_dtype, rank
-from tensord._functions.outputs import Out, changing, converted, into
+from tensord._functions.outputs import Out, changing, converted, into, spread_into
 from tensord._rpc.wire import Ints
 
 _DIVISIONS = ("floor_divide", "remainder", "fmod")
@@ -55,7 +55,7 @@ class Ufunc:
         if where is not True and self.__name__ in _DIVISIONS and isinstance(given[1], Array):
             given[1] = elementwise("where", where, given[1], True)  # A masked 0 must not warn.
         if dtype is None:
-            return into(out, self._compute(*given), where, casting)
+            return spread_into(out, self._compute(*given), where, casting)
         dtype = as_dtype(dtype)
         # For a predicate, bool is the result's dtype and not the operands'.
         if dtype is not bool_ or (result := self._compute(*given))._value.dtype is not bool_:
@@ -66,7 +66,7 @@ class Ufunc:
             result = self._compute(*given)
         if result._value.dtype is not dtype:
             raise InvalidTypeError(f"{self.__name__} has no {dtype} results", "DTYPE_UNSUPPORTED")
-        return into(out, result, where, casting)
+        return spread_into(out, result, where, casting)
 
 
 class Unary(Ufunc):

@@ -1,0 +1,70 @@
+"""NumPy's functions that write into an array."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tensord._base.dtypes import DEFAULT, bool_, int64, wire_dtype
+from tensord._base.errors import InvalidValueError
+from tensord._frontend.array import Array, Operand, apply, session_of
+from tensord._functions.creation import arange, asarray
+from tensord._functions.indexing import in_range, ix_, take, unravel_index
+from tensord._functions.manipulation import ravel
+from tensord._functions.operands import arrays, axis_of, cast, common_dtype, extent, rank
+from tensord._functions.outputs import changing, spread_into
+from tensord._functions.searching import nonzero, where
+from tensord._rpc.wire import Op
+
+
+def put(x: Array, /, ind: Operand, v: Operand, mode: str = "raise") -> None:
+    """Writes values, repeated as needed, at positions that count through x in row-major order."""
+    with changing("put", x, ind, v) as target:
+        _, positions, values = arrays(target, ind, v)
+        positions = ravel(positions)
+        if mode != "raise":
+            positions = in_range(positions, extent(target), mode)
+        positions = where(positions < 0, positions + extent(target), positions)
+        cycled = take(values, _iota(positions), mode="wrap")
+        target[unravel_index(positions, target.shape)] = cycled
+
+
+def put_along_axis(x: Array, /, indices: Operand, values: Operand, axis: int) -> None:
+    """Writes values at the positions that `take_along_axis` would read."""
+    with changing("put_along_axis", x, indices, values) as target:
+        _, positions = arrays(target, indices)
+        if rank(positions) != rank(target):
+            raise InvalidValueError(
+                f"put_along_axis: indices of rank {rank(positions)} do not suit an array of rank "
+                f"{rank(target)}",
+                "SHAPE_MISMATCH",
+            )
+        key = list(ix_(*[arange(n, device=target.device) for n in target.shape]))
+        key[axis_of("put_along_axis", axis, len(key))] = positions
+        target[tuple(key)] = values
+
+
+def putmask(x: Array, /, mask: Operand, values: Operand) -> None:
+    """Writes the values, repeated to the size of x, where the mask is true."""
+    with changing("putmask", x, mask, values) as target:
+        chosen = cast(arrays(target, mask)[1], bool_)
+        if np.ndim(values):
+            values = take(values, _iota(target)[chosen], mode="wrap")
+        target[chosen] = values
+
+
+def place(x: Array, /, mask: Operand, vals: Operand) -> None:
+    """Writes the values one after another, repeated as needed, where the mask is true."""
+    with changing("place", x, mask, vals) as target:
+        put(target, nonzero(ravel(arrays(target, mask)[1]))[0], vals)
+
+
+def copyto(dst: Array, src: Operand, casting: str = "same_kind", where: Operand = True) -> None:
+    """Writes `src`, broadcast, into `dst` where the mask is true."""
+    session = session_of((dst, src, where))
+    if type(src) in DEFAULT:
+        src = asarray(src, dtype=common_dtype(dst, src), device=session)
+    spread_into(dst, asarray(src, device=session), where, casting)
+
+
+def _iota(like: Array) -> Array:
+    return apply(Op("iota", fill={"how": "HOW_IOTA", "dtype": wire_dtype(int64)}), like)
