@@ -18,7 +18,7 @@ import pytest
 import trustme
 
 from container import Container, Image, Mount
-from package import is_shippable
+from package import PackagingError, _wheels, is_shippable
 from processes import PATIENCE, PROJECT, CommandError, eventually, run
 from release import documented, new_token
 
@@ -96,6 +96,11 @@ def test_a_program_that_links_a_library_under_the_gpl_is_not_packaged(tmp_path: 
 
     with pytest.raises(CommandError, match=r"readline is under 'GPL-3.0-only'"):
         run(sys.executable, _DEPLOY / "package.py", *flags, program)
+
+
+def test_wheels_of_two_versions_are_not_packaged(tmp_path: Path) -> None:
+    with pytest.raises(PackagingError, match=r"the server's version is 0\.0\.1, unlike"):
+        _wheels(tmp_path / "root", "0.0.1")
 
 
 @contextlib.contextmanager

@@ -28,8 +28,8 @@ def to_host(source: object, dtype: Dtype | None = None) -> Host:
     """Returns `source` as a NumPy array of a dtype that tensord has, without a needless copy.
 
     `dtype` applies to Python's numbers and other objects. Data that has a dtype of numbers keeps
-    it, since casts are the server's work. Integers are rounded only if floats are among them, or
-    `dtype` asks for it.
+    it, since casts are the server's work. A list's integers are rounded only if floats are among
+    them, or `dtype` asks for it.
     """
     if type(source) is np.ndarray and source.dtype in KIND:
         return source
