@@ -49,6 +49,7 @@ from tensord._base.errors import (
 from tensord._frontend.array import API_VERSION as __array_api_version__
 from tensord._frontend.array import Array
 from tensord._frontend.session import Session, connect, evaluate
+from tensord._functions.averages import average, corrcoef, cov, ptp
 from tensord._functions.choosing import choose, compress, extract, piecewise, select, trim_zeros
 from tensord._functions.composed_elementwise import (
     angle,
@@ -77,6 +78,7 @@ from tensord._functions.composed_elementwise import (
     rint,
     sinc,
 )
+from tensord._functions.convolution import convolve, correlate
 from tensord._functions.creation import (
     arange,
     array,
@@ -116,6 +118,7 @@ from tensord._functions.diagonals import (
     triu_indices,
     triu_indices_from,
 )
+from tensord._functions.distinct import intersect1d, setdiff1d, union1d, unique
 from tensord._functions.elementwise import (
     abs,
     absolute,
@@ -205,6 +208,13 @@ from tensord._functions.elementwise import (
     trunc,
 )
 from tensord._functions.gradients import grad, stop_gradient, value_and_grad
+from tensord._functions.histograms import (
+    bincount,
+    digitize,
+    histogram,
+    histogram2d,
+    histogram_bin_edges,
+)
 from tensord._functions.indexing import (
     ix_,
     ravel_multi_index,
@@ -247,8 +257,31 @@ from tensord._functions.manipulation import (
     tile,
     unstack,
 )
+from tensord._functions.missing import (
+    nanargmax,
+    nanargmin,
+    nancumprod,
+    nancumsum,
+    nanmax,
+    nanmean,
+    nanmin,
+    nanprod,
+    nanstd,
+    nansum,
+    nanvar,
+)
 from tensord._functions.numpy_dispatch import install as _install
 from tensord._functions.padding import pad
+from tensord._functions.partitioning import argpartition, lexsort, partition
+from tensord._functions.polynomials import polyfit, polyval, vander
+from tensord._functions.quantiles import (
+    median,
+    nanmedian,
+    nanpercentile,
+    nanquantile,
+    percentile,
+    quantile,
+)
 from tensord._functions.reorientation import (
     fliplr,
     flipud,
@@ -257,7 +290,17 @@ from tensord._functions.reorientation import (
     swapaxes,
     transpose,
 )
-from tensord._functions.searching import argmax, argmin, count_nonzero, nonzero, searchsorted, where
+from tensord._functions.samples import gradient, interp, trapezoid
+from tensord._functions.searching import (
+    argmax,
+    argmin,
+    argwhere,
+    count_nonzero,
+    flatnonzero,
+    nonzero,
+    searchsorted,
+    where,
+)
 from tensord._functions.sets import isin, unique_all, unique_counts, unique_inverse, unique_values
 from tensord._functions.sorting import argsort, sort, top_k
 from tensord._functions.stacking import (
@@ -353,7 +396,9 @@ __all__ = [
     "arctanh",
     "argmax",
     "argmin",
+    "argpartition",
     "argsort",
+    "argwhere",
     "around",
     "array",
     "array_equal",
@@ -370,7 +415,9 @@ __all__ = [
     "atleast_1d",
     "atleast_2d",
     "atleast_3d",
+    "average",
     "bfloat16",
+    "bincount",
     "bitwise_and",
     "bitwise_invert",
     "bitwise_left_shift",
@@ -396,12 +443,16 @@ __all__ = [
     "conj",
     "conjugate",
     "connect",
+    "convolve",
     "copy",
     "copysign",
     "copyto",
+    "corrcoef",
+    "correlate",
     "cos",
     "cosh",
     "count_nonzero",
+    "cov",
     "cross",
     "cumprod",
     "cumsum",
@@ -416,6 +467,7 @@ __all__ = [
     "diagflat",
     "diagonal",
     "diff",
+    "digitize",
     "divide",
     "divmod",
     "dot",
@@ -441,6 +493,7 @@ __all__ = [
     "fill_diagonal",
     "finfo",
     "fix",
+    "flatnonzero",
     "flip",
     "fliplr",
     "flipud",
@@ -458,9 +511,13 @@ __all__ = [
     "full",
     "full_like",
     "grad",
+    "gradient",
     "greater",
     "greater_equal",
     "heaviside",
+    "histogram",
+    "histogram2d",
+    "histogram_bin_edges",
     "hsplit",
     "hstack",
     "hypot",
@@ -474,6 +531,8 @@ __all__ = [
     "int16",
     "int32",
     "int64",
+    "interp",
+    "intersect1d",
     "invert",
     "isclose",
     "iscomplex",
@@ -492,6 +551,7 @@ __all__ = [
     "left_shift",
     "less",
     "less_equal",
+    "lexsort",
     "linalg",
     "linspace",
     "log",
@@ -511,6 +571,7 @@ __all__ = [
     "max",
     "maximum",
     "mean",
+    "median",
     "meshgrid",
     "min",
     "minimum",
@@ -520,6 +581,20 @@ __all__ = [
     "multiply",
     "nan",
     "nan_to_num",
+    "nanargmax",
+    "nanargmin",
+    "nancumprod",
+    "nancumsum",
+    "nanmax",
+    "nanmean",
+    "nanmedian",
+    "nanmin",
+    "nanpercentile",
+    "nanprod",
+    "nanquantile",
+    "nanstd",
+    "nansum",
+    "nanvar",
     "ndim",
     "negative",
     "newaxis",
@@ -531,17 +606,23 @@ __all__ = [
     "ones_like",
     "outer",
     "pad",
+    "partition",
+    "percentile",
     "permute_dims",
     "pi",
     "piecewise",
     "place",
+    "polyfit",
+    "polyval",
     "positive",
     "pow",
     "power",
     "prod",
+    "ptp",
     "put",
     "put_along_axis",
     "putmask",
+    "quantile",
     "rad2deg",
     "radians",
     "random",
@@ -562,6 +643,7 @@ __all__ = [
     "scatter_add",
     "searchsorted",
     "select",
+    "setdiff1d",
     "shape",
     "sign",
     "signbit",
@@ -591,6 +673,7 @@ __all__ = [
     "top_k",
     "trace",
     "transpose",
+    "trapezoid",
     "tri",
     "tril",
     "tril_indices",
@@ -605,6 +688,8 @@ __all__ = [
     "uint16",
     "uint32",
     "uint64",
+    "union1d",
+    "unique",
     "unique_all",
     "unique_counts",
     "unique_inverse",
@@ -612,6 +697,7 @@ __all__ = [
     "unravel_index",
     "unstack",
     "value_and_grad",
+    "vander",
     "var",
     "vdot",
     "vecdot",

@@ -4,6 +4,7 @@ Like all work, a decomposition is deferred: `LinAlgError` comes when its result 
 """
 
 from tensord._base.errors import LinAlgError
+from tensord._functions.least_squares import lstsq
 from tensord._functions.linalg import (
     cholesky,
     cross,
@@ -28,10 +29,12 @@ from tensord._functions.linalg import (
     vector_norm,
 )
 from tensord._functions.linear_algebra import matmul, matrix_transpose, tensordot, vecdot
+from tensord._functions.norms import cond, norm
 
 __all__ = [
     "LinAlgError",
     "cholesky",
+    "cond",
     "cross",
     "det",
     "diagonal",
@@ -40,11 +43,13 @@ __all__ = [
     "eigvals",
     "eigvalsh",
     "inv",
+    "lstsq",
     "matmul",
     "matrix_norm",
     "matrix_power",
     "matrix_rank",
     "matrix_transpose",
+    "norm",
     "outer",
     "pinv",
     "qr",

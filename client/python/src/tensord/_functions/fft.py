@@ -21,7 +21,7 @@ def _along_axis(name: str, x: Operand, n: int | None, axis: int, norm: str) -> A
     return _transform(name, x, norm, n=wire.integer(n), axis=axis)
 
 
-def _over_axes(name: str, x: Operand, s: Ints | None, axes: Ints | None, norm: str) -> Array:
+def _over_axes(name: str, x: Operand, s: Ints | None, axes: Ints | None, norm: str | None) -> Array:
     return _transform(
         name, x, norm, s=None if s is None else wire.integers(s), axes=wire.axes(axes)
     )
@@ -103,6 +103,34 @@ def irfftn(
 ) -> Array:
     """Returns the inverse of `rfftn`."""
     return _over_axes("irfftn", x, s, axes, norm)
+
+
+def fft2(
+    a: Operand, s: Ints | None = None, axes: Ints | None = (-2, -1), norm: str | None = None
+) -> Array:
+    """Returns `fftn`, by default along the last two axes."""
+    return _over_axes("fftn", a, s, axes, norm)
+
+
+def ifft2(
+    a: Operand, s: Ints | None = None, axes: Ints | None = (-2, -1), norm: str | None = None
+) -> Array:
+    """Returns `ifftn`, by default along the last two axes."""
+    return _over_axes("ifftn", a, s, axes, norm)
+
+
+def rfft2(
+    a: Operand, s: Ints | None = None, axes: Ints | None = (-2, -1), norm: str | None = None
+) -> Array:
+    """Returns `rfftn`, by default along the last two axes."""
+    return _over_axes("rfftn", a, s, axes, norm)
+
+
+def irfft2(
+    a: Operand, s: Ints | None = None, axes: Ints | None = (-2, -1), norm: str | None = None
+) -> Array:
+    """Returns `irfftn`, by default along the last two axes."""
+    return _over_axes("irfftn", a, s, axes, norm)
 
 
 def fftfreq(

@@ -5,8 +5,10 @@ from __future__ import annotations
 from typing import overload
 
 from tensord._base.errors import InvalidValueError
-from tensord._frontend.array import Array, Operand, apply, apply_many, elementwise
+from tensord._frontend.array import Array, Operand, apply, apply_many, detached, elementwise
+from tensord._functions.arguments import snapshots
 from tensord._functions.creation import asarray
+from tensord._functions.manipulation import reshape, stack
 from tensord._functions.outputs import Out, into
 from tensord._functions.statistics import reduce
 from tensord._rpc.wire import Ints, Op, choice
@@ -61,3 +63,16 @@ def where(
     if x1 is None or x2 is None:
         raise InvalidValueError("where: give both x1 and x2, or neither")
     return elementwise("where", condition, x1, x2)
+
+
+def argwhere(a: Operand) -> Array:
+    """Returns a row for each element that is not zero, which holds its position."""
+    [a] = snapshots(a)
+    if not a.ndim:
+        return detached(argwhere(a[None])[:, :0])
+    return stack(nonzero(a), axis=1)
+
+
+def flatnonzero(a: Operand) -> Array:
+    """Returns the row-major positions of the elements that are not zero."""
+    return nonzero(reshape(a, -1))[0]

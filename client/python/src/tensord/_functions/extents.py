@@ -1,0 +1,33 @@
+"""Extents that stay on the server.
+
+`x.shape` may have to compute x, which a transaction cannot do. A function that counts with these
+instead is deferred whole, even after a mask, and its stored program takes any extents.
+"""
+
+from __future__ import annotations
+
+from tensord._frontend.array import Array, apply, value_of
+from tensord._lazy.graph import UNKNOWN, late
+from tensord._rpc import wire
+
+
+def positions(x: Array) -> Array:
+    """Returns the position of each element in row-major order."""
+    return apply(wire.Op("arange", fill={"how": "HOW_IOTA", "dtype": "DTYPE_I64"}), x)
+
+
+def parameter(number: Array) -> wire.Late:
+    """Returns an integer of rank 0 for `Op.add_unchecked`. The caller holds the lock."""
+    session = number.device
+    return late(session._scheduler, value_of(session, number), 0)
+
+
+def is_empty(x: Array) -> bool:
+    """Returns whether x has no elements.
+
+    Where that cannot be known yet it is False, so the code for that case must fail on no elements
+    unless it is right for them.
+    """
+    known = x._value.shape
+    can_compute = x.device._scheduler.staged is None
+    return (0 in known or (UNKNOWN in known and can_compute)) and bool(x.size == 0)
