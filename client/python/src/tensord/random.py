@@ -5,5 +5,6 @@ integer array of rank 0.
 """
 
 from tensord._functions.random import normal, uniform
+from tensord._functions.sampling import choice, integers, permutation, shuffle
 
-__all__ = ["normal", "uniform"]
+__all__ = ["choice", "integers", "normal", "permutation", "shuffle", "uniform"]
