@@ -296,8 +296,7 @@ class NumpyMethods(Generic[A]):
 
     def reshape(self, shape: Ints, /, *more: int, order: str = "C", copy: bool | None = None) -> A:
         """Returns the elements in another shape, given as one sequence or extent by extent."""
-        options = {} if order == "C" else {"order": order}
-        return Functions.td.reshape(self, (shape, *more) if more else shape, copy=copy, **options)
+        return Functions.td.reshape(self, (shape, *more) if more else shape, order, copy=copy)
 
     def round(self, decimals: int = 0, out: Any = None) -> A:
         """Returns the elements rounded to this many decimals, ties to even."""

@@ -9,11 +9,11 @@ import numpy as np
 
 from tensord._base.dtypes import bool_, int64
 from tensord._base.errors import InvalidTypeError, InvalidValueError
-from tensord._frontend.array import Array, Operand, session_of
-from tensord._functions.creation import asarray, zeros_like
+from tensord._frontend.array import Array, Operand
+from tensord._functions.creation import zeros_like
 from tensord._functions.indexing import in_range, take, take_along_axis
 from tensord._functions.manipulation import broadcast_arrays, ravel, stack
-from tensord._functions.operands import arrays, cast, common_dtype, rank
+from tensord._functions.operands import among, arrays, cast, common_dtype, rank
 from tensord._functions.outputs import Out, into
 from tensord._functions.searching import nonzero, where
 from tensord._rpc import wire
@@ -39,8 +39,7 @@ def select(
     """Returns, for each element, the choice of the first condition that holds, else `default`."""
     if not len(condlist) == len(choicelist) > 0:
         raise InvalidValueError("select needs one choice for each condition, and at least one")
-    session = session_of((*condlist, *choicelist, default))
-    result = asarray(default, dtype=common_dtype(*choicelist, default), device=session)
+    result = among(default, *condlist, *choicelist, dtype=common_dtype(*choicelist, default))
     for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
         if common_dtype(condition) is not bool_:
             raise InvalidTypeError("select: a condition must hold bools", "DTYPE_UNSUPPORTED")
@@ -52,10 +51,10 @@ def choose(
     x: Operand, /, choices: Sequence[Operand], out: Out = None, mode: str = "raise"
 ) -> Array:
     """Returns, for each element of x, the element of the choice that it numbers."""
-    numbers = asarray(x, device=session_of((x, choices)))
+    numbers = among(x, choices)
     dtype = common_dtype(*choices)
     numbers, *options = broadcast_arrays(
-        numbers, *[asarray(option, dtype=dtype, device=numbers.device) for option in choices]
+        numbers, *[among(option, numbers, dtype=dtype) for option in choices]
     )
     numbers = cast(numbers, int64) if numbers._value.dtype is bool_ else numbers
     return into(
@@ -84,7 +83,7 @@ def piecewise(x: Operand, /, condlist: Any, funclist: Sequence[Any]) -> Array:
 def trim_zeros(x: Operand, /, trim: str = "fb") -> Array:
     """Returns a view of a vector without the zeros at its front ("f"), its back ("b") or both."""
     wire.choice("trim", trim, "fb", "bf", "f", "b")
-    [x] = arrays(x)
+    x = among(x)
     if rank(x) != 1:
         raise InvalidValueError(f"trim_zeros takes a vector, not rank {rank(x)}", "SHAPE_MISMATCH")
     [kept] = nonzero(x)

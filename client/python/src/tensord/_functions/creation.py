@@ -28,8 +28,8 @@ from tensord._rpc.wire import Ints, Op, choice, clamped, integer, integers, plai
 def asarray(
     obj: object,
     /,
-    *,
     dtype: DtypeLike | None = None,
+    *,
     device: Session | None = None,
     copy: bool | None = None,
 ) -> Array:
@@ -151,7 +151,7 @@ def logspace(
     device: Session | None = None,
 ) -> Array:
     """Returns `base` to the power of `linspace`."""
-    return asarray(base ** linspace(start, stop, num, endpoint, device=device), dtype=dtype)
+    return asarray(base ** linspace(start, stop, num, endpoint, device=device), dtype)
 
 
 def eye(

@@ -7,10 +7,10 @@ from tensord._base.errors import InvalidValueError
 from tensord._frontend.array import Array, Operand
 from tensord._frontend.session import Session
 from tensord._functions import linalg, statistics
-from tensord._functions.creation import arange, ones, tril, triu, zeros
+from tensord._functions.creation import arange, ones, ones_like, tril, triu, zeros
 from tensord._functions.indexing import take
 from tensord._functions.manipulation import moveaxis, ravel
-from tensord._functions.operands import arrays, rank
+from tensord._functions.operands import among, beside, rank
 from tensord._functions.outputs import Out, changing
 from tensord._functions.searching import nonzero
 
@@ -35,7 +35,7 @@ def trace(
 
 def diag(x: Operand, /, k: int = 0) -> Array:
     """Returns the kth diagonal of a matrix, or the matrix that has a vector as that diagonal."""
-    [x] = arrays(x)
+    x = among(x)
     if rank(x) not in (1, 2):
         raise InvalidValueError(f"diag takes a vector or a matrix, not rank {rank(x)}")
     return diagonal(x, k) if rank(x) == 2 else diagflat(x, k)
@@ -45,8 +45,8 @@ def diagflat(x: Operand, /, k: int = 0) -> Array:
     """Returns the matrix that has the elements of x as its kth diagonal, and zeros elsewhere."""
     x = ravel(x)
     side = x.size + abs(k)
-    matrix = zeros((side, side), x._value.dtype, device=x.device)
-    positions = arange(x.size, device=x.device)
+    matrix = beside(x, zeros, (side, side), x._value.dtype)
+    positions = beside(x, arange, x.size)
     matrix[positions + max(-k, 0), positions + max(k, 0)] = x
     return matrix
 
@@ -59,7 +59,7 @@ def fill_diagonal(x: Array, /, val: Operand) -> None:
             raise InvalidValueError(
                 f"fill_diagonal takes a matrix or a cube, not the shape {shape}"
             )
-        positions = arange(min(shape), device=target.device)
+        positions = beside(target, arange, min(shape))
         if not isinstance(val, int | float | complex):
             val = take(val, positions, mode="wrap")
         target[(positions,) * len(shape)] = val
@@ -72,13 +72,13 @@ def diag_indices(n: int, ndim: int = 2, *, device: Session | None = None) -> tup
 
 def diag_indices_from(x: Operand, /) -> tuple[Array, ...]:
     """Returns the index of the main diagonal of an array whose extents are all equal."""
-    [x] = arrays(x)
+    x = among(x)
     shape = x.shape
     if len(shape) < 2 or any(n != shape[0] for n in shape):
         raise InvalidValueError(
             f"diag_indices_from takes a square or a cube, not the shape {shape}"
         )
-    return diag_indices(shape[0], len(shape), device=x.device)
+    return (beside(x, arange, shape[0]),) * len(shape)
 
 
 def tril_indices(
@@ -97,13 +97,16 @@ def triu_indices(
 
 def tril_indices_from(x: Operand, /, k: int = 0) -> tuple[Array, ...]:
     """Returns `tril_indices` for the shape of a matrix."""
-    [x] = arrays(x)
-    rows, columns = x.shape
-    return tril_indices(rows, k, columns, device=x.device)
+    return nonzero(tril(_all_of_matrix("tril_indices_from", x), k))
 
 
 def triu_indices_from(x: Operand, /, k: int = 0) -> tuple[Array, ...]:
     """Returns `triu_indices` for the shape of a matrix."""
-    [x] = arrays(x)
-    rows, columns = x.shape
-    return triu_indices(rows, k, columns, device=x.device)
+    return nonzero(triu(_all_of_matrix("triu_indices_from", x), k))
+
+
+def _all_of_matrix(name: str, x: Operand) -> Array:
+    everywhere = ones_like(x, bool_)
+    if rank(everywhere) != 2:
+        raise InvalidValueError(f"{name} takes a matrix, not rank {rank(everywhere)}")
+    return everywhere

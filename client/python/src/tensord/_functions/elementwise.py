@@ -15,15 +15,13 @@ from tensord._frontend.array import (
     detached,
     elementwise,
     read_only,
-    session_of,
     view_of,
 )
 from tensord._functions import statistics, summaries
-from tensord._functions.creation import asarray
 from tensord._functions.folds import Fold
 from tensord._functions.numpy_dispatch import serves
-from tensord._functions.operands import arrays, cast, common_dtype
-from tensord._functions.outputs import Out, into
+from tensord._functions.operands import among, cast, common_dtype
+from tensord._functions.outputs import Out, into, is_changeable
 from tensord._functions.ufuncs import Binary, Unary
 from tensord._rpc.wire import Op, index
 
@@ -153,7 +151,7 @@ def round(x: Operand, /, decimals: int = 0, out: Out = None) -> Array:
     """Returns x rounded to this many decimals, ties to even. -2 rounds to hundreds."""
     if not index(decimals):
         return into(out, elementwise("round", x))
-    [x] = arrays(x)
+    x = among(x)
     dtype = x._value.dtype
     if KIND[dtype] == "b":
         raise InvalidTypeError("round: bools have no decimals", "DTYPE_UNSUPPORTED")
@@ -175,7 +173,7 @@ def clip(
     x: Operand, /, min: Operand | None = None, max: Operand | None = None, out: Out = None
 ) -> Array:
     """Returns x kept between the bounds, in the dtype of x unless they are floats and x is not."""
-    x = asarray(x, device=session_of((x, min, max)))
+    x = among(x, min, max)
     dtype = common_dtype(x, *[bound for bound in (min, max) if bound is not None])
     return into(out, _clip(cast(x, dtype) if LEVEL[dtype] > LEVEL[x._value.dtype] else x, min, max))
 
@@ -193,7 +191,7 @@ def _clip_promoted(
         raise InvalidValueError("clip: give the bounds as a_min and a_max, or as min and max")
     min, max = (a_min if min is None else min), (a_max if max is None else max)
     dtype = common_dtype(*[x for x in (a, min, max) if x is not None])
-    return _clip(cast(asarray(a, device=session_of((a, min, max))), dtype), min, max)
+    return _clip(cast(among(a, min, max), dtype), min, max)
 
 
 def _clip(x: Array, min: Operand | None, max: Operand | None) -> Array:
@@ -229,4 +227,4 @@ def nan_to_num(
     With `copy=False`, x itself is changed.
     """
     op = Op("nan_to_num", nan_to_num={"nan": nan, "posinf": posinf, "neginf": neginf})
-    return into(x if not copy and isinstance(x, Array | np.ndarray) else None, apply(op, x))
+    return into(x if not copy and is_changeable(x) else None, apply(op, x))

@@ -8,9 +8,9 @@ from typing import NamedTuple, TypeAlias
 
 from tensord._base.dtypes import Dtype, DtypeLike, as_dtype
 from tensord._base.errors import InvalidValueError
-from tensord._frontend.array import Array, Operand, detached, from_data
+from tensord._frontend.array import Array, Operand, detached
 from tensord._functions.manipulation import broadcast_to, concat, expand_dims, moveaxis, reshape
-from tensord._functions.operands import axis_of, cast, rank
+from tensord._functions.operands import among, axis_of, cast, rank
 from tensord._functions.outputs import masked
 from tensord._rpc.wire import Ints, ints
 
@@ -50,14 +50,14 @@ def reduce(
     x = _operand(combine, fold, x, dtype)
     if fold.reduce is not None and fold.dtype is None:
         return fold.reduce(x, axis, keepdims=keepdims, initial=initial, where=where)
-    start = None if initial is None else from_data(x.device, initial, x._value.dtype)
+    start = None if initial is None else among(initial, x, dtype=x._value.dtype)
     if fold.reduce is not None:
         result = fold.reduce(x, axis, keepdims=keepdims, where=where)
     else:
         # Without an identity the function is a choice, which repeats of `initial` do not change.
         neutral = start
         if fold.identity is not None:
-            neutral = cast(from_data(x.device, fold.identity), x._value.dtype)
+            neutral = cast(among(fold.identity, x), x._value.dtype)
         result = _by_halves(combine, x, axis, keepdims, neutral, where)
     return result if start is None else combine(result, start)
 

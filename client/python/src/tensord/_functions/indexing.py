@@ -10,10 +10,10 @@ import numpy as np
 
 from tensord._base.dtypes import KIND, bool_, int64
 from tensord._base.errors import InvalidTypeError, InvalidValueError
-from tensord._frontend.array import Array, Operand, apply, elementwise, hold, session_of, values_for
+from tensord._frontend.array import Array, Operand, apply, elementwise, hold, values_for
 from tensord._functions.creation import asarray
 from tensord._functions.manipulation import broadcast_to, ravel, reshape
-from tensord._functions.operands import arrays, cast, extent, rank
+from tensord._functions.operands import among, arrays, cast, extent, rank
 from tensord._functions.outputs import Out, into
 from tensord._functions.searching import nonzero, where
 from tensord._rpc import wire
@@ -38,7 +38,7 @@ def take(
 def take_along_axis(x: Operand, indices: Operand, /, axis: int | None = -1) -> Array:
     """Returns, for each element of `indices`, the element of x at that position along the axis."""
     op = Op("take_along_axis", take_along_axis={"axis": axis})
-    return apply(op, ravel(arrays(x, indices)[0]) if axis is None else x, indices)
+    return apply(op, ravel(among(x, indices)) if axis is None else x, indices)
 
 
 def scatter_add(x: Operand, indices: Operand, values: Operand, /, *, axis: int = 0) -> Array:
@@ -47,10 +47,10 @@ def scatter_add(x: Operand, indices: Operand, values: Operand, /, *, axis: int =
     `indices` selects as in `take` if it has at most one axis, else as in `take_along_axis`.
     """
     if not isinstance(values, Array):
-        session = session_of((x, indices, values))
-        x = asarray(x, device=session)
+        x = among(x, indices, values)
+        session = x.device
         with session._scheduler.lock:
-            values = hold(session, values_for(session, values, x.dtype))
+            values = hold(session, values_for(session, values, x.dtype), x._base.is_placed)
     return apply(Op("scatter_add", scatter_add={"axis": axis}), x, indices, values)
 
 
@@ -84,7 +84,7 @@ def ravel_multi_index(
     if len(multi_index) != len(dims):
         raise InvalidValueError(f"ravel_multi_index: {len(dims)} axes need as many coordinates")
     coordinates = arrays(*multi_index)
-    position = asarray(0, device=coordinates[0].device)
+    position = among(0, coordinates[0])
     for coordinate, n in zip(coordinates, dims, strict=True):
         position = position * n + in_range(coordinate, n, mode)
     return position
@@ -103,5 +103,5 @@ def in_range(positions: Array, count: Array | int, mode: str) -> Array:
     if mode == "clip":
         return elementwise("clip", positions, 0, count - 1)
     # The server checks positions as it takes from a broadcast zero, which needs no memory.
-    zeros = broadcast_to(asarray(0, device=positions.device), (count,))
+    zeros = broadcast_to(among(0, positions), (count,))
     return positions + take(zeros, where(positions < 0, positions - count, positions))

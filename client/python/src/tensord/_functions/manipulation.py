@@ -126,7 +126,7 @@ def ravel(x: Operand, /, order: str = "C") -> Array:
     """Returns the elements along one axis, in row-major order or, for "F", in column-major."""
     x = asarray(x)
     wire.choice("order", order, *("CF" if operands.rank(x) > 1 else "CFAK"))
-    return reshape(x.T if order == "F" else x, -1)
+    return reshape(ascontiguousarray(x.T if order == "F" else x), -1)
 
 
 def repeat(x: Operand, repeats: Operand, /, axis: int | None = None) -> Array:

@@ -163,7 +163,8 @@ class _Route:
         keywords = {"device": array.device} if self._creates else {}
         for name, value in given.items():
             default = self._defaults.get(name, _NO_VALUE)
-            if value is default or (type(value) is str and value == default):
+            # An array has no subclasses for `subok` to keep.
+            if value is default or name == "subok" or (type(value) is str and value == default):
                 continue
             if name not in self._keywords:
                 raise _refusal(f"{self._label} with {name}=")

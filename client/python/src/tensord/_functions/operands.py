@@ -2,21 +2,41 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, SupportsIndex
 
 from tensord._base.dtypes import DEFAULT, Dtype, as_dtype, float16, promote
 from tensord._base.errors import AxisError, Code
 from tensord._base.host import to_host
-from tensord._frontend.array import Array, Operand, apply, from_data, holds_traceable, session_of
+from tensord._frontend.array import (
+    Array,
+    Operand,
+    apply,
+    from_data,
+    holds_traceable,
+    place_of,
+)
+from tensord._frontend.device import Device
 from tensord._functions.data_types import astype
 from tensord._lazy.symbols import Symbol
 from tensord._rpc import wire
 
 
-def arrays(*operands: Operand) -> list[Array]:
-    """Returns the operands as arrays. Data goes to the session of the arrays among them."""
-    session = session_of(operands)
-    return [x if isinstance(x, Array) else from_data(session, x) for x in operands]
+def among(x: Operand, *others: object, dtype: Dtype | None = None) -> Array:
+    """Returns x as an array in the session where it and the others belong. It may be x itself."""
+    return _in_session(x, *place_of((x, *others)), dtype)
+
+
+def arrays(*operands: Operand, dtype: Dtype | None = None) -> list[Array]:
+    """Returns what `among` does for each of the operands."""
+    session, is_placed = place_of(operands)
+    return [_in_session(x, session, is_placed, dtype) for x in operands]
+
+
+def beside(model: Array, create: Callable[..., Array], *arguments: Any) -> Array:
+    """Returns what a creation function makes in the model's session, as free to move as that is."""
+    made = create(*arguments, device=model.device)
+    return from_data(model.device, made, None, model._base.is_placed)
 
 
 def common_dtype(*operands: Operand) -> Dtype:
@@ -26,10 +46,7 @@ def common_dtype(*operands: Operand) -> Dtype:
 
 def promoted(*operands: Operand) -> list[Array]:
     """Returns the operands as arrays of their common dtype."""
-    session, dtype = session_of(operands), common_dtype(*operands)
-    return [
-        cast(x, dtype) if isinstance(x, Array) else from_data(session, x, dtype) for x in operands
-    ]
+    return arrays(*operands, dtype=common_dtype(*operands))
 
 
 def inexact(*operands: Operand) -> list[Array]:
@@ -72,3 +89,9 @@ def _dtype_or_weak_type(operand: Any) -> Dtype | type:
     if holds_traceable(operand):
         return arrays(operand)[0]._value.dtype
     return as_dtype(to_host(operand).dtype)
+
+
+def _in_session(x: Operand, session: Device, is_placed: bool, dtype: Dtype | None) -> Array:
+    if isinstance(x, Array) and x.device is session:
+        return x if dtype is None else cast(x, dtype)
+    return from_data(session, x, dtype, is_placed)

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
 from tensord._base.dtypes import KIND, Dtype, as_dtype
 from tensord._base.errors import InvalidTypeError, InvalidValueError
 from tensord._base.host import Host
-from tensord._frontend.array import Array, Operand, apply, elementwise, from_data, session_of
+from tensord._frontend.array import Array, Operand, apply, elementwise
 from tensord._functions.data_types import can_cast
-from tensord._functions.operands import arrays, cast
+from tensord._functions.operands import among, cast
 from tensord._lazy.graph import UNKNOWN, Shape, Value
 from tensord._rpc.wire import Op, integers
 
@@ -38,7 +38,10 @@ def into(out: Out, result: Array, where: Operand = True, casting: str = "same_ki
         )
     if where is not True:
         result = masked(result, where, target)
-    target[...] = result if isinstance(target, Array) else np.asarray(result)
+    if isinstance(target, Array):
+        target._update("out", result)
+    else:
+        target[...] = np.asarray(result)
     return target  # type: ignore[return-value]
 
 
@@ -53,14 +56,19 @@ def spread_into(out: Out, result: Array, where: Operand, casting: str) -> Array:
 def destination(out: Out) -> Array | Host | None:
     """Returns the array that an `out` argument names. NumPy's ufuncs pass it in a tuple."""
     target = out[0] if isinstance(out, tuple) and len(out) == 1 else out
-    if target is None or isinstance(target, Array | np.ndarray):
+    if target is None or is_changeable(target):
         return target
-    raise InvalidTypeError(f"out must be an array, not {type(target).__name__}")
+    raise InvalidTypeError(f"out must be an array, not {_describe(target)}")
+
+
+def is_changeable(x: object) -> TypeGuard[Array | Host]:
+    """Returns whether it is an array, and no scalar."""
+    return isinstance(x, np.ndarray) or (isinstance(x, Array) and not x._is_scalar)
 
 
 def masked(x: Array, where: Operand, other: Operand) -> Array:
     """Returns x where a `where=` argument is true, else `other`."""
-    _, mask = arrays(x, where)
+    mask = among(where, x)
     if KIND[mask._value.dtype] != "b":
         raise InvalidTypeError(f"where must hold bools, not {mask.dtype}", "DTYPE_UNSUPPORTED")
     if not _spreads(mask._value.shape, x._value.shape) and not _spreads(mask.shape, x.shape):
@@ -84,14 +92,16 @@ def converted(name: str, x: Array, dtype: Dtype, casting: str) -> Array:
 @contextlib.contextmanager
 def changing(name: str, target: object, *others: Any) -> Iterator[Array]:
     """Gives the array that a function changes in place. A NumPy array goes there and back."""
-    if isinstance(target, Array):
-        yield target
-    elif isinstance(target, np.ndarray):
-        uploaded = from_data(session_of(others), target)
-        yield uploaded
-        target[...] = np.asarray(uploaded)
-    else:
-        raise InvalidTypeError(f"{name} changes an array in place, not a {type(target).__name__}")
+    if not is_changeable(target):
+        raise InvalidTypeError(f"{name} changes an array in place, not {_describe(target)}")
+    changed = target if isinstance(target, Array) else among(target, *others)
+    yield changed
+    if changed is not target:
+        target[...] = np.asarray(changed)
+
+
+def _describe(other: object) -> str:
+    return "a scalar" if isinstance(other, Array) else f"this {type(other).__name__}"
 
 
 def _spreads(small: Shape, large: Shape) -> bool:

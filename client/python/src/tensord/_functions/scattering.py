@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from tensord._base.dtypes import bool_, int64
-from tensord._frontend.array import Array, Operand, from_data
+from tensord._frontend.array import Array, Operand
 from tensord._functions import folds
 from tensord._functions.folds import Columns, Combine
 from tensord._functions.indexing import scatter_add
 from tensord._functions.manipulation import broadcast_arrays, broadcast_to, moveaxis, ravel, reshape
-from tensord._functions.operands import cast, common_dtype, extent, rank
+from tensord._functions.operands import among, cast, common_dtype, extent, rank
 from tensord._functions.outputs import converted
 from tensord._functions.searching import nonzero, where
 from tensord._functions.sorting import argsort
@@ -19,15 +19,15 @@ from tensord._functions.sorting import argsort
 def combine_at(name: str, combine: Combine, x: Array, key: Any, values: Operand) -> None:
     """Combines values with `x[key]`, in one write that costs what the selection does."""
     dtype = x._value.dtype
-    values = from_data(x.device, values, common_dtype(x, values))
+    values = among(values, x, dtype=common_dtype(x, values))
     converted(f"{name}.at", values, dtype, "same_kind")
     if name == "subtract":
         name, combine, values = "add", Array.__add__, -values
-    selected = x[key]
+    x[key]  # This checks the key.
     entries = _entries(x, key)
     listed = [at for at, entry in enumerate(entries) if isinstance(entry, Array)]
     if not listed:  # Nothing else can name a position twice.
-        x[key] = cast(combine(selected, values), dtype)
+        x[key] = cast(combine(x[key], values), dtype)
         return
 
     # The indices become vectors, and the values get one axis in the place of the indices' axes.
@@ -36,9 +36,9 @@ def combine_at(name: str, combine: Combine, x: Array, key: Any, values: Operand)
     for at, index in zip(listed, indices, strict=True):
         entries[at] = ravel(index)
     is_one_axis = sum(entry is not ... and not _is_whole(entry) for entry in entries) == 1
-    is_scatter_add = name == "add" and is_one_axis and dtype is not bool_
+    is_scatter_add = name == "add" and is_one_axis and dtype is not bool_ and x._view is None
     if merged != 1 or not is_scatter_add:
-        shape = selected.shape
+        shape = x[key].shape
         flat = (*shape[:place], indices[0].size, *shape[place + merged :])
         values = reshape(broadcast_to(values, shape), flat)
     if is_scatter_add:
@@ -46,7 +46,7 @@ def combine_at(name: str, combine: Combine, x: Array, key: Any, values: Operand)
         return
 
     # Sorting brings each position's values together, and its last running total is written last.
-    cells = from_data(x.device, 0)
+    cells = among(0, x)
     for at in listed:
         count = extent(x, _axis(entries, at, rank(x)))
         cells = cells * count + cast(entries[at], int64) % count
@@ -68,9 +68,9 @@ def _entries(x: Array, key: Any) -> list[Any]:
     entries: list[Any] = []
     for entry in key if isinstance(key, tuple) else (key,):
         if isinstance(entry, list | tuple) and not entry:
-            entry = from_data(x.device, entry, int64)
+            entry = among(entry, x, dtype=int64)
         if isinstance(entry, list | tuple | range | Array) or getattr(entry, "shape", None):
-            index = from_data(x.device, entry)
+            index = among(entry, x)
             entries += nonzero(index) if index._value.dtype is bool_ else [index]
         else:
             entries.append(entry)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -10,11 +11,11 @@ import numpy as np
 
 from tensord._base.dtypes import DtypeLike, bool_, int64
 from tensord._base.errors import InvalidValueError
-from tensord._frontend.array import Array, Operand, detached, from_data, session_of
+from tensord._frontend.array import Array, Operand, detached
 from tensord._functions.creation import arange, fill, ones, zeros
 from tensord._functions.indexing import take
 from tensord._functions.manipulation import concat, moveaxis, ravel, reshape, stack
-from tensord._functions.operands import arrays, axis_of, cast, rank
+from tensord._functions.operands import among, arrays, axis_of, beside, cast, rank
 from tensord._functions.searching import nonzero, where
 from tensord._functions.sorting import argsort
 from tensord._rpc.wire import Ints, index, ints
@@ -62,11 +63,10 @@ def column_stack(parts: Iterable[Operand], /) -> Array:
 
 def block(blocks: Any, /) -> Array:
     """Returns nested lists of arrays joined: the innermost along the last axis, and so on."""
-    session = session_of((blocks,))
 
     def join(nested: Any) -> tuple[Array, int]:
         if not isinstance(nested, list | tuple):
-            return from_data(session, nested), 0
+            return among(nested, blocks), 0
         joined = [join(item) for item in nested]
         if isinstance(nested, tuple) or len({depth for _, depth in joined}) != 1:
             raise InvalidValueError("block takes lists that are not empty, all equally deep")
@@ -74,12 +74,12 @@ def block(blocks: Any, /) -> Array:
         ndim = max(depth, *[rank(x) for x, _ in joined])
         return concat([_at_least(ndim, x) for x, _ in joined], -depth), depth
 
-    return join(blocks)[0]
+    return detached(join(blocks)[0])
 
 
 def array_split(x: Operand, /, indices_or_sections: Ints, axis: int = 0) -> list[Array]:
     """Returns views between listed positions, or so many whose extents differ by at most 1."""
-    [x] = arrays(x)
+    x = among(x)
     axis = axis_of("array_split", axis, rank(x))
     if np.ndim(indices_or_sections):  # type: ignore[arg-type]
         cuts = ints(_listed(indices_or_sections))
@@ -93,7 +93,7 @@ def array_split(x: Operand, /, indices_or_sections: Ints, axis: int = 0) -> list
 
 def split(x: Operand, /, indices_or_sections: Ints, axis: int = 0) -> list[Array]:
     """Returns views between listed positions, or so many of equal extent."""
-    [x] = arrays(x)
+    x = among(x)
     if not np.ndim(indices_or_sections):  # type: ignore[arg-type]
         length, count = x.shape[axis_of("split", axis, rank(x))], _sections(indices_or_sections)
         if length % count:
@@ -103,13 +103,13 @@ def split(x: Operand, /, indices_or_sections: Ints, axis: int = 0) -> list[Array
 
 def hsplit(x: Operand, /, indices_or_sections: Ints) -> list[Array]:
     """Returns `split` along the second axis, or a vector's only one."""
-    [x] = arrays(x)
+    x = among(x)
     return split(x, indices_or_sections, int(rank(x) > 1))
 
 
 def vsplit(x: Operand, /, indices_or_sections: Ints) -> list[Array]:
     """Returns `split` along the first of at least two axes."""
-    [x] = arrays(x)
+    x = among(x)
     axis_of("vsplit", 1, rank(x))
     return split(x, indices_or_sections, 0)
 
@@ -127,7 +127,7 @@ def append(x: Operand, /, values: Operand, axis: int | None = None) -> Array:
 def delete(x: Operand, /, obj: Operand | slice, axis: int | None = None) -> Array:
     """Returns x without some positions along the axis. Without one, x is flattened."""
     x, axis = _along("delete", x, obj, axis)
-    kept = ones(x.shape[axis], bool_, device=x.device)
+    kept = beside(x, ones, x.shape[axis], bool_)
     kept[list(obj) if isinstance(obj, tuple) else obj] = False
     return take(x, nonzero(kept)[0], axis)
 
@@ -136,24 +136,24 @@ def insert(x: Operand, /, obj: Operand | slice, values: Operand, axis: int | Non
     """Returns x with values before some positions along the axis. Without one, x is flattened."""
     x, axis = _along("insert", x, (obj, values), axis)
     length = x.shape[axis]
-    slots = arange(length + 1, device=x.device)
+    slots = beside(x, arange, length + 1)
     if isinstance(obj, slice):
         before = slots[:-1][obj]
     else:
-        before = from_data(x.device, obj, int64 if isinstance(obj, list) and not obj else None)
+        before = among(obj, x, dtype=int64 if isinstance(obj, list) and not obj else None)
         if rank(before) > 1:
             raise InvalidValueError("insert: the positions are one number or a vector")
         if before._value.dtype is bool_:
             before = nonzero(before)[0]
         # Indexing checks the range. A negative position counts from the end, not the last slot.
         before = slots[where(before < 0, cast(before, int64) - 1, before)]
-    new = from_data(x.device, values, x._value.dtype)
+    new = among(values, x, dtype=x._value.dtype)
     if before.size == 1:
         new = _at_least(rank(x), new)
         new = new if rank(before) else moveaxis(new, 0, axis)
-        before = before + zeros(new.shape[axis], int64, device=x.device)
+        before = before + beside(x, zeros, new.shape[axis], int64)
     shape = [before.size if a == axis else n for a, n in enumerate(x.shape)]
-    added = zeros(shape, x._value.dtype, device=x.device)
+    added = beside(x, zeros, shape, x._value.dtype)
     added[...] = new
     # The order is stable, so a new element comes before the old one in its slot.
     return take(concat([added, x], axis), argsort(concat([before, slots[:-1]])), axis)
@@ -161,31 +161,31 @@ def insert(x: Operand, /, obj: Operand | slice, values: Operand, axis: int | Non
 
 def resize(x: Operand, /, new_shape: Ints) -> Array:
     """Returns an array of a shape, filled with the elements of x over and over."""
-    [x] = arrays(x)
+    x = among(x)
     if not x.size:
-        return zeros(new_shape, x._value.dtype, device=x.device)
-    return take(x, fill(new_shape, "iota", dtype=int64, device=x.device), mode="wrap")
+        return beside(x, zeros, new_shape, x._value.dtype)
+    return take(x, beside(x, functools.partial(fill, dtype=int64), new_shape, "iota"), mode="wrap")
 
 
 def apply_along_axis(
     func1d: Callable[..., Operand], axis: int, arr: Operand, *args: Any, **kwargs: Any
 ) -> Array:
     """Returns a function's results for the vectors along an axis. It is called once for each."""
-    [x] = arrays(arr)
+    x = among(arr)
     axis = axis_of("apply_along_axis", axis, rank(x))
     vectors = moveaxis(x, axis, -1)
     others = vectors.shape[:-1]
     results = [func1d(vectors[position], *args, **kwargs) for position in np.ndindex(others)]
     if not results:
         raise InvalidValueError("apply_along_axis: there is no vector to apply the function to")
-    stacked = stack([from_data(x.device, result) for result in results])
+    stacked = stack([among(result, x) for result in results])
     whole = reshape(stacked, others + stacked.shape[1:])
     added = range(len(others), rank(whole))
     return detached(moveaxis(whole, added, range(axis, axis + len(added))))
 
 
 def _along(name: str, x: Operand, others: object, axis: int | None) -> tuple[Array, int]:
-    x = from_data(session_of((x, others)), x)
+    x = among(x, others)
     return (ravel(x), 0) if axis is None else (x, axis_of(name, axis, rank(x)))
 
 

@@ -23,8 +23,8 @@ from tensord._base.dtypes import (
     wire_dtype,
 )
 from tensord._base.errors import InvalidValueError
-from tensord._frontend.array import Array, Operand, apply, elementwise, from_data
-from tensord._functions.operands import arrays, cast, common_dtype, rank
+from tensord._frontend.array import Array, Operand, apply, elementwise
+from tensord._functions.operands import among, arrays, cast, common_dtype, rank
 from tensord._functions.outputs import Out, destination, into, masked
 from tensord._rpc.wire import Ints, Op, axes, integers, ints, scalar
 
@@ -240,7 +240,7 @@ def _total(
     where: Operand,
 ) -> Array:
     if where is not True:
-        x = masked(arrays(x, where)[0], where, name == "prod")
+        x = masked(among(x, where), where, name == "prod")
     if out is not None:
         dtype = _accumulator(x, dtype, out)
     if dtype is not None and as_dtype(dtype) is bool_:
@@ -264,7 +264,7 @@ def _extreme(
         if where is not True:
             raise InvalidValueError(f"{name}: with `where` it needs `initial`, as none may be left")
         return reduce(name, x, axis, keepdims)
-    x = arrays(x, where)[0]
+    x = among(x, where)
     start = _start(x, initial)
     if where is not True:
         x = masked(x, where, start)
@@ -286,7 +286,7 @@ def limits(dtype: Dtype) -> tuple[float, float]:
 
 
 def _start(like: Array, initial: Operand) -> Array:
-    start = from_data(like.device, initial, like._value.dtype)
+    start = among(initial, like, dtype=like._value.dtype)
     if rank(start):
         raise InvalidValueError(f"initial is one number, not an array of shape {start.shape}")
     return start
@@ -308,7 +308,7 @@ def _spread(
     correction = ddof or correction
     if dtype is None and where is True and centre is None:
         return reduce(name, x, axis, keepdims, correction=correction)
-    x, dtype = _for_averaging(arrays(x, where)[0], dtype)
+    x, dtype = _for_averaging(among(x, where), dtype)
     if where is True and centre is None:
         result = reduce(name, x, axis, keepdims, correction=correction)
     else:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from tensord._frontend.array import Array, Operand, apply, session_of
-from tensord._functions.creation import asarray
+from tensord._frontend.array import Array, Operand, apply
 from tensord._functions.manipulation import broadcast_to, concat, ravel
-from tensord._functions.operands import arrays, axis_of, rank
+from tensord._functions.operands import among, arrays, axis_of, rank
 from tensord._functions.outputs import Out, into, masked
 from tensord._functions.statistics import reduce
 from tensord._rpc.wire import Ints, Op, integer
@@ -22,7 +21,7 @@ def all(
 ) -> Array:
     """Returns whether every element is non-zero."""
     if where is not True:
-        x = masked(arrays(x, where)[0], where, True)
+        x = masked(among(x, where), where, True)
     return into(out, reduce("all", x, axis, keepdims))
 
 
@@ -37,7 +36,7 @@ def any(
 ) -> Array:
     """Returns whether some element is non-zero."""
     if where is not True:
-        x = masked(arrays(x, where)[0], where, False)
+        x = masked(among(x, where), where, False)
     return into(out, reduce("any", x, axis, keepdims))
 
 
@@ -74,7 +73,7 @@ def diff(
 ) -> Array:
     """Returns the nth differences between neighbours, after extending x at either end."""
     if (prepend is not None or append is not None) and n != 0:
-        x = asarray(x, device=session_of((x, prepend, append)))
+        x = among(x, prepend, append)
         parts = [part for part in (prepend, x, append) if part is not None]
         x = concat([_border(x, part, axis) for part in arrays(*parts)], axis=axis)
     return apply(Op("diff", diff={"axis": axis, "n": integer(n)}), x)

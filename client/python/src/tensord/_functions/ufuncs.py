@@ -6,12 +6,12 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tensord._base.dtypes import DEFAULT, DtypeLike, as_dtype, bool_
+from tensord._base.dtypes import DEFAULT, DtypeLike, as_dtype, bool_, promote
 from tensord._base.errors import InvalidTypeError
-from tensord._frontend.array import Array, Operand, elementwise, from_data, session_of
+from tensord._frontend.array import Array, Operand, elementwise
 from tensord._functions import folds, scattering
 from tensord._functions.folds import Fold
-from tensord._functions.operands import arrays, common_dtype, rank
+from tensord._functions.operands import among, arrays, common_dtype, rank
 from tensord._functions.outputs import Out, changing, converted, into, spread_into
 from tensord._rpc.wire import Ints
 
@@ -45,13 +45,10 @@ class Ufunc:
         dtype: DtypeLike | None,
         casting: str,
     ) -> Array:
-        session = session_of((*operands, out, where))
-        given = [
-            x if type(x) in DEFAULT or isinstance(x, Array) else from_data(session, x)
-            for x in operands
-        ]
+        others = (*operands, out, where)
+        given = [x if type(x) in DEFAULT else among(x, *others) for x in operands]
         if not any(isinstance(x, Array) for x in given):
-            given[0] = from_data(session, given[0], common_dtype(*given))
+            given[0] = among(given[0], *others, dtype=common_dtype(*given))
         if where is not True and self.__name__ in _DIVISIONS and isinstance(given[1], Array):
             given[1] = elementwise("where", where, given[1], True)  # A masked 0 must not warn.
         if dtype is None:
@@ -61,7 +58,7 @@ class Ufunc:
         if dtype is not bool_ or (result := self._compute(*given))._value.dtype is not bool_:
             for position, x in enumerate(given):
                 if not isinstance(x, Array):
-                    x = from_data(session, x, common_dtype(dtype.type(0), x))
+                    x = among(x, *others, dtype=promote((dtype, type(x))))
                 given[position] = converted(self.__name__, x, dtype, casting)
             result = self._compute(*given)
         if result._value.dtype is not dtype:
@@ -135,7 +132,7 @@ class Binary(Ufunc):
         where: Operand = True,
     ) -> Array:
         """Returns the elements combined along the axes, by default the first."""
-        x = arrays(x, where)[0]
+        x = among(x, where)
         return into(
             out,
             folds.reduce(self, self._folding("reduce"), x, axis, dtype, keepdims, initial, where),
@@ -145,9 +142,7 @@ class Binary(Ufunc):
         self, x: Operand, /, axis: int = 0, dtype: DtypeLike | None = None, out: Out = None
     ) -> Array:
         """Returns, at each position along the axis, the elements up to it combined."""
-        return into(
-            out, folds.accumulate(self, self._folding("accumulate"), arrays(x)[0], axis, dtype)
-        )
+        return into(out, folds.accumulate(self, self._folding("accumulate"), among(x), axis, dtype))
 
     def at(self, x: Array, indices: Any, values: Operand, /) -> None:
         """Combines values with `x[indices]` in place, once for each time a position is listed."""

@@ -6,11 +6,20 @@ import numpy as np
 
 from tensord._base.dtypes import DEFAULT, bool_, int64, wire_dtype
 from tensord._base.errors import InvalidValueError
-from tensord._frontend.array import Array, Operand, apply, session_of
-from tensord._functions.creation import arange, asarray
+from tensord._frontend.array import Array, Operand, apply
+from tensord._functions.creation import arange
 from tensord._functions.indexing import in_range, ix_, take, unravel_index
 from tensord._functions.manipulation import ravel
-from tensord._functions.operands import arrays, axis_of, cast, common_dtype, extent, rank
+from tensord._functions.operands import (
+    among,
+    arrays,
+    axis_of,
+    beside,
+    cast,
+    common_dtype,
+    extent,
+    rank,
+)
 from tensord._functions.outputs import changing, spread_into
 from tensord._functions.searching import nonzero, where
 from tensord._rpc.wire import Op
@@ -31,14 +40,14 @@ def put(x: Array, /, ind: Operand, v: Operand, mode: str = "raise") -> None:
 def put_along_axis(x: Array, /, indices: Operand, values: Operand, axis: int) -> None:
     """Writes values at the positions that `take_along_axis` would read."""
     with changing("put_along_axis", x, indices, values) as target:
-        _, positions = arrays(target, indices)
+        positions = among(indices, target)
         if rank(positions) != rank(target):
             raise InvalidValueError(
                 f"put_along_axis: indices of rank {rank(positions)} do not suit an array of rank "
                 f"{rank(target)}",
                 "SHAPE_MISMATCH",
             )
-        key = list(ix_(*[arange(n, device=target.device) for n in target.shape]))
+        key = list(ix_(*[beside(target, arange, n) for n in target.shape]))
         key[axis_of("put_along_axis", axis, len(key))] = positions
         target[tuple(key)] = values
 
@@ -46,7 +55,7 @@ def put_along_axis(x: Array, /, indices: Operand, values: Operand, axis: int) ->
 def putmask(x: Array, /, mask: Operand, values: Operand) -> None:
     """Writes the values, repeated to the size of x, where the mask is true."""
     with changing("putmask", x, mask, values) as target:
-        chosen = cast(arrays(target, mask)[1], bool_)
+        chosen = cast(among(mask, target), bool_)
         if np.ndim(values):
             values = take(values, _iota(target)[chosen], mode="wrap")
         target[chosen] = values
@@ -55,15 +64,13 @@ def putmask(x: Array, /, mask: Operand, values: Operand) -> None:
 def place(x: Array, /, mask: Operand, vals: Operand) -> None:
     """Writes the values one after another, repeated as needed, where the mask is true."""
     with changing("place", x, mask, vals) as target:
-        put(target, nonzero(ravel(arrays(target, mask)[1]))[0], vals)
+        put(target, nonzero(ravel(among(mask, target)))[0], vals)
 
 
 def copyto(dst: Array, src: Operand, casting: str = "same_kind", where: Operand = True) -> None:
     """Writes `src`, broadcast, into `dst` where the mask is true."""
-    session = session_of((dst, src, where))
-    if type(src) in DEFAULT:
-        src = asarray(src, dtype=common_dtype(dst, src), device=session)
-    spread_into(dst, asarray(src, device=session), where, casting)
+    dtype = common_dtype(dst, src) if type(src) in DEFAULT else None
+    spread_into(dst, among(src, dst, where, dtype=dtype), where, casting)
 
 
 def _iota(like: Array) -> Array:
