@@ -1,4 +1,4 @@
-"""The lines of habits.txt give on tensord's arrays what they give on NumPy's, and change the same."""
+"""The lines of habits.txt give and change on tensord's arrays what they do on NumPy's."""
 
 import ast
 import pathlib

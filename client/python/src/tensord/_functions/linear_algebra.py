@@ -4,23 +4,38 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tensord._base.dtypes import DtypeLike, bool_, float32, wire_dtype
+from tensord._base.dtypes import DtypeLike, as_dtype, bool_, float32, wire_dtype
+from tensord._base.errors import InvalidTypeError
 from tensord._frontend.array import Array, Operand, apply, detached, view_of
 from tensord._functions.creation import asarray
 from tensord._functions.manipulation import moveaxis, permute_dims, ravel, reshape
 from tensord._functions.operands import arrays, cast, rank
-from tensord._functions.outputs import Out, into
+from tensord._functions.outputs import Out, converted, into
 from tensord._rpc.wire import Ints, Op, index, ints
 
 
-def einsum(subscripts: str, /, *operands: Operand) -> Array:
-    """Returns sums of products in Einstein's notation, such as "bij,bjk->bik"."""
-    result = apply(Op("einsum", einsum={"subscripts": subscripts}), *operands)
-    is_of_one_array = len(operands) == 1 and isinstance(operands[0], Array)
-    if is_of_one_array and result._value.shape:
+def einsum(
+    subscripts: str,
+    /,
+    *operands: Operand,
+    out: Out = None,
+    dtype: DtypeLike | None = None,
+    optimize: object = False,
+) -> Array:
+    """Returns sums of products in Einstein's notation, such as "bij,bjk->bik".
+
+    The server orders the products itself, whatever `optimize` says.
+    """
+    if not isinstance(subscripts, str):
+        raise InvalidTypeError("einsum takes its subscripts as one string, before the operands")
+    op = Op("einsum", einsum={"subscripts": subscripts})
+    if dtype is not None:
+        operands = tuple(converted("einsum", x, as_dtype(dtype), "safe") for x in arrays(*operands))
+    result = _contract(op, *operands)
+    if len(operands) == 1 and isinstance(operands[0], Array) and rank(result):
         view = _rearranged(asarray(operands[0]), subscripts.replace(" ", ""))
-        return result if view is None else view
-    return result
+        result = result if view is None else view
+    return into(out, result, casting="safe")
 
 
 def _rearranged(x: Array, equation: str) -> Array | None:
@@ -125,9 +140,9 @@ def cross(
     return detached(moveaxis(product, -1, axisc))
 
 
-def _contract(op: Op, x1: Operand, x2: Operand) -> Array:
-    """Applies a product. Between bools, whose sum is `or`, it counts and then compares."""
-    x1, x2 = arrays(x1, x2)
-    if x1._value.dtype is bool_ and x2._value.dtype is bool_:
-        return apply(op, cast(x1, float32), cast(x2, float32)) != 0
-    return apply(op, x1, x2)
+def _contract(op: Op, *operands: Operand) -> Array:
+    """Applies a product. Among bools, whose sum is `or`, it counts and then compares."""
+    factors = arrays(*operands)
+    if factors and all(x._value.dtype is bool_ for x in factors):
+        return apply(op, *[cast(x, float32) for x in factors]) != 0
+    return apply(op, *factors)

@@ -18,6 +18,12 @@ from tensord._functions.sorting import argsort
 
 def combine_at(name: str, combine: Combine, x: Array, key: Any, values: Operand) -> None:
     """Combines values with `x[key]`, in one write that costs what the selection does."""
+    scheduler = x._session._scheduler
+    with scheduler.lock:
+        scheduler.resending(lambda: _combine_at(name, combine, x, key, values))
+
+
+def _combine_at(name: str, combine: Combine, x: Array, key: Any, values: Operand) -> None:
     dtype = x._value.dtype
     values = among(values, x, dtype=common_dtype(x, values))
     converted(f"{name}.at", values, dtype, "same_kind")
@@ -42,7 +48,7 @@ def combine_at(name: str, combine: Combine, x: Array, key: Any, values: Operand)
         flat = (*shape[:place], indices[0].size, *shape[place + merged :])
         values = reshape(broadcast_to(values, shape), flat)
     if is_scatter_add:
-        x._update(name, scatter_add(x, entries[listed[0]], cast(values, dtype), axis=place))
+        _add_along_axis(x, entries[listed[0]], cast(values, dtype), place)
         return
 
     # Sorting brings each position's values together, and its last running total is written last.
@@ -61,6 +67,17 @@ def combine_at(name: str, combine: Combine, x: Array, key: Any, values: Operand)
     runs = cells[order][(..., *[None] * (rank(rows) - 1))]
     _, totals = folds.scan(within_runs, [runs, rows], indices[0].size)
     x[tuple(entries)] = cast(combine(x[tuple(entries)], moveaxis(totals, 0, place)), dtype)
+
+
+def _add_along_axis(x: Array, positions: Array, values: Array, axis: int) -> None:
+    """Adds under the array's own name: nothing is copied, and a bad position changes nothing."""
+    scheduler = x._session._scheduler
+    if scheduler.staged is not None:
+        x._update("add.at", scatter_add(x, positions, values, axis=axis))
+        return
+    if x._value.name is None:
+        scheduler.evaluate([x._value])
+    scheduler.overwrite(x._value, scatter_add(x, positions, values, axis=axis)._value)
 
 
 def _entries(x: Array, key: Any) -> list[Any]:
