@@ -9,14 +9,15 @@ import pytest
 import tensord as td
 
 
-def test_a_formula_is_one_program_that_stores_only_its_result(s, watch):
-    x, y = td.asarray(np.linspace(0, 1, 5)), td.ones(5)
+@pytest.mark.parametrize(("length", "stores"), [(5, 0), (500, 1)])
+def test_a_formula_is_one_program_that_stores_at_most_its_result(s, watch, length, stores):
+    x, y = td.asarray(np.linspace(0, 1, length)), td.ones(length)
     td.evaluate(x, y)
     requests = watch(s, checks=True)
     result = np.asarray(td.tanh(x * y + x) * 0.5 + y)
-    np.testing.assert_allclose(result, np.tanh(2 * np.linspace(0, 1, 5)) * 0.5 + 1)
+    np.testing.assert_allclose(result, np.tanh(2 * np.linspace(0, 1, length)) * 0.5 + 1)
     [request] = requests
-    assert (len(request.program.steps), len(request.program.store)) == (5, 1)
+    assert (len(request.program.steps), len(request.program.store)) == (5, stores)
 
 
 def test_a_shape_is_asked_for_once(s, watch):

@@ -21,7 +21,7 @@ from tensord._lazy.graph import UNKNOWN, Shape, Value, late, moment
 from tensord._lazy.inference import FUNCTIONS
 from tensord._lazy.subscripts import Key
 from tensord._lazy.symbols import Symbol
-from tensord._lazy.views import Anchor, Link, View
+from tensord._lazy.views import Anchor, Link, View, extended
 from tensord._rpc import wire
 
 # Whatever is not an array yet is uploaded, except Python numbers, which stay weak.
@@ -263,10 +263,13 @@ class Array(NumpyMethods["Array"], wire.Traceable):
     def __getitem__(self, key: object, /) -> Array:
         session, is_placed = place_of((self, key))
         scheduler = session._scheduler
+        session._connection.check_open()
         with scheduler.lock:
             parsed = Key(key, lambda entry: value_of(session, entry))
             source = value_of(session, self)
             if not parsed.picks_one(len(source.shape)):
+                if not self._is_scalar and parsed.selection(source.shape) is not None:
+                    return self._viewed(parsed)
                 link = _with_late_scalars(self._session, key, parsed) if parsed.tensors else parsed
                 if link is not None:
                     return view_of(self, link)
@@ -332,6 +335,20 @@ class Array(NumpyMethods["Array"], wire.Traceable):
             # The program needs only these elements, and not all of the base.
             return scheduler.captured(view.order, lambda: view.read(scheduler, base))
         return view.read(scheduler, scheduler.current(base))
+
+    def _viewed(
+        self, link: Link | None, part: str | None = None, is_read_only: bool = False
+    ) -> Array:
+        """Returns a view without checking it. It needs the lock."""
+        base, view = self._base, self._view or _WHOLE
+        links = view.links
+        if not links and base.value.is_shared:
+            base.anchor = base.anchor or Anchor()
+            links = (base.anchor,)
+        if link is not None:
+            links = extended(self._session._scheduler, base.value, links, link)
+        view = View(links, part or view.part, is_read_only or view.is_read_only, moment())
+        return Array(self._session, base, view)
 
     def _count(self) -> int:
         """Returns the number of elements that a download would give."""
@@ -607,19 +624,13 @@ def apply_many(
         return tuple([Array(session, base, None, not base.value.shape) for base in bases])
 
 
-def view_of(x: Array, link: Link | None = None, **changes: Any) -> Array:
-    """Returns a view of x, by one more link and with these fields of its `View` changed."""
-    x = mutable(x)
-    session, base, view = x._session, x._base, x._view or _WHOLE
-    scheduler = session._scheduler
-    session._connection.check_open()
-    with scheduler.lock:
-        if not view.links and base.value.is_shared:
-            base.anchor = base.anchor or Anchor()
-            view = view._replace(links=(base.anchor,))
-        if link is not None:
-            changes["links"] = view.then(scheduler, base.value, link)
-        result = Array(session, base, view._replace(order=moment(), **changes))
+def view_of(
+    x: Array, link: Link | None = None, *, part: str | None = None, is_read_only: bool = False
+) -> Array:
+    """Returns a view of x: by one more link, of a part of its complex numbers, or read-only."""
+    x._session._connection.check_open()
+    with x._session._scheduler.lock:
+        result = mutable(x)._viewed(link, part, is_read_only)
         result._read()  # This checks it.
         return result
 

@@ -205,6 +205,11 @@ class Value:
         self.dtype = FROM_WIRE[source.dtype]
         self.shape = tuple(source.shape)
 
+    def bring(self, array: host.Host) -> None:
+        """Notes that the value has been computed, and is kept in this process alone."""
+        self.dtype, self.shape, self.data = array.dtype, array.shape, array
+        self.step, self.provisional = None, False
+
     def settle(self, temporary: Temporary, info: tensor_pb2.TensorInfo) -> None:
         """Notes that the server now holds the value."""
         self.take_type(info)

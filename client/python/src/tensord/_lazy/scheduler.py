@@ -16,7 +16,7 @@ from tensord._lazy.descriptions import ProgramInfo
 from tensord._lazy.fingerprints import digest
 from tensord._lazy.graph import Holder, Step, Type, Value, Writes, identity, moment, varies_with
 from tensord._lazy.references import References
-from tensord._lazy.sender import CACHED_BYTES, INLINE_BYTES, Sender
+from tensord._lazy.sender import INLINE_BYTES, Sender
 from tensord._lazy.staging import Commit, Draft, Recording
 from tensord._lazy.symbols import Trace, depends_on_call, frozen
 from tensord._rpc import wire
@@ -190,7 +190,7 @@ class Scheduler(Sender):
             self._detach(name)
             self.flush()
             self.pins.fix_readers([name])
-            self._note_types([self._with_room(lambda: self.connection.upload(name, array))])
+            self._note_types([self._with_room(self.connection.upload, name, array)])
         self.faults.report()
 
     def overwrite(self, target: Value, value: Value) -> None:
@@ -371,17 +371,11 @@ class Scheduler(Sender):
         if value.size <= INLINE_BYTES:
             may_have_grown = value.provisional
             try:
-                reply = self._run([value] if keep else (), fetch=[value, *also])
+                return self._fetch(value, also, keep=keep)
             except ResourceError:
                 if not may_have_grown:
                     raise
                 self._run([value], observed=[value])
-            else:
-                arrays = [host.from_tensor(result.tensor) for result in reply.results]
-                for fetched, array in zip([value, *also], arrays, strict=True):
-                    if array.nbytes <= CACHED_BYTES and not fetched.is_shared:
-                        fetched.data = array
-                return arrays[0]
         assert value.name is not None
         try:
             return self.connection.download(value.name)

@@ -44,6 +44,8 @@ from tensord.v1 import service_pb2, tensor_pb2
 T = TypeVar("T")
 
 CACHED_BYTES = 64 << 10  # A value up to this size keeps its elements once they are known.
+# One up to this size is kept only here once it is fetched: sending it again is cheaper than a name.
+TINY_BYTES = 1 << 10
 INLINE_BYTES = 1 << 20  # A value up to this size travels inside a request or a reply.
 
 # Pending work is sent once it weighs this much. A step weighs 1, and so does each
@@ -125,7 +127,7 @@ class Sender:
     def deposit(self, value: Value, upload: Callable[[str], tensor_pb2.TensorInfo]) -> None:
         """Has `upload` put the value's elements under a "$" name."""
         temporary = Temporary(self.connection)
-        value.settle(temporary, self._with_room(lambda: upload(temporary.name)))
+        value.settle(temporary, self._with_room(upload, temporary.name))
         temporary.epoch = self.connection.epoch  # The upload may have reopened the session.
 
     def resending(self, action: Callable[[], T]) -> T:
@@ -209,6 +211,20 @@ class Sender:
         self.deposit(value, lambda name: self.connection.upload(name, array))
         return value
 
+    def _fetch(self, value: Value, also: Sequence[Value], *, keep: bool) -> host.Host:
+        """Returns the elements of a value that fits a reply, and caches small ones."""
+        is_tiny = value.step is not None and value.size <= TINY_BYTES
+        needed = [value] if keep and not is_tiny else []
+        reply = self._run(needed, fetch=[value, *also], unkept=value if is_tiny else None)
+        array = host.from_tensor(reply.results[0].tensor)
+        if is_tiny:
+            value.bring(array)
+        elif array.nbytes <= CACHED_BYTES and not value.is_shared:
+            value.data = array
+        for position, whole in enumerate(also, 1):
+            whole.data = host.from_tensor(reply.results[position].tensor)
+        return array
+
     def _commit(self, commit: Commit) -> None:
         """Sends the pending work with writes, which must not rest on outdated pins."""
         # A dropped array that shares a written tensor's buffer would force a copy of it.
@@ -235,16 +251,16 @@ class Sender:
             return False
         return True
 
-    def _with_room(self, request: Callable[[], T]) -> T:
+    def _with_room(self, request: Callable[..., T], *arguments: object) -> T:
         """Makes a request; if memory is short, again without the inputs that only pins keep."""
         try:
-            return request()
+            return request(*arguments)
         except ResourceError as error:
             if error.reason != "MEMORY_LIMIT" or not self.pins:
                 raise
         self.pins.fix_all()
         self.connection.send_releases()
-        return request()
+        return request(*arguments)
 
     def _settle_stalled(self) -> None:
         """Computes the stalled arrays one by one, since a write would change their inputs."""
@@ -264,6 +280,7 @@ class Sender:
         fetch: Sequence[Value] = (),
         commit: Commit | None = None,
         observed: Sequence[Value] = (),
+        unkept: Value | None = None,
     ) -> service_pb2.ExecuteResponse:
         """Sends one program with the pending work; or, if that is too much, without it.
 
@@ -272,9 +289,10 @@ class Sender:
             fetch: Those whose elements the reply must hold.
             commit: What takes effect.
             observed: The values to fix, besides those that are fetched or written.
+            unkept: A fetched value that need not stay on the server, even if it is held.
         """
         wanted = [value for value in needed if value.name is None]
-        held = _unsettled(self._pending)
+        held = _unsettled(self._pending, but=unkept)
         request = _Request(needed, fetch, commit, observed)
         try:
             reply = self._send_within_limit(request, [*wanted, *held])
@@ -302,7 +320,7 @@ class Sender:
         """Runs a program. If the session has no room to keep its small values, they come here."""
         needed, fetch = request.needed, request.fetch
         try:
-            return self._with_room(lambda: self._send(request, keep))
+            return self._with_room(self._send, request, keep)
         except ResourceError as error:
             if error.reason != "MEMORY_LIMIT" or "step" in error.metadata:
                 raise
@@ -316,12 +334,7 @@ class Sender:
             assert value.step is not None
             value.step.fail(lost_array())
         for value, result in zip(brought, reply.results[len(fetch) :], strict=False):
-            value.take_type(result.tensor)
-            value.data, value.step, value.provisional = (
-                host.from_tensor(result.tensor),
-                None,
-                False,
-            )
+            value.bring(host.from_tensor(result.tensor))
         del reply.results[len(fetch) :]
         return reply
 
@@ -422,10 +435,7 @@ def _smallest(values: Iterable[Value]) -> set[Value]:
     return {value for value, total in zip(ordered, totals, strict=True) if total <= INLINE_BYTES}
 
 
-def _unsettled(holders: Iterable[weakref.ref[Holder]]) -> list[Value]:
+def _unsettled(holders: Iterable[weakref.ref[Holder]], but: Value | None = None) -> list[Value]:
     """Returns the values, not yet on the server, of the holders that are still alive."""
-    return [
-        holder.value
-        for ref in holders
-        if (holder := ref()) is not None and holder.value.name is None
-    ]
+    values = [holder.value for ref in holders if (holder := ref()) is not None]
+    return [value for value in values if value.name is None and value is not but]

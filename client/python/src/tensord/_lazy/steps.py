@@ -9,6 +9,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
+import numpy as np
+
 from tensord._base import errors
 from tensord._base.dtypes import KIND, Dtype, Number, bool_
 from tensord._base.errors import Error, InvalidValueError, NumberOverflowError
@@ -65,7 +67,8 @@ def record_typed(op: wire.Op, sources: Sequence[Source], dtype: Dtype, shape: Sh
 def gradient(y: Value, xs: Sequence[Value]) -> list[Value]:
     """Records the derivatives of one number by each of `xs`."""
     step = Step(_GRADIENT, (y, *xs), len(xs), origin())
-    return [Value(x.dtype, x.shape, step, output, x.provisional) for output, x in enumerate(xs)]
+    provisional = _any_provisional(step.inputs)
+    return [Value(x.dtype, x.shape, step, output, provisional) for output, x in enumerate(xs)]
 
 
 def cast(value: Value, dtype: Dtype) -> Value:
@@ -212,7 +215,7 @@ def _elementwise(
                 source = _wide_integer(function, dtypes, source)
         inputs.append(wire.scalar_input(source))
     result = Value(dtype, shape, Step(op, inputs), 0, provisional)
-    if can_fault:
+    if can_fault and (type(sources[1]) is not int or sources[1] in (0, -1)):
         _expect_faults(result, faults.DIVISION)
     return result
 
@@ -243,7 +246,8 @@ def _elementwise_type(
     common = function.promoted(dtypes)
     # A function that gives floats for integers, as `divide` does, takes any integer.
     integers = inference.integer_range(dtype if KIND[dtype] in "fc" else common)
-    if KIND[dtype] in "ui" and name == "pow":  # NumPy raises for a negative power.
+    exponent = dtypes[1] if name == "pow" and KIND[dtype] in "ui" else None
+    if isinstance(exponent, np.dtype) and KIND[exponent] == "i":  # NumPy raises if it is negative.
         return inference.Known(function.op.strict(), dtype, integers)
     divides = KIND[dtype] in "ui" and name in ("floor_divide", "remainder")
     return inference.Known(function.op, dtype, integers, divides)

@@ -16,6 +16,7 @@ from tensord._base.errors import Code, InvalidValueError, OutOfRangeError
 from tensord._lazy import inference, steps
 from tensord._lazy.graph import UNKNOWN, Shape, Value
 from tensord._lazy.scheduler import Scheduler
+from tensord._lazy.sender import TINY_BYTES
 from tensord._lazy.symbols import Symbol
 from tensord._rpc import wire
 
@@ -36,13 +37,14 @@ class Key:
     Attributes:
         entries: Integers, slices of integers, None, Ellipsis, and values. An integer may be late.
         tensors: The values among them: masks and positions.
+        late: Whether any integer is late.
     """
 
     def __init__(self, key: object, to_value: Callable[[object], Value] = _no_tensors) -> None:
         entries = key if isinstance(key, tuple) else (key,)
         self.entries = tuple([_entry(entry, to_value) for entry in entries])
         self.tensors = [entry for entry in self.entries if isinstance(entry, Value)]
-        self._late = any(map(_is_late, self.entries))
+        self.late = any(map(_is_late, self.entries))
 
     @functools.cached_property
     def index(self) -> wire.Op:
@@ -53,6 +55,10 @@ class Key:
         """Returns a `Subscript` message for each entry."""
         return [_subscript(entry) for entry in self.entries]
 
+    def is_like(self, other: Key) -> bool:
+        """Returns whether both surely select the same."""
+        return not (self.late or other.late) and self.entries == other.entries
+
     def picks_one(self, rank: int) -> bool:
         """Returns whether it has an integer for each axis, and nothing else."""
         return len(self.entries) == rank and all(
@@ -62,7 +68,7 @@ class Key:
 
     def for_numpy(self) -> tuple[Any, ...]:
         """Returns a key without tensors as one that gives an array. Late integers are examples."""
-        entries = tuple(map(_example, self.entries)) if self._late else self.entries
+        entries = tuple(map(_example, self.entries)) if self.late else self.entries
         return entries if Ellipsis in entries else (*entries, Ellipsis)
 
     def followed_by(self, other: Key, shape: Shape) -> Key | None:
@@ -81,7 +87,7 @@ class Key:
 
     def selection(self, shape: Shape) -> Shape | None:
         """Returns the shape that a key without tensors selects, or None if that is in doubt."""
-        if self.tensors or self._late or UNKNOWN in shape or self.entries.count(Ellipsis) > 1:
+        if self.tensors or self.late or UNKNOWN in shape or self.entries.count(Ellipsis) > 1:
             return None
         spare = len(shape) - sum(e is not None and e is not Ellipsis for e in self.entries)
         if spare < 0:
@@ -106,9 +112,12 @@ def read(scheduler: Scheduler, source: Value, key: Key) -> Value:
     shape = key.selection(source.shape)
     if shape is None:
         return steps.record(scheduler, key.index, (source, *key.tensors))[0]
-    if source.data is not None:
-        return scheduler.constant(source.data[key.for_numpy()])
-    return steps.record_typed(key.index, (source,), source.dtype, shape)
+    data = None if source.data is None else source.data[key.for_numpy()]
+    if data is not None and (data.nbytes <= TINY_BYTES or scheduler.trace is not None):
+        return scheduler.constant(data)
+    result = steps.record_typed(key.index, (source,), source.dtype, shape)
+    result.data = data
+    return result
 
 
 def write(

@@ -60,16 +60,6 @@ class View(NamedTuple):
             return value
         return steps.elementwise(scheduler, FUNCTIONS[self.part], [value])
 
-    def then(self, scheduler: Scheduler, base: Value, link: Link) -> tuple[Link, ...]:
-        """Returns the links of a view of this view."""
-        if len(self.links) >= _LONG_CHAIN and isinstance(link, Key):
-            *first, last = self.links
-            if isinstance(last, Key):
-                merged = last.followed_by(link, _follow(scheduler, base, first).shape)
-                if merged is not None:
-                    return (*first, merged)
-        return (*self.links, link)
-
     def write(
         self,
         scheduler: Scheduler,
@@ -89,12 +79,15 @@ class View(NamedTuple):
 
     def has_late_links(self) -> bool:
         """Returns whether only the server knows if the view is in range."""
-        return any(_op(link).late for link in _taken(self.links))
+        return any(link.late for link in _taken(self.links))
 
     def is_like(self, other: View) -> bool:
         """Returns whether both surely show the same elements of one base."""
-        mine, theirs = ([_op(link).encoded for link in _taken(v.links)] for v in (self, other))
-        return mine == theirs and self.part == other.part
+        mine, theirs = _taken(self.links), _taken(other.links)
+        return (len(mine), self.part) == (len(theirs), other.part) and all(
+            a is b or (isinstance(a, Key) and isinstance(b, Key) and a.is_like(b))
+            for a, b in zip(mine, theirs, strict=True)
+        )
 
     def layout(self, base: Shape) -> Host | None:
         """Returns a NumPy array with the view's strides, and no memory behind it.
@@ -112,6 +105,17 @@ class View(NamedTuple):
         except (ValueError, IndexError):
             return None
         return array
+
+
+def extended(
+    scheduler: Scheduler, base: Value, links: tuple[Link, ...], link: Link
+) -> tuple[Link, ...]:
+    """Returns the links of a view of a view."""
+    if len(links) >= _LONG_CHAIN and isinstance(link, Key) and isinstance(last := links[-1], Key):
+        shape = _follow(scheduler, scheduler.current(base), links[:-1]).shape
+        if (merged := last.followed_by(link, shape)) is not None:
+            return (*links[:-1], merged)
+    return (*links, link)
 
 
 def _numbers(integers: Sequence[dict[str, int]]) -> list[int]:

@@ -94,7 +94,7 @@ class Channel:
         self._finalizer()
 
 
-class _Batch(enum.Enum):
+class _Batch(enum.IntEnum):
     """The batches that a call can have under way, one of each."""
 
     SEND = enum.auto()

@@ -172,11 +172,15 @@ class Op:
         return [self._by_name(field) for field in fields] if isinstance(fields, list) else fields
 
 
-def _has_late(fields: Any) -> bool:
-    kind = type(fields)
-    if kind is dict or kind is list:
-        return any(map(_has_late, fields.values() if kind is dict else fields))
-    return kind is Late
+def _has_late(fields: dict[str, Any]) -> bool:
+    found = list(fields.values())
+    for field in found:  # The list grows meanwhile.
+        kind = type(field)
+        if kind is Late:
+            return True
+        if kind is dict or kind is list:
+            found += field.values() if kind is dict else field
+    return False
 
 
 CASTS = {dtype: Op("astype", cast={"dtype": code}) for dtype, code in TO_WIRE.items()}
