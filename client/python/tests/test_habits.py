@@ -1,6 +1,7 @@
 """The lines of habits.txt give and change on tensord's arrays what they do on NumPy's."""
 
 import ast
+import math
 import pathlib
 import warnings
 
@@ -36,7 +37,7 @@ def inputs():
 def run(line, variables, namespace=np):
     """Runs statements, and returns the value of the last if it is an expression."""
     windows = getattr(namespace, "sliding_window_view", np.lib.stride_tricks.sliding_window_view)
-    scope = {"np": namespace, "windows": windows, **variables}
+    scope = {"np": namespace, "math": math, "windows": windows, **variables}
     tree = ast.parse(line)
     last = tree.body.pop().value if isinstance(tree.body[-1], ast.Expr) else ast.Constant(None)
     with warnings.catch_warnings():

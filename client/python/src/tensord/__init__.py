@@ -339,7 +339,16 @@ from tensord._functions.statistics import (
     sum,
     var,
 )
-from tensord._functions.summaries import all, allclose, any, array_equal, array_equiv, diff, ediff1d
+from tensord._functions.summaries import (
+    all,
+    allclose,
+    any,
+    array_equal,
+    array_equiv,
+    diff,
+    ediff1d,
+    unwrap,
+)
 from tensord._functions.writing import copyto, place, put, put_along_axis, putmask
 from tensord._lazy.descriptions import Declaration, ProgramInfo
 from tensord._rpc.server import Server, start_server
@@ -696,6 +705,7 @@ __all__ = [
     "unique_values",
     "unravel_index",
     "unstack",
+    "unwrap",
     "value_and_grad",
     "vander",
     "var",

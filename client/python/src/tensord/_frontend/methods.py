@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
@@ -84,6 +85,9 @@ class NumpyMethods(Generic[A]):
 
     def __round__(self: Any, ndigits: int | None = None, /) -> Any:
         return round(self.item()) if ndigits is None else self.round(ndigits)
+
+    def __trunc__(self: Any) -> int:
+        return math.trunc(self.item())
 
     @property
     def flat(self) -> Flat[A]:

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import math
 
-from tensord._base.dtypes import KIND, float64, promote
+import numpy as np
+
+from tensord._base.dtypes import KIND, float64, int8, promote
 from tensord._base.errors import InvalidTypeError
 from tensord._frontend.array import Array, Operand
 from tensord._functions import elementwise as e
 from tensord._functions.folds import Fold
-from tensord._functions.operands import arrays, cast, common_dtype, inexact, promoted
+from tensord._functions.numpy_dispatch import serves
+from tensord._functions.operands import among, arrays, cast, common_dtype, inexact, promoted
 from tensord._functions.outputs import Out
 from tensord._functions.searching import where
 from tensord._functions.ufuncs import Binary, Unary
@@ -126,6 +129,22 @@ def _logaddexp2(x1: Operand, x2: Operand) -> Array:
     gap = where(x1 == x2, 0, abs(x1 - x2))  # Equal infinities have no difference.
     return e.maximum(x1, x2) + e.log1p(2.0**-gap) / math.log(2)
 
+
+def _reciprocal(x: Operand) -> Array:
+    x = _counted(x)
+    return e.reciprocal(x) if KIND[x._value.dtype] in "fc" else where(abs(x) == 1, x, 0)
+
+
+def _counted(x: Operand) -> Array:
+    """Returns x with bools as the smallest integers."""
+    x = among(x)
+    return cast(x, int8) if KIND[x._value.dtype] == "b" else x
+
+
+# The standard leaves these open for bools or integers, and there NumPy differs from the server.
+serves(np.conjugate)(Unary("conjugate", "", lambda x: e.conj(_counted(x))))
+serves(np.reciprocal)(Unary("reciprocal", "", _reciprocal))
+serves(np.square)(Unary("square", "", lambda x: e.square(_counted(x))))
 
 cbrt = Unary("cbrt", "Returns the real cube root.", _cbrt)
 deg2rad = Unary(

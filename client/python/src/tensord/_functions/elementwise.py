@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from tensord._base.dtypes import KIND, LEVEL, bool_, int64
+from tensord._base.dtypes import KIND, LEVEL, bool_, float16, int64
 from tensord._base.errors import InvalidTypeError, InvalidValueError
 from tensord._frontend.array import (
     Array,
@@ -149,10 +149,11 @@ def _part(name: str, x: Operand) -> Array:
 
 def round(x: Operand, /, decimals: int = 0, out: Out = None) -> Array:
     """Returns x rounded to this many decimals, ties to even. -2 rounds to hundreds."""
-    if not index(decimals):
-        return into(out, elementwise("round", x))
     x = among(x)
     dtype = x._value.dtype
+    decimals = index(decimals)
+    if not decimals:
+        return into(out, elementwise("round", cast(x, float16) if dtype is bool_ else x))
     if KIND[dtype] == "b":
         raise InvalidTypeError("round: bools have no decimals", "DTYPE_UNSUPPORTED")
     if KIND[dtype] in "ui" and decimals > 0:

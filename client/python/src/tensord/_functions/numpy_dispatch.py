@@ -163,12 +163,13 @@ class _Route:
         keywords = {"device": array.device} if self._creates else {}
         for name, value in given.items():
             default = self._defaults.get(name, _NO_VALUE)
-            # An array has no subclasses for `subok` to keep.
-            if value is default or name == "subok" or (type(value) is str and value == default):
+            if value is default or (type(value) is str and value == default):
                 continue
-            if name not in self._keywords:
+            if name in self._keywords:
+                keywords[name] = value
+            elif not (name == "subok" or (name == "order" and value == "C")):
+                # Those two hold anyway: arrays have no subclasses, and new ones are row-major.
                 raise _refusal(f"{self._label} with {name}=")
-            keywords[name] = value
         result = self._ours(*positional, **keywords)
         return result if out is None else into(out, result)
 

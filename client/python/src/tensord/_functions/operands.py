@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, SupportsIndex
 
-from tensord._base.dtypes import DEFAULT, Dtype, as_dtype, float16, promote
+from tensord._base.dtypes import DEFAULT, KIND, Dtype, as_dtype, float16, promote
 from tensord._base.errors import AxisError, Code
 from tensord._base.host import to_host
 from tensord._frontend.array import (
@@ -51,7 +51,8 @@ def promoted(*operands: Operand) -> list[Array]:
 
 def inexact(*operands: Operand) -> list[Array]:
     """Returns what `promoted` does, with integers as the floats that are wide enough for them."""
-    return [cast(x, promote((x._value.dtype, float16))) for x in promoted(*operands)]
+    dtype = common_dtype(*operands)
+    return arrays(*operands, dtype=dtype if KIND[dtype] in "fc" else promote((dtype, float16)))
 
 
 def cast(x: Array, dtype: Dtype) -> Array:

@@ -22,7 +22,7 @@ from tensord._base.dtypes import (
     promote,
     wire_dtype,
 )
-from tensord._base.errors import InvalidValueError
+from tensord._base.errors import InvalidTypeError, InvalidValueError
 from tensord._frontend.array import Array, Operand, apply, elementwise
 from tensord._functions.operands import among, arrays, cast, common_dtype, rank
 from tensord._functions.outputs import Out, destination, into, masked
@@ -306,7 +306,8 @@ def _spread(
     if ddof and correction:
         raise InvalidValueError(f"{name}: ddof and correction are the same, so give only one")
     correction = ddof or correction
-    if dtype is None and where is True and centre is None:
+    is_default = dtype is None
+    if is_default and where is True and centre is None:
         return reduce(name, x, axis, keepdims, correction=correction)
     x, dtype = _for_averaging(among(x, where), dtype)
     if where is True and centre is None:
@@ -316,13 +317,15 @@ def _spread(
         result = _average(deviations * deviations, axis, keepdims, where, correction)
         if name == "std":
             result = elementwise("sqrt", result)
-    return result if KIND[dtype] == "c" else cast(result, dtype)
+    return result if is_default and KIND[dtype] == "c" else cast(result, dtype)
 
 
 def _for_averaging(x: Array, dtype: DtypeLike | None) -> tuple[Array, Dtype]:
     """Returns x in a dtype that its sums do not overflow, and the dtype of its mean."""
     own = x._value.dtype if KIND[x._value.dtype] in "fc" else float64
     wanted = own if dtype is None else as_dtype(dtype)
+    if KIND[wanted] not in "fc":
+        raise InvalidTypeError(f"this average cannot be taken in {wanted}", "DTYPE_UNSUPPORTED")
     return cast(x, promote((own, wanted, float32))), wanted
 
 

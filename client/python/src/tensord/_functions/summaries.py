@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from tensord._frontend.array import Array, Operand, apply
+import math
+
+from tensord._base.dtypes import KIND
+from tensord._frontend.array import Array, Operand, apply, elementwise
 from tensord._functions.manipulation import broadcast_to, concat, ravel
-from tensord._functions.operands import among, arrays, axis_of, rank
+from tensord._functions.operands import among, arrays, axis_of, common_dtype, rank
 from tensord._functions.outputs import Out, into, masked
-from tensord._functions.statistics import reduce
+from tensord._functions.statistics import cumulative_sum, reduce
 from tensord._rpc.wire import Ints, Op, integer
 
 
@@ -84,6 +87,23 @@ def ediff1d(x: Operand, /, to_end: Operand | None = None, to_begin: Operand | No
     middle = diff(ravel(x))
     parts = arrays(*[part for part in (to_begin, middle, to_end) if part is not None])
     return concat(parts, axis=None, dtype=middle._value.dtype)
+
+
+def unwrap(
+    p: Operand, /, discont: float | None = None, axis: int = -1, *, period: float = 2 * math.pi
+) -> Array:
+    """Returns phases with whole periods added, so that no step is larger than `discont`."""
+    p = among(p)
+    steps = diff(p, 1, axis)
+    half = period // 2 if KIND[common_dtype(steps, period)] in "ui" else period / 2
+    folded = (steps + half) % period - half
+    # A step of half a period keeps its direction.
+    folded = elementwise(
+        "where", (folded == -half) & (steps > 0) & (2 * half == period), half, folded
+    )
+    is_small = abs(steps) < (period / 2 if discont is None else discont)
+    turns = elementwise("where", is_small, 0, folded - steps)
+    return p + cumulative_sum(turns, axis=axis, dtype=turns._value.dtype, include_initial=True)
 
 
 def _border(x: Array, part: Array, axis: int) -> Array:
