@@ -13,12 +13,12 @@ namespace tensord {
 // `tensor` in `dtype`, in any layout. Broadcast axes stay broadcast, so the
 // cost is that of the elements that really exist.
 inline absl::StatusOr<Tensor> AsDtype(const Context& context, Tensor tensor,
-                                      Dtype dtype) {
+                                      Dtype dtype, Alarm alarm = {}) {
   if (tensor.dtype() == dtype) return tensor;
   ABSL_ASSIGN_OR_RETURN(
       const Tensor cast,
       Evaluate(context,
-               Cast(tensor.View(tensor.layout().Unbroadcast()), dtype)));
+               Cast(tensor.View(tensor.layout().Unbroadcast()), dtype, alarm)));
   return cast.View(cast.layout().BroadcastTo(tensor.shape()));
 }
 

@@ -121,6 +121,8 @@ class Chain::Compiler {
       return AddTensor(part);
     }
     Link link{.loop = node.loop,
+              .detecting = node.detecting,
+              .alarm = node.alarm,
               .name = node.name,
               .arity = static_cast<int>(node.operands.size()),
               .size = SizeOf(node.type.dtype)};
@@ -301,10 +303,14 @@ const std::byte* Chain::Cursor::Read(int64_t begin, int64_t count,
     for (const Link& link : links) {
       const void* inputs[kMaxArity];
       for (int i = 0; i < link.arity; ++i) inputs[i] = pieces[link.operands[i]];
-      link.loop(inputs,
-                &link == &links.back() ? output + done * link.size
-                                       : scratch_ + link.scratch,
-                length);
+      std::byte* const result = &link == &links.back()
+                                    ? output + done * link.size
+                                    : scratch_ + link.scratch;
+      if (link.detecting == nullptr) {
+        link.loop(inputs, result, length);
+      } else {
+        link.alarm.Raise(link.detecting(inputs, result, length));
+      }
     }
     done += length;
     if (done == count) return output;

@@ -75,6 +75,8 @@ class Chain {
   // Operands are numbered: sources first, then links.
   struct Link {
     Loop loop;
+    DetectingLoop detecting;
+    Alarm alarm;
     std::string_view name;
     int arity;
     std::array<int, kMaxArity> operands;

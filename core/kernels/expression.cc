@@ -35,12 +35,15 @@ void AddOperand(Node& node, Expression operand, Dtype dtype) {
   node.operands.push_back(std::move(operand));
 }
 
-Expression CastWith(Loop loop, Expression operand, Dtype from, Dtype to) {
+Expression CastWith(Loop loop, Expression operand, Dtype from, Dtype to,
+                    Alarm alarm = {}) {
   auto node = std::make_shared<Node>();
   node->type = operand.type();
   node->type.dtype = to;
   node->name = Node::kCast;
   node->loop = loop;
+  if (alarm.armed()) node->detecting = DetectingCastLoop(from, to);
+  node->alarm = alarm;
   AddOperand(*node, std::move(operand), from);
   return Expression(std::move(node));
 }
@@ -109,11 +112,13 @@ void NarrowBounds(absl::Span<Expression> bounds, Dtype dtype) {
 }
 
 Expression Apply(const Function& function, const Signature& signature,
-                 absl::Span<Expression> operands) {
+                 absl::Span<Expression> operands, Alarm alarm) {
   auto node = std::make_shared<Node>();
   node->type.dtype = signature.computed;
   node->name = function.name();
   node->loop = signature.loop;
+  if (alarm.armed()) node->detecting = signature.detecting;
+  node->alarm = alarm;
   for (Expression& operand : operands) {
     if (operand.shape() != node->type.shape && !operand.shape().empty()) {
       if (node->type.shape.empty()) {
@@ -178,7 +183,8 @@ Expression Call(std::string_view name,
   return Call(*function, absl::MakeSpan(copies));
 }
 
-Expression Call(const Function& function, absl::Span<Expression> operands) {
+Expression Call(const Function& function, absl::Span<Expression> operands,
+                Alarm alarm) {
   std::array<Argument, kMaxArity> arguments;
   for (size_t i = 0; i < operands.size(); ++i) {
     if (!operands[i].status().ok()) return std::move(operands[i]);
@@ -205,19 +211,24 @@ Expression Call(const Function& function, absl::Span<Expression> operands) {
     operands[0] = Cast(std::move(operands[0]), signature->common);
     return Call(*FindFunction("square"), operands.first(1));
   }
-  return Apply(function, *signature, operands);
+  return Apply(function, *signature, operands, alarm);
 }
 
-Expression Cast(Expression operand, Dtype dtype) {
-  if (operand.scalar() != nullptr) {
-    return CastWith(CastLoop(dtype, dtype), std::move(operand), dtype, dtype);
-  }
+Expression Cast(Expression operand, Dtype dtype, Alarm alarm) {
   const Dtype from = operand.dtype();
+  if (operand.scalar() != nullptr) {
+    // Only a loop can raise the alarm.
+    const Dtype first = alarm.armed() && IsInteger(dtype) ? from : dtype;
+    operand =
+        CastWith(CastLoop(first, first), std::move(operand), first, first);
+    return Cast(std::move(operand), dtype, alarm);
+  }
   if (from == dtype || !operand.status().ok()) return operand;
   if (const Loop loop = CastLoop(from, dtype)) {
-    return CastWith(loop, std::move(operand), from, dtype);
+    return CastWith(loop, std::move(operand), from, dtype, alarm);
   }
-  return Cast(Cast(std::move(operand), CastStopover(from, dtype)), dtype);
+  return Cast(Cast(std::move(operand), CastStopover(from, dtype)), dtype,
+              alarm);
 }
 
 namespace {

@@ -63,11 +63,13 @@ class Expression {
 Expression Call(std::string_view name,
                 std::initializer_list<Expression> operands);
 
-// The same, moving from `operands`.
-Expression Call(const Function& function, absl::Span<Expression> operands);
+// The same, moving from `operands`. Here and below, an element that has no
+// right answer raises `alarm` when it is computed.
+Expression Call(const Function& function, absl::Span<Expression> operands,
+                Alarm alarm = {});
 
 // Converts by the rules of Convert. A scalar stops being weak.
-Expression Cast(Expression operand, Dtype dtype);
+Expression Cast(Expression operand, Dtype dtype, Alarm alarm = {});
 
 Expression operator+(Expression a, Expression b);
 Expression operator-(Expression a, Expression b);

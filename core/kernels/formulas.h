@@ -9,6 +9,7 @@
 #include <limits>
 #include <type_traits>
 
+#include "core/runtime/alarm.h"
 #include "core/tensor/dtype.h"
 
 namespace tensord {
@@ -73,6 +74,31 @@ T IntegerPower(T base, T exponent) {
     square *= square;
   }
   return static_cast<T>(power);
+}
+
+// Where the three above have no right answer for integers. The hints keep the
+// tests as branches, which merge with those that a division makes anyway.
+template <typename T>
+Hazards RemainderHazards(T, T b) {
+  if (b == 0) [[unlikely]] {
+    return kDivisionByZero;
+  }
+  return 0;
+}
+
+template <typename T>
+Hazards FloorDivideHazards(T a, T b) {
+  if constexpr (std::is_signed_v<T>) {
+    if (b == -1) [[unlikely]] {
+      return a == std::numeric_limits<T>::min() ? kIntegerOverflow : 0;
+    }
+  }
+  return RemainderHazards(a, b);
+}
+
+template <typename T>
+Hazards IntegerPowerHazards(T, T exponent) {
+  return exponent < 0 ? kNegativePower : 0;
 }
 
 // A negative count is as large as any, once it is unsigned.

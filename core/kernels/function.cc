@@ -13,9 +13,10 @@ Dtype Promote(absl::Span<const Argument> arguments) {
   return dtype;
 }
 
-void Function::Add(int arity, Dtype input, Dtype output, Loop loop) {
+void Function::Add(int arity, Dtype input, Dtype output, Loop loop,
+                   DetectingLoop detecting) {
   arity_ = arity;
-  overloads_[IndexOf(input)] = {loop, output};
+  overloads_[IndexOf(input)] = {loop, detecting, output};
 }
 
 Dtype Function::CommonDtype(absl::Span<const Argument> promoted) const {
@@ -52,7 +53,8 @@ absl::StatusOr<Signature> Function::Resolve(
   Dtype result = overload.output == compute ? common : overload.output;
   if (rule_ == Rule::kClip && arguments[0].weak == nullptr)
     result = arguments[0].dtype;
-  return Signature{common, compute, overload.output, result, overload.loop};
+  return Signature{common, compute,       overload.output,
+                   result, overload.loop, overload.detecting};
 }
 
 }  // namespace tensord

@@ -9,6 +9,7 @@
 
 #include "absl/container/node_hash_map.h"
 #include "absl/types/span.h"
+#include "core/runtime/alarm.h"
 #include "core/runtime/error.h"
 #include "core/tensor/dtype.h"
 #include "core/tensor/scalar.h"
@@ -20,6 +21,10 @@ inline constexpr int kMaxArity = 3;
 // Computes `count` adjacent elements from as many of each input. The output may
 // be exactly an input of its element size, and otherwise overlaps none.
 using Loop = void (*)(const void* const* inputs, void* output, size_t count);
+
+// A Loop that also says which hazards those elements have.
+using DetectingLoop = Hazards (*)(const void* const* inputs, void* output,
+                                  size_t count);
 
 // An operand as typing sees it.
 struct Argument {
@@ -38,6 +43,7 @@ struct Signature {
   Dtype computed;  // What it gives.
   Dtype result;    // What that is rounded to.
   Loop loop;
+  DetectingLoop detecting;  // Null if there are no hazards.
 };
 
 class Function {
@@ -56,7 +62,8 @@ class Function {
 
   Function(std::string_view name, Rule rule) : name_(name), rule_(rule) {}
 
-  void Add(int arity, Dtype input, Dtype output, Loop loop);
+  void Add(int arity, Dtype input, Dtype output, Loop loop,
+           DetectingLoop detecting = nullptr);
 
   std::string_view name() const { return name_; }
   Rule rule() const { return rule_; }
@@ -71,6 +78,7 @@ class Function {
  private:
   struct Overload {
     Loop loop = nullptr;
+    DetectingLoop detecting = nullptr;
     Dtype output = Dtype::kBool;
   };
 

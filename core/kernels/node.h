@@ -21,6 +21,9 @@ struct Expression::Node {
   TensorType type;
   std::string_view name;
   Loop loop = nullptr;  // Null for a mistake or a placeholder.
+  // If set, it runs in place of `loop`, and what it finds raises `alarm`.
+  DetectingLoop detecting = nullptr;
+  Alarm alarm;
   absl::InlinedVector<Expression, 2> operands;
   std::array<Dtype, kMaxArity> operand_dtypes = {};
   int depth = 0;

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
+#include <type_traits>
 
 #include "core/tensor/convert.h"
 
@@ -20,12 +21,20 @@ void Narrow(const Wide* from, int64_t count, const Tensor& to, int64_t begin) {
   });
 }
 
-// The vector of element(0), element(1), ..., cast to `dtype`.
+// The vector of element(0), element(1), ..., cast to `dtype`. Real ones must
+// rise or fall throughout.
 template <typename Element>
 absl::StatusOr<Tensor> Tabulate(const Context& context, Dtype dtype,
                                 int64_t count, Element element) {
   ABSL_ASSIGN_OR_RETURN(Tensor result,
                         Tensor::Allocate(context, dtype, {count}));
+  if constexpr (std::is_same_v<decltype(element(0)), double>) {
+    const auto fits = [&](int64_t i) {
+      return Scalar(element(i)).CheckFits(dtype).ok();
+    };
+    if (count > 0 && !(fits(0) && fits(count - 1)))
+      context.alarm().Raise(kInvalidCast);
+  }
   ABSL_RETURN_IF_ERROR(
       context.ParallelFor({count, 2}, [&](int, int64_t begin, int64_t end) {
         std::array<decltype(element(0)), kTile> tile;
@@ -71,11 +80,15 @@ absl::StatusOr<Tensor> IntegerRamp(const Context& context, Dtype dtype,
   const absl::int128 whole = span / steps - (span % steps < 0 ? 1 : 0);
   const absl::uint128 rest(span - whole * steps);
   const IntegerLimits limits = IntegerLimitsOf(dtype);
-  return Tabulate(context, dtype, count, [=](int64_t i) {
-    const absl::int128 carried(rest == 0 ? rest : rest * i / steps);
-    return static_cast<uint64_t>(std::clamp<absl::int128>(
-        start + whole * i + carried, limits.lowest, limits.highest));
-  });
+  return Tabulate(
+      context, dtype, count, [=, alarm = context.alarm()](int64_t i) {
+        const absl::int128 carried(rest == 0 ? rest : rest * i / steps);
+        const absl::int128 exact = start + whole * i + carried;
+        const absl::int128 kept =
+            std::clamp<absl::int128>(exact, limits.lowest, limits.highest);
+        if (kept != exact) alarm.Raise(kInvalidCast);
+        return static_cast<uint64_t>(kept);
+      });
 }
 
 }  // namespace

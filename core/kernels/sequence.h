@@ -1,5 +1,6 @@
 // Vectors of evenly spaced numbers. Each is computed from its own position, in
-// 64 bits, and then cast, so that no error builds up.
+// 64 bits, and then cast, so that no error builds up. One that saturates raises
+// the context's alarm.
 
 #ifndef TENSORD_CORE_KERNELS_SEQUENCE_H_
 #define TENSORD_CORE_KERNELS_SEQUENCE_H_

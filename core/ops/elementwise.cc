@@ -118,18 +118,19 @@ absl::StatusOr<CheckedOp> CheckElementwise(const v1::Elementwise& op,
     return WithPrefix(signature.status(),
                       absl::StrCat(inputs.Describe(), ": "));
   ABSL_ASSIGN_OR_RETURN(Shape shape, BroadcastInputs(inputs));
-  return CheckedOp{{{signature->result, std::move(shape)}},
-                   Link([function](absl::Span<Expression> operands) {
-                     return Call(*function, operands);
-                   })};
+  return CheckedOp{
+      {{signature->result, std::move(shape)}},
+      Link([function](absl::Span<Expression> operands, Alarm alarm) {
+        return Call(*function, operands, alarm);
+      })};
 }
 
 absl::StatusOr<CheckedOp> CheckCast(const v1::Cast& op, const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
   ABSL_ASSIGN_OR_RETURN(const Dtype dtype, FromProto(op.dtype()));
   CheckedOp checked{{{dtype, inputs[0].shape}},
-                    Link([dtype](absl::Span<Expression> operands) {
-                      return Cast(std::move(operands[0]), dtype);
+                    Link([dtype](absl::Span<Expression> operands, Alarm alarm) {
+                      return Cast(std::move(operands[0]), dtype, alarm);
                     })};
   return checked;
 }
@@ -139,7 +140,7 @@ absl::StatusOr<CheckedOp> CheckIsClose(const v1::Tolerance& op,
   ABSL_RETURN_IF_ERROR(inputs.Expect(2));
   ABSL_ASSIGN_OR_RETURN(Shape shape, BroadcastInputs(inputs));
   return CheckedOp{{{Dtype::kBool, std::move(shape)}},
-                   Link([&op](absl::Span<Expression> operands) {
+                   Link([&op](absl::Span<Expression> operands, Alarm) {
                      return IsClose(op, operands[0], operands[1]);
                    })};
 }
@@ -170,7 +171,8 @@ absl::StatusOr<CheckedOp> CheckNanToNum(const v1::NanToNum& op,
       ABSL_RETURN_IF_ERROR(CheckUnchanged(Scalar(number), dtype));
     }
   }
-  return CheckedOp{{inputs[0]}, Link([&op](absl::Span<Expression> operands) {
+  return CheckedOp{{inputs[0]},
+                   Link([&op](absl::Span<Expression> operands, Alarm) {
                      return NanToNum(op, std::move(operands[0]));
                    })};
 }

@@ -105,8 +105,9 @@ using Kernel = absl::AnyInvocable<absl::StatusOr<Tensors>(
     const Context&, absl::Span<Tensor> inputs) const>;
 
 // An elementwise op: it only extends an expression, which may be fused further.
+// The other kinds find their step's alarm in the context.
 using Link =
-    absl::AnyInvocable<Expression(absl::Span<Expression> inputs) const>;
+    absl::AnyInvocable<Expression(absl::Span<Expression> inputs, Alarm) const>;
 
 // An op that consumes expressions, so that they need never be stored.
 using Sink = absl::AnyInvocable<absl::StatusOr<Tensor>(

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/algorithm/container.h"
+#include "core/kernels/as_dtype.h"
 #include "core/kernels/contraction.h"
 #include "core/kernels/copy.h"
 #include "core/kernels/matmul.h"
@@ -152,7 +153,8 @@ absl::StatusOr<Tensor> Trace(const Context& context, const Tensor& x,
   }
   ABSL_ASSIGN_OR_RETURN(
       const Tensor sums,
-      Reduce(context, Fold::kSum, Cast(x.View(diagonal), dtype), {last}));
+      Reduce(context, Fold::kSum,
+             Cast(x.View(diagonal), dtype, context.alarm()), {last}));
   return DropAxes(sums, {last});
 }
 
@@ -176,7 +178,13 @@ absl::StatusOr<CheckedOp> CheckMatmul(const v1::Matmul& op,
         });
   } else {
     checked.compute =
-        Kernel([dtype](const Context& context, absl::Span<Tensor> in) {
+        Kernel([dtype](const Context& context,
+                       absl::Span<Tensor> in) -> absl::StatusOr<Tensors> {
+          for (Tensor& x : in) {
+            if (!IsInteger(dtype) || !IsInexact(x.dtype())) continue;
+            ABSL_ASSIGN_OR_RETURN(
+                x, AsDtype(context, std::move(x), dtype, context.alarm()));
+          }
           return OneResult(Matmul(context, in[0], in[1], dtype));
         });
   }

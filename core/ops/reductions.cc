@@ -20,6 +20,11 @@ struct Reduction {
   double count;
   double correction;
 
+  // The input in the result's dtype, which the step may have chosen.
+  Expression Converted(const Expression& x) const {
+    return Cast(x, dtype, context.alarm());
+  }
+
   absl::StatusOr<Tensor> Run(Fold fold, Expression x) const {
     return Reduce(context, fold, std::move(x), axes);
   }
@@ -39,7 +44,7 @@ Expression Divided(const Tensor& sum, double divisor) {
 
 template <Fold kFold>
 absl::StatusOr<Tensor> Folded(const Reduction& r, const Expression& x) {
-  return r.Run(kFold, Cast(x, r.dtype));
+  return r.Run(kFold, r.Converted(x));
 }
 
 template <Fold kFold>
@@ -54,7 +59,7 @@ absl::StatusOr<Tensor> CountNonzero(const Reduction& r, const Expression& x) {
 absl::StatusOr<Tensor> Mean(const Reduction& r, const Expression& x) {
   ABSL_ASSIGN_OR_RETURN(
       const Tensor sum,
-      r.Run(Fold::kSum, Cast(Cast(x, r.dtype), ComputeDtype(r.dtype))));
+      r.Run(Fold::kSum, Cast(r.Converted(x), ComputeDtype(r.dtype))));
   if (IsInexact(r.dtype)) return r.Finish(Divided(sum, r.count));
   // Truncated, as by a cast, but without passing through f64.
   const Expression wide = Cast(sum, SumDtype(r.dtype));

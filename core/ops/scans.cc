@@ -30,7 +30,7 @@ absl::StatusOr<CheckedOp> CheckScan(const v1::Scan& op, const Inputs& inputs) {
       {std::move(result)},
       Sink([=, &op](const Context& context, absl::Span<Expression> operands) {
         return Scan(context, sum ? Fold::kSum : Fold::kProduct,
-                    Cast(std::move(operands[0]), dtype), axis,
+                    Cast(std::move(operands[0]), dtype, context.alarm()), axis,
                     op.include_initial());
       })};
 }

@@ -214,9 +214,13 @@ absl::Status Graph::Fold(const Context& context, int index) {
       operands.push_back(*value.data);
     }
     if (link == nullptr && operands.size() > 1) return absl::OkStatus();
+    Hazards met = 0;
     ABSL_ASSIGN_OR_RETURN(
-        result.data, Evaluate(context, link ? (*link)(absl::MakeSpan(operands))
-                                            : operands[0]));
+        Tensor number,
+        Evaluate(context, link ? (*link)(absl::MakeSpan(operands), Alarm(met))
+                               : operands[0]));
+    if (met != 0) return absl::OkStatus();
+    result.data = std::move(number);
   } else {
     return absl::OkStatus();
   }

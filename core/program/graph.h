@@ -82,8 +82,9 @@ struct Step {
 
   // Null until it is checked. Cached plans share it between threads.
   std::shared_ptr<const CheckedOp> op;
-  bool live = false;   // Something fetched or stored depends on it.
-  bool fused = false;  // Its result is computed within a later step.
+  bool live = false;    // Something fetched or stored depends on it.
+  bool fused = false;   // Its result is computed within a later step.
+  Hazards hazards = 0;  // Those that its elements have met.
 
   static constexpr int kDiscarded = -1;
 };
@@ -119,7 +120,8 @@ class Graph {
 
   // If a checked step is arithmetic on extents and other single integers that
   // are known, computes it now, so that shapes can depend on it. Not for a
-  // graph whose uses have been counted.
+  // graph whose uses have been counted. A step with a hazard is left as it is,
+  // to warn only if it is needed.
   absl::Status Fold(const Context& context, int step);
 
   // Finds the live steps and each value's uses, given that the steps before

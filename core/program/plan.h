@@ -27,12 +27,21 @@ std::vector<std::string_view> StoredInputs(const v1::Program& program);
 // Those of a program's stored inputs that exist.
 using Snapshot = absl::flat_hash_map<std::string_view, Tensor>;
 
+// A step that gave a stand-in for an element without a right answer.
+struct Warning {
+  int step = 0;  // In the outermost program.
+  Reason reason = Reason::kInternal;
+  std::string message;
+};
+
 // What a program leaves to its caller. It holds nothing else of the snapshot.
 struct Outcome {
   // In the order of Program.fetch, in any layout.
   std::vector<Tensor> fetched;
   // In the order of Program.store.
   std::vector<Change> stored;
+  // In the order of their steps, and of a bounded number.
+  std::vector<Warning> warnings;
 };
 
 // A program that has passed its checks. It knows nothing of sessions: names to

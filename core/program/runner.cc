@@ -6,6 +6,7 @@
 #include "core/kernels/copy.h"
 #include "core/kernels/expression_layout.h"
 #include "core/kernels/patched_part.h"
+#include "core/program/warnings.h"
 #include "core/tensor/names.h"
 
 namespace tensord {
@@ -21,17 +22,26 @@ absl::StatusOr<Tensor> Patched(const Context& context, const Patch& patch,
 }  // namespace
 
 absl::Status Runner::RunSteps(int begin, int end) {
-  for (int i = begin; i < end; ++i) {
-    const Step& step = graph_.steps[i];
-    if (!step.live) continue;
-    for (const int parameter : step.parameters) Release(parameter);
-    absl::Status status =
-        std::visit([&](const auto& compute) { return Run(step, compute); },
-                   step.op->compute);
-    if (status.ok() && !step.fused) status = context_.CheckCancelled();
-    if (!status.ok()) return graph_.Blame(i, status);
-  }
-  return absl::OkStatus();
+  absl::Status status;
+  for (int i = begin; i < end && status.ok(); ++i) status = RunStep(i);
+  // A fused step meets its hazards within a later one. They come before that
+  // one's failure, which a stand-in may have caused.
+  ABSL_RETURN_IF_ERROR(CollectWarnings(graph_, begin, end, warnings_));
+  return status;
+}
+
+absl::Status Runner::RunStep(int index) {
+  Step& step = graph_.steps[index];
+  if (!step.live) return absl::OkStatus();
+  for (const int parameter : step.parameters) Release(parameter);
+  // The steps that a gradient adds are not the caller's own.
+  context_.set_alarm(step.message == step.origin.message ? Alarm(step.hazards)
+                                                         : Alarm());
+  absl::Status status =
+      std::visit([&](const auto& compute) { return Run(step, compute); },
+                 step.op->compute);
+  if (status.ok() && !step.fused) status = context_.CheckCancelled();
+  return status.ok() ? status : graph_.Blame(index, status);
 }
 
 absl::Status Runner::Run(const Step& step, const Kernel& kernel) {
@@ -112,7 +122,7 @@ absl::StatusOr<std::optional<Tensor>> Runner::ReadStaged(
 
 absl::Status Runner::Run(const Step& step, const Link& link) {
   ABSL_ASSIGN_OR_RETURN(auto inputs, TakeInputs(step));
-  Expression result = link(absl::MakeSpan(inputs));
+  Expression result = link(absl::MakeSpan(inputs), context_.alarm());
   inputs.clear();  // So that the result can take over an input's buffer.
   Deferred::Evaluator evaluate;
   for (size_t i = 0; !evaluators_.empty() && i < step.inputs.size(); ++i) {
@@ -214,7 +224,7 @@ absl::flat_hash_map<int, int> Runner::StoresToPatch() const {
 }
 
 absl::StatusOr<Outcome> Runner::Finish() {
-  Outcome outcome;
+  Outcome outcome = {.warnings = std::move(warnings_)};
   const absl::flat_hash_map<int, int> patches = StoresToPatch();
   for (int i = 0; i < graph_.stored.size(); ++i) {
     const int value = graph_.stored[i];

@@ -4,7 +4,9 @@
 #define TENSORD_CORE_PROGRAM_RUNNER_H_
 
 #include <optional>
+#include <utility>
 #include <variant>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "core/kernels/patch.h"
@@ -15,8 +17,8 @@ namespace tensord {
 
 class Runner {
  public:
-  Runner(const Context& context, Graph& graph)
-      : context_(context), graph_(graph) {}
+  Runner(Context context, Graph& graph)
+      : context_(std::move(context)), graph_(graph) {}
 
   // Runs the live steps in [begin, end), which have all been checked.
   absl::Status RunSteps(int begin, int end);
@@ -34,6 +36,7 @@ class Runner {
     int64_t spent = 0;  // On those reads, as PatchedPart::cost.
   };
 
+  absl::Status RunStep(int index);
   absl::Status Run(const Step& step, const Kernel& kernel);
   absl::Status Run(const Step& step, const Link& link);
   absl::Status Run(const Step& step, const Sink& sink);
@@ -62,8 +65,9 @@ class Runner {
 
   void Define(const Step& step, size_t result, Expression data);
 
-  const Context& context_;
+  Context context_;  // With the alarm of the step that is running.
   Graph& graph_;
+  std::vector<Warning> warnings_;
   absl::flat_hash_map<int, Staged> staged_;
   // How to evaluate a chain that a fused Producer feeds, under one of the
   // chain's values. Each link passes it on.

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "core/runtime/alarm.h"
 #include "core/runtime/allocator.h"
 #include "core/runtime/budget.h"
 #include "core/runtime/buffer.h"
@@ -75,6 +76,10 @@ class Context {
     return context;
   }
 
+  // That of the step that is running.
+  Alarm alarm() const { return alarm_; }
+  void set_alarm(Alarm alarm) { alarm_ = alarm; }
+
   // Collects a line for each kernel that runs from now on.
   void ExplainInto(std::vector<std::string>* lines) { explanation_ = lines; }
   bool explaining() const { return explanation_ != nullptr; }
@@ -93,6 +98,7 @@ class Context {
   ThreadPool& pool_;
   const Cancellation* cancellation_;
   Overdraft overdraft_ = Overdraft::kRefused;
+  Alarm alarm_;
   std::vector<std::string>* explanation_ = nullptr;
 };
 

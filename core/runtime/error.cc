@@ -28,6 +28,10 @@ ReasonFacts FactsOf(Reason reason) {
     case Reason::kDtypeUnsupported:    return {"DTYPE_UNSUPPORTED", Code::kInvalidArgument};
     case Reason::kValueOutOfRange:     return {"VALUE_OUT_OF_RANGE", Code::kInvalidArgument};
     case Reason::kSizeMismatch:        return {"SIZE_MISMATCH", Code::kInvalidArgument};
+    case Reason::kInvalidCast:         return {"INVALID_CAST", Code::kInvalidArgument};
+    case Reason::kDivisionByZero:      return {"DIVISION_BY_ZERO", Code::kInvalidArgument};
+    case Reason::kIntegerOverflow:     return {"INTEGER_OVERFLOW", Code::kInvalidArgument};
+    case Reason::kNegativePower:       return {"NEGATIVE_POWER", Code::kInvalidArgument};
     case Reason::kSingularMatrix:      return {"SINGULAR_MATRIX", Code::kInvalidArgument};
     case Reason::kNotPositiveDefinite: return {"NOT_POSITIVE_DEFINITE", Code::kInvalidArgument};
     case Reason::kNoConvergence:       return {"NO_CONVERGENCE", Code::kInvalidArgument};

@@ -26,6 +26,10 @@ enum class Reason {
   kDtypeUnsupported,
   kValueOutOfRange,  // A number does not fit its dtype.
   kSizeMismatch,     // Too few or too many bytes or numbers.
+  kInvalidCast,
+  kDivisionByZero,
+  kIntegerOverflow,
+  kNegativePower,
   kSingularMatrix,
   kNotPositiveDefinite,
   kNoConvergence,

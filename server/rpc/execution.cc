@@ -88,6 +88,15 @@ void AddKernels(std::vector<std::string> lines, v1::ExecuteResponse& response) {
   for (std::string& line : lines) response.add_kernels(std::move(line));
 }
 
+void AddWarnings(std::vector<Warning> warnings, v1::ExecuteResponse& response) {
+  for (Warning& warning : warnings) {
+    v1::Warning& added = *response.add_warnings();
+    added.set_step(warning.step);
+    added.set_reason(ReasonName(warning.reason));
+    added.set_message(std::move(warning.message));
+  }
+}
+
 }  // namespace
 
 bool IsTiny(const Plan& plan, int fetches, int stores) {
@@ -209,6 +218,7 @@ absl::StatusOr<bool> Execution::Try(const Attempt& attempt) {
   DescribeReads(transaction);
   ABSL_RETURN_IF_ERROR(AddResults(std::move(outcome.fetched)));
   AddKernels(std::move(kernels), response_);
+  AddWarnings(std::move(outcome.warnings), response_);
   context.ExplainInto(nullptr);
   for (int i = 0; i < std::ssize(linkage_.stores); ++i) {
     const Tensor* tensor = std::get_if<Tensor>(&outcome.stored[i]);

@@ -297,14 +297,14 @@ const (
 	Elementwise_FUNCTION_MULTIPLY Elementwise_Function = 3
 	// `divide(x1, x2)`: the true quotient; f64 for integers.
 	Elementwise_FUNCTION_DIVIDE Elementwise_Function = 4
-	// `floor_divide(x1, x2)`: the quotient rounded down; 0 for an integer divisor
-	// of 0.
-	Elementwise_FUNCTION_FLOOR_DIVIDE Elementwise_Function = 5
-	// `remainder(x1, x2)`: the remainder, with the divisor's sign; 0 for an
+	// `floor_divide(x1, x2)`: the quotient rounded down; 0, with a warning, for an
 	// integer divisor of 0.
+	Elementwise_FUNCTION_FLOOR_DIVIDE Elementwise_Function = 5
+	// `remainder(x1, x2)`: the remainder, with the divisor's sign; 0, with a
+	// warning, for an integer divisor of 0.
 	Elementwise_FUNCTION_REMAINDER Elementwise_Function = 6
 	// `pow(x1, x2)`: x1 to the power x2; a negative integer power truncates
-	// toward 0.
+	// toward 0, with a warning.
 	Elementwise_FUNCTION_POW Elementwise_Function = 7
 	// `negative(x)`: the negation.
 	Elementwise_FUNCTION_NEGATIVE Elementwise_Function = 8
@@ -3007,9 +3007,9 @@ func (*View_Expand) isView_Op() {}
 func (*View_Diagonal) isView_Op() {}
 
 // A conversion to another dtype. Integers wrap. A float becomes an integer by
-// truncating and saturating, and NaN becomes 0. Floats round to nearest even. A
-// complex number becomes a real one by losing its imaginary part. Anything that
-// is not zero becomes true.
+// truncating; one out of range saturates and NaN becomes 0, both with a warning.
+// Floats round to nearest even. A complex number becomes a real one by losing its
+// imaginary part. Anything that is not zero becomes true.
 type Cast struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The result's dtype.

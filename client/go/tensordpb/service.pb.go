@@ -2115,7 +2115,8 @@ type ExecuteResponse struct {
 	Called []*ProgramVersion `protobuf:"bytes,9,rep,name=called,proto3" json:"called,omitempty"`
 	// The programs that were defined, in the order of `define`.
 	Defined []*ProgramInfo `protobuf:"bytes,10,rep,name=defined,proto3" json:"defined,omitempty"`
-	// What steps that ran had to make up, once for each step and reason.
+	// What steps that ran had to make up, once for each step and reason. Only the
+	// first 100 steps are listed for each reason.
 	Warnings      []*Warning `protobuf:"bytes,11,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

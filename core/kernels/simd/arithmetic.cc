@@ -58,8 +58,12 @@ void DefineRows(FunctionTable& table) {
       .Elements(kComplexes, BINARY(a / b));
   Define(table, "reciprocal", Rule::kQuotient)
       .Elements(kFloats + kComplexes, UNARY(decltype(a)(1) / a));
-  Define(table, "floor_divide").Elements(kReals, BINARY(FloorDivide(a, b)));
-  Define(table, "remainder").Elements(kReals, BINARY(Remainder(a, b)));
+  Define(table, "floor_divide")
+      .Elements(kIntegers, BINARY(FloorDivide(a, b)), BINARY(FloorDivideHazards(a, b)))
+      .Elements(kFloats, BINARY(FloorDivide(a, b)));
+  Define(table, "remainder")
+      .Elements(kIntegers, BINARY(Remainder(a, b)), BINARY(RemainderHazards(a, b)))
+      .Elements(kFloats, BINARY(Remainder(a, b)));
   Define(table, "positive").Identity(kReals + kHalves + kComplexes);
   Define(table, "negative")
       .Vectors(kUnsigned, UNARY(hn::Sub(decltype(a)(hn::Xor(a, a)), a))).SignedAlike()

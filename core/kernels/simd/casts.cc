@@ -1,5 +1,8 @@
 #include "core/kernels/simd/casts.h"
 
+#include <algorithm>
+#include <limits>
+
 #include "core/tensor/convert.h"
 
 // clang-format off
@@ -40,6 +43,42 @@ void ConvertLoop(const void* const* inputs, void* output, size_t count) {
   for (; at < count; ++at) out[at] = Convert<To>(in[at]);
 }
 
+// Whether every float truncates to a number that `To` holds.
+template <typename From, typename To>
+bool AllFit(const From* in, size_t count) {
+  // The nearest floats that do not fit. Where the lowest integer less 1 is no
+  // float, the next float is an epsilon further out.
+  using Limits = std::numeric_limits<To>;
+  constexpr From kAbove = From{2} * static_cast<From>(Limits::max() / 2 + 1);
+  constexpr auto kLowest = static_cast<From>(Limits::min());
+  constexpr From kBelow = std::min(
+      kLowest - 1, kLowest * (1 + std::numeric_limits<From>::epsilon()));
+  const hn::ScalableTag<From> d;
+  auto fit = hn::FirstN(d, hn::Lanes(d));
+  size_t at = 0;
+  for (; at + hn::Lanes(d) <= count; at += hn::Lanes(d)) {
+    const auto x = hn::LoadU(d, in + at);
+    fit = hn::And(fit, hn::And(hn::Gt(x, hn::Set(d, kBelow)),
+                               hn::Lt(x, hn::Set(d, kAbove))));
+  }
+  return hn::AllTrue(d, fit) &&
+         std::all_of(in + at, in + count,
+                     [](From x) HWY_ATTR { return x > kBelow && x < kAbove; });
+}
+
+// Numbers that fit need no saturating, which pays for looking at them twice.
+template <typename From, typename To>
+Hazards TruncateLoop(const void* const* inputs, void* output, size_t count) {
+  const auto* in = static_cast<const From*>(inputs[0]);
+  if (!AllFit<From, To>(in, count)) {
+    ConvertLoop<From, To>(inputs, output, count);
+    return kInvalidCast;
+  }
+  auto* out = static_cast<To*>(output);
+  for (size_t at = 0; at < count; ++at) out[at] = static_cast<To>(in[at]);
+  return 0;
+}
+
 template <typename From, typename To>
 constexpr Loop LoopBetween() {
   constexpr Dtype kFrom = kDtypeOf<From>;
@@ -74,6 +113,16 @@ Loop FindLoop(Dtype from, Dtype to) {
   });
 }
 
+DetectingLoop FindDetectingLoop(Dtype from, Dtype to) {
+  return VisitDtype(to, [from]<typename To>() HWY_ATTR -> DetectingLoop {
+    if constexpr (IsInteger(kDtypeOf<To>)) {
+      if (from == Dtype::kF32) return TruncateLoop<float, To>;
+      if (from == Dtype::kF64) return TruncateLoop<double, To>;
+    }
+    return nullptr;
+  });
+}
+
 }  // namespace
 }  // namespace tensord::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -82,9 +131,14 @@ HWY_AFTER_NAMESPACE();
 namespace tensord {
 
 HWY_EXPORT(FindLoop);
+HWY_EXPORT(FindDetectingLoop);
 
 Loop CastLoop(Dtype from, Dtype to) {
   return HWY_DYNAMIC_DISPATCH(FindLoop)(from, to);
+}
+
+DetectingLoop DetectingCastLoop(Dtype from, Dtype to) {
+  return HWY_DYNAMIC_DISPATCH(FindDetectingLoop)(from, to);
 }
 
 Dtype CastStopover(Dtype from, Dtype to) {

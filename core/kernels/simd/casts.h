@@ -12,6 +12,10 @@ namespace tensord {
 // Null if there is no direct loop.
 Loop CastLoop(Dtype from, Dtype to);
 
+// Null unless it is from f32 or f64 to an integer dtype, which is how any cast
+// with hazards ends.
+DetectingLoop DetectingCastLoop(Dtype from, Dtype to);
+
 // For a pair without a loop: a dtype to pass through that changes no result.
 Dtype CastStopover(Dtype from, Dtype to);
 

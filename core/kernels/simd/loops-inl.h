@@ -117,6 +117,27 @@ void ElementLoop(const void* const* inputs, void* output, size_t count) {
   }
 }
 
+// For two operands. `Detect` gives an element's Hazards.
+template <typename T, typename Formula, typename Detect>
+Hazards DetectingElementLoop(const void* const* inputs, void* output,
+                             size_t count) {
+  const auto* a = static_cast<const T*>(inputs[0]);
+  const auto* b = static_cast<const T*>(inputs[1]);
+  auto* out = static_cast<T*>(output);
+  size_t at = 0;
+  // Stopping at the first hazard keeps the compiler from vectorising the tests
+  // around a scalar division, which doubles the time.
+  for (; at < count && Detect()(a[at], b[at]) == 0; ++at) {
+    out[at] = Formula()(a[at], b[at]);
+  }
+  Hazards met = 0;
+  for (; at < count; ++at) {
+    met |= Detect()(a[at], b[at]);
+    out[at] = Formula()(a[at], b[at]);
+  }
+  return met;
+}
+
 template <size_t kSize>
 void CopyLoop(const void* const* inputs, void* output, size_t count) {
   std::memmove(output, inputs[0], count * kSize);
@@ -142,6 +163,16 @@ class Define {
   template <typename... T, typename Formula>
   Define& Elements(Types<T...>, Formula) {
     (AddElements<T, Formula>(), ...);
+    return *this;
+  }
+
+  // The same for integers, with a formula for the Hazards of an element.
+  template <typename... T, typename Formula, typename Detect>
+  Define& Elements(Types<T...>, Formula, Detect) {
+    (function_.Add(kArity<Formula, T>, kDtypeOf<T>, kDtypeOf<T>,
+                   ElementLoop<T, T, Formula>,
+                   DetectingElementLoop<T, Formula, Detect>),
+     ...);
     return *this;
   }
 

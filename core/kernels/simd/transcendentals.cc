@@ -84,7 +84,7 @@ void DefineRows(FunctionTable& table) {
   Define(table, "hypot").Vectors(kFloats, BINARY(sleef::hypot(a, b)));
   Define(table, "logaddexp").Elements(kFloats, BINARY(decltype(a)(LogAddExp(a, b))));
   Define(table, "pow")
-      .Elements(kIntegers, BINARY(IntegerPower(a, b)))
+      .Elements(kIntegers, BINARY(IntegerPower(a, b)), BINARY(IntegerPowerHazards(a, b)))
       .Vectors(kFloats, BINARY(sleef::pow(a, b)))
       .Elements(kComplexes, BINARY(decltype(a)(ComplexPower(a, b))));
   // clang-format on

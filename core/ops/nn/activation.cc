@@ -104,7 +104,7 @@ absl::StatusOr<CheckedOp> CheckActivation(const Op& op, const Inputs& inputs) {
   }
   return CheckedOp{
       {type},
-      Link([&op, dtype = type.dtype](absl::Span<Expression> x) {
+      Link([&op, dtype = type.dtype](absl::Span<Expression> x, Alarm) {
         return Cast(Activate(op, Cast(std::move(x[0]), ComputeDtype(dtype)), x),
                     dtype);
       }),

@@ -122,8 +122,8 @@ absl::StatusOr<Shape> ParameterShape(const Op& op, const Inputs& inputs) {
 CheckedOp ElementwiseBatchNorm(const TensorType& type, double eps) {
   return {
       {type},
-      Link([dtype = type.dtype, rank = type.rank(),
-            eps](absl::Span<Expression> x) {
+      Link([dtype = type.dtype, rank = type.rank(), eps](
+               absl::Span<Expression> x, Alarm) {
         const Dtype compute = ComputeDtype(dtype);
         const auto parameter = [&](int index, int otherwise) {
           return Cast(

@@ -250,6 +250,11 @@ absl::StatusOr<std::vector<Tensor>> Runner::Run(
       return absl::InternalError("a result reaches outside its buffer");
     }
   }
+  warnings_.clear();
+  for (const Warning& warning : outcome.warnings) {
+    warnings_.push_back(
+        absl::StrCat(warning.step, " ", ReasonName(warning.reason)));
+  }
   return std::move(outcome.fetched);
 }
 

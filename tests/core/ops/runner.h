@@ -60,12 +60,16 @@ class Runner {
       const v1::Program& program, std::vector<Tensor> inputs,
       const Cancellation* cancellation = nullptr);
 
+  // Those of the last run that succeeded, each as "STEP REASON".
+  const std::vector<std::string>& warnings() const { return warnings_; }
+
   int64_t bytes_in_use() const { return budget_->used(); }
 
  private:
   Allocator allocator_;
   const std::shared_ptr<Budget> budget_;
   ThreadPool pool_;
+  std::vector<std::string> warnings_;
 };
 
 // Calls `body` under each SIMD target that the build and the CPU have, best

@@ -25,6 +25,7 @@ namespace {
 using ::testing::Contains;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
+using ::testing::IsEmpty;
 using ::testing::IsSupersetOf;
 using ::testing::Pair;
 using Numbers = std::vector<double>;
@@ -146,6 +147,16 @@ class StoredProgramTest : public testing::Test {
     const absl::StatusOr<Outcome> outcome = Try(steps);
     EXPECT_EQ(outcome.status(), absl::OkStatus());
     return outcome.ok() ? Elements(outcome->fetched[0]) : Numbers();
+  }
+
+  // Each warning's step and message.
+  std::vector<std::string> Warnings(const std::string& steps) {
+    std::vector<std::string> lines;
+    const Outcome outcome = Try(steps).value();
+    for (const Warning& warning : outcome.warnings) {
+      lines.push_back(absl::StrCat(warning.step, " ", warning.message));
+    }
+    return lines;
   }
 
   static Numbers Elements(const Tensor& tensor) {
@@ -566,6 +577,39 @@ TEST_F(StoredProgramTest, FaultyGradientsAreRefused) {
               Fails("NOT_DIFFERENTIABLE",
                     "step 2 (gradient): through step 0 (call): in 'f', step 0 "
                     "(unique_values): it has no gradient rule"));
+}
+
+TEST_F(StoredProgramTest, ACallWarnsOnceAndOnlyForItsOwnArguments) {
+  Define("f", Function("a b", Step("q", "floor_divide", "a b") +
+                                  Step("y", "remainder", "q b")));
+  const auto call = [](std::string_view arguments) {
+    return Step("unused", "add", "X 1") + Step("y", Call("f"), arguments);
+  };
+  for (int time = 0; time < 2; ++time) {
+    EXPECT_THAT(
+        Warnings(call("7 0")),
+        ElementsAre("1 floor_divide in 'f': an integer was divided by 0"));
+    EXPECT_THAT(Warnings(call("7 2")), IsEmpty());
+  }
+}
+
+TEST_F(StoredProgramTest, ConstantsInACachedPlanWarnAtEveryCall) {
+  Define("f", Function("x", Step("q", "remainder", "7 0") +
+                                Step("y", "add", "x q")));
+  for (int time = 0; time < 2; ++time) {
+    EXPECT_THAT(Warnings(Step("y", Call("f"), "X")),
+                ElementsAre(HasSubstr("0 remainder in 'f'")));
+  }
+}
+
+TEST_F(StoredProgramTest, AStrictCallHoldsForTheProgramsThatItCalls) {
+  Define("inner", Function("a", Step("y", "remainder", "a 0")));
+  Define("outer", Function("a", Step("y", Call("inner"), "a")));
+  const auto outcome = Try(Step("n", "add", "3 4") +
+                           Step("y", "strict: true " + Call("outer"), "n"));
+  EXPECT_THAT(outcome,
+              Fails("DIVISION_BY_ZERO", "in 'inner', step 0 (remainder)"));
+  EXPECT_THAT(DetailsOf(outcome.status()), Contains(Pair("step", "1")));
 }
 
 }  // namespace
