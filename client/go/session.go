@@ -30,6 +30,8 @@ type Results struct {
 	AlreadyApplied bool
 	// Called holds the version of each stored program that ran, by name.
 	Called map[string]uint64
+	// Warnings lists the steps that had no right answer for some element.
+	Warnings []*pb.Warning
 }
 
 // Open opens a session, and creates it if need be. With an empty name the
@@ -197,7 +199,7 @@ func (s *Session) Call(ctx context.Context, name string, arguments map[string]Va
 }
 
 func resultsOf(reply *pb.ExecuteResponse) (Results, error) {
-	results := Results{map[string]Tensor{}, reply.GetVersion(), reply.GetAlreadyApplied(), map[string]uint64{}}
+	results := Results{map[string]Tensor{}, reply.GetVersion(), reply.GetAlreadyApplied(), map[string]uint64{}, reply.GetWarnings()}
 	for _, program := range reply.GetCalled() {
 		results.Called[program.GetName()] = program.GetVersion()
 	}

@@ -9,7 +9,8 @@ async fn main() -> Result<()> {
     print_best_rows(&session, &[0., 1.]).await?;
 
     let mut update = Program::new();
-    let write = Op::Write(v1::Write { subscripts: vec![v1::Subscript::at(0)] });
+    let subscripts = vec![v1::Subscript::at(0)];
+    let write = Op::Write(v1::Write { subscripts, ..Default::default() });
     let row = Tensor::new(&[0f32, 2.], &[2])?;
     let [docs] = update.apply(write, [Value::stored("docs"), row.into()]);
     update.store("docs", docs);

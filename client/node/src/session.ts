@@ -1,7 +1,7 @@
 import { Code } from "@connectrpc/connect";
 import { type CallOptions, Deadline } from "./deadline.js";
 import { invalid, TensordError } from "./error.js";
-import type { ExecuteResponse } from "./gen/tensord/v1/service_pb.js";
+import type { ExecuteResponse, Warning } from "./gen/tensord/v1/service_pb.js";
 import type { TensorInfo } from "./gen/tensord/v1/tensor_pb.js";
 import type { HandleRpc, Lease } from "./lease.js";
 import { definitionOf, operand, type Program, type Value } from "./program.js";
@@ -19,6 +19,8 @@ export class Results {
   readonly alreadyApplied: boolean;
   /** The version of each stored program that ran, by name. */
   readonly called: ReadonlyMap<string, bigint>;
+  /** The steps that had no right answer for some element. */
+  readonly warnings: readonly Warning[];
 
   constructor(reply: ExecuteResponse, names: readonly string[] = []) {
     for (const [i, { name, tensor }] of reply.results.entries()) {
@@ -27,6 +29,7 @@ export class Results {
     this.version = reply.version;
     this.alreadyApplied = reply.alreadyApplied;
     this.called = new Map(reply.called.map(({ name, version }) => [name, version]));
+    this.warnings = reply.warnings;
   }
 
   /** Returns a fetched value, and throws if there is none of that name. */

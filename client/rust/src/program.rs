@@ -168,7 +168,8 @@ impl Program {
         let outputs =
             std::array::from_fn(|_| format!("%{}", LOCALS.fetch_add(1, Ordering::Relaxed)));
         let inputs = inputs.into_iter().map(Into::into).collect();
-        self.body.steps.push(v1::Step { op: Some(op), inputs, outputs: outputs.to_vec() });
+        let step = v1::Step { op: Some(op), inputs, outputs: outputs.to_vec(), strict: false };
+        self.body.steps.push(step);
         outputs
     }
 }

@@ -28,6 +28,8 @@ pub struct Results {
     pub already_applied: bool,
     /// The version of each stored program that ran, by name.
     pub called: HashMap<String, u64>,
+    /// The steps that had no right answer for some element.
+    pub warnings: Vec<v1::Warning>,
 }
 
 impl Client {
@@ -179,6 +181,7 @@ impl TryFrom<v1::ExecuteResponse> for Results {
             |result: v1::Result| Ok((result.name, result.tensor.unwrap_or_default().try_into()?));
         let tensors = reply.results.into_iter().map(named).collect::<Result<_>>()?;
         let called = reply.called.into_iter().map(|called| (called.name, called.version)).collect();
-        Ok(Self { tensors, version: reply.version, already_applied: reply.already_applied, called })
+        let v1::ExecuteResponse { version, already_applied, warnings, .. } = reply;
+        Ok(Self { tensors, version, already_applied, called, warnings })
     }
 }

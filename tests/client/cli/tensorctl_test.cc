@@ -31,6 +31,14 @@ TEST_F(TensorctlTest, PutsComputesAndGets) {
                 ""));
 }
 
+TEST_F(TensorctlTest, WarningsGoToStandardError) {
+  EXPECT_THAT(
+      Shell("tensorctl eval 'arange(2) % arange(2)'"),
+      FieldsAre(
+          0, "[0, 0]\n",
+          "tensorctl: warning: remainder: an integer was divided by 0\n"));
+}
+
 TEST_F(TensorctlTest, LargeTensorSurvivesEveryFormatAndAPipe) {
   EXPECT_THAT(Shell(R"(
       tensorctl eval 'x = random.normal((1000, 700), seed=1)'

@@ -3,6 +3,7 @@ package io.tensord;
 import io.tensord.v1.Declaration;
 import io.tensord.v1.ExecuteResponse;
 import io.tensord.v1.Result;
+import io.tensord.v1.Warning;
 import java.util.Collections;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -16,9 +17,14 @@ import java.util.Map;
  * @param alreadyApplied whether a program with this request id had committed before, so that this
  *     one did nothing and has no tensors
  * @param called the version of each stored program that ran, by name
+ * @param warnings the steps that had no right answer for some element
  */
 public record Results(
-    Map<String, Tensor> tensors, long version, boolean alreadyApplied, Map<String, Long> called) {
+    Map<String, Tensor> tensors,
+    long version,
+    boolean alreadyApplied,
+    Map<String, Long> called,
+    List<Warning> warnings) {
   /** Returns a fetched value, and throws if there is none of that name. */
   public Tensor get(String name) {
     if (!tensors.containsKey(name)) {
@@ -41,6 +47,7 @@ public record Results(
         Collections.unmodifiableMap(tensors),
         reply.getVersion(),
         reply.getAlreadyApplied(),
-        Collections.unmodifiableMap(called));
+        Collections.unmodifiableMap(called),
+        reply.getWarningsList());
   }
 }
