@@ -118,9 +118,9 @@ class ItemBuckets {
   ItemBuckets(const Context& context, const ItemRows<Item>& rows, int64_t row,
               std::vector<Item> splitters)
       : rows_(rows), row_(row), splitters_(std::move(splitters)) {
-    const int64_t blocks =
-        std::max<int64_t>(8 * context.Workers({rows.length, kDealingCost}),
-                          std::min<int64_t>(rows.length >> 22, 1024));
+    const int64_t blocks = std::max<int64_t>(
+        8 * context.Workers({rows.length, kDealingCost}),
+        std::min<int64_t>(rows.length / kLongBlock, kMostBlocks));
     cursors_.assign(blocks, std::vector<int64_t>(size()));
   }
 
@@ -172,8 +172,7 @@ class ItemBuckets {
 
   // Adds the size of each such share to `counts`.
   void Tally(int first, int last, Tile tile, int64_t* counts) const {
-    // Among a few buckets, counting for each beats moving the items.
-    if (last - first > 6) {
+    if (last - first > kFewBuckets) {
       const int middle = (first + last) / 2;
       const auto [lower, upper] = Halves(tile, middle);
       Tally(first, middle, lower, counts);
@@ -189,6 +188,11 @@ class ItemBuckets {
   }
 
   static constexpr int64_t kDealingCost = 8;
+  // Among so few, counting the items for each beats moving them.
+  static constexpr int kFewBuckets = 6;
+  // Between checks for cancellation, as far as the cursors stay small.
+  static constexpr int64_t kLongBlock = 1 << 22;
+  static constexpr int64_t kMostBlocks = 1024;
 
   const ItemRows<Item>& rows_;
   int64_t row_;

@@ -3,23 +3,9 @@
 #ifndef TENSORD_CORE_KERNELS_SIMD_SPLIT_H_
 #define TENSORD_CORE_KERNELS_SIMD_SPLIT_H_
 
-#include <bit>
 #include <cstdint>
 
-#include "hwy/base.h"
-
 namespace tensord {
-
-template <typename Item>
-bool IsBelow(const Item& a, const Item& b) {
-  return a < b;
-}
-
-// Highway's own comparison compiles to a branch, which a pivot makes
-// unpredictable.
-inline bool IsBelow(const hwy::uint128_t& a, const hwy::uint128_t& b) {
-  return std::bit_cast<__uint128_t>(a) < std::bit_cast<__uint128_t>(b);
-}
 
 // Copies the items below `pivot` to the front of `to`, in their order, and
 // the others to its back, in reverse. Returns how many are below.
@@ -35,7 +21,7 @@ int SplitAt(const Item* from, int count, Item pivot, Item* to) {
     // Both ends get the item, and one keeps it: that needs no branch.
     to[below] = item;
     to[count - 1 - i + below] = item;
-    below += IsBelow(item, pivot);
+    below += item < pivot;
   }
   return below;
 }
@@ -47,7 +33,7 @@ int CountBelow(const int64_t* items, int count, int64_t pivot);
 template <typename Item>
 int CountBelow(const Item* items, int count, Item pivot) {
   int below = 0;
-  for (int i = 0; i < count; ++i) below += IsBelow(items[i], pivot);
+  for (int i = 0; i < count; ++i) below += items[i] < pivot;
   return below;
 }
 

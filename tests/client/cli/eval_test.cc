@@ -236,8 +236,6 @@ TEST_F(EvalTest, EverySignatureCanBeCalled) {
                                                     {"n_rows", "2"},
                                                     {"k", "1"},
                                                     {"kth", "1"},
-                                                    {"low", "0"},
-                                                    {"high", "3"},
                                                     {"n", "3"},
                                                     {"source", "0"},
                                                     {"destination", "1"},
@@ -264,6 +262,7 @@ TEST_F(EvalTest, EverySignatureCanBeCalled) {
       {"nn.linear", "eye(3), eye(3)"},
       {"nn.embedding", "[0], eye(3)"},
       {"nn.cross_entropy", "eye(3), [0, 1, 2]"},
+      {"random.integers", "0, 3, (3, 3), seed=1"},
       {"gradient", "sum(f), f"},
       {"guard", "1, 1, 'one'); (1"}};
   for (const int rank : {1, 2, 3}) {

@@ -16,8 +16,8 @@ INSTANTIATE_TEST_SUITE_P(Threads, BinCountTest, ThreadCounts());
 constexpr int kCount = 600'011;
 
 TEST_P(BinCountTest, TotalsALongVectorInFewBinsOrMany) {
-  std::mt19937 random(1);
   for (const int length : {3, 5000, 200'000}) {
+    std::mt19937 random(length);
     std::vector<int32_t> bins(kCount);
     std::vector<float> weights(kCount);
     std::vector<int64_t> counts(length + 2);

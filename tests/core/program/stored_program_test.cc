@@ -472,6 +472,29 @@ TEST_F(StoredProgramTest, ACachedPlanFollowsTensorsCalleesAndArguments) {
               Fails("PROGRAM_NOT_FOUND", "'count'"));
 }
 
+TEST_F(StoredProgramTest, ACachedPlanFollowsBoundsLengthsAndPositions) {
+  constexpr std::string_view kDraw =
+      "random { distribution: DISTRIBUTION_INTEGERS low { local: 'k' } "
+      "high { local: 'h' } shape { value: 5 } }";
+  Define("f",
+         Function("k",
+                  Step("h", "add", "k 1") + Step("r", kDraw, "") +
+                      Step("y", "bincount { minlength { local: 'k' } }", "r")));
+  EXPECT_THAT(Compute(Step("y", Call("f"), "1")), ElementsAre(0, 5));
+  EXPECT_THAT(Compute(Step("y", Call("f"), "3")), ElementsAre(0, 0, 0, 5));
+
+  Put("X", {5, 4, 6});
+  Define("g",
+         Function("k", Step("x", "square", "X") +
+                           Step("p", "partition { kth { local: 'k' } }", "x") +
+                           Step("e", "take {}", "p k") +
+                           Step("y", kGradient, "e x")));
+  EXPECT_THAT(Compute(Step("y", Call("g"), "0")), ElementsAre(0, 1, 0));
+  EXPECT_THAT(Compute(Step("y", Call("g"), "1")), ElementsAre(1, 0, 0));
+  EXPECT_THAT(Try(Step("y", Call("g"), "3")),
+              Fails("INVALID_ARGUMENT", "kth must be from -3 to 2"));
+}
+
 TEST_F(StoredProgramTest, TheCacheDropsTheLeastRecentlyUsedPlan) {
   Define("f", Function("a", Step("y", kSum, "a")));
   const auto call_with = [&](int extent) {
