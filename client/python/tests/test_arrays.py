@@ -121,6 +121,7 @@ def test_conversion_to_python(s):
     x = td.arange(4) * 2
     assert [int(x[1]), float(x[2]), complex(x[3]), bool(x[0])] == [2, 4.0, 6 + 0j, False]
     assert "abcde"[x[1]] == "c"
+    assert (x.item(3), x.reshape(2, 2).item(1, 0), (x + range(4)).tolist()) == (6, 4, [0, 3, 6, 9])
     assert f"{td.mean(x):.2f}" == "3.00"
     assert [int(element) for element in x] == [0, 2, 4, 6]
     assert (4 in x, 5 in x, len(x)) == (True, False, 4)
@@ -190,7 +191,9 @@ def test_rank_0_is_changed_in_place_where_numpy_has_an_array(s, make):
     assert kept(td) == kept(np)
 
 
-@pytest.mark.parametrize("operate", [operator.add, operator.mul, operator.iadd, operator.imul])
+@pytest.mark.parametrize(
+    "operate", [operator.add, operator.mul, operator.iadd, operator.imul, operator.matmul]
+)
 def test_masks_add_and_multiply_as_in_numpy(s, operate):
     a, b = [True, True, False, False], [True, False, True, False]
     result = operate(td.asarray(a), td.asarray(b))

@@ -52,6 +52,14 @@ def test_shapes_that_depend_on_data(s, watch):
     assert (x[x > 7] + td.ones((3, 1))).shape == (3, 2)
 
 
+def test_a_mask_of_unknown_length_is_not_computed_for_indexing(s):
+    with s.transaction():
+        x = td.arange(5)
+        odd = x[x % 2 == 1]
+        s["x"] = odd[odd > 1]
+    assert s["x"].tolist() == [3]
+
+
 def test_mistakes_raise_at_the_line_that_made_them(s, watch):
     requests, x = watch(s), td.ones((2, 3))
     with pytest.raises(ValueError, match=r"add: shapes \(2, 3\) and \(2,\)") as caught:

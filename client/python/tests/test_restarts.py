@@ -16,9 +16,23 @@ STATEMENTS = [
     's["m"] = [host, host]',
     's["m"][:] = host',
     's["m"][rows] = host',
+    's["m"][rows] += host',
     's["m"] += host',
+    's["m"] *= s["x"] + host',
+    's["m"][:] = s["x"] + host',
+    's["m"] = s["x"] + host',
+    's["m"] = s["x"][rows] * host',
+    's["m"] = xp.asarray(host, dtype=xp.float32)',
     'append("m", host)',
+    'append("m", s["x"] + host)',
+    'with transaction(): s["m"] = host',
+    'with transaction(): s["m"] += host; s["x"][rows] = host',
+    'with transaction(): s["m"] += host; host[:] = 0',
+    'with transaction(): append("m", host); del s["x"]',
+    "add(xp.asarray(host))",
     "add(host.repeat(16))",  # A call carries up to 16 MiB itself.
+    'add(s["x"] + host)',
+    "with transaction(): add(host)",
 ]
 
 

@@ -121,8 +121,10 @@ def byte_count(dtype: Dtype, shape: Iterable[int]) -> int:
 
 
 def snapshot(array: Host) -> Host:
-    """Returns a row-major copy in native byte order."""
-    return np.array(array, as_dtype(array.dtype), order="C")
+    """Returns a read-only, row-major copy in native byte order."""
+    copy = np.array(array, as_dtype(array.dtype), order="C")
+    copy.setflags(write=False)
+    return copy
 
 
 def elements(array: Host, dtype: Dtype) -> memoryview:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tensord._base import dlpack, errors
-from tensord._base.dtypes import DEFAULT, KIND, Dtype, DtypeLike, int64, uint64
+from tensord._base.dtypes import DEFAULT, KIND, Dtype, DtypeLike, bool_, int64, uint64
 from tensord._base.errors import InvalidTypeError, InvalidValueError
 from tensord._base.host import Host, to_host, unchanged
 from tensord._frontend import default, display
@@ -44,9 +44,15 @@ _WHOLE = View()
 
 def is_operand(other: object) -> bool:
     """Returns whether the object is an array or can be made into one."""
-    return isinstance(other, Array | Symbol | int | float | complex | list | tuple) or (
+    return isinstance(other, Array | Symbol | int | float | complex | list | tuple | range) or (
         hasattr(other, "__array__") or hasattr(other, "__dlpack__")
     )
+
+
+def _product(a: Any, b: Any) -> Array:
+    if (a if isinstance(a, Array) else b)._base.value.dtype is bool_:
+        return cast(Array, Functions.td.matmul(a, b))  # The server has no product of two masks.
+    return apply(_MATMUL, a, b)
 
 
 def _unary(name: str) -> Callable[[Array], Array]:
@@ -166,8 +172,11 @@ class Array(NumpyMethods["Array"], wire.Traceable):
             raise InvalidValueError("tensord has no streams")
         return self if device is self._session else from_data(session_of((), device), self._fetch())
 
-    def item(self) -> Any:
-        """Returns the only element as a Python number."""
+    def item(self, *position: Any) -> Any:
+        """Returns as a Python number the only element, or that at an index or a flat position."""
+        if position:
+            index = position[0] if len(position) == 1 else position
+            return (self if isinstance(index, tuple) else self.flat)[index].item()
         with self._session._scheduler.lock:
             if self._count() != 1:
                 raise InvalidTypeError(f"an array of shape {self.shape} is not a single number")
@@ -284,10 +293,10 @@ class Array(NumpyMethods["Array"], wire.Traceable):
             scheduler.resending(lambda: self._write(key, values))
 
     def __matmul__(self, other: Operand, /) -> Array:
-        return apply(_MATMUL, self, other) if is_operand(other) else NotImplemented
+        return _product(self, other) if is_operand(other) else NotImplemented
 
     def __rmatmul__(self, other: Operand, /) -> Array:
-        return apply(_MATMUL, other, self) if is_operand(other) else NotImplemented
+        return _product(other, self) if is_operand(other) else NotImplemented
 
     def __imatmul__(self, other: Operand, /) -> Array:
         with self._session._scheduler.lock:

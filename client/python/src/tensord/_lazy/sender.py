@@ -54,6 +54,9 @@ _MAX_WEIGHT = 2048
 _BYTES_PER_WEIGHT = 1024
 # Beyond this, the elements that a program would carry are uploaded first.
 _MAX_LITERAL_BYTES = 4 << 20
+# A restart loses what has been uploaded for a write, and the caller's array may change meanwhile.
+# So on a durable session this many bytes of uploads are also kept here, until the next program.
+_MAX_SPARED_BYTES = 64 << 20
 # A value that reads what other clients can write waits this many seconds for its first use. That is
 # long enough for the rest of its formula to be recorded, so that all of it takes one request.
 _PIN_DELAY = 0.05
@@ -91,6 +94,7 @@ class Sender:
         # needed, so that one which is too much for the server does not hold up the rest.
         self._stalled: list[weakref.ref[Holder]] = []
         self._shared: weakref.WeakValueDictionary[str, Value] = weakref.WeakValueDictionary()
+        self._spared: weakref.WeakSet[Value] = weakref.WeakSet()
         self._alarm = Alarm(_PIN_DELAY, self._pin_in_background)
         self._is_background = False
 
@@ -119,7 +123,6 @@ class Sender:
         value = Value(as_dtype(array.dtype), array.shape)
         if array.nbytes <= INLINE_BYTES and self._weight < _MAX_WEIGHT:
             value.data = host.snapshot(array)
-            value.data.setflags(write=False)
             self._weight += array.nbytes // _BYTES_PER_WEIGHT
             return value
         return self._uploaded(value, array)
@@ -208,6 +211,10 @@ class Sender:
                     self._is_background = False
 
     def _uploaded(self, value: Value, array: host.Host) -> Value:
+        has_room = array.nbytes + sum(map(_SIZE, self._spared)) <= _MAX_SPARED_BYTES
+        if has_room and self.connection.link.session.durable:
+            array = value.data = host.snapshot(array)
+            self._spared.add(value)
         self.deposit(value, lambda name: self.connection.upload(name, array))
         return value
 
@@ -412,6 +419,10 @@ class Sender:
             versions = {info.name: info.version for info in reply.read}
             sender = None if self._is_background else threading.get_ident()
             self.pins.note(program, made, seen, versions, sender)
+        for value in list(self._spared) if self._spared else ():
+            if value.is_stored(program.epoch):
+                value.data = None
+                self._spared.remove(value)
         self.note_stores(reply, skipped=len(kept))
 
     def _recover(self, value: Value, temporary: Temporary) -> None:

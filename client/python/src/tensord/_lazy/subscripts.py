@@ -174,7 +174,11 @@ def _entry(entry: Any, to_value: Callable[[object], Value]) -> Any:
         return slice(*bounds)
     if isinstance(entry, list | tuple) and not entry:
         entry = np.empty(0, np.int64)
-    if not isinstance(entry, bool) and hasattr(entry, "__index__") and not hasattr(entry, "shape"):
+    if (
+        not isinstance(entry, bool)
+        and hasattr(entry, "__index__")
+        and not hasattr(type(entry), "shape")
+    ):
         return operator.index(entry)
     if isinstance(entry, np.integer):
         return int(entry)
