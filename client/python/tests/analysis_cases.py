@@ -72,7 +72,8 @@ call("median", A([1e308, 1.5e308, 1.7e308]))
 call("nancumsum nancumprod", HOLED)
 call(f"{TOTALS} nancumsum nancumprod", holed((3, 4), "f4"), 0, "f8")
 call("nansum nanprod", HOLED, 1, initial=2, where=CUBE > 0)
-call("nanmin nanmax", HOLED, 1, initial=0.5, where=CUBE[0] > 0)
+for initial in (0.5, nan):
+    call("nanmin nanmax", HOLED, 1, initial=initial, where=CUBE[0] > 0)
 call("nanmean nanvar nanstd", HOLED, 1, where=CUBE[0] > 0)
 call("nanmean nanvar nanstd", numbers((3, 4), "i4"), 1, where=A([True, False, True, True]))
 call("nanvar nanstd", HOLED, 0, ddof=2)
@@ -321,6 +322,8 @@ for mode in ["full", "same", "valid"]:
         signal, kernel = numbers(80), numbers(m)
         signal[[5, 30, 33, 60]] = inf, inf, -inf, nan
         call(SLIDING, signal, kernel, mode)
+        call(SLIDING, holed(80), kernel, mode)
+        call(SLIDING, signal, A([*kernel, -inf]), mode)
         call(SLIDING, numbers(20), A([*kernel, inf, 1]), mode)
         call("convolve", holed(80, "c16"), kernel + 1j, mode)
 for dtype, m in itertools.product(["f2", "f4", "i1", "u8", "?", "c8"], [3, 20]):

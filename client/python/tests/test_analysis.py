@@ -123,6 +123,48 @@ def test_numpys_function_runs_on_stored_tensors_and_shares_nothing_with_them(pai
                 np.testing.assert_array_equal(np.asarray(pair[0][stored]), x)
 
 
+@pytest.mark.parametrize("name", ["cov", "quantile", "interp", "polyfit", "linalg.lstsq"])
+def test_arrays_that_were_made_without_a_session_join_a_stored_one(server, name):
+    arguments = CALLS[name][-1]
+    # With no `with` of their own, the later connection is the default.
+    with (
+        contextlib.closing(td.connect(server.address)) as session,
+        contextlib.closing(td.connect(server.address)),
+    ):
+        converters = iter([storing(session)])
+        result = run(td, name, arguments, lambda x: next(converters, td.asarray)(x))
+        assert_same(result, numpys(name, arguments))
+
+
+SQUARE = normal(3, 3) + 1j * normal(3, 3) * (1 - np.eye(3))
+NEARLY_SINGULAR = np.diag([1, 1e-3, 1e-9]).astype("f4")
+NUMPYS_ARGUMENTS = {
+    "eigh": lambda x: np.linalg.eigh(x(SQUARE), "U").eigenvalues,
+    "eigenvectors": lambda x: np.divide(*np.linalg.eigh(x(SQUARE), "u").eigenvectors[:2]),
+    "eigvalsh": lambda x: (np.linalg.eigvalsh(x(SQUARE)), np.linalg.eigvalsh(x(SQUARE), UPLO="U")),
+    "rank": lambda x: np.linalg.matrix_rank(x(NEARLY_SINGULAR)),
+    "rank by tol": lambda x: np.linalg.matrix_rank(x(NEARLY_SINGULAR * 100), [0.01, 1]),
+    "rank by rtol": lambda x: np.linalg.matrix_rank(x(NEARLY_SINGULAR * 100), rtol=0.01),
+    "rank of a half": lambda x: np.linalg.matrix_rank(x(np.tri(3)), hermitian=True),
+    "rank of a vector": lambda x: np.linalg.matrix_rank(x(np.arange(3))),
+    "pinv": lambda x: np.linalg.pinv(x(NEARLY_SINGULAR)),
+    "pinv by rcond": lambda x: np.linalg.pinv(x(NEARLY_SINGULAR), 0.01),
+    "pinv as the standard": lambda x: np.linalg.pinv(x(NEARLY_SINGULAR), rtol=None),
+    "pinv of a half": lambda x: np.linalg.pinv(x(SQUARE), hermitian=True),
+    "qr": lambda x: abs(np.linalg.qr(x(SQUARE[:, :2]), "r")),
+    "svd": lambda x: np.linalg.svd(x(SQUARE[:2]), False).S,
+    "singular values": lambda x: np.linalg.svd(x(SQUARE), compute_uv=False, hermitian=True),
+    "fft": lambda x: np.fft.fft(x(SQUARE), 4, 0, None),
+}
+
+
+@pytest.mark.parametrize("name", NUMPYS_ARGUMENTS)
+def test_numpys_namesake_of_a_standard_function_keeps_its_own_arguments(s, name):
+    actual = NUMPYS_ARGUMENTS[name](td.asarray)
+    assert all(isinstance(leaf, td.Array) for leaf in leaves(actual))
+    assert_same(actual, NUMPYS_ARGUMENTS[name](np.asarray))
+
+
 # Each takes a vector of any length from 5.
 OF_A_VECTOR = {
     "nanmean": lambda xp, x: xp.nanmean(x),

@@ -50,6 +50,7 @@ from tensord._frontend.array import API_VERSION as __array_api_version__
 from tensord._frontend.array import Array
 from tensord._frontend.session import Session, connect, evaluate
 from tensord._functions.averages import average, corrcoef, cov, ptp
+from tensord._functions.calculus import gradient, interp, trapezoid
 from tensord._functions.choosing import choose, compress, extract, piecewise, select, trim_zeros
 from tensord._functions.composed_elementwise import (
     angle,
@@ -257,7 +258,7 @@ from tensord._functions.manipulation import (
     tile,
     unstack,
 )
-from tensord._functions.missing import (
+from tensord._functions.nan_reductions import (
     nanargmax,
     nanargmin,
     nancumprod,
@@ -290,7 +291,6 @@ from tensord._functions.reorientation import (
     swapaxes,
     transpose,
 )
-from tensord._functions.samples import gradient, interp, trapezoid
 from tensord._functions.searching import (
     argmax,
     argmin,

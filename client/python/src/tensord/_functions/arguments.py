@@ -9,20 +9,27 @@ from typing import Any
 import numpy as np
 
 from tensord._base.errors import InvalidValueError
-from tensord._frontend.array import Array, Operand, detached
+from tensord._frontend.array import Array, Operand, detached, from_data, place_of
 from tensord._functions.manipulation import moveaxis, reshape
-from tensord._functions.operands import arrays, axis_of
+from tensord._functions.operands import axis_of
 from tensord._rpc.wire import Ints, ints
 
 
-def snapshots(*operands: Operand) -> list[Array]:
-    """Returns `arrays` with stored tensors as they are now, so that `dtype` and `ndim` are free."""
-    return [detached(x) if x._value.is_shared else x for x in arrays(*operands)]
+def inputs(*operands: Operand) -> list[Array]:
+    """Returns the operands as arrays of one session, whose `dtype` and `ndim` are free."""
+    session, is_placed = place_of(operands)
+    found = [
+        x
+        if isinstance(x, Array) and x.device is session
+        else from_data(session, x, None, is_placed)
+        for x in operands
+    ]
+    return [detached(x) if x._base.value.is_shared else x for x in found]
 
 
-def optional_snapshots(*operands: Operand | None) -> list[Any]:
-    """Returns `snapshots`, with None for each operand that is None."""
-    given = iter(snapshots(*[x for x in operands if x is not None]))
+def optional_inputs(*operands: Operand | None) -> list[Any]:
+    """Returns `inputs`, with None for each operand that is None."""
+    given = iter(inputs(*[x for x in operands if x is not None]))
     return [None if x is None else next(given) for x in operands]
 
 

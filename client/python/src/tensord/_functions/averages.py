@@ -6,7 +6,8 @@ from tensord._base.dtypes import KIND, DtypeLike, as_dtype, float64, promote
 from tensord._base.errors import InvalidTypeError, InvalidValueError
 from tensord._frontend.array import Array, Operand, detached
 from tensord._functions import elementwise, statistics
-from tensord._functions.arguments import listed_axes, optional_snapshots, snapshots
+from tensord._functions.arguments import inputs, listed_axes, optional_inputs
+from tensord._functions.complex_numbers import adjoint
 from tensord._functions.conditions import checked, matched, provided
 from tensord._functions.data_types import astype
 from tensord._functions.linalg import diagonal
@@ -31,10 +32,10 @@ def average(
 ) -> Array | tuple[Array, Array]:
     """Returns the weighted mean; if `returned`, also the sum of the weights."""
     if weights is None:
-        [a] = snapshots(a)
+        [a] = inputs(a)
         mean, total = statistics.mean(a, axis=axis, keepdims=keepdims), extent(a, axis)
     else:
-        a, weights = snapshots(a, weights)
+        a, weights = inputs(a, weights)
         weights = aligned_weights("average", a, weights, axis)
         dtype = promote((a.dtype, weights.dtype, *([] if KIND[a.dtype] in "fc" else [float64])))
         weights = cast(weights, dtype)
@@ -62,7 +63,7 @@ def aligned_weights(name: str, a: Array, weights: Array, axis: Ints | None) -> A
 
 def ptp(a: Operand, axis: Ints | None = None, *, keepdims: bool = False) -> Array:
     """Returns the largest element less the smallest."""
-    [a] = snapshots(a)
+    [a] = inputs(a)
     largest = statistics.max(a, axis=axis, keepdims=keepdims)
     return largest - statistics.min(a, axis=axis, keepdims=keepdims)
 
@@ -85,7 +86,7 @@ def cov(
     if ddof is not None and ddof != int(ddof):
         raise InvalidValueError(f"cov: ddof must be an integer, not {ddof}")
     ddof = int(not bias) if ddof is None else ddof
-    m, y, fweights, aweights = optional_snapshots(m, y, fweights, aweights)
+    m, y, fweights, aweights = optional_inputs(m, y, fweights, aweights)
     x = _variables(m, y, rowvar, dtype)
     if fweights is None and aweights is None:
         x = weighted = x - statistics.mean(x, axis=1, keepdims=True)
@@ -104,7 +105,7 @@ def cov(
         x = cast(x - statistics.sum(x * weights, axis=1, keepdims=True) / total, x.dtype)
         weighted = x * weights
         freedom = total - ddof * statistics.sum(weights * importance) / total
-    products = x @ _conjugate(weighted).T
+    products = x @ adjoint(weighted)
     scale = 1 / elementwise.maximum(freedom, 0)
     result = cast(products * scale, products.dtype)
     return detached(squeeze(result))
@@ -148,9 +149,5 @@ def _variables(m: Array, y: Array | None, rowvar: bool, dtype: DtypeLike | None)
 def _observation_weights(x: Array, weights: Array, what: str) -> Array:
     if weights.ndim != 1:
         raise InvalidValueError(f"cov: {what} must be a vector", "SHAPE_MISMATCH")
-    weights = checked(weights, lambda w: ~(w < 0), "cov", f"no one of {what} is negative")
+    weights = checked(weights, lambda w: ~(w < 0), "cov", f"{what} are not negative")
     return matched(weights, x[0], "cov", f"{what} and a variable")
-
-
-def _conjugate(x: Array) -> Array:
-    return elementwise.conj(x) if KIND[x.dtype] == "c" else x

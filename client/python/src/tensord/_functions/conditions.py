@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tensord._base.errors import Error, InvalidValueError
-from tensord._frontend.array import Array, hold, value_of
+from tensord._frontend.array import Array, value_of
 from tensord._functions import summaries
+from tensord._functions.extents import apply_typed
 from tensord._functions.operands import extent
-from tensord._lazy import steps
 from tensord._lazy.graph import UNKNOWN, Step, Value, origin
 from tensord._rpc import wire
 
@@ -31,8 +31,7 @@ def provided(x: Array, condition: Array, name: str, claim: str) -> Array:
         # that needs x, and takes x along when it fails.
         op = wire.Op("copy", index={})
         op.late.append(wire.Late(session._scheduler, "", Value(holds.dtype, (), guard), 0))
-        value = value_of(session, x)
-        return hold(session, steps.record_typed(op, (value,), value.dtype, value.shape))
+        return apply_typed(op, [x], x._value.dtype, x._value.shape)
 
 
 def checked(

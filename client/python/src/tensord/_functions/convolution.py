@@ -16,11 +16,11 @@ import numpy as np
 from tensord._base.dtypes import KIND, float32, int64, promote
 from tensord._base.errors import InvalidValueError
 from tensord._frontend.array import Array, Operand, detached
-from tensord._functions import summaries
-from tensord._functions.arguments import snapshots
-from tensord._functions.complex_parts import joined
-from tensord._functions.creation import ones_like
-from tensord._functions.elementwise import conj, imag, isfinite, real, sign
+from tensord._functions import statistics
+from tensord._functions.arguments import inputs
+from tensord._functions.complex_numbers import joined
+from tensord._functions.creation import ones_like, zeros_like
+from tensord._functions.elementwise import conj, imag, isfinite, isinf, isnan, real, sign
 from tensord._functions.manipulation import flip, reshape, stack, tile
 from tensord._functions.operands import cast
 from tensord._functions.padding import pad
@@ -31,11 +31,12 @@ from tensord._rpc.wire import choice
 _MOST_FUSED_TAPS = 8
 # The sides of the matrices that longer kernels are laid out in.
 _SMALLEST_BLOCK, _LARGEST_BLOCK = 32, 256
+_FINITE, _NAN, _INFINITE = range(3)
 
 
 def convolve(a: Operand, v: Operand, mode: str = "full") -> Array:
     """Returns the convolution at each overlap, or as many as the "same", or the "valid" ones."""
-    a, v = (x if x.ndim else x[None] for x in snapshots(a, v))
+    a, v = (x if x.ndim else x[None] for x in inputs(a, v))
     a, v = _vectors("convolve", a, v)
     if v.shape[0] > a.shape[0]:
         a, v = v, a
@@ -44,7 +45,7 @@ def convolve(a: Operand, v: Operand, mode: str = "full") -> Array:
 
 def correlate(a: Operand, v: Operand, mode: str = "valid") -> Array:
     """Returns the sums of a[n + k] * conj(v[n]) over n, for the k that `convolve` would take."""
-    a, v = _vectors("correlate", *snapshots(a, v))
+    a, v = _vectors("correlate", *inputs(a, v))
     v = conj(v) if KIND[v.dtype] == "c" else v
     is_swapped = v.shape[0] > a.shape[0]
     return detached(flip(_correlation(v, a, mode)) if is_swapped else _correlation(a, v, mode))
@@ -67,24 +68,30 @@ def _correlation(signal: Array, kernel: Array, mode: str) -> Array:
     dtype = promote((signal.dtype, kernel.dtype))
     wide = {"b": int64, "f": promote((dtype, float32))}.get(KIND[dtype], dtype)
     signal, kernel = cast(signal, wide), cast(kernel, wide)
-    # The zeros that fill out the signal, and the kernel in a matrix, must meet only finite numbers.
-    exposed = [kernel, signal] if taps > _MOST_FUSED_TAPS else [kernel] * (mode != "valid")
-    if KIND[dtype] not in "fc" or all(map(_is_surely_finite, exposed)):
+    # Zeros fill out the signal, and the kernel in a matrix. They must meet only finite numbers.
+    exposed = taps > _MOST_FUSED_TAPS or (mode != "valid" and _worst(kernel) > _FINITE)
+    worst = (_worst(signal), _worst(kernel)) if exposed else (_FINITE, _FINITE)
+    if max(worst) == _FINITE:
         sums = windows.sums(signal, kernel)
     elif KIND[dtype] == "f":
-        sums = windows.guarded_sums(signal, kernel)
+        sums = windows.guarded_sums(worst, signal, kernel)
     else:
         (a, b), (c, d) = ((real(x), imag(x)) for x in (signal, kernel))
-        term = windows.guarded_sums
+        term = functools.partial(windows.guarded_sums, worst)
         sums = joined(term(a, c) - term(b, d), term(a, d) + term(b, c))
     return cast(sums, dtype)
 
 
-def _is_surely_finite(x: Array) -> bool:
-    """Returns whether all elements are finite; False in a transaction, which cannot ask."""
-    if x._value.data is not None:
-        return bool(np.isfinite(x._value.data).all())
-    return x.device._scheduler.staged is None and bool(summaries.all(isfinite(x)))
+def _worst(x: Array) -> int:
+    """Returns the worst that an element may be. A transaction cannot ask, so it fears the most."""
+    if KIND[x.dtype] not in "fc" or (
+        x._value.data is not None and np.isfinite(x._value.data).all()
+    ):
+        return _FINITE
+    if x.device._scheduler.staged is not None:
+        return _INFINITE
+    grades = where(isinf(x), np.int8(_INFINITE), where(isnan(x), np.int8(_NAN), _FINITE))
+    return int(statistics.max(grades))
 
 
 class _Windows:
@@ -116,19 +123,28 @@ class _Windows:
         )
         return reshape(_total(products), -1)[:count]
 
-    def guarded_sums(self, signal: Array, kernel: Array) -> Array:
-        """Returns `sums` of real numbers that need not be finite, in five times the time."""
+    def guarded_sums(self, worst: tuple[int, int], signal: Array, kernel: Array) -> Array:
+        """Returns `sums` of real numbers that need not be finite, given the `_worst` of each."""
         finite = self.sums(*(where(isfinite(x), x, 0) for x in (signal, kernel)))
         # A sum is infinite if its terms that are not finite are all infinities of one sign.
-        wild = [cast(~isfinite(x), x.dtype) for x in (signal, kernel)]
-        signs = [where(x == x, sign(x), 0) for x in (signal, kernel)]
-        count = self.sums(wild[0], ones_like(kernel)) + self.sums(ones_like(signal), wild[1])
-        balance = self.sums(signs[0] * wild[0], signs[1]) + self.sums(signs[0], signs[1] * wild[1])
+        seen = statistics.cumulative_sum(self._padded(~isfinite(signal), 0), include_initial=True)
+        count = seen[self._taps :] - seen[: -self._taps]
+        if worst[1] > _FINITE:
+            count = count + self.sums(ones_like(signal), cast(~isfinite(kernel), kernel.dtype))
+        balance = zeros_like(finite)
+        if worst[0] == _INFINITE:
+            balance = balance + self.sums(_signs(signal) * isinf(signal), _signs(kernel))
+        if worst[1] == _INFINITE:
+            balance = balance + self.sums(_signs(signal), _signs(kernel) * isinf(kernel))
         return where(count == 0, finite, where(abs(balance) == count, balance * math.inf, math.nan))
 
     def _padded(self, signal: Array, more: int) -> Array:
         is_whole = type(more) is int and more == self._before == self._after == 0
         return signal if is_whole else pad(signal, (self._before, self._after + more))
+
+
+def _signs(x: Array) -> Array:
+    return where(isnan(x), 0, sign(x))
 
 
 def _toeplitz(taps: Array, side: int) -> Array:

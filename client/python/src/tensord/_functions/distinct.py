@@ -7,7 +7,7 @@ from typing import Any
 from tensord._base.dtypes import KIND
 from tensord._frontend.array import Array, Operand
 from tensord._functions import sets, statistics, summaries
-from tensord._functions.arguments import merged_last, snapshots
+from tensord._functions.arguments import inputs, merged_last
 from tensord._functions.data_types import result_type
 from tensord._functions.elementwise import isnan, minimum
 from tensord._functions.extents import positions
@@ -33,7 +33,7 @@ def unique(
     With any `return_` argument the result is a tuple, which adds where each first occurs, each
     element's position among them, and how often each occurs.
     """
-    [ar] = snapshots(ar)
+    [ar] = inputs(ar)
     if axis is not None:
         axis = axis_of("unique", axis, ar.ndim)
     wanted = {"indices": return_index, "inverse_indices": return_inverse, "counts": return_counts}
@@ -58,7 +58,7 @@ def intersect1d(
     ar1: Operand, ar2: Operand, assume_unique: bool = False, return_indices: bool = False
 ) -> Array | tuple[Array, Array, Array]:
     """Returns the distinct elements that are in both, in order; and where each first is in each."""
-    ar1, ar2 = snapshots(ar1, ar2)
+    ar1, ar2 = inputs(ar1, ar2)
     first, second = (_elements(x, return_indices, False, False) for x in (ar1, ar2))
     in_both = sets.isin(first["values"], second["values"])
     values = cast(first["values"][in_both], result_type(ar1, ar2))
@@ -70,7 +70,7 @@ def intersect1d(
 
 def setdiff1d(ar1: Operand, ar2: Operand, assume_unique: bool = False) -> Array:
     """Returns the distinct elements of ar1 that ar2 lacks; sorted, unless `assume_unique`."""
-    ar1, ar2 = snapshots(ar1, ar2)
+    ar1, ar2 = inputs(ar1, ar2)
     values: Array = reshape(ar1, -1) if assume_unique else unique(ar1)
     return values[sets.isin(values, ar2, invert=True)]
 

@@ -1,13 +1,17 @@
-"""Extents that stay on the server.
+"""Extents and other integers that stay on the server.
 
 `x.shape` may have to compute x, which a transaction cannot do. A function that counts with these
-instead is deferred whole, even after a mask, and its stored program takes any extents.
+and `extent` instead is deferred whole, even after a mask, and its stored program takes any extents.
 """
 
 from __future__ import annotations
 
-from tensord._frontend.array import Array, apply, value_of
-from tensord._lazy.graph import UNKNOWN, late
+from collections.abc import Sequence
+
+from tensord._base.dtypes import Dtype
+from tensord._frontend.array import Array, apply, hold, place_of, sources, value_of
+from tensord._lazy import steps
+from tensord._lazy.graph import UNKNOWN, Shape, late
 from tensord._rpc import wire
 
 
@@ -17,9 +21,17 @@ def positions(x: Array) -> Array:
 
 
 def parameter(number: Array) -> wire.Late:
-    """Returns an integer of rank 0 for `Op.add_unchecked`. The caller holds the lock."""
+    """Returns an integer of rank 0 as a parameter for `apply_typed`. The caller holds the lock."""
     session = number.device
     return late(session._scheduler, value_of(session, number), 0)
+
+
+def apply_typed(op: wire.Op, operands: Sequence[Array], dtype: Dtype, shape: Shape) -> Array:
+    """Applies an op whose result's type the caller knows, even if the op's own rule cannot."""
+    session, is_placed = place_of(operands)
+    with session._scheduler.lock:
+        value = steps.record_typed(op, sources(session, operands), dtype, shape)
+        return hold(session, value, is_placed)
 
 
 def is_empty(x: Array) -> bool:

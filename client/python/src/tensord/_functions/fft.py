@@ -27,32 +27,32 @@ def _over_axes(name: str, x: Operand, s: Ints | None, axes: Ints | None, norm: s
     )
 
 
-def fft(x: Operand, /, *, n: int | None = None, axis: int = -1, norm: str = "backward") -> Array:
+def fft(x: Operand, /, n: int | None = None, axis: int = -1, norm: str = "backward") -> Array:
     """Returns the transform along one axis, which is first cut or padded to n."""
     return _along_axis("fft", x, n, axis, norm)
 
 
-def ifft(x: Operand, /, *, n: int | None = None, axis: int = -1, norm: str = "backward") -> Array:
+def ifft(x: Operand, /, n: int | None = None, axis: int = -1, norm: str = "backward") -> Array:
     """Returns the inverse of `fft`."""
     return _along_axis("ifft", x, n, axis, norm)
 
 
-def rfft(x: Operand, /, *, n: int | None = None, axis: int = -1, norm: str = "backward") -> Array:
+def rfft(x: Operand, /, n: int | None = None, axis: int = -1, norm: str = "backward") -> Array:
     """Returns the non-negative frequencies of real input."""
     return _along_axis("rfft", x, n, axis, norm)
 
 
-def irfft(x: Operand, /, *, n: int | None = None, axis: int = -1, norm: str = "backward") -> Array:
+def irfft(x: Operand, /, n: int | None = None, axis: int = -1, norm: str = "backward") -> Array:
     """Returns the inverse of `rfft`, a real signal of length n."""
     return _along_axis("irfft", x, n, axis, norm)
 
 
-def hfft(x: Operand, /, *, n: int | None = None, axis: int = -1, norm: str = "backward") -> Array:
+def hfft(x: Operand, /, n: int | None = None, axis: int = -1, norm: str = "backward") -> Array:
     """Returns the real transform of a Hermitian signal, given its first half."""
     return _along_axis("hfft", x, n, axis, norm)
 
 
-def ihfft(x: Operand, /, *, n: int | None = None, axis: int = -1, norm: str = "backward") -> Array:
+def ihfft(x: Operand, /, n: int | None = None, axis: int = -1, norm: str = "backward") -> Array:
     """Returns the inverse of `hfft`."""
     return _along_axis("ihfft", x, n, axis, norm)
 
@@ -60,7 +60,6 @@ def ihfft(x: Operand, /, *, n: int | None = None, axis: int = -1, norm: str = "b
 def fftn(
     x: Operand,
     /,
-    *,
     s: Sequence[int] | None = None,
     axes: Sequence[int] | None = None,
     norm: str = "backward",
@@ -72,7 +71,6 @@ def fftn(
 def ifftn(
     x: Operand,
     /,
-    *,
     s: Sequence[int] | None = None,
     axes: Sequence[int] | None = None,
     norm: str = "backward",
@@ -84,7 +82,6 @@ def ifftn(
 def rfftn(
     x: Operand,
     /,
-    *,
     s: Sequence[int] | None = None,
     axes: Sequence[int] | None = None,
     norm: str = "backward",
@@ -96,7 +93,6 @@ def rfftn(
 def irfftn(
     x: Operand,
     /,
-    *,
     s: Sequence[int] | None = None,
     axes: Sequence[int] | None = None,
     norm: str = "backward",
@@ -134,7 +130,7 @@ def irfft2(
 
 
 def fftfreq(
-    n: int, /, *, d: float = 1.0, dtype: DtypeLike | None = None, device: Session | None = None
+    n: int, /, d: float = 1.0, *, dtype: DtypeLike | None = None, device: Session | None = None
 ) -> Array:
     """Returns the frequencies of `fft` for n samples that lie d apart."""
     frequencies = {"n": wire.integer(n), "d": d, "dtype": wire_dtype(dtype)}
@@ -142,18 +138,18 @@ def fftfreq(
 
 
 def rfftfreq(
-    n: int, /, *, d: float = 1.0, dtype: DtypeLike | None = None, device: Session | None = None
+    n: int, /, d: float = 1.0, *, dtype: DtypeLike | None = None, device: Session | None = None
 ) -> Array:
     """Returns the frequencies of `rfft` for n samples that lie d apart."""
     frequencies = {"n": wire.integer(n), "d": d, "dtype": wire_dtype(dtype)}
     return apply(Op("fft.rfftfreq", rfft_frequencies=frequencies), device=device)
 
 
-def fftshift(x: Operand, /, *, axes: Ints | None = None) -> Array:
+def fftshift(x: Operand, /, axes: Ints | None = None) -> Array:
     """Returns x with frequency 0 moved to the middle of the axes, by default all."""
     return apply(Op("fft.fftshift", fft_shift={"axes": wire.axes(axes)}), x)
 
 
-def ifftshift(x: Operand, /, *, axes: Ints | None = None) -> Array:
+def ifftshift(x: Operand, /, axes: Ints | None = None) -> Array:
     """Returns the inverse of `fftshift`."""
     return apply(Op("fft.ifftshift", ifft_shift={"axes": wire.axes(axes)}), x)

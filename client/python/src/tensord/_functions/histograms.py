@@ -10,13 +10,13 @@ from tensord._base.dtypes import KIND, Dtype, float64, int64, uint8
 from tensord._base.errors import InvalidTypeError, InvalidValueError
 from tensord._frontend.array import Array, Operand, apply, detached, from_data, session_of
 from tensord._functions import statistics, summaries
-from tensord._functions.arguments import is_weak, optional_snapshots, snapshots
+from tensord._functions.arguments import inputs, is_weak, optional_inputs
 from tensord._functions.bin_widths import estimated_count
 from tensord._functions.conditions import checked, matched, provided
 from tensord._functions.creation import arange, zeros_like
 from tensord._functions.data_types import result_type
 from tensord._functions.elementwise import floor, maximum, minimum
-from tensord._functions.extents import is_empty, parameter, positions
+from tensord._functions.extents import apply_typed, is_empty, parameter, positions
 from tensord._functions.indexing import scatter_add, take
 from tensord._functions.manipulation import flip, reshape
 from tensord._functions.operands import cast, extent
@@ -29,7 +29,7 @@ Range: TypeAlias = "Sequence[Operand] | Array | None"
 def bincount(x: Operand, /, weights: Operand | None = None, minlength: int = 0) -> Array:
     """Returns how often each integer from 0 to the largest occurs, or the sum of its weights."""
     is_empty_list = isinstance(x, list | tuple) and not x
-    x, weights = optional_snapshots(x, weights)
+    x, weights = optional_inputs(x, weights)
     op = wire.Op("bincount", bincount={"minlength": wire.integer(minlength)})
     x = cast(x, int64) if is_empty_list else x
     return apply(op, x) if weights is None else apply(op, x, weights)
@@ -37,7 +37,7 @@ def bincount(x: Operand, /, weights: Operand | None = None, minlength: int = 0) 
 
 def digitize(x: Operand, bins: Operand, right: bool = False) -> Array:
     """Returns the bin of each element, given edges that rise or fall. 0 is before the first."""
-    x, bins = snapshots(x, bins)
+    x, bins = inputs(x, bins)
     _refuse_complex("digitize", x, bins)
     if bins.ndim != 1:
         raise InvalidValueError("digitize: bins must be a vector", "SHAPE_MISMATCH")
@@ -93,7 +93,7 @@ def histogram2d(
     `bins` is a count or edges, or a pair of them.
     """
     name = "histogram2d"
-    x, y, weights = optional_snapshots(x, y, weights)
+    x, y, weights = optional_inputs(x, y, weights)
     if x.ndim != 1:
         raise InvalidValueError(f"{name}: the coordinates must be vectors", "SHAPE_MISMATCH")
     dtype = result_type(x, y)
@@ -160,7 +160,7 @@ def _binned(
 ) -> tuple[Array, Array | None, _Bins]:
     """Returns the elements and their weights as vectors, and the bins."""
     session = session_of((a, bins, range, weights))
-    a, weights = optional_snapshots(a if isinstance(a, Array) else from_data(session, a), weights)
+    a, weights = optional_inputs(a if isinstance(a, Array) else from_data(session, a), weights)
     if weights is not None:
         if isinstance(bins, str):
             raise InvalidTypeError(f"{name}: the rules for the number of bins take no weights")
@@ -173,7 +173,7 @@ def _binning(name: str, a: Array, bins: Any, range: Range, *, rounds_edges: bool
     """Returns the bins. With `rounds_edges`, Python's numbers in the range take the dtype of a."""
     _refuse_complex(name, a)
     if _is_several(bins):
-        _, edges = snapshots(a, bins)
+        _, edges = inputs(a, bins)
         if edges.ndim != 1:
             raise InvalidValueError(f"{name}: the edges must be a vector", "SHAPE_MISMATCH")
         return _Bins(checked(edges, lambda e: ~(e[:-1] > e[1:]), name, "the edges do not fall"))
@@ -183,7 +183,7 @@ def _binning(name: str, a: Array, bins: Any, range: Range, *, rounds_edges: bool
         bounds = (0, 1) if is_empty(a) else (statistics.min(a), statistics.max(a))
     if len(bounds) != 2:
         raise InvalidValueError(f"{name}: a range is two numbers", "SHAPE_MISMATCH")
-    _, *strong = snapshots(a, bounds[0], bounds[1])
+    _, *strong = inputs(a, bounds[0], bounds[1])
     kinds = [0.0 if is_weak(given) else x for given, x in zip(bounds, strong, strict=True)]
     precision = result_type(*kinds, 0.0)
     dtype = result_type(*kinds, a, 0.0) if rounds_edges else precision
@@ -209,11 +209,10 @@ def _totals(model: Array, bins: Array, weights: Array | None) -> Array:
     """Returns the count or the weight of each bin, in a vector as long as the model."""
     if weights is not None and KIND[weights.dtype] in "uic":  # float64 would not hold these.
         return scatter_add(zeros_like(model, dtype=weights.dtype), bins, weights)
-    op = wire.Op("histogram", bincount={})
+    operands, dtype = ([bins], int64) if weights is None else ([bins, weights], float64)
     with model.device._scheduler.lock:
-        op.add_unchecked(bincount={"minlength": parameter(extent(model))})
-        totals = apply(op, bins) if weights is None else apply(op, bins, weights)
-        totals._value.shape = model._value.shape
+        op = wire.Op("histogram", bincount={"minlength": parameter(extent(model))})
+        totals = apply_typed(op, operands, dtype, model._value.shape)
     return totals if weights is None else cast(totals, weights.dtype)
 
 

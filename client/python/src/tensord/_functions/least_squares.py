@@ -6,10 +6,11 @@ from tensord._base.dtypes import KIND, float64, int32, promote
 from tensord._base.errors import LinAlgError
 from tensord._frontend.array import Array, Operand, detached
 from tensord._functions import statistics
-from tensord._functions.arguments import snapshots
+from tensord._functions.arguments import inputs
+from tensord._functions.complex_numbers import adjoint
 from tensord._functions.conditions import matched
 from tensord._functions.data_types import finfo
-from tensord._functions.elementwise import conj, maximum, square
+from tensord._functions.elementwise import maximum, square
 from tensord._functions.linalg import svd
 from tensord._functions.manipulation import broadcast_arrays
 from tensord._functions.operands import cast, extent
@@ -25,7 +26,7 @@ def lstsq(a: Operand, b: Operand, rcond: float | None = None) -> tuple[Array, Ar
     more rows than columns; that rank; and the singular values. Those up to `rcond` times the
     largest count as 0; by default max(M, N) times float64's epsilon.
     """
-    a, b = snapshots(a, b)
+    a, b = inputs(a, b)
     if a.ndim != 2 or b.ndim not in (1, 2):
         raise LinAlgError("linalg.lstsq: a must be a matrix, and b a vector or a matrix")
     targets = b if b.ndim == 2 else b[:, None]
@@ -46,13 +47,13 @@ class Fit:
         a, b = (cast(x, promote((dtype, float64))) for x in (a, b))
         self._a, self._b = a, b
         self._u, values, vh = svd(a, full_matrices=False)
-        self._projected = _adjoint(self._u) @ b
+        self._projected = adjoint(self._u) @ b
         # As in LAPACK, a ratio outside (0, 1) stands for the unit roundoff.
-        _, ratio = snapshots(a, rcond)
+        _, ratio = inputs(a, rcond)
         ratio = where((ratio > 0) & (ratio < 1), ratio, _EPSILON / 2)
         kept = values > ratio * values[:1]
         scaled = where(kept[:, None], self._projected / values[:, None], 0)
-        self.solution = cast(_adjoint(vh) @ scaled, dtype)
+        self.solution = cast(adjoint(vh) @ scaled, dtype)
         self.rank = cast(count_nonzero(kept), int32)
         self.singular_values = cast(values, self._real_dtype)
 
@@ -70,7 +71,3 @@ class Fit:
         """Returns `residuals`, or an empty vector unless `is_overdetermined`."""
         residuals, wanted = broadcast_arrays(self.residuals(), self.is_overdetermined())
         return residuals[wanted]
-
-
-def _adjoint(x: Array) -> Array:
-    return conj(x.T) if KIND[x.dtype] == "c" else x.T

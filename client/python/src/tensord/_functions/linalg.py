@@ -5,10 +5,17 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from tensord._base.dtypes import DtypeLike, wire_dtype
+import numpy as np
+
+from tensord._base.dtypes import DtypeLike, int64, wire_dtype
 from tensord._base.errors import InvalidValueError
 from tensord._frontend.array import Array, Operand, apply, apply_many, view_of
-from tensord._functions.creation import asarray
+from tensord._functions.arguments import inputs, optional_inputs
+from tensord._functions.complex_numbers import adjoint
+from tensord._functions.creation import asarray, tril
+from tensord._functions.numpy_dispatch import serves
+from tensord._functions.operands import cast
+from tensord._functions.searching import count_nonzero
 from tensord._rpc.wire import Ints, Op, axes, choice, clamped, integer
 
 _MATRIX_NORMS: dict[float | str | None, str] = {
@@ -22,6 +29,7 @@ _MATRIX_NORMS: dict[float | str | None, str] = {
     math.inf: "ORDER_INF",
     -math.inf: "ORDER_MINUS_INF",
 }
+_RCOND = 1e-15  # The default of NumPy's pinv, whatever the dtype.
 
 
 class EigResult(NamedTuple):
@@ -160,6 +168,68 @@ def vector_norm(
     """Returns the length of vectors. The order may be 0, negative or infinite."""
     fields = {"axis": axes(axis), "keepdims": bool(keepdims), "ord": ord}
     return apply(Op("linalg.vector_norm", vector_norm=fields), x)
+
+
+@serves(np.linalg.eigh)
+def _numpys_eigh(a: Operand, UPLO: str = "L") -> EigResult:
+    return eigh(_lower_half(a, UPLO))
+
+
+@serves(np.linalg.eigvalsh)
+def _numpys_eigvalsh(a: Operand, UPLO: str = "L") -> Array:
+    return eigvalsh(_lower_half(a, UPLO))
+
+
+@serves(np.linalg.matrix_rank)
+def _numpys_matrix_rank(
+    A: Operand, tol: Operand | None = None, hermitian: bool = False, *, rtol: Operand | None = None
+) -> Array:
+    A, tol = optional_inputs(A, tol)
+    if tol is not None and rtol is not None:
+        raise InvalidValueError("linalg.matrix_rank: give tol or rtol, not both")
+    if A.ndim < 2:
+        return cast(count_nonzero(A) > 0, int64)
+    A = _mirrored(A) if hermitian else A
+    if tol is None:
+        return matrix_rank(A, rtol=rtol)
+    return count_nonzero(svdvals(A) > tol[..., None], axis=-1)
+
+
+@serves(np.linalg.pinv)
+def _numpys_pinv(
+    a: Operand,
+    rcond: Operand | None = None,
+    hermitian: bool = False,
+    *,
+    rtol: Operand | None = _RCOND,
+) -> Array:
+    if rcond is not None and rtol is not _RCOND:
+        raise InvalidValueError("linalg.pinv: give rcond or rtol, not both")
+    return pinv(_mirrored(a) if hermitian else a, rtol=rtol if rcond is None else rcond)
+
+
+@serves(np.linalg.qr)
+def _numpys_qr(a: Operand, mode: str = "reduced") -> QRResult | Array:
+    return qr(a).R if mode == "r" else qr(a, mode=mode)
+
+
+@serves(np.linalg.svd)
+def _numpys_svd(
+    a: Operand, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+) -> SVDResult | Array:
+    a = _mirrored(a) if hermitian else a
+    return svd(a, full_matrices=full_matrices) if compute_uv else svdvals(a)
+
+
+def _lower_half(a: Operand, half: str) -> Operand:
+    """Returns Hermitian matrices with the half that counts, "L" or "U", below the diagonal."""
+    is_lower = choice("UPLO", half.upper(), "L", "U") == "UPLO_L"
+    return a if is_lower else adjoint(*inputs(a))
+
+
+def _mirrored(a: Operand) -> Array:
+    """Returns the Hermitian matrices that have these lower halves."""
+    return tril(a) + adjoint(tril(a, k=-1))
 
 
 def _op(name: str, **fields: object) -> Op:

@@ -7,7 +7,7 @@ import math
 from tensord._base.errors import InvalidValueError, LinAlgError
 from tensord._frontend.array import Array, Operand, detached
 from tensord._functions import summaries
-from tensord._functions.arguments import listed_axes, snapshots
+from tensord._functions.arguments import inputs, listed_axes
 from tensord._functions.conditions import matched
 from tensord._functions.creation import ones_like, tril, triu
 from tensord._functions.elementwise import isnan
@@ -27,7 +27,7 @@ def norm(
     """
     if ord is None and axis is None:
         return vector_norm(x, keepdims=keepdims)
-    [x] = snapshots(x)
+    [x] = inputs(x)
     axes = listed_axes("linalg.norm", axis, x.ndim)
     if len(axes) == 2:
         result = matrix_norm(moveaxis(x, axes, (-2, -1)), ord="fro" if ord == "f" else ord)
@@ -41,7 +41,7 @@ def norm(
 
 def cond(x: Operand, p: float | str | None = None) -> Array:
     """Returns a matrix's norm times its inverse's; infinity if it has none. By default p is 2."""
-    [x] = snapshots(x)
+    [x] = inputs(x)
     if x.ndim < 2 or (is_empty(x) and 0 in x.shape[-2:]):
         raise LinAlgError("linalg.cond: x must be matrices with elements")
     has_nan = summaries.any(isnan(x), axis=(-2, -1))

@@ -6,7 +6,7 @@ from typing import Any
 
 from tensord._base.errors import InvalidTypeError
 from tensord._frontend.array import Array, Operand, apply
-from tensord._functions.arguments import snapshots
+from tensord._functions.arguments import inputs
 from tensord._functions.conditions import matched
 from tensord._functions.extents import positions
 from tensord._functions.indexing import take_along_axis
@@ -28,7 +28,7 @@ def argpartition(a: Operand, kth: Ints, axis: int | None = -1, kind: str = "intr
 
 def lexsort(keys: Any, axis: int = -1) -> Array:
     """Returns the positions that sort by the last key, its ties by the one before, and so on."""
-    columns = snapshots(*keys) if isinstance(keys, list | tuple) else unstack(*snapshots(keys))
+    columns = inputs(*keys) if isinstance(keys, list | tuple) else unstack(*inputs(keys))
     if not columns:
         raise InvalidTypeError("lexsort: at least one key is needed")
     columns = [matched(key, columns[0], "lexsort", "the keys") for key in columns]

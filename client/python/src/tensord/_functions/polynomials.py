@@ -8,7 +8,7 @@ from tensord._base.dtypes import KIND, int64, promote
 from tensord._base.errors import InvalidTypeError, InvalidValueError
 from tensord._frontend.array import Array, Operand, detached
 from tensord._functions import statistics
-from tensord._functions.arguments import optional_snapshots, snapshots
+from tensord._functions.arguments import inputs, optional_inputs
 from tensord._functions.conditions import matched, provided
 from tensord._functions.creation import zeros, zeros_like
 from tensord._functions.data_types import finfo
@@ -22,7 +22,7 @@ from tensord._functions.operands import cast, extent
 
 def vander(x: Operand, N: int | None = None, increasing: bool = False) -> Array:
     """Returns a row of the first N powers for each element; by default a square matrix."""
-    [x] = snapshots(x)
+    [x] = inputs(x)
     if x.ndim != 1:
         raise InvalidValueError("vander: x must be a vector", "SHAPE_MISMATCH")
     count = x.shape[0] if N is None else N
@@ -34,7 +34,7 @@ def vander(x: Operand, N: int | None = None, increasing: bool = False) -> Array:
 
 def polyval(p: Operand, x: Operand) -> Array:
     """Returns the polynomial at x, by Horner's rule."""
-    p, x = snapshots(p, x)
+    p, x = inputs(p, x)
     total = zeros_like(x)
     for coefficient in p:
         total = total * x + coefficient
@@ -56,7 +56,7 @@ def polyfit(
     Otherwise `cov` adds the coefficients' covariance, scaled by the residuals unless "unscaled".
     """
     x, y, w = (
-        v if v is None or KIND[v.dtype] in "fc" else v + 0.0 for v in optional_snapshots(x, y, w)
+        v if v is None or KIND[v.dtype] in "fc" else v + 0.0 for v in optional_inputs(x, y, w)
     )
     if deg < 0:
         raise InvalidValueError(f"polyfit: the degree must not be negative, as {deg} is")
@@ -64,7 +64,7 @@ def polyfit(
         raise InvalidTypeError(
             "polyfit: x and w must be vectors with elements, and y a vector or a matrix"
         )
-    terms = int(deg) + 1
+    x, terms = provided(x, extent(x) > 0, "polyfit", "x has elements"), int(deg) + 1
     targets = y if y.ndim == 2 else y[:, None]
     targets = matched(targets, x, "polyfit", "x and a column of y", [0], InvalidTypeError)
     powers = vander(x, terms)

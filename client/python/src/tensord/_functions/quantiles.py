@@ -11,19 +11,19 @@ from collections.abc import Callable
 
 from tensord._base.dtypes import KIND, float32, float64, int64
 from tensord._base.errors import InvalidTypeError, InvalidValueError
-from tensord._frontend.array import Array, Operand, apply, detached
+from tensord._frontend.array import Array, Operand, detached
 from tensord._functions import elementwise, statistics, summaries
 from tensord._functions.arguments import (
+    inputs,
     is_weak,
     listed_axes,
     merged_last,
-    optional_snapshots,
-    snapshots,
+    optional_inputs,
 )
 from tensord._functions.averages import aligned_weights
 from tensord._functions.conditions import checked, provided
 from tensord._functions.elementwise import ceil, floor, isnan, maximum, minimum
-from tensord._functions.extents import is_empty, parameter
+from tensord._functions.extents import apply_typed, is_empty, parameter
 from tensord._functions.indexing import take_along_axis
 from tensord._functions.manipulation import broadcast_arrays, expand_dims, moveaxis, reshape, stack
 from tensord._functions.operands import cast, extent
@@ -32,7 +32,7 @@ from tensord._functions.sorting import argsort, sort
 from tensord._lazy.graph import UNKNOWN
 from tensord._rpc.wire import Ints, Op
 
-# Beyond this many ranks, a sort is as fast as a partition.
+# Each rank of a partition costs a few steps, so beyond this many a sort is the better way.
 _MOST_PARTITIONED = 16
 
 
@@ -196,19 +196,17 @@ class _Slices:
     def _ordered(self, ranks: Array) -> Array:
         """Returns the slices with the elements of these ranks in their places."""
         known = ranks._value.shape
-        if self.lengths.ndim or UNKNOWN in known or not 0 < math.prod(known) <= _MOST_PARTITIONED:
+        count = 0 if UNKNOWN in known else math.prod(known)
+        if self.lengths.ndim or not 0 < count <= _MOST_PARTITIONED:
             return sort(self.elements)
-        flat = reshape(ranks, math.prod(known))
-        op = Op("partition", partition={})
+        flat = reshape(ranks, count)
         with flat.device._scheduler.lock:
-            op.add_unchecked(
-                partition={"kth": [parameter(flat[i]) for i in range(math.prod(known))]}
-            )
-            return apply(op, self.elements)
+            op = Op("partition", partition={"kth": [parameter(flat[i]) for i in range(count)]})
+            return apply_typed(op, [self.elements], self.elements.dtype, self.elements._value.shape)
 
 
 def _median(name: str, a: Operand, axis: Ints | None, keepdims: bool) -> Array:
-    [a] = snapshots(a)
+    [a] = inputs(a)
     if is_empty(a):
         return statistics.mean(a, axis=axis, keepdims=keepdims)
     slices = _Slices(name, a, axis)
@@ -228,7 +226,7 @@ def _quantile(
     weights: Operand | None,
 ) -> Array:
     has_weak_q = is_weak(q)
-    a, q, weights = optional_snapshots(a, q, weights)
+    a, q, weights = optional_inputs(a, q, weights)
     if "c" in (KIND[a.dtype], KIND[q.dtype]):
         raise InvalidTypeError(f"{name}: complex numbers have no quantiles", "DTYPE_UNSUPPORTED")
     if method not in _PICKING and method not in _INTERPOLATING:

@@ -20,7 +20,7 @@ from tensord._base.errors import InvalidTypeError, InvalidValueError
 from tensord._frontend.array import Array, Operand, detached, from_data, seeded, session_of
 from tensord._frontend.session import Session
 from tensord._functions import statistics
-from tensord._functions.arguments import snapshots
+from tensord._functions.arguments import inputs
 from tensord._functions.conditions import checked, provided
 from tensord._functions.creation import arange
 from tensord._functions.data_types import finfo, iinfo
@@ -34,7 +34,7 @@ from tensord._functions.sets import unique_all
 from tensord._functions.sorting import argsort, sort, top_k
 from tensord._rpc import wire
 
-_WORD = 2**32
+_LOW_WORD = 2**32 - 1
 # A sample without replacement counts as sparse if the population is this many times larger.
 _SPARSE = 32
 
@@ -84,7 +84,9 @@ def shuffle(x: Array, axis: int = 0, *, seed: int | Array | None = None) -> None
     """Puts the array's slices along the axis in a random order, in place."""
     if not isinstance(x, Array):
         raise InvalidTypeError(f"random.shuffle: x must be a tensord array, not {type(x).__name__}")
-    x[...] = permutation(x, axis, seed=seed)
+    count = x.shape[axis_of("random.shuffle", axis, x.ndim)]
+    # Reading and writing in one program loses no other client's update.
+    x[...] = take(x, permutation(count, seed=seed, device=x.device), axis=axis)
 
 
 def choice(
@@ -127,7 +129,7 @@ def choice(
 
 
 def _within(session: Session, operand: Operand) -> Array:
-    return snapshots(operand)[0] if isinstance(operand, Array) else from_data(session, operand)
+    return inputs(operand)[0] if isinstance(operand, Array) else from_data(session, operand)
 
 
 def _extents(size: Any) -> tuple[int, ...]:
@@ -173,11 +175,11 @@ def _between_arrays(
     most_added = broadcast_to(most_added, shape)
     # A random fraction of 128 bits times the number of integers, by long multiplication. That
     # favours none by more than one part in 2**64.
-    words = _between(0, _WORD, (4, *shape), uint64, seed, low.device)
+    words = _between(0, _LOW_WORD + 1, (4, *shape), uint64, seed, low.device)
     added = most_added & 0
     for place in range(4):
         word = words[place]
-        lower = word * (most_added % _WORD) + word + added % _WORD
+        lower = word * (most_added & _LOW_WORD) + word + (added & _LOW_WORD)
         added = word * (most_added >> 32) + (added >> 32) + (lower >> 32)
     return cast(first + added, dtype)
 

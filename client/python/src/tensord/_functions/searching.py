@@ -6,7 +6,7 @@ from typing import overload
 
 from tensord._base.errors import InvalidValueError
 from tensord._frontend.array import Array, Operand, apply, apply_many, detached, elementwise
-from tensord._functions.arguments import snapshots
+from tensord._functions.arguments import inputs
 from tensord._functions.creation import asarray
 from tensord._functions.manipulation import reshape, stack
 from tensord._functions.outputs import Out, into
@@ -67,7 +67,7 @@ def where(
 
 def argwhere(a: Operand) -> Array:
     """Returns a row for each element that is not zero, which holds its position."""
-    [a] = snapshots(a)
+    [a] = inputs(a)
     if not a.ndim:
         return detached(argwhere(a[None])[:, :0])
     return stack(nonzero(a), axis=1)

@@ -1,12 +1,18 @@
-"""Complex numbers made from their parts."""
+"""Operations on complex numbers that compositions share."""
 
 from __future__ import annotations
 
 import math
 
+from tensord._base.dtypes import KIND
 from tensord._frontend.array import Array
-from tensord._functions.elementwise import isnan
+from tensord._functions.elementwise import conj, isnan
 from tensord._functions.searching import where
+
+
+def adjoint(x: Array) -> Array:
+    """Returns the conjugate transpose of each matrix."""
+    return conj(x.mT) if KIND[x._value.dtype] == "c" else x.mT
 
 
 def joined(real: Array, imaginary: Array) -> Array:

@@ -9,7 +9,7 @@ from tensord._base.dtypes import KIND, DtypeLike, as_dtype
 from tensord._base.errors import InvalidTypeError, InvalidValueError
 from tensord._frontend.array import Array, Operand
 from tensord._functions import elementwise, searching, statistics, summaries
-from tensord._functions.arguments import snapshots
+from tensord._functions.arguments import inputs, optional_inputs
 from tensord._functions.conditions import provided
 from tensord._functions.elementwise import isnan
 from tensord._functions.manipulation import reshape
@@ -87,14 +87,14 @@ def nanmax(
 
 def nanargmin(a: Operand, axis: int | None = None, *, keepdims: bool = False) -> Array:
     """Returns the position of the first smallest number. There must be one."""
-    [a] = snapshots(a)
+    [a] = inputs(a)
     found = searching.argmin(_filled(a, math.inf), axis=axis, keepdims=keepdims)
     return _unless_all_nan("nanargmin", found, a, axis)
 
 
 def nanargmax(a: Operand, axis: int | None = None, *, keepdims: bool = False) -> Array:
     """Returns the position of the first largest number. There must be one."""
-    [a] = snapshots(a)
+    [a] = inputs(a)
     found = searching.argmax(_filled(a, -math.inf), axis=axis, keepdims=keepdims)
     return _unless_all_nan("nanargmax", found, a, axis)
 
@@ -108,7 +108,7 @@ def nanmean(
     where: Operand = True,
 ) -> Array:
     """Returns the mean of the numbers; NaN only where there is none."""
-    [a] = snapshots(a)
+    [a] = inputs(a)
     if not _has_nan(a):
         return statistics.mean(a, axis=axis, dtype=dtype, keepdims=keepdims, where=where)
     return _mean("nanmean", a, where, axis, dtype, keepdims)
@@ -129,7 +129,7 @@ def nanvar(
     if correction is not None and ddof != 0:
         raise InvalidValueError("nanvar: ddof and correction are the same, so give only one")
     ddof = ddof if correction is None else correction
-    [a] = snapshots(a)
+    [a] = inputs(a)
     if not _has_nan(a):
         return statistics.var(
             a, axis=axis, dtype=dtype, ddof=ddof, keepdims=keepdims, where=where, mean=mean
@@ -177,7 +177,7 @@ def _has_nan(a: Array) -> bool:
 
 
 def _filled(a: Operand, number: float) -> Array:
-    [a] = snapshots(a)
+    [a] = inputs(a)
     return searching.where(isnan(a), number, a) if _has_nan(a) else a
 
 
@@ -205,11 +205,14 @@ def _extreme(
     initial: Operand | None,
     where: Operand,
 ) -> Array:
-    [a] = snapshots(a)
-    found = function(_filled(a, worst), axis=axis, keepdims=keepdims, initial=initial, where=where)
-    if initial is not None or not _has_nan(a):
-        return found
-    return searching.where(summaries.all(isnan(a), axis=axis, keepdims=keepdims), math.nan, found)
+    a, start = optional_inputs(a, initial)
+    if not _has_nan(a):
+        return function(a, axis=axis, keepdims=keepdims, initial=initial, where=where)
+    has_none = summaries.all(isnan(a), axis=axis, keepdims=keepdims, where=where)
+    if start is not None:
+        has_none, start = has_none & isnan(start), _filled(start, worst)
+    found = function(_filled(a, worst), axis=axis, keepdims=keepdims, initial=start, where=where)
+    return searching.where(has_none, math.nan, found)
 
 
 def _unless_all_nan(name: str, found: Array, a: Array, axis: int | None) -> Array:

@@ -9,8 +9,8 @@ from tensord._base.dtypes import KIND, complex128, float64, uint64
 from tensord._base.errors import InvalidTypeError, InvalidValueError
 from tensord._frontend.array import Array, Operand
 from tensord._functions import statistics, summaries
-from tensord._functions.arguments import is_weak, listed_axes, optional_snapshots, snapshots
-from tensord._functions.complex_parts import joined
+from tensord._functions.arguments import inputs, is_weak, listed_axes, optional_inputs
+from tensord._functions.complex_numbers import joined
 from tensord._functions.conditions import checked, matched, provided
 from tensord._functions.elementwise import imag, isinf, isnan, maximum, minimum, real
 from tensord._functions.extents import is_empty
@@ -35,7 +35,7 @@ def interp(
     Outside them it is `left` or `right`, by default the nearest value. With a period, the points
     repeat and may come in any order.
     """
-    x, xp, fp, left, right, period = optional_snapshots(x, xp, fp, left, right, period)
+    x, xp, fp, left, right, period = optional_inputs(x, xp, fp, left, right, period)
     if "c" in (KIND[x.dtype], KIND[xp.dtype]):
         raise InvalidTypeError("interp: x and xp must be real", "DTYPE_UNSUPPORTED")
     if xp.ndim != 1 or is_empty(xp):
@@ -83,7 +83,7 @@ def gradient(
 
     `varargs` is one spacing for all axes, or a spacing or a vector of coordinates for each.
     """
-    f, *given = snapshots(f, *varargs)
+    f, *given = inputs(f, *varargs)
     axes = listed_axes("gradient", axis, f.ndim)
     spacings: list[Any] = [x if is_weak(x) else y for x, y in zip(varargs, given, strict=True)]
     if not given or (len(given) == 1 and not given[0].ndim):
@@ -154,7 +154,7 @@ def _one_sided(values: list[Array], near: Array | float, far: Array | float) -> 
 
 def trapezoid(y: Operand, x: Operand | None = None, dx: Operand = 1.0, axis: int = -1) -> Array:
     """Returns the integral along the axis by the trapezoidal rule, at x or at points dx apart."""
-    y, x = optional_snapshots(y, x)
+    y, x = optional_inputs(y, x)
     position = axis_of("trapezoid", axis, y.ndim)
     if x is not None:
         dx = summaries.diff(_along(x, position, y.ndim) if x.ndim == 1 else x, axis=axis)
