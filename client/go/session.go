@@ -31,7 +31,7 @@ type Results struct {
 	// Called holds the version of each stored program that ran, by name.
 	Called map[string]uint64
 	// Warnings lists the steps that had no right answer for some element.
-	Warnings []*pb.Warning
+	Warnings []*pb.StepWarning
 }
 
 // Open opens a session, and creates it if need be. With an empty name the

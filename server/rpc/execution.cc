@@ -90,7 +90,7 @@ void AddKernels(std::vector<std::string> lines, v1::ExecuteResponse& response) {
 
 void AddWarnings(std::vector<Warning> warnings, v1::ExecuteResponse& response) {
   for (Warning& warning : warnings) {
-    v1::Warning& added = *response.add_warnings();
+    v1::StepWarning& added = *response.add_warnings();
     added.set_step(warning.step);
     added.set_reason(ReasonName(warning.reason));
     added.set_message(std::move(warning.message));

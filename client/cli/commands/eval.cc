@@ -66,7 +66,7 @@ absl::StatusOr<Outcome> RunOnce(std::string_view source,
   pipeline.Send(std::move(compiled.draft.request()));
   absl::StatusOr<v1::ExecuteResponse> response = pipeline.Receive();
   if (!response.ok()) return compiled.draft.Locate(response.status());
-  for (const v1::Warning& warning : response->warnings()) {
+  for (const v1::StepWarning& warning : response->warnings()) {
     Note(absl::StrCat("warning: ", warning.message()));
   }
   return Outcome{std::move(compiled.labels), *std::move(response)};

@@ -294,7 +294,7 @@ type Step struct {
 	// and so does leaving names off the end.
 	Outputs []string `protobuf:"bytes,2,rep,name=outputs,proto3" json:"outputs,omitempty"`
 	// Fail with INVALID_ARGUMENT and the warning's reason where the step would give a
-	// Warning. For a `call` it holds for every step of the program.
+	// StepWarning. For a `call` it holds for every step of the program.
 	Strict bool `protobuf:"varint,3,opt,name=strict,proto3" json:"strict,omitempty"`
 	// The op.
 	//

@@ -2117,7 +2117,7 @@ type ExecuteResponse struct {
 	Defined []*ProgramInfo `protobuf:"bytes,10,rep,name=defined,proto3" json:"defined,omitempty"`
 	// What steps that ran had to make up, once for each step and reason. Only the
 	// first 100 steps are listed for each reason.
-	Warnings      []*Warning `protobuf:"bytes,11,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	Warnings      []*StepWarning `protobuf:"bytes,11,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2222,7 +2222,7 @@ func (x *ExecuteResponse) GetDefined() []*ProgramInfo {
 	return nil
 }
 
-func (x *ExecuteResponse) GetWarnings() []*Warning {
+func (x *ExecuteResponse) GetWarnings() []*StepWarning {
 	if x != nil {
 		return x.Warnings
 	}
@@ -2231,7 +2231,7 @@ func (x *ExecuteResponse) GetWarnings() []*Warning {
 
 // An element for which a step had no right answer in its dtype, so that it gave the
 // stand-in that the op describes.
-type Warning struct {
+type StepWarning struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The step's position in the program. For a stored program, that of its call.
 	Step int32 `protobuf:"varint,1,opt,name=step,proto3" json:"step,omitempty"`
@@ -2245,20 +2245,20 @@ type Warning struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Warning) Reset() {
-	*x = Warning{}
+func (x *StepWarning) Reset() {
+	*x = StepWarning{}
 	mi := &file_tensord_v1_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Warning) String() string {
+func (x *StepWarning) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Warning) ProtoMessage() {}
+func (*StepWarning) ProtoMessage() {}
 
-func (x *Warning) ProtoReflect() protoreflect.Message {
+func (x *StepWarning) ProtoReflect() protoreflect.Message {
 	mi := &file_tensord_v1_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -2270,26 +2270,26 @@ func (x *Warning) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Warning.ProtoReflect.Descriptor instead.
-func (*Warning) Descriptor() ([]byte, []int) {
+// Deprecated: Use StepWarning.ProtoReflect.Descriptor instead.
+func (*StepWarning) Descriptor() ([]byte, []int) {
 	return file_tensord_v1_service_proto_rawDescGZIP(), []int{28}
 }
 
-func (x *Warning) GetStep() int32 {
+func (x *StepWarning) GetStep() int32 {
 	if x != nil {
 		return x.Step
 	}
 	return 0
 }
 
-func (x *Warning) GetReason() string {
+func (x *StepWarning) GetReason() string {
 	if x != nil {
 		return x.Reason
 	}
 	return ""
 }
 
-func (x *Warning) GetMessage() string {
+func (x *StepWarning) GetMessage() string {
 	if x != nil {
 		return x.Message
 	}
@@ -4148,7 +4148,7 @@ const file_tensord_v1_service_proto_rawDesc = "" +
 	"definition\">\n" +
 	"\x0eProgramVersion\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
-	"\aversion\x18\x02 \x01(\x04R\aversion\"\x88\x04\n" +
+	"\aversion\x18\x02 \x01(\x04R\aversion\"\x8c\x04\n" +
 	"\x0fExecuteResponse\x12,\n" +
 	"\aresults\x18\x01 \x03(\v2\x12.tensord.v1.ResultR\aresults\x12.\n" +
 	"\x06stored\x18\x02 \x03(\v2\x16.tensord.v1.TensorInfoR\x06stored\x12*\n" +
@@ -4161,9 +4161,9 @@ const file_tensord_v1_service_proto_rawDesc = "" +
 	"\akernels\x18\b \x03(\tR\akernels\x122\n" +
 	"\x06called\x18\t \x03(\v2\x1a.tensord.v1.ProgramVersionR\x06called\x121\n" +
 	"\adefined\x18\n" +
-	" \x03(\v2\x17.tensord.v1.ProgramInfoR\adefined\x12/\n" +
-	"\bwarnings\x18\v \x03(\v2\x13.tensord.v1.WarningR\bwarnings\"O\n" +
-	"\aWarning\x12\x12\n" +
+	" \x03(\v2\x17.tensord.v1.ProgramInfoR\adefined\x123\n" +
+	"\bwarnings\x18\v \x03(\v2\x17.tensord.v1.StepWarningR\bwarnings\"S\n" +
+	"\vStepWarning\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\x05R\x04step\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x18\n" +
 	"\amessage\x18\x03 \x01(\tR\amessage\"o\n" +
@@ -4371,7 +4371,7 @@ var file_tensord_v1_service_proto_goTypes = []any{
 	(*NamedDefinition)(nil),        // 28: tensord.v1.NamedDefinition
 	(*ProgramVersion)(nil),         // 29: tensord.v1.ProgramVersion
 	(*ExecuteResponse)(nil),        // 30: tensord.v1.ExecuteResponse
-	(*Warning)(nil),                // 31: tensord.v1.Warning
+	(*StepWarning)(nil),            // 31: tensord.v1.StepWarning
 	(*Result)(nil),                 // 32: tensord.v1.Result
 	(*ExecuteStreamRequest)(nil),   // 33: tensord.v1.ExecuteStreamRequest
 	(*ExecuteStreamResponse)(nil),  // 34: tensord.v1.ExecuteStreamResponse
@@ -4446,7 +4446,7 @@ var file_tensord_v1_service_proto_depIdxs = []int32{
 	63, // 29: tensord.v1.ExecuteResponse.compute_time:type_name -> google.protobuf.Duration
 	29, // 30: tensord.v1.ExecuteResponse.called:type_name -> tensord.v1.ProgramVersion
 	36, // 31: tensord.v1.ExecuteResponse.defined:type_name -> tensord.v1.ProgramInfo
-	31, // 32: tensord.v1.ExecuteResponse.warnings:type_name -> tensord.v1.Warning
+	31, // 32: tensord.v1.ExecuteResponse.warnings:type_name -> tensord.v1.StepWarning
 	68, // 33: tensord.v1.Result.tensor:type_name -> tensord.v1.Tensor
 	27, // 34: tensord.v1.ExecuteStreamRequest.request:type_name -> tensord.v1.ExecuteRequest
 	30, // 35: tensord.v1.ExecuteStreamResponse.response:type_name -> tensord.v1.ExecuteResponse

@@ -1,7 +1,7 @@
 import { Code } from "@connectrpc/connect";
 import { type CallOptions, Deadline } from "./deadline.js";
 import { invalid, TensordError } from "./error.js";
-import type { ExecuteResponse, Warning } from "./gen/tensord/v1/service_pb.js";
+import type { ExecuteResponse, StepWarning } from "./gen/tensord/v1/service_pb.js";
 import type { TensorInfo } from "./gen/tensord/v1/tensor_pb.js";
 import type { HandleRpc, Lease } from "./lease.js";
 import { definitionOf, operand, type Program, type Value } from "./program.js";
@@ -20,7 +20,7 @@ export class Results {
   /** The version of each stored program that ran, by name. */
   readonly called: ReadonlyMap<string, bigint>;
   /** The steps that had no right answer for some element. */
-  readonly warnings: readonly Warning[];
+  readonly warnings: readonly StepWarning[];
 
   constructor(reply: ExecuteResponse, names: readonly string[] = []) {
     for (const [i, { name, tensor }] of reply.results.entries()) {

@@ -29,7 +29,7 @@ pub struct Results {
     /// The version of each stored program that ran, by name.
     pub called: HashMap<String, u64>,
     /// The steps that had no right answer for some element.
-    pub warnings: Vec<v1::Warning>,
+    pub warnings: Vec<v1::StepWarning>,
 }
 
 impl Client {

@@ -372,10 +372,10 @@ class ExecuteResponse(_message.Message):
     kernels: _containers.RepeatedScalarFieldContainer[str]
     called: _containers.RepeatedCompositeFieldContainer[ProgramVersion]
     defined: _containers.RepeatedCompositeFieldContainer[ProgramInfo]
-    warnings: _containers.RepeatedCompositeFieldContainer[Warning]
-    def __init__(self, results: _Optional[_Iterable[_Union[Result, _Mapping]]] = ..., stored: _Optional[_Iterable[_Union[_tensor_pb2.TensorInfo, _Mapping]]] = ..., read: _Optional[_Iterable[_Union[_tensor_pb2.TensorInfo, _Mapping]]] = ..., version: _Optional[int] = ..., already_applied: bool = ..., queue_time: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., compute_time: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., kernels: _Optional[_Iterable[str]] = ..., called: _Optional[_Iterable[_Union[ProgramVersion, _Mapping]]] = ..., defined: _Optional[_Iterable[_Union[ProgramInfo, _Mapping]]] = ..., warnings: _Optional[_Iterable[_Union[Warning, _Mapping]]] = ...) -> None: ...
+    warnings: _containers.RepeatedCompositeFieldContainer[StepWarning]
+    def __init__(self, results: _Optional[_Iterable[_Union[Result, _Mapping]]] = ..., stored: _Optional[_Iterable[_Union[_tensor_pb2.TensorInfo, _Mapping]]] = ..., read: _Optional[_Iterable[_Union[_tensor_pb2.TensorInfo, _Mapping]]] = ..., version: _Optional[int] = ..., already_applied: bool = ..., queue_time: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., compute_time: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., kernels: _Optional[_Iterable[str]] = ..., called: _Optional[_Iterable[_Union[ProgramVersion, _Mapping]]] = ..., defined: _Optional[_Iterable[_Union[ProgramInfo, _Mapping]]] = ..., warnings: _Optional[_Iterable[_Union[StepWarning, _Mapping]]] = ...) -> None: ...
 
-class Warning(_message.Message):
+class StepWarning(_message.Message):
     __slots__ = ("step", "reason", "message")
     STEP_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]

@@ -3,7 +3,7 @@ package io.tensord;
 import io.tensord.v1.Declaration;
 import io.tensord.v1.ExecuteResponse;
 import io.tensord.v1.Result;
-import io.tensord.v1.Warning;
+import io.tensord.v1.StepWarning;
 import java.util.Collections;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -24,7 +24,7 @@ public record Results(
     long version,
     boolean alreadyApplied,
     Map<String, Long> called,
-    List<Warning> warnings) {
+    List<StepWarning> warnings) {
   /** Returns a fetched value, and throws if there is none of that name. */
   public Tensor get(String name) {
     if (!tensors.containsKey(name)) {
