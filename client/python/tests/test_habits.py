@@ -1,8 +1,11 @@
 """The lines of habits.txt give and change on tensord's arrays what they do on NumPy's."""
 
 import ast
+import contextlib
 import math
 import pathlib
+import re
+import uuid
 import warnings
 
 import numpy as np
@@ -41,7 +44,7 @@ def run(line, variables, namespace=np):
     tree = ast.parse(line)
     last = tree.body.pop().value if isinstance(tree.body[-1], ast.Expr) else ast.Constant(None)
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)
+        warnings.simplefilter("ignore")
         exec(compile(tree, "habits.txt", "exec"), scope)
         return eval(ast.unparse(last), scope)
 
@@ -70,14 +73,24 @@ def leaves(result):
     return [result]
 
 
+@pytest.fixture(scope="module")
+def session(server):
+    with contextlib.closing(td.connect(server.address, uuid.uuid4().hex)) as session:
+        yield session
+
+
 @pytest.fixture(params=["temporary", "stored"])
-def arrays(request, pair):
-    session, _ = pair
-    if request.param == "temporary":
-        return {name: td.asarray(data) for name, data in inputs().items()}
-    with session.transaction():
-        session.update(inputs())
-    return {name: session[name] for name in inputs()}
+def arrays(request, session):
+    if request.param == "stored":
+        with session.transaction():
+            session.update(inputs())
+        return {name: session[name] for name in inputs()}
+    return {name: td.asarray(data, device=session) for name, data in inputs().items()}
+
+
+def assert_same_inputs(arrays, line, expected):
+    for name in set(re.findall(r"\w+", line)) & set(expected):
+        assert_same(arrays[name], expected[name], name)
 
 
 @pytest.mark.parametrize("line", [line for line in LINES if not line.startswith("!")])
@@ -87,23 +100,36 @@ def test_a_line_does_what_it_does_in_numpy(arrays, line):
     assert_same(actual, expected)
     # Writing to the results shows which of them are views.
     for ours, numpys in zip(leaves(actual), leaves(expected), strict=True):
-        if (
-            isinstance(numpys, np.ndarray)
-            and numpys.flags.writeable
-            and all(numpys.strides)
-            and numpys.ndim
-        ):
+        if isinstance(numpys, np.ndarray) and all(numpys.strides) and numpys.flags.writeable:
             ours[...] = numpys[...] = True
-    for name, data in theirs.items():
-        assert_same(arrays[name], data, name)
+    assert_same_inputs(arrays, line, theirs)
 
 
 @pytest.mark.parametrize("line", [line[2:] for line in LINES if line.startswith("!")])
 def test_a_line_that_numpy_refuses_raises_and_changes_nothing(arrays, line):
-    refusals = (TypeError, ValueError, IndexError, OverflowError)
-    with pytest.raises(refusals):
+    with pytest.raises((TypeError, ValueError, IndexError, OverflowError)) as refusal:
         run(line, inputs())
-    with pytest.raises(td.Error):
-        td.evaluate(*[x for x in leaves(run(line, arrays)) if isinstance(x, td.Array)])
-    for name, data in inputs().items():
-        assert_same(arrays[name], data, name)
+    with pytest.raises(td.Error) as ours:
+        td.evaluate(*leaves(run(line, arrays)))
+    assert isinstance(ours.value, TypeError) == isinstance(refusal.value, TypeError)
+    assert_same_inputs(arrays, line, inputs())
+
+
+# These have NumPy's scalars, or arguments that only NumPy's function of the name takes.
+ONLY_THROUGH_NUMPY = re.compile(
+    r"np\.(clip|conj|reciprocal|square|bitwise_not|float64|int8|int32)\(|like=|subok="
+)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        line
+        for line in LINES
+        if re.match("[^!].*np|np", line) and not ONLY_THROUGH_NUMPY.search(line)
+    ],
+)
+def test_tensords_functions_take_numpys_arguments(s, line):
+    arrays, theirs = {name: td.asarray(data) for name, data in inputs().items()}, inputs()
+    assert_same(run(line, arrays, td), run(line, theirs))
+    assert_same_inputs(arrays, line, theirs)

@@ -1,9 +1,17 @@
 """NumPy's own functions on tensord arrays."""
 
+import concurrent.futures
+import inspect
+import pickle
+
 import numpy as np
+import pandas as pd
 import pytest
+import scipy.special
+import xarray as xr
 
 import tensord as td
+from tensord._functions import numpy_dispatch
 
 MATRIX = np.array([[4.0, 1.0, -2.0], [1.0, 3.0, 0.5], [-2.0, 0.5, 5.0]])
 
@@ -93,3 +101,139 @@ def test_anything_else_is_refused_without_a_download(s, watch, call):
     with pytest.raises(TypeError, match=r"download the array first with np\.asarray"):
         eval(call, globals(), {"x": td.ones((3, 3))})
     assert requests == []
+
+
+def test_a_left_out_argument_means_what_it_does_in_numpy():
+    synonyms = {("stable", None, True), ("norm", None, "backward")}
+    compared = 0
+    for module in (np, np.linalg, np.fft):
+        for theirs in vars(module).values():
+            if type(theirs) is type(np.sum) and (ours := numpy_dispatch.counterpart(theirs)):
+                numpys = inspect.signature(theirs).parameters
+                for name, parameter in inspect.signature(ours).parameters.items():
+                    default = numpys[name].default if name in numpys else parameter.empty
+                    if default is not parameter.empty and default is not np._NoValue:
+                        compared += 1
+                        assert (
+                            default == parameter.default
+                            or (name, default, parameter.default) in synonyms
+                        ), (theirs, name)
+    assert compared > 200
+
+
+def test_a_ufunc_of_another_package_is_not_taken_for_its_namesake(s):
+    x = td.asarray([0.5])
+    assert scipy.special.erf(x).item() == pytest.approx(scipy.special.erf(0.5))
+    with pytest.raises(TypeError, match="cannot run the ufunc cbrt"):
+        scipy.special.cbrt(x)
+
+
+def test_other_array_types_get_their_turn(s):
+    class Other:
+        def __array_ufunc__(self, *_, **__):
+            return "ufunc"
+
+        def __array_function__(self, *_):
+            return "function"
+
+    x = td.ones(2)
+    assert (np.add(x, Other()), np.concatenate([x, Other()])) == ("ufunc", "function")
+    labelled = np.add(x, xr.DataArray([1.0, 2.0], dims="t"))
+    assert (labelled.dims, np.asarray(labelled).tolist()) == (("t",), [2, 3])
+    assert (pd.Series([1.0, 2.0]) + x).tolist() == [2, 3]
+
+
+def test_a_numpy_array_as_the_destination_receives_a_download(s):
+    x, total = td.asarray([1.0, 2.0, 3.0]), np.zeros(3)
+    same = total
+    total += x
+    assert total is same
+    assert np.multiply(x, 2, out=total, where=[True, False, False]) is same
+    assert np.cumsum(x[:2], out=total[1:]).base is same
+    np.add.at(total, td.asarray([2, 2]), 10)
+    np.copyto(total, -x, where=x == 2)
+    assert total.tolist() == [2, -2, 23]
+
+
+def test_files_and_assertions_download(s, tmp_path):
+    x = td.asarray(MATRIX)
+    np.save(tmp_path / "x.npy", x)
+    np.savez(tmp_path / "x.npz", x, row=x[0])
+    np.savetxt(tmp_path / "x.txt", x)
+    with np.load(tmp_path / "x.npz") as archive:
+        read = [np.load(tmp_path / "x.npy"), archive["arr_0"], np.loadtxt(tmp_path / "x.txt")]
+        assert archive["row"].tolist() == [4, 1, -2]
+    assert [matrix.tolist() for matrix in read] == [MATRIX.tolist()] * 3
+    for check in (
+        np.testing.assert_allclose,
+        np.testing.assert_array_equal,
+        np.testing.assert_array_almost_equal,
+        np.testing.assert_almost_equal,
+        np.testing.assert_equal,
+    ):
+        check(x, MATRIX)
+        with pytest.raises(AssertionError):
+            check(x + 1, MATRIX)
+
+
+def test_clip_keeps_the_dtype_only_where_the_standard_demands_it(s):
+    x = td.asarray([0, 1, 3], td.int8)
+    assert (td.clip(x, 0.5, 2.5).tolist(), td.clip(x, 0.5, 2.5).dtype) == (
+        [0.5, 1, 2.5],
+        td.float64,
+    )
+    wide = td.asarray(2)
+    assert (td.clip(x, max=wide).dtype, np.clip(x, max=wide).dtype) == (td.int8, td.int64)
+
+
+def test_cube_roots_of_cubes_are_exact(s):
+    roots = np.arange(-2000, 2000)
+    assert td.cbrt(roots**3).tolist() == roots.tolist()
+
+
+def test_composed_functions_keep_bfloat16(s):
+    x = td.asarray([1, 8], td.bfloat16)
+    assert {f(x).dtype for f in (td.cbrt, td.exp2, td.deg2rad, td.rint, td.sinc)} == {td.bfloat16}
+
+
+def test_a_ufunc_is_a_function_to_python(s):
+    assert pickle.loads(pickle.dumps(td.add)) is td.add
+    assert td.power.__doc__.startswith("Returns x1 to the power x2")
+    s.define("add", td.add, 1.0, 2.0)
+    assert s.call("add", 3.0, 4.0).item() == 7
+
+
+@pytest.mark.parametrize("length", [*range(1, 10), 100, 257])
+def test_a_scan_of_any_length_matches_numpy(s, length):
+    x = np.random.default_rng(length).integers(0, 1 << 30, (length, 2))
+    for ufunc in (np.maximum, np.bitwise_xor):
+        assert ufunc.accumulate(td.asarray(x)).tolist() == ufunc.accumulate(x).tolist()
+        assert ufunc.reduce(td.asarray(x)).tolist() == ufunc.reduce(x).tolist()
+
+
+@pytest.mark.parametrize("key", [[0, 0], ([0, 0], [1, -1])])
+def test_concurrent_updates_at_positions_are_not_lost(pair, key):
+    pair[0]["counts"] = np.zeros((2, 2), np.int64)
+
+    def count(session):
+        for _ in range(30):
+            np.add.at(session["counts"], key, 1)
+
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        list(pool.map(count, pair))
+    assert pair[0]["counts"][0, 1].item() == 120
+
+
+def test_a_stored_program_updates_positions_for_any_number_of_them(s):
+    s["counts"] = np.zeros(3, np.int64)
+    s.define("count", lambda labels: np.add.at(s["counts"], labels, 1), np.array([0, 1]))
+    s.call("count", [2, 2, 0, 2])
+    assert s["counts"].tolist() == [1, 0, 3]
+
+
+def test_composed_functions_have_gradients(s):
+    def loss(x):
+        peaks = np.maximum.accumulate(x).sum()
+        return peaks + np.diag(x).trace() + td.sliding_window_view(x, 2).sum()
+
+    assert td.grad(loss)(td.asarray([1.0, 3.0, 2.0])).tolist() == [3, 5, 2]

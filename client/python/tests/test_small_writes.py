@@ -27,7 +27,21 @@ def scatter(s):
         )
 
 
-@pytest.mark.parametrize("change", [add_twice, scatter])
+def add_at(s):
+    np.add.at(s["x"], [1, 1, ROWS - 1], [[1], [2], [-1]])
+
+
+def add_at_elements(s):
+    np.add.at(s["x"], ([1, 1], [-1, WIDTH - 1]), 1.5)
+    np.subtract.at(s["x"], ([ROWS - 1], -1), 1)
+
+
+def write_out(s):
+    np.add(s["x"][1], 3, out=s["x"][1])
+    s["x"][-1].fill(0)
+
+
+@pytest.mark.parametrize("change", [add_twice, scatter, add_at, add_at_elements, write_out])
 @pytest.mark.parametrize("how", ["directly", "in a transaction", "as a program"])
 def test_rows_change_in_place(tight_server, change, how):
     with td.connect(tight_server.address) as s:

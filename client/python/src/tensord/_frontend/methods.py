@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from tensord._base.dtypes import DtypeLike
-from tensord._base.errors import InvalidTypeError
+from tensord._base.errors import InvalidTypeError, InvalidValueError
 from tensord._base.host import Host
 from tensord._rpc.wire import Ints, index
 
@@ -225,7 +225,7 @@ class NumpyMethods(Generic[A]):
     def fill(self: Any, value: Any) -> None:
         """Sets every element to one number."""
         if np.ndim(value):
-            raise InvalidTypeError(f"fill: an array of shape {np.shape(value)} is not one number")
+            raise InvalidValueError(f"fill: an array of shape {np.shape(value)} is not one number")
         self[...] = value
 
     def flatten(self, order: str = "C") -> A:
