@@ -123,6 +123,16 @@ def test_numpys_function_runs_on_stored_tensors_and_shares_nothing_with_them(pai
                 np.testing.assert_array_equal(np.asarray(pair[0][stored]), x)
 
 
+@pytest.mark.parametrize("name", CALLS)
+def test_function_sees_what_its_transaction_has_written(s, name):
+    for arguments in sample(name):
+        s["x0"] = np.int16(1)
+        with blaming(arguments):
+            with s.transaction():
+                result = run(td, name, arguments, storing(s))
+            assert_same(result, numpys(name, arguments))
+
+
 @pytest.mark.parametrize("name", ["cov", "quantile", "interp", "polyfit", "linalg.lstsq"])
 def test_arrays_that_were_made_without_a_session_join_a_stored_one(server, name):
     arguments = CALLS[name][-1]
