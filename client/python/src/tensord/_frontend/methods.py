@@ -11,7 +11,7 @@ import numpy as np
 from tensord._base.dtypes import DtypeLike
 from tensord._base.errors import InvalidTypeError, InvalidValueError
 from tensord._base.host import Host
-from tensord._rpc.wire import Ints, index
+from tensord._rpc.wire import Ints, choice, index
 
 A = TypeVar("A")
 
@@ -175,6 +175,7 @@ class NumpyMethods(Generic[A]):
         copy: bool = True,
     ) -> A:
         """Returns the elements in another dtype. The server chooses their layout."""
+        choice("order", order, "C", "F", "A", "K")
         if casting != "unsafe" and not Functions.td.can_cast(self, dtype, casting):
             raise InvalidTypeError(
                 f"astype: {self.dtype} does not become {np.dtype(dtype)} by the rule {casting!r}",

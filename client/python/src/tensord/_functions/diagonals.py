@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from tensord._functions.creation import eye
+from tensord._functions.padding import pad
+from tensord._functions.searching import where
 from tensord._base.dtypes import DtypeLike, bool_
 from tensord._base.errors import InvalidValueError
 from tensord._frontend.array import Array, Operand
@@ -44,11 +47,8 @@ def diag(x: Operand, /, k: int = 0) -> Array:
 def diagflat(x: Operand, /, k: int = 0) -> Array:
     """Returns the matrix that has the elements of x as its kth diagonal, and zeros elsewhere."""
     x = ravel(x)
-    side = x.size + abs(k)
-    matrix = beside(x, zeros, (side, side), x._value.dtype)
-    positions = beside(x, arange, x.size)
-    matrix[positions + max(-k, 0), positions + max(k, 0)] = x
-    return matrix
+    on_diagonal = beside(x, eye, x.size + abs(k), None, k, bool_)
+    return where(on_diagonal, pad(x, (max(k, 0), max(-k, 0))), False)
 
 
 def fill_diagonal(x: Array, /, val: Operand) -> None:

@@ -9,7 +9,7 @@ from tensord._base.errors import InvalidTypeError
 from tensord._frontend.array import Array, Operand, apply, detached, view_of
 from tensord._functions.creation import asarray
 from tensord._functions.manipulation import moveaxis, permute_dims, ravel, reshape
-from tensord._functions.operands import arrays, cast, rank
+from tensord._functions.operands import arrays, common_dtype, rank
 from tensord._functions.outputs import Out, converted, into
 from tensord._rpc.wire import Ints, Op, index, ints
 
@@ -142,7 +142,6 @@ def cross(
 
 def _contract(op: Op, *operands: Operand) -> Array:
     """Applies a product. Among bools, whose sum is `or`, it counts and then compares."""
-    factors = arrays(*operands)
-    if factors and all(x._value.dtype is bool_ for x in factors):
-        return apply(op, *[cast(x, float32) for x in factors]) != 0
-    return apply(op, *factors)
+    if operands and all(common_dtype(x) is bool_ for x in operands):
+        return apply(op, *arrays(*operands, dtype=float32)) != 0
+    return apply(op, *operands)

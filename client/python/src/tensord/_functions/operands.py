@@ -83,6 +83,8 @@ def extent(x: Array, axis: wire.Ints | None = None) -> Array:
 
 
 def _dtype_or_weak_type(operand: Any) -> Dtype | type:
+    if isinstance(operand, Array):
+        return operand._value.dtype
     if isinstance(operand, Symbol):
         operand = operand.example
     if type(operand) in DEFAULT:

@@ -81,12 +81,17 @@ def masked(x: Array, where: Operand, other: Operand) -> Array:
 
 def converted(name: str, x: Array, dtype: Dtype, casting: str) -> Array:
     """Returns x in a dtype, if the rule allows that."""
-    if not can_cast(x._value.dtype, dtype, casting):
+    check_cast(name, x._value.dtype, dtype, casting)
+    return cast(x, dtype)
+
+
+def check_cast(name: str, source: Dtype, target: Dtype, casting: str) -> None:
+    """Raises in the name of a function unless the rule allows a conversion."""
+    if not can_cast(source, target, casting):
         raise InvalidTypeError(
-            f"{name}: {x._value.dtype} does not become {dtype} by the rule {casting!r}",
+            f"{name}: {source} does not become {target} by the rule {casting!r}",
             "DTYPE_UNSUPPORTED",
         )
-    return cast(x, dtype)
 
 
 @contextlib.contextmanager

@@ -11,7 +11,7 @@ from tensord._functions.folds import Columns, Combine
 from tensord._functions.indexing import scatter_add
 from tensord._functions.manipulation import broadcast_arrays, broadcast_to, moveaxis, ravel, reshape
 from tensord._functions.operands import among, cast, common_dtype, extent, rank
-from tensord._functions.outputs import converted
+from tensord._functions.outputs import check_cast
 from tensord._functions.searching import nonzero, where
 from tensord._functions.sorting import argsort
 
@@ -26,7 +26,7 @@ def combine_at(name: str, combine: Combine, x: Array, key: Any, values: Operand)
 def _combine_at(name: str, combine: Combine, x: Array, key: Any, values: Operand) -> None:
     dtype = x._value.dtype
     values = among(values, x, dtype=common_dtype(x, values))
-    converted(f"{name}.at", values, dtype, "same_kind")
+    check_cast(f"{name}.at", values._value.dtype, dtype, "same_kind")
     if name == "subtract":
         name, combine, values = "add", Array.__add__, -values
     x[key]  # This checks the key.

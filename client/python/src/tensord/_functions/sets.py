@@ -26,7 +26,10 @@ class UniqueInverseResult(NamedTuple):
 
 
 def isin(x1: Operand, x2: Operand, /, assume_unique: bool = False, invert: bool = False) -> Array:
-    """Returns whether each element of x1 is among those of x2; or, with `invert`, is not."""
+    """Returns whether each element of x1 is among those of x2; or, with `invert`, is not.
+
+    `assume_unique` is a promise that the server has no use for.
+    """
     return apply(Op("isin", isin={"invert": bool(invert)}), x1, x2)
 
 

@@ -155,8 +155,13 @@ def insert(x: Operand, /, obj: Operand | slice, values: Operand, axis: int | Non
     shape = [before.size if a == axis else n for a, n in enumerate(x.shape)]
     added = beside(x, zeros, shape, x._value.dtype)
     added[...] = new
-    # The order is stable, so a new element comes before the old one in its slot.
-    return take(concat([added, x], axis), argsort(concat([before, slots[:-1]])), axis)
+    # Each new element moves up by the number of those that go before it.
+    places = before + argsort(argsort(before))
+    is_old = beside(x, ones, length + before.size, bool_)
+    is_old[places] = False
+    sources = is_old.cumsum() - 1
+    sources[places] = beside(x, arange, length, length + before.size)
+    return take(concat([x, added], axis), sources, axis)
 
 
 def resize(x: Operand, /, new_shape: Ints) -> Array:

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tensord._functions.outputs import check_cast
 from tensord._base.dtypes import DEFAULT, DtypeLike, as_dtype, bool_, promote
 from tensord._base.errors import InvalidTypeError
 from tensord._frontend.array import Array, Operand, elementwise
@@ -52,6 +53,9 @@ class Ufunc:
         if where is not True and self.__name__ in _DIVISIONS and isinstance(given[1], Array):
             given[1] = elementwise("where", where, given[1], True)  # A masked 0 must not warn.
         if dtype is None:
+            for x in given:
+                if isinstance(x, Array):
+                    check_cast(self.__name__, x._value.dtype, common_dtype(*given), casting)
             return spread_into(out, self._compute(*given), where, casting)
         dtype = as_dtype(dtype)
         # For a predicate, bool is the result's dtype and not the operands'.
@@ -79,7 +83,7 @@ class Unary(Ufunc):
         dtype: DtypeLike | None = None,
         casting: str = "same_kind",
     ) -> Array:
-        if out is None and where is True and dtype is None:
+        if out is None and where is True and dtype is None and casting == "same_kind":
             return self._compute(x)
         return self._call((x,), out, where, dtype, casting)
 
@@ -109,7 +113,7 @@ class Binary(Ufunc):
         dtype: DtypeLike | None = None,
         casting: str = "same_kind",
     ) -> Array:
-        if out is None and where is True and dtype is None:
+        if out is None and where is True and dtype is None and casting == "same_kind":
             return self._compute(x1, x2)
         return self._call((x1, x2), out, where, dtype, casting)
 
@@ -132,11 +136,8 @@ class Binary(Ufunc):
         where: Operand = True,
     ) -> Array:
         """Returns the elements combined along the axes, by default the first."""
-        x = among(x, where)
-        return into(
-            out,
-            folds.reduce(self, self._folding("reduce"), x, axis, dtype, keepdims, initial, where),
-        )
+        fold, x = self._folding("reduce"), among(x, where)
+        return into(out, folds.reduce(self, fold, x, axis, dtype, keepdims, initial, where))
 
     def accumulate(
         self, x: Operand, /, axis: int = 0, dtype: DtypeLike | None = None, out: Out = None
