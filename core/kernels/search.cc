@@ -18,17 +18,16 @@ namespace {
 // Searches that advance together, so that their cache misses overlap.
 constexpr int kBatch = 16;
 
-// Sets indices[i] to where values[i] goes in `sorted`, for at most kBatch.
+// Sets indices[i] to where keys[i] goes in `sorted`, which is known to be in
+// [first, last].
 template <typename T>
-void SearchBatch(const Tensor& sorted, const T* values, int count, Side side,
-                 int64_t* indices) {
+void SearchKeys(const Tensor& sorted, const KeyOf<T>* keys, int count,
+                Side side, int64_t first, int64_t last, int64_t* indices) {
   const T* const data = sorted.data<T>();
   const int64_t stride = sorted.strides()[0];
-  std::array<KeyOf<T>, kBatch> keys;
-  for (int i = 0; i < count; ++i) keys[i] = OrderKey(values[i]);
-  std::fill_n(indices, count, 0);
+  std::fill_n(indices, count, first);
   // Each answer lies in [indices[i], indices[i] + length].
-  for (int64_t length = sorted.count(); length > 0; length /= 2) {
+  for (int64_t length = last - first; length > 0; length /= 2) {
     const int64_t half = length / 2;
     for (int i = 0; i < count; ++i) {
       const auto key = OrderKey(data[(indices[i] + half) * stride]);
@@ -36,6 +35,27 @@ void SearchBatch(const Tensor& sorted, const T* values, int count, Side side,
       indices[i] += __builtin_unpredictable(after) ? length - half : 0;
     }
   }
+}
+
+// Sets indices[i] to where values[i] goes in `sorted`, for at most kBatch.
+template <typename T>
+void SearchBatch(const Tensor& sorted, const T* values, int count, Side side,
+                 int64_t* indices) {
+  std::array<KeyOf<T>, kBatch> keys;
+  bool ascending = count == kBatch;
+  for (int i = 0; i < count; ++i) {
+    keys[i] = OrderKey(values[i]);
+    ascending &= i == 0 || keys[i - 1] <= keys[i];
+  }
+  std::array<int64_t, 2> bounds = {0, sorted.count()};
+  // Values that ascend, as a grid's do, go between the first and the last.
+  if (ascending) {
+    const std::array ends = {keys.front(), keys.back()};
+    SearchKeys<T>(sorted, ends.data(), 2, side, 0, sorted.count(),
+                  bounds.data());
+  }
+  SearchKeys<T>(sorted, keys.data(), count, side, bounds[0], bounds[1],
+                indices);
 }
 
 // Calls visit(begin, count) for batches that cover `values`.

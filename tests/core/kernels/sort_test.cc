@@ -202,5 +202,27 @@ TEST_P(OrderTest, UniqueAndSearchesAgreeWithTheStandardLibrary) {
             inverse);
 }
 
+TEST_P(OrderTest, SearchesForAscendingValues) {
+  for (const int length : {0, 7, 3001}) {
+    std::vector<int32_t> sorted = Scrambled<int32_t>(length);
+    std::vector<int32_t> values = Scrambled<int32_t>(1001);
+    std::ranges::sort(sorted);
+    std::ranges::sort(values);
+    std::vector<int64_t> left, right;
+    for (const int32_t value : values) {
+      const auto equal = std::ranges::equal_range(sorted, value);
+      left.push_back(equal.begin() - sorted.begin());
+      right.push_back(equal.end() - sorted.begin());
+    }
+    const auto search = [&](Side side) {
+      return ElementsOf<int64_t>(
+          SearchSorted(context_, TensorOf(sorted), TensorOf(values), side)
+              .value());
+    };
+    EXPECT_EQ(search(Side::kLeft), left);
+    EXPECT_EQ(search(Side::kRight), right);
+  }
+}
+
 }  // namespace
 }  // namespace tensord
