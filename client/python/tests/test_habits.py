@@ -39,7 +39,7 @@ def inputs():
 
 def run(line, variables, namespace=np):
     """Runs statements, and returns the value of the last if it is an expression."""
-    windows = getattr(namespace, "sliding_window_view", np.lib.stride_tricks.sliding_window_view)
+    windows = namespace.lib.stride_tricks.sliding_window_view
     scope = {"np": namespace, "math": math, "windows": windows, **variables}
     tree = ast.parse(line)
     last = tree.body.pop().value if isinstance(tree.body[-1], ast.Expr) else ast.Constant(None)

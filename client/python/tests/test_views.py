@@ -1,5 +1,7 @@
 """Views share their elements with their base, both ways, as NumPy's do."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -64,6 +66,29 @@ def test_writes_go_both_ways_exactly_where_they_do_in_numpy(s, expression, where
     else:
         view = through(expression, m, td)
     assert (m.tolist(), view.tolist()) == (expected.tolist(), expected_view.tolist())
+
+
+@pytest.mark.parametrize("function", [np.shares_memory, np.may_share_memory])
+def test_arrays_share_memory_where_they_do_in_numpy(s, function):
+    ours, theirs = td.asarray(start() * 1j), start() * 1j
+    ways = ["m", "m[0]", "m[1].T", "m[..., ::2]", "m[..., 1::2]", "m.real", "m.imag", "m[:0]", "+m"]
+    for pair in itertools.product(ways, repeat=2):
+        expected = function(*[eval(way, {"m": theirs}) for way in pair])
+        assert function(*[eval(way, {"m": ours}) for way in pair]) is expected, pair
+    assert not function(ours, theirs)
+
+
+def test_two_connections_share_the_memory_of_a_name(pair):
+    mine, other = pair
+    mine["a"] = mine["b"] = start()
+    assert np.shares_memory(mine["a"][1], other["a"].T)
+    assert not np.shares_memory(mine["a"][1], other["a"][0])
+    assert not np.shares_memory(mine["a"], other["b"])
+
+
+def test_the_bytes_cannot_be_viewed_as_another_dtype(s):
+    with pytest.raises(td.InvalidTypeError, match="float64 as int64"):
+        td.asarray(start()).view(np.int64)
 
 
 def test_rows_and_embeddings_are_updated_in_a_loop(s):

@@ -11,7 +11,7 @@ server as one program.
 import sys as _sys
 from math import e, inf, nan, pi
 
-from tensord import fft, linalg, nn, random
+from tensord import fft, lib, linalg, nn, random
 from tensord._base.dtypes import (
     bfloat16,
     complex64,
@@ -272,6 +272,7 @@ from tensord._functions.nan_reductions import (
     nanvar,
 )
 from tensord._functions.numpy_dispatch import install as _install
+from tensord._functions.overlap import may_share_memory, shares_memory
 from tensord._functions.padding import pad
 from tensord._functions.partitioning import argpartition, lexsort, partition
 from tensord._functions.polynomials import polyfit, polyval, vander
@@ -561,6 +562,7 @@ __all__ = [
     "less",
     "less_equal",
     "lexsort",
+    "lib",
     "linalg",
     "linspace",
     "log",
@@ -579,6 +581,7 @@ __all__ = [
     "matrix_transpose",
     "max",
     "maximum",
+    "may_share_memory",
     "mean",
     "median",
     "meshgrid",
@@ -654,6 +657,7 @@ __all__ = [
     "select",
     "setdiff1d",
     "shape",
+    "shares_memory",
     "sign",
     "signbit",
     "sin",

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from tensord._base.dtypes import DtypeLike
+from tensord._base.dtypes import DtypeLike, as_dtype
 from tensord._base.errors import InvalidTypeError, InvalidValueError
 from tensord._base.host import Host
 from tensord._rpc.wire import Ints, choice, index
@@ -387,3 +387,13 @@ class NumpyMethods(Generic[A]):
     ) -> A:
         """Returns the variance."""
         return Functions.td.var(self, axis, dtype, out, ddof, keepdims, where=where)
+
+    def view(self: Any, dtype: DtypeLike | None = None) -> A:
+        """Returns a view of all elements. The server cannot read them as another dtype."""
+        if dtype is not None and as_dtype(dtype) is not self.dtype:
+            raise InvalidTypeError(
+                f"view: the server cannot read the bytes of {self.dtype} as {np.dtype(dtype)}; "
+                "convert the numbers with astype, or download them first with np.asarray(x)",
+                "UNSUPPORTED",
+            )
+        return self[...]
