@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 import tensord as td
+from tensord._functions.ufuncs import Ufunc
 
 BOOL = [td.bool]
 SIGNED = [td.int8, td.int16, td.int32, td.int64]
@@ -627,7 +628,10 @@ def test_agrees_with_numpy(s, name, data):
     else:
         expected = (reference or find(np, name))(*args, **kwargs)
         assert_close(
-            actual, expected, pointwise=function.__module__ == "tensord._functions.elementwise"
+            actual,
+            expected,
+            pointwise=isinstance(function, Ufunc)
+            or function.__module__ == "tensord._functions.elementwise",
         )
 
 
@@ -637,7 +641,7 @@ def test_every_function_has_a_case():
         prefix + name
         for prefix, module in modules.items()
         for name in module.__all__
-        if inspect.isfunction(getattr(module, name))
+        if inspect.isfunction(getattr(module, name)) or isinstance(getattr(module, name), Ufunc)
     }
     elsewhere = {
         "__array_namespace_info__",

@@ -237,3 +237,23 @@ def test_composed_functions_have_gradients(s):
         return peaks + np.diag(x).trace() + td.sliding_window_view(x, 2).sum()
 
     assert td.grad(loss)(td.asarray([1.0, 3.0, 2.0])).tolist() == [3, 5, 2]
+
+
+@pytest.mark.parametrize("ufunc", [np.add, np.subtract, np.maximum, np.multiply])
+def test_updates_at_random_keys_match_numpy(s, ufunc):
+    random = np.random.default_rng(0)
+    entries = [slice(None), slice(None, None, -2), -1, [0, -3, 2], [[1], [1]], np.arange(3) > 0]
+    for _ in range(60):
+        key = [entries[n] for n in random.integers(len(entries), size=random.integers(1, 4))]
+        for extra in (None, ...):
+            if random.random() < 0.3:
+                key.insert(random.integers(len(key) + 1), extra)
+        expected = random.integers(-9, 9, (3, 3, 3))
+        x = td.asarray(expected)
+        try:
+            values = random.integers(-9, 9, expected[tuple(key)].shape)
+        except IndexError:  # The indices do not broadcast.
+            continue
+        for target in (x, expected):
+            ufunc.at(target, tuple(key), values)
+        assert x.tolist() == expected.tolist(), key

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from tensord._functions.creation import eye
-from tensord._functions.padding import pad
-from tensord._functions.searching import where
 from tensord._base.dtypes import DtypeLike, bool_
 from tensord._base.errors import InvalidValueError
 from tensord._frontend.array import Array, Operand
 from tensord._frontend.session import Session
 from tensord._functions import linalg, statistics
-from tensord._functions.creation import arange, ones, ones_like, tril, triu, zeros
+from tensord._functions.creation import arange, eye, ones, ones_like, tril, triu
 from tensord._functions.indexing import take
 from tensord._functions.manipulation import moveaxis, ravel
 from tensord._functions.operands import among, beside, rank
 from tensord._functions.outputs import Out, changing
-from tensord._functions.searching import nonzero
+from tensord._functions.padding import pad
+from tensord._functions.searching import nonzero, where
 
 
 def diagonal(x: Operand, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:

@@ -6,14 +6,13 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tensord._functions.outputs import check_cast
 from tensord._base.dtypes import DEFAULT, DtypeLike, as_dtype, bool_, promote
 from tensord._base.errors import InvalidTypeError
 from tensord._frontend.array import Array, Operand, elementwise
 from tensord._functions import folds, scattering
 from tensord._functions.folds import Fold
 from tensord._functions.operands import among, arrays, common_dtype, rank
-from tensord._functions.outputs import Out, changing, converted, into, spread_into
+from tensord._functions.outputs import Out, changing, check_cast, converted, into, spread_into
 from tensord._rpc.wire import Ints
 
 _DIVISIONS = ("floor_divide", "remainder", "fmod")

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from tensord._base.dtypes import DEFAULT, bool_, int64, wire_dtype
+from tensord._base.dtypes import DEFAULT, bool_
 from tensord._base.errors import InvalidValueError
-from tensord._frontend.array import Array, Operand, apply
+from tensord._frontend.array import Array, Operand
+from tensord._functions import extents
 from tensord._functions.creation import arange
 from tensord._functions.indexing import in_range, ix_, take, unravel_index
 from tensord._functions.manipulation import ravel
@@ -22,7 +23,6 @@ from tensord._functions.operands import (
 )
 from tensord._functions.outputs import changing, spread_into
 from tensord._functions.searching import nonzero, where
-from tensord._rpc.wire import Op
 
 
 def put(x: Array, /, ind: Operand, v: Operand, mode: str = "raise") -> None:
@@ -33,7 +33,7 @@ def put(x: Array, /, ind: Operand, v: Operand, mode: str = "raise") -> None:
         if mode != "raise":
             positions = in_range(positions, extent(target), mode)
         positions = where(positions < 0, positions + extent(target), positions)
-        cycled = take(values, _iota(positions), mode="wrap")
+        cycled = take(values, extents.positions(positions), mode="wrap")
         target[unravel_index(positions, target.shape)] = cycled
 
 
@@ -57,7 +57,7 @@ def putmask(x: Array, /, mask: Operand, values: Operand) -> None:
     with changing("putmask", x, mask, values) as target:
         chosen = cast(among(mask, target), bool_)
         if np.ndim(values):
-            values = take(values, _iota(target)[chosen], mode="wrap")
+            values = take(values, extents.positions(target)[chosen], mode="wrap")
         target[chosen] = values
 
 
@@ -71,7 +71,3 @@ def copyto(dst: Array, src: Operand, casting: str = "same_kind", where: Operand 
     """Writes `src`, broadcast, into `dst` where the mask is true."""
     dtype = common_dtype(dst, src) if type(src) in DEFAULT else None
     spread_into(dst, among(src, dst, where, dtype=dtype), where, casting)
-
-
-def _iota(like: Array) -> Array:
-    return apply(Op("iota", fill={"how": "HOW_IOTA", "dtype": wire_dtype(int64)}), like)
