@@ -1,16 +1,16 @@
 #include "core/ops/indexing.h"
 
 #include <cstdint>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "core/kernels/copy.h"
 #include "core/kernels/fitting.h"
-#include "core/kernels/patched_part.h"
 #include "core/kernels/selection.h"
 #include "core/ops/expect.h"
 #include "core/ops/subscripts.h"
-#include "core/ops/views.h"
+#include "core/ops/through.h"
 
 namespace tensord {
 namespace {
@@ -64,12 +64,6 @@ absl::Status ExpectValues(const Inputs& inputs, int index,
   return ExpectUnchanged(inputs, index, inputs[0].dtype);
 }
 
-absl::Status VisitAll(const absl::StatusOr<Selection>& selection,
-                      VisitRun visit) {
-  if (selection.ok()) VisitSelected(*selection, visit);
-  return selection.status();
-}
-
 // The edit that copies `values` into what `view` shows of a row-major tensor.
 absl::StatusOr<Edit> WriteView(const Context& context, const TensorType& type,
                                const Layout& view, Tensor values) {
@@ -105,24 +99,21 @@ absl::StatusOr<CheckedOp> CheckIndex(const v1::Index& op,
   CheckedOp checked = {
       .results = {{inputs[0].dtype, subscripts.shape()}},
       .cost = SaturatingMultiply(subscripts.cost(), kJumpCost)};
-  if (inputs[0].bytes() > PatchedPart::kLeastBytes) {
-    checked.reach = [subscripts, whole = Layout::RowMajor(inputs[0].shape)](
-                        const Context& context, absl::Span<const Tensor> others,
-                        VisitRun visit) {
-      if (subscripts.is_view()) {
-        VisitView(subscripts.View(whole), visit);
-        return absl::OkStatus();
-      }
-      return VisitAll(subscripts.Select(context, whole, others), visit);
-    };
+  if (subscripts.is_view()) {
+    checked.compute =
+        Viewer([subscripts = std::move(subscripts)](const Layout& layout) {
+          return subscripts.View(layout);
+        });
+    return checked;
   }
+  checked.reach = [subscripts](const Context& context, const Layout& layout,
+                               absl::Span<const Tensor> others) {
+    return subscripts.Select(context, layout, others);
+  };
   checked.compute =
       Kernel([subscripts = std::move(subscripts)](
                  const Context& context,
                  absl::Span<Tensor> x) -> absl::StatusOr<Tensors> {
-        if (subscripts.is_view()) {
-          return Tensors{x[0].View(subscripts.View(x[0].layout()))};
-        }
         ABSL_ASSIGN_OR_RETURN(
             const Selection selection,
             subscripts.Select(context, x[0].layout(), x.subspan(1)));
@@ -174,20 +165,21 @@ absl::StatusOr<CheckedOp> CheckTake(const v1::AlongAxis& op,
   const int64_t flattening = shape == inputs[0].shape ? 0 : inputs[0].count();
   const int64_t cost = SaturatingMultiply(
       flattening + inputs[1].count() + type.count(), kJumpCost);
-  return CheckedOp{
-      {std::move(type)},
-      Kernel([=](const Context& context,
-                 absl::Span<Tensor> x) -> absl::StatusOr<Tensors> {
-        ABSL_ASSIGN_OR_RETURN(x[0], Reshape(context, x[0], shape));
-        return OneResult(Take(context, x[0], x[1], axis));
-      }),
-      cost,
-      [=](const Context& context, absl::Span<const Tensor> others,
-          VisitRun visit) {
-        return VisitAll(
-            SelectSlices(context, Layout::RowMajor(shape), others[0], axis),
-            visit);
-      }};
+  return CheckedOp{{std::move(type)},
+                   Kernel([=](const Context& context,
+                              absl::Span<Tensor> x) -> absl::StatusOr<Tensors> {
+                     ABSL_ASSIGN_OR_RETURN(x[0], Reshape(context, x[0], shape));
+                     return OneResult(Take(context, x[0], x[1], axis));
+                   }),
+                   cost,
+                   [=](const Context& context, const Layout& layout,
+                       absl::Span<const Tensor> others)
+                       -> absl::StatusOr<std::optional<Selection>> {
+                     const std::optional<Layout> reshaped =
+                         layout.Reshaped(shape);
+                     if (!reshaped) return std::nullopt;
+                     return SelectSlices(context, *reshaped, others[0], axis);
+                   }};
 }
 
 absl::StatusOr<CheckedOp> CheckTakeAlongAxis(const v1::AlongAxis& op,

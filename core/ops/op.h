@@ -24,6 +24,7 @@
 #include "core/kernels/deferred.h"
 #include "core/kernels/expression.h"
 #include "core/kernels/patch.h"
+#include "core/kernels/selection.h"
 #include "core/ops/wire.h"
 #include "core/tensor/tensor.h"
 #include "tensord/v1/ops.pb.h"
@@ -104,6 +105,10 @@ class Inputs {
 using Kernel = absl::AnyInvocable<absl::StatusOr<Tensors>(
     const Context&, absl::Span<Tensor> inputs) const>;
 
+// An op whose result is its one input under another layout. It gives nothing if
+// this layout would need a copy, which a row-major one never does.
+using Viewer = absl::AnyInvocable<std::optional<Layout>(const Layout&) const>;
+
 // An elementwise op: it only extends an expression, which may be fused further.
 // The other kinds find their step's alarm in the context.
 using Link =
@@ -123,15 +128,16 @@ using Editor = absl::AnyInvocable<absl::StatusOr<Edit>(
 using Producer = absl::AnyInvocable<absl::StatusOr<Deferred>(
     const Context&, absl::Span<Tensor> inputs) const>;
 
-// Visits the elements that a Kernel would read of its first input, were that
-// row-major. It gets the inputs after that one.
-using Reach = absl::AnyInvocable<absl::Status(
-    const Context&, absl::Span<const Tensor> other_inputs, VisitRun) const>;
+// The elements that a Kernel would read of its first input, if that had this
+// layout; nothing for all of them. It gets the inputs after that one.
+using Reach = absl::AnyInvocable<absl::StatusOr<std::optional<Selection>>(
+    const Context&, const Layout&, absl::Span<const Tensor> other_inputs)
+                                     const>;
 
 struct CheckedOp {
   // The caller validates these shapes. An extent may be kUnknownExtent.
   absl::InlinedVector<TensorType, 1> results;
-  std::variant<Kernel, Link, Sink, Editor, Producer> compute;
+  std::variant<Kernel, Viewer, Link, Sink, Editor, Producer> compute;
   // In the unit of Work::cost_each, where it is not about the number of
   // elements in the inputs and results: more for matmul, 0 for a view. Cheap
   // programs run on the network threads, so err on the high side.

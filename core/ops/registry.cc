@@ -68,14 +68,14 @@ absl::StatusOr<CheckedOp> CheckOp(const v1::Step& step, const Inputs& inputs) {
     case v1::Step::kMeshgrid: return CheckMeshgrid(step.meshgrid(), inputs);
     // Views and shapes
     case v1::Step::kReshape: return CheckReshape(step.reshape(), inputs);
-    case v1::Step::kPermute: return CheckView(PermuteRule(step.permute(), inputs), inputs);
-    case v1::Step::kMoveAxis: return CheckView(MoveAxisRule(step.move_axis(), inputs), inputs);
-    case v1::Step::kMatrixTranspose: return CheckView(MatrixTransposeRule(inputs), inputs);
+    case v1::Step::kPermute: return CheckPermute(step.permute(), inputs);
+    case v1::Step::kMoveAxis: return CheckMoveAxis(step.move_axis(), inputs);
+    case v1::Step::kMatrixTranspose: return CheckMatrixTranspose(step.matrix_transpose(), inputs);
     case v1::Step::kBroadcast: return CheckBroadcast(step.broadcast(), inputs);
-    case v1::Step::kFlip: return CheckView(FlipRule(step.flip(), inputs), inputs);
-    case v1::Step::kSqueeze: return CheckView(SqueezeRule(step.squeeze(), inputs), inputs);
-    case v1::Step::kExpand: return CheckView(ExpandRule(step.expand(), inputs), inputs);
-    case v1::Step::kDiagonal: return CheckView(DiagonalRule(step.diagonal(), inputs), inputs);
+    case v1::Step::kFlip: return CheckFlip(step.flip(), inputs);
+    case v1::Step::kSqueeze: return CheckSqueeze(step.squeeze(), inputs);
+    case v1::Step::kExpand: return CheckExpand(step.expand(), inputs);
+    case v1::Step::kDiagonal: return CheckDiagonal(step.diagonal(), inputs);
     case v1::Step::kUnstack: return CheckUnstack(step.unstack(), inputs, step.outputs_size());
     case v1::Step::kSize: return CheckSize(step.size(), inputs);
     case v1::Step::kCopy: return CheckCopy(step.copy(), inputs);

@@ -2,29 +2,32 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <functional>
-#include <optional>
 #include <utility>
 
 #include "absl/algorithm/container.h"
 #include "core/kernels/arrange.h"
-#include "core/kernels/copy.h"
 #include "core/ops/expect.h"
-#include "core/ops/subscripts.h"
 
 namespace tensord {
 namespace {
 
-constexpr int kMaxViews = 1024;
-
-ViewRule Permuting(Axes axes) {
-  return [axes = std::move(axes)](const Layout& layout) {
-    return layout.Permuted(axes);
-  };
+// The op that views its one input under change(layout).
+template <typename Change>
+CheckedOp ViewOp(const TensorType& type, Change change) {
+  TensorType result = {type.dtype, change(Layout::RowMajor(type.shape)).shape};
+  return {{std::move(result)}, Viewer(std::move(change)), 0};
 }
 
-absl::StatusOr<Shape> ReshapedShape(const v1::Reshape& op,
-                                    const Inputs& inputs) {
+CheckedOp PermuteOp(const TensorType& type, Axes axes) {
+  return ViewOp(type, [axes = std::move(axes)](const Layout& layout) {
+    return layout.Permuted(axes);
+  });
+}
+
+}  // namespace
+
+absl::StatusOr<CheckedOp> CheckReshape(const v1::Reshape& op,
+                                       const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
   ABSL_ASSIGN_OR_RETURN(const Shape asked, inputs.Resolve(op.shape()));
   if (absl::c_count(asked, -1) > 1) {
@@ -42,109 +45,20 @@ absl::StatusOr<Shape> ReshapedShape(const v1::Reshape& op,
     return Error(Reason::kShapeMismatch, "cannot arrange ", inputs[0].count(),
                  " elements as ", ShapeText(asked), ": ", inputs.Describe(0));
   }
-  return shape;
-}
-
-absl::StatusOr<Layout> ReshapedView(const v1::Reshape& op, const Inputs& inputs,
-                                    const Layout& layout) {
-  ABSL_ASSIGN_OR_RETURN(const Shape shape, ReshapedShape(op, inputs));
-  if (std::optional<Layout> view = layout.Reshaped(shape))
-    return *std::move(view);
-  return Error(Reason::kShapeMismatch, "the shape ", ShapeText(shape),
-               " would need a copy of the view before it, which is ", inputs[0],
-               " with strides ", ShapeText(layout.strides));
-}
-
-absl::StatusOr<Layout> IndexedView(const v1::Index& op, const Inputs& inputs,
-                                   const Layout& layout) {
-  if (absl::c_any_of(op.subscripts(),
-                     std::mem_fn(&v1::Subscript::has_tensor))) {
-    return Error(Reason::kInvalidArgument,
-                 "a `tensor` subscript gives a copy, not a view");
-  }
-  ABSL_ASSIGN_OR_RETURN(const Subscripts subscripts,
-                        Subscripts::Check(op.subscripts(), inputs, 1));
-  return subscripts.View(layout);
-}
-
-// `inputs` has one input, which has `layout`.
-absl::StatusOr<Layout> Viewed(const v1::View& view, const Inputs& inputs,
-                              const Layout& layout) {
-  const auto by = [&](absl::StatusOr<ViewRule> rule) -> absl::StatusOr<Layout> {
-    ABSL_RETURN_IF_ERROR(rule.status());
-    return (*rule)(layout);
-  };
-  // clang-format off
-  switch (view.op_case()) {
-    case v1::View::kIndex:           return IndexedView(view.index(), inputs, layout);
-    case v1::View::kReshape:         return ReshapedView(view.reshape(), inputs, layout);
-    case v1::View::kPermute:         return by(PermuteRule(view.permute(), inputs));
-    case v1::View::kMoveAxis:        return by(MoveAxisRule(view.move_axis(), inputs));
-    case v1::View::kMatrixTranspose: return by(MatrixTransposeRule(inputs));
-    case v1::View::kFlip:            return by(FlipRule(view.flip(), inputs));
-    case v1::View::kSqueeze:         return by(SqueezeRule(view.squeeze(), inputs));
-    case v1::View::kExpand:          return by(ExpandRule(view.expand(), inputs));
-    case v1::View::kDiagonal:        return by(DiagonalRule(view.diagonal(), inputs));
-    case v1::View::OP_NOT_SET:       break;
-  }
-  // clang-format on
-  return Error(Reason::kInvalidArgument,
-               "it has no op, or one that this server does not know");
-}
-
-}  // namespace
-
-absl::StatusOr<CheckedOp> CheckView(absl::StatusOr<ViewRule> rule,
-                                    const Inputs& inputs) {
-  ABSL_RETURN_IF_ERROR(rule.status());
-  TensorType result = {inputs[0].dtype,
-                       (*rule)(Layout::RowMajor(inputs[0].shape)).shape};
-  return CheckedOp{
-      {std::move(result)},
-      Kernel([rule = *std::move(rule)](const Context&, absl::Span<Tensor> x) {
-        return Tensors{x[0].View(rule(x[0].layout()))};
-      }),
-      0};
-}
-
-absl::StatusOr<Layout> LayoutThrough(
-    const google::protobuf::RepeatedPtrField<v1::View>& views,
-    const Inputs& inputs) {
-  if (views.size() > kMaxViews) {
-    return LimitExceeded("views to write through", kMaxViews, views.size());
-  }
-  Layout layout = Layout::RowMajor(inputs[0].shape);
-  for (int i = 0; i < views.size(); ++i) {
-    const TensorType type = {inputs[0].dtype, layout.shape};
-    absl::StatusOr<Layout> next =
-        Viewed(views[i], inputs.With({{&type}}), layout);
-    const absl::Status status =
-        next.ok() ? Validate(next->shape) : next.status();
-    if (!status.ok()) return WithPrefix(status, absl::StrCat("view ", i, ": "));
-    layout = *std::move(next);
-  }
-  return layout;
-}
-
-absl::StatusOr<CheckedOp> CheckReshape(const v1::Reshape& op,
-                                       const Inputs& inputs) {
-  ABSL_ASSIGN_OR_RETURN(const Shape shape, ReshapedShape(op, inputs));
   // It keeps the default cost, because some layouts need a copy.
   return CheckedOp{
       {{inputs[0].dtype, shape}},
-      Kernel([shape](const Context& context, absl::Span<Tensor> x) {
-        return OneResult(Reshape(context, x[0], shape));
-      })};
+      Viewer([shape](const Layout& layout) { return layout.Reshaped(shape); })};
 }
 
-absl::StatusOr<ViewRule> PermuteRule(const v1::Permute& op,
-                                     const Inputs& inputs) {
+absl::StatusOr<CheckedOp> CheckPermute(const v1::Permute& op,
+                                       const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
   const int rank = inputs[0].rank();
   if (op.axes().empty()) {
     Axes reversed = AllAxes(rank);
     absl::c_reverse(reversed);
-    return Permuting(std::move(reversed));
+    return PermuteOp(inputs[0], std::move(reversed));
   }
   if (op.axes_size() != rank) {
     return Error(Reason::kInvalidArgument,
@@ -152,11 +66,11 @@ absl::StatusOr<ViewRule> PermuteRule(const v1::Permute& op,
                  ": ", inputs.Describe(0));
   }
   ABSL_ASSIGN_OR_RETURN(Axes axes, ResolveAxes(op.axes(), rank));
-  return Permuting(std::move(axes));
+  return PermuteOp(inputs[0], std::move(axes));
 }
 
-absl::StatusOr<ViewRule> MoveAxisRule(const v1::MoveAxis& op,
-                                      const Inputs& inputs) {
+absl::StatusOr<CheckedOp> CheckMoveAxis(const v1::MoveAxis& op,
+                                        const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
   const int rank = inputs[0].rank();
   if (op.source_size() != op.destination_size()) {
@@ -171,12 +85,13 @@ absl::StatusOr<ViewRule> MoveAxisRule(const v1::MoveAxis& op,
   for (int axis = 0; axis < rank; ++axis) {
     if (!absl::c_linear_search(source, axis)) *absl::c_find(axes, -1) = axis;
   }
-  return Permuting(std::move(axes));
+  return PermuteOp(inputs[0], std::move(axes));
 }
 
-absl::StatusOr<ViewRule> MatrixTransposeRule(const Inputs& inputs) {
+absl::StatusOr<CheckedOp> CheckMatrixTranspose(const v1::NoParameters&,
+                                               const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(ExpectOneStackOfMatrices(inputs));
-  return ViewRule([](const Layout& layout) {
+  return ViewOp(inputs[0], [](const Layout& layout) {
     return layout.Moved(layout.rank() - 1, layout.rank() - 2);
   });
 }
@@ -208,12 +123,12 @@ absl::StatusOr<CheckedOp> CheckBroadcast(const v1::Broadcast& op,
   return checked;
 }
 
-absl::StatusOr<ViewRule> FlipRule(const v1::OverAxes& op,
-                                  const Inputs& inputs) {
+absl::StatusOr<CheckedOp> CheckFlip(const v1::OverAxes& op,
+                                    const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
   ABSL_ASSIGN_OR_RETURN(
       const Axes axes, ResolveAxes(op.has_axis(), op.axis(), inputs[0].rank()));
-  return ViewRule([axes](Layout layout) {
+  return ViewOp(inputs[0], [axes](Layout layout) {
     for (const int axis : axes) {
       const int64_t extent = layout.shape[axis];
       if (extent > 1) layout = layout.Sliced(axis, extent - 1, extent, -1);
@@ -222,8 +137,8 @@ absl::StatusOr<ViewRule> FlipRule(const v1::OverAxes& op,
   });
 }
 
-absl::StatusOr<ViewRule> SqueezeRule(const v1::OverAxes& op,
-                                     const Inputs& inputs) {
+absl::StatusOr<CheckedOp> CheckSqueeze(const v1::OverAxes& op,
+                                       const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
   ABSL_ASSIGN_OR_RETURN(const Axes asked, ResolveAxes(op.has_axis(), op.axis(),
                                                       inputs[0].rank()));
@@ -237,14 +152,14 @@ absl::StatusOr<ViewRule> SqueezeRule(const v1::OverAxes& op,
     }
   }
   std::sort(axes.rbegin(), axes.rend());
-  return ViewRule([axes](Layout layout) {
+  return ViewOp(inputs[0], [axes](Layout layout) {
     for (const int axis : axes) layout = layout.Selected(axis, 0);
     return layout;
   });
 }
 
-absl::StatusOr<ViewRule> ExpandRule(const v1::OverAxes& op,
-                                    const Inputs& inputs) {
+absl::StatusOr<CheckedOp> CheckExpand(const v1::OverAxes& op,
+                                      const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
   Axes axes = {0};
   if (op.has_axis()) {
@@ -253,17 +168,18 @@ absl::StatusOr<ViewRule> ExpandRule(const v1::OverAxes& op,
     ABSL_ASSIGN_OR_RETURN(axes, ResolveAxes(op.axis().values(), rank));
     absl::c_sort(axes);
   }
-  return ViewRule([axes](Layout layout) {
+  return ViewOp(inputs[0], [axes](Layout layout) {
     for (const int axis : axes) layout = layout.Expanded(axis);
     return layout;
   });
 }
 
-absl::StatusOr<ViewRule> DiagonalRule(const v1::Diagonal& op,
-                                      const Inputs& inputs) {
+absl::StatusOr<CheckedOp> CheckDiagonal(const v1::Diagonal& op,
+                                        const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(ExpectOneStackOfMatrices(inputs));
   ABSL_ASSIGN_OR_RETURN(const int64_t k, inputs.Resolve(op.offset()));
-  return ViewRule([k](const Layout& layout) { return DiagonalOf(layout, k); });
+  return ViewOp(inputs[0],
+                [k](const Layout& layout) { return DiagonalOf(layout, k); });
 }
 
 absl::StatusOr<CheckedOp> CheckUnstack(const v1::AlongAxis& op,

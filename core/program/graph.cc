@@ -262,6 +262,10 @@ void Graph::CountUses(int begin) {
   }
   if (begin == 0) return;
   for (Value& value : values) {
+    if (value.uses == 0) value.view_of.reset();
+    if (value.view_of) ++values[*value.view_of].uses;
+  }
+  for (Value& value : values) {
     if (value.uses == 0) value.data.reset();
   }
 }

@@ -37,6 +37,10 @@ struct Value {
   // In a cached plan, which holds no large tensor: what `data` will be.
   const Tensor* constant = nullptr;
 
+  // While it is a view that has not been read out of another value: that one,
+  // of which it holds a use. Its `data` is then a placeholder.
+  std::optional<int> view_of;
+
   // The uses still to come, by live steps, fetches and stores.
   int uses = 0;
   // The step that uses it last; the number of steps if it is fetched or stored.

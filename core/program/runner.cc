@@ -19,6 +19,17 @@ absl::StatusOr<Tensor> Patched(const Context& context, const Patch& patch,
   return patched;
 }
 
+// What `layout` shows of a row-major tensor, counting from its first element.
+Tensor ViewWithin(const Tensor& whole, Layout layout) {
+  layout.offset += whole.layout().offset;
+  return whole.View(std::move(layout));
+}
+
+// Whether a step's check may read the value's element.
+bool NeededAsNumber(const Value& value) {
+  return value.awaited && value.type->count() == 1;
+}
+
 }  // namespace
 
 absl::Status Runner::RunSteps(int begin, int end) {
@@ -33,7 +44,7 @@ absl::Status Runner::RunSteps(int begin, int end) {
 absl::Status Runner::RunStep(int index) {
   Step& step = graph_.steps[index];
   if (!step.live) return absl::OkStatus();
-  for (const int parameter : step.parameters) Release(parameter);
+  for (const int parameter : step.parameters) Drop(parameter);
   // The steps that a gradient adds are not the caller's own.
   context_.set_alarm(step.message == step.origin.message ? Alarm(step.hazards)
                                                          : Alarm());
@@ -50,15 +61,12 @@ absl::Status Runner::Run(const Step& step, const Kernel& kernel) {
   for (size_t i = 1; i < inputs.size(); ++i) {
     ABSL_ASSIGN_OR_RETURN(inputs[i], TakeTensor(step.inputs[i]));
   }
-  if (step.op->reach && staged_.contains(step.inputs[0])) {
-    if (RenameStaged(step)) return absl::OkStatus();
-    ABSL_ASSIGN_OR_RETURN(
-        std::optional<Tensor> picked,
-        ReadStaged(step, staged_.at(step.inputs[0]), absl::MakeSpan(inputs)));
+  if (const auto window =
+          step.op->reach ? WindowOf(step.inputs[0]) : std::nullopt) {
+    ABSL_ASSIGN_OR_RETURN(std::optional<Tensor> picked,
+                          Pick(step, *window, absl::MakeSpan(inputs)));
     if (picked) {
-      if (graph_.values[step.inputs[0]].uses == 1)
-        staged_.erase(step.inputs[0]);
-      Release(step.inputs[0]);
+      Drop(step.inputs[0]);
       Define(step, 0, *std::move(picked));
       return absl::OkStatus();
     }
@@ -73,7 +81,33 @@ absl::Status Runner::Run(const Step& step, const Kernel& kernel) {
   return absl::OkStatus();
 }
 
-bool Runner::RenameStaged(const Step& step) {
+absl::Status Runner::Run(const Step& step, const Viewer& viewer) {
+  const int input = step.inputs[0];
+  ABSL_ASSIGN_OR_RETURN(const bool renamed, RenameStaged(step));
+  if (renamed) return absl::OkStatus();
+  const std::optional<Window> window = WindowOf(input);
+  if (auto layout = window ? viewer(window->layout) : std::nullopt) {
+    const int output = step.outputs[0];
+    Value& result = graph_.values[output];
+    result.view_of = window->value;
+    result.data = Expression::Placeholder(step.op->results[0]);
+    view_layouts_[output] = *std::move(layout);
+    staged_.at(window->value).views.push_back(output);
+    ++graph_.values[window->value].uses;
+    Drop(input);
+    return NeededAsNumber(result) ? ReadView(output) : absl::OkStatus();
+  }
+  ABSL_ASSIGN_OR_RETURN(Tensor x, TakeTensor(input));
+  std::optional<Layout> layout = viewer(x.layout());
+  if (!layout) {
+    ABSL_ASSIGN_OR_RETURN(x, Clone(context_, x));
+    layout = viewer(x.layout());
+  }
+  Define(step, 0, x.View(*std::move(layout)));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<bool> Runner::RenameStaged(const Step& step) {
   const v1::Step& message = *step.message;
   if (!message.has_index() || !message.index().subscripts().empty())
     return false;
@@ -81,6 +115,8 @@ bool Runner::RenameStaged(const Step& step) {
   const int to = step.outputs[0];
   Value& result = graph_.values[to];
   if (result.awaited || result.uses == 0) return false;
+  ABSL_RETURN_IF_ERROR(ReadViewsOf(from));
+  if (!staged_.contains(from)) return false;
   if (graph_.values[from].uses == 1) {
     Staged staged = std::move(staged_.extract(from).mapped());
     staged_.emplace(to, std::move(staged));
@@ -94,30 +130,86 @@ bool Runner::RenameStaged(const Step& step) {
   return true;
 }
 
+std::optional<Runner::Window> Runner::WindowOf(int value) const {
+  const std::optional<int> viewed = graph_.values[value].view_of;
+  const auto staged = staged_.find(viewed.value_or(value));
+  if (staged == staged_.end()) return std::nullopt;
+  if (viewed) return Window{*viewed, view_layouts_.at(value)};
+  return Window{value, Layout::RowMajor(staged->second.patch.shape())};
+}
+
+absl::StatusOr<std::optional<Tensor>> Runner::Pick(const Step& step,
+                                                   const Window& window,
+                                                   absl::Span<Tensor> inputs) {
+  ABSL_ASSIGN_OR_RETURN(
+      std::optional<Selection> selection,
+      step.op->reach(context_, window.layout, inputs.subspan(1)));
+  if (!selection) return std::nullopt;
+  selection->outer.offset += window.layout.offset;
+  return ReadStaged(
+      window, CountOf(selection->shape()),
+      [&](VisitRun visit) { VisitSelected(*selection, visit); },
+      [&](Tensor shown) -> absl::StatusOr<Tensor> {
+        inputs[0] = std::move(shown);
+        absl::StatusOr<Tensors> results =
+            std::get<Kernel>(step.op->compute)(context_, inputs);
+        inputs[0] = Tensor();
+        ABSL_RETURN_IF_ERROR(results.status());
+        return std::move(results->front());
+      });
+}
+
 absl::StatusOr<std::optional<Tensor>> Runner::ReadStaged(
-    const Step& step, Staged& staged, absl::Span<Tensor> inputs) {
-  const Tensor& base = *graph_.values[step.inputs[0]].data->tensor();
+    const Window& window, int64_t count,
+    absl::FunctionRef<void(VisitRun)> reach,
+    absl::FunctionRef<absl::StatusOr<Tensor>(Tensor)> read) {
+  Staged& staged = staged_.at(window.value);
+  const Tensor& base = *graph_.values[window.value].data->tensor();
   // Each read makes all the edits again, so after many a copy is quicker.
   if (staged.spent > base.bytes() && !context_.budget().ShortOf(base.bytes())) {
     return std::nullopt;
   }
+  if (count > base.count() / 4) return std::nullopt;
   PatchedPart part(base, staged.patch);
-  if (!part.worthwhile() || step.op->results[0].bytes() > base.bytes() / 4) {
-    return std::nullopt;
-  }
-  ABSL_RETURN_IF_ERROR(step.op->reach(
-      context_, inputs.subspan(1),
-      [&](int64_t begin, int64_t count) { part.Include(begin, count); }));
+  if (!part.worthwhile()) return std::nullopt;
+  reach([&](int64_t begin, int64_t length) { part.Include(begin, length); });
   if (!part.worthwhile()) return std::nullopt;
   staged.spent += part.cost();
-  return part.Read(context_, [&](Tensor patched) -> absl::StatusOr<Tensor> {
-    inputs[0] = std::move(patched);
-    absl::StatusOr<Tensors> results =
-        std::get<Kernel>(step.op->compute)(context_, inputs);
-    inputs[0] = Tensor();
-    ABSL_RETURN_IF_ERROR(results.status());
-    return std::move(results->front());
+  return part.Read(context_, [&](const Tensor& patched) {
+    return read(ViewWithin(patched, window.layout));
   });
+}
+
+absl::Status Runner::ReadView(int value) {
+  Value& view = graph_.values[value];
+  if (!view.view_of) return absl::OkStatus();
+  const Window window = {*std::exchange(view.view_of, std::nullopt),
+                         std::move(view_layouts_.extract(value).mapped())};
+  if (staged_.contains(window.value)) {
+    ABSL_ASSIGN_OR_RETURN(
+        std::optional<Tensor> part,
+        ReadStaged(
+            window, window.layout.count(),
+            [&](VisitRun visit) { VisitView(window.layout, visit); },
+            [](Tensor shown) { return shown; }));
+    if (part) {
+      view.data = *std::move(part);
+      Drop(window.value);
+      return absl::OkStatus();
+    }
+  }
+  ABSL_ASSIGN_OR_RETURN(const Tensor whole, TakeTensor(window.value));
+  view.data = ViewWithin(whole, window.layout);
+  return absl::OkStatus();
+}
+
+absl::Status Runner::ReadViewsOf(int value) {
+  const auto staged = staged_.find(value);
+  if (staged == staged_.end()) return absl::OkStatus();
+  for (const int view : std::exchange(staged->second.views, {})) {
+    ABSL_RETURN_IF_ERROR(ReadView(view));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Runner::Run(const Step& step, const Link& link) {
@@ -169,6 +261,7 @@ absl::Status Runner::Run(const Step& step, const Sink& sink) {
 
 absl::Status Runner::Run(const Step& step, const Editor& editor) {
   const int target = step.inputs[0];
+  ABSL_RETURN_IF_ERROR(ReadViewsOf(target));
   Staged staged;
   if (graph_.values[target].uses == 1 && staged_.contains(target)) {
     staged = std::move(staged_.extract(target).mapped());
@@ -196,8 +289,7 @@ absl::Status Runner::Run(const Step& step, const Editor& editor) {
   staged.patch.Add(std::move(edit));
 
   Value& result = graph_.values[step.outputs[0]];
-  const bool needed_as_number = result.awaited && result.type->count() == 1;
-  if (!staged.name.empty() && result.uses > 0 && !needed_as_number) {
+  if (!staged.name.empty() && result.uses > 0 && !NeededAsNumber(result)) {
     result.data = std::move(base);
     staged_.emplace(step.outputs[0], std::move(staged));
     return absl::OkStatus();
@@ -225,6 +317,9 @@ absl::flat_hash_map<int, int> Runner::StoresToPatch() const {
 
 absl::StatusOr<Outcome> Runner::Finish() {
   Outcome outcome = {.warnings = std::move(warnings_)};
+  for (const auto* values : {&graph_.stored, &graph_.fetched}) {
+    for (const int value : *values) ABSL_RETURN_IF_ERROR(ReadView(value));
+  }
   const absl::flat_hash_map<int, int> patches = StoresToPatch();
   for (int i = 0; i < graph_.stored.size(); ++i) {
     const int value = graph_.stored[i];
@@ -261,7 +356,18 @@ Expression Runner::Release(int index) {
   return data;
 }
 
+void Runner::Drop(int index) {
+  Release(index);
+  Value& value = graph_.values[index];
+  if (value.uses > 0) return;
+  staged_.erase(index);
+  if (!value.view_of) return;
+  view_layouts_.erase(index);
+  Drop(*std::exchange(value.view_of, std::nullopt));
+}
+
 absl::StatusOr<Expression> Runner::Take(int value) {
+  ABSL_RETURN_IF_ERROR(ReadView(value));
   if (staged_.empty()) return Release(value);
   if (const auto staged = staged_.extract(value)) {
     std::optional<Expression>& data = graph_.values[value].data;

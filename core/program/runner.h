@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
 #include "core/kernels/patch.h"
 #include "core/program/graph.h"
 #include "core/program/plan.h"
@@ -33,11 +34,19 @@ class Runner {
   struct Staged {
     std::string_view name;
     Patch patch;
-    int64_t spent = 0;  // On those reads, as PatchedPart::cost.
+    int64_t spent = 0;       // On those reads, as PatchedPart::cost.
+    std::vector<int> views;  // The values that have been views of it.
+  };
+
+  // Some elements of a value with staged edits.
+  struct Window {
+    int value = 0;
+    Layout layout;  // In the row-major tensor that the edits give.
   };
 
   absl::Status RunStep(int index);
   absl::Status Run(const Step& step, const Kernel& kernel);
+  absl::Status Run(const Step& step, const Viewer& viewer);
   absl::Status Run(const Step& step, const Link& link);
   absl::Status Run(const Step& step, const Sink& sink);
   absl::Status Run(const Step& step, const Editor& editor);
@@ -45,12 +54,27 @@ class Runner {
 
   // Runs a step that only renames a value with staged edits, without making
   // them. Returns false if it is another step, or if they have to be made.
-  bool RenameStaged(const Step& step);
-  // Runs a step that picks elements out of a value with staged edits, without
-  // making them. Nothing if they are better made.
-  absl::StatusOr<std::optional<Tensor>> ReadStaged(const Step& step,
-                                                   Staged& staged,
-                                                   absl::Span<Tensor> inputs);
+  absl::StatusOr<bool> RenameStaged(const Step& step);
+
+  // Nothing unless the value has staged edits, or is a view of one that has.
+  std::optional<Window> WindowOf(int value) const;
+  // Runs a Kernel that picks elements out of a window, without making the
+  // edits. Nothing if they are better made.
+  absl::StatusOr<std::optional<Tensor>> Pick(const Step& step,
+                                             const Window& window,
+                                             absl::Span<Tensor> inputs);
+  // What `read` makes of a window, of which it needs only the `count` elements
+  // that `reach` visits. Nothing if the edits are better made.
+  absl::StatusOr<std::optional<Tensor>> ReadStaged(
+      const Window& window, int64_t count,
+      absl::FunctionRef<void(VisitRun)> reach,
+      absl::FunctionRef<absl::StatusOr<Tensor>(Tensor)> read);
+
+  // A view of staged edits stays unread for as long as it can, since a later
+  // step may want few of its elements. These give such views their data.
+  absl::Status ReadView(int value);
+  absl::Status ReadViewsOf(int value);
+
   // By value: the store that is to get its staged edits as a patch.
   absl::flat_hash_map<int, int> StoresToPatch() const;
 
@@ -62,6 +86,8 @@ class Runner {
 
   // Uses up one use, whatever is staged.
   Expression Release(int value);
+  // The same for a use that needs no elements.
+  void Drop(int value);
 
   void Define(const Step& step, size_t result, Expression data);
 
@@ -69,6 +95,8 @@ class Runner {
   Graph& graph_;
   std::vector<Warning> warnings_;
   absl::flat_hash_map<int, Staged> staged_;
+  // For each value with a `view_of`, the layout of its window.
+  absl::flat_hash_map<int, Layout> view_layouts_;
   // How to evaluate a chain that a fused Producer feeds, under one of the
   // chain's values. Each link passes it on.
   absl::flat_hash_map<int, Deferred::Evaluator> evaluators_;

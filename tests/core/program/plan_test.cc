@@ -281,6 +281,42 @@ TEST_F(PlanTest, AFewElementsAreReadBackFromAPatchWithoutACopy) {
   EXPECT_EQ(x_.At(0).As<double>(), 3);
 }
 
+TEST_F(PlanTest, AFewElementsAreReadBackThroughViewsWithoutACopy) {
+  LeaveRoomFor(0);
+  const Outcome outcome =
+      Run("inputs { key: 'at' value { shape: 2 ints: [-1, 5] } }" +
+          Step("a", kSetFirst, {"X", "7"}) +
+          Step("square",
+               "reshape { shape { value: 1024 } shape { value: -1 } }", {"a"}) +
+          Step("turned", "permute {}", {"square"}) +
+          Step("back", "flip {}", {"a"}) +
+          Step("taken", "take {}", {"back", "at"}) +
+          Step("column", "index { subscripts { at {} } }", {"turned"}) +
+          Step("zero", "reduce { function: FUNCTION_ARGMIN }", {"at"}) +
+          Step("corner", "index { subscripts { at { local: 'zero' } } }",
+               {"column"}) +
+          Step("end", "index { subscripts { at { value: -1 } } }", {"back"}) +
+          Step("twice", kAdd, {"corner", "corner"}) +
+          Step("b", kSetFirst, {"a", "twice"}) +
+          "store { name: 'X' local: 'b' } fetch: ['taken', 'end']")
+          .value();
+  EXPECT_THAT(absl::MakeConstSpan(outcome.fetched[0].data<float>(), 2),
+              ElementsAre(7, 3));
+  EXPECT_EQ(outcome.fetched[1].At(0).As<double>(), 7);
+  CommitPatch(outcome);
+  EXPECT_EQ(x_.At(0).As<double>(), 14);
+}
+
+TEST_F(PlanTest, AViewOfAPatchedTensorDoesNotSeeLaterEdits) {
+  const Outcome outcome =
+      Run(Step("a", kSetFirst, {"X", "7"}) + Step("back", "flip {}", {"a"}) +
+          Step("b", kSetFirst, {"a", "9"}) +
+          "store { name: 'X' local: 'b' } fetch: 'back'")
+          .value();
+  EXPECT_EQ(outcome.fetched[0].At(kMiB - 1).As<double>(), 7);
+  EXPECT_EQ(std::get<Tensor>(outcome.stored.at(0)).At(0).As<double>(), 9);
+}
+
 TEST_F(PlanTest, APatchStaysOneUnderOtherLocalNames) {
   LeaveRoomFor(0);
   const Outcome outcome =
