@@ -210,6 +210,31 @@ def test_slices_of_slices_can_go_on(s):
     assert (rest.tolist(), s["x"][:3].tolist()) == ([[2, 0], [0, 0]], [[0, 0], [2, 0], [4, 5]])
 
 
+@pytest.mark.parametrize(
+    "step", ["x.reshape(2, 3).reshape(-1)", "x.T.T", "x[..., :][..., 0:]", "x[:9][:, :9]"]
+)
+def test_a_loop_can_rebind_a_view_for_ever(s, step):
+    x = base = td.zeros(6) if "reshape" in step else td.zeros((2, 3))
+    for _ in range(600):
+        x = eval(step)
+    x += 1
+    assert int(base.sum()) == 6
+
+
+def test_long_chains_of_slices_hold_for_any_extent(s):
+    bounds = [None, 0, 1, 3, -1, -2]
+    slices = [slice(*pair) for pair in itertools.product(bounds, bounds)]
+
+    def chains(x):
+        for _ in range(4):
+            x = x[::-1][::-1]
+        return [x[a][b] for a, b in itertools.product(slices, slices[::5])]
+
+    s.define("f", lambda x: td.concat(chains(x)), np.arange(3))
+    for x in map(np.arange, (0, 2, 7)):
+        assert s.call("f", x).tolist() == np.concat(chains(x)).tolist()
+
+
 def test_a_program_writes_through_a_view_at_a_position_that_it_is_given(s):
     def step(u, g):
         p = s["U"][u]

@@ -355,7 +355,7 @@ class Array(NumpyMethods["Array"], wire.Traceable):
             base.anchor = base.anchor or Anchor()
             links = (base.anchor,)
         if link is not None:
-            links = extended(self._session._scheduler, base.value, links, link)
+            links = extended(links, link)
         view = View(links, part or view.part, is_read_only or view.is_read_only, moment())
         return Array(self._session, base, view)
 

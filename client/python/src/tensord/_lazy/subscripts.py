@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -71,19 +72,14 @@ class Key:
         entries = tuple(map(_example, self.entries)) if self.late else self.entries
         return entries if Ellipsis in entries else (*entries, Ellipsis)
 
-    def followed_by(self, other: Key, shape: Shape) -> Key | None:
-        """Returns one key that selects from this shape what the two do in turn, if that is easy."""
-        axes: list[Any] = [range(extent) for extent in shape]
-        for key in (self, other):
-            left = [axis for axis, positions in enumerate(axes) if isinstance(positions, range)]
-            if None in key.entries or key.selection(tuple(len(axes[a]) for a in left)) is None:
-                return None
-            entries = key.for_numpy()
-            at = entries.index(Ellipsis)
-            rest = [slice(None)] * (len(left) - len(entries) + 1)
-            for axis, entry in zip(left, [*entries[:at], *rest, *entries[at + 1 :]], strict=True):
-                axes[axis] = axes[axis][entry]
-        return None if UNKNOWN in shape else Key(tuple(map(_as_entry, axes)))
+    def followed_by(self, other: Key) -> Key | None:
+        """Returns one key that selects from any shape what the two do in turn, if that is easy."""
+        mine, theirs = self.entries, other.entries
+        if self.late or other.late or (Ellipsis in mine and len(mine) != len(theirs)):
+            return None
+        pairs = itertools.zip_longest(mine, theirs, fillvalue=slice(None))
+        entries = tuple(itertools.starmap(_joined, pairs))
+        return None if None in entries else Key(entries)
 
     def selection(self, shape: Shape) -> Shape | None:
         """Returns the shape that a key without tensors selects, or None if that is in doubt."""
@@ -201,11 +197,21 @@ def _example(entry: Any) -> Any:
     return entry["value"] if isinstance(entry, wire.Late) else entry
 
 
-def _as_entry(positions: int | range) -> int | slice:
-    if isinstance(positions, int):
-        return positions
-    stop = None if positions.stop < 0 else positions.stop
-    return slice(positions.start, stop, positions.step) if positions else slice(0, 0)
+def _joined(a: Any, b: Any) -> Any:
+    """Returns the entry that does on any extent what two do in turn, or None if there is none."""
+    if a is b is Ellipsis:
+        return a
+    if not all(isinstance(s, slice) and s.step is None and (s.start or 0) >= 0 for s in (a, b)):
+        return None
+    skipped = a.start or 0
+    start = skipped + (b.start or 0)
+    if b.stop is None:
+        return slice(start, a.stop)
+    if a.stop is not None and (a.stop < 0) != (b.stop < 0):
+        return None
+    if b.stop < 0:
+        return slice(start, (a.stop or 0) + b.stop)
+    return slice(start, skipped + b.stop if a.stop is None else min(a.stop, skipped + b.stop))
 
 
 def _is_late(entry: Any) -> bool:

@@ -21,8 +21,9 @@ from tensord._lazy.scheduler import Scheduler
 from tensord._lazy.subscripts import EVERYTHING, Key
 from tensord._rpc import wire
 
-# From this many links on, slices of slices become one, so that `x = x[1:]` can go on for ever.
+# From this many links on, two become one where they can, so that `x = x[1:]` can go on for ever.
 _LONG_CHAIN = 8
+_SELF_INVERSE: tuple[object, ...] = ({"permute": {}}, {"matrix_transpose": {}})
 
 
 class Anchor:
@@ -107,14 +108,17 @@ class View(NamedTuple):
         return array
 
 
-def extended(
-    scheduler: Scheduler, base: Value, links: tuple[Link, ...], link: Link
-) -> tuple[Link, ...]:
-    """Returns the links of a view of a view."""
-    if len(links) >= _LONG_CHAIN and isinstance(link, Key) and isinstance(last := links[-1], Key):
-        shape = _follow(scheduler, scheduler.current(base), links[:-1]).shape
-        if (merged := last.followed_by(link, shape)) is not None:
+def extended(links: tuple[Link, ...], link: Link) -> tuple[Link, ...]:
+    """Returns the links of a view of a view. They hold for any extents that the base may get."""
+    last = links[-1] if len(links) >= _LONG_CHAIN else None
+    if isinstance(last, Key) and isinstance(link, Key):
+        if (merged := last.followed_by(link)) is not None:
             return (*links[:-1], merged)
+    elif isinstance(last, wire.Op) and isinstance(link, wire.Op):
+        if "reshape" in last.fields and "reshape" in link.fields:
+            return (*links[:-1], link)
+        if last.fields == link.fields and link.fields in _SELF_INVERSE:
+            return links[:-1]
     return (*links, link)
 
 
