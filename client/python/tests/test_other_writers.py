@@ -69,6 +69,16 @@ def test_an_expression_is_pinned_before_a_transaction_begins(pair):
     assert int(mine["y"]) == 1
 
 
+def test_an_expression_is_pinned_before_a_wait(pair):
+    mine, other = pair
+    mine["x"] = 1
+    before = mine["x"] * 1
+    with pytest.raises(TimeoutError):
+        mine.wait("y", timeout=0)
+    other["x"] = 2
+    assert int(before) == 1
+
+
 def test_a_search_is_one_request(pair, watch, monkeypatch):
     mine, _ = pair
     mine["docs"] = np.eye(4)
@@ -91,6 +101,49 @@ def test_a_pinned_update_is_computed_again_at_its_commit(pair):
     other["c"], other["step"] = 10, 5
     mine["c"] = second
     assert (int(mine["c"]), int(first), int(second), int(step)) == (22, 11, 22, 1)
+
+
+def test_what_was_computed_from_a_pinned_update_changes_with_it(pair):
+    mine, other = pair
+    mine["c"] = 0
+    count = mine["c"] + 1
+    ticket = count * 100
+    pin(mine)
+    label = ticket + 1
+    pin(mine)
+    other["c"] = 10
+    mine["c"] = count
+    assert (int(count), int(ticket), int(label)) == (11, 1100, 1101)
+
+
+def test_an_update_that_was_changed_in_place_is_computed_again(pair):
+    mine, other = pair
+    mine["c"] = [0, 0]
+    update = mine["c"] + 1
+    update[[1]] = 7
+    update **= np.array([1, 2])
+    other["c"] += 10
+    mine["c"] = update
+    assert mine["c"].tolist() == [11, 49]
+
+
+@pytest.mark.parametrize("writer", [None, "mine", "other"])
+def test_an_update_too_old_to_compute_again_is_stored_only_if_none_is_lost(pair, writer):
+    mine, other = pair
+    mine["c"], mine["one"] = 0, 1
+    update = mine["c"] + 0
+    for _ in range(200):
+        update = update + mine["one"]
+        pin(mine)
+    if writer is not None:
+        (mine if writer == "mine" else other)["c"] = 10
+    if writer == "other":
+        for _ in range(2):
+            with pytest.raises(td.ConflictError, match="too long ago"):
+                mine["c"] = update
+        td.evaluate(update)
+    mine["c"] = update
+    assert int(mine["c"]) == 200
 
 
 def test_a_pinned_update_in_a_transaction_is_computed_again(pair):
@@ -176,6 +229,16 @@ def test_pins_in_a_loop_keep_a_bounded_history(pair):
         most = max(most, mine.info().used_bytes)
     assert most < 8 * 800_000
     assert float(total[0]) == 30
+
+
+def test_results_that_nobody_looks_at_do_not_keep_their_inputs(pair):
+    mine, _ = pair
+    mine["w"], losses = 1.0, []
+    for batch in range(20):
+        losses.append(td.sum(mine["w"] * np.full(200_000, float(batch))))
+        pin(mine)
+    assert mine.info().used_bytes < 5 * 1_600_000
+    assert [float(loss) for loss in losses] == [200_000 * batch for batch in range(20)]
 
 
 def test_pins_give_way_when_memory_is_short():

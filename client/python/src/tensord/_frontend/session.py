@@ -172,6 +172,9 @@ class Session(Device, MutableMapping[str, Array]):
         name, newer_than = _checked(name), _version(newer_than)
         if timeout is not None:
             timeout = _seconds("timeout", timeout)
+        with self._locked():
+            if self._scheduler.staged is None:
+                self._scheduler.pin()  # What came before must not see the awaited write.
         try:
             info = self._connection.tensor_info(name, newer_than=newer_than, timeout=timeout)
         except DeadlineError as error:

@@ -112,18 +112,16 @@ class Recipe:
 
     Attributes:
         versions: Those of the shared names that it read, other than through pinned values.
-        depth: A measure of the chain of recipes that ends with it.
         groups: For each name that it read, the recipes that did. They live as long as one does.
+        is_cut: It cannot be computed again: `step` only lists the shared values that it came from.
     """
 
-    __slots__ = ("__weakref__", "_results", "depth", "groups", "step", "versions")
+    __slots__ = ("__weakref__", "_results", "groups", "is_cut", "step", "versions")
 
-    def __init__(
-        self, step: Step, results: Sequence[Value], versions: Mapping[str, int], depth: int
-    ) -> None:
+    def __init__(self, step: Step, results: Sequence[Value], versions: Mapping[str, int]) -> None:
         self.step = step
         self.versions = versions
-        self.depth = depth
+        self.is_cut = False
         self.groups: list[weakref.WeakSet[Recipe]] = []
         self._results = [weakref.ref(value) for value in results]
         for value in results:

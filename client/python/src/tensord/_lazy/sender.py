@@ -242,10 +242,14 @@ class Sender:
             if not pinned:
                 self._run(commit=commit)
             elif not self._commit_if_unchanged(commit, pinned):
-                with pins.unpinned(pinned) as values:
+                with pins.unpinned(self.pins.with_dependents(pinned)) as values:
                     self._run(values, commit=commit)
-        finally:
+        except ConflictError:
+            raise  # Nothing has been written, and a second try must fail as this one has.
+        except BaseException:
             self.pins.fix_readers(commit.writes)  # Even an interrupted write may have been made.
+            raise
+        self.pins.fix_readers(commit.writes)
 
     def _commit_if_unchanged(self, commit: Commit, pinned: Sequence[Recipe]) -> bool:
         """Commits with the pinned values as they are, unless computing them again could differ."""
@@ -265,7 +269,7 @@ class Sender:
         except ResourceError as error:
             if error.reason != "MEMORY_LIMIT" or not self.pins:
                 raise
-        self.pins.fix_all()
+        self.pins.cut()
         self.connection.send_releases()
         return request(*arguments)
 

@@ -23,23 +23,28 @@ def write(
             "READ_ONLY_VIEW",
         )
     target = scheduler.current(base.value)
-    # A write is made at once, under the array's own name, if deferring it would copy a large
-    # array, or if it can fail on its indices or values and would take the array with it.
+    # A write is made at once if deferring it would copy a large array, or if it can fail on its
+    # indices or values and would take the array with it.
+    is_large = target.size > INLINE_BYTES
     at_once = scheduler.staged is None and (
         target.is_shared
-        or (target.name is not None and target.size > INLINE_BYTES)
+        or (target.name is not None and is_large)
         or any(KIND[t.dtype] != "b" for t in key.tensors)
         or (bool(key.tensors) and isinstance(values, Value) and bool(values.shape))
         or view.has_late_links()
         or not fits
     )
-    if at_once and target.name is None:
+    # Overwriting observes an array, and a small one may as well stay part of an atomic update.
+    overwrites = at_once and (target.is_shared or is_large)
+    if overwrites and target.name is None:
         scheduler.evaluate([target])
     result = view.write(scheduler, target, key, values, check=not at_once)
-    if at_once:
+    if overwrites:
         scheduler.overwrite(target, result)
-    else:
-        _replace(scheduler, base, result)
+        return
+    if at_once:
+        scheduler.attempt(result)
+    _replace(scheduler, base, result)
 
 
 def update(
@@ -83,6 +88,6 @@ def _replace(scheduler: Scheduler, base: Holder, result: Value) -> None:
         )
     else:
         if scheduler.staged is None and _is_strict(result):
-            scheduler.evaluate([result])  # If it fails, the array must stay as it is.
+            scheduler.attempt(result)  # If it fails, the array must stay as it is.
         base.value = result
         scheduler.hold(base)
