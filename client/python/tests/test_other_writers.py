@@ -79,6 +79,20 @@ def test_an_expression_is_pinned_before_a_wait(pair):
     assert int(before) == 1
 
 
+def test_ctrl_c_as_a_transaction_ends_does_not_leave_it_open(pair, monkeypatch):
+    mine, other = pair
+
+    def interrupt(*_):
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("tensord._lazy.scheduler.Commit", interrupt)
+    with pytest.raises(KeyboardInterrupt), mine.transaction():
+        mine["x"] = 1
+    mine["y"] = 2
+    assert list(other) == ["y"]
+
+
 def test_a_search_is_one_request(pair, watch, monkeypatch):
     mine, _ = pair
     mine["docs"] = np.eye(4)

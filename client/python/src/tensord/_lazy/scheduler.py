@@ -225,17 +225,19 @@ class Scheduler(Sender):
             self.pin()  # The block may take long, and what came before it is no part of it.
         with self._undone_on_failure():
             outer = self.staged, self._required, self.drafts, self.called, self.effects
-            self.staged, self._required = dict(self.staged or {}), {**self._required, **required}
-            self.drafts, self.called = dict(self.drafts), [*self.called]
-            self.effects = [*self.effects]
+            keeps_staged = False
             try:
+                self.staged, self.drafts = dict(self.staged or {}), dict(self.drafts)
+                self._required = {**self._required, **required}
+                self.called, self.effects = [*self.called], [*self.effects]
                 yield
-            except BaseException:
-                self.staged, self._required, self.drafts, self.called, self.effects = outer
-                raise
-            if outer[0] is None:
                 commit = Commit(self.staged, self._required, self.effects, self.drafts)
-                self.staged, self._required, self.drafts, self.called, self.effects = outer
+                keeps_staged = outer[0] is not None
+            finally:
+                # Python raises for Ctrl-C only at calls and loops, so there are none here.
+                if not keeps_staged:
+                    self.staged, self._required, self.drafts, self.called, self.effects = outer
+            if not keeps_staged:
                 self._commit(commit)
         self._report_unless_staged()
 
