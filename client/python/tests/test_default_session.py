@@ -60,6 +60,12 @@ def test_a_thread_does_not_guess_between_the_sessions_of_others(server, s):
         assert td.ones(1).device is s
 
 
+def test_a_thread_does_not_guess_between_a_block_and_a_plain_connection(server, connect):
+    connect()
+    with entered_by_a_thread(server), pytest.raises(ValueError, match="pass device="):
+        in_a_thread(td.ones, 1)
+
+
 def test_a_thread_prefers_the_session_that_it_has_opened(s, connect):
     assert in_a_thread(lambda: connect() is td.ones(1).device)
 
@@ -100,6 +106,24 @@ def test_an_array_that_went_to_a_default_session_combines_with_any(server, conne
         total += s["x"]
         total[s["x"][2]] = s["x"][1]
     assert (total.device, total.tolist()) == (first, [2, 2, 0])
+
+
+def test_threads_that_add_across_two_sessions_both_ways_do_not_hang(connect):
+    arrays = [(connect(), td.ones(1))[1] for _ in range(2)]
+    both = threading.Barrier(2)
+
+    def add(x, y):
+        with x.device.transaction(), contextlib.suppress(ValueError):
+            both.wait()
+            x += y
+
+    pairs = arrays, arrays[::-1]
+    threads = [threading.Thread(target=add, args=pair, daemon=True) for pair in pairs]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(30)
+    assert sorted(x.item() for x in arrays if not threads[0].is_alive()) == [1, 2]
 
 
 def test_arrays_that_were_put_into_two_sessions_do_not_mix(server, s, connect):

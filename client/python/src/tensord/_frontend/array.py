@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias, cast
@@ -88,6 +89,16 @@ def _in_place(name: str) -> _Operator:
         with scheduler.lock:
             scheduler.resending(update)
         return self
+
+    return method
+
+
+def _unless_repeating(multiply: _Operator) -> _Operator:
+    def method(self: Array, other: Operand) -> Any:
+        is_count = self._is_scalar and KIND[self._base.value.dtype] in "ui"
+        if is_count and isinstance(other, list | tuple):
+            return NotImplemented  # Python then repeats the sequence, as for NumPy's integers.
+        return multiply(self, other)
 
     return method
 
@@ -216,6 +227,12 @@ class Array(NumpyMethods["Array"], wire.Traceable):
     def __repr__(self) -> str:
         return display.text(self)
 
+    def __str__(self) -> str:
+        if self._is_scalar:
+            with contextlib.suppress(errors.Error):  # Then `repr` says why there is no number.
+                return str(self._constant()._fetch()[()])
+        return repr(self)
+
     def _repr_html_(self) -> str:
         return display.html(self)
 
@@ -318,7 +335,9 @@ class Array(NumpyMethods["Array"], wire.Traceable):
 
     __add__, __radd__, __iadd__ = _operators("add")
     __sub__, __rsub__, __isub__ = _operators("subtract")
-    __mul__, __rmul__, __imul__ = _operators("multiply")
+    __mul__ = _unless_repeating(_binary("multiply"))
+    __rmul__ = _unless_repeating(_reflected("multiply"))
+    __imul__ = _in_place("multiply")
     __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
     __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
     __mod__, __rmod__, __imod__ = _operators("remainder")
@@ -402,9 +421,11 @@ class Array(NumpyMethods["Array"], wire.Traceable):
 
     def _beside(self, operand: Any) -> Any:
         """Returns what is to go into this array. It comes to this session if that was a default."""
-        if self._base.is_placed or not isinstance(operand, Array):
+        session = self._session
+        if self._base.is_placed or not isinstance(operand, Array) or operand._session is session:
             return operand
-        return operand.to_device(self._session)
+        with session._waiting_for(operand._session):
+            return operand.to_device(session)
 
     def _write(self, key: object, values: Any) -> None:
         session, scheduler = self._session, self._session._scheduler

@@ -22,8 +22,8 @@ class Above:
 _entered_here: contextvars.ContextVar[tuple[Device, ...]] = contextvars.ContextVar(
     "tensord.sessions", default=()
 )
-# The same for each block that is open anywhere. A thread does not inherit its starter's context.
-_entered_anywhere: list[tuple[Device, ...]] = []
+# The same for each open block, with its thread. A thread does not inherit its starter's context.
+_entered_anywhere: list[tuple[tuple[Device, ...], threading.Thread]] = []
 # The sessions that no `with` has taken, the latest last, with the threads that opened them.
 _opened: weakref.WeakKeyDictionary[Device, threading.Thread] = weakref.WeakKeyDictionary()
 _implicit: Device | None = None
@@ -42,14 +42,14 @@ def enter(session: Device) -> None:
     _entered_here.set((*_entered_here.get(), session))
     with _lock:
         _opened.pop(session, None)
-        _entered_anywhere.append(_entered_here.get())
+        _entered_anywhere.append((_entered_here.get(), threading.current_thread()))
 
 
 def leave(session: Device) -> None:
     """Undoes `enter`."""
     _entered_here.set(tuple(other for other in _entered_here.get() if other is not session))
     with _lock:
-        _entered_anywhere[:] = [nest for nest in _entered_anywhere if nest[-1] is not session]
+        _entered_anywhere[:] = [pair for pair in _entered_anywhere if pair[0][-1] is not session]
 
 
 @contextlib.contextmanager
@@ -72,7 +72,8 @@ def place() -> tuple[Device, bool]:
 def _inferred() -> Device | None:
     """Returns this thread's latest connection, else the one that the other threads agree on."""
     with _lock:
-        nests = list(_entered_anywhere)
+        nests = [nest for nest, _ in _entered_anywhere]
+        inside = {thread for _, thread in _entered_anywhere}
         bare = [pair for pair in _opened.items() if pair[0]._connection.ended is None]
     me = threading.current_thread()
     if mine := [session for session, thread in bare if thread is me]:
@@ -80,12 +81,12 @@ def _inferred() -> Device | None:
     if not nests:
         return bare[-1][0] if bare and all(_alike(bare[-1][0], s) for s, _ in bare) else None
     innermost = nests[-1][-1]
-    for nest in nests:
-        other = nest[-1]
+    outside = [session for session, thread in bare if thread not in inside and thread.is_alive()]
+    for other in [*(nest[-1] for nest in nests), *outside]:
         is_around = other in nests[-1] and _is_same_caller(other, innermost)
         if not (is_around or other._shares_names_with(innermost)):
             raise errors.misuse(
-                f"this thread has no `with` block of its own, and others are in {other!r} and "
+                f"this thread has no `with` block of its own, and others use {other!r} and "
                 f"{innermost!r}; pass device= to say which session is meant",
                 "AMBIGUOUS_SESSION",
             )

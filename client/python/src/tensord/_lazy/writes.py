@@ -51,7 +51,8 @@ def update(
     scheduler: Scheduler, base: Holder, view: View | None, shown: Value, name: str, result: Value
 ) -> None:
     """Takes the result of an in-place operator on the elements `shown`, as far as NumPy would."""
-    if LEVEL[result.dtype] > LEVEL[shown.dtype]:
+    loses_sign = KIND[result.dtype] == "i" and KIND[shown.dtype] == "u"
+    if loses_sign or LEVEL[result.dtype] > LEVEL[shown.dtype]:
         raise InvalidTypeError(
             f"{name}: the {result.dtype} result does not fit a {shown.dtype} array in place",
             "DTYPE_UNSUPPORTED",
