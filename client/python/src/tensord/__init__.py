@@ -119,7 +119,7 @@ from tensord._functions.diagonals import (
     triu_indices,
     triu_indices_from,
 )
-from tensord._functions.distinct import intersect1d, setdiff1d, union1d, unique
+from tensord._functions.differences import diff, ediff1d, unwrap
 from tensord._functions.elementwise import (
     abs,
     absolute,
@@ -216,6 +216,7 @@ from tensord._functions.histograms import (
     histogram2d,
     histogram_bin_edges,
 )
+from tensord._functions.in_place import copyto, place, put, put_along_axis, putmask
 from tensord._functions.indexing import (
     ix_,
     ravel_multi_index,
@@ -225,19 +226,7 @@ from tensord._functions.indexing import (
     unravel_index,
 )
 from tensord._functions.inspection import __array_namespace_info__, ndim, shape, size
-from tensord._functions.linear_algebra import (
-    cross,
-    dot,
-    einsum,
-    inner,
-    kron,
-    matmul,
-    matrix_transpose,
-    outer,
-    tensordot,
-    vdot,
-    vecdot,
-)
+from tensord._functions.logic import all, allclose, any, array_equal, array_equiv
 from tensord._functions.manipulation import (
     ascontiguousarray,
     broadcast_arrays,
@@ -274,8 +263,20 @@ from tensord._functions.nan_reductions import (
 from tensord._functions.numpy_dispatch import install as _install
 from tensord._functions.overlap import may_share_memory, shares_memory
 from tensord._functions.padding import pad
-from tensord._functions.partitioning import argpartition, lexsort, partition
 from tensord._functions.polynomials import polyfit, polyval, vander
+from tensord._functions.products import (
+    cross,
+    dot,
+    einsum,
+    inner,
+    kron,
+    matmul,
+    matrix_transpose,
+    outer,
+    tensordot,
+    vdot,
+    vecdot,
+)
 from tensord._functions.quantiles import (
     median,
     nanmedian,
@@ -302,8 +303,18 @@ from tensord._functions.searching import (
     searchsorted,
     where,
 )
-from tensord._functions.sets import isin, unique_all, unique_counts, unique_inverse, unique_values
-from tensord._functions.sorting import argsort, sort, top_k
+from tensord._functions.sets import (
+    intersect1d,
+    isin,
+    setdiff1d,
+    union1d,
+    unique,
+    unique_all,
+    unique_counts,
+    unique_inverse,
+    unique_values,
+)
+from tensord._functions.sorting import argpartition, argsort, lexsort, partition, sort, top_k
 from tensord._functions.stacking import (
     append,
     apply_along_axis,
@@ -340,17 +351,6 @@ from tensord._functions.statistics import (
     sum,
     var,
 )
-from tensord._functions.summaries import (
-    all,
-    allclose,
-    any,
-    array_equal,
-    array_equiv,
-    diff,
-    ediff1d,
-    unwrap,
-)
-from tensord._functions.writing import copyto, place, put, put_along_axis, putmask
 from tensord._lazy.descriptions import Declaration, ProgramInfo
 from tensord._rpc.server import Server, start_server
 

@@ -28,8 +28,8 @@ from tensord._functions.linalg import (
     trace,
     vector_norm,
 )
-from tensord._functions.linear_algebra import matmul, matrix_transpose, tensordot, vecdot
 from tensord._functions.norms import cond, norm
+from tensord._functions.products import matmul, matrix_transpose, tensordot, vecdot
 
 __all__ = [
     "LinAlgError",

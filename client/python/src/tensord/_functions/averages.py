@@ -6,19 +6,13 @@ from tensord._base.dtypes import KIND, DtypeLike, as_dtype, float64, promote
 from tensord._base.errors import InvalidTypeError, InvalidValueError
 from tensord._frontend.array import Array, Operand, detached
 from tensord._functions import elementwise, statistics
-from tensord._functions.arguments import inputs, listed_axes, optional_inputs
 from tensord._functions.complex_numbers import adjoint
-from tensord._functions.conditions import checked, matched, provided
 from tensord._functions.data_types import astype
+from tensord._functions.extents import extent
+from tensord._functions.guards import checked, matched, provided
 from tensord._functions.linalg import diagonal
-from tensord._functions.manipulation import (
-    broadcast_arrays,
-    concat,
-    expand_dims,
-    moveaxis,
-    squeeze,
-)
-from tensord._functions.operands import cast, extent
+from tensord._functions.manipulation import broadcast_arrays, concat, expand_dims, moveaxis, squeeze
+from tensord._functions.operands import cast, inputs, listed_axes, optional_inputs
 from tensord._rpc.wire import Ints
 
 

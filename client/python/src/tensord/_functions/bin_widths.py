@@ -10,8 +10,8 @@ from tensord._base.errors import InvalidValueError
 from tensord._frontend.array import Array
 from tensord._functions.averages import ptp
 from tensord._functions.elementwise import ceil, log2, maximum, minimum, sqrt
-from tensord._functions.extents import is_empty
-from tensord._functions.operands import cast, extent
+from tensord._functions.extents import extent, is_empty
+from tensord._functions.operands import cast
 from tensord._functions.quantiles import percentile
 from tensord._functions.searching import where
 from tensord._functions.statistics import mean, std

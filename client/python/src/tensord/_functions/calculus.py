@@ -8,15 +8,15 @@ from typing import Any
 from tensord._base.dtypes import KIND, complex128, float64, uint64
 from tensord._base.errors import InvalidTypeError, InvalidValueError
 from tensord._frontend.array import Array, Operand
-from tensord._functions import statistics, summaries
-from tensord._functions.arguments import inputs, is_weak, listed_axes, optional_inputs
+from tensord._functions import logic, statistics
 from tensord._functions.complex_numbers import joined
-from tensord._functions.conditions import checked, matched, provided
+from tensord._functions.differences import diff
 from tensord._functions.elementwise import imag, isinf, isnan, maximum, minimum, real
-from tensord._functions.extents import is_empty
+from tensord._functions.extents import extent, is_empty
+from tensord._functions.guards import checked, matched, provided
 from tensord._functions.indexing import take
 from tensord._functions.manipulation import concat, expand_dims, reshape
-from tensord._functions.operands import axis_of, cast, extent
+from tensord._functions.operands import axis_of, cast, inputs, is_weak, listed_axes, optional_inputs
 from tensord._functions.searching import count_nonzero, searchsorted, where
 from tensord._functions.sorting import argsort
 from tensord._rpc.wire import Ints
@@ -113,7 +113,7 @@ def _slopes(f: Array, axis: int, spacing: Any, edge_order: int) -> Array:
         gaps = _gaps(f, axis, spacing)
         before, after = part(gaps, None, -1), part(gaps, 1, None)
         # Between even gaps the middle value has no part, even if it is not finite.
-        is_even = summaries.all(before == after)
+        is_even = logic.all(before == after)
         middle = where(is_even, 0, (after - before) / (before * after) * part(f, 1, -1))
         inner = (
             -after / (before * (before + after)) * part(f, None, -2)
@@ -157,7 +157,7 @@ def trapezoid(y: Operand, x: Operand | None = None, dx: Operand = 1.0, axis: int
     y, x = optional_inputs(y, x)
     position = axis_of("trapezoid", axis, y.ndim)
     if x is not None:
-        dx = summaries.diff(_along(x, position, y.ndim) if x.ndim == 1 else x, axis=axis)
+        dx = diff(_along(x, position, y.ndim) if x.ndim == 1 else x, axis=axis)
     before = (slice(None),) * position
     heights = y[(*before, slice(1, None))] + y[(*before, slice(None, -1))]
     return statistics.sum(heights * dx / 2.0, axis=axis)

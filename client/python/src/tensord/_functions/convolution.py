@@ -17,12 +17,11 @@ from tensord._base.dtypes import KIND, float32, int64, promote
 from tensord._base.errors import InvalidValueError
 from tensord._frontend.array import Array, Operand, detached
 from tensord._functions import statistics
-from tensord._functions.arguments import inputs
 from tensord._functions.complex_numbers import joined
 from tensord._functions.creation import ones_like, zeros_like
 from tensord._functions.elementwise import conj, imag, isfinite, isinf, isnan, real, sign
 from tensord._functions.manipulation import flip, reshape, stack, tile
-from tensord._functions.operands import cast
+from tensord._functions.operands import cast, inputs
 from tensord._functions.padding import pad
 from tensord._functions.searching import where
 from tensord._rpc.wire import choice

@@ -8,16 +8,8 @@ import numpy as np
 
 from tensord._base.dtypes import KIND, LEVEL, bool_, float16, int64
 from tensord._base.errors import InvalidTypeError, InvalidValueError
-from tensord._frontend.array import (
-    Array,
-    Operand,
-    apply,
-    detached,
-    elementwise,
-    read_only,
-    view_of,
-)
-from tensord._functions import statistics, summaries
+from tensord._frontend.array import Array, Operand, apply, detached, elementwise, read_only, view_of
+from tensord._functions import logic, statistics
 from tensord._functions.folds import Fold
 from tensord._functions.numpy_dispatch import serves
 from tensord._functions.operands import among, cast, common_dtype
@@ -74,11 +66,11 @@ logaddexp = Binary(
     "logaddexp", "Returns log(exp(x1) + exp(x2)), without overflow.", fold=Fold(identity=-math.inf)
 )
 logical_and = Binary(
-    "logical_and", "Returns whether both are non-zero.", fold=Fold(summaries.all, dtype=bool_)
+    "logical_and", "Returns whether both are non-zero.", fold=Fold(logic.all, dtype=bool_)
 )
 logical_not = Unary("logical_not", "Returns whether it is zero.")
 logical_or = Binary(
-    "logical_or", "Returns whether either is non-zero.", fold=Fold(summaries.any, dtype=bool_)
+    "logical_or", "Returns whether either is non-zero.", fold=Fold(logic.any, dtype=bool_)
 )
 logical_xor = Binary(
     "logical_xor",

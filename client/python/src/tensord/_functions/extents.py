@@ -1,7 +1,7 @@
 """Extents and other integers that stay on the server.
 
 `x.shape` may have to compute x, which a transaction cannot do. A function that counts with these
-and `extent` instead is deferred whole, even after a mask, and its stored program takes any extents.
+instead is deferred whole, even after a mask, and its stored program takes any extents.
 """
 
 from __future__ import annotations
@@ -13,6 +13,11 @@ from tensord._frontend.array import Array, apply, hold, place_of, sources, value
 from tensord._lazy import steps
 from tensord._lazy.graph import UNKNOWN, Shape, late
 from tensord._rpc import wire
+
+
+def extent(x: Array, axis: wire.Ints | None = None) -> Array:
+    """Returns the product of some extents, by default of all, as the server finds them."""
+    return apply(wire.Op("size", size={"axis": wire.axes(axis)}), x)
 
 
 def positions(x: Array) -> Array:

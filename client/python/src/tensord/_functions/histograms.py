@@ -9,17 +9,17 @@ from typing import Any, TypeAlias
 from tensord._base.dtypes import KIND, Dtype, float64, int64, uint8
 from tensord._base.errors import InvalidTypeError, InvalidValueError
 from tensord._frontend.array import Array, Operand, apply, detached, from_data, session_of
-from tensord._functions import statistics, summaries
-from tensord._functions.arguments import inputs, is_weak, optional_inputs
+from tensord._functions import logic, statistics
 from tensord._functions.bin_widths import estimated_count
-from tensord._functions.conditions import checked, matched, provided
 from tensord._functions.creation import arange, zeros_like
 from tensord._functions.data_types import result_type
+from tensord._functions.differences import diff
 from tensord._functions.elementwise import floor, maximum, minimum
-from tensord._functions.extents import apply_typed, is_empty, parameter, positions
+from tensord._functions.extents import apply_typed, extent, is_empty, parameter, positions
+from tensord._functions.guards import checked, matched, provided
 from tensord._functions.indexing import scatter_add, take
 from tensord._functions.manipulation import flip, reshape
-from tensord._functions.operands import cast, extent
+from tensord._functions.operands import cast, inputs, is_weak, optional_inputs
 from tensord._functions.searching import searchsorted, where
 from tensord._rpc import wire
 
@@ -47,7 +47,7 @@ def digitize(x: Operand, bins: Operand, right: bool = False) -> Array:
         "digitize",
         "the bins only rise or only fall",
     )
-    rises = summaries.all(bins[1:] >= bins[:-1])
+    rises = logic.all(bins[1:] >= bins[:-1])
     found = searchsorted(where(rises, bins, flip(bins)), x, side="left" if right else "right")
     return where(rises, found, extent(bins) - found)
 
@@ -69,7 +69,7 @@ def histogram(
     # There is one more edge than bins, so the last total takes what lies outside them.
     totals = _totals(edges, binning.bin_of(a), weights)[:-1]
     if density:
-        totals = totals / cast(summaries.diff(edges), float64) / statistics.sum(totals)
+        totals = totals / cast(diff(edges), float64) / statistics.sum(totals)
     return detached(totals), detached(edges)
 
 
@@ -110,7 +110,7 @@ def histogram2d(
     flat = _totals(reshape(grid, -1), cells, weights)
     totals = cast(take(flat, positions(grid)[:-1, :-1]), float64)
     if density:
-        widths, heights = summaries.diff(rows.edges), summaries.diff(columns.edges)
+        widths, heights = diff(rows.edges), diff(columns.edges)
         totals = totals / widths[:, None] / heights / statistics.sum(totals)
     return totals, detached(rows.edges), detached(columns.edges)
 

@@ -12,8 +12,9 @@ from tensord._base.dtypes import KIND, bool_, int64
 from tensord._base.errors import InvalidTypeError, InvalidValueError
 from tensord._frontend.array import Array, Operand, apply, elementwise, hold, values_for
 from tensord._functions.creation import asarray
+from tensord._functions.extents import extent
 from tensord._functions.manipulation import broadcast_to, ravel, reshape
-from tensord._functions.operands import among, arrays, cast, extent, rank
+from tensord._functions.operands import among, arrays, cast, rank
 from tensord._functions.outputs import Out, into
 from tensord._functions.searching import nonzero, where
 from tensord._rpc import wire

@@ -6,14 +6,14 @@ from tensord._base.dtypes import KIND, float64, int32, promote
 from tensord._base.errors import LinAlgError
 from tensord._frontend.array import Array, Operand, detached
 from tensord._functions import statistics
-from tensord._functions.arguments import inputs
 from tensord._functions.complex_numbers import adjoint
-from tensord._functions.conditions import matched
 from tensord._functions.data_types import finfo
 from tensord._functions.elementwise import maximum, square
+from tensord._functions.extents import extent
+from tensord._functions.guards import matched
 from tensord._functions.linalg import svd
 from tensord._functions.manipulation import broadcast_arrays
-from tensord._functions.operands import cast, extent
+from tensord._functions.operands import cast, inputs
 from tensord._functions.searching import count_nonzero, where
 
 _EPSILON = finfo(float64).eps

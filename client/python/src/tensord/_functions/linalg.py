@@ -10,11 +10,10 @@ import numpy as np
 from tensord._base.dtypes import DtypeLike, int64, wire_dtype
 from tensord._base.errors import InvalidValueError
 from tensord._frontend.array import Array, Operand, apply, apply_many, view_of
-from tensord._functions.arguments import inputs, optional_inputs
 from tensord._functions.complex_numbers import adjoint
 from tensord._functions.creation import asarray, tril
 from tensord._functions.numpy_dispatch import serves
-from tensord._functions.operands import cast
+from tensord._functions.operands import cast, inputs, optional_inputs
 from tensord._functions.searching import count_nonzero
 from tensord._rpc.wire import Ints, Op, axes, choice, clamped, integer
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 
 from tensord._base.dtypes import DtypeLike, as_dtype
 from tensord._base.errors import InvalidValueError
@@ -106,6 +107,17 @@ def expand_dims(x: Operand, /, axis: Ints = 0) -> Array:
 def flip(x: Operand, /, axis: Ints | None = None) -> Array:
     """Returns x reversed along the axes; by default all."""
     return view_of(asarray(x), Op("flip", flip={"axis": wire.axes(axis)}))
+
+
+def merged_last(x: Array, axes: Sequence[int]) -> Array:
+    """Returns x with these axes made into one, which comes last."""
+    if len(axes) == x.ndim:
+        return reshape(x, -1)
+    moved = moveaxis(x, axes, range(-len(axes), 0))
+    if len(axes) == 1:
+        return moved
+    kept, shape = x.ndim - len(axes), moved.shape
+    return reshape(moved, (*shape[:kept], math.prod(shape[kept:])))
 
 
 def moveaxis(x: Operand, source: Ints, destination: Ints, /) -> Array:

@@ -8,12 +8,11 @@ from collections.abc import Callable
 from tensord._base.dtypes import KIND, DtypeLike, as_dtype
 from tensord._base.errors import InvalidTypeError, InvalidValueError
 from tensord._frontend.array import Array, Operand
-from tensord._functions import elementwise, searching, statistics, summaries
-from tensord._functions.arguments import inputs, optional_inputs
-from tensord._functions.conditions import provided
+from tensord._functions import elementwise, logic, searching, statistics
 from tensord._functions.elementwise import isnan
+from tensord._functions.guards import provided
 from tensord._functions.manipulation import reshape
-from tensord._functions.operands import cast
+from tensord._functions.operands import cast, inputs, optional_inputs
 from tensord._rpc.wire import Ints
 
 
@@ -208,7 +207,7 @@ def _extreme(
     a, start = optional_inputs(a, initial)
     if not _has_nan(a):
         return function(a, axis=axis, keepdims=keepdims, initial=initial, where=where)
-    has_none = summaries.all(isnan(a), axis=axis, keepdims=keepdims, where=where)
+    has_none = logic.all(isnan(a), axis=axis, keepdims=keepdims, where=where)
     if start is not None:
         has_none, start = has_none & isnan(start), _filled(start, worst)
     found = function(_filled(a, worst), axis=axis, keepdims=keepdims, initial=start, where=where)
@@ -218,4 +217,4 @@ def _extreme(
 def _unless_all_nan(name: str, found: Array, a: Array, axis: int | None) -> Array:
     if not _has_nan(a):
         return found
-    return provided(found, summaries.any(~isnan(a), axis=axis), name, "no slice is all NaN")
+    return provided(found, logic.any(~isnan(a), axis=axis), name, "no slice is all NaN")

@@ -6,14 +6,14 @@ import math
 
 from tensord._base.errors import InvalidValueError, LinAlgError
 from tensord._frontend.array import Array, Operand, detached
-from tensord._functions import summaries
-from tensord._functions.arguments import inputs, listed_axes
-from tensord._functions.conditions import matched
+from tensord._functions import logic
 from tensord._functions.creation import ones_like, tril, triu
 from tensord._functions.elementwise import isnan
 from tensord._functions.extents import is_empty
+from tensord._functions.guards import matched
 from tensord._functions.linalg import inv, matrix_norm, slogdet, svdvals, vector_norm
 from tensord._functions.manipulation import expand_dims, moveaxis
+from tensord._functions.operands import inputs, listed_axes
 from tensord._functions.searching import where
 from tensord._rpc.wire import Ints
 
@@ -44,7 +44,7 @@ def cond(x: Operand, p: float | str | None = None) -> Array:
     [x] = inputs(x)
     if x.ndim < 2 or (is_empty(x) and 0 in x.shape[-2:]):
         raise LinAlgError("linalg.cond: x must be matrices with elements")
-    has_nan = summaries.any(isnan(x), axis=(-2, -1))
+    has_nan = logic.any(isnan(x), axis=(-2, -1))
     if p in (None, 2, -2):
         values = svdvals(x)
         largest, smallest = values[..., 0], values[..., -1]

@@ -5,17 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, SupportsIndex
 
+import numpy as np
+
 from tensord._base.dtypes import DEFAULT, KIND, Dtype, as_dtype, float16, promote
-from tensord._base.errors import AxisError, Code
+from tensord._base.errors import AxisError, Code, InvalidValueError
 from tensord._base.host import to_host
-from tensord._frontend.array import (
-    Array,
-    Operand,
-    apply,
-    from_data,
-    holds_traceable,
-    place_of,
-)
+from tensord._frontend.array import Array, Operand, detached, from_data, holds_traceable, place_of
 from tensord._frontend.device import Device
 from tensord._functions.data_types import astype
 from tensord._lazy.symbols import Symbol
@@ -33,6 +28,17 @@ def arrays(*operands: Operand, dtype: Dtype | None = None) -> list[Array]:
     return [_in_session(x, session, is_placed, dtype) for x in operands]
 
 
+def inputs(*operands: Operand) -> list[Array]:
+    """Returns `arrays` for a function that only reads them. Their `dtype` and `ndim` are free."""
+    return [detached(x) if x._base.value.is_shared else x for x in arrays(*operands)]
+
+
+def optional_inputs(*operands: Operand | None) -> list[Any]:
+    """Returns `inputs`, with None for each operand that is None."""
+    given = iter(inputs(*[x for x in operands if x is not None]))
+    return [None if x is None else next(given) for x in operands]
+
+
 def beside(model: Array, create: Callable[..., Array], *arguments: Any) -> Array:
     """Returns what a creation function makes in the model's session, as free to move as that is."""
     made = create(*arguments, device=model.device)
@@ -42,6 +48,11 @@ def beside(model: Array, create: Callable[..., Array], *arguments: Any) -> Array
 def common_dtype(*operands: Operand) -> Dtype:
     """Returns the dtype that the operands promote to. Python numbers are weak."""
     return promote(map(_dtype_or_weak_type, operands))
+
+
+def is_weak(operand: object) -> bool:
+    """Returns whether it is a real Python number, which takes the dtype of the array beside it."""
+    return isinstance(operand, int | float) and not isinstance(operand, np.generic)
 
 
 def promoted(*operands: Operand) -> list[Array]:
@@ -77,9 +88,13 @@ def axis_of(name: str, axis: SupportsIndex, ndim: int) -> int:
     return position % ndim
 
 
-def extent(x: Array, axis: wire.Ints | None = None) -> Array:
-    """Returns the product of some extents, by default of all, as the server finds them."""
-    return apply(wire.Op("size", size={"axis": wire.axes(axis)}), x)
+def listed_axes(name: str, axis: wire.Ints | None, ndim: int) -> list[int]:
+    """Returns the axes counted from the first. None stands for them all."""
+    given = range(ndim) if axis is None else wire.ints(axis)
+    axes = [axis_of(name, number, ndim) for number in given]
+    if len(set(axes)) != len(axes):
+        raise InvalidValueError(f"{name}: {axis} has an axis twice")
+    return axes
 
 
 def _dtype_or_weak_type(operand: Any) -> Dtype | type:

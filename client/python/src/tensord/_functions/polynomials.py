@@ -8,16 +8,15 @@ from tensord._base.dtypes import KIND, int64, promote
 from tensord._base.errors import InvalidTypeError, InvalidValueError
 from tensord._frontend.array import Array, Operand, detached
 from tensord._functions import statistics
-from tensord._functions.arguments import inputs, optional_inputs
-from tensord._functions.conditions import matched, provided
 from tensord._functions.creation import zeros, zeros_like
 from tensord._functions.data_types import finfo
 from tensord._functions.elementwise import sqrt
-from tensord._functions.extents import is_empty
+from tensord._functions.extents import extent, is_empty
+from tensord._functions.guards import matched, provided
 from tensord._functions.least_squares import Fit
 from tensord._functions.linalg import inv
 from tensord._functions.manipulation import broadcast_arrays, flip
-from tensord._functions.operands import cast, extent
+from tensord._functions.operands import cast, inputs, optional_inputs
 
 
 def vander(x: Operand, N: int | None = None, increasing: bool = False) -> Array:

@@ -12,21 +12,21 @@ from collections.abc import Callable
 from tensord._base.dtypes import KIND, float32, float64, int64
 from tensord._base.errors import InvalidTypeError, InvalidValueError
 from tensord._frontend.array import Array, Operand, detached
-from tensord._functions import elementwise, statistics, summaries
-from tensord._functions.arguments import (
-    inputs,
-    is_weak,
-    listed_axes,
-    merged_last,
-    optional_inputs,
-)
+from tensord._functions import elementwise, logic, statistics
 from tensord._functions.averages import aligned_weights
-from tensord._functions.conditions import checked, provided
 from tensord._functions.elementwise import ceil, floor, isnan, maximum, minimum
-from tensord._functions.extents import apply_typed, is_empty, parameter
+from tensord._functions.extents import apply_typed, extent, is_empty, parameter
+from tensord._functions.guards import checked, provided
 from tensord._functions.indexing import take_along_axis
-from tensord._functions.manipulation import broadcast_arrays, expand_dims, moveaxis, reshape, stack
-from tensord._functions.operands import cast, extent
+from tensord._functions.manipulation import (
+    broadcast_arrays,
+    expand_dims,
+    merged_last,
+    moveaxis,
+    reshape,
+    stack,
+)
+from tensord._functions.operands import cast, inputs, is_weak, listed_axes, optional_inputs
 from tensord._functions.searching import count_nonzero, where
 from tensord._functions.sorting import argsort, sort
 from tensord._lazy.graph import UNKNOWN
@@ -188,7 +188,7 @@ class _Slices:
     def finished(self, result: Array, keepdims: bool) -> Array:
         """Returns the result with NaN passed on, and the slices' axes if they are to be kept."""
         if self._has_nan and not self._skips_nan:
-            result = where(summaries.any(isnan(self.elements), axis=-1), math.nan, result)
+            result = where(logic.any(isnan(self.elements), axis=-1), math.nan, result)
         if keepdims:
             result = expand_dims(result, [axis - self._rank for axis in self._axes])
         return detached(result)

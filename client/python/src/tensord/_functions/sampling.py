@@ -20,14 +20,13 @@ from tensord._base.errors import InvalidTypeError, InvalidValueError
 from tensord._frontend.array import Array, Operand, detached, from_data, seeded, session_of
 from tensord._frontend.session import Session
 from tensord._functions import statistics
-from tensord._functions.arguments import inputs
-from tensord._functions.conditions import checked, provided
 from tensord._functions.creation import arange
 from tensord._functions.data_types import finfo, iinfo
 from tensord._functions.elementwise import log
+from tensord._functions.guards import checked, provided
 from tensord._functions.indexing import take
 from tensord._functions.manipulation import broadcast_to, reshape
-from tensord._functions.operands import axis_of, cast
+from tensord._functions.operands import axis_of, cast, inputs
 from tensord._functions.random import uniform
 from tensord._functions.searching import count_nonzero, searchsorted
 from tensord._functions.sets import unique_all

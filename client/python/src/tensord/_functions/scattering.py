@@ -7,10 +7,11 @@ from typing import Any
 from tensord._base.dtypes import bool_, int64
 from tensord._frontend.array import Array, Operand
 from tensord._functions import folds
+from tensord._functions.extents import extent
 from tensord._functions.folds import Columns, Combine
 from tensord._functions.indexing import scatter_add
 from tensord._functions.manipulation import broadcast_arrays, broadcast_to, moveaxis, ravel, reshape
-from tensord._functions.operands import among, cast, common_dtype, extent, rank
+from tensord._functions.operands import among, cast, common_dtype, rank
 from tensord._functions.outputs import check_cast
 from tensord._functions.searching import nonzero, where
 from tensord._functions.sorting import argsort

@@ -6,9 +6,9 @@ from typing import overload
 
 from tensord._base.errors import InvalidValueError
 from tensord._frontend.array import Array, Operand, apply, apply_many, detached, elementwise
-from tensord._functions.arguments import inputs
 from tensord._functions.creation import asarray
 from tensord._functions.manipulation import reshape, stack
+from tensord._functions.operands import inputs
 from tensord._functions.outputs import Out, into
 from tensord._functions.statistics import reduce
 from tensord._rpc.wire import Ints, Op, choice

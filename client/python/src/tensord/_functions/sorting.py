@@ -1,12 +1,17 @@
-"""Sorting functions. Every order is stable, and NaN is above every number."""
+"""Sorting and partitioning. Every sort is stable, and NaN is above every number."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from tensord._base.errors import InvalidTypeError
 from tensord._frontend.array import Array, Operand, apply, apply_many
-from tensord._functions.manipulation import ravel
-from tensord._rpc.wire import Op, choice, integer
+from tensord._functions.extents import positions
+from tensord._functions.guards import matched
+from tensord._functions.indexing import take_along_axis
+from tensord._functions.manipulation import ravel, reshape, unstack
+from tensord._functions.operands import axis_of, inputs
+from tensord._rpc.wire import Ints, Op, choice, integer, integers
 
 
 class TopKResult(NamedTuple):
@@ -49,8 +54,40 @@ def top_k(x: Operand, /, k: int, axis: int = -1, mode: str = "largest") -> TopKR
     return TopKResult(*apply_many(Op("top_k", top_k=fields), (x,), 2))
 
 
+def partition(a: Operand, kth: Ints, axis: int | None = -1, kind: str = "introselect") -> Array:
+    """Returns the elements with those at `kth` in their sorted places, between the rest."""
+    return _partition("partition", a, kth, axis, kind)
+
+
+def argpartition(a: Operand, kth: Ints, axis: int | None = -1, kind: str = "introselect") -> Array:
+    """Returns the positions that partition the elements."""
+    return _partition("argpartition", a, kth, axis, kind)
+
+
+def lexsort(keys: Any, axis: int = -1) -> Array:
+    """Returns the positions that sort by the last key, its ties by the one before, and so on."""
+    columns = inputs(*keys) if isinstance(keys, list | tuple) else unstack(*inputs(keys))
+    if not columns:
+        raise InvalidTypeError("lexsort: at least one key is needed")
+    columns = [matched(key, columns[0], "lexsort", "the keys") for key in columns]
+    if not columns[0].ndim:
+        return positions(columns[0])
+    axis = axis_of("lexsort", axis, columns[0].ndim)
+    order = argsort(columns[0], axis=axis)
+    for key in columns[1:]:
+        ties_kept = argsort(take_along_axis(key, order, axis=axis), axis=axis)
+        order = take_along_axis(order, ties_kept, axis=axis)
+    return order
+
+
 def _order(name: str, x: Operand, axis: int | None, kind: str | None, descending: bool) -> Array:
     if kind is not None:  # A stable order is one that each of them may give.
         choice("kind", kind, "quicksort", "mergesort", "heapsort", "stable")
     op = Op(name, **{name: {"axis": axis, "descending": bool(descending)}})
     return apply(op, ravel(x) if axis is None else x)
+
+
+def _partition(name: str, a: Operand, kth: Ints, axis: int | None, kind: str) -> Array:
+    choice("kind", kind, "introselect")
+    op = Op(name, **{name: {"kth": integers(kth), "axis": axis}})
+    return apply(op, reshape(a, -1) if axis is None else a)

@@ -9,18 +9,10 @@ from tensord._base.errors import InvalidValueError
 from tensord._frontend.array import Array, Operand
 from tensord._functions import extents
 from tensord._functions.creation import arange
+from tensord._functions.extents import extent
 from tensord._functions.indexing import in_range, ix_, take, unravel_index
 from tensord._functions.manipulation import ravel
-from tensord._functions.operands import (
-    among,
-    arrays,
-    axis_of,
-    beside,
-    cast,
-    common_dtype,
-    extent,
-    rank,
-)
+from tensord._functions.operands import among, arrays, axis_of, beside, cast, common_dtype, rank
 from tensord._functions.outputs import changing, spread_into
 from tensord._functions.searching import nonzero, where
 

@@ -7,9 +7,8 @@ from typing import Any
 
 from tensord._base.errors import Error, InvalidValueError
 from tensord._frontend.array import Array, value_of
-from tensord._functions import summaries
-from tensord._functions.extents import apply_typed
-from tensord._functions.operands import extent
+from tensord._functions import logic
+from tensord._functions.extents import apply_typed, extent
 from tensord._lazy.graph import UNKNOWN, Step, Value, origin
 from tensord._rpc import wire
 
@@ -25,7 +24,7 @@ def provided(x: Array, condition: Array, name: str, claim: str) -> Array:
     """
     session = x.device
     with session._scheduler.lock:
-        holds = value_of(session, summaries.all(condition))
+        holds = value_of(session, logic.all(condition))
         guard = Step(wire.Op(name, guard={"value": 1, "what": claim}), (holds,), 0, origin())
         # A guard has no result. As a parameter that the op never reads, it goes into each program
         # that needs x, and takes x along when it fails.
