@@ -26,6 +26,7 @@ def pin(session):
         lambda x: td.astype(x, x.dtype),
         lambda x: x[::-1].copy(),
         lambda x: (x * 1).copy(),
+        lambda x: td.arange(3.0)[:, None].repeat(2, 1)[x.astype(int)[0]].copy(),
         copy.deepcopy,
     ],
 )
@@ -93,6 +94,18 @@ def test_ctrl_c_as_a_transaction_ends_does_not_leave_it_open(pair, monkeypatch):
     assert list(other) == ["y"]
 
 
+@pytest.mark.parametrize("mistake", ['s["x"][[5]] = 1', 'del s["y"]', 's["x"][[5]].tolist()'])
+def test_an_expression_is_pinned_although_the_next_request_fails(pair, mistake):
+    mine, other = pair
+    mine["x"] = [1]
+    before = mine["x"] * 1
+    with pytest.raises(LookupError):
+        exec(mistake, {"s": mine})
+    pin(mine)
+    other["x"] = [2]
+    assert before.tolist() == [1]
+
+
 def test_a_search_is_one_request(pair, watch, monkeypatch):
     mine, _ = pair
     mine["docs"] = np.eye(4)
@@ -141,6 +154,22 @@ def test_an_update_that_was_changed_in_place_is_computed_again(pair):
     assert mine["c"].tolist() == [11, 49]
 
 
+def test_a_large_update_that_was_changed_in_place_is_stored_only_if_none_is_lost(pair):
+    mine, other = pair
+    mine["c"] = np.zeros(200_000)
+
+    def update(meanwhile):
+        new = mine["c"] + 1
+        new[[0]] = 7
+        meanwhile()
+        mine["c"] = new
+
+    update(lambda: None)
+    with pytest.raises(td.ConflictError):
+        update(lambda: other["c"].fill(10))
+    assert mine["c"][:2].tolist() == [10, 10]
+
+
 @pytest.mark.parametrize("writer", [None, "mine", "other"])
 def test_an_update_too_old_to_compute_again_is_stored_only_if_none_is_lost(pair, writer):
     mine, other = pair
@@ -153,7 +182,7 @@ def test_an_update_too_old_to_compute_again_is_stored_only_if_none_is_lost(pair,
         (mine if writer == "mine" else other)["c"] = 10
     if writer == "other":
         for _ in range(2):
-            with pytest.raises(td.ConflictError, match="too long ago"):
+            with pytest.raises(td.ConflictError, match="cannot be computed again"):
                 mine["c"] = update
         td.evaluate(update)
     mine["c"] = update

@@ -134,6 +134,17 @@ class Pins:
         if old:
             self._cut(old)
 
+    @contextlib.contextmanager
+    def overwriting(self, value: Value) -> Iterator[None]:
+        """Surrounds a write in place, which leaves a pinned value with its recipe cut."""
+        if value.recipe is not None:
+            self._cut([value.recipe])
+        recipe = value.recipe
+        try:
+            yield
+        finally:
+            value.recipe = recipe
+
     def behind(self, writes: Writes) -> list[Recipe]:
         """Returns the recipes on the way from a name to what is written to that name."""
         if not self._readers:
@@ -204,8 +215,8 @@ def unpinned(recipes: Collection[Recipe]) -> Iterator[list[Value]]:
     """Gives the recipes' results, deferred again. Those that stay so get their pins back."""
     if any(recipe.is_cut for recipe in recipes):
         raise ConflictError(
-            "another writer has changed a tensor since its new value was computed from it, too "
-            "long ago to compute that again; repeat the update, or td.evaluate the value first to "
+            "another writer has changed a tensor since its new value was computed from it, and "
+            "that cannot be computed again; repeat the update, or td.evaluate the value first to "
             "store it as it is",
             "STALE_UPDATE",
             Code.ABORTED,

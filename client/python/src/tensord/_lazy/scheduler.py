@@ -202,7 +202,8 @@ class Scheduler(Sender):
         """Stores a value of the same type under the target's name, outside a transaction."""
         assert target.name is not None
         try:
-            self._commit(Commit({target.name: value}))
+            with self.pins.overwriting(target):
+                self._commit(Commit({target.name: value}))
         finally:
             target.data = None  # Even an interrupted write may have been made.
         if target.temporary is not None:

@@ -60,6 +60,7 @@ _MAX_SPARED_BYTES = 64 << 20
 # A value that reads what other clients can write waits this many seconds for its first use. That is
 # long enough for the rest of its formula to be recorded, so that all of it takes one request.
 _PIN_DELAY = 0.05
+_NO_CAPACITY = (ResourceError, SessionError)
 _NO_COMMIT = Commit({})
 _SIZE = operator.attrgetter("size")
 
@@ -310,10 +311,12 @@ class Sender:
         except ConflictError:
             raise  # Nothing has run, and nothing is wrong with the pending work.
         except BaseException as failure:
+            is_needed = needed or fetch or commit
+            if is_needed and isinstance(failure, Error) and not isinstance(failure, _NO_CAPACITY):
+                self.pin()  # Stalled values are not pinned, and these are not to blame.
             self._stalled = [ref for ref in self._stalled + self._pending if _unsettled([ref])]
             self._pending, self._weight, self._alarm.due = [], 0, None
             bystanders = set(held).difference(needed)
-            is_needed = needed or fetch or commit
             if not (isinstance(failure, ResourceError) and bystanders and is_needed):
                 raise
             if commit is not None and commit.effects:

@@ -52,6 +52,9 @@ def record(
     inputs = encode(sources)
     step = Step(op, inputs, output_count, origin())
     provisional = _any_provisional(inputs)
+    for parameter in op.late:
+        if (naming := parameter.source.step) is not None:
+            provisional |= _any_provisional(naming.inputs)
     return [
         Value(dtype, shape, step, output, provisional)
         for output, (dtype, shape) in enumerate(types)

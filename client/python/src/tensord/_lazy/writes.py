@@ -34,10 +34,10 @@ def write(
         or view.has_late_links()
         or not fits
     )
-    # Overwriting observes an array, and a small one may as well stay part of an atomic update.
+    # What has been overwritten cannot be computed again, so a small array is replaced instead.
     overwrites = at_once and (target.is_shared or is_large)
     if overwrites and target.name is None:
-        scheduler.evaluate([target])
+        scheduler.attempt(target)
     result = view.write(scheduler, target, key, values, check=not at_once)
     if overwrites:
         scheduler.overwrite(target, result)
