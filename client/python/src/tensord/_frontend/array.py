@@ -170,7 +170,7 @@ class Array(NumpyMethods["Array"], wire.Traceable):
     @property
     def T(self) -> Array:
         """The array with its axes reversed."""
-        return view_of(self, _REVERSE_AXES)
+        return self if self._is_scalar else view_of(self, _REVERSE_AXES)
 
     @property
     def mT(self) -> Array:

@@ -201,9 +201,11 @@ class NumpyMethods(Generic[A]):
 
     conjugate = conj
 
-    def copy(self, order: str = "C") -> A:
+    def copy(self: Any, order: str = "C") -> A:
         """Returns the elements as they are now, at a cost that does not depend on their number."""
-        return Functions.td.copy(self, order)
+        result = Functions.td.copy(self, order)
+        result._is_scalar = self._is_scalar  # The function gives an array, as NumPy's does.
+        return result
 
     def cumprod(
         self, axis: int | None = None, dtype: DtypeLike | None = None, out: Any = None
