@@ -631,7 +631,7 @@ def test_agrees_with_numpy(s, name, data):
             actual,
             expected,
             pointwise=isinstance(function, Ufunc)
-            or function.__module__ == "tensord._functions.elementwise",
+            or inspect.unwrap(function).__module__ == "tensord._functions.elementwise",
         )
 
 

@@ -121,6 +121,34 @@ def test_a_left_out_argument_means_what_it_does_in_numpy():
     assert compared > 200
 
 
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        ("td.median(x, axes=0)", "unexpected keyword argument 'axes'"),
+        ("td.ptp(x, 0, None, False, 1)", "too many positional arguments"),
+        ("td.zeros(3, order='F')", "with order="),
+        ("td.asarray(x.T, order='C')", "with order="),
+    ],
+)
+def test_an_argument_that_tensord_cannot_honour_is_named(s, call, cause):
+    with pytest.raises(td.InvalidTypeError, match=cause):
+        eval(call, globals(), {"x": td.ones((3, 3))})
+
+
+def test_numpys_falling_orders_end_with_nan_and_tensords_begin_with_it(s):
+    x = td.asarray([1.0, np.nan, 3.0, 3.0])
+    assert np.argsort(x, descending=True).tolist() == [2, 3, 0, 1]
+    np.testing.assert_array_equal(np.sort(x, descending=True), [3, 3, 1, np.nan])
+    assert [part.tolist() for part in np.top_k(x, 3)] == [[3, 3, 1], [2, 3, 0]]
+    assert td.argsort(x, descending=True).tolist() == [1, 2, 3, 0]
+
+
+@pytest.mark.parametrize("weights", [[1, -1, 0], [[1, 1, 1], [0, 0, 0], [1, 1, 1]]])
+def test_given_weights_that_sum_to_zero_are_a_division_by_zero(s, weights):
+    with pytest.raises(ZeroDivisionError, match="do not sum to zero"):
+        np.average(td.asarray(MATRIX), 1, weights)
+
+
 def test_a_ufunc_of_another_package_is_not_taken_for_its_namesake(s):
     x = td.asarray([0.5])
     assert scipy.special.erf(x).item() == pytest.approx(scipy.special.erf(0.5))
@@ -194,6 +222,15 @@ def test_cube_roots_of_cubes_are_exact(s):
 def test_composed_functions_keep_bfloat16(s):
     x = td.asarray([1, 8], td.bfloat16)
     assert {f(x).dtype for f in (td.cbrt, td.exp2, td.deg2rad, td.rint, td.sinc)} == {td.bfloat16}
+
+
+def test_a_function_pickles_by_its_public_name():
+    assert pickle.loads(pickle.dumps(td.linalg.norm)) is td.linalg.norm
+
+
+def test_a_contiguous_array_can_have_another_dtype(s):
+    result = td.ascontiguousarray(td.asarray(MATRIX)[:2].T, td.float32)
+    np.testing.assert_array_equal(np.asarray(result), MATRIX[:2].T.astype("f4"), strict=True)
 
 
 def test_a_ufunc_is_a_function_to_python(s):

@@ -105,6 +105,10 @@ def test_what_numpy_refuses_is_refused(s, name, args, error):
     assert isinstance(raised.value, td.Error)
 
 
+def test_randint_leaves_out_the_upper_bound(s):
+    assert set(td.random.randint(2, 4, size=100, seed=0).tolist()) == {2, 3}
+
+
 @pytest.mark.parametrize("low", [-3, [-3]])
 @pytest.mark.parametrize("endpoint", [False, True])
 def test_integers_are_equally_likely(s, low, endpoint):

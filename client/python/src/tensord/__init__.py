@@ -45,6 +45,7 @@ from tensord._base.errors import (
     ResourceError,
     SessionError,
     StorageError,
+    ZeroWeightsError,
 )
 from tensord._frontend.array import API_VERSION as __array_api_version__
 from tensord._frontend.array import Array
@@ -358,8 +359,6 @@ __version__ = "0.1.0"
 
 newaxis = None
 
-_install(_sys.modules[__name__])
-
 __all__ = [
     "AccessError",
     "Array",
@@ -381,6 +380,7 @@ __all__ = [
     "Session",
     "SessionError",
     "StorageError",
+    "ZeroWeightsError",
     "__array_api_version__",
     "__array_namespace_info__",
     "abs",
@@ -721,3 +721,5 @@ __all__ = [
     "zeros",
     "zeros_like",
 ]
+
+_install(_sys.modules[__name__])

@@ -29,7 +29,7 @@ from tensord._functions.linalg import (
     vector_norm,
 )
 from tensord._functions.norms import cond, norm
-from tensord._functions.products import matmul, matrix_transpose, tensordot, vecdot
+from tensord._functions.products import matmul, matrix_transpose, multi_dot, tensordot, vecdot
 
 __all__ = [
     "LinAlgError",
@@ -49,6 +49,7 @@ __all__ = [
     "matrix_power",
     "matrix_rank",
     "matrix_transpose",
+    "multi_dot",
     "norm",
     "outer",
     "pinv",

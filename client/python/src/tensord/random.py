@@ -7,4 +7,6 @@ integer array of rank 0.
 from tensord._functions.random import normal, uniform
 from tensord._functions.sampling import choice, integers, permutation, shuffle
 
-__all__ = ["choice", "integers", "normal", "permutation", "shuffle", "uniform"]
+randint = integers  # NumPy's older name.
+
+__all__ = ["choice", "integers", "normal", "permutation", "randint", "shuffle", "uniform"]

@@ -50,6 +50,10 @@ class NumberOverflowError(InvalidValueError, OverflowError):
     """A Python number does not fit the dtype that it has to take."""
 
 
+class ZeroWeightsError(InvalidValueError, ZeroDivisionError):
+    """The weights of an average sum to zero."""
+
+
 class NumericalError(Error, FloatingPointError):
     """NaN became an integer, or an integer was divided by zero, where that was set to raise."""
 

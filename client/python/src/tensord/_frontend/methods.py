@@ -156,15 +156,21 @@ class NumpyMethods(Generic[A]):
         """Returns the position of the smallest element."""
         return Functions.td.argmin(self, axis, out, keepdims=keepdims)
 
-    def argpartition(self, kth: Ints, axis: int | None = -1, kind: str = "introselect") -> A:
+    def argpartition(
+        self, kth: Ints, axis: int | None = -1, kind: str = "introselect", order: None = None
+    ) -> A:
         """Returns the positions that would `partition` the array."""
-        return Functions.td.argpartition(self, kth, axis, kind)
+        return Functions.td.argpartition(self, kth, axis, kind, order)
 
     def argsort(
-        self, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None
+        self,
+        axis: int | None = -1,
+        kind: str | None = None,
+        order: None = None,
+        **options: bool,
     ) -> A:
-        """Returns the positions that put the elements in order along the axis."""
-        return Functions.td.argsort(self, axis, kind, stable=stable)
+        """Returns the positions that put the elements in order, with the options of `sort`."""
+        return self._as_numpy(np.argsort, axis, kind, order, **options)
 
     def astype(
         self: Any,
@@ -181,6 +187,9 @@ class NumpyMethods(Generic[A]):
                 f"astype: {self.dtype} does not become {np.dtype(dtype)} by the rule {casting!r}",
                 "DTYPE_UNSUPPORTED",
             )
+        if not copy and order in "CF" and self._value.shape:  # Another layout makes it a copy.
+            rows = self if order == "C" else self.T
+            copy = Functions.td.ascontiguousarray(rows) is not rows
         return Functions.td.astype(self, dtype, copy=copy)
 
     def choose(self, choices: Any, out: Any = None, mode: str = "raise") -> A:
@@ -189,7 +198,7 @@ class NumpyMethods(Generic[A]):
 
     def clip(self, min: Any = None, max: Any = None, out: Any = None) -> A:
         """Returns the elements kept between the bounds, in the dtype that all three promote to."""
-        return Functions.call_function(self, np.clip, (), (self, min, max, out), {})
+        return self._as_numpy(np.clip, min, max, out)
 
     def compress(self, condition: Any, axis: int | None = None, out: Any = None) -> A:
         """Returns the positions along the axis for which a vector is true."""
@@ -221,7 +230,7 @@ class NumpyMethods(Generic[A]):
         """Returns a diagonal of the two axes, as the last axis."""
         return Functions.td.diagonal(self, offset, axis1, axis2)
 
-    def dot(self, b: Any, /, out: Any = None) -> A:
+    def dot(self, b: Any, out: Any = None) -> A:
         """Returns the dot product."""
         return Functions.td.dot(self, b, out)
 
@@ -273,9 +282,11 @@ class NumpyMethods(Generic[A]):
         """Returns, for each axis, the positions of the elements that are not zero."""
         return Functions.td.nonzero(self)
 
-    def partition(self: Any, kth: Ints, axis: int = -1, kind: str = "introselect") -> None:
+    def partition(
+        self: Any, kth: Ints, axis: int = -1, kind: str = "introselect", order: None = None
+    ) -> None:
         """Moves the kth element to its sorted place, with no larger one before it, in place."""
-        self[...] = Functions.td.partition(self, kth, index(axis), kind)
+        self[...] = Functions.td.partition(self, kth, index(axis), kind, order)
 
     def prod(
         self,
@@ -314,10 +325,10 @@ class NumpyMethods(Generic[A]):
         return Functions.td.searchsorted(self, v, side=side, sorter=sorter)
 
     def sort(
-        self: Any, axis: int = -1, kind: str | None = None, *, stable: bool | None = None
+        self: Any, axis: int = -1, kind: str | None = None, order: None = None, **options: bool
     ) -> None:
-        """Puts the elements in order along the axis, in place."""
-        self[...] = Functions.td.sort(self, index(axis), kind, stable=stable)
+        """Puts the elements in order, in place. The options are `stable` and `descending`."""
+        self[...] = self._as_numpy(np.sort, index(axis), kind, order, **options)
 
     def squeeze(self, axis: Ints | None = None) -> A:
         """Returns a view without these axes of extent 1; by default without any."""
@@ -332,9 +343,10 @@ class NumpyMethods(Generic[A]):
         keepdims: bool = False,
         *,
         where: Any = True,
+        mean: Any = None,
     ) -> A:
         """Returns the standard deviation."""
-        return Functions.td.std(self, axis, dtype, out, ddof, keepdims, where=where)
+        return Functions.td.std(self, axis, dtype, out, ddof, keepdims, where=where, mean=mean)
 
     def sum(
         self,
@@ -386,9 +398,10 @@ class NumpyMethods(Generic[A]):
         keepdims: bool = False,
         *,
         where: Any = True,
+        mean: Any = None,
     ) -> A:
         """Returns the variance."""
-        return Functions.td.var(self, axis, dtype, out, ddof, keepdims, where=where)
+        return Functions.td.var(self, axis, dtype, out, ddof, keepdims, where=where, mean=mean)
 
     def view(self: Any, dtype: DtypeLike | None = None) -> A:
         """Returns a view of all elements. The server cannot read them as another dtype."""
@@ -399,3 +412,7 @@ class NumpyMethods(Generic[A]):
                 "UNSUPPORTED",
             )
         return self[...]
+
+    def _as_numpy(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> A:
+        """Calls a function with NumPy's meaning, where tensord's has the standard's."""
+        return function(self, *args, **kwargs)

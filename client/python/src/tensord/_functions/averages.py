@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from tensord._base.dtypes import KIND, DtypeLike, as_dtype, float64, promote
-from tensord._base.errors import InvalidTypeError, InvalidValueError
-from tensord._frontend.array import Array, Operand, detached
+from tensord._base.errors import InvalidTypeError, InvalidValueError, ZeroWeightsError
+from tensord._frontend.array import Array, Operand, detached, mutable
 from tensord._functions import elementwise, statistics
 from tensord._functions.complex_numbers import adjoint
-from tensord._functions.data_types import astype
 from tensord._functions.extents import extent
 from tensord._functions.guards import checked, matched, provided
 from tensord._functions.linalg import diagonal
 from tensord._functions.manipulation import broadcast_arrays, concat, expand_dims, moveaxis, squeeze
 from tensord._functions.operands import cast, inputs, listed_axes, optional_inputs
 from tensord._rpc.wire import Ints
+
+_WEIGHTS_COUNT = "the weights do not sum to zero"
 
 
 def average(
@@ -29,14 +30,19 @@ def average(
         [a] = inputs(a)
         mean, total = statistics.mean(a, axis=axis, keepdims=keepdims), extent(a, axis)
     else:
-        a, weights = inputs(a, weights)
-        weights = aligned_weights("average", a, weights, axis)
-        dtype = promote((a.dtype, weights.dtype, *([] if KIND[a.dtype] in "fc" else [float64])))
-        weights = cast(weights, dtype)
+        a, given = inputs(a, weights)
+        dtype = promote((a.dtype, given.dtype, *([] if KIND[a.dtype] in "fc" else [float64])))
+        weights = cast(aligned_weights("average", a, given, axis), dtype)
+        if (known := given._value.data) is not None:
+            summed = tuple(listed_axes("average", axis, a.ndim)) if given.ndim == a.ndim else None
+            if not known.sum(summed, dtype).all():
+                raise ZeroWeightsError(f"average requires that {_WEIGHTS_COUNT}")
         total = statistics.sum(weights, axis=axis, keepdims=keepdims)
-        total = provided(total, total != 0, "average", "the weights do not sum to zero")
+        total = provided(total, total != 0, "average", _WEIGHTS_COUNT)
         mean = statistics.sum(a * weights, axis=axis, keepdims=keepdims) / total
-    return (mean, astype(broadcast_arrays(total, mean)[0], mean.dtype)) if returned else mean
+    if not returned:
+        return mean
+    return mean, detached(cast(broadcast_arrays(total, mean)[0], mean.dtype))
 
 
 def aligned_weights(name: str, a: Array, weights: Array, axis: Ints | None) -> Array:
@@ -95,14 +101,14 @@ def cov(
             elementwise.multiply(1 if fweights is None else fweights, importance), float64
         )
         total = statistics.sum(weights)
-        total = provided(total, total != 0, "cov", "the weights do not sum to zero")
+        total = provided(total, total != 0, "cov", _WEIGHTS_COUNT)
         x = cast(x - statistics.sum(x * weights, axis=1, keepdims=True) / total, x.dtype)
         weighted = x * weights
         freedom = total - ddof * statistics.sum(weights * importance) / total
     products = x @ adjoint(weighted)
     scale = 1 / elementwise.maximum(freedom, 0)
     result = cast(products * scale, products.dtype)
-    return detached(squeeze(result))
+    return mutable(detached(squeeze(result)))
 
 
 def corrcoef(
@@ -144,4 +150,4 @@ def _observation_weights(x: Array, weights: Array, what: str) -> Array:
     if weights.ndim != 1:
         raise InvalidValueError(f"cov: {what} must be a vector", "SHAPE_MISMATCH")
     weights = checked(weights, lambda w: ~(w < 0), "cov", f"{what} are not negative")
-    return matched(weights, x[0], "cov", f"{what} and a variable")
+    return matched(weights, x.T, "cov", f"{what} and a variable", [0])

@@ -16,7 +16,16 @@ from tensord._functions.extents import extent, is_empty
 from tensord._functions.guards import checked, matched, provided
 from tensord._functions.indexing import take
 from tensord._functions.manipulation import concat, expand_dims, reshape
-from tensord._functions.operands import axis_of, cast, inputs, is_weak, listed_axes, optional_inputs
+from tensord._functions.operands import (
+    axis_of,
+    cast,
+    inputs,
+    is_weak,
+    key_along,
+    listed_axes,
+    optional_inputs,
+    refuse_complex,
+)
 from tensord._functions.searching import count_nonzero, searchsorted, where
 from tensord._functions.sorting import argsort
 from tensord._rpc.wire import Ints
@@ -36,8 +45,7 @@ def interp(
     repeat and may come in any order.
     """
     x, xp, fp, left, right, period = optional_inputs(x, xp, fp, left, right, period)
-    if "c" in (KIND[x.dtype], KIND[xp.dtype]):
-        raise InvalidTypeError("interp: x and xp must be real", "DTYPE_UNSUPPORTED")
+    refuse_complex("interp, for x or xp,", x, xp)
     if xp.ndim != 1 or is_empty(xp):
         raise InvalidValueError("interp: xp must be a vector with elements", "SHAPE_MISMATCH")
     fp = matched(fp, xp, "interp", "xp and fp")
@@ -52,8 +60,7 @@ def interp(
     values = fp, fp[0] if left is None else left, fp[-1] if right is None else right
     segments = maximum(searchsorted(xp, x, side="right") - 1, 0)
     if KIND[fp.dtype] != "c":
-        if any(KIND[part.dtype] == "c" for part in values):
-            raise InvalidTypeError("interp: left and right must be real", "DTYPE_UNSUPPORTED")
+        refuse_complex("interp of a real fp", *values)
         found = _lines(x, xp, segments, *(cast(part, float64) for part in values))
     else:
         parts = [cast(part, complex128) for part in values]
@@ -104,7 +111,7 @@ def _slopes(f: Array, axis: int, spacing: Any, edge_order: int) -> Array:
     f = provided(f, extent(f, axis) > edge_order, "gradient", claim)
 
     def part(x: Array, start: int | None, stop: int | None) -> Array:
-        return x[(slice(None),) * axis + (slice(start, stop),)]
+        return x[key_along(axis, slice(start, stop))]
 
     if getattr(spacing, "ndim", 0) == 0:
         inner = (part(f, 2, None) - part(f, None, -2)) / (2.0 * spacing)
@@ -158,8 +165,7 @@ def trapezoid(y: Operand, x: Operand | None = None, dx: Operand = 1.0, axis: int
     position = axis_of("trapezoid", axis, y.ndim)
     if x is not None:
         dx = diff(_along(x, position, y.ndim) if x.ndim == 1 else x, axis=axis)
-    before = (slice(None),) * position
-    heights = y[(*before, slice(1, None))] + y[(*before, slice(None, -1))]
+    heights = y[key_along(position, slice(1, None))] + y[key_along(position, slice(-1))]
     return statistics.sum(heights * dx / 2.0, axis=axis)
 
 

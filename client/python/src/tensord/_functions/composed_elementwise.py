@@ -7,12 +7,19 @@ import math
 import numpy as np
 
 from tensord._base.dtypes import KIND, float64, int8, promote
-from tensord._base.errors import InvalidTypeError
 from tensord._frontend.array import Array, Operand
 from tensord._functions import elementwise as e
 from tensord._functions.folds import Fold
 from tensord._functions.numpy_dispatch import serves
-from tensord._functions.operands import among, arrays, cast, common_dtype, inexact, promoted
+from tensord._functions.operands import (
+    among,
+    arrays,
+    cast,
+    common_dtype,
+    inexact,
+    promoted,
+    refuse_complex,
+)
 from tensord._functions.outputs import Out
 from tensord._functions.searching import where
 from tensord._functions.ufuncs import Binary, Unary
@@ -20,7 +27,7 @@ from tensord._functions.ufuncs import Binary, Unary
 
 def angle(z: Operand, /, deg: bool = False) -> Array:
     """Returns the angle from the positive real axis, in radians or degrees."""
-    [z] = arrays(z)
+    z = among(z)
     result = e.atan2(e.imag(z) if iscomplexobj(z) else 0, e.real(z))
     return rad2deg(result) if deg else result
 
@@ -82,8 +89,7 @@ def sinc(x: Operand, /) -> Array:
 def _real(name: str, x: Operand) -> Array:
     """Returns x as real floats."""
     [x] = inexact(x)
-    if KIND[x._value.dtype] == "c":
-        raise InvalidTypeError(f"{name} takes no complex numbers", "DTYPE_UNSUPPORTED")
+    refuse_complex(name, x)
     return x
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from tensord._frontend.array import (
 )
 from tensord._frontend.session import Session
 from tensord._functions.data_types import astype
+from tensord._functions.numpy_dispatch import serves
 from tensord._lazy import steps
 from tensord._rpc.wire import Ints, Op, choice, clamped, integer, integers, plain, scalar
 
@@ -137,6 +139,27 @@ def linspace(
         _number(stop, float64),
         device=device,
     )
+
+
+@serves(np.linspace)
+def _linspace_with_step(
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: DtypeLike | None = None,
+    *,
+    device: Session | None = None,
+) -> Any:
+    numbers = linspace(start, stop, num, endpoint, dtype=dtype, device=device)
+    if not retstep:
+        return numbers
+    gaps = num - 1 if endpoint else num
+    if gaps < 1:
+        return numbers, math.nan
+    ends = linspace(start, stop, 2, device=numbers.device)
+    return numbers, (ends[1] - ends[0]) / gaps
 
 
 def logspace(

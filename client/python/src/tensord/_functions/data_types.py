@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from typing import Any
 
 import ml_dtypes
@@ -103,6 +104,13 @@ def iinfo(type: DtypeLike | Array, /) -> IntegerInfo:
         raise InvalidValueError(f"iinfo: {dtype} is not an integer dtype", "DTYPE_UNSUPPORTED")
     info = np.iinfo(dtype)
     return IntegerInfo(info.bits, info.max, info.min, dtype)
+
+
+def limits(dtype: Dtype) -> tuple[float, float]:
+    """Returns the numbers that no element of a dtype is below, and above."""
+    if KIND[dtype] in "ui":
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    return (False, True) if KIND[dtype] == "b" else (-math.inf, math.inf)
 
 
 def isdtype(dtype: DtypeLike, kind: DtypeLike | tuple[DtypeLike, ...]) -> bool:

@@ -21,6 +21,8 @@ def diff(
     append: Operand | None = None,
 ) -> Array:
     """Returns the nth differences between neighbours, after extending x at either end."""
+    if type(n) is int and n == 0:
+        return among(x)
     if (prepend is not None or append is not None) and n != 0:
         x = among(x, prepend, append)
         parts = [part for part in (prepend, x, append) if part is not None]

@@ -10,6 +10,7 @@ from tensord._base.dtypes import KIND, LEVEL, bool_, float16, int64
 from tensord._base.errors import InvalidTypeError, InvalidValueError
 from tensord._frontend.array import Array, Operand, apply, detached, elementwise, read_only, view_of
 from tensord._functions import logic, statistics
+from tensord._functions.data_types import limits
 from tensord._functions.folds import Fold
 from tensord._functions.numpy_dispatch import serves
 from tensord._functions.operands import among, cast, common_dtype
@@ -188,7 +189,7 @@ def _clip_promoted(
 
 
 def _clip(x: Array, min: Operand | None, max: Operand | None) -> Array:
-    lowest, highest = statistics.limits(x._value.dtype)
+    lowest, highest = limits(x._value.dtype)
     # A bound that no element can pass is no bound, even if the dtype cannot hold it.
     if min is None or (type(min) is int and min < lowest):
         min = lowest

@@ -19,7 +19,14 @@ from tensord._functions.extents import apply_typed, extent, is_empty, parameter,
 from tensord._functions.guards import checked, matched, provided
 from tensord._functions.indexing import scatter_add, take
 from tensord._functions.manipulation import flip, reshape
-from tensord._functions.operands import cast, inputs, is_weak, optional_inputs
+from tensord._functions.operands import (
+    cast,
+    inputs,
+    is_several,
+    is_weak,
+    optional_inputs,
+    refuse_complex,
+)
 from tensord._functions.searching import searchsorted, where
 from tensord._rpc import wire
 
@@ -38,7 +45,7 @@ def bincount(x: Operand, /, weights: Operand | None = None, minlength: int = 0) 
 def digitize(x: Operand, bins: Operand, right: bool = False) -> Array:
     """Returns the bin of each element, given edges that rise or fall. 0 is before the first."""
     x, bins = inputs(x, bins)
-    _refuse_complex("digitize", x, bins)
+    refuse_complex("digitize", x, bins)
     if bins.ndim != 1:
         raise InvalidValueError("digitize: bins must be a vector", "SHAPE_MISMATCH")
     bins = checked(
@@ -99,9 +106,9 @@ def histogram2d(
     dtype = result_type(x, y)
     x, y = (cast(part, dtype) for part in (x, matched(y, x, name, "x and y")))
     if weights is not None:
-        _refuse_complex(name, weights)
+        refuse_complex(name, weights)
         weights = cast(matched(weights, x, name, "x and the weights"), float64)
-    is_pair = _is_several(bins) and len(bins) == 2
+    is_pair = is_several(bins) and len(bins) == 2
     (x_bins, y_bins), (x_range, y_range) = bins if is_pair else (bins, bins), range or (None, None)
     rows = _binning(name, x, x_bins, x_range, rounds_edges=False)
     columns = _binning(name, y, y_bins, y_range, rounds_edges=False)
@@ -171,8 +178,8 @@ def _binned(
 
 def _binning(name: str, a: Array, bins: Any, range: Range, *, rounds_edges: bool) -> _Bins:
     """Returns the bins. With `rounds_edges`, Python's numbers in the range take the dtype of a."""
-    _refuse_complex(name, a)
-    if _is_several(bins):
+    refuse_complex(name, a)
+    if is_several(bins):
         _, edges = inputs(a, bins)
         if edges.ndim != 1:
             raise InvalidValueError(f"{name}: the edges must be a vector", "SHAPE_MISMATCH")
@@ -214,12 +221,3 @@ def _totals(model: Array, bins: Array, weights: Array | None) -> Array:
         op = wire.Op("histogram", bincount={"minlength": parameter(extent(model))})
         totals = apply_typed(op, operands, dtype, model._value.shape)
     return totals if weights is None else cast(totals, weights.dtype)
-
-
-def _is_several(bins: object) -> bool:
-    return not isinstance(bins, str) and bool(getattr(bins, "ndim", isinstance(bins, Sequence)))
-
-
-def _refuse_complex(name: str, *given: Array) -> None:
-    if any(KIND[x.dtype] == "c" for x in given):
-        raise InvalidTypeError(f"{name}: complex numbers have no bins", "DTYPE_UNSUPPORTED")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import builtins
+
 from tensord._frontend.array import Array, Operand, apply
 from tensord._functions.operands import among, arrays
 from tensord._functions.outputs import Out, into, masked
@@ -59,4 +61,4 @@ def array_equiv(a1: Operand, a2: Operand) -> bool:
     """Returns whether the two broadcast together, and then have the same elements."""
     a1, a2 = arrays(a1, a2)
     pairs = zip(reversed(a1.shape), reversed(a2.shape), strict=False)
-    return not [m for m, n in pairs if 1 != m != n != 1] and bool(all(a1 == a2))
+    return builtins.all(m == n or 1 in (m, n) for m, n in pairs) and bool(all(a1 == a2))

@@ -28,9 +28,9 @@ from tensord._rpc import wire
 from tensord._rpc.wire import Ints, Op, integers, ints
 
 
-def ascontiguousarray(x: Operand, /) -> Array:
+def ascontiguousarray(x: Operand, /, dtype: DtypeLike | None = None) -> Array:
     """Returns x with its elements in row-major order: x itself, or a copy of a view that is not."""
-    x = asarray(x)
+    x = asarray(x, dtype)
     if x._view is None or ((layout := _layout(x)) is not None and layout.flags.c_contiguous):
         return x
     return mutable(apply(Op("ascontiguousarray", copy={}), x))
@@ -137,7 +137,8 @@ def permute_dims(x: Operand, /, axes: Ints) -> Array:
 def ravel(x: Operand, /, order: str = "C") -> Array:
     """Returns the elements along one axis, in row-major order or, for "F", in column-major."""
     x = asarray(x)
-    wire.choice("order", order, *("CF" if operands.rank(x) > 1 else "CFAK"))
+    # "A" and "K" follow the layout in memory, which is known only for a vector.
+    wire.choice("order", order, "C", "F", *(() if operands.rank(x) > 1 else ("A", "K")))
     return reshape(ascontiguousarray(x.T if order == "F" else x), -1)
 
 
@@ -219,5 +220,4 @@ def unstack(x: Operand, /, *, axis: int = 0) -> tuple[Array, ...]:
     shape = x.shape
     axis = operands.axis_of("unstack", axis, len(shape))
     # A step for each, as one step could have more results than a program may store.
-    before = (slice(None),) * axis
-    return tuple(x[(*before, position)] for position in range(shape[axis]))
+    return tuple(x[operands.key_along(axis, position)] for position in range(shape[axis]))

@@ -1,4 +1,7 @@
-"""Sends NumPy's functions to tensord's of the same name: each runs on the server or refuses."""
+"""Joins NumPy's functions and tensord's of the same name.
+
+NumPy's run on the server or refuse. tensord's also take the arguments that only NumPy's declare.
+"""
 
 from __future__ import annotations
 
@@ -40,10 +43,17 @@ _variants: dict[Function, Function] = {}
 
 
 def install(namespace: ModuleType) -> None:
-    """Lets arrays reach the public namespace, for their methods and for NumPy's protocols."""
+    """Lets arrays reach the public namespace, and gives its functions NumPy's arguments."""
     Functions.td = namespace
     Functions.call_ufunc = _call_ufunc
     Functions.call_function = _call_function
+    for module, numpys in (namespace, np), (namespace.linalg, np.linalg), (namespace.fft, np.fft):
+        for name in module.__all__:
+            ours, theirs = getattr(module, name), vars(numpys).get(name)
+            if inspect.isfunction(ours) and theirs and not isinstance(theirs, np.ufunc):
+                function = _with_numpys_arguments(ours, theirs)
+                function.__module__, function.__qualname__ = module.__name__, name  # For pickle.
+                setattr(module, name, function)
 
 
 def serves(theirs: Function) -> Callable[[F], F]:
@@ -72,6 +82,25 @@ def counterpart(theirs: Any) -> Function | None:
     return getattr(namespace, name) if name in namespace.__all__ else None
 
 
+def _with_numpys_arguments(ours: Function, theirs: Function) -> Function:
+    """Returns `ours`, which takes a call that does not fit its parameters as NumPy's namesake."""
+    parameters = inspect.signature(ours).parameters.values()
+    most = sum(p.kind in _POSITIONAL for p in parameters)
+    is_variadic = any(p.kind is p.VAR_POSITIONAL for p in parameters)
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
+    keywords = {p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
+
+    @functools.wraps(ours)
+    def function(*args: Any, **kwargs: Any) -> Any:
+        if (len(args) <= most or is_variadic) and (keywords.issuperset(kwargs) or takes_any):
+            return ours(*args, **kwargs)
+        route = _route(theirs)
+        route.check(args, kwargs)
+        return route.call(args, kwargs)
+
+    return function
+
+
 def _call_ufunc(
     ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: Mapping[str, Any]
 ) -> Any:
@@ -98,7 +127,7 @@ def _call_function(
             return NotImplemented
     if function in _DOWNLOADING:
         return function(*map(_downloaded, args), **{k: _downloaded(v) for k, v in kwargs.items()})
-    return _route(function).call(array, args, kwargs)
+    return _route(function).call(args, kwargs, array.device)
 
 
 def _is_foreign(kind: type, protocol: str) -> bool:
@@ -133,12 +162,13 @@ class _Route:
         found = counterpart(theirs)
         if found is None:
             raise _refusal(self._label)
-        self._ours = found
+        self._ours = inspect.unwrap(found)
         ours = inspect.signature(found).parameters
         try:
-            numpys = inspect.signature(theirs).parameters
+            self._signature = inspect.signature(theirs)
         except ValueError:  # NumPy before 2.4 gives no signature for its functions in C.
-            numpys = ours
+            self._signature = inspect.signature(found)
+        numpys = self._signature.parameters
         self._names = [p.name for p in numpys.values() if p.kind in _POSITIONAL]
         self._defaults = {p.name: p.default for p in numpys.values()}
         self._is_variadic = any(p.kind is p.VAR_POSITIONAL for p in numpys.values())
@@ -152,26 +182,39 @@ class _Route:
         # These take the array as `like=`, which NumPy does not pass on.
         self._creates = "like" in numpys and "device" in ours
 
-    def call(self, array: Array, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        """Calls the counterpart. NumPy has checked the arguments against its own signature."""
+    def check(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        """Raises unless the arguments fit NumPy's signature."""
+        try:
+            self._signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise InvalidTypeError(f"{self._ours.__name__}: {error}") from None
+
+    def call(self, args: Sequence[Any], kwargs: Mapping[str, Any], device: object = None) -> Any:
+        """Calls the counterpart with arguments that fit NumPy's signature."""
         if self._is_variadic or len(args) > len(self._names):
             positional, given = list(args), dict(kwargs)
         else:
-            given = dict(zip(self._names, args, strict=False), **kwargs)
-            positional = [given.pop(name) for name in self._leading if name in given]
+            positional, given = [], dict(zip(self._names, args, strict=False), **kwargs)
+        positional += [given.pop(name) for name in self._leading if name in given]
         out = None if "out" in self._keywords else given.pop("out", None)
-        keywords = {"device": array.device} if self._creates else {}
+        keywords = {"device": device} if self._creates else {}
         for name, value in given.items():
             default = self._defaults.get(name, _NO_VALUE)
             if value is default or (type(value) is str and value == default):
                 continue
             if name in self._keywords:
                 keywords[name] = value
-            elif not (name == "subok" or (name == "order" and value == "C")):
-                # Those two hold anyway: arrays have no subclasses, and new ones are row-major.
+            elif not self._holds_anyway(name, value, positional):
                 raise _refusal(f"{self._label} with {name}=")
         result = self._ours(*positional, **keywords)
         return result if out is None else into(out, result)
+
+    def _holds_anyway(self, name: str, value: object, positional: Sequence[object]) -> bool:
+        """Arrays have no subclasses, and are row-major unless a view is passed on uncopied."""
+        if name != "order":
+            return name == "subok"
+        has_view = any(isinstance(x, Array) and x._view is not None for x in positional)
+        return value == "C" and not (has_view and "copy" in self._keywords)
 
 
 _route = functools.cache(_Route)
@@ -179,7 +222,7 @@ _route = functools.cache(_Route)
 
 def _refusal(what: str) -> InvalidTypeError:
     return InvalidTypeError(
-        f"tensord cannot run {what} on the server. Use the functions of the tensord module, or "
-        "download the array first with np.asarray(x)",
+        f"tensord cannot run {what} on the server. For NumPy to run it here, download the array "
+        "first with np.asarray(x)",
         "UNSUPPORTED",
     )

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, SupportsIndex
 
 import numpy as np
 
 from tensord._base.dtypes import DEFAULT, KIND, Dtype, as_dtype, float16, promote
-from tensord._base.errors import AxisError, Code, InvalidValueError
+from tensord._base.errors import AxisError, Code, InvalidTypeError, InvalidValueError
 from tensord._base.host import to_host
 from tensord._frontend.array import Array, Operand, detached, from_data, holds_traceable, place_of
 from tensord._frontend.device import Device
@@ -55,6 +55,26 @@ def is_weak(operand: object) -> bool:
     return isinstance(operand, int | float) and not isinstance(operand, np.generic)
 
 
+def is_several(argument: object) -> bool:
+    """Returns whether it is a sequence or an array with an axis, and so not one number or word."""
+    if isinstance(argument, Sequence):
+        return not isinstance(argument, str)
+    return bool(getattr(argument, "ndim", 0))
+
+
+def listed(argument: Any) -> list[Any]:
+    """Returns the entries of an argument that `is_several`, or else a list of it alone."""
+    if not is_several(argument):
+        return [argument]
+    return list(argument.tolist() if hasattr(argument, "tolist") else argument)
+
+
+def refuse_complex(name: str, *operands: Array) -> None:
+    """Raises in the name of a function unless the arrays are real."""
+    if any(KIND[x._value.dtype] == "c" for x in operands):
+        raise InvalidTypeError(f"{name} takes no complex numbers", "DTYPE_UNSUPPORTED")
+
+
 def promoted(*operands: Operand) -> list[Array]:
     """Returns the operands as arrays of their common dtype."""
     return arrays(*operands, dtype=common_dtype(*operands))
@@ -95,6 +115,11 @@ def listed_axes(name: str, axis: wire.Ints | None, ndim: int) -> list[int]:
     if len(set(axes)) != len(axes):
         raise InvalidValueError(f"{name}: {axis} has an axis twice")
     return axes
+
+
+def key_along(axis: int, entry: object) -> tuple[object, ...]:
+    """Returns the subscript that has this entry for one axis, and takes all of the others."""
+    return (*[slice(None)] * axis, entry)
 
 
 def _dtype_or_weak_type(operand: Any) -> Dtype | type:

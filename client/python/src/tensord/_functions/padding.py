@@ -7,15 +7,26 @@ from typing import Any
 
 from tensord._base.dtypes import KIND
 from tensord._base.errors import InvalidValueError
-from tensord._frontend.array import Array, Operand, apply, detached
+from tensord._frontend.array import Array, Operand, apply, detached, mutable
 from tensord._functions import elementwise, statistics
-from tensord._functions.operands import arrays, axis_of, cast, rank
+from tensord._functions.extents import is_empty
+from tensord._functions.operands import (
+    among,
+    axis_of,
+    cast,
+    is_several,
+    key_along,
+    listed,
+    rank,
+)
+from tensord._functions.quantiles import median
 from tensord._rpc import wire
 
 _SERVER_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
 _SUMMARIES: dict[str, Callable[..., Array]] = {
     "maximum": statistics.max,
     "mean": statistics.mean,
+    "median": median,
     "minimum": statistics.min,
 }
 
@@ -28,14 +39,15 @@ def pad(
     Args:
         x: The array.
         pad_width: One width, one (before, after) pair, a pair for each axis, or a dict by axis.
-        mode: "constant", "edge", "reflect", "symmetric", "wrap", "maximum", "mean" or "minimum".
+        mode: "constant", "edge", "reflect", "symmetric", "wrap", "maximum", "mean", "median" or
+            "minimum".
         constant_values: The new elements in the mode "constant", by default 0: one number, one
             pair or a pair for each axis.
     """
     wire.choice("mode", mode, *_SERVER_MODES, *_SUMMARIES)
     if constant_values is not None and mode != "constant":
         raise InvalidValueError(f"pad: the mode {mode!r} takes no constant_values")
-    [x] = arrays(x)
+    x = among(x)
     if isinstance(pad_width, dict):
         by_axis = {axis_of("pad", axis, rank(x)): pair for axis, pair in pad_width.items()}
         pad_width = [_pairs("pad_width", by_axis.get(axis, 0), 1)[0] for axis in range(rank(x))]
@@ -43,6 +55,8 @@ def pad(
     constant = 0 if constant_values is None else wire.plain(constant_values)
     if mode in _SERVER_MODES and isinstance(constant, int | float | complex):
         return _extend(x, widths, mode, constant)
+    if mode in _SUMMARIES and is_empty(x):  # Only the axes that have elements can grow.
+        return _extend(x, widths, "edge")
 
     # Axis by axis, so that a corner belongs to the last of its axes.
     for axis, ends in enumerate(_pairs("constant_values", constant, rank(x))):
@@ -51,12 +65,12 @@ def pad(
             is_whole = KIND[x._value.dtype] in "ui"
             ends = [cast(elementwise.round(summary) if is_whole else summary, x._value.dtype)] * 2
         x = _extend(x, [pair if a == axis else [0, 0] for a, pair in enumerate(widths)])
-        (before, after), others = widths[axis], (slice(None),) * axis
+        before, after = widths[axis]
         if before:
-            x[(*others, slice(before))] = ends[0]
+            x[key_along(axis, slice(before))] = ends[0]
         if after:
-            x[(*others, slice(-after, None))] = ends[1]
-    return detached(x)
+            x[key_along(axis, slice(-after, None))] = ends[1]
+    return mutable(detached(x))
 
 
 def _extend(x: Array, widths: list[list[Any]], mode: str = "constant", constant: Any = 0) -> Array:
@@ -65,29 +79,20 @@ def _extend(x: Array, widths: list[list[Any]], mode: str = "constant", constant:
         "mode": wire.choice("mode", mode, *_SERVER_MODES),
         "constant_values": wire.scalar(constant),
     }
-    return apply(wire.Op("pad", pad=fields), x)
+    return mutable(apply(wire.Op("pad", pad=fields), x))
 
 
 def _pairs(parameter: str, given: Any, ndim: int) -> list[list[Any]]:
     """Returns an argument broadcast to a pair for each axis. NumPy would fix traced extents."""
-    rows = _listed(given)
-    pairs = [_listed(row) for row in rows] if any(map(_is_several, rows)) else [rows]
+    rows = listed(given)
+    pairs = [listed(row) for row in rows] if any(map(is_several, rows)) else [rows]
     if (
         len(pairs) not in (1, ndim)
         or {len(pair) for pair in pairs} not in ({1}, {2})
-        or any(_is_several(number) for pair in pairs for number in pair)
+        or any(is_several(number) for pair in pairs for number in pair)
     ):
         raise InvalidValueError(
             f"pad: {parameter} is a number, a pair or {ndim} pairs, not {given!r}"
         )
-    return [(pair * 2)[:2] for pair in pairs * ndim][:ndim]
-
-
-def _is_several(entry: Any) -> bool:
-    return isinstance(entry, list | tuple | range) or bool(getattr(entry, "ndim", 0))
-
-
-def _listed(entry: Any) -> list[Any]:
-    if not _is_several(entry):
-        return [entry]
-    return list(entry.tolist() if hasattr(entry, "tolist") else entry)
+    pairs = [[pair[0], pair[-1]] for pair in pairs]
+    return pairs * ndim if len(pairs) == 1 else pairs

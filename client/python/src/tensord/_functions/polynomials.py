@@ -79,7 +79,7 @@ def polyfit(
     coefficients = fit.solution / lengths[:, None]
     coefficients = coefficients if y.ndim == 2 else detached(coefficients[:, 0])
     if full:
-        rcond = x.shape[0] * epsilon if rcond is None else rcond
+        rcond = x.shape[0] * x.dtype.type(epsilon) if rcond is None else rcond
         return coefficients, fit.determined_residuals(), fit.rank, fit.singular_values, rcond
     if not cov:
         return coefficients

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import string
 from collections.abc import Sequence
 
 from tensord._base.dtypes import DtypeLike, as_dtype, bool_, float32, wire_dtype
-from tensord._base.errors import InvalidTypeError
+from tensord._base.errors import InvalidTypeError, InvalidValueError
 from tensord._frontend.array import Array, Operand, apply, detached, view_of
 from tensord._functions.creation import asarray
 from tensord._functions.manipulation import moveaxis, permute_dims, ravel, reshape
@@ -92,6 +93,20 @@ def dot(a: Operand, b: Operand, out: Out = None) -> Array:
     if not (rank(a) and rank(b)):
         return into(out, a * b)
     return matmul(a, b, out) if rank(b) <= 2 else into(out, tensordot(a, b, (-1, -2)))
+
+
+def multi_dot(factors: Sequence[Operand], /, *, out: Out = None) -> Array:
+    """Returns the product of matrices, in a cheap order. The first and the last may be vectors."""
+    labels = string.ascii_lowercase
+    if not 1 < len(factors) < len(labels):
+        raise InvalidValueError(f"linalg.multi_dot takes 2 to 25 arrays, not {len(factors)}")
+    given = arrays(*factors)
+    terms = [labels[at : at + 2] for at in range(len(given))]
+    if rank(given[0]) == 1:
+        terms[0] = terms[0][1]
+    if rank(given[-1]) == 1:
+        terms[-1] = terms[-1][0]
+    return einsum(",".join(terms), *given, out=out)
 
 
 def vdot(a: Operand, b: Operand, /) -> Array:

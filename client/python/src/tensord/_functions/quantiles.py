@@ -10,8 +10,8 @@ import math
 from collections.abc import Callable
 
 from tensord._base.dtypes import KIND, float32, float64, int64
-from tensord._base.errors import InvalidTypeError, InvalidValueError
-from tensord._frontend.array import Array, Operand, detached
+from tensord._base.errors import InvalidValueError
+from tensord._frontend.array import Array, Operand, detached, mutable
 from tensord._functions import elementwise, logic, statistics
 from tensord._functions.averages import aligned_weights
 from tensord._functions.elementwise import ceil, floor, isnan, maximum, minimum
@@ -26,7 +26,14 @@ from tensord._functions.manipulation import (
     reshape,
     stack,
 )
-from tensord._functions.operands import cast, inputs, is_weak, listed_axes, optional_inputs
+from tensord._functions.operands import (
+    cast,
+    inputs,
+    is_weak,
+    listed_axes,
+    optional_inputs,
+    refuse_complex,
+)
 from tensord._functions.searching import count_nonzero, where
 from tensord._functions.sorting import argsort, sort
 from tensord._lazy.graph import UNKNOWN
@@ -189,9 +196,9 @@ class _Slices:
         """Returns the result with NaN passed on, and the slices' axes if they are to be kept."""
         if self._has_nan and not self._skips_nan:
             result = where(logic.any(isnan(self.elements), axis=-1), math.nan, result)
-        if keepdims:
-            result = expand_dims(result, [axis - self._rank for axis in self._axes])
-        return detached(result)
+        if not keepdims:
+            return detached(result)
+        return mutable(detached(expand_dims(result, [axis - self._rank for axis in self._axes])))
 
     def _ordered(self, ranks: Array) -> Array:
         """Returns the slices with the elements of these ranks in their places."""
@@ -227,8 +234,7 @@ def _quantile(
 ) -> Array:
     has_weak_q = is_weak(q)
     a, q, weights = optional_inputs(a, q, weights)
-    if "c" in (KIND[a.dtype], KIND[q.dtype]):
-        raise InvalidTypeError(f"{name}: complex numbers have no quantiles", "DTYPE_UNSUPPORTED")
+    refuse_complex(name, a, q)
     if method not in _PICKING and method not in _INTERPOLATING:
         methods = ", ".join(map(repr, [*_PICKING, *_INTERPOLATING]))
         raise InvalidValueError(f"{name}: method must be one of {methods}, not {method!r}")

@@ -42,8 +42,9 @@ def rot90(x: Operand, /, k: int = 1, axes: Sequence[int] = (0, 1)) -> Array:
     if len(plane) != 2 or plane[0] == plane[1]:
         raise InvalidValueError(f"rot90 needs two different axes, not {tuple(axes)}")
     turns = index(k) % 4
-    mirrored = flip(x, axis=[[], plane[1:], plane, plane[:1]][turns])
-    return swapaxes(mirrored, *plane) if turns % 2 else mirrored
+    if turns % 2 == 0:
+        return flip(x, plane if turns else ())
+    return swapaxes(flip(x, plane[1] if turns == 1 else plane[0]), *plane)
 
 
 def sliding_window_view(x: Operand, /, window_shape: Ints, axis: Ints | None = None) -> Array:

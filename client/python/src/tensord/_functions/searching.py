@@ -8,7 +8,7 @@ from tensord._base.errors import InvalidValueError
 from tensord._frontend.array import Array, Operand, apply, apply_many, detached, elementwise
 from tensord._functions.creation import asarray
 from tensord._functions.manipulation import reshape, stack
-from tensord._functions.operands import inputs
+from tensord._functions.operands import inputs, rank
 from tensord._functions.outputs import Out, into
 from tensord._functions.statistics import reduce
 from tensord._rpc.wire import Ints, Op, choice
@@ -36,10 +36,9 @@ def count_nonzero(x: Operand, /, axis: Ints | None = None, *, keepdims: bool = F
 def nonzero(x: Operand, /) -> tuple[Array, ...]:
     """Returns, for each axis, the positions of the elements that are not zero."""
     x = asarray(x)
-    rank = len(x._value.shape)
-    if not rank:
+    if not rank(x):
         raise InvalidValueError("nonzero: an array of rank 0 has no positions", "SHAPE_MISMATCH")
-    return apply_many(Op("nonzero", nonzero={}), (x,), rank)
+    return apply_many(Op("nonzero", nonzero={}), (x,), rank(x))
 
 
 def searchsorted(

@@ -18,7 +18,7 @@ from tensord._functions.manipulation import concat, merged_last, reshape
 from tensord._functions.operands import axis_of, cast, inputs
 from tensord._functions.padding import pad
 from tensord._functions.searching import count_nonzero, searchsorted, where
-from tensord._rpc.wire import Op
+from tensord._rpc.wire import Op, choice
 
 
 class UniqueAllResult(NamedTuple):
@@ -38,11 +38,21 @@ class UniqueInverseResult(NamedTuple):
     inverse_indices: Array
 
 
-def isin(x1: Operand, x2: Operand, /, assume_unique: bool = False, invert: bool = False) -> Array:
+def isin(
+    x1: Operand,
+    x2: Operand,
+    /,
+    assume_unique: bool = False,
+    invert: bool = False,
+    *,
+    kind: str | None = None,
+) -> Array:
     """Returns whether each element of x1 is among those of x2; or, with `invert`, is not.
 
-    `assume_unique` is a promise that the server has no use for.
+    `assume_unique` and `kind` choose among NumPy's algorithms, which all give this result.
     """
+    if kind is not None:
+        choice("kind", kind, "sort", "table")
     return apply(Op("isin", isin={"invert": bool(invert)}), x1, x2)
 
 

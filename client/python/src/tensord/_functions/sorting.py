@@ -1,16 +1,23 @@
-"""Sorting and partitioning. Every sort is stable, and NaN is above every number."""
+"""Sorting and partitioning. Every sort is stable, and NaN is above every number.
+
+NumPy's functions put NaN last in a falling order too, so they sort the negated numbers.
+"""
 
 from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from tensord._base.dtypes import KIND
 from tensord._base.errors import InvalidTypeError
 from tensord._frontend.array import Array, Operand, apply, apply_many
 from tensord._functions.extents import positions
 from tensord._functions.guards import matched
 from tensord._functions.indexing import take_along_axis
 from tensord._functions.manipulation import ravel, reshape, unstack
-from tensord._functions.operands import axis_of, inputs
+from tensord._functions.numpy_dispatch import serves
+from tensord._functions.operands import among, axis_of, common_dtype, inputs
 from tensord._rpc.wire import Ints, Op, choice, integer, integers
 
 
@@ -78,6 +85,51 @@ def lexsort(keys: Any, axis: int = -1) -> Array:
         ties_kept = argsort(take_along_axis(key, order, axis=axis), axis=axis)
         order = take_along_axis(order, ties_kept, axis=axis)
     return order
+
+
+@serves(np.argsort)
+def _numpys_argsort(
+    a: Operand,
+    axis: int | None = -1,
+    kind: str | None = None,
+    *,
+    stable: bool | None = None,
+    descending: bool | None = None,
+) -> Array:
+    if descending and _may_hold_nan(a):
+        return argsort(-among(a), axis, kind)
+    return argsort(a, axis, kind, descending=bool(descending))
+
+
+@serves(np.sort)
+def _numpys_sort(
+    a: Operand,
+    axis: int | None = -1,
+    kind: str | None = None,
+    *,
+    stable: bool | None = None,
+    descending: bool | None = None,
+) -> Array:
+    if descending and _may_hold_nan(a):
+        return -sort(-among(a), axis, kind)
+    return sort(a, axis, kind, descending=bool(descending))
+
+
+def _numpys_top_k(
+    a: Operand, k: int, /, *, axis: int = -1, mode: str = "largest", sorted: bool = True
+) -> TopKResult:
+    if mode == "largest" and _may_hold_nan(a):
+        values, indices = top_k(-among(a), k, axis, "smallest")
+        return TopKResult(-values, indices)
+    return top_k(a, k, axis, mode)
+
+
+if hasattr(np, "top_k"):
+    serves(np.top_k)(_numpys_top_k)
+
+
+def _may_hold_nan(a: Operand) -> bool:
+    return KIND[common_dtype(a)] in "fc"
 
 
 def _order(name: str, x: Operand, axis: int | None, kind: str | None, descending: bool) -> Array:

@@ -15,7 +15,17 @@ from tensord._frontend.array import Array, Operand, detached
 from tensord._functions.creation import arange, fill, ones, zeros
 from tensord._functions.indexing import take
 from tensord._functions.manipulation import concat, moveaxis, ravel, reshape, stack
-from tensord._functions.operands import among, arrays, axis_of, beside, cast, rank
+from tensord._functions.operands import (
+    among,
+    arrays,
+    axis_of,
+    beside,
+    cast,
+    is_several,
+    key_along,
+    listed,
+    rank,
+)
 from tensord._functions.searching import nonzero, where
 from tensord._functions.sorting import argsort
 from tensord._rpc.wire import Ints, index, ints
@@ -81,20 +91,19 @@ def array_split(x: Operand, /, indices_or_sections: Ints, axis: int = 0) -> list
     """Returns views between listed positions, or so many whose extents differ by at most 1."""
     x = among(x)
     axis = axis_of("array_split", axis, rank(x))
-    if np.ndim(indices_or_sections):  # type: ignore[arg-type]
-        cuts = ints(_listed(indices_or_sections))
+    if is_several(indices_or_sections):
+        cuts = ints(listed(indices_or_sections))
     else:
         count = _sections(indices_or_sections)
         size, longer = divmod(x.shape[axis], count)
         cuts = [part * size + min(part, longer) for part in range(1, count)]
-    before = (slice(None),) * axis
-    return [x[(*before, slice(*ends))] for ends in itertools.pairwise([None, *cuts, None])]
+    return [x[key_along(axis, slice(*ends))] for ends in itertools.pairwise([None, *cuts, None])]
 
 
 def split(x: Operand, /, indices_or_sections: Ints, axis: int = 0) -> list[Array]:
     """Returns views between listed positions, or so many of equal extent."""
     x = among(x)
-    if not np.ndim(indices_or_sections):  # type: ignore[arg-type]
+    if not is_several(indices_or_sections):
         length, count = x.shape[axis_of("split", axis, rank(x))], _sections(indices_or_sections)
         if length % count:
             raise InvalidValueError(f"split: {length} positions make no {count} equal parts")
@@ -110,7 +119,8 @@ def hsplit(x: Operand, /, indices_or_sections: Ints) -> list[Array]:
 def vsplit(x: Operand, /, indices_or_sections: Ints) -> list[Array]:
     """Returns `split` along the first of at least two axes."""
     x = among(x)
-    axis_of("vsplit", 1, rank(x))
+    if rank(x) < 2:
+        raise InvalidValueError(f"vsplit takes at least two axes, not {rank(x)}", "SHAPE_MISMATCH")
     return split(x, indices_or_sections, 0)
 
 
@@ -204,10 +214,6 @@ def _deep(x: Array) -> Array:
 
 def _one_or_all(results: Sequence[Array]) -> Any:
     return results[0] if len(results) == 1 else tuple(results)
-
-
-def _listed(positions: Any) -> Any:
-    return positions.tolist() if isinstance(positions, Array) else positions
 
 
 def _sections(count: Any) -> int:

@@ -6,13 +6,11 @@ As in NumPy, `where` leaves elements out, `initial` adds one, and `out` receives
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable
-
-import numpy as np
 
 from tensord._base.dtypes import (
     KIND,
+    LEVEL,
     Dtype,
     DtypeLike,
     as_dtype,
@@ -24,9 +22,10 @@ from tensord._base.dtypes import (
 )
 from tensord._base.errors import InvalidTypeError, InvalidValueError
 from tensord._frontend.array import Array, Operand, apply, elementwise
-from tensord._functions.operands import among, arrays, cast, common_dtype, rank
+from tensord._functions.data_types import limits
+from tensord._functions.operands import among, arrays, cast, common_dtype, listed_axes, rank
 from tensord._functions.outputs import Out, destination, into, masked
-from tensord._rpc.wire import Ints, Op, axes, integers, ints, scalar
+from tensord._rpc.wire import Ints, Op, axes, integers, scalar
 
 _FLATTEN = Op("ravel", reshape={"shape": integers(-1)})
 
@@ -120,6 +119,8 @@ def mean(
     where: Operand = True,
 ) -> Array:
     """Returns the mean; float64 for integers and bools."""
+    if out is not None and KIND[common_dtype(x)] in "fc":
+        dtype = accumulator(x, dtype, out)
     if where is True:
         return into(out, reduce("mean", x, axis, keepdims, dtype=wire_dtype(dtype)))
     x, where = arrays(x, where)
@@ -200,7 +201,7 @@ def var(
 ) -> Array:
     """Returns the squared deviations from the mean, summed and divided by N - ddof.
 
-    `correction` is the standard's name for `ddof`.
+    `correction` is the standard's name for `ddof`. It gives NaN where it leaves N at 0 or less.
     """
     return into(out, _spread("var", x, axis, dtype, keepdims, where, mean, ddof, correction))
 
@@ -216,13 +217,13 @@ def _scan(
     scan = {
         "function": f"FUNCTION_{name.upper()}",
         "axis": axis,
-        "dtype": wire_dtype(_accumulator(x, dtype, out)),
+        "dtype": wire_dtype(accumulator(x, dtype, out)),
         "include_initial": bool(include_initial),
     }
     return into(out, apply(Op(name, scan=scan), x))
 
 
-def _accumulator(x: Operand, dtype: DtypeLike | None, out: Out) -> DtypeLike | None:
+def accumulator(x: Operand, dtype: DtypeLike | None, out: Out) -> DtypeLike | None:
     """Returns the dtype to keep a total in: unless one is given, one that suits x and `out`."""
     if dtype is not None or (target := destination(out)) is None:
         return dtype
@@ -242,7 +243,7 @@ def _total(
     if where is not True:
         x = masked(among(x, where), where, name == "prod")
     if out is not None:
-        dtype = _accumulator(x, dtype, out)
+        dtype = accumulator(x, dtype, out)
     if dtype is not None and as_dtype(dtype) is bool_:
         total = reduce("any" if name == "sum" else "all", x, axis, keepdims)
     else:
@@ -271,18 +272,13 @@ def _extreme(
     value = x._value
     if value.provisional or not all(extent > 0 for extent in value.shape):
         # An element that never wins keeps an axis from being empty.
-        reduced = range(rank(x)) if axis is None else ints(axis)
-        widths = [n for a in range(rank(x)) for n in (0, a in reduced or a - rank(x) in reduced)]
-        loser = scalar(limits(value.dtype)[name == "min"])
+        reduced = listed_axes(name, axis, rank(x))
+        widths = [n for a in range(rank(x)) for n in (0, int(a in reduced))]
+        lowest, highest = limits(value.dtype)
+        loser = scalar(highest if name == "min" else lowest)
         x = apply(Op(name, pad={"pad_width": integers(widths), "constant_values": loser}), x)
-    return elementwise(f"{name}imum", reduce(name, x, axis, keepdims), start)
-
-
-def limits(dtype: Dtype) -> tuple[float, float]:
-    """Returns the numbers that no element of a dtype is below, and above."""
-    if KIND[dtype] in "ui":
-        return np.iinfo(dtype).min, np.iinfo(dtype).max
-    return (False, True) if KIND[dtype] == "b" else (-math.inf, math.inf)
+    combine = "minimum" if name == "min" else "maximum"
+    return elementwise(combine, reduce(name, x, axis, keepdims), start)
 
 
 def _start(like: Array, initial: Operand) -> Array:
@@ -305,12 +301,15 @@ def _spread(
 ) -> Array:
     if ddof and correction:
         raise InvalidValueError(f"{name}: ddof and correction are the same, so give only one")
+    # With no degree of freedom left the server gives NaN, as the standard's `correction` must.
+    # NumPy divides by zero, which is another answer only if there are several elements.
+    is_plain = where is True and centre is None and ddof <= 1
     correction = ddof or correction
     is_default = dtype is None
-    if is_default and where is True and centre is None:
+    if is_default and is_plain:
         return reduce(name, x, axis, keepdims, correction=correction)
     x, dtype = _for_averaging(among(x, where), dtype)
-    if where is True and centre is None:
+    if is_plain:
         result = reduce(name, x, axis, keepdims, correction=correction)
     else:
         deviations = abs(x - (_average(x, axis, True, where, 0) if centre is None else centre))
@@ -324,7 +323,7 @@ def _for_averaging(x: Array, dtype: DtypeLike | None) -> tuple[Array, Dtype]:
     """Returns x in a dtype that its sums do not overflow, and the dtype of its mean."""
     own = x._value.dtype if KIND[x._value.dtype] in "fc" else float64
     wanted = own if dtype is None else as_dtype(dtype)
-    if KIND[wanted] not in "fc":
+    if LEVEL[wanted] < LEVEL[own]:
         raise InvalidTypeError(f"this average cannot be taken in {wanted}", "DTYPE_UNSUPPORTED")
     return cast(x, promote((own, wanted, float32))), wanted
 
