@@ -224,8 +224,8 @@ absl::Status ForEachLoadedRow(const Context& context,
   });
 }
 
-// Stores the items of each row in ascending order. sort.cc defines it for every
-// type of item.
+// Stores the items of each row in ascending order, and only once it has done
+// with loading that row. sort.cc defines it for every type of item.
 template <typename Item>
 absl::Status SortRows(const Context& context, const ItemRows<Item>& rows);
 

@@ -6,9 +6,11 @@
 #include <bit>
 #include <cstdint>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "core/kernels/item_rows.h"
+#include "core/kernels/narrow_arg_sort.h"
 
 namespace tensord {
 namespace {
@@ -86,8 +88,17 @@ absl::StatusOr<Tensor> Sort(const Context& context, const Tensor& tensor,
 
 absl::StatusOr<Tensor> ArgSort(const Context& context, const Tensor& tensor,
                                int axis, Direction direction) {
+  const AnyKeyLoops loops = KeyLoopsOf(tensor.dtype());
+  if (const auto* wide = std::get_if<KeyLoops<int64_t>>(&loops);
+      wide != nullptr && tensor.shape()[axis] <= kLongestNarrowRow) {
+    return AlongLastAxis(context, tensor, axis, Dtype::kI64,
+                         [&](const Tensor& in, const Tensor& out) {
+                           return NarrowArgSort(context, *wide, in, direction,
+                                                out);
+                         });
+  }
   return ReorderedIndices(
-      context, tensor, axis, KeyLoopsOf(tensor.dtype()), direction,
+      context, tensor, axis, loops, direction,
       [&](const auto& rows) { return SortRows(context, rows); });
 }
 

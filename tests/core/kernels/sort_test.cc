@@ -62,7 +62,12 @@ class OrderTest : public ThreadedTest {
 
   template <typename T>
   void ExpectSorts(int64_t rows, int64_t length) {
-    const std::vector<T> numbers = Scrambled<T>(rows * length);
+    ExpectSorts(Scrambled<T>(rows * length), rows);
+  }
+
+  template <typename T>
+  void ExpectSorts(const std::vector<T>& numbers, int64_t rows) {
+    const int64_t length = std::ssize(numbers) / rows;
     const Tensor x = TensorOf(numbers, {rows, length});
     for (const Direction direction : kDirections) {
       std::vector<int64_t> indices;
@@ -138,6 +143,42 @@ TEST_P(OrderTest, SortsManyShortRows) {
   ExpectSorts<int64_t>(101, 301);
   for (const int length : {1, 2, 16, 17, 63, 100, 128})
     ExpectSorts<float>(70, length);
+}
+
+// Clusters of `spread` neighbours, at both ends of the range and in between.
+std::vector<int64_t> Clustered(int64_t count, int64_t clusters,
+                               int64_t spread) {
+  std::mt19937_64 random(count);
+  const uint64_t gap = (~uint64_t{0} - spread) / (clusters - 1);
+  std::vector<int64_t> numbers(count);
+  for (int64_t& number : numbers) {
+    number = (uint64_t{1} << 63) + random() % clusters * gap;
+    number += static_cast<int64_t>(random() % spread);
+  }
+  return numbers;
+}
+
+TEST_P(OrderTest, SortsNumbersThatDifferOnlyInTheirLastBits) {
+  ExpectSorts(Clustered(90'000, 20'000, 1 << 18), 1);
+  ExpectSorts(Clustered(90'000, 3, 1 << 16), 2);
+  for (const int64_t length : {1, 2, 3, 16, 100})
+    ExpectSorts(Clustered(400 * length, 2, 4), 400);
+}
+
+TEST_P(OrderTest, SortsALongRowOfNearNeighboursAndOutliers) {
+  constexpr int64_t kLength = 1'100'000;
+  constexpr int64_t kStep = 7919;  // It shares no factor with the length.
+  std::vector<int64_t> numbers(kLength);
+  std::vector<int64_t> order(kLength);
+  for (int64_t i = 0; i < kLength; ++i) {
+    order[i] = i * kStep % kLength;
+    numbers[order[i]] = i;
+  }
+  numbers[order.front()] = std::numeric_limits<int64_t>::min();
+  numbers[order.back()] = std::numeric_limits<int64_t>::max();
+  EXPECT_TRUE(ElementsOf<int64_t>(
+                  ArgSort(context_, TensorOf(numbers), 0, Direction::kAscending)
+                      .value()) == order);
 }
 
 TEST_P(OrderTest, SortsALongRowOfEqualElements) {
