@@ -50,6 +50,26 @@ absl::Status Locate(const Context& context, const Tensor& indices,
   return IndexOutOfRange(indices.At(first), axis);
 }
 
+// Whether row-major indices are their own positions, and need not be copied.
+absl::StatusOr<bool> ArePositions(const Context& context, const Tensor& indices,
+                                  const IndexedAxis& axis) {
+  if (indices.dtype() != Dtype::kI64 || indices.layout().offset != 0 ||
+      axis.stride != 1) {
+    return false;
+  }
+  const auto* const in = indices.data<uint64_t>();
+  std::atomic<bool> within = true;
+  ABSL_RETURN_IF_ERROR(context.ParallelFor(
+      {indices.count()}, [&](int, int64_t begin, int64_t end) {
+        // Signs, unlike 64-bit comparisons, vectorise on every CPU.
+        const uint64_t last = axis.extent - 1;
+        uint64_t signs = 0;
+        for (int64_t i = begin; i < end; ++i) signs |= in[i] | (last - in[i]);
+        if (static_cast<int64_t>(signs) < 0) within = false;
+      }));
+  return within.load();
+}
+
 // Writes the numbers, from `number` on, of the next `count` bytes that are 1.
 void ListOnes(const uint8_t* bytes, int64_t number, int64_t count,
               int64_t* out) {
@@ -81,6 +101,8 @@ absl::StatusOr<Tensor> PositionsAlong(const Context& context,
                                       const Tensor& indices,
                                       const IndexedAxis& axis) {
   ABSL_ASSIGN_OR_RETURN(const Tensor dense, Contiguous(context, indices));
+  ABSL_ASSIGN_OR_RETURN(const bool same, ArePositions(context, dense, axis));
+  if (same) return dense.View(Layout::RowMajor(dense.shape()));
   ABSL_ASSIGN_OR_RETURN(Tensor positions,
                         Tensor::Allocate(context, Dtype::kI64, dense.shape()));
   ABSL_RETURN_IF_ERROR(VisitDtype(dense.dtype(), [&]<typename T>() {

@@ -22,7 +22,7 @@ absl::Status IndexOutOfRange(const Scalar& index, const IndexedAxis& axis);
 
 // For each of `indices`, which has an integer dtype and may count from the end,
 // its distance from the start of `axis`. The error names the first index that
-// is out of range.
+// is out of range. The result may share the buffer of `indices`.
 absl::StatusOr<Tensor> PositionsAlong(const Context& context,
                                       const Tensor& indices,
                                       const IndexedAxis& axis);

@@ -109,6 +109,16 @@ TEST_P(SelectionTest, NamesTheFirstIndexOutOfRange) {
             "index -51 is out of range for axis 2 of extent 50");
 }
 
+TEST_P(SelectionTest, IndicesThatArePositionsAreCheckedAndNotCopied) {
+  const Tensor indices = TensorOf<int64_t>({3, 0, kExtent - 1});
+  EXPECT_EQ(PositionsAlong(context_, indices, {0, kExtent}).value().buffer(),
+            indices.buffer());
+  for (const int64_t extent : {int64_t{0}, kExtent - 1}) {
+    EXPECT_EQ(ReasonOf(PositionsAlong(context_, indices, {0, extent}).status()),
+              "INDEX_OUT_OF_RANGE");
+  }
+}
+
 TEST_P(SelectionTest, UnusedIndicesAreCheckedOnlyAtRankZero) {
   const Selector none = {TensorOf<int64_t>({}), 1, 1};
   const auto reason = [&](ShapeView shape) {
