@@ -233,6 +233,11 @@ const Tensor* Chain::ReusableTensor() const {
   return nullptr;
 }
 
+bool Chain::detects() const {
+  return std::ranges::any_of(
+      links_, [](const Link& link) { return link.detecting != nullptr; });
+}
+
 std::string Chain::Text() const {
   return absl::StrJoin(links_, ", ", [](std::string* text, const Link& link) {
     text->append(link.name);

@@ -55,6 +55,10 @@ class Chain {
   // null.
   const Tensor* ReusableTensor() const;
 
+  // Whether computing an element can raise an alarm, so that none may be
+  // skipped.
+  bool detects() const;
+
   // The loops' names, for people.
   std::string Text() const;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <limits>
+#include <optional>
 #include <utility>
 
 #include "core/kernels/chain.h"
@@ -35,6 +36,13 @@ struct Pass {
   const Extents& extents;
   const FoldLoops& loops;
   Dtype dtype;
+  // The bool that leaves a total open, if the other one settles it.
+  std::optional<bool> open;
+
+  // Whether no further element can change these totals.
+  bool Settled(const std::byte* totals, int64_t count) const {
+    return open && std::memchr(totals, int{*open}, count) == nullptr;
+  }
 };
 
 // Rows that share tiles. The result is final.
@@ -82,8 +90,9 @@ absl::StatusOr<Tensor> FoldRows(const Pass& pass,
           int64_t tiles = 0;
           for (int64_t at = start_of(block); at < end; at += kTile) {
             const int64_t count = std::min(kTile, end - at);
-            fold(cursor.Read(at, count, horizon), 1, count,
-                 cursor.spare() + tiles++ * size);
+            std::byte* const total = cursor.spare() + tiles++ * size;
+            fold(cursor.Read(at, count, horizon), 1, count, total);
+            if (pass.Settled(total, 1)) break;
           }
           pass.loops.rows(cursor.spare(), 1, tiles, out + block * size);
         }
@@ -135,6 +144,7 @@ absl::StatusOr<Tensor> FoldColumns(const Pass& pass) {
           combine(totals + at * size, tile, count);
         }
       }
+      if (pass.Settled(totals, length)) break;
     }
     for (int64_t rows = std::min(rows_per_step, bottom - top); rows > 1;
          rows -= rows / 2) {
@@ -183,7 +193,9 @@ absl::StatusOr<Tensor> RunPass(const Context& context, Fold fold,
   if (context.explaining() && input.node() != nullptr) {
     context.Explain("reduce: ", InstructionSet(), " tiles of ", chain.Text());
   }
-  const Pass pass = {context, chain, extents, loops, input.dtype()};
+  Pass pass = {context, chain, extents, loops, input.dtype()};
+  if (input.dtype() == Dtype::kBool && !chain.detects())
+    pass.open = fold == Fold::kMin;
   if (extents.inner > 1) return FoldColumns(pass);
   return FoldRows(pass, bools ? CountRows : loops.rows);
 }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <cstring>
 #include <ranges>
 
 #include "core/kernels/simd/move.h"
@@ -141,7 +140,7 @@ void StridedCopy::CopyRun(const std::byte* from, std::byte* to,
                           int64_t count) const {
   const int64_t bytes = count * SizeOf(dtype_);
   if (streaming_ && bytes >= 256) return StreamBytes(from, to, bytes);
-  std::memcpy(to, from, bytes);
+  CopyBytes(from, to, bytes);
 }
 
 }  // namespace tensord

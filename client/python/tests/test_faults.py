@@ -86,3 +86,11 @@ def test_a_call_of_a_program_warns(s):
 def test_a_negative_power_of_an_integer_raises(s):
     with pytest.raises(ValueError, match="negative"):
         np.asarray(td.asarray([2]) ** td.asarray([-1]))
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_any_warns_of_an_element_after_the_one_that_decides_it(s, axis):
+    divisors = np.ones((50, 3000), np.int32)
+    divisors[-1, -1] = 0
+    expected = caught(lambda: np.any(7 // divisors, axis))
+    assert caught(lambda: td.any(7 // td.asarray(divisors), axis).tolist()) == expected != []

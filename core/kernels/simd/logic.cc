@@ -1,6 +1,7 @@
 // The rows of the table of functions for comparisons, truth values and bits.
 
 #include <cmath>
+#include <limits>
 
 #include "core/kernels/formulas.h"
 #include "core/kernels/simd/functions.h"
@@ -82,6 +83,24 @@ HWY_INLINE Mask Inverse(Mask mask) {
   }
 }
 
+template <typename V>
+HWY_INLINE V Magnitude(V v) {
+  if constexpr (std::is_floating_point_v<V>) {
+    return std::abs(v);
+  } else {
+    return hn::Abs(v);
+  }
+}
+
+template <typename V>
+HWY_INLINE V InfinityLike(V /*model*/) {
+  if constexpr (std::is_floating_point_v<V>) {
+    return std::numeric_limits<V>::infinity();
+  } else {
+    return hn::Inf(hn::DFromV<V>());
+  }
+}
+
 // The formula compares vectors and elements alike.
 template <typename T, typename Formula>
 void CompareLoop(const void* const* inputs, void* output, size_t count) {
@@ -108,6 +127,22 @@ Define DefineComparison(FunctionTable& table, std::string_view name,
   return row;
 }
 
+// A test of each float. The compiler's own loops narrow the masks several times
+// more slowly.
+template <typename T, typename Formula>
+void TestLoop(const void* const* inputs, void* output, size_t count) {
+  const void* twice[] = {inputs[0], inputs[0]};
+  CompareLoop<T, Formula>(twice, output, count);
+}
+
+template <typename Formula>
+Define DefineTest(FunctionTable& table, std::string_view name, Formula) {
+  Define row(table, name);
+  row.function().Add(1, Dtype::kF32, Dtype::kBool, TestLoop<float, Formula>);
+  row.function().Add(1, Dtype::kF64, Dtype::kBool, TestLoop<double, Formula>);
+  return row;
+}
+
 void DefineRows(FunctionTable& table) {
   DefineWhere(table);
   constexpr auto kBits = kBool + kUnsigned;
@@ -121,14 +156,11 @@ void DefineRows(FunctionTable& table) {
   DefineComparison(table, "greater", kBool + kReals, BINARY(a > b));
   DefineComparison(table, "greater_equal", kBool + kReals, BINARY(a >= b));
 
-  Define(table, "isnan")
-      .Elements(kFloats, UNARY(std::isnan(a)))
+  DefineTest(table, "isnan", BINARY(Inverse(a == b)))
       .Elements(kComplexes, UNARY(std::isnan(a.real()) || std::isnan(a.imag())));
-  Define(table, "isinf")
-      .Elements(kFloats, UNARY(std::isinf(a)))
+  DefineTest(table, "isinf", BINARY(Magnitude(a) == InfinityLike(b)))
       .Elements(kComplexes, UNARY(std::isinf(a.real()) || std::isinf(a.imag())));
-  Define(table, "isfinite")
-      .Elements(kFloats, UNARY(std::isfinite(a)))
+  DefineTest(table, "isfinite", BINARY(Magnitude(a) < InfinityLike(b)))
       .Elements(kComplexes, UNARY(std::isfinite(a.real()) && std::isfinite(a.imag())));
   Define(table, "signbit").Elements(kFloats, UNARY(std::signbit(a)));
 

@@ -86,6 +86,25 @@ bool WorthStreamingInOrder(int64_t bytes) {
   return bytes >= kStreamingBytes && !IsSkylakeServer();
 }
 
+void CopyBytes(const std::byte* from, std::byte* to, int64_t bytes) {
+  // glibc copies with `rep movsb`, which on Zen 3 is up to 14 times slower if
+  // the target is a few bytes further into its page, as after a short border.
+  constexpr uintptr_t kPage = 4096;
+  const uintptr_t lead =
+      (reinterpret_cast<uintptr_t>(to) - reinterpret_cast<uintptr_t>(from)) %
+      kPage;
+  int64_t done = 0;
+  if (lead > 0 && lead < kCacheLine / 2) {
+    const hn::Full128<uint8_t> d;
+    const auto* source = reinterpret_cast<const uint8_t*>(from);
+    auto* target = reinterpret_cast<uint8_t*>(to);
+    HWY_UNROLL(4)
+    for (; done + 16 <= bytes; done += 16)
+      hn::StoreU(hn::LoadU(d, source + done), d, target + done);
+  }
+  std::memcpy(to + done, from + done, bytes - done);
+}
+
 void StreamBytes(const std::byte* from, std::byte* to, int64_t bytes) {
   // Only whole lines are streamed: a partial one costs more than it saves.
   const int64_t head =

@@ -16,6 +16,9 @@ inline constexpr int64_t kStreamingBytes = 24 << 20;
 // Whether to stream an output of this size that is written in order.
 bool WorthStreamingInOrder(int64_t bytes);
 
+// memcpy, at its usual speed wherever the two lie in their pages.
+void CopyBytes(const std::byte* from, std::byte* to, int64_t bytes);
+
 // memcpy past the cache. Call FinishStreaming before another thread reads.
 void StreamBytes(const std::byte* from, std::byte* to, int64_t bytes);
 void FinishStreaming();

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <numeric>
 #include <random>
+#include <string_view>
 #include <vector>
 
 #include "core/kernels/copy.h"
@@ -65,6 +66,19 @@ TEST_P(EngineTest, CopiesEveryPermutationInEveryElementSize) {
   }
 }
 
+TEST_P(EngineTest, CopiesToEveryPlaceInAPage) {
+  constexpr int64_t kLength = 5003;
+  const Tensor x = Random<uint8_t>({4 * 4096});
+  for (int64_t lead = 0; lead < 40; ++lead) {
+    std::vector<uint8_t> expected = ElementsOf<uint8_t>(x);
+    std::copy_n(expected.begin(), kLength, expected.begin() + 8192 + lead);
+    ASSERT_TRUE(Copy(context_, x.View(x.layout().Sliced(0, 0, kLength)),
+                     x.View(x.layout().Sliced(0, 8192 + lead, kLength)))
+                    .ok());
+    ASSERT_EQ(ElementsOf<uint8_t>(x), expected);
+  }
+}
+
 TEST_P(EngineTest, OutputsTooLargeForTheCacheAreWhole) {
   const Tensor x = Random<double>({1801, 1799});
   const Tensor transposed = x.View(x.layout().Moved(0, 1));
@@ -108,6 +122,30 @@ TEST_P(EngineTest, ReducesOverEverySetOfAxes) {
       EXPECT_TRUE(ElementsOf<int64_t>(
                       ArgReduce(context_, Fold::kMax, x, axes).value()) ==
                   first_best);
+    }
+  }
+}
+
+TEST_P(EngineTest, AnyAndAllFindAFewElementsAnywhere) {
+  for (const Shape& shape : {Shape{9, 70001}, Shape{70001, 9}, {300, 4100}}) {
+    for (const uint32_t rarity : {2, 60, 50'000}) {
+      const Tensor x = Random<int32_t>(shape, rarity);
+      const std::vector<int32_t> elements = ElementsOf<int32_t>(x);
+      for (const int axis : {0, 1}) {
+        std::vector<uint8_t> any(shape[1 - axis], 0);
+        std::vector<uint8_t> all(any.size(), 1);
+        for (size_t i = 0; i < elements.size(); ++i) {
+          const int64_t at = axis == 0 ? i % shape[1] : i / shape[1];
+          any[at] |= elements[i] == 0;
+          all[at] &= elements[i] != 0;
+        }
+        const auto fold = [&](Fold how, std::string_view comparison) {
+          return ElementsOf<uint8_t>(
+              Reduce(context_, how, Call(comparison, {x, 0}), {axis}).value());
+        };
+        EXPECT_EQ(fold(Fold::kMax, "equal"), any);
+        EXPECT_EQ(fold(Fold::kMin, "not_equal"), all);
+      }
     }
   }
 }
