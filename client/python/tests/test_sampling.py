@@ -17,6 +17,7 @@ DRAWS = {
     "choice": lambda seed: td.random.choice(np.arange(1000), 20, seed=seed),
     "choice by chance": lambda seed: td.random.choice(4, 50, p=P, seed=seed),
     "dense sample": lambda seed: td.random.choice(30, 20, replace=False, seed=seed),
+    "light sample": lambda seed: td.random.choice(300, 20, replace=False, seed=seed),
     "sparse sample": lambda seed: td.random.choice(10**12, 20, replace=False, seed=seed),
 }
 
@@ -153,7 +154,8 @@ def test_a_sample_is_drawn_as_if_one_at_a_time(s, p):
     assert_distributed(draws, {(i, j): p[i] * p[j] / (1 - p[i]) for i, j in pairs})
 
 
-def test_a_sparse_sample_is_distinct_and_even_throughout(s):
-    draws = td.random.choice(10**6, 10_000, replace=False, seed=1).tolist()
+@pytest.mark.parametrize("count", [10_000, 20_000, 10**5, 10**6])
+def test_a_sample_of_any_density_is_distinct_and_even_throughout(s, count):
+    draws = td.random.choice(count, 10_000, replace=False, seed=1).tolist()
     assert len(set(draws)) == 10_000
-    assert_distributed([n // 10**5 for n in draws[:2000]], evenly(range(10)))
+    assert_distributed([n * 10 // count for n in draws[:2000]], evenly(range(10)))

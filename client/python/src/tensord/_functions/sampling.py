@@ -12,6 +12,7 @@ from tensord._base.dtypes import (
     DtypeLike,
     as_dtype,
     float64,
+    int32,
     int64,
     uint64,
     wire_dtype,
@@ -20,7 +21,7 @@ from tensord._base.errors import InvalidTypeError, InvalidValueError
 from tensord._frontend.array import Array, Operand, detached, from_data, seeded, session_of
 from tensord._frontend.session import Session
 from tensord._functions import statistics
-from tensord._functions.creation import arange
+from tensord._functions.creation import arange, zeros
 from tensord._functions.data_types import finfo, iinfo
 from tensord._functions.elementwise import log
 from tensord._functions.guards import checked, provided
@@ -28,14 +29,14 @@ from tensord._functions.indexing import take
 from tensord._functions.manipulation import broadcast_to, reshape
 from tensord._functions.operands import axis_of, cast, inputs
 from tensord._functions.random import uniform
-from tensord._functions.searching import count_nonzero, searchsorted
+from tensord._functions.searching import count_nonzero, nonzero, searchsorted
 from tensord._functions.sets import unique_all
 from tensord._functions.sorting import argsort, sort, top_k
 from tensord._rpc import wire
 
 _LOW_WORD = 2**32 - 1
-# A sample without replacement counts as sparse if the population is this many times larger.
-_SPARSE = 32
+# Sorting draws is faster than a table of the population if that is this many times larger.
+_SPARSE = 64
 
 
 def integers(
@@ -212,10 +213,17 @@ def _by_chance(p: Array, shape: Any, replace: bool, seed: int | Array | None) ->
 
 def _distinct(wanted: int, count: int, seed: int | Array | None, session: Session) -> Array:
     """Returns distinct integers below `count`, in time that follows `wanted`."""
-    draws = 2 * wanted + 32
-    if draws * _SPARSE > count:
-        return top_k(uniform(count, seed=seed, device=session), wanted).indices
-    # Too few of these differ less than once in 10**40 times, and then the lookup fails.
+    if 2 * wanted > count:
+        return permutation(count, seed=seed, device=session)[:wanted]
+    # The sample is the first draws that repeat no earlier one. By Chernoff's bound there are too
+    # few of those less than once in 10**40 times, and then the last lookup fails.
+    draws = wanted + 2 * wanted * wanted // (3 * (count - wanted)) + 420
     drawn = _between(0, count, draws, int64, seed, session)
-    firsts = sort(unique_all(drawn).indices)
+    if draws * _SPARSE < count:
+        firsts = sort(unique_all(drawn).indices)
+    else:
+        turns = arange(draws, dtype=int32 if draws < 2**31 else int64, device=session)
+        first_turns = zeros(count, turns._value.dtype, device=session)
+        first_turns[drawn[::-1]] = turns[::-1]  # The last write stays.
+        [firsts] = nonzero(first_turns[drawn] == turns)
     return take(drawn, take(firsts, arange(wanted, device=session)))
