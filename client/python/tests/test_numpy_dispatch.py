@@ -261,6 +261,32 @@ def test_concurrent_updates_at_positions_are_not_lost(pair, key):
     assert pair[0]["counts"][0, 1].item() == 120
 
 
+@pytest.mark.parametrize("ufunc", [np.add, np.maximum, np.minimum])
+@pytest.mark.parametrize("dtype", [np.float64, np.int8, np.uint16, np.bool_])
+@pytest.mark.parametrize("rows", [5, 5000])
+def test_many_updates_of_few_elements_match_numpy_exactly(s, ufunc, dtype, rows):
+    random = np.random.default_rng(0)
+    expected, values = (random.integers(-128, 128, n).astype(dtype) for n in ((rows, 4), 500))
+    if dtype is np.float64:
+        values /= 7
+        values[[0, 77]] = expected[1, 1] = np.nan
+    key = random.integers(-5, 5, 500), random.integers(4, size=500)
+    s["x"] = expected
+    with np.errstate(invalid="ignore"):
+        for target in (s["x"], expected):
+            ufunc.at(target, key, values)
+    np.testing.assert_array_equal(np.asarray(s["x"]), expected, strict=True)
+
+
+def test_an_array_updates_itself_at_the_positions_that_it_held(s):
+    s["x"], s["y"] = np.array([1, 1, 0, 2]), np.zeros(3, np.int64)
+    with s.transaction():
+        np.add.at(s["y"], s["x"], 1)
+        s["x"][0] = 3
+    np.add.at(s["x"], s["x"], 100)
+    assert (s["x"].tolist(), s["y"].tolist()) == ([103, 101, 100, 102], [1, 2, 1])
+
+
 def test_a_stored_program_updates_positions_for_any_number_of_them(s):
     s["counts"] = np.zeros(3, np.int64)
     s.define("count", lambda labels: np.add.at(s["counts"], labels, 1), np.array([0, 1]))

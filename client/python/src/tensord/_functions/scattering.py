@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
-from tensord._base.dtypes import bool_, int64
-from tensord._frontend.array import Array, Operand
+from tensord._base.dtypes import KIND, bool_, int64
+from tensord._frontend.array import Array, Operand, detached
 from tensord._functions import folds
+from tensord._functions.creation import arange
 from tensord._functions.extents import extent
 from tensord._functions.folds import Columns, Combine
-from tensord._functions.indexing import scatter_add
+from tensord._functions.indexing import scatter_add, take
 from tensord._functions.manipulation import broadcast_arrays, broadcast_to, moveaxis, ravel, reshape
-from tensord._functions.operands import among, cast, common_dtype, rank
+from tensord._functions.operands import among, beside, cast, common_dtype, rank
 from tensord._functions.outputs import check_cast
-from tensord._functions.searching import nonzero, where
+from tensord._functions.searching import nonzero, searchsorted, where
 from tensord._functions.sorting import argsort
+
+# Passing over this many elements of an array costs less than sorting one position.
+_MOST_PER_SELECTED = 8
+_SAMPLE_STEP = 32
 
 
 def combine_at(name: str, combine: Combine, x: Array, key: Any, values: Operand) -> None:
@@ -43,16 +49,21 @@ def _combine_at(name: str, combine: Combine, x: Array, key: Any, values: Operand
     for at, index in zip(listed, indices, strict=True):
         entries[at] = ravel(index)
     is_one_axis = sum(entry is not ... and not _is_whole(entry) for entry in entries) == 1
-    is_scatter_add = name == "add" and is_one_axis and dtype is not bool_ and x._view is None
+    is_sum = name == "add" and dtype is not bool_
+    is_extreme = name in ("maximum", "minimum") and values._value.dtype is dtype
+    is_scatter_add = is_sum and is_one_axis and x._view is None
     if merged != 1 or not is_scatter_add:
         shape = x[key].shape
+        if not is_scatter_add and (is_sum or is_extreme) and _is_small(x, math.prod(shape)):
+            _combine_whole(name, combine, x, key, broadcast_to(values, shape))
+            return
         flat = (*shape[:place], indices[0].size, *shape[place + merged :])
         values = reshape(broadcast_to(values, shape), flat)
     if is_scatter_add:
         _add_along_axis(x, entries[listed[0]], cast(values, dtype), place)
         return
 
-    # Sorting brings each position's values together, and its last running total is written last.
+    # Sorting brings each position's values together.
     cells = among(0, x)
     for at in listed:
         count = extent(x, _axis(entries, at, rank(x)))
@@ -60,14 +71,49 @@ def _combine_at(name: str, combine: Combine, x: Array, key: Any, values: Operand
     order = argsort(cells)
     for at in listed:
         entries[at] = entries[at][order]
+    key, cells, values = tuple(entries), cells[order], take(values, order, place)
+    if is_sum:
+        firsts = searchsorted(cells, cells)
+        sums = scatter_add(x[key], firsts, cast(values, dtype), axis=place)
+        x[key] = take(sums, firsts, place)
+        return
 
     def within_runs(earlier: Columns, later: Columns) -> Columns:
         return [later[0], where(earlier[0] == later[0], combine(earlier[1], later[1]), later[1])]
 
-    rows = moveaxis(values, place, 0)[order]
-    runs = cells[order][(..., *[None] * (rank(rows) - 1))]
+    # A position's last running total is written last.
+    rows = moveaxis(values, place, 0)
+    runs = cells[(..., *[None] * (rank(rows) - 1))]
     _, totals = folds.scan(within_runs, [runs, rows], indices[0].size)
-    x[tuple(entries)] = cast(combine(x[tuple(entries)], moveaxis(totals, 0, place)), dtype)
+    x[key] = cast(combine(x[key], moveaxis(totals, 0, place)), dtype)
+
+
+def _is_small(x: Array, selected: int) -> bool:
+    """Returns whether passing over x costs about what a selection of so many elements does."""
+    # Comparing traced extents would tie the program to the outcome.
+    size = x.size
+    return type(size) is type(selected) is int and 0 < size <= _MOST_PER_SELECTED * selected
+
+
+def _combine_whole(name: str, combine: Combine, x: Array, key: Any, values: Array) -> None:
+    """Computes sums or extremes for all of x, as a vector, without sorting the positions."""
+    cells = ravel(reshape(beside(x, arange, x.size), x.shape)[key])
+    result, values = detached(ravel(x)), ravel(cast(values, x._value.dtype))
+    if name == "add":
+        result = scatter_add(result, cells, values)
+    else:
+        # After a sample of the values, few of the others still change their element. Those are
+        # written from the least extreme to the most, and NaN last.
+        for step in (_SAMPLE_STEP, 1):
+            old = result[cells[::step]]
+            new = combine(old, values[::step])
+            [changing] = nonzero(new != old)
+            ranks = new = new[changing]
+            if name == "minimum":
+                ranks = -new if KIND[new._value.dtype] == "f" else ~new
+            order = argsort(ranks)
+            result[cells[::step][changing[order]]] = new[order]
+    x[...] = reshape(result, x.shape)
 
 
 def _add_along_axis(x: Array, positions: Array, values: Array, axis: int) -> None:
