@@ -121,6 +121,7 @@ def test_conversion_to_python(s):
     x = td.arange(4) * 2
     assert [int(x[1]), float(x[2]), complex(x[3]), bool(x[0])] == [2, 4.0, 6 + 0j, False]
     assert "abcde"[x[1]] == "c"
+    assert x[operator.ne(x, None)].tolist() == [0, 2, 4, 6]
     assert (x.item(3), x.reshape(2, 2).item(1, 0), (x + range(4)).tolist()) == (6, 4, [0, 3, 6, 9])
     assert f"{td.mean(x):.2f}" == "3.00"
     assert [int(element) for element in x] == [0, 2, 4, 6]

@@ -296,6 +296,40 @@ def test_pins_give_way_when_memory_is_short():
         assert float(total) == 700_000
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "compute"),
+    [
+        ([True], [0.25], lambda x: x + x),
+        ([1], [0.25], lambda x: np.round(x, 1)),
+        ([1], [0.25], lambda x: np.sum(x + 1, initial=0.5)),
+        ([1], [[1], [2]], lambda x: np.hstack([x, x])),
+    ],
+)
+@pytest.mark.parametrize("stores", [False, True])
+def test_what_was_composed_for_a_former_type_raises_once(pair, before, after, compute, stores):
+    def use():
+        if stores:
+            mine["y"] = compute(x)
+        return (mine["y"] if stores else compute(x)).tolist()
+
+    mine, other = pair
+    mine["x"] = before
+    x = mine["x"]
+    other["x"] = after
+    with pytest.raises(td.ConflictError, match="has made 'x'"):
+        use()
+    assert list(mine) == ["x"]
+    assert use() == compute(np.array(after)).tolist()
+
+
+def test_single_ops_adapt_to_another_type(pair):
+    mine, other = pair
+    mine["x"] = [1]
+    x = mine["x"]
+    other["x"] = [[0.25, 0.5]]
+    assert td.sum(x * 2, axis=0).tolist() == [0.5, 1]
+
+
 def add_to_element(s):
     s["c"][0] += 1
 

@@ -67,6 +67,12 @@ def _binary(name: str) -> _Operator:
     return method
 
 
+def _equality(name: str) -> _Operator:
+    compare = _binary(name)
+    # No element equals None, as none equals NaN.
+    return lambda self, other: compare(self, math.nan if other is None else other)
+
+
 def _reflected(name: str) -> _Operator:
     def method(self: Array, other: Operand) -> Any:
         return elementwise(name, other, self) if is_operand(other) else NotImplemented
@@ -256,7 +262,8 @@ class Array(NumpyMethods["Array"], wire.Traceable):
         return complex(self.item())
 
     def __index__(self) -> int:
-        if KIND[self._value.dtype] not in "ui" or self._value.shape:
+        value = self._last_known()
+        if KIND[value.dtype] not in "ui" or value.shape:
             raise InvalidTypeError("only an integer array of rank 0 can stand for an integer")
         return int(self.item())
 
@@ -325,8 +332,8 @@ class Array(NumpyMethods["Array"], wire.Traceable):
     __abs__ = _unary("abs")
     __invert__ = _unary("bitwise_invert")
 
-    __eq__ = _binary("equal")  # type: ignore[assignment]
-    __ne__ = _binary("not_equal")  # type: ignore[assignment]
+    __eq__ = _equality("equal")  # type: ignore[assignment]
+    __ne__ = _equality("not_equal")  # type: ignore[assignment]
     __lt__ = _binary("less")
     __le__ = _binary("less_equal")
     __gt__ = _binary("greater")
@@ -350,7 +357,18 @@ class Array(NumpyMethods["Array"], wire.Traceable):
 
     @property
     def _value(self) -> Value:
-        """The elements, with the type that the client last knew. It asks the server nothing."""
+        """The elements, for choosing steps by their type. It asks the server nothing.
+
+        If another client has changed that dtype or rank, those steps will fail.
+        """
+        scheduler = self._session._scheduler
+        with scheduler.lock:
+            value = self._read()
+            scheduler.assumes_types |= value.provisional
+            return value
+
+    def _last_known(self) -> Value:
+        """Returns the elements, with the type that the client last knew."""
         with self._session._scheduler.lock:
             return self._read()
 
@@ -380,7 +398,7 @@ class Array(NumpyMethods["Array"], wire.Traceable):
 
     def _count(self) -> int:
         """Returns the number of elements that a download would give."""
-        shape = self._value.shape
+        shape = self._last_known().shape
         return 1 if set(shape) <= {1} else math.prod(self._described(exact=True).shape)
 
     def _late(self, *, checked: bool) -> wire.Late | None:
@@ -404,7 +422,7 @@ class Array(NumpyMethods["Array"], wire.Traceable):
 
     def _constant(self) -> Array:
         """Returns the array to download for showing or deciding, which needs no gradient."""
-        varies = self._session._scheduler.variables and not self._value.is_constant
+        varies = self._session._scheduler.variables and not self._last_known().is_constant
         return apply(wire.STOP_GRADIENT, self) if varies else self
 
     def _described(self, *, exact: bool) -> Value:

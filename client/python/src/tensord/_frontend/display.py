@@ -27,7 +27,7 @@ _LOW_COLOUR, _HIGH_COLOUR, _NOT_FINITE_COLOUR = (239, 246, 255), (8, 48, 107), "
 def text(x: Array) -> str:
     """Returns the array as NumPy would print it, or says why there are no elements to show."""
     try:
-        value = x._value
+        value = x._last_known()
     except Error as error:  # A view may be of a name that now holds another shape.
         return f"{_PREFIX}<{error}>)"
     if x.device._scheduler.trace is not None and not value.is_constant:

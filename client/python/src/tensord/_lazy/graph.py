@@ -20,7 +20,7 @@ from typing import Protocol, TypeAlias
 
 from tensord._base import errors, host
 from tensord._base.dtypes import FROM_WIRE, KIND, Dtype
-from tensord._base.errors import Code, Error, SessionError
+from tensord._base.errors import Code, ConflictError, Error, SessionError
 from tensord._lazy.faults import Policy
 from tensord._rpc import wire
 from tensord._rpc.connection import Connection
@@ -146,6 +146,8 @@ class Value:
         temporary: The owner of `name`, unless the name is shared.
         provisional: Another client may have changed the tensors that its type came from.
         recipe: What `step` was, while the value is pinned.
+        retyped: For a shared value, the `moment` at which it was last found with another dtype or
+            rank. None until it has a type.
     """
 
     __slots__ = (
@@ -156,6 +158,7 @@ class Value:
         "output",
         "provisional",
         "recipe",
+        "retyped",
         "shape",
         "step",
         "temporary",
@@ -178,6 +181,7 @@ class Value:
         self.name: str | None = None
         self.temporary: Temporary | None = None
         self.recipe: Recipe | None = None
+        self.retyped: int | None = None
 
     @property
     def size(self) -> float:
@@ -200,8 +204,12 @@ class Value:
 
     def take_type(self, source: tensor_pb2.TensorInfo | tensor_pb2.Tensor) -> None:
         """Adopts the dtype and shape in a reply."""
-        self.dtype = FROM_WIRE[source.dtype]
-        self.shape = tuple(source.shape)
+        dtype, shape = FROM_WIRE[source.dtype], tuple(source.shape)
+        if self.retyped is None:
+            self.retyped = 0
+        elif dtype is not self.dtype or len(shape) != len(self.shape):
+            self.retyped = moment()
+        self.dtype, self.shape = dtype, shape
 
     def bring(self, array: host.Host) -> None:
         """Notes that the value has been computed, and is kept in this process alone."""
@@ -319,6 +327,24 @@ class Program:
         """Returns the values that the steps read by name."""
         inputs = dict.fromkeys(source for step in self._steps for source in step.inputs)
         return [x for x in inputs if isinstance(x, Value) and x.is_stored(self.epoch)]
+
+    def fail_outdated(self) -> bool:
+        """Fails the steps that took a name for another dtype or rank; returns whether any did."""
+        outdated = [
+            (step, source)
+            for step in self.steps
+            for source in step.inputs
+            if isinstance(source, Value) and source.is_shared and step.op is not wire.SNAPSHOT
+            if step.order < (source.retyped or 0)
+        ]
+        for step, source in outdated:
+            message = (
+                f"another writer has made {source.name!r} {source.dtype} of rank "
+                f"{len(source.shape)}, and this array was composed for its former type; compute it "
+                "again"
+            )
+            step.fail(ConflictError(message, "TYPE_CHANGED", Code.ABORTED))
+        return bool(outdated)
 
     def error(self, value: Value) -> Error | None:
         """Returns the reason why the value cannot be had, if there is one."""

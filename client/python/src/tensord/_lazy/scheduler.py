@@ -448,12 +448,13 @@ class Scheduler(Sender):
         stand_in = identity(value)
         stand_in.data = value.data
         saved = self.staged, self.trace, self._pending, self._weight, self._alarm.due
+        assumes_types = self.assumes_types
         self.staged, self.trace, self._pending, self._may_look = None, None, [], False
         try:
             yield stand_in
         finally:
             self.staged, self.trace, self._pending, self._weight, self._alarm.due = saved
-            self._may_look = True
+            self._may_look, self.assumes_types = True, assumes_types
 
     def _awaited_by(self, program: ProgramInfo) -> Writes:
         """Returns what the transaction around a traced function writes, and a program reads."""

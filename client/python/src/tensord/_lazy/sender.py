@@ -81,6 +81,8 @@ class Sender:
         staged: The writes of the open transaction, during which pending work waits; else None.
         faults: What replies have warned of, and the user has not been told.
         pins: The values that were computed before they were needed.
+        assumes_types: Pending steps were chosen by a dtype or a rank that another client may have
+            changed. A single op adapts to the tensor that it finds; those would be wrong for it.
     """
 
     def __init__(self, connection: Connection, *, has_other_writers: bool) -> None:
@@ -88,6 +90,7 @@ class Sender:
         self.staged: dict[str, Value | None] | None = None
         self.faults = faults.Faults()
         self.pins = pins.Pins()
+        self.assumes_types = False
         self._has_other_writers = has_other_writers
         self._weight = 0
         self._pending: list[weakref.ref[Holder]] = []
@@ -323,6 +326,7 @@ class Sender:
                 raise  # Their results are among the bystanders, and cannot be had apart.
         else:
             self._pending, self._weight, self._alarm.due = [], 0, None
+            self.assumes_types = self.assumes_types and bool(self._stalled)
             return reply
         if commit is not None:
             self._settle_stalled()
@@ -362,6 +366,8 @@ class Sender:
         while True:
             program = self.program([*essential, *keep], effects)
             program.require(essential)
+            if options and self.assumes_types and self._is_outdated(program):
+                continue
             for draft in filter(None, drafts.values()):
                 if not all(value.is_stored(program.epoch) for value in draft.constants):
                     raise lost_array()
@@ -393,10 +399,25 @@ class Sender:
                     raise errors.blame(error, step.op.name, step.origin) from None
                 step.fail(errors.blame(error, step.op.name, step.origin))
                 continue
+            if self.assumes_types and not options and self._is_outdated(program, reply):
+                continue
             self._absorb(reply, program, kept, observed)
             if reply.already_applied:
                 self.refresh_names(writes)
             return reply
+
+    def _is_outdated(
+        self, program: Program, reply: service_pb2.ExecuteResponse | None = None
+    ) -> bool:
+        """Fails the steps that rest on former types. A commit must ask before it has a reply."""
+        if reply is None:
+            names = [value for value in program.stored_inputs() if value.is_shared]
+            reading = Program((), program.epoch).encode(names, {})
+            with contextlib.suppress(NotFoundError):  # The program itself will find that.
+                reply = self.connection.execute(reading, check_only=True) if names else None
+        if reply is not None:
+            self._note_types(reply.read)
+        return program.fail_outdated()
 
     def _absorb(
         self,

@@ -218,6 +218,8 @@ def _elementwise(
                 source = _wide_integer(function, dtypes, source)
         inputs.append(wire.scalar_input(source))
     result = Value(dtype, shape, Step(op, inputs), 0, provisional)
+    if provisional and op is not function.op:
+        scheduler.assumes_types = True
     if can_fault and (type(sources[1]) is not int or sources[1] in (0, -1)):
         _expect_faults(result, faults.DIVISION)
     return result

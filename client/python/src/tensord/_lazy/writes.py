@@ -67,6 +67,7 @@ def update(
         )
     if result.dtype is not shown.dtype:
         result = steps.cast(result, shown.dtype)
+        scheduler.assumes_types |= shown.provisional
     if view is None:
         _replace(scheduler, base, result)
     else:
