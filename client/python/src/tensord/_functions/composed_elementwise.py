@@ -10,6 +10,7 @@ from tensord._base.dtypes import KIND, float64, int8, promote
 from tensord._frontend.array import Array, Operand
 from tensord._functions import elementwise as e
 from tensord._functions.folds import Fold
+from tensord._functions.nan_reductions import nanmax, nanmin
 from tensord._functions.numpy_dispatch import serves
 from tensord._functions.operands import (
     among,
@@ -163,8 +164,8 @@ fabs = Unary(
 float_power = Binary(
     "float_power", "Returns x1 to the power x2, in at least float64.", _float_power
 )
-fmax = Binary("fmax", "Returns the larger; NaN only if both are.", _fmax, fold=Fold())
-fmin = Binary("fmin", "Returns the smaller; NaN only if both are.", _fmin, fold=Fold())
+fmax = Binary("fmax", "Returns the larger; NaN only if both are.", _fmax, fold=Fold(nanmax))
+fmin = Binary("fmin", "Returns the smaller; NaN only if both are.", _fmin, fold=Fold(nanmin))
 fmod = Binary("fmod", "Returns the remainder, with the sign of x1.", _fmod)
 heaviside = Binary(
     "heaviside", "Returns 0 where x1 is negative, 1 where positive, else x2.", _heaviside

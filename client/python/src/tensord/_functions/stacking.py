@@ -137,7 +137,11 @@ def append(x: Operand, /, values: Operand, axis: int | None = None) -> Array:
 def delete(x: Operand, /, obj: Operand | slice, axis: int | None = None) -> Array:
     """Returns x without some positions along the axis. Without one, x is flattened."""
     x, axis = _along("delete", x, obj, axis)
-    kept = beside(x, ones, x.shape[axis], bool_)
+    length = x.shape[axis]
+    if type(obj) is int and -length <= obj < length:  # Two copies are faster than a gather.
+        parts = slice(obj), slice(obj % length + 1, None)
+        return concat([x[key_along(axis, part)] for part in parts], axis)
+    kept = beside(x, ones, length, bool_)
     kept[list(obj) if isinstance(obj, tuple) else obj] = False
     return take(x, nonzero(kept)[0], axis)
 
