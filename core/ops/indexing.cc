@@ -1,8 +1,10 @@
 #include "core/ops/indexing.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "core/kernels/copy.h"
@@ -10,7 +12,7 @@
 #include "core/kernels/selection.h"
 #include "core/ops/expect.h"
 #include "core/ops/subscripts.h"
-#include "core/ops/through.h"
+#include "core/ops/views.h"
 
 namespace tensord {
 namespace {
@@ -76,6 +78,65 @@ absl::StatusOr<Edit> WriteView(const Context& context, const TensorType& type,
                 return Copy(context, values, target.View(std::move(placed)));
               },
               [view](VisitRun visit) { VisitView(view, visit); }};
+}
+
+constexpr int kMaxViews = 1024;
+
+absl::StatusOr<CheckedOp> CheckView(const v1::View& view,
+                                    const Inputs& inputs) {
+  // clang-format off
+  switch (view.op_case()) {
+    case v1::View::kIndex:           return CheckIndex(view.index(), inputs);
+    case v1::View::kReshape:         return CheckReshape(view.reshape(), inputs);
+    case v1::View::kPermute:         return CheckPermute(view.permute(), inputs);
+    case v1::View::kMoveAxis:        return CheckMoveAxis(view.move_axis(), inputs);
+    case v1::View::kMatrixTranspose: return CheckMatrixTranspose(view.matrix_transpose(), inputs);
+    case v1::View::kFlip:            return CheckFlip(view.flip(), inputs);
+    case v1::View::kSqueeze:         return CheckSqueeze(view.squeeze(), inputs);
+    case v1::View::kExpand:          return CheckExpand(view.expand(), inputs);
+    case v1::View::kDiagonal:        return CheckDiagonal(view.diagonal(), inputs);
+    case v1::View::OP_NOT_SET:       break;
+  }
+  // clang-format on
+  return Error(Reason::kInvalidArgument,
+               "it has no op, or one that this server does not know");
+}
+
+absl::StatusOr<Layout> Viewed(const v1::View& view, const Inputs& inputs,
+                              const Layout& layout) {
+  if (std::ranges::any_of(view.index().subscripts(),
+                          &v1::Subscript::has_tensor)) {
+    return Error(Reason::kInvalidArgument,
+                 "a `tensor` subscript gives a copy, not a view");
+  }
+  const TensorType type = {inputs[0].dtype, layout.shape};
+  ABSL_ASSIGN_OR_RETURN(const CheckedOp op,
+                        CheckView(view, inputs.With({{&type}})));
+  const Shape& shape = op.results[0].shape;
+  ABSL_RETURN_IF_ERROR(Validate(shape));
+  std::optional<Layout> viewed = std::get<Viewer>(op.compute)(layout);
+  if (viewed) return *std::move(viewed);
+  return Error(Reason::kShapeMismatch, "the shape ", ShapeText(shape),
+               " would need a copy of the view before it, which is ", type,
+               " with strides ", ShapeText(layout.strides));
+}
+
+// The layout that `views`, taken in turn, give the first input if that is
+// row-major. No element is in it twice.
+absl::StatusOr<Layout> LayoutThrough(
+    const google::protobuf::RepeatedPtrField<v1::View>& views,
+    const Inputs& inputs) {
+  if (views.size() > kMaxViews) {
+    return LimitExceeded("views to write through", kMaxViews, views.size());
+  }
+  Layout layout = Layout::RowMajor(inputs[0].shape);
+  for (int i = 0; i < views.size(); ++i) {
+    absl::StatusOr<Layout> next = Viewed(views[i], inputs, layout);
+    if (!next.ok())
+      return WithPrefix(next.status(), absl::StrCat("view ", i, ": "));
+    layout = *std::move(next);
+  }
+  return layout;
 }
 
 // Checks the subscripts of a write against the view that they select from.

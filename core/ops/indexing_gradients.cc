@@ -3,7 +3,6 @@
 #include <vector>
 
 #include "core/ops/gradient_rules.h"
-#include "core/ops/through.h"
 
 namespace tensord {
 namespace {
@@ -25,6 +24,16 @@ absl::Status DifferentiateOrder(Backward& b, const Term& indices, int axis) {
   const Term positions = b.Emit(std::move(take), {b.Iota(shape), indices});
   b.Give(0, Scatter(shape, positions, b.gradient()));
   return absl::OkStatus();
+}
+
+// The step with the op of `view`, which has the same number in both.
+v1::Step StepOf(const v1::View& view) {
+  const auto* from = v1::View::descriptor()->FindFieldByNumber(view.op_case());
+  const auto* to = v1::Step::descriptor()->FindFieldByNumber(view.op_case());
+  v1::Step step;
+  v1::Step::GetReflection()->MutableMessage(&step, to)->CopyFrom(
+      v1::View::GetReflection()->GetMessage(view, from));
+  return step;
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "core/kernels/simd/casts.h"
 
 #include <algorithm>
+#include <cstdint>
 #include <limits>
 
 #include "core/tensor/convert.h"
@@ -49,7 +50,7 @@ bool AllFit(const From* in, size_t count) {
   // The nearest floats that do not fit. Where the lowest integer less 1 is no
   // float, the next float is an epsilon further out.
   using Limits = std::numeric_limits<To>;
-  constexpr From kAbove = From{2} * static_cast<From>(Limits::max() / 2 + 1);
+  constexpr From kAbove = From{2} * (uint64_t{1} << (Limits::digits - 1));
   constexpr auto kLowest = static_cast<From>(Limits::min());
   constexpr From kBelow = std::min(
       kLowest - 1, kLowest * (1 + std::numeric_limits<From>::epsilon()));

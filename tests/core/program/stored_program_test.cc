@@ -151,8 +151,9 @@ class StoredProgramTest : public testing::Test {
 
   // Each warning's step and message.
   std::vector<std::string> Warnings(const std::string& steps) {
-    std::vector<std::string> lines;
     const Outcome outcome = Try(steps).value();
+    std::vector<std::string> lines;
+    lines.reserve(outcome.warnings.size());
     for (const Warning& warning : outcome.warnings) {
       lines.push_back(absl::StrCat(warning.step, " ", warning.message));
     }
@@ -600,6 +601,24 @@ TEST_F(StoredProgramTest, FaultyGradientsAreRefused) {
               Fails("NOT_DIFFERENTIABLE",
                     "step 2 (gradient): through step 0 (call): in 'f', step 0 "
                     "(unique_values): it has no gradient rule"));
+}
+
+TEST_F(StoredProgramTest, AViewToWriteThroughFollowsAParameter) {
+  const std::string write =
+      "write { through { index { subscripts { slice { start { local: 'n' } } } "
+      "} } "
+      "subscripts { at {} } }";
+  Define("set", Function("x n", Step("y", write, "x 9")));
+  EXPECT_THAT(Compute(Step("y", Call("set"), "X 1")), ElementsAre(1, 9, 3));
+  EXPECT_THAT(Compute(Step("y", Call("set"), "X 2")), ElementsAre(1, 2, 9));
+
+  Define(
+      "slope",
+      Function("x n", Step("v", kSum, "x") + Step("w", write, "x v") +
+                          Step("p", "multiply", "w X") + Step("s", kSum, "p") +
+                          Step("y", kGradient, "s x")));
+  EXPECT_THAT(Compute(Step("y", Call("slope"), "X 1")), ElementsAre(3, 2, 5));
+  EXPECT_THAT(Compute(Step("y", Call("slope"), "X 2")), ElementsAre(4, 5, 3));
 }
 
 TEST_F(StoredProgramTest, ACallWarnsOnceAndOnlyForItsOwnArguments) {
