@@ -281,3 +281,16 @@ def test_gradient_agrees_with_differences(s, name):
     expected = [(loss(np, x + step) - loss(np, x - step)) / 2e-6 for step in steps]
     actual = td.grad(lambda x: loss(td, x))(td.asarray(x))
     np.testing.assert_allclose(np.asarray(actual), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "name", ["nansum", "nanprod", "nancumsum", "nancumprod", "nanmean", "nanvar", "nanstd"]
+)
+def test_a_total_without_nan_is_kept_in_the_dtype_of_out(s, name):
+    function = getattr(np, name)
+    x = np.array([[200, np.nan, -200, 200, -200], [6e4, 6e4, np.nan, 6e4, 6e4]], np.float16)
+    x = x if name.endswith(("sum", "prod", "mean")) else x[:1]
+    expected = np.zeros(x.shape if "cum" in name else len(x))
+    out = td.asarray(expected)
+    assert function(td.asarray(x), 1, out=out) is out
+    np.testing.assert_allclose(np.asarray(out), function(x, 1, out=expected))

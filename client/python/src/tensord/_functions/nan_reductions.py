@@ -13,6 +13,7 @@ from tensord._functions.elementwise import isnan
 from tensord._functions.guards import provided
 from tensord._functions.manipulation import reshape
 from tensord._functions.operands import cast, inputs, optional_inputs
+from tensord._functions.outputs import Out, into
 from tensord._rpc.wire import Ints
 
 
@@ -20,6 +21,7 @@ def nansum(
     a: Operand,
     axis: Ints | None = None,
     dtype: DtypeLike | None = None,
+    out: Out = None,
     *,
     keepdims: bool = False,
     initial: Operand | None = None,
@@ -27,15 +29,14 @@ def nansum(
 ) -> Array:
     """Returns the sum, with NaN as 0."""
     a = _filled(a, 0)
-    return statistics.sum(
-        a, axis=axis, dtype=dtype, keepdims=keepdims, initial=initial, where=where
-    )
+    return statistics.sum(a, axis, dtype, out, keepdims, initial, where)
 
 
 def nanprod(
     a: Operand,
     axis: Ints | None = None,
     dtype: DtypeLike | None = None,
+    out: Out = None,
     *,
     keepdims: bool = False,
     initial: Operand | None = None,
@@ -43,21 +44,23 @@ def nanprod(
 ) -> Array:
     """Returns the product, with NaN as 1."""
     a = _filled(a, 1)
-    return statistics.prod(
-        a, axis=axis, dtype=dtype, keepdims=keepdims, initial=initial, where=where
-    )
+    return statistics.prod(a, axis, dtype, out, keepdims, initial, where)
 
 
-def nancumsum(a: Operand, axis: int | None = None, dtype: DtypeLike | None = None) -> Array:
+def nancumsum(
+    a: Operand, axis: int | None = None, dtype: DtypeLike | None = None, out: Out = None
+) -> Array:
     """Returns running sums, with NaN as 0. Without an axis, a is flattened."""
     a = _filled(reshape(a, -1) if axis is None else a, 0)
-    return statistics.cumulative_sum(a, axis=axis, dtype=dtype)
+    return statistics.cumulative_sum(a, axis=axis, dtype=dtype, out=out)
 
 
-def nancumprod(a: Operand, axis: int | None = None, dtype: DtypeLike | None = None) -> Array:
+def nancumprod(
+    a: Operand, axis: int | None = None, dtype: DtypeLike | None = None, out: Out = None
+) -> Array:
     """Returns running products, with NaN as 1. Without an axis, a is flattened."""
     a = _filled(reshape(a, -1) if axis is None else a, 1)
-    return statistics.cumulative_prod(a, axis=axis, dtype=dtype)
+    return statistics.cumulative_prod(a, axis=axis, dtype=dtype, out=out)
 
 
 def nanmin(
@@ -102,6 +105,7 @@ def nanmean(
     a: Operand,
     axis: Ints | None = None,
     dtype: DtypeLike | None = None,
+    out: Out = None,
     *,
     keepdims: bool = False,
     where: Operand = True,
@@ -109,14 +113,16 @@ def nanmean(
     """Returns the mean of the numbers; NaN only where there is none."""
     [a] = inputs(a)
     if not _has_nan(a):
-        return statistics.mean(a, axis=axis, dtype=dtype, keepdims=keepdims, where=where)
-    return _mean("nanmean", a, where, axis, dtype, keepdims)
+        return statistics.mean(a, axis, dtype, out, keepdims, where=where)
+    dtype = statistics.accumulator(a, dtype, out)
+    return into(out, _mean("nanmean", a, where, axis, dtype, keepdims))
 
 
 def nanvar(
     a: Operand,
     axis: Ints | None = None,
     dtype: DtypeLike | None = None,
+    out: Out = None,
     *,
     ddof: float = 0,
     keepdims: bool = False,
@@ -130,9 +136,7 @@ def nanvar(
     ddof = ddof if correction is None else correction
     [a] = inputs(a)
     if not _has_nan(a):
-        return statistics.var(
-            a, axis=axis, dtype=dtype, ddof=ddof, keepdims=keepdims, where=where, mean=mean
-        )
+        return statistics.var(a, axis, dtype, out, ddof, keepdims, where=where, mean=mean)
     if mean is None:
         mean = _mean("nanvar", a, where, axis, dtype, keepdims=True)
     deviations = searching.where(_counted(a, where), cast(a - mean, a.dtype), 0)
@@ -140,15 +144,17 @@ def nanvar(
         squares = elementwise.real(deviations * elementwise.conj(deviations))
     else:
         squares = elementwise.square(deviations)
+    dtype = statistics.accumulator(squares, dtype, out)
     total = statistics.sum(squares, axis=axis, dtype=dtype, keepdims=keepdims)
     freedom = searching.count_nonzero(_counted(a, where), axis=axis, keepdims=keepdims) - ddof
-    return cast(searching.where(freedom > 0, total / freedom, math.nan), total.dtype)
+    return into(out, cast(searching.where(freedom > 0, total / freedom, math.nan), total.dtype))
 
 
 def nanstd(
     a: Operand,
     axis: Ints | None = None,
     dtype: DtypeLike | None = None,
+    out: Out = None,
     *,
     ddof: float = 0,
     keepdims: bool = False,
@@ -157,18 +163,18 @@ def nanstd(
     correction: float | None = None,
 ) -> Array:
     """Returns the square root of `nanvar`."""
-    return elementwise.sqrt(
-        nanvar(
-            a,
-            axis,
-            dtype,
-            ddof=ddof,
-            keepdims=keepdims,
-            where=where,
-            mean=mean,
-            correction=correction,
-        )
+    variance = nanvar(
+        a,
+        axis,
+        dtype,
+        out,
+        ddof=ddof,
+        keepdims=keepdims,
+        where=where,
+        mean=mean,
+        correction=correction,
     )
+    return elementwise.sqrt(variance, out)
 
 
 def _has_nan(a: Array) -> bool:

@@ -33,7 +33,11 @@ def combine_at(name: str, combine: Combine, x: Array, key: Any, values: Operand)
 def _combine_at(name: str, combine: Combine, x: Array, key: Any, values: Operand) -> None:
     dtype = x._value.dtype
     values = among(values, x, dtype=common_dtype(x, values))
-    check_cast(f"{name}.at", values._value.dtype, dtype, "same_kind")
+    # Sums of integers wrap to the same result whether they are narrowed first or last.
+    if not (
+        name in ("add", "subtract") and KIND[values._value.dtype] in "ui" and KIND[dtype] == "u"
+    ):
+        check_cast(f"{name}.at", values._value.dtype, dtype, "same_kind")
     if name == "subtract":
         name, combine, values = "add", Array.__add__, -values
     x[key]  # This checks the key.
