@@ -273,8 +273,9 @@ def test_many_updates_of_few_elements_match_numpy_exactly(s, ufunc, dtype, rows)
     key = random.integers(-5, 5, 500), random.integers(4, size=500)
     s["x"] = expected
     with np.errstate(invalid="ignore"):
-        for target in (s["x"], expected):
-            ufunc.at(target, key, values)
+        ufunc.at(expected, key, values)
+    with s.transaction():
+        ufunc.at(s["x"], key, values)
     np.testing.assert_array_equal(np.asarray(s["x"]), expected, strict=True)
 
 

@@ -159,3 +159,11 @@ def test_a_sample_of_any_density_is_distinct_and_even_throughout(s, count):
     draws = td.random.choice(count, 10_000, replace=False, seed=1).tolist()
     assert len(set(draws)) == 10_000
     assert_distributed([n * 10 // count for n in draws[:2000]], evenly(range(10)))
+
+
+@pytest.mark.parametrize("count", [6, 100, 10**9])
+def test_a_transaction_knows_the_shape_of_a_sample(s, count):
+    with s.transaction():
+        s["x"] = td.random.choice(count, (2, 3), replace=False, seed=1)
+        assert s["x"].shape == (2, 3)
+    assert s["x"].tolist() == td.random.choice(count, (2, 3), replace=False, seed=1).tolist()

@@ -24,6 +24,7 @@ from tensord._functions import statistics
 from tensord._functions.creation import arange, zeros
 from tensord._functions.data_types import finfo, iinfo
 from tensord._functions.elementwise import log
+from tensord._functions.extents import apply_typed
 from tensord._functions.guards import checked, provided
 from tensord._functions.indexing import take
 from tensord._functions.manipulation import broadcast_to, reshape
@@ -34,6 +35,7 @@ from tensord._functions.sets import unique_all
 from tensord._functions.sorting import argsort, sort, top_k
 from tensord._rpc import wire
 
+_TAKE = wire.Op("take", take={})
 _LOW_WORD = 2**32 - 1
 # Sorting draws is faster than a table of the population if that is this many times larger.
 _SPARSE = 64
@@ -226,4 +228,6 @@ def _distinct(wanted: int, count: int, seed: int | Array | None, session: Sessio
         first_turns = zeros(count, turns._value.dtype, device=session)
         first_turns[drawn[::-1]] = turns[::-1]  # The last write stays.
         [firsts] = nonzero(first_turns[drawn] == turns)
-    return take(drawn, take(firsts, arange(wanted, device=session)))
+    # The count of firsts depends on data, but the sample's does not.
+    operands = firsts, arange(wanted, device=session)
+    return take(drawn, apply_typed(_TAKE, operands, int64, operands[1]._value.shape))

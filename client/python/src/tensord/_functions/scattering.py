@@ -9,7 +9,7 @@ from tensord._base.dtypes import KIND, bool_, int64
 from tensord._frontend.array import Array, Operand, detached
 from tensord._functions import folds
 from tensord._functions.creation import arange
-from tensord._functions.extents import extent
+from tensord._functions.extents import apply_typed, extent
 from tensord._functions.folds import Columns, Combine
 from tensord._functions.indexing import scatter_add, take
 from tensord._functions.manipulation import broadcast_arrays, broadcast_to, moveaxis, ravel, reshape
@@ -17,6 +17,7 @@ from tensord._functions.operands import among, beside, cast, common_dtype, rank
 from tensord._functions.outputs import check_cast
 from tensord._functions.searching import nonzero, searchsorted, where
 from tensord._functions.sorting import argsort
+from tensord._rpc import wire
 
 # Passing over this many elements of an array costs less than sorting one position.
 _MOST_PER_SELECTED = 8
@@ -117,6 +118,8 @@ def _combine_whole(name: str, combine: Combine, x: Array, key: Any, values: Arra
                 ranks = -new if KIND[new._value.dtype] == "f" else ~new
             order = argsort(ranks)
             result[cells[::step][changing[order]]] = new[order]
+        # The count of those depends on data, but the result's extent does not.
+        result = apply_typed(wire.IDENTITY, [result], x._value.dtype, (x.size,))
     x[...] = reshape(result, x.shape)
 
 
