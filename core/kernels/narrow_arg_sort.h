@@ -14,8 +14,12 @@
 
 namespace tensord {
 
-// Beyond this, the dropped bits might not fit beside an index either.
-inline constexpr int64_t kLongestNarrowRow = int64_t{1} << 31;
+// Whether NarrowArgSort takes rows of this length. Shorter ones do not repay
+// its extra passes, and in longer ones the dropped bits might not fit beside an
+// index either.
+constexpr bool SuitsNarrowArgSort(int64_t length) {
+  return length >= 32 && length <= int64_t{1} << 31;
+}
 
 // Both tensors are row-major and have elements. `out` gets the indices that
 // sort `in` along its last axis, stably.

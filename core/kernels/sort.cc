@@ -90,7 +90,7 @@ absl::StatusOr<Tensor> ArgSort(const Context& context, const Tensor& tensor,
                                int axis, Direction direction) {
   const AnyKeyLoops loops = KeyLoopsOf(tensor.dtype());
   if (const auto* wide = std::get_if<KeyLoops<int64_t>>(&loops);
-      wide != nullptr && tensor.shape()[axis] <= kLongestNarrowRow) {
+      wide != nullptr && SuitsNarrowArgSort(tensor.shape()[axis])) {
     return AlongLastAxis(context, tensor, axis, Dtype::kI64,
                          [&](const Tensor& in, const Tensor& out) {
                            return NarrowArgSort(context, *wide, in, direction,

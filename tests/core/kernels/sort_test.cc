@@ -161,7 +161,7 @@ std::vector<int64_t> Clustered(int64_t count, int64_t clusters,
 TEST_P(OrderTest, SortsNumbersThatDifferOnlyInTheirLastBits) {
   ExpectSorts(Clustered(90'000, 20'000, 1 << 18), 1);
   ExpectSorts(Clustered(90'000, 3, 1 << 16), 2);
-  for (const int64_t length : {1, 2, 3, 16, 100})
+  for (const int64_t length : {2, 32, 33, 100})
     ExpectSorts(Clustered(400 * length, 2, 4), 400);
 }
 
