@@ -10,6 +10,7 @@
 #include "core/kernels/simd/panels.h"
 #include "core/kernels/simd/stage.h"
 #include "core/kernels/simd/target.h"
+#include "core/kernels/strided_copy.h"
 #include "core/runtime/rounding.h"
 
 namespace tensord {
@@ -135,6 +136,37 @@ Matrix StageEitherWay(const Matrix& a, Dtype dtype, std::byte* scratch) {
   return StageCopy(a.Transposed(), dtype, scratch).Transposed();
 }
 
+// Whether b is a transposed, and the results are cheaper to copy than to make.
+bool WorthMirroring(const Gemm& gemm) {
+  constexpr int64_t kLeastDepth = 64;
+  return gemm.first.b == gemm.first.a.Transposed() &&
+         gemm.a_batch == gemm.b_batch && gemm.first.depth() >= kLeastDepth;
+}
+
+// In each strip of `width` columns, fills the results below the square on the
+// diagonal from those to its right.
+absl::Status Mirror(const Context& context, const Gemm& gemm, int64_t width) {
+  const int64_t side = gemm.first.rows();
+  const int64_t strips = CeilDivide(side, width) - 1;
+  return context.ParallelFor(
+      {gemm.count() * strips, side * width},
+      [&](int, int64_t begin, int64_t end) {
+        for (int64_t index = begin; index < end; ++index) {
+          const int64_t column = index % strips * width;
+          const int64_t row = column + width;
+          const Matrix c = gemm.At(index / strips).c;
+          const Matrix from =
+              c.Transposed().Block(row, column, side - row, width);
+          const Matrix to = c.Block(row, column, side - row, width);
+          const StridedCopy copy(c.dtype, {to.rows, to.columns}, from.data,
+                                 {from.row_stride, from.column_stride}, to.data,
+                                 {to.row_stride, to.column_stride},
+                                 /*streaming=*/false);
+          copy.Run(0, copy.blocks());
+        }
+      });
+}
+
 }  // namespace
 
 absl::Status BlockedGemm(const Context& context, const Gemm& gemm,
@@ -160,26 +192,33 @@ absl::Status BlockedGemm(const Context& context, const Gemm& gemm,
                   weight ? " of a packed weight" : "");
   const Tiling tiling{tile_rows, blocking.columns, blocking.depth,
                       panel_bytes + blocking.line_bytes() + staged_bytes};
-  return ForEachTile(context, gemm, tiling, [&](const Tile& tile) {
-    const auto& [a, b, c] = tile.product;
-    std::byte* const line = tile.scratch + panel_bytes;
-    std::byte* const panels =
-        weight ? weight->BlockAt(tile.depth, tile.column) : tile.scratch;
-    if (!weight) PackPanels(b, sum, panels, line);
-    const int64_t step = in_place ? a.rows : kStagedRows;
-    for (int64_t row = 0; row < a.rows; row += step) {
-      const int64_t rows = std::min(step, a.rows - row);
-      Matrix part = a.Block(row, 0, rows, a.columns);
-      if (!in_place) {
-        part = StageEitherWay(part, sum, line + blocking.line_bytes());
-      }
-      MultiplyPanels({.a = part,
-                      .panels = panels,
-                      .c = c.Block(row, 0, rows, c.columns),
-                      .accumulate = tile.depth > 0,
-                      .streams_panels = weight != nullptr});
-    }
-  });
+  const bool mirrored = WorthMirroring(gemm);
+  ABSL_RETURN_IF_ERROR(
+      ForEachTile(context, gemm, tiling, [&](const Tile& tile) {
+        const auto& [a, b, c] = tile.product;
+        const int64_t height =
+            mirrored ? std::min(a.rows, tile.column + c.columns - tile.row)
+                     : a.rows;
+        if (height <= 0) return;
+        std::byte* const line = tile.scratch + panel_bytes;
+        std::byte* const panels =
+            weight ? weight->BlockAt(tile.depth, tile.column) : tile.scratch;
+        if (!weight) PackPanels(b, sum, panels, line);
+        const int64_t step = in_place ? height : kStagedRows;
+        for (int64_t row = 0; row < height; row += step) {
+          const int64_t rows = std::min(step, height - row);
+          Matrix part = a.Block(row, 0, rows, a.columns);
+          if (!in_place) {
+            part = StageEitherWay(part, sum, line + blocking.line_bytes());
+          }
+          MultiplyPanels({.a = part,
+                          .panels = panels,
+                          .c = c.Block(row, 0, rows, c.columns),
+                          .accumulate = tile.depth > 0,
+                          .streams_panels = weight != nullptr});
+        }
+      }));
+  return mirrored ? Mirror(context, gemm, blocking.columns) : absl::OkStatus();
 }
 
 }  // namespace tensord

@@ -2,7 +2,8 @@
 // block at a time. Sums are made in a dtype of VisitSumDtype.
 //
 // Only b is packed, so a is read once and in place however tall it is. Orient
-// the product to suit.
+// the product to suit. A matrix times its own transpose takes about half the
+// work, and gives the same bits.
 
 #ifndef TENSORD_CORE_KERNELS_BLOCKED_GEMM_H_
 #define TENSORD_CORE_KERNELS_BLOCKED_GEMM_H_

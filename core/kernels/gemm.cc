@@ -75,6 +75,7 @@ absl::Status ForEachTile(const Context& context, const Gemm& gemm,
                                 c.Block(row, column, rows, columns)},
                     .depth = k,
                     .column = column,
+                    .row = row,
                     .scratch = scratch->data() + worker * share});
           }
         }

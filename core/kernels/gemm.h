@@ -121,6 +121,8 @@ struct Tile {
   // what c holds.
   int64_t depth;
   int64_t column;
+  // Where its a begins in the whole a.
+  int64_t row;
   // Aligned, and the calling thread's alone.
   std::byte* scratch;
 };

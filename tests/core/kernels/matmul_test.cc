@@ -177,6 +177,21 @@ TEST_P(MatmulTest, SimdKernelsMatchTheNaiveProductOnEveryTarget) {
   }
 }
 
+TEST_P(MatmulTest, AMatrixTimesItsTransposeHasTheBitsOfAnyOtherProduct) {
+  for (const Shape& shape : {Shape{1, 301, 300}, Shape{3, 130, 70},
+                             Shape{1, 133, 17000}, Shape{1, 9, 200}}) {
+    for (const Dtype dtype : {kF32, kF64}) {
+      const Tensor a =
+          Evaluate(context_, Expression(As(Random(shape), dtype)) / 7).value();
+      const Tensor copy = Clone(context_, a).value();
+      const Layout turned = a.layout().Moved(1, 2);
+      EXPECT_TRUE(Equals(Multiply(a, a.View(turned), dtype),
+                         Multiply(a, copy.View(turned), dtype)))
+          << absl::StrCat(a.type());
+    }
+  }
+}
+
 TEST_P(MatmulTest, TinyProductsAreDoneInScalars) {
   Check({3, 4, 2, kGapped, kColumns, "scalar"},
         {{kF32, kF32, kF32}, {kI64, kI64, kI64}, {kF32, kF64, kI32}});
