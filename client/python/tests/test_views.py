@@ -146,6 +146,18 @@ def test_an_array_that_broadcasting_leaves_alone_is_the_same_array(s):
     assert td.broadcast_arrays(m, m[0])[0] is m
 
 
+@pytest.mark.filterwarnings("ignore:you are shuffling")
+@pytest.mark.parametrize("generator", [np.random.default_rng(0), np.random.RandomState(0)])
+def test_numpys_shuffle_loses_no_rows(s, generator):
+    m, vector = td.reshape(td.arange(20), (10, 2)), td.arange(10)
+    with pytest.raises(TypeError, match=r"td\.random\.shuffle"):
+        generator.shuffle(m)
+    assert m.tolist() == np.arange(20).reshape(10, 2).tolist()
+    generator.shuffle(vector)
+    m[0] = m[1]
+    assert (sorted(vector.tolist()), m[0].tolist()) == (list(range(10)), [2, 3])
+
+
 def test_the_parts_of_complex_numbers_are_views(s):
     def change(z):
         real = z.real

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import dis
 import math
+import sys
 from collections.abc import Callable, Iterator, Sequence
+from types import FrameType
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -311,6 +314,8 @@ class Array(NumpyMethods["Array"], wire.Traceable):
         return result
 
     def __setitem__(self, key: object, values: Operand, /) -> None:
+        if isinstance(values, Array) and values._base is self._base and type(key) is int:
+            _refuse_numpys_shuffle(sys._getframe(1))
         scheduler = self._session._scheduler
         scheduler.connection.check_open()
         with scheduler.lock:
@@ -495,6 +500,20 @@ def _with_late_scalars(session: Device, key: object, parsed: Key) -> Key | None:
             entries[position] = late(session._scheduler, number.value, 0)
             entries[position].holder = number
     return Key(tuple(entries))
+
+
+def _refuse_numpys_shuffle(caller: FrameType) -> None:
+    """Raises if one row is being assigned to another by compiled code that is called `shuffle`.
+
+    NumPy's `shuffle` never asks a foreign array. It swaps rows as if they were copies, and with
+    views that would lose half of them.
+    """
+    code = caller.f_code
+    is_direct = dis.opname[code.co_code[caller.f_lasti]] == "STORE_SUBSCR"
+    if not is_direct and "shuffle" in code.co_names + code.co_varnames:
+        raise InvalidTypeError(
+            "NumPy cannot shuffle the rows of a tensord array; use td.random.shuffle", "UNSUPPORTED"
+        )
 
 
 def _read_ahead(value: Value) -> list[Value]:
