@@ -2,8 +2,9 @@
 
 The same code runs on NumPy arrays too, and the two sets of results are compared.
 
-    pip install ./client/python scikit-learn
-    TENSORD_BINARY=build/release/bin/tensord python examples/scikit-learn/digits.py
+    ./dev package
+    pip install dist/*.whl scikit-learn
+    python examples/scikit-learn/digits.py
 """
 
 import os

@@ -1,8 +1,10 @@
 """Fixtures: one real server for the whole run, and ways to watch and cut what is sent to it."""
 
 import contextlib
+import os
 import socket
 import threading
+import types
 import uuid
 
 import hypothesis
@@ -10,6 +12,9 @@ import pytest
 
 import tensord as td
 from tensord.v1 import service_pb2
+
+# SciPy reads this once, when it is first imported. Here it holds for every selection of tests.
+os.environ["SCIPY_ARRAY_API"] = "1"
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -64,6 +69,40 @@ def watch(monkeypatch):
 
         monkeypatch.setattr(route, "call", recording)
         return requests
+
+    return start
+
+
+@pytest.fixture
+def traffic(monkeypatch):
+    """Returns a function that starts to count the bytes of elements that a session moves."""
+
+    def start(session):
+        moved, route = types.SimpleNamespace(down=0, up=0), session._connection.link.route
+        call, download, upload = route.call, route.download, route.upload
+
+        def counted_call(method, encoded, *timeout):
+            reply = call(method, encoded, *timeout)
+            if method == "Execute":
+                inputs = service_pb2.ExecuteRequest.FromString(encoded).program.inputs
+                moved.up += sum(len(tensor.data) for tensor in inputs.values())
+                moved.down += sum(len(result.tensor.data) for result in reply.results)
+            return reply
+
+        def counted_download(request):
+            for message in download(request):
+                moved.down += len(message)
+                yield message
+
+        def counted_upload(messages):
+            messages = list(messages)
+            moved.up += sum(map(len, messages))
+            return upload(messages)
+
+        monkeypatch.setattr(route, "call", counted_call)
+        monkeypatch.setattr(route, "download", counted_download)
+        monkeypatch.setattr(route, "upload", counted_upload)
+        return moved
 
     return start
 

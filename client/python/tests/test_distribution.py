@@ -130,7 +130,8 @@ def test_a_git_url_gives_the_same_client(wheels, tmp_path):
     assert "tensord/py.typed" in contents(wheels[0])
 
 
-def test_scikit_learn_matches_numpy_on_the_digits(tmp_path):
+def test_scikit_learn_matches_numpy_on_the_digits(tmp_path, monkeypatch):
+    monkeypatch.delenv("SCIPY_ARRAY_API")  # The example must set it itself.
     example = ROOT / "examples/scikit-learn/digits.py"
     output = run(sys.executable, example, cwd=tmp_path, python_path=str(PACKAGE / "src"))
     differences = re.findall(r"differs from NumPy by at most (\S+)", output)

@@ -151,9 +151,10 @@ def test_given_weights_that_sum_to_zero_are_a_division_by_zero(s, weights):
 
 def test_a_ufunc_of_another_package_is_not_taken_for_its_namesake(s):
     x = td.asarray([0.5])
-    assert scipy.special.erf(x).item() == pytest.approx(scipy.special.erf(0.5))
+    ufuncs = scipy.special._ufuncs  # With SCIPY_ARRAY_API, the public names are wrappers.
+    assert ufuncs.erf(x).item() == pytest.approx(ufuncs.erf(0.5))
     with pytest.raises(TypeError, match="cannot run the ufunc cbrt"):
-        scipy.special.cbrt(x)
+        ufuncs.cbrt(x)
 
 
 def test_other_array_types_get_their_turn(s):
