@@ -255,8 +255,8 @@ def test_showing_a_huge_array_fetches_only_a_sample(relay):
 
 
 def test_an_array_that_cannot_be_computed_still_shows(s):
-    failed = td.linalg.inv(td.zeros((2, 2)))
-    assert "linalg.inv" in repr(failed)
+    failed = td.take(td.zeros((1, 2)), td.arange(2), axis=0)
+    assert "take" in repr(failed)
     assert "float64 (2, 2)" in failed._repr_html_()
 
 

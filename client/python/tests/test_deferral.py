@@ -83,15 +83,22 @@ def test_mistakes_raise_at_the_line_that_made_them(s, watch):
 
 def test_a_late_error_names_its_op_and_spares_other_arrays(s):
     before = td.ones(2) * 2
-    inverse, line = td.linalg.inv(td.zeros((2, 2))), inspect.currentframe().f_lineno
-    derived, after = inverse + 1, before + 1
+    taken, line = td.take(td.zeros(2), td.arange(3)), inspect.currentframe().f_lineno
+    derived, after = taken + 1, before + 1
     assert after.tolist() == [3, 3]
-    for failed in (inverse, derived, derived * 2):
-        with pytest.raises(np.linalg.LinAlgError, match=rf"linalg\.inv: .*deferral\.py:{line}"):
+    for failed in (taken, derived, derived * 2):
+        with pytest.raises(IndexError, match=rf"take: .*deferral\.py:{line}"):
             np.asarray(failed)
-    with pytest.raises(td.linalg.LinAlgError):
+    with pytest.raises(td.OutOfRangeError):
         s["x"] = derived
     assert "x" not in s
+
+
+@pytest.mark.parametrize("call", ["inv(m)", "solve(m, m[0])", "cholesky(m)", "matrix_power(m, -2)"])
+def test_a_singular_matrix_raises_at_the_call_even_if_the_result_is_dropped(s, call):
+    s["m"] = np.ones((2, 2))
+    with pytest.raises(np.linalg.LinAlgError):
+        eval(f"np.linalg.{call}", {"np": np, "m": s["m"]})
 
 
 def test_an_array_over_the_budget_does_not_hold_up_the_others(s):

@@ -243,6 +243,21 @@ def test_a_gaussian_mixture_keeps_its_regularisation(stored, kind):
     assert expected.covariances_.max() > 5
 
 
+@pytest.mark.parametrize("rows", [4, 40])
+def test_ridge_falls_back_to_the_svd_for_a_singular_matrix(s, dispatch, rows):
+    x = np.tile(np.random.default_rng(0).integers(-3, 4, (rows // 2, 4)), (2, 2)) * 1.0
+    model = Ridge(alpha=0, solver="cholesky", fit_intercept=False)
+    model.fit(td.asarray(x), td.asarray(x[:, 0]))
+    assert model.solver_ == "svd"
+    assert_close(model.predict(td.asarray(x)), x[:, 0])
+
+
+def test_a_gaussian_mixture_explains_a_covariance_that_has_collapsed(s, dispatch):
+    model = GaussianMixture(reg_covar=0, init_params="random")
+    with pytest.raises(ValueError, match="ill-defined empirical covariance"):
+        model.fit(td.zeros((5, 2)))
+
+
 def test_a_transformer_changes_a_stored_tensor_only_if_asked_to(stored):
     StandardScaler().fit_transform(stored[0])
     assert_close(stored[0], dataset()[0])

@@ -371,8 +371,8 @@ def test_an_array_follows_what_other_threads_and_connections_assign(pair):
 def test_an_array_follows_its_name_again_if_the_assignment_never_happens(s):
     s["x"] = [1.0]
     x = s["x"]
-    with pytest.raises(td.LinAlgError):
-        s["x"] = td.linalg.inv(td.zeros((1, 1)))
+    with pytest.raises(IndexError):
+        s["x"] = td.take(td.zeros(1), td.arange(2))
     with contextlib.suppress(KeyError), s.transaction():
         s["x"] = [5]
         s["missing"]

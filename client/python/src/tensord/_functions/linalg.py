@@ -52,9 +52,21 @@ class SVDResult(NamedTuple):
     Vh: Array
 
 
+def _attempted(result: Array) -> Array:
+    """Computes a result now, unless work must stay deferred.
+
+    Callers test a matrix by catching `LinAlgError` around the call, and may never use the result.
+    """
+    scheduler = result._session._scheduler
+    with scheduler.lock:
+        if scheduler.staged is None:
+            scheduler.attempt(result._read())
+    return result
+
+
 def cholesky(x: Operand, /, *, upper: bool = False) -> Array:
     """Returns the lower or upper Cholesky factor of a positive definite matrix."""
-    return apply(_op("cholesky", upper=bool(upper)), x)
+    return _attempted(apply(_op("cholesky", upper=bool(upper)), x))
 
 
 def cross(x1: Operand, x2: Operand, /, *, axis: int = -1) -> Array:
@@ -95,7 +107,7 @@ def eigvalsh(x: Operand, /) -> Array:
 
 def inv(x: Operand, /) -> Array:
     """Returns the inverse."""
-    return apply(_op("inv"), x)
+    return _attempted(apply(_op("inv"), x))
 
 
 def matrix_norm(x: Operand, /, *, keepdims: bool = False, ord: float | str | None = "fro") -> Array:
@@ -108,7 +120,8 @@ def matrix_norm(x: Operand, /, *, keepdims: bool = False, ord: float | str | Non
 
 def matrix_power(x: Operand, n: int, /) -> Array:
     """Returns the nth power; of the inverse if n is negative."""
-    return apply(_op("matrix_power", n=integer(n)), x)
+    power = apply(_op("matrix_power", n=integer(n)), x)
+    return _attempted(power) if isinstance(n, int | np.integer) and n < 0 else power
 
 
 def matrix_rank(x: Operand, /, *, rtol: Operand | None = None) -> Array:
@@ -142,7 +155,7 @@ def slogdet(x: Operand, /) -> SlogdetResult:
 
 def solve(x1: Operand, x2: Operand, /) -> Array:
     """Returns the solution of `x1 @ result == x2`, where x2 is one vector or matrices."""
-    return apply(_op("solve"), x1, x2)
+    return _attempted(apply(_op("solve"), x1, x2))
 
 
 def svd(x: Operand, /, *, full_matrices: bool = True) -> SVDResult:
