@@ -200,11 +200,13 @@ def test_xarray_refuses_pointwise_indexing_of_any_array_of_the_standard(ours, ex
         results(expressions, ours)
 
 
-def test_xarray_pairs_up_two_lists_in_an_assignment_to_any_array_of_the_standard(s):
-    """It should write their product. Its adapter passes the lists on as they are, to NumPy too."""
-    expected = np.zeros((2, 2))
-    key = indexing.OuterIndexer((np.array([0, 1]), np.array([0, 1])))
-    indexing.ArrayApiIndexingAdapter(expected).oindex[key] = 1
-    a = xr.DataArray(td.zeros((2, 2)))
-    a[[0, 1], [0, 1]] = 1
-    assert a.data.tolist() == expected.tolist() == [[1, 0], [0, 1]]
+@pytest.mark.parametrize("key", [([0, 1], [0, 1], slice(None)), (1, slice(None), [0, 1])])
+def test_xarray_misplaces_an_outer_assignment_to_any_array_of_the_standard(s, key):
+    """Its adapter for such arrays passes an outer key on as a pointwise one, to NumPy's too."""
+    values, right, adapted = np.array([[1.0, 2], [3, 4]]), np.zeros((2, 2, 2)), np.zeros((2, 2, 2))
+    xr.DataArray(right)[key] = values
+    outer = indexing.OuterIndexer(tuple(np.array(k) if isinstance(k, list) else k for k in key))
+    indexing.ArrayApiIndexingAdapter(adapted).oindex[outer] = values
+    ours = td.zeros((2, 2, 2))
+    xr.DataArray(ours)[key] = values
+    assert ours.tolist() == adapted.tolist() != right.tolist()
