@@ -25,6 +25,9 @@ namespace {
 // A block of a row is this many tiles.
 constexpr int64_t kTilesPerBlock = 64;
 
+// So many bools begin a block of a row, in the hope that they settle it.
+constexpr int64_t kGlance = 64;
+
 // A block of columns is this many steps down, each of one row or of a tile of
 // short ones, and at most this wide.
 constexpr int64_t kStepsPerBlock = 128;
@@ -68,7 +71,7 @@ absl::StatusOr<Tensor> FoldShortRows(const Pass& pass,
 absl::StatusOr<Tensor> FoldRows(const Pass& pass,
                                 decltype(FoldLoops::rows) fold) {
   const int64_t length = pass.extents.along;
-  if (length <= kTile) return FoldShortRows(pass, fold);
+  if (length <= (pass.open ? kPiece : kTile)) return FoldShortRows(pass, fold);
   constexpr int64_t kBlock = kTilesPerBlock * kTile;
   const int64_t blocks = CeilDivide(length, kBlock);
   const int64_t size = SizeOf(pass.dtype);
@@ -82,14 +85,15 @@ absl::StatusOr<Tensor> FoldRows(const Pass& pass,
   ABSL_RETURN_IF_ERROR(pass.chain.ParallelFor(
       pass.context,
       {result.count(), std::min(length, kBlock) * pass.chain.cost()},
-      kTilesPerBlock * size,
+      (kTilesPerBlock + 1) * size,
       [&](Chain::Cursor& cursor, int64_t first, int64_t last) {
         const int64_t horizon = start_of(last);
         for (int64_t block = first; block < last; ++block) {
           const int64_t end = start_of(block + 1);
           int64_t tiles = 0;
-          for (int64_t at = start_of(block); at < end; at += kTile) {
-            const int64_t count = std::min(kTile, end - at);
+          for (int64_t at = start_of(block), count; at < end; at += count) {
+            count =
+                std::min(pass.open && tiles == 0 ? kGlance : kTile, end - at);
             std::byte* const total = cursor.spare() + tiles++ * size;
             fold(cursor.Read(at, count, horizon), 1, count, total);
             if (pass.Settled(total, 1)) break;
@@ -176,30 +180,6 @@ const Expression* BoolsBehind(const Expression& input) {
   return counts ? node->operands.data() : nullptr;
 }
 
-// Gives partial results of the shape [outer, blocks, inner].
-absl::StatusOr<Tensor> RunPass(const Context& context, Fold fold,
-                               const Expression& input,
-                               const Extents& extents) {
-  const FoldLoops loops = FoldLoopsFor(fold, input.dtype());
-  if (loops.rows == nullptr) {
-    return Error(Reason::kDtypeUnsupported, "it is not defined for ",
-                 input.dtype());
-  }
-  const Expression* bools =
-      fold == Fold::kSum && extents.inner == 1 ? BoolsBehind(input) : nullptr;
-  ABSL_ASSIGN_OR_RETURN(
-      const Chain chain,
-      Chain::Compile(context, bools ? *bools : input, extents.order));
-  if (context.explaining() && input.node() != nullptr) {
-    context.Explain("reduce: ", InstructionSet(), " tiles of ", chain.Text());
-  }
-  Pass pass = {context, chain, extents, loops, input.dtype()};
-  if (input.dtype() == Dtype::kBool && !chain.detects())
-    pass.open = fold == Fold::kMin;
-  if (extents.inner > 1) return FoldColumns(pass);
-  return FoldRows(pass, bools ? CountRows : loops.rows);
-}
-
 Scalar IdentityOf(Fold fold, Dtype dtype) {
   if (fold == Fold::kSum) return Scalar(0);
   if (fold == Fold::kProduct) return Scalar(1);
@@ -209,6 +189,62 @@ Scalar IdentityOf(Fold fold, Dtype dtype) {
   }
   const IntegerLimits limits = IntegerLimitsOf(dtype);
   return fold == Fold::kMin ? Scalar(limits.highest) : Scalar(limits.lowest);
+}
+
+bool AreSame(const Expression& a, const Expression& b) {
+  if (a.tensor() == nullptr || b.tensor() == nullptr)
+    return a.node() != nullptr && a.node() == b.node();
+  return a.tensor()->buffer() == b.tensor()->buffer() &&
+         a.tensor()->layout() == b.tensor()->layout() && a.dtype() == b.dtype();
+}
+
+// The x of an `input` that is where(isnan(x), the fold's identity, x).
+const Expression* NumbersBehind(const Expression& input, Fold fold) {
+  const Expression::Node* node = input.node();
+  if (node == nullptr || node->name != "where") return nullptr;
+  const Expression::Node* test = node->operands[0].node();
+  const Scalar* filling = node->operands[1].scalar();
+  const Expression& x = node->operands[2];
+  const bool fills =
+      test != nullptr && test->name == "isnan" &&
+      AreSame(test->operands[0], x) && filling != nullptr &&
+      filling->As<double>() == IdentityOf(fold, x.dtype()).As<double>();
+  return fills ? &x : nullptr;
+}
+
+// Gives partial results of the shape [outer, blocks, inner].
+absl::StatusOr<Tensor> RunPass(const Context& context, Fold fold,
+                               const Expression& input,
+                               const Extents& extents) {
+  const FoldLoops loops = FoldLoopsFor(fold, input.dtype());
+  if (loops.rows == nullptr) {
+    return Error(Reason::kDtypeUnsupported, "it is not defined for ",
+                 input.dtype());
+  }
+  // Some loops over rows do the input's last steps themselves.
+  const Expression* read = &input;
+  auto rows = loops.rows;
+  if (extents.inner == 1 && fold == Fold::kSum) {
+    if (const Expression* bools = BoolsBehind(input)) {
+      read = bools;
+      rows = CountRows;
+    }
+  } else if (extents.inner == 1 && loops.rows_without_nan != nullptr) {
+    if (const Expression* numbers = NumbersBehind(input, fold)) {
+      read = numbers;
+      rows = loops.rows_without_nan;
+    }
+  }
+  ABSL_ASSIGN_OR_RETURN(const Chain chain,
+                        Chain::Compile(context, *read, extents.order));
+  if (context.explaining() && read->node() != nullptr) {
+    context.Explain("reduce: ", InstructionSet(), " tiles of ", chain.Text());
+  }
+  Pass pass = {context, chain, extents, loops, input.dtype()};
+  if (input.dtype() == Dtype::kBool && !chain.detects())
+    pass.open = fold == Fold::kMin;
+  if (extents.inner > 1) return FoldColumns(pass);
+  return FoldRows(pass, rows);
 }
 
 }  // namespace

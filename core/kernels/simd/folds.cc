@@ -71,15 +71,42 @@ HWY_INLINE hn::TFromD<D> FoldLanes(D d, hn::Vec<D> v) {
   }
 }
 
+// The two ways in which a fold reads the elements of a row.
+struct AsTheyAre {
+  template <typename T>
+  static HWY_INLINE T Element(T element) {
+    return element;
+  }
+  template <typename D>
+  static HWY_INLINE hn::Vec<D> Load(D d, const hn::TFromD<D>* in) {
+    return hn::LoadU(d, in);
+  }
+};
+
 template <Fold kFold, typename T>
+struct NanAsWorst {
+  static constexpr T kWorst =
+      (kFold == Fold::kMin ? 1 : -1) * std::numeric_limits<T>::infinity();
+
+  static HWY_INLINE T Element(T element) {
+    return std::isnan(element) ? kWorst : element;
+  }
+  template <typename D>
+  static HWY_INLINE hn::Vec<D> Load(D d, const T* in) {
+    const auto v = hn::LoadU(d, in);
+    return hn::IfThenElse(hn::IsNaN(v), hn::Set(d, kWorst), v);
+  }
+};
+
+template <Fold kFold, typename Reader = AsTheyAre, typename T>
 HWY_INLINE T FoldOneByOne(T total, const T* in, size_t begin, size_t end) {
   HWY_UNROLL(1)
   for (size_t i = begin; i < end; ++i)
-    total = FoldElements<kFold>(total, in[i]);
+    total = FoldElements<kFold>(total, Reader::Element(in[i]));
   return total;
 }
 
-template <Fold kFold, typename T>
+template <Fold kFold, typename Reader = AsTheyAre, typename T>
 T FoldRow(const T* in, size_t length) {
   if constexpr (kIsComplex<T>) {
     if (length <= 16) return FoldOneByOne<kFold>(in[0], in, 1, length);
@@ -89,8 +116,9 @@ T FoldRow(const T* in, size_t length) {
   } else {
     const hn::ScalableTag<T> d;
     const size_t lanes = hn::Lanes(d);
-    if (length < lanes) return FoldOneByOne<kFold>(in[0], in, 1, length);
-    auto total = hn::LoadU(d, in);
+    if (length < lanes)
+      return FoldOneByOne<kFold, Reader>(Reader::Element(in[0]), in, 1, length);
+    auto total = Reader::Load(d, in);
     size_t at = lanes;
     // Four totals hide the instruction's latency, and shorten each run of
     // roundings.
@@ -98,34 +126,36 @@ T FoldRow(const T* in, size_t length) {
       // Prefetching saves a fifth of the time there, and adds a third on Zen 4.
       const bool prefetch = IsSkylakeServer();
       if (prefetch) PrefetchAhead(in, 4 * lanes * sizeof(T));
-      auto second = hn::LoadU(d, in + lanes);
-      auto third = hn::LoadU(d, in + 2 * lanes);
-      auto fourth = hn::LoadU(d, in + 3 * lanes);
+      auto second = Reader::Load(d, in + lanes);
+      auto third = Reader::Load(d, in + 2 * lanes);
+      auto fourth = Reader::Load(d, in + 3 * lanes);
       HWY_UNROLL(1)
       for (at = 4 * lanes; at + 4 * lanes <= length; at += 4 * lanes) {
         if (prefetch) PrefetchAhead(in + at, 4 * lanes * sizeof(T));
-        total = FoldVectors<kFold>(total, hn::LoadU(d, in + at));
-        second = FoldVectors<kFold>(second, hn::LoadU(d, in + at + lanes));
-        third = FoldVectors<kFold>(third, hn::LoadU(d, in + at + 2 * lanes));
-        fourth = FoldVectors<kFold>(fourth, hn::LoadU(d, in + at + 3 * lanes));
+        total = FoldVectors<kFold>(total, Reader::Load(d, in + at));
+        second = FoldVectors<kFold>(second, Reader::Load(d, in + at + lanes));
+        third = FoldVectors<kFold>(third, Reader::Load(d, in + at + 2 * lanes));
+        fourth =
+            FoldVectors<kFold>(fourth, Reader::Load(d, in + at + 3 * lanes));
       }
       total = FoldVectors<kFold>(FoldVectors<kFold>(total, second),
                                  FoldVectors<kFold>(third, fourth));
     }
     HWY_UNROLL(1)
     for (; at + lanes <= length; at += lanes) {
-      total = FoldVectors<kFold>(total, hn::LoadU(d, in + at));
+      total = FoldVectors<kFold>(total, Reader::Load(d, in + at));
     }
-    return FoldOneByOne<kFold>(FoldLanes<kFold>(d, total), in, at, length);
+    return FoldOneByOne<kFold, Reader>(FoldLanes<kFold>(d, total), in, at,
+                                       length);
   }
 }
 
-template <Fold kFold, typename T>
+template <Fold kFold, typename T, typename Reader = AsTheyAre>
 void Rows(const void* input, size_t rows, size_t length, void* output) {
   HWY_UNROLL(1)
   for (size_t row = 0; row < rows; ++row) {
-    static_cast<T*>(output)[row] =
-        FoldRow<kFold>(static_cast<const T*>(input) + row * length, length);
+    static_cast<T*>(output)[row] = FoldRow<kFold, Reader>(
+        static_cast<const T*>(input) + row * length, length);
   }
 }
 
@@ -204,9 +234,12 @@ FoldLoops LoopsFor(Dtype dtype) {
                   (kExtreme ? kIsComplex<T> : std::is_same_v<T, bool>)) {
       return {};
     } else if constexpr (kExtreme) {
-      return {.rows = Rows<kFold, Lane<T>>,
-              .find = Find<kFold, Lane<T>>,
-              .challenge = Challenge<kFold, Lane<T>>};
+      FoldLoops loops = {.rows = Rows<kFold, Lane<T>>,
+                         .find = Find<kFold, Lane<T>>,
+                         .challenge = Challenge<kFold, Lane<T>>};
+      if constexpr (std::is_floating_point_v<T>)
+        loops.rows_without_nan = Rows<kFold, T, NanAsWorst<kFold, T>>;
+      return loops;
     } else if constexpr (std::is_integral_v<T>) {
       using Unsigned = std::make_unsigned_t<T>;
       return {.rows = Rows<kFold, Unsigned>, .scan = Scan<kFold, Unsigned>};

@@ -21,6 +21,10 @@ struct FoldLoops {
   void (*rows)(const void* input, size_t rows, size_t length,
                void* output) = nullptr;
 
+  // The same with each NaN as the infinity that never wins. Null except for
+  // kMin and kMax of floats.
+  decltype(rows) rows_without_nan = nullptr;
+
   // For sums and products: in each of `rows` adjacent rows, replaces each
   // element by the fold of the row up to it, from left to right.
   void (*scan)(void* data, size_t rows, size_t length) = nullptr;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <limits>
 #include <numeric>
 #include <random>
 #include <string_view>
@@ -127,7 +128,8 @@ TEST_P(EngineTest, ReducesOverEverySetOfAxes) {
 }
 
 TEST_P(EngineTest, AnyAndAllFindAFewElementsAnywhere) {
-  for (const Shape& shape : {Shape{9, 70001}, Shape{70001, 9}, {300, 4100}}) {
+  for (const Shape& shape :
+       {Shape{9, 70001}, Shape{70001, 9}, {300, 4100}, {500, 300}}) {
     for (const uint32_t rarity : {2, 60, 50'000}) {
       const Tensor x = Random<int32_t>(shape, rarity);
       const std::vector<int32_t> elements = ElementsOf<int32_t>(x);
@@ -145,6 +147,34 @@ TEST_P(EngineTest, AnyAndAllFindAFewElementsAnywhere) {
         };
         EXPECT_EQ(fold(Fold::kMax, "equal"), any);
         EXPECT_EQ(fold(Fold::kMin, "not_equal"), all);
+      }
+    }
+  }
+}
+
+TEST_P(EngineTest, ExtremesOfFilledNansHaveTheSameBitsFusedOrNot) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  for (const int64_t length : {1, 3, 13, 100, 70001}) {
+    // Zeros of both signs, NaNs, and in longer rows a few infinities.
+    const Expression kinds = Random<double>({7, length}, 4 * length);
+    const Expression signs = Expression(Random<double>({7, length}, 2)) - 0.5;
+    const Expression numbers = Call(
+        "where",
+        {Call("less", {kinds, 2.0 * length}), 0.0 * signs,
+         signs * kInfinity * kinds * Call("equal", {kinds, 2.0 * length})});
+    for (const Dtype dtype : {Dtype::kF32, Dtype::kF64}) {
+      const Tensor x = Evaluate(context_, Cast(numbers, dtype)).value();
+      for (const double filling : {kInfinity, -kInfinity, 1.0}) {
+        const Expression filled =
+            Call("where", {Call("isnan", {x}), filling, x});
+        for (const Fold fold : {Fold::kMin, Fold::kMax}) {
+          const auto bits = [&](const Expression& input) {
+            const Tensor extremes = Reduce(context_, fold, input, {1}).value();
+            return ElementsOf<uint64_t>(
+                Evaluate(context_, Cast(extremes, Dtype::kF64)).value());
+          };
+          EXPECT_EQ(bits(filled), bits(Evaluate(context_, filled).value()));
+        }
       }
     }
   }
