@@ -138,7 +138,7 @@ def elements(array: Host, dtype: Dtype) -> memoryview:
 def from_tensor(tensor: tensor_pb2.Tensor) -> Host:
     """Returns a read-only array over the elements of a `Tensor` message."""
     dtype = FROM_WIRE[tensor.dtype]
-    array = np.ndarray(tuple(tensor.shape), little_endian(dtype), tensor.data)
+    array = np.ndarray(tensor.shape[:], little_endian(dtype), tensor.data)
     return array.astype(dtype, copy=False)
 
 

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from tensord._base import dlpack, errors
 from tensord._base.dtypes import DEFAULT, KIND, Dtype, DtypeLike, bool_, int64, uint64
-from tensord._base.errors import InvalidTypeError, InvalidValueError
+from tensord._base.errors import InvalidTypeError, InvalidValueError, OutOfRangeError
 from tensord._base.host import Host, to_host, unchanged
 from tensord._frontend import default, display
 from tensord._frontend.device import Base, Device
@@ -314,8 +314,11 @@ class Array(NumpyMethods["Array"], wire.Traceable):
         return result
 
     def __setitem__(self, key: object, values: Operand, /) -> None:
-        if isinstance(values, Array) and values._base is self._base and type(key) is int:
-            _refuse_numpys_shuffle(sys._getframe(1))
+        if isinstance(values, Array) and values._base is self._base:
+            if self._shows_at(key, values):
+                return  # This is how `x[0] += 1` ends, and the view has made the change.
+            if type(key) is int:
+                _refuse_numpys_shuffle(sys._getframe(1))
         scheduler = self._session._scheduler
         scheduler.connection.check_open()
         with scheduler.lock:
@@ -454,8 +457,6 @@ class Array(NumpyMethods["Array"], wire.Traceable):
         session, scheduler = self._session, self._session._scheduler
         parsed = Key(key, lambda entry: value_of(session, self._beside(entry)))
         view = self._view or _WHOLE
-        if isinstance(values, Array) and self._shows_at(parsed, values):
-            return  # This is how `x[0] += 1` ends, and the view has made the change.
         dtype = self._read().dtype
         source = wire.plain(values)
         if type(source) not in DEFAULT:
@@ -469,12 +470,15 @@ class Array(NumpyMethods["Array"], wire.Traceable):
         """Returns whether the array is all of this value, and no view of it."""
         return self._view is None and self._base.value is value
 
-    def _shows_at(self, key: Key, other: Array) -> bool:
-        """Returns whether an array is the view that `self[key]` would be."""
-        if other._base is not self._base or other._view is None or other._view.is_read_only:
+    def _shows_at(self, key: object, other: Array) -> bool:
+        """Returns whether an array of the same base is surely the view that `self[key]` gives."""
+        if other._view is None or other._view.is_read_only:
             return False
         view = self._view or _WHOLE
-        return other._view.is_like(view._replace(links=(*view.links, key)))
+        try:
+            return other._view.is_like(View((*view.links, Key(key)), view.part))
+        except OutOfRangeError:  # The key has arrays, or is no key.
+            return False
 
     def _update(self, name: str, result: Array) -> None:
         """Takes a result as an in-place operator does."""

@@ -20,13 +20,15 @@ class References(threading.local):
     """
 
     def __init__(self) -> None:
-        self._to: weakref.WeakKeyDictionary[Value, weakref.WeakSet[Holder]]
+        self._to: weakref.WeakKeyDictionary[Value, list[weakref.ref[Holder]]]
         self._to = weakref.WeakKeyDictionary()
 
     def to(self, shared: Value) -> list[Any]:
         """Returns the holders that follow a name."""
-        return [holder for holder in self._to.get(shared, ()) if holder.value is shared]
+        holders = [ref() for ref in self._to.get(shared, ())]
+        return [holder for holder in holders if holder is not None and holder.value is shared]
 
     def add(self, holder: Holder) -> None:
         """Notes a new holder of a name."""
-        self._to.setdefault(holder.value, weakref.WeakSet()).add(holder)
+        alive = [ref for ref in self._to.get(holder.value, ()) if ref() is not None]
+        self._to[holder.value] = [*alive, weakref.ref(holder)]

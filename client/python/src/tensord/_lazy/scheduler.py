@@ -199,15 +199,15 @@ class Scheduler(Sender):
         self.faults.report()
 
     def overwrite(self, target: Value, value: Value) -> None:
-        """Stores a value of the same type under the target's name, outside a transaction."""
+        """Stores a value of the same type under the target's "$" name, outside a transaction."""
         assert target.name is not None
+        assert target.temporary is not None
         try:
             with self.pins.overwriting(target):
                 self._commit(Commit({target.name: value}))
         finally:
             target.data = None  # Even an interrupted write may have been made.
-        if target.temporary is not None:
-            target.temporary.epoch = self.connection.epoch
+        target.temporary.epoch = self.connection.epoch
         self.faults.report()
 
     def on_rollback(self, undo: Callable[[], None]) -> None:

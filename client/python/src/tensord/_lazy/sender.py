@@ -168,7 +168,8 @@ class Sender:
             self._note_types(reply.read)
         if written := reply.stored[skipped:]:
             self._note_types(written)
-            self.pins.fix_readers(info.name for info in written)
+            if self.pins:
+                self.pins.fix_readers([info.name for info in written])
 
     def flush(self, values: Sequence[Value] = ()) -> None:
         """Computes and fixes these values, and computes all that is pending: a write may follow."""

@@ -6,7 +6,7 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import ml_dtypes
@@ -122,7 +122,7 @@ def write(
     shown: Shape,
     key: Key,
     values: steps.Source,
-    through: Sequence[dict[str, Any]] = (),
+    through: list[dict[str, Any]] | None = None,
     *,
     check: bool,
 ) -> Value:
@@ -130,12 +130,12 @@ def write(
 
     The key selects from the view, of the shape `shown`, that the ops in `through` make.
     """
-    op = wire.Op("write", write={"subscripts": key.subscripts(), "through": list(through)})
+    op = wire.Op("write", write={"subscripts": key.subscripts(), "through": through or None})
     sources = (target, values, *key.tensors)
-    shape = values.shape if isinstance(values, Value) else ()
-    selection = key.selection(shown)
-    if check and (selection is None or shape not in ((), selection)):
-        return steps.record(scheduler, op, sources)[0]
+    if check:
+        shape = values.shape if isinstance(values, Value) else ()
+        if (selection := key.selection(shown)) is None or shape not in ((), selection):
+            return steps.record(scheduler, op, sources)[0]
     return steps.record_typed(op, sources, target.dtype, target.shape)
 
 

@@ -71,11 +71,14 @@ class View(NamedTuple):
         check: bool,
     ) -> Value:
         """Returns the base with a selection of the view replaced."""
-        shown = _follow(scheduler, base, self.links)
+        links = _taken(self.links) if self.links else []
+        if key is EVERYTHING and links and isinstance(links[-1], Key):
+            key, links = links[-1], links[:-1]  # The plain form is cheaper to make and to check.
+        shown = _follow(scheduler, base, links) if links else base
         if self.part is not None:
             former = subscripts.read(scheduler, shown, key)
             values = _with_part(scheduler, former, self.part, values)
-        through = [_op(link).fields for link in _taken(self.links)]
+        through = [_op(link).fields for link in links]
         return subscripts.write(scheduler, base, shown.shape, key, values, through, check=check)
 
     def has_late_links(self) -> bool:

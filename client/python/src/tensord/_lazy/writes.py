@@ -23,19 +23,21 @@ def write(
             "READ_ONLY_VIEW",
         )
     target = scheduler.current(base.value)
-    # A write is made at once if deferring it would copy a large array, or if it can fail on its
-    # indices or values and would take the array with it.
+    if target.is_shared and scheduler.staged is None:
+        _replace(scheduler, base, view.write(scheduler, target, key, values, check=False))
+        return
+    # Like that of a stored tensor, the write is made at once if deferring it would copy a large
+    # array, or if it can fail on its indices or values and would take the array with it.
     is_large = target.size > INLINE_BYTES
     at_once = scheduler.staged is None and (
-        target.is_shared
-        or (target.name is not None and is_large)
+        (target.name is not None and is_large)
         or any(KIND[t.dtype] != "b" for t in key.tensors)
         or (bool(key.tensors) and isinstance(values, Value) and bool(values.shape))
         or view.has_late_links()
         or not fits
     )
     # What has been overwritten cannot be computed again, so a small array is replaced instead.
-    overwrites = at_once and (target.is_shared or is_large)
+    overwrites = at_once and is_large
     if overwrites and target.name is None:
         scheduler.attempt(target)
     result = view.write(scheduler, target, key, values, check=not at_once)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import math
-import secrets
+import os
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
@@ -32,6 +32,7 @@ _RELEASE = {
     "CallProgram": Field(service_pb2.CallProgramRequest, "release"),
 }
 _REQUEST_PROGRAM = Field(service_pb2.ExecuteRequest, "program")
+_REQUEST_ID = Field(service_pb2.ExecuteRequest, "request_id")
 _DEFINITION = Field(service_pb2.DefineProgramRequest, "definition")
 _UPLOAD_DATA = Field(service_pb2.UploadRequest, "data")
 _DOWNLOAD_DATA = Field(service_pb2.DownloadResponse, "data")
@@ -42,7 +43,7 @@ _DOWNLOAD_ATTEMPTS = 3
 
 def new_request_id() -> str:
     """Returns an id that makes a write take effect once, however often it is sent."""
-    return secrets.token_hex(16)
+    return os.urandom(16).hex()
 
 
 class HandleReplacedError(Exception):
@@ -106,10 +107,12 @@ class Connection(Handle):
         return (program.name for page in pages for program in page.programs)
 
     def execute(
-        self, program: bytes, *, epoch: int | None = None, **options: Any
+        self, program: bytes, *, epoch: int | None = None, request_id: str = "", **options: Any
     ) -> service_pb2.ExecuteResponse:
         """Runs an encoded `Program`. The options are other fields of `ExecuteRequest`."""
         fields: list[Bytes] = [_REQUEST_PROGRAM.prefix(len(program)), program]
+        if request_id:
+            fields.append(_REQUEST_ID(request_id.encode()))
         if options:
             fields.append(service_pb2.ExecuteRequest(**options).SerializeToString())
         send = self._send if options.get("check_only") else self._compute
