@@ -17,6 +17,8 @@ from tensord._functions.operands import among, beside, cast, common_dtype, rank
 from tensord._functions.outputs import check_cast
 from tensord._functions.searching import nonzero, searchsorted, where
 from tensord._functions.sorting import argsort
+from tensord._lazy import writes
+from tensord._lazy.graph import Value
 from tensord._rpc import wire
 
 # Passing over this many elements of an array costs less than sorting one position.
@@ -124,14 +126,12 @@ def _combine_whole(name: str, combine: Combine, x: Array, key: Any, values: Arra
 
 
 def _add_along_axis(x: Array, positions: Array, values: Array, axis: int) -> None:
-    """Adds under the array's own name: nothing is copied, and a bad position changes nothing."""
-    scheduler = x._session._scheduler
-    if scheduler.staged is not None:
-        x._update("add.at", scatter_add(x, positions, values, axis=axis))
-        return
-    if x._value.name is None:
-        scheduler.evaluate([x._value])
-    scheduler.overwrite(x._value, scatter_add(x, positions, values, axis=axis)._value)
+    """Adds in place: nothing large is copied, and a bad position changes nothing."""
+
+    def added(*_: object) -> Value:
+        return scatter_add(x, positions, values, axis=axis)._value
+
+    writes.edit(x._session._scheduler, x._base, added, can_fail=True)
 
 
 def _entries(x: Array, key: Any) -> list[Any]:

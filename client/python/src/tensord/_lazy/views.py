@@ -83,7 +83,7 @@ class View(NamedTuple):
 
     def has_late_links(self) -> bool:
         """Returns whether only the server knows if the view is in range."""
-        return any(link.late for link in _taken(self.links))
+        return bool(self.links) and any(link.late for link in _taken(self.links))
 
     def is_like(self, other: View) -> bool:
         """Returns whether both surely show the same elements of one base."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from tensord._base import errors
 from tensord._base.dtypes import KIND, LEVEL
 from tensord._base.errors import InvalidTypeError, InvalidValueError
@@ -22,31 +24,43 @@ def write(
             "the array is a read-only view, as in NumPy; change a copy of it",
             "READ_ONLY_VIEW",
         )
-    target = scheduler.current(base.value)
-    if target.is_shared and scheduler.staged is None:
-        _replace(scheduler, base, view.write(scheduler, target, key, values, check=False))
-        return
-    # Like that of a stored tensor, the write is made at once if deferring it would copy a large
-    # array, or if it can fail on its indices or values and would take the array with it.
-    is_large = target.size > INLINE_BYTES
-    at_once = scheduler.staged is None and (
-        (target.name is not None and is_large)
-        or any(KIND[t.dtype] != "b" for t in key.tensors)
-        or (bool(key.tensors) and isinstance(values, Value) and bool(values.shape))
-        or view.has_late_links()
-        or not fits
+    can_fail = not fits or view.has_late_links()
+    if key.tensors:
+        can_fail |= isinstance(values, Value) and bool(values.shape)
+        can_fail |= any(KIND[tensor.dtype] != "b" for tensor in key.tensors)
+    edit(
+        scheduler,
+        base,
+        lambda target, check: view.write(scheduler, target, key, values, check=check),
+        can_fail=can_fail,
     )
-    # What has been overwritten cannot be computed again, so a small array is replaced instead.
-    overwrites = at_once and is_large
-    if overwrites and target.name is None:
-        scheduler.attempt(target)
-    result = view.write(scheduler, target, key, values, check=not at_once)
-    if overwrites:
-        scheduler.overwrite(target, result)
-        return
-    if at_once:
-        scheduler.attempt(result)
-    _replace(scheduler, base, result)
+
+
+def edit(
+    scheduler: Scheduler, base: Holder, make: Callable[[Value, bool], Value], *, can_fail: bool
+) -> None:
+    """Changes part of a base. Outside a transaction that is done at once where waiting would harm.
+
+    It would if a large array had to be copied, or if a failure would take the array with it.
+
+    Args:
+        scheduler: The base's.
+        base: What is changed.
+        make: Records the step on the base's value, and checks it if told to.
+        can_fail: The step may be refused for its indices or values.
+    """
+    target, is_staged = scheduler.current(base.value), scheduler.staged is not None
+    if is_staged or target.is_shared:
+        _replace(scheduler, base, make(target, is_staged))
+    elif target.size > INLINE_BYTES and (can_fail or target.name is not None):
+        if target.name is None:
+            scheduler.attempt(target)
+        scheduler.overwrite(target, make(target, False))
+    else:  # What has been overwritten cannot be computed again, so a small array is replaced.
+        result = make(target, not can_fail)
+        if can_fail:
+            scheduler.attempt(result)
+        _replace(scheduler, base, result)
 
 
 def update(
