@@ -101,6 +101,25 @@ def test_a_singular_matrix_raises_at_the_call_even_if_the_result_is_dropped(s, c
         eval(f"np.linalg.{call}", {"np": np, "m": s["m"]})
 
 
+def test_a_matrix_can_be_tested_with_any_handler_around_the_call(s):
+    def is_positive_definite(m):
+        try:
+            with np.errstate(all="ignore"):
+                np.linalg.cholesky(m)
+        except ValueError:
+            return False
+        return True
+
+    assert [is_positive_definite(sign * td.eye(2)) for sign in (1, -1)] == [True, False]
+
+
+def test_a_singular_matrix_raises_only_when_needed_if_nothing_would_catch_it(server):
+    with td.connect(server.address):
+        inverse = td.linalg.inv(td.zeros((2, 2)))
+        with pytest.raises(np.linalg.LinAlgError):
+            np.asarray(inverse)
+
+
 def test_an_array_over_the_budget_does_not_hold_up_the_others(s):
     huge, small = td.ones((10**5, 1)) + td.ones(10**5), td.ones(2)
     assert small.tolist() == [1, 1]

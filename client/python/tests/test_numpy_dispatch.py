@@ -74,7 +74,7 @@ def test_runs_on_the_server(s, watch, call):
     requests = watch(s)
     result = eval(call, globals(), {"x": td.asarray(MATRIX) + 0})
     assert isinstance(result, td.Array)
-    assert not any(request.program.fetch for request in requests)
+    assert requests == []
     expected = eval(call, globals(), {"x": MATRIX})
     np.testing.assert_allclose(np.asarray(result), expected, atol=1e-12, strict=True)
 

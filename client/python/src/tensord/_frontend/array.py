@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import dis
 import math
-import sys
 from collections.abc import Callable, Iterator, Sequence
-from types import FrameType
 from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tensord._base import dlpack, errors
+from tensord._base import callers, dlpack, errors
 from tensord._base.dtypes import DEFAULT, KIND, Dtype, DtypeLike, bool_, int64, uint64
 from tensord._base.errors import InvalidTypeError, InvalidValueError, OutOfRangeError
 from tensord._base.host import Host, to_host, unchanged
@@ -317,8 +314,13 @@ class Array(NumpyMethods["Array"], wire.Traceable):
         if isinstance(values, Array) and values._base is self._base:
             if self._shows_at(key, values):
                 return  # This is how `x[0] += 1` ends, and the view has made the change.
-            if type(key) is int:
-                _refuse_numpys_shuffle(sys._getframe(1))
+            # NumPy's `shuffle` never asks a foreign array. It swaps rows as if they were copies,
+            # which with views would lose half of them.
+            if type(key) is int and callers.is_within_call_of("shuffle"):
+                raise InvalidTypeError(
+                    "NumPy cannot shuffle the rows of a tensord array; use td.random.shuffle",
+                    "UNSUPPORTED",
+                )
         scheduler = self._session._scheduler
         scheduler.connection.check_open()
         with scheduler.lock:
@@ -504,20 +506,6 @@ def _with_late_scalars(session: Device, key: object, parsed: Key) -> Key | None:
             entries[position] = late(session._scheduler, number.value, 0)
             entries[position].holder = number
     return Key(tuple(entries))
-
-
-def _refuse_numpys_shuffle(caller: FrameType) -> None:
-    """Raises if one row is being assigned to another by compiled code that is called `shuffle`.
-
-    NumPy's `shuffle` never asks a foreign array. It swaps rows as if they were copies, and with
-    views that would lose half of them.
-    """
-    code = caller.f_code
-    is_direct = dis.opname[code.co_code[caller.f_lasti]] == "STORE_SUBSCR"
-    if not is_direct and "shuffle" in code.co_names + code.co_varnames:
-        raise InvalidTypeError(
-            "NumPy cannot shuffle the rows of a tensord array; use td.random.shuffle", "UNSUPPORTED"
-        )
 
 
 def _read_ahead(value: Value) -> list[Value]:

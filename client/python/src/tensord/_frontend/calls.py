@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from tensord._base import errors, host
+from tensord._base.callers import origin
 from tensord._base.dtypes import DEFAULT, LEVEL, Dtype, as_dtype, bool_
 from tensord._base.errors import (
     Code,
@@ -29,7 +30,7 @@ from tensord._frontend.array import Array, holds_traceable, sources, value_of
 from tensord._frontend.device import Base, Device
 from tensord._lazy import inference, steps
 from tensord._lazy.descriptions import Declaration, ProgramInfo
-from tensord._lazy.graph import UNKNOWN, Shape, Step, Temporary, Type, Value, lost_array, origin
+from tensord._lazy.graph import UNKNOWN, Shape, Step, Temporary, Type, Value, lost_array
 from tensord._lazy.sender import CACHED_BYTES
 from tensord._lazy.staging import Draft
 from tensord._lazy.symbols import Symbol

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tensord._base.callers import origin
 from tensord._base.errors import Error, InvalidValueError
 from tensord._frontend.array import Array, value_of
 from tensord._functions import logic
 from tensord._functions.extents import apply_typed, extent
-from tensord._lazy.graph import UNKNOWN, Step, Value, origin
+from tensord._lazy.graph import UNKNOWN, Step, Value
 from tensord._rpc import wire
 
 

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tensord._base import callers
 from tensord._base.dtypes import DtypeLike, int64, wire_dtype
-from tensord._base.errors import InvalidValueError
+from tensord._base.errors import InvalidValueError, LinAlgError
 from tensord._frontend.array import Array, Operand, apply, apply_many, view_of
 from tensord._functions.complex_numbers import adjoint
 from tensord._functions.creation import asarray, tril
@@ -53,13 +54,13 @@ class SVDResult(NamedTuple):
 
 
 def _attempted(result: Array) -> Array:
-    """Computes a result now, unless work must stay deferred.
+    """Computes a result now if the caller is set to catch `LinAlgError`, and work need not wait.
 
-    Callers test a matrix by catching `LinAlgError` around the call, and may never use the result.
+    Code that tests a matrix so may never use the result. Other code is spared the round trip.
     """
     scheduler = result._session._scheduler
     with scheduler.lock:
-        if scheduler.staged is None:
+        if scheduler.staged is None and callers.is_catching(LinAlgError):
             scheduler.attempt(result._read())
     return result
 

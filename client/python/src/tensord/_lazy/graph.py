@@ -10,12 +10,9 @@ import functools
 import itertools
 import math
 import operator
-import os
-import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from types import FrameType
 from typing import Protocol, TypeAlias
 
 from tensord._base import errors, host
@@ -36,7 +33,6 @@ Writes: TypeAlias = Mapping[str, "Value | None"]
 UNKNOWN = -1  # An extent that depends on data.
 TEMPORARY_PREFIX = "$py."
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _serial = itertools.count()
 _ERROR, _ORDER, _STEP = map(operator.attrgetter, ("error", "order", "step"))
 
@@ -247,14 +243,6 @@ def late(owner: object, value: Value, example: int) -> wire.Late:
     name = f"#{moment():010x}"  # Of one length, so that equal ops differ in nothing else.
     named = Value(value.dtype, (), Step(wire.IDENTITY, (value,), label=name))
     return wire.Late(owner, name, named, example)
-
-
-def origin() -> str:
-    """Returns the file and line that called into this package."""
-    frame: FrameType | None = sys._getframe(2)
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame = frame.f_back
-    return "" if frame is None else f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 
 def lost_array() -> Error:

@@ -12,10 +12,11 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from tensord._base import errors
+from tensord._base.callers import origin
 from tensord._base.dtypes import KIND, Dtype, Number, bool_
 from tensord._base.errors import Error, InvalidValueError, NumberOverflowError
 from tensord._lazy import faults, inference
-from tensord._lazy.graph import UNKNOWN, Input, Shape, Step, Type, Value, identity, origin
+from tensord._lazy.graph import UNKNOWN, Input, Shape, Step, Type, Value, identity
 from tensord._lazy.scheduler import Scheduler
 from tensord._lazy.symbols import Symbol
 from tensord._rpc import wire

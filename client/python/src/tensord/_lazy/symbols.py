@@ -17,10 +17,11 @@ from typing import Any
 import numpy as np
 
 from tensord._base import errors
+from tensord._base.callers import origin
 from tensord._base.dtypes import DEFAULT, Dtype, DtypeLike, bool_, float64, int64
 from tensord._base.errors import Error, NumberOverflowError
 from tensord._base.host import Host
-from tensord._lazy.graph import Input, Step, Value, late, origin
+from tensord._lazy.graph import Input, Step, Value, late
 from tensord._lazy.inference import FUNCTIONS
 from tensord._rpc import wire
 
