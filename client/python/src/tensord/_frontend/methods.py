@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar, cast
 
 import numpy as np
 
@@ -14,6 +13,13 @@ from tensord._base.host import Host
 from tensord._rpc.wire import Ints, choice, index
 
 A = TypeVar("A")
+A_co = TypeVar("A_co", covariant=True)
+
+
+class _Namespace(Protocol[A_co]):
+    """The public functions, as far as a type checker can know them from down here."""
+
+    def __getattr__(self, name: str) -> Callable[..., A_co]: ...
 
 
 class Functions:
@@ -37,7 +43,7 @@ class Flat(Generic[A]):
         self._array = array
 
     def __len__(self) -> int:
-        return self._array.size
+        return int(self._array.size)
 
     def __iter__(self) -> Iterator[A]:
         return (self[position] for position in range(len(self)))
@@ -46,7 +52,7 @@ class Flat(Generic[A]):
         return np.array(self._array, dtype, copy=copy).reshape(-1)
 
     def __getitem__(self, key: Any, /) -> A:
-        return Functions.td.take(self._array, self._positions(key))
+        return cast(A, Functions.td.take(self._array, self._positions(key)))
 
     def __setitem__(self, key: Any, values: Any, /) -> None:
         Functions.td.put(self._array, self._positions(key), values)
@@ -65,6 +71,10 @@ class NumpyMethods(Generic[A]):
 
     __slots__ = ()
 
+    @property
+    def _td(self) -> _Namespace[A]:
+        return cast("_Namespace[A]", Functions.td)
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return Functions.call_ufunc(ufunc, method, inputs, options)
 
@@ -78,16 +88,16 @@ class NumpyMethods(Generic[A]):
         return Functions.call_function(self, function, types, args, kwargs)
 
     def __divmod__(self, other: Any, /) -> tuple[A, A]:
-        return Functions.td.divmod(self, other)
+        return cast(tuple[A, A], Functions.td.divmod(self, other))
 
     def __rdivmod__(self, other: Any, /) -> tuple[A, A]:
-        return Functions.td.divmod(other, self)
+        return cast(tuple[A, A], Functions.td.divmod(other, self))
 
     def __round__(self: Any, ndigits: int | None = None, /) -> Any:
         return round(self.item()) if ndigits is None else self.round(ndigits)
 
     def __trunc__(self: Any) -> int:
-        return math.trunc(self.item())
+        return int(self.item())
 
     @property
     def flat(self) -> Flat[A]:
@@ -101,17 +111,17 @@ class NumpyMethods(Generic[A]):
     @property
     def itemsize(self: Any) -> int:
         """The size of one element in bytes."""
-        return self.dtype.itemsize
+        return int(self.dtype.itemsize)
 
     @property
     def nbytes(self: Any) -> int:
         """The size of all elements in bytes."""
-        return self.size * self.itemsize
+        return cast(int, self.size * self.itemsize)
 
     @property
     def real(self) -> A:
         """The real part."""
-        return Functions.td.real(self)
+        return self._td.real(self)
 
     @real.setter
     def real(self, values: Any) -> None:
@@ -120,7 +130,7 @@ class NumpyMethods(Generic[A]):
     @property
     def imag(self) -> A:
         """The imaginary part."""
-        return Functions.td.imag(self)
+        return self._td.imag(self)
 
     @imag.setter
     def imag(self, values: Any) -> None:
@@ -135,7 +145,7 @@ class NumpyMethods(Generic[A]):
         where: Any = True,
     ) -> A:
         """Returns whether every element is non-zero."""
-        return Functions.td.all(self, axis, out, keepdims, where=where)
+        return self._td.all(self, axis, out, keepdims, where=where)
 
     def any(
         self,
@@ -146,21 +156,21 @@ class NumpyMethods(Generic[A]):
         where: Any = True,
     ) -> A:
         """Returns whether some element is non-zero."""
-        return Functions.td.any(self, axis, out, keepdims, where=where)
+        return self._td.any(self, axis, out, keepdims, where=where)
 
     def argmax(self, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> A:
         """Returns the position of the largest element."""
-        return Functions.td.argmax(self, axis, out, keepdims=keepdims)
+        return self._td.argmax(self, axis, out, keepdims=keepdims)
 
     def argmin(self, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> A:
         """Returns the position of the smallest element."""
-        return Functions.td.argmin(self, axis, out, keepdims=keepdims)
+        return self._td.argmin(self, axis, out, keepdims=keepdims)
 
     def argpartition(
         self, kth: Ints, axis: int | None = -1, kind: str = "introselect", order: None = None
     ) -> A:
         """Returns the positions that would `partition` the array."""
-        return Functions.td.argpartition(self, kth, axis, kind, order)
+        return self._td.argpartition(self, kth, axis, kind, order)
 
     def argsort(
         self,
@@ -182,19 +192,19 @@ class NumpyMethods(Generic[A]):
     ) -> A:
         """Returns the elements in another dtype. The server chooses their layout."""
         choice("order", order, "C", "F", "A", "K")
-        if casting != "unsafe" and not Functions.td.can_cast(self, dtype, casting):
+        if casting != "unsafe" and not self._td.can_cast(self, dtype, casting):
             raise InvalidTypeError(
                 f"astype: {self.dtype} does not become {np.dtype(dtype)} by the rule {casting!r}",
                 "DTYPE_UNSUPPORTED",
             )
         if not copy and order in "CF" and self._value.shape:  # Another layout makes it a copy.
             rows = self if order == "C" else self.T
-            copy = Functions.td.ascontiguousarray(rows) is not rows
-        return Functions.td.astype(self, dtype, copy=copy)
+            copy = self._td.ascontiguousarray(rows) is not rows
+        return cast(A, self._td.astype(self, dtype, copy=copy))
 
     def choose(self, choices: Any, out: Any = None, mode: str = "raise") -> A:
         """Returns, for each element, the element of the choice that it numbers."""
-        return Functions.td.choose(self, choices, out, mode)
+        return self._td.choose(self, choices, out, mode)
 
     def clip(self, min: Any = None, max: Any = None, out: Any = None) -> A:
         """Returns the elements kept between the bounds, in the dtype that all three promote to."""
@@ -202,37 +212,37 @@ class NumpyMethods(Generic[A]):
 
     def compress(self, condition: Any, axis: int | None = None, out: Any = None) -> A:
         """Returns the positions along the axis for which a vector is true."""
-        return Functions.td.compress(condition, self, axis, out)
+        return self._td.compress(condition, self, axis, out)
 
     def conj(self: Any) -> A:
         """Returns the complex conjugate. Any other array is its own."""
-        return Functions.td.conj(self) if Functions.td.iscomplexobj(self) else self
+        return cast(A, self._td.conj(self) if self._td.iscomplexobj(self) else self)
 
     conjugate = conj
 
     def copy(self: Any, order: str = "C") -> A:
         """Returns the elements as they are now, at a cost that does not depend on their number."""
-        result = Functions.td.copy(self, order)
+        result = self._td.copy(self, order)
         result._is_scalar = self._is_scalar  # The function gives an array, as NumPy's does.
-        return result
+        return cast(A, result)
 
     def cumprod(
         self, axis: int | None = None, dtype: DtypeLike | None = None, out: Any = None
     ) -> A:
         """Returns running products along the axis, or of all elements."""
-        return Functions.td.cumprod(self, axis, dtype, out)
+        return self._td.cumprod(self, axis, dtype, out)
 
     def cumsum(self, axis: int | None = None, dtype: DtypeLike | None = None, out: Any = None) -> A:
         """Returns running sums along the axis, or of all elements."""
-        return Functions.td.cumsum(self, axis, dtype, out)
+        return self._td.cumsum(self, axis, dtype, out)
 
     def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> A:
         """Returns a diagonal of the two axes, as the last axis."""
-        return Functions.td.diagonal(self, offset, axis1, axis2)
+        return self._td.diagonal(self, offset, axis1, axis2)
 
     def dot(self, b: Any, out: Any = None) -> A:
         """Returns the dot product."""
-        return Functions.td.dot(self, b, out)
+        return self._td.dot(self, b, out)
 
     def fill(self: Any, value: Any) -> None:
         """Sets every element to one number."""
@@ -242,7 +252,7 @@ class NumpyMethods(Generic[A]):
 
     def flatten(self, order: str = "C") -> A:
         """Returns a copy with one axis."""
-        return Functions.td.copy(Functions.td.ravel(self, order))
+        return self._td.copy(self._td.ravel(self, order))
 
     def max(
         self,
@@ -253,7 +263,7 @@ class NumpyMethods(Generic[A]):
         where: Any = True,
     ) -> A:
         """Returns the largest element; NaN if any is."""
-        return Functions.td.max(self, axis, out, keepdims, initial, where)
+        return self._td.max(self, axis, out, keepdims, initial, where)
 
     def mean(
         self,
@@ -265,7 +275,7 @@ class NumpyMethods(Generic[A]):
         where: Any = True,
     ) -> A:
         """Returns the mean."""
-        return Functions.td.mean(self, axis, dtype, out, keepdims, where=where)
+        return self._td.mean(self, axis, dtype, out, keepdims, where=where)
 
     def min(
         self,
@@ -276,17 +286,17 @@ class NumpyMethods(Generic[A]):
         where: Any = True,
     ) -> A:
         """Returns the smallest element; NaN if any is."""
-        return Functions.td.min(self, axis, out, keepdims, initial, where)
+        return self._td.min(self, axis, out, keepdims, initial, where)
 
     def nonzero(self) -> tuple[A, ...]:
         """Returns, for each axis, the positions of the elements that are not zero."""
-        return Functions.td.nonzero(self)
+        return cast(tuple[A, ...], Functions.td.nonzero(self))
 
     def partition(
         self: Any, kth: Ints, axis: int = -1, kind: str = "introselect", order: None = None
     ) -> None:
         """Moves the kth element to its sorted place, with no larger one before it, in place."""
-        self[...] = Functions.td.partition(self, kth, index(axis), kind, order)
+        self[...] = self._td.partition(self, kth, index(axis), kind, order)
 
     def prod(
         self,
@@ -298,31 +308,31 @@ class NumpyMethods(Generic[A]):
         where: Any = True,
     ) -> A:
         """Returns the product."""
-        return Functions.td.prod(self, axis, dtype, out, keepdims, initial, where)
+        return self._td.prod(self, axis, dtype, out, keepdims, initial, where)
 
     def put(self, indices: Any, values: Any, mode: str = "raise") -> None:
         """Writes values at positions that count through the array in row-major order."""
-        Functions.td.put(self, indices, values, mode)
+        self._td.put(self, indices, values, mode)
 
     def ravel(self, order: str = "C") -> A:
         """Returns the elements along one axis, as a view where NumPy gives one."""
-        return Functions.td.ravel(self, order)
+        return self._td.ravel(self, order)
 
     def repeat(self, repeats: Any, axis: int | None = None) -> A:
         """Returns each position repeated."""
-        return Functions.td.repeat(self, repeats, axis=axis)
+        return self._td.repeat(self, repeats, axis=axis)
 
     def reshape(self, shape: Ints, /, *more: int, order: str = "C", copy: bool | None = None) -> A:
         """Returns the elements in another shape, given as one sequence or extent by extent."""
-        return Functions.td.reshape(self, (shape, *more) if more else shape, order, copy=copy)
+        return self._td.reshape(self, (shape, *more) if more else shape, order, copy=copy)
 
     def round(self, decimals: int = 0, out: Any = None) -> A:
         """Returns the elements rounded to this many decimals, ties to even."""
-        return Functions.td.round(self, decimals, out)
+        return self._td.round(self, decimals, out)
 
     def searchsorted(self, v: Any, side: str = "left", sorter: Any = None) -> A:
         """Returns where each element of v would go in this sorted vector."""
-        return Functions.td.searchsorted(self, v, side=side, sorter=sorter)
+        return self._td.searchsorted(self, v, side=side, sorter=sorter)
 
     def sort(
         self: Any, axis: int = -1, kind: str | None = None, order: None = None, **options: bool
@@ -332,7 +342,7 @@ class NumpyMethods(Generic[A]):
 
     def squeeze(self, axis: Ints | None = None) -> A:
         """Returns a view without these axes of extent 1; by default without any."""
-        return Functions.td.squeeze(self, axis)
+        return self._td.squeeze(self, axis)
 
     def std(
         self,
@@ -346,7 +356,7 @@ class NumpyMethods(Generic[A]):
         mean: Any = None,
     ) -> A:
         """Returns the standard deviation."""
-        return Functions.td.std(self, axis, dtype, out, ddof, keepdims, where=where, mean=mean)
+        return self._td.std(self, axis, dtype, out, ddof, keepdims, where=where, mean=mean)
 
     def sum(
         self,
@@ -358,17 +368,17 @@ class NumpyMethods(Generic[A]):
         where: Any = True,
     ) -> A:
         """Returns the sum."""
-        return Functions.td.sum(self, axis, dtype, out, keepdims, initial, where)
+        return self._td.sum(self, axis, dtype, out, keepdims, initial, where)
 
     def swapaxes(self, axis1: int, axis2: int) -> A:
         """Returns a view with two axes swapped."""
-        return Functions.td.swapaxes(self, axis1, axis2)
+        return self._td.swapaxes(self, axis1, axis2)
 
     def take(
         self, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise"
     ) -> A:
         """Returns the listed positions along the axis, or among all elements."""
-        return Functions.td.take(self, indices, axis, out, mode)
+        return self._td.take(self, indices, axis, out, mode)
 
     def tobytes(self, order: str = "C") -> bytes:
         """Downloads the elements, in row-major order or, for "F", in column-major order."""
@@ -383,11 +393,11 @@ class NumpyMethods(Generic[A]):
         out: Any = None,
     ) -> A:
         """Returns the sum along a diagonal of the two axes."""
-        return Functions.td.trace(self, offset, axis1, axis2, dtype, out)
+        return self._td.trace(self, offset, axis1, axis2, dtype, out)
 
     def transpose(self, axes: Ints | None = None, /, *more: int) -> A:
         """Returns a view with the axes in this order, by default reversed."""
-        return Functions.td.transpose(self, (axes, *more) if more else axes)
+        return self._td.transpose(self, (axes, *more) if more else axes)
 
     def var(
         self,
@@ -401,7 +411,7 @@ class NumpyMethods(Generic[A]):
         mean: Any = None,
     ) -> A:
         """Returns the variance."""
-        return Functions.td.var(self, axis, dtype, out, ddof, keepdims, where=where, mean=mean)
+        return self._td.var(self, axis, dtype, out, ddof, keepdims, where=where, mean=mean)
 
     def view(self: Any, dtype: DtypeLike | None = None) -> A:
         """Returns a view of all elements. The server cannot read them as another dtype."""
@@ -411,8 +421,8 @@ class NumpyMethods(Generic[A]):
                 "convert the numbers with astype, or download them first with np.asarray(x)",
                 "UNSUPPORTED",
             )
-        return self[...]
+        return cast(A, self[...])
 
     def _as_numpy(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> A:
         """Calls a function with NumPy's meaning, where tensord's has the standard's."""
-        return function(self, *args, **kwargs)
+        return cast(A, function(self, *args, **kwargs))
