@@ -126,6 +126,23 @@ def test_threads_that_add_across_two_sessions_both_ways_do_not_hang(connect):
     assert sorted(x.item() for x in arrays if not threads[0].is_alive()) == [1, 2]
 
 
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: td.random.normal(3),
+        lambda: td.random.choice(5, 3, replace=False),
+        lambda: td.histogram(td.ones(3), 3)[0],
+        lambda: td.median(td.ones((3, 3)), axis=0),
+    ],
+)
+def test_what_functions_make_by_default_outlives_a_new_connection(connect, make):
+    first = connect()
+    x = make()
+    s = connect()
+    s["zeros"] = np.zeros(3)
+    assert (x.device, (s["zeros"] + x).tolist()) == (first, x.tolist())
+
+
 def test_arrays_that_were_put_into_two_sessions_do_not_mix(server, s, connect):
     x, bare = td.ones(2), connect()
     with td.connect(server.address) as other:

@@ -25,6 +25,7 @@ from tensord._functions.operands import (
     is_several,
     is_weak,
     optional_inputs,
+    placed_by_arguments,
     refuse_complex,
 )
 from tensord._functions.searching import searchsorted, where
@@ -59,6 +60,7 @@ def digitize(x: Operand, bins: Operand, right: bool = False) -> Array:
     return where(rises, found, extent(bins) - found)
 
 
+@placed_by_arguments
 def histogram(
     a: Operand,
     bins: Operand | str = 10,
@@ -80,6 +82,7 @@ def histogram(
     return detached(totals), detached(edges)
 
 
+@placed_by_arguments
 def histogram_bin_edges(
     a: Operand, bins: Operand | str = 10, range: Range = None, weights: Operand | None = None
 ) -> Array:
@@ -87,6 +90,7 @@ def histogram_bin_edges(
     return detached(_binned("histogram_bin_edges", a, bins, range, weights)[2].edges)
 
 
+@placed_by_arguments
 def histogram2d(
     x: Operand,
     y: Operand,

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
-from typing import Any, SupportsIndex
+from typing import Any, ParamSpec, SupportsIndex, TypeVar
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from tensord._frontend.device import Device
 from tensord._functions.data_types import astype
 from tensord._lazy.symbols import Symbol
 from tensord._rpc import wire
+
+P = ParamSpec("P")
+R = TypeVar("R", bound=Array | tuple[Array, ...])
 
 
 def among(x: Operand, *others: object, dtype: Dtype | None = None) -> Array:
@@ -43,6 +47,24 @@ def beside(model: Array, create: Callable[..., Array], *arguments: Any) -> Array
     """Returns what a creation function makes in the model's session, as free to move as that is."""
     made = create(*arguments, device=model.device)
     return from_data(model.device, made, None, model._base.is_placed)
+
+
+def placed_by_arguments(function: Callable[P, R]) -> Callable[P, R]:
+    """Marks a function that makes new arrays with `device=`, though the user may have chosen none.
+
+    Its results are then as free to go to another session as its arguments are.
+    """
+
+    @functools.wraps(function)
+    def placing(*args: P.args, **kwargs: P.kwargs) -> R:
+        device: Any = kwargs.get("device")
+        _, is_placed = place_of([*args, *kwargs.values()], device)
+        results = function(*args, **kwargs)
+        for result in results if isinstance(results, tuple) else (results,):
+            result._base.is_placed = is_placed
+        return results
+
+    return placing
 
 
 def common_dtype(*operands: Operand) -> Dtype:

@@ -5,9 +5,11 @@ from __future__ import annotations
 from tensord._base.dtypes import DtypeLike, wire_dtype
 from tensord._frontend.array import Array, seeded, session_of
 from tensord._frontend.session import Session
+from tensord._functions.operands import placed_by_arguments
 from tensord._rpc import wire
 
 
+@placed_by_arguments
 def uniform(
     shape: wire.Ints,
     *,
@@ -19,6 +21,7 @@ def uniform(
     return _draw("uniform", shape, seed, dtype, device)
 
 
+@placed_by_arguments
 def normal(
     shape: wire.Ints,
     *,

@@ -28,7 +28,7 @@ from tensord._functions.extents import apply_typed
 from tensord._functions.guards import checked, provided
 from tensord._functions.indexing import take
 from tensord._functions.manipulation import broadcast_to, reshape
-from tensord._functions.operands import axis_of, cast, inputs
+from tensord._functions.operands import axis_of, cast, inputs, placed_by_arguments
 from tensord._functions.random import uniform
 from tensord._functions.searching import count_nonzero, nonzero, searchsorted
 from tensord._functions.sets import unique_all
@@ -41,6 +41,7 @@ _LOW_WORD = 2**32 - 1
 _SPARSE = 64
 
 
+@placed_by_arguments
 def integers(
     low: Operand,
     high: Operand | None = None,
@@ -70,6 +71,7 @@ def integers(
     return _between_arrays(low, high, endpoint, size, dtype, seed)
 
 
+@placed_by_arguments
 def permutation(
     x: Operand, axis: int = 0, *, seed: int | Array | None = None, device: Session | None = None
 ) -> Array:
@@ -91,6 +93,7 @@ def shuffle(x: Array, axis: int = 0, *, seed: int | Array | None = None) -> None
     x[...] = take(x, permutation(count, seed=seed, device=x.device), axis=axis)
 
 
+@placed_by_arguments
 def choice(
     a: Operand,
     size: wire.Ints | None = None,
