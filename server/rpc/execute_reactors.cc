@@ -108,8 +108,9 @@ class ExecuteStreamReactor final : public ConversationReactor {
     auto& reply = arena_.Make<v1::ExecuteStreamResponse>();
     const auto answer = [this, &reply,
                          began = SteadyNow()](const absl::Status& status) {
-      // Only the whole stream is ever cancelled.
-      if (absl::IsCancelled(status)) return End(status);
+      // Only the whole stream is ever cancelled, or has a deadline.
+      if (absl::IsCancelled(status) || absl::IsDeadlineExceeded(status))
+        return End(status);
       call().Record(status, began);
       if (status.ok()) return Write(reply);
       // The client may never take the error, so the request must not wait for
