@@ -72,6 +72,11 @@ def wire_dtype(dtype: DtypeLike | None) -> int:
     return tensor_pb2.DTYPE_UNSPECIFIED if dtype is None else TO_WIRE[as_dtype(dtype)]
 
 
+def keeps_kind(source: Dtype, target: Dtype) -> bool:
+    """Returns whether NumPy's rule "same_kind" allows a cast."""
+    return "buifc".index(KIND[source]) <= "buifc".index(KIND[target])
+
+
 def promote(operands: Iterable[Dtype | type]) -> Dtype:
     """Returns the common dtype of dtypes and of the types of Python numbers, which are weak."""
     result, weak = bool_, bool_

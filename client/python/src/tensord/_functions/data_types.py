@@ -9,7 +9,16 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from tensord._base.dtypes import DEFAULT, KIND, Dtype, DtypeLike, Number, as_dtype, promote
+from tensord._base.dtypes import (
+    DEFAULT,
+    KIND,
+    Dtype,
+    DtypeLike,
+    Number,
+    as_dtype,
+    keeps_kind,
+    promote,
+)
 from tensord._base.errors import InvalidValueError
 from tensord._frontend.array import Array, Operand, from_data, hold, place_of, snapshot
 from tensord._frontend.session import Session
@@ -81,7 +90,7 @@ def can_cast(from_: DtypeLike | Array, to: DtypeLike, /, casting: str = "safe") 
     if casting == "safe":
         return promote((source, target)) is target
     if casting == "same_kind":
-        return "buifc".index(KIND[source]) <= "buifc".index(KIND[target])
+        return keeps_kind(source, target)
     return casting == "unsafe" or source is target
 
 

@@ -11,7 +11,6 @@ from tensord._frontend.array import Array, Operand
 from tensord._functions import elementwise, logic, searching, statistics
 from tensord._functions.elementwise import isnan
 from tensord._functions.guards import provided
-from tensord._functions.manipulation import reshape
 from tensord._functions.operands import cast, inputs, optional_inputs
 from tensord._functions.outputs import Out, into
 from tensord._rpc.wire import Ints
@@ -51,16 +50,14 @@ def nancumsum(
     a: Operand, axis: int | None = None, dtype: DtypeLike | None = None, out: Out = None
 ) -> Array:
     """Returns running sums, with NaN as 0. Without an axis, a is flattened."""
-    a = _filled(reshape(a, -1) if axis is None else a, 0)
-    return statistics.cumulative_sum(a, axis=axis, dtype=dtype, out=out)
+    return statistics.cumsum(_filled(a, 0), axis, dtype, out)
 
 
 def nancumprod(
     a: Operand, axis: int | None = None, dtype: DtypeLike | None = None, out: Out = None
 ) -> Array:
     """Returns running products, with NaN as 1. Without an axis, a is flattened."""
-    a = _filled(reshape(a, -1) if axis is None else a, 1)
-    return statistics.cumulative_prod(a, axis=axis, dtype=dtype, out=out)
+    return statistics.cumprod(_filled(a, 1), axis, dtype, out)
 
 
 def nanmin(

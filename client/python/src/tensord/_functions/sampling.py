@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
 from typing import Any
 
 from tensord._base.dtypes import (
@@ -119,7 +118,7 @@ def choice(
             count = int(a)
         else:
             raise InvalidValueError(f"{name}: a must be an integer or an array with an axis")
-    shape = () if size is None else _extents(size)
+    shape = () if size is None else tuple(wire.each(size))
     wanted = math.prod(shape)
     if wanted > 0 and (count < 1 or (not replace and wanted > count)):
         raise InvalidValueError(f"{name}: a population of {count} is too small for {wanted}")
@@ -135,12 +134,6 @@ def choice(
 
 def _within(session: Session, operand: Operand) -> Array:
     return inputs(operand)[0] if isinstance(operand, Array) else from_data(session, operand)
-
-
-def _extents(size: Any) -> tuple[int, ...]:
-    return (
-        tuple(size) if isinstance(size, Iterable) and getattr(size, "ndim", None) != 0 else (size,)
-    )
 
 
 def _between(
@@ -176,7 +169,7 @@ def _between_arrays(
     )
     first = cast(low, uint64)
     most_added = cast(high, uint64) - first - int(not endpoint)
-    shape = most_added.shape if size is None else _extents(size)
+    shape = most_added.shape if size is None else tuple(wire.each(size))
     most_added = broadcast_to(most_added, shape)
     # A random fraction of 128 bits times the number of integers, by long multiplication. That
     # favours none by more than one part in 2**64.

@@ -136,11 +136,6 @@ class Scheduler(Sender):
         self._compute(values, observed=values)
         self.faults.report()
 
-    def attempt(self, value: Value) -> None:
-        """Raises now if a value cannot be computed. That does not observe it."""
-        self._run([value])
-        self.faults.report()
-
     def fix(self, value: Value) -> None:
         """Makes sure that no other client's write, from now on, changes a value that is held."""
         if value.provisional and self.staged is None:

@@ -117,10 +117,14 @@ class Sender:
         if self.staged is not None:
             return
         if value and value.step and value.step.policy and faults.is_awaited(value.step.policy):
-            self._run([value])
-            self.faults.report()
+            self.attempt(value)
         elif self._weight >= _MAX_WEIGHT:
             self._run()
+
+    def attempt(self, value: Value) -> None:
+        """Raises now if a value cannot be computed. That does not observe it."""
+        self._run([value])
+        self.faults.report()
 
     def constant(self, array: host.Host) -> Value:
         """Returns a value with the elements that the array has now."""

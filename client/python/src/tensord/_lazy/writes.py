@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from tensord._base import errors
-from tensord._base.dtypes import KIND, LEVEL
+from tensord._base.dtypes import KIND, keeps_kind
 from tensord._base.errors import InvalidTypeError, InvalidValueError
 from tensord._lazy import steps
 from tensord._lazy.graph import UNKNOWN, Holder, Value
@@ -67,8 +67,7 @@ def update(
     scheduler: Scheduler, base: Holder, view: View | None, shown: Value, name: str, result: Value
 ) -> None:
     """Takes the result of an in-place operator on the elements `shown`, as far as NumPy would."""
-    loses_sign = KIND[result.dtype] == "i" and KIND[shown.dtype] == "u"
-    if loses_sign or LEVEL[result.dtype] > LEVEL[shown.dtype]:
+    if not keeps_kind(result.dtype, shown.dtype):
         raise InvalidTypeError(
             f"{name}: the {result.dtype} result does not fit a {shown.dtype} array in place",
             "DTYPE_UNSUPPORTED",

@@ -279,10 +279,11 @@ def text(what: str, argument: object) -> str:
 
 def ints(numbers: Ints) -> list[int]:
     """Returns an argument that is one integer or several as a list."""
-    return [index(number) for number in _listed(numbers)]
+    return [index(number) for number in each(numbers)]
 
 
-def _listed(numbers: Any) -> Iterable[SupportsIndex]:
+def each(numbers: Any) -> Iterable[Any]:
+    """Returns the entries of an argument that is one integer or several, as they were given."""
     several = isinstance(numbers, Iterable) and getattr(numbers, "ndim", None) != 0
     return numbers if several else [numbers]
 
@@ -296,7 +297,7 @@ def integer(number: SupportsIndex | Late | None) -> dict[str, int] | None:
 
 def integers(numbers: Ints) -> list[dict[str, int]]:
     """Returns an `Integer` message for each number."""
-    return [_integer(number) for number in _listed(numbers)]
+    return [_integer(number) for number in each(numbers)]
 
 
 def _integer(number: SupportsIndex) -> dict[str, int]:
