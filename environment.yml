@@ -24,6 +24,9 @@ dependencies:
   - fast_float >=8,<9
   - zlib >=1.3,<2
   - libzip >=1.10,<2
+  - libparquet >=22,<26
+  - icu >=75,<80
+  - cli11 >=2.4,<3
   - libsqlite >=3.45,<4
   - openssl >=3,<4
   - prometheus-cpp >=1.3,<2
