@@ -38,7 +38,14 @@ type Program struct {
 	// The local values to keep in the session. Steps do not see these writes.
 	Store []*Store `protobuf:"bytes,4,rep,name=store,proto3" json:"store,omitempty"`
 	// The stored tensors to remove. Each must exist, and not be in `store`.
-	Delete        []string `protobuf:"bytes,5,rep,name=delete,proto3" json:"delete,omitempty"`
+	Delete []string `protobuf:"bytes,5,rep,name=delete,proto3" json:"delete,omitempty"`
+	// The program as text, such as "top_k(docs @ q, 5)", in place of `steps`,
+	// `fetch`, `store` and `delete`. A name in it is one of `inputs` or `scalars`, or
+	// else a stored tensor. An assignment stores, and each bare expression is a
+	// result, named after its text. An error's metadata has its "line" and "column".
+	Source string `protobuf:"bytes,6,opt,name=source,proto3" json:"source,omitempty"`
+	// Weak numbers that `source` can use, by name.
+	Scalars       map[string]*Scalar `protobuf:"bytes,7,rep,name=scalars,proto3" json:"scalars,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -104,6 +111,20 @@ func (x *Program) GetStore() []*Store {
 func (x *Program) GetDelete() []string {
 	if x != nil {
 		return x.Delete
+	}
+	return nil
+}
+
+func (x *Program) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *Program) GetScalars() map[string]*Scalar {
+	if x != nil {
+		return x.Scalars
 	}
 	return nil
 }
@@ -296,6 +317,8 @@ type Step struct {
 	// Fail with INVALID_ARGUMENT and the warning's reason where the step would give a
 	// StepWarning. For a `call` it holds for every step of the program.
 	Strict bool `protobuf:"varint,3,opt,name=strict,proto3" json:"strict,omitempty"`
+	// The step's result is one number, which later steps take for a weak scalar.
+	Weak bool `protobuf:"varint,4,opt,name=weak,proto3" json:"weak,omitempty"`
 	// The op.
 	//
 	// Types that are valid to be assigned to Op:
@@ -433,6 +456,13 @@ func (x *Step) GetOutputs() []string {
 func (x *Step) GetStrict() bool {
 	if x != nil {
 		return x.Strict
+	}
+	return false
+}
+
+func (x *Step) GetWeak() bool {
+	if x != nil {
+		return x.Weak
 	}
 	return false
 }
@@ -1898,14 +1928,18 @@ type Definition struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// What a call must give. Each is a local value of `body`, under its name.
 	Parameters []*Declaration `protobuf:"bytes,1,rep,name=parameters,proto3" json:"parameters,omitempty"`
-	// What a call gets: one for each of the body's `fetch`, in that order.
+	// What a call gets: one for each of the body's results, in that order. A body
+	// that is text may leave this empty, and its results are named after its variables.
 	Results []*Declaration `protobuf:"bytes,2,rep,name=results,proto3" json:"results,omitempty"`
 	// The steps. Its `inputs` are constants. So is each "$" name that it reads, whose
 	// tensor is saved with the program when that is defined; it may not write such
 	// names. All other tensors and programs are found by name at each call.
 	Body *Program `protobuf:"bytes,3,opt,name=body,proto3" json:"body,omitempty"`
 	// What it does, for people to read.
-	Description   string `protobuf:"bytes,4,opt,name=description,proto3" json:"description,omitempty"`
+	Description string `protobuf:"bytes,4,opt,name=description,proto3" json:"description,omitempty"`
+	// The parameters as text, such as "q: f32[n, 384], k", in place of `parameters`.
+	// An extent is a number, a symbol, or "_" for any.
+	Signature     string `protobuf:"bytes,5,opt,name=signature,proto3" json:"signature,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1964,6 +1998,13 @@ func (x *Definition) GetBody() *Program {
 func (x *Definition) GetDescription() string {
 	if x != nil {
 		return x.Description
+	}
+	return ""
+}
+
+func (x *Definition) GetSignature() string {
+	if x != nil {
+		return x.Signature
 	}
 	return ""
 }
@@ -2171,16 +2212,21 @@ var File_tensord_v1_program_proto protoreflect.FileDescriptor
 const file_tensord_v1_program_proto_rawDesc = "" +
 	"\n" +
 	"\x18tensord/v1/program.proto\x12\n" +
-	"tensord.v1\x1a\x13tensord/v1/nn.proto\x1a\x14tensord/v1/ops.proto\x1a\x17tensord/v1/tensor.proto\"\x90\x02\n" +
+	"tensord.v1\x1a\x13tensord/v1/nn.proto\x1a\x14tensord/v1/ops.proto\x1a\x17tensord/v1/tensor.proto\"\xb4\x03\n" +
 	"\aProgram\x127\n" +
 	"\x06inputs\x18\x01 \x03(\v2\x1f.tensord.v1.Program.InputsEntryR\x06inputs\x12&\n" +
 	"\x05steps\x18\x02 \x03(\v2\x10.tensord.v1.StepR\x05steps\x12\x14\n" +
 	"\x05fetch\x18\x03 \x03(\tR\x05fetch\x12'\n" +
 	"\x05store\x18\x04 \x03(\v2\x11.tensord.v1.StoreR\x05store\x12\x16\n" +
-	"\x06delete\x18\x05 \x03(\tR\x06delete\x1aM\n" +
+	"\x06delete\x18\x05 \x03(\tR\x06delete\x12\x16\n" +
+	"\x06source\x18\x06 \x01(\tR\x06source\x12:\n" +
+	"\ascalars\x18\a \x03(\v2 .tensord.v1.Program.ScalarsEntryR\ascalars\x1aM\n" +
 	"\vInputsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12(\n" +
-	"\x05value\x18\x02 \x01(\v2\x12.tensord.v1.TensorR\x05value:\x028\x01\"1\n" +
+	"\x05value\x18\x02 \x01(\v2\x12.tensord.v1.TensorR\x05value:\x028\x01\x1aN\n" +
+	"\fScalarsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12(\n" +
+	"\x05value\x18\x02 \x01(\v2\x12.tensord.v1.ScalarR\x05value:\x028\x01\"1\n" +
 	"\x05Store\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05local\x18\x02 \x01(\tR\x05local\"\xa3\x01\n" +
@@ -2189,11 +2235,12 @@ const file_tensord_v1_program_proto_rawDesc = "" +
 	"\x06stored\x18\x02 \x01(\tH\x00R\x06stored\x12,\n" +
 	"\x06scalar\x18\x03 \x01(\v2\x12.tensord.v1.ScalarH\x00R\x06scalar\x12.\n" +
 	"\aliteral\x18\x04 \x01(\v2\x12.tensord.v1.TensorH\x00R\aliteralB\b\n" +
-	"\x06source\"\xc7 \n" +
+	"\x06source\"\xdb \n" +
 	"\x04Step\x12+\n" +
 	"\x06inputs\x18\x01 \x03(\v2\x13.tensord.v1.OperandR\x06inputs\x12\x18\n" +
 	"\aoutputs\x18\x02 \x03(\tR\aoutputs\x12\x16\n" +
-	"\x06strict\x18\x03 \x01(\bR\x06strict\x12;\n" +
+	"\x06strict\x18\x03 \x01(\bR\x06strict\x12\x12\n" +
+	"\x04weak\x18\x04 \x01(\bR\x04weak\x12;\n" +
 	"\velementwise\x18\a \x01(\v2\x17.tensord.v1.ElementwiseH\x00R\velementwise\x12&\n" +
 	"\x04cast\x18\b \x01(\v2\x10.tensord.v1.CastH\x00R\x04cast\x12,\n" +
 	"\x06reduce\x18\t \x01(\v2\x12.tensord.v1.ReduceH\x00R\x06reduce\x12,\n" +
@@ -2291,7 +2338,7 @@ const file_tensord_v1_program_proto_rawDesc = "" +
 	"parameters\"1\n" +
 	"\x05Guard\x12\x14\n" +
 	"\x05value\x18\x01 \x01(\x03R\x05value\x12\x12\n" +
-	"\x04what\x18\x02 \x01(\tR\x04what\"\xc3\x01\n" +
+	"\x04what\x18\x02 \x01(\tR\x04what\"\xe1\x01\n" +
 	"\n" +
 	"Definition\x127\n" +
 	"\n" +
@@ -2299,7 +2346,8 @@ const file_tensord_v1_program_proto_rawDesc = "" +
 	"parameters\x121\n" +
 	"\aresults\x18\x02 \x03(\v2\x17.tensord.v1.DeclarationR\aresults\x12'\n" +
 	"\x04body\x18\x03 \x01(\v2\x13.tensord.v1.ProgramR\x04body\x12 \n" +
-	"\vdescription\x18\x04 \x01(\tR\vdescription\"u\n" +
+	"\vdescription\x18\x04 \x01(\tR\vdescription\x12\x1c\n" +
+	"\tsignature\x18\x05 \x01(\tR\tsignature\"u\n" +
 	"\vDeclaration\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12'\n" +
 	"\x05dtype\x18\x02 \x01(\x0e2\x11.tensord.v1.DtypeR\x05dtype\x12)\n" +
@@ -2326,7 +2374,7 @@ func file_tensord_v1_program_proto_rawDescGZIP() []byte {
 	return file_tensord_v1_program_proto_rawDescData
 }
 
-var file_tensord_v1_program_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_tensord_v1_program_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_tensord_v1_program_proto_goTypes = []any{
 	(*Program)(nil),        // 0: tensord.v1.Program
 	(*Store)(nil),          // 1: tensord.v1.Store
@@ -2339,166 +2387,169 @@ var file_tensord_v1_program_proto_goTypes = []any{
 	(*Extents)(nil),        // 8: tensord.v1.Extents
 	(*Extent)(nil),         // 9: tensord.v1.Extent
 	nil,                    // 10: tensord.v1.Program.InputsEntry
-	(*Scalar)(nil),         // 11: tensord.v1.Scalar
-	(*Tensor)(nil),         // 12: tensord.v1.Tensor
-	(*Elementwise)(nil),    // 13: tensord.v1.Elementwise
-	(*Cast)(nil),           // 14: tensord.v1.Cast
-	(*Reduce)(nil),         // 15: tensord.v1.Reduce
-	(*Matmul)(nil),         // 16: tensord.v1.Matmul
-	(*Index)(nil),          // 17: tensord.v1.Index
-	(*Write)(nil),          // 18: tensord.v1.Write
-	(*Reshape)(nil),        // 19: tensord.v1.Reshape
-	(*Permute)(nil),        // 20: tensord.v1.Permute
-	(*TopK)(nil),           // 21: tensord.v1.TopK
-	(*Fill)(nil),           // 22: tensord.v1.Fill
-	(*Arange)(nil),         // 23: tensord.v1.Arange
-	(*Linspace)(nil),       // 24: tensord.v1.Linspace
-	(*Eye)(nil),            // 25: tensord.v1.Eye
-	(*Random)(nil),         // 26: tensord.v1.Random
-	(*Meshgrid)(nil),       // 27: tensord.v1.Meshgrid
-	(*MoveAxis)(nil),       // 28: tensord.v1.MoveAxis
-	(*NoParameters)(nil),   // 29: tensord.v1.NoParameters
-	(*Broadcast)(nil),      // 30: tensord.v1.Broadcast
-	(*OverAxes)(nil),       // 31: tensord.v1.OverAxes
-	(*Diagonal)(nil),       // 32: tensord.v1.Diagonal
-	(*AlongAxis)(nil),      // 33: tensord.v1.AlongAxis
-	(*Concat)(nil),         // 34: tensord.v1.Concat
-	(*Roll)(nil),           // 35: tensord.v1.Roll
-	(*Tile)(nil),           // 36: tensord.v1.Tile
-	(*Pad)(nil),            // 37: tensord.v1.Pad
-	(*Triangle)(nil),       // 38: tensord.v1.Triangle
-	(*Tolerance)(nil),      // 39: tensord.v1.Tolerance
-	(*NanToNum)(nil),       // 40: tensord.v1.NanToNum
-	(*Scan)(nil),           // 41: tensord.v1.Scan
-	(*Diff)(nil),           // 42: tensord.v1.Diff
-	(*Sort)(nil),           // 43: tensord.v1.Sort
-	(*SearchSorted)(nil),   // 44: tensord.v1.SearchSorted
-	(*Unique)(nil),         // 45: tensord.v1.Unique
-	(*IsIn)(nil),           // 46: tensord.v1.IsIn
-	(*Einsum)(nil),         // 47: tensord.v1.Einsum
-	(*Tensordot)(nil),      // 48: tensord.v1.Tensordot
-	(*Trace)(nil),          // 49: tensord.v1.Trace
-	(*VectorNorm)(nil),     // 50: tensord.v1.VectorNorm
-	(*MatrixNorm)(nil),     // 51: tensord.v1.MatrixNorm
-	(*Linalg)(nil),         // 52: tensord.v1.Linalg
-	(*Fft)(nil),            // 53: tensord.v1.Fft
-	(*FftShift)(nil),       // 54: tensord.v1.FftShift
-	(*FftFrequencies)(nil), // 55: tensord.v1.FftFrequencies
-	(*Partition)(nil),      // 56: tensord.v1.Partition
-	(*BinCount)(nil),       // 57: tensord.v1.BinCount
-	(*Convolution)(nil),    // 58: tensord.v1.Convolution
-	(*Pool)(nil),           // 59: tensord.v1.Pool
-	(*Interpolate)(nil),    // 60: tensord.v1.Interpolate
-	(*Normalization)(nil),  // 61: tensord.v1.Normalization
-	(*Normalize)(nil),      // 62: tensord.v1.Normalize
-	(*Softmax)(nil),        // 63: tensord.v1.Softmax
-	(*Activation)(nil),     // 64: tensord.v1.Activation
-	(*Embedding)(nil),      // 65: tensord.v1.Embedding
-	(*Attention)(nil),      // 66: tensord.v1.Attention
-	(*Dropout)(nil),        // 67: tensord.v1.Dropout
-	(*Loss)(nil),           // 68: tensord.v1.Loss
-	(Dtype)(0),             // 69: tensord.v1.Dtype
+	nil,                    // 11: tensord.v1.Program.ScalarsEntry
+	(*Scalar)(nil),         // 12: tensord.v1.Scalar
+	(*Tensor)(nil),         // 13: tensord.v1.Tensor
+	(*Elementwise)(nil),    // 14: tensord.v1.Elementwise
+	(*Cast)(nil),           // 15: tensord.v1.Cast
+	(*Reduce)(nil),         // 16: tensord.v1.Reduce
+	(*Matmul)(nil),         // 17: tensord.v1.Matmul
+	(*Index)(nil),          // 18: tensord.v1.Index
+	(*Write)(nil),          // 19: tensord.v1.Write
+	(*Reshape)(nil),        // 20: tensord.v1.Reshape
+	(*Permute)(nil),        // 21: tensord.v1.Permute
+	(*TopK)(nil),           // 22: tensord.v1.TopK
+	(*Fill)(nil),           // 23: tensord.v1.Fill
+	(*Arange)(nil),         // 24: tensord.v1.Arange
+	(*Linspace)(nil),       // 25: tensord.v1.Linspace
+	(*Eye)(nil),            // 26: tensord.v1.Eye
+	(*Random)(nil),         // 27: tensord.v1.Random
+	(*Meshgrid)(nil),       // 28: tensord.v1.Meshgrid
+	(*MoveAxis)(nil),       // 29: tensord.v1.MoveAxis
+	(*NoParameters)(nil),   // 30: tensord.v1.NoParameters
+	(*Broadcast)(nil),      // 31: tensord.v1.Broadcast
+	(*OverAxes)(nil),       // 32: tensord.v1.OverAxes
+	(*Diagonal)(nil),       // 33: tensord.v1.Diagonal
+	(*AlongAxis)(nil),      // 34: tensord.v1.AlongAxis
+	(*Concat)(nil),         // 35: tensord.v1.Concat
+	(*Roll)(nil),           // 36: tensord.v1.Roll
+	(*Tile)(nil),           // 37: tensord.v1.Tile
+	(*Pad)(nil),            // 38: tensord.v1.Pad
+	(*Triangle)(nil),       // 39: tensord.v1.Triangle
+	(*Tolerance)(nil),      // 40: tensord.v1.Tolerance
+	(*NanToNum)(nil),       // 41: tensord.v1.NanToNum
+	(*Scan)(nil),           // 42: tensord.v1.Scan
+	(*Diff)(nil),           // 43: tensord.v1.Diff
+	(*Sort)(nil),           // 44: tensord.v1.Sort
+	(*SearchSorted)(nil),   // 45: tensord.v1.SearchSorted
+	(*Unique)(nil),         // 46: tensord.v1.Unique
+	(*IsIn)(nil),           // 47: tensord.v1.IsIn
+	(*Einsum)(nil),         // 48: tensord.v1.Einsum
+	(*Tensordot)(nil),      // 49: tensord.v1.Tensordot
+	(*Trace)(nil),          // 50: tensord.v1.Trace
+	(*VectorNorm)(nil),     // 51: tensord.v1.VectorNorm
+	(*MatrixNorm)(nil),     // 52: tensord.v1.MatrixNorm
+	(*Linalg)(nil),         // 53: tensord.v1.Linalg
+	(*Fft)(nil),            // 54: tensord.v1.Fft
+	(*FftShift)(nil),       // 55: tensord.v1.FftShift
+	(*FftFrequencies)(nil), // 56: tensord.v1.FftFrequencies
+	(*Partition)(nil),      // 57: tensord.v1.Partition
+	(*BinCount)(nil),       // 58: tensord.v1.BinCount
+	(*Convolution)(nil),    // 59: tensord.v1.Convolution
+	(*Pool)(nil),           // 60: tensord.v1.Pool
+	(*Interpolate)(nil),    // 61: tensord.v1.Interpolate
+	(*Normalization)(nil),  // 62: tensord.v1.Normalization
+	(*Normalize)(nil),      // 63: tensord.v1.Normalize
+	(*Softmax)(nil),        // 64: tensord.v1.Softmax
+	(*Activation)(nil),     // 65: tensord.v1.Activation
+	(*Embedding)(nil),      // 66: tensord.v1.Embedding
+	(*Attention)(nil),      // 67: tensord.v1.Attention
+	(*Dropout)(nil),        // 68: tensord.v1.Dropout
+	(*Loss)(nil),           // 69: tensord.v1.Loss
+	(Dtype)(0),             // 70: tensord.v1.Dtype
 }
 var file_tensord_v1_program_proto_depIdxs = []int32{
 	10, // 0: tensord.v1.Program.inputs:type_name -> tensord.v1.Program.InputsEntry
 	3,  // 1: tensord.v1.Program.steps:type_name -> tensord.v1.Step
 	1,  // 2: tensord.v1.Program.store:type_name -> tensord.v1.Store
-	11, // 3: tensord.v1.Operand.scalar:type_name -> tensord.v1.Scalar
-	12, // 4: tensord.v1.Operand.literal:type_name -> tensord.v1.Tensor
-	2,  // 5: tensord.v1.Step.inputs:type_name -> tensord.v1.Operand
-	13, // 6: tensord.v1.Step.elementwise:type_name -> tensord.v1.Elementwise
-	14, // 7: tensord.v1.Step.cast:type_name -> tensord.v1.Cast
-	15, // 8: tensord.v1.Step.reduce:type_name -> tensord.v1.Reduce
-	16, // 9: tensord.v1.Step.matmul:type_name -> tensord.v1.Matmul
-	17, // 10: tensord.v1.Step.index:type_name -> tensord.v1.Index
-	18, // 11: tensord.v1.Step.write:type_name -> tensord.v1.Write
-	19, // 12: tensord.v1.Step.reshape:type_name -> tensord.v1.Reshape
-	20, // 13: tensord.v1.Step.permute:type_name -> tensord.v1.Permute
-	21, // 14: tensord.v1.Step.top_k:type_name -> tensord.v1.TopK
-	22, // 15: tensord.v1.Step.fill:type_name -> tensord.v1.Fill
-	23, // 16: tensord.v1.Step.arange:type_name -> tensord.v1.Arange
-	24, // 17: tensord.v1.Step.linspace:type_name -> tensord.v1.Linspace
-	25, // 18: tensord.v1.Step.eye:type_name -> tensord.v1.Eye
-	26, // 19: tensord.v1.Step.random:type_name -> tensord.v1.Random
-	27, // 20: tensord.v1.Step.meshgrid:type_name -> tensord.v1.Meshgrid
-	28, // 21: tensord.v1.Step.move_axis:type_name -> tensord.v1.MoveAxis
-	29, // 22: tensord.v1.Step.matrix_transpose:type_name -> tensord.v1.NoParameters
-	30, // 23: tensord.v1.Step.broadcast:type_name -> tensord.v1.Broadcast
-	31, // 24: tensord.v1.Step.flip:type_name -> tensord.v1.OverAxes
-	31, // 25: tensord.v1.Step.squeeze:type_name -> tensord.v1.OverAxes
-	31, // 26: tensord.v1.Step.expand:type_name -> tensord.v1.OverAxes
-	32, // 27: tensord.v1.Step.diagonal:type_name -> tensord.v1.Diagonal
-	33, // 28: tensord.v1.Step.unstack:type_name -> tensord.v1.AlongAxis
-	31, // 29: tensord.v1.Step.size:type_name -> tensord.v1.OverAxes
-	29, // 30: tensord.v1.Step.copy:type_name -> tensord.v1.NoParameters
-	34, // 31: tensord.v1.Step.concat:type_name -> tensord.v1.Concat
-	33, // 32: tensord.v1.Step.stack:type_name -> tensord.v1.AlongAxis
-	29, // 33: tensord.v1.Step.append:type_name -> tensord.v1.NoParameters
-	35, // 34: tensord.v1.Step.roll:type_name -> tensord.v1.Roll
-	33, // 35: tensord.v1.Step.repeat:type_name -> tensord.v1.AlongAxis
-	36, // 36: tensord.v1.Step.tile:type_name -> tensord.v1.Tile
-	37, // 37: tensord.v1.Step.pad:type_name -> tensord.v1.Pad
-	38, // 38: tensord.v1.Step.tril:type_name -> tensord.v1.Triangle
-	38, // 39: tensord.v1.Step.triu:type_name -> tensord.v1.Triangle
-	33, // 40: tensord.v1.Step.take:type_name -> tensord.v1.AlongAxis
-	33, // 41: tensord.v1.Step.take_along_axis:type_name -> tensord.v1.AlongAxis
-	33, // 42: tensord.v1.Step.scatter_add:type_name -> tensord.v1.AlongAxis
-	39, // 43: tensord.v1.Step.isclose:type_name -> tensord.v1.Tolerance
-	39, // 44: tensord.v1.Step.allclose:type_name -> tensord.v1.Tolerance
-	40, // 45: tensord.v1.Step.nan_to_num:type_name -> tensord.v1.NanToNum
-	41, // 46: tensord.v1.Step.scan:type_name -> tensord.v1.Scan
-	42, // 47: tensord.v1.Step.diff:type_name -> tensord.v1.Diff
-	43, // 48: tensord.v1.Step.sort:type_name -> tensord.v1.Sort
-	43, // 49: tensord.v1.Step.argsort:type_name -> tensord.v1.Sort
-	44, // 50: tensord.v1.Step.search_sorted:type_name -> tensord.v1.SearchSorted
-	29, // 51: tensord.v1.Step.nonzero:type_name -> tensord.v1.NoParameters
-	45, // 52: tensord.v1.Step.unique:type_name -> tensord.v1.Unique
-	46, // 53: tensord.v1.Step.isin:type_name -> tensord.v1.IsIn
-	47, // 54: tensord.v1.Step.einsum:type_name -> tensord.v1.Einsum
-	48, // 55: tensord.v1.Step.tensordot:type_name -> tensord.v1.Tensordot
-	33, // 56: tensord.v1.Step.vecdot:type_name -> tensord.v1.AlongAxis
-	29, // 57: tensord.v1.Step.outer:type_name -> tensord.v1.NoParameters
-	33, // 58: tensord.v1.Step.cross:type_name -> tensord.v1.AlongAxis
-	49, // 59: tensord.v1.Step.trace:type_name -> tensord.v1.Trace
-	50, // 60: tensord.v1.Step.vector_norm:type_name -> tensord.v1.VectorNorm
-	51, // 61: tensord.v1.Step.matrix_norm:type_name -> tensord.v1.MatrixNorm
-	52, // 62: tensord.v1.Step.linalg:type_name -> tensord.v1.Linalg
-	53, // 63: tensord.v1.Step.fft:type_name -> tensord.v1.Fft
-	54, // 64: tensord.v1.Step.fft_shift:type_name -> tensord.v1.FftShift
-	54, // 65: tensord.v1.Step.ifft_shift:type_name -> tensord.v1.FftShift
-	55, // 66: tensord.v1.Step.fft_frequencies:type_name -> tensord.v1.FftFrequencies
-	55, // 67: tensord.v1.Step.rfft_frequencies:type_name -> tensord.v1.FftFrequencies
-	56, // 68: tensord.v1.Step.partition:type_name -> tensord.v1.Partition
-	56, // 69: tensord.v1.Step.argpartition:type_name -> tensord.v1.Partition
-	57, // 70: tensord.v1.Step.bincount:type_name -> tensord.v1.BinCount
-	29, // 71: tensord.v1.Step.linear:type_name -> tensord.v1.NoParameters
-	58, // 72: tensord.v1.Step.convolution:type_name -> tensord.v1.Convolution
-	59, // 73: tensord.v1.Step.pool:type_name -> tensord.v1.Pool
-	60, // 74: tensord.v1.Step.interpolate:type_name -> tensord.v1.Interpolate
-	61, // 75: tensord.v1.Step.normalization:type_name -> tensord.v1.Normalization
-	62, // 76: tensord.v1.Step.normalize:type_name -> tensord.v1.Normalize
-	63, // 77: tensord.v1.Step.softmax:type_name -> tensord.v1.Softmax
-	64, // 78: tensord.v1.Step.activation:type_name -> tensord.v1.Activation
-	65, // 79: tensord.v1.Step.embedding:type_name -> tensord.v1.Embedding
-	66, // 80: tensord.v1.Step.attention:type_name -> tensord.v1.Attention
-	67, // 81: tensord.v1.Step.dropout:type_name -> tensord.v1.Dropout
-	68, // 82: tensord.v1.Step.loss:type_name -> tensord.v1.Loss
-	4,  // 83: tensord.v1.Step.call:type_name -> tensord.v1.Call
-	29, // 84: tensord.v1.Step.gradient:type_name -> tensord.v1.NoParameters
-	29, // 85: tensord.v1.Step.stop_gradient:type_name -> tensord.v1.NoParameters
-	5,  // 86: tensord.v1.Step.guard:type_name -> tensord.v1.Guard
-	7,  // 87: tensord.v1.Definition.parameters:type_name -> tensord.v1.Declaration
-	7,  // 88: tensord.v1.Definition.results:type_name -> tensord.v1.Declaration
-	0,  // 89: tensord.v1.Definition.body:type_name -> tensord.v1.Program
-	69, // 90: tensord.v1.Declaration.dtype:type_name -> tensord.v1.Dtype
-	8,  // 91: tensord.v1.Declaration.shape:type_name -> tensord.v1.Extents
-	9,  // 92: tensord.v1.Extents.values:type_name -> tensord.v1.Extent
-	12, // 93: tensord.v1.Program.InputsEntry.value:type_name -> tensord.v1.Tensor
-	94, // [94:94] is the sub-list for method output_type
-	94, // [94:94] is the sub-list for method input_type
-	94, // [94:94] is the sub-list for extension type_name
-	94, // [94:94] is the sub-list for extension extendee
-	0,  // [0:94] is the sub-list for field type_name
+	11, // 3: tensord.v1.Program.scalars:type_name -> tensord.v1.Program.ScalarsEntry
+	12, // 4: tensord.v1.Operand.scalar:type_name -> tensord.v1.Scalar
+	13, // 5: tensord.v1.Operand.literal:type_name -> tensord.v1.Tensor
+	2,  // 6: tensord.v1.Step.inputs:type_name -> tensord.v1.Operand
+	14, // 7: tensord.v1.Step.elementwise:type_name -> tensord.v1.Elementwise
+	15, // 8: tensord.v1.Step.cast:type_name -> tensord.v1.Cast
+	16, // 9: tensord.v1.Step.reduce:type_name -> tensord.v1.Reduce
+	17, // 10: tensord.v1.Step.matmul:type_name -> tensord.v1.Matmul
+	18, // 11: tensord.v1.Step.index:type_name -> tensord.v1.Index
+	19, // 12: tensord.v1.Step.write:type_name -> tensord.v1.Write
+	20, // 13: tensord.v1.Step.reshape:type_name -> tensord.v1.Reshape
+	21, // 14: tensord.v1.Step.permute:type_name -> tensord.v1.Permute
+	22, // 15: tensord.v1.Step.top_k:type_name -> tensord.v1.TopK
+	23, // 16: tensord.v1.Step.fill:type_name -> tensord.v1.Fill
+	24, // 17: tensord.v1.Step.arange:type_name -> tensord.v1.Arange
+	25, // 18: tensord.v1.Step.linspace:type_name -> tensord.v1.Linspace
+	26, // 19: tensord.v1.Step.eye:type_name -> tensord.v1.Eye
+	27, // 20: tensord.v1.Step.random:type_name -> tensord.v1.Random
+	28, // 21: tensord.v1.Step.meshgrid:type_name -> tensord.v1.Meshgrid
+	29, // 22: tensord.v1.Step.move_axis:type_name -> tensord.v1.MoveAxis
+	30, // 23: tensord.v1.Step.matrix_transpose:type_name -> tensord.v1.NoParameters
+	31, // 24: tensord.v1.Step.broadcast:type_name -> tensord.v1.Broadcast
+	32, // 25: tensord.v1.Step.flip:type_name -> tensord.v1.OverAxes
+	32, // 26: tensord.v1.Step.squeeze:type_name -> tensord.v1.OverAxes
+	32, // 27: tensord.v1.Step.expand:type_name -> tensord.v1.OverAxes
+	33, // 28: tensord.v1.Step.diagonal:type_name -> tensord.v1.Diagonal
+	34, // 29: tensord.v1.Step.unstack:type_name -> tensord.v1.AlongAxis
+	32, // 30: tensord.v1.Step.size:type_name -> tensord.v1.OverAxes
+	30, // 31: tensord.v1.Step.copy:type_name -> tensord.v1.NoParameters
+	35, // 32: tensord.v1.Step.concat:type_name -> tensord.v1.Concat
+	34, // 33: tensord.v1.Step.stack:type_name -> tensord.v1.AlongAxis
+	30, // 34: tensord.v1.Step.append:type_name -> tensord.v1.NoParameters
+	36, // 35: tensord.v1.Step.roll:type_name -> tensord.v1.Roll
+	34, // 36: tensord.v1.Step.repeat:type_name -> tensord.v1.AlongAxis
+	37, // 37: tensord.v1.Step.tile:type_name -> tensord.v1.Tile
+	38, // 38: tensord.v1.Step.pad:type_name -> tensord.v1.Pad
+	39, // 39: tensord.v1.Step.tril:type_name -> tensord.v1.Triangle
+	39, // 40: tensord.v1.Step.triu:type_name -> tensord.v1.Triangle
+	34, // 41: tensord.v1.Step.take:type_name -> tensord.v1.AlongAxis
+	34, // 42: tensord.v1.Step.take_along_axis:type_name -> tensord.v1.AlongAxis
+	34, // 43: tensord.v1.Step.scatter_add:type_name -> tensord.v1.AlongAxis
+	40, // 44: tensord.v1.Step.isclose:type_name -> tensord.v1.Tolerance
+	40, // 45: tensord.v1.Step.allclose:type_name -> tensord.v1.Tolerance
+	41, // 46: tensord.v1.Step.nan_to_num:type_name -> tensord.v1.NanToNum
+	42, // 47: tensord.v1.Step.scan:type_name -> tensord.v1.Scan
+	43, // 48: tensord.v1.Step.diff:type_name -> tensord.v1.Diff
+	44, // 49: tensord.v1.Step.sort:type_name -> tensord.v1.Sort
+	44, // 50: tensord.v1.Step.argsort:type_name -> tensord.v1.Sort
+	45, // 51: tensord.v1.Step.search_sorted:type_name -> tensord.v1.SearchSorted
+	30, // 52: tensord.v1.Step.nonzero:type_name -> tensord.v1.NoParameters
+	46, // 53: tensord.v1.Step.unique:type_name -> tensord.v1.Unique
+	47, // 54: tensord.v1.Step.isin:type_name -> tensord.v1.IsIn
+	48, // 55: tensord.v1.Step.einsum:type_name -> tensord.v1.Einsum
+	49, // 56: tensord.v1.Step.tensordot:type_name -> tensord.v1.Tensordot
+	34, // 57: tensord.v1.Step.vecdot:type_name -> tensord.v1.AlongAxis
+	30, // 58: tensord.v1.Step.outer:type_name -> tensord.v1.NoParameters
+	34, // 59: tensord.v1.Step.cross:type_name -> tensord.v1.AlongAxis
+	50, // 60: tensord.v1.Step.trace:type_name -> tensord.v1.Trace
+	51, // 61: tensord.v1.Step.vector_norm:type_name -> tensord.v1.VectorNorm
+	52, // 62: tensord.v1.Step.matrix_norm:type_name -> tensord.v1.MatrixNorm
+	53, // 63: tensord.v1.Step.linalg:type_name -> tensord.v1.Linalg
+	54, // 64: tensord.v1.Step.fft:type_name -> tensord.v1.Fft
+	55, // 65: tensord.v1.Step.fft_shift:type_name -> tensord.v1.FftShift
+	55, // 66: tensord.v1.Step.ifft_shift:type_name -> tensord.v1.FftShift
+	56, // 67: tensord.v1.Step.fft_frequencies:type_name -> tensord.v1.FftFrequencies
+	56, // 68: tensord.v1.Step.rfft_frequencies:type_name -> tensord.v1.FftFrequencies
+	57, // 69: tensord.v1.Step.partition:type_name -> tensord.v1.Partition
+	57, // 70: tensord.v1.Step.argpartition:type_name -> tensord.v1.Partition
+	58, // 71: tensord.v1.Step.bincount:type_name -> tensord.v1.BinCount
+	30, // 72: tensord.v1.Step.linear:type_name -> tensord.v1.NoParameters
+	59, // 73: tensord.v1.Step.convolution:type_name -> tensord.v1.Convolution
+	60, // 74: tensord.v1.Step.pool:type_name -> tensord.v1.Pool
+	61, // 75: tensord.v1.Step.interpolate:type_name -> tensord.v1.Interpolate
+	62, // 76: tensord.v1.Step.normalization:type_name -> tensord.v1.Normalization
+	63, // 77: tensord.v1.Step.normalize:type_name -> tensord.v1.Normalize
+	64, // 78: tensord.v1.Step.softmax:type_name -> tensord.v1.Softmax
+	65, // 79: tensord.v1.Step.activation:type_name -> tensord.v1.Activation
+	66, // 80: tensord.v1.Step.embedding:type_name -> tensord.v1.Embedding
+	67, // 81: tensord.v1.Step.attention:type_name -> tensord.v1.Attention
+	68, // 82: tensord.v1.Step.dropout:type_name -> tensord.v1.Dropout
+	69, // 83: tensord.v1.Step.loss:type_name -> tensord.v1.Loss
+	4,  // 84: tensord.v1.Step.call:type_name -> tensord.v1.Call
+	30, // 85: tensord.v1.Step.gradient:type_name -> tensord.v1.NoParameters
+	30, // 86: tensord.v1.Step.stop_gradient:type_name -> tensord.v1.NoParameters
+	5,  // 87: tensord.v1.Step.guard:type_name -> tensord.v1.Guard
+	7,  // 88: tensord.v1.Definition.parameters:type_name -> tensord.v1.Declaration
+	7,  // 89: tensord.v1.Definition.results:type_name -> tensord.v1.Declaration
+	0,  // 90: tensord.v1.Definition.body:type_name -> tensord.v1.Program
+	70, // 91: tensord.v1.Declaration.dtype:type_name -> tensord.v1.Dtype
+	8,  // 92: tensord.v1.Declaration.shape:type_name -> tensord.v1.Extents
+	9,  // 93: tensord.v1.Extents.values:type_name -> tensord.v1.Extent
+	13, // 94: tensord.v1.Program.InputsEntry.value:type_name -> tensord.v1.Tensor
+	12, // 95: tensord.v1.Program.ScalarsEntry.value:type_name -> tensord.v1.Scalar
+	96, // [96:96] is the sub-list for method output_type
+	96, // [96:96] is the sub-list for method input_type
+	96, // [96:96] is the sub-list for extension type_name
+	96, // [96:96] is the sub-list for extension extendee
+	0,  // [0:96] is the sub-list for field type_name
 }
 
 func init() { file_tensord_v1_program_proto_init() }
@@ -2608,7 +2659,7 @@ func file_tensord_v1_program_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tensord_v1_program_proto_rawDesc), len(file_tensord_v1_program_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1266,9 +1266,11 @@ type UploadHeader struct {
 	// What must hold at the commit.
 	Preconditions []*Precondition `protobuf:"bytes,6,rep,name=preconditions,proto3" json:"preconditions,omitempty"`
 	// As in ExecuteRequest.
-	RequestId     string `protobuf:"bytes,7,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	RequestId string `protobuf:"bytes,7,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// As in ExecuteRequest.
+	ForgetRequestIds []string `protobuf:"bytes,8,rep,name=forget_request_ids,json=forgetRequestIds,proto3" json:"forget_request_ids,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *UploadHeader) Reset() {
@@ -1348,6 +1350,13 @@ func (x *UploadHeader) GetRequestId() string {
 		return x.RequestId
 	}
 	return ""
+}
+
+func (x *UploadHeader) GetForgetRequestIds() []string {
+	if x != nil {
+		return x.ForgetRequestIds
+	}
+	return nil
 }
 
 // One message of Upload.
@@ -1876,8 +1885,11 @@ type ExecuteRequest struct {
 	// The stored programs to remove in the same commit. Each must exist, not be in
 	// `define`, and not be called by a program that stays.
 	DeletePrograms []string `protobuf:"bytes,10,rep,name=delete_programs,json=deletePrograms,proto3" json:"delete_programs,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Earlier ids that the server need not keep, because each was sent only once and
+	// its reply has arrived. They need not exist.
+	ForgetRequestIds []string `protobuf:"bytes,11,rep,name=forget_request_ids,json=forgetRequestIds,proto3" json:"forget_request_ids,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *ExecuteRequest) Reset() {
@@ -1976,6 +1988,13 @@ func (x *ExecuteRequest) GetDefine() []*NamedDefinition {
 func (x *ExecuteRequest) GetDeletePrograms() []string {
 	if x != nil {
 		return x.DeletePrograms
+	}
+	return nil
+}
+
+func (x *ExecuteRequest) GetForgetRequestIds() []string {
+	if x != nil {
+		return x.ForgetRequestIds
 	}
 	return nil
 }
@@ -2102,7 +2121,7 @@ type ExecuteResponse struct {
 	// The number of this request's commit; 0 if it wrote nothing.
 	Version uint64 `protobuf:"varint,4,opt,name=version,proto3" json:"version,omitempty"`
 	// Whether a request with this id had been committed before, at `version`, so
-	// that this one did nothing and has no results.
+	// that this one did nothing. The results are those of that first request.
 	AlreadyApplied bool `protobuf:"varint,5,opt,name=already_applied,json=alreadyApplied,proto3" json:"already_applied,omitempty"`
 	// How long the request waited for its turn.
 	QueueTime *durationpb.Duration `protobuf:"bytes,6,opt,name=queue_time,json=queueTime,proto3" json:"queue_time,omitempty"`
@@ -2117,7 +2136,10 @@ type ExecuteResponse struct {
 	Defined []*ProgramInfo `protobuf:"bytes,10,rep,name=defined,proto3" json:"defined,omitempty"`
 	// What steps that ran had to make up, once for each step and reason. Only the
 	// first 100 steps are listed for each reason.
-	Warnings      []*StepWarning `protobuf:"bytes,11,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	Warnings []*StepWarning `protobuf:"bytes,11,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// With `already_applied`: the first request had results, but they were too large
+	// to keep. GetServerInfo's limits give the size.
+	ResultsLost   bool `protobuf:"varint,12,opt,name=results_lost,json=resultsLost,proto3" json:"results_lost,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2229,6 +2251,13 @@ func (x *ExecuteResponse) GetWarnings() []*StepWarning {
 	return nil
 }
 
+func (x *ExecuteResponse) GetResultsLost() bool {
+	if x != nil {
+		return x.ResultsLost
+	}
+	return false
+}
+
 // An element for which a step had no right answer in its dtype, so that it gave the
 // stand-in that the op describes.
 type StepWarning struct {
@@ -2240,7 +2269,11 @@ type StepWarning struct {
 	// -1. NEGATIVE_POWER: an integer was raised to a negative one.
 	Reason string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
 	// What happened, in a sentence that begins with the op's name.
-	Message       string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	Message string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	// If the program is text: the line that the step came from, counting from 1.
+	Line int32 `protobuf:"varint,4,opt,name=line,proto3" json:"line,omitempty"`
+	// Likewise the column, in characters.
+	Column        int32 `protobuf:"varint,5,opt,name=column,proto3" json:"column,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2294,6 +2327,20 @@ func (x *StepWarning) GetMessage() string {
 		return x.Message
 	}
 	return ""
+}
+
+func (x *StepWarning) GetLine() int32 {
+	if x != nil {
+		return x.Line
+	}
+	return 0
+}
+
+func (x *StepWarning) GetColumn() int32 {
+	if x != nil {
+		return x.Column
+	}
+	return 0
 }
 
 // A fetched value.
@@ -3085,9 +3132,11 @@ type CallProgramRequest struct {
 	// As in ExecuteRequest.
 	Release []string `protobuf:"bytes,9,rep,name=release,proto3" json:"release,omitempty"`
 	// As in ExecuteRequest.
-	Explain       bool `protobuf:"varint,10,opt,name=explain,proto3" json:"explain,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Explain bool `protobuf:"varint,10,opt,name=explain,proto3" json:"explain,omitempty"`
+	// As in ExecuteRequest.
+	ForgetRequestIds []string `protobuf:"bytes,11,rep,name=forget_request_ids,json=forgetRequestIds,proto3" json:"forget_request_ids,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *CallProgramRequest) Reset() {
@@ -3188,6 +3237,13 @@ func (x *CallProgramRequest) GetExplain() bool {
 		return x.Explain
 	}
 	return false
+}
+
+func (x *CallProgramRequest) GetForgetRequestIds() []string {
+	if x != nil {
+		return x.ForgetRequestIds
+	}
+	return nil
 }
 
 // The reply of CallProgram.
@@ -4081,7 +4137,7 @@ const file_tensord_v1_service_proto_rawDesc = "" +
 	"\x15DeleteSessionResponse\"<\n" +
 	"\fPrecondition\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
-	"\aversion\x18\x02 \x01(\x04R\aversion\"\x80\x02\n" +
+	"\aversion\x18\x02 \x01(\x04R\aversion\"\xae\x02\n" +
 	"\fUploadHeader\x12\x16\n" +
 	"\x06handle\x18\x01 \x01(\tR\x06handle\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12'\n" +
@@ -4090,7 +4146,8 @@ const file_tensord_v1_service_proto_rawDesc = "" +
 	"\x06crc32c\x18\x05 \x01(\aH\x00R\x06crc32c\x88\x01\x01\x12>\n" +
 	"\rpreconditions\x18\x06 \x03(\v2\x18.tensord.v1.PreconditionR\rpreconditions\x12\x1d\n" +
 	"\n" +
-	"request_id\x18\a \x01(\tR\trequestIdB\t\n" +
+	"request_id\x18\a \x01(\tR\trequestId\x12,\n" +
+	"\x12forget_request_ids\x18\b \x03(\tR\x10forgetRequestIdsB\t\n" +
 	"\a_crc32c\"Y\n" +
 	"\rUploadRequest\x120\n" +
 	"\x06header\x18\x01 \x01(\v2\x18.tensord.v1.UploadHeaderR\x06header\x12\x16\n" +
@@ -4126,7 +4183,7 @@ const file_tensord_v1_service_proto_rawDesc = "" +
 	"page_token\x18\x04 \x01(\tR\tpageToken\"o\n" +
 	"\x13ListTensorsResponse\x120\n" +
 	"\atensors\x18\x01 \x03(\v2\x16.tensord.v1.TensorInfoR\atensors\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x99\x03\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xc7\x03\n" +
 	"\x0eExecuteRequest\x12\x16\n" +
 	"\x06handle\x18\x01 \x01(\tR\x06handle\x12-\n" +
 	"\aprogram\x18\x02 \x01(\v2\x13.tensord.v1.ProgramR\aprogram\x120\n" +
@@ -4140,7 +4197,8 @@ const file_tensord_v1_service_proto_rawDesc = "" +
 	"\aexplain\x18\b \x01(\bR\aexplain\x123\n" +
 	"\x06define\x18\t \x03(\v2\x1b.tensord.v1.NamedDefinitionR\x06define\x12'\n" +
 	"\x0fdelete_programs\x18\n" +
-	" \x03(\tR\x0edeletePrograms\"]\n" +
+	" \x03(\tR\x0edeletePrograms\x12,\n" +
+	"\x12forget_request_ids\x18\v \x03(\tR\x10forgetRequestIds\"]\n" +
 	"\x0fNamedDefinition\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x126\n" +
 	"\n" +
@@ -4148,7 +4206,7 @@ const file_tensord_v1_service_proto_rawDesc = "" +
 	"definition\">\n" +
 	"\x0eProgramVersion\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
-	"\aversion\x18\x02 \x01(\x04R\aversion\"\x8c\x04\n" +
+	"\aversion\x18\x02 \x01(\x04R\aversion\"\xaf\x04\n" +
 	"\x0fExecuteResponse\x12,\n" +
 	"\aresults\x18\x01 \x03(\v2\x12.tensord.v1.ResultR\aresults\x12.\n" +
 	"\x06stored\x18\x02 \x03(\v2\x16.tensord.v1.TensorInfoR\x06stored\x12*\n" +
@@ -4162,11 +4220,14 @@ const file_tensord_v1_service_proto_rawDesc = "" +
 	"\x06called\x18\t \x03(\v2\x1a.tensord.v1.ProgramVersionR\x06called\x121\n" +
 	"\adefined\x18\n" +
 	" \x03(\v2\x17.tensord.v1.ProgramInfoR\adefined\x123\n" +
-	"\bwarnings\x18\v \x03(\v2\x17.tensord.v1.StepWarningR\bwarnings\"S\n" +
+	"\bwarnings\x18\v \x03(\v2\x17.tensord.v1.StepWarningR\bwarnings\x12!\n" +
+	"\fresults_lost\x18\f \x01(\bR\vresultsLost\"\x7f\n" +
 	"\vStepWarning\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\x05R\x04step\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x18\n" +
-	"\amessage\x18\x03 \x01(\tR\amessage\"o\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage\x12\x12\n" +
+	"\x04line\x18\x04 \x01(\x05R\x04line\x12\x16\n" +
+	"\x06column\x18\x05 \x01(\x05R\x06column\"o\n" +
 	"\x06Result\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12*\n" +
 	"\x06tensor\x18\x02 \x01(\v2\x12.tensord.v1.TensorR\x06tensor\x12%\n" +
@@ -4222,7 +4283,7 @@ const file_tensord_v1_service_proto_rawDesc = "" +
 	"page_token\x18\x04 \x01(\tR\tpageToken\"s\n" +
 	"\x14ListProgramsResponse\x123\n" +
 	"\bprograms\x18\x01 \x03(\v2\x17.tensord.v1.ProgramInfoR\bprograms\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xed\x03\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x9b\x04\n" +
 	"\x12CallProgramRequest\x12\x16\n" +
 	"\x06handle\x18\x01 \x01(\tR\x06handle\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12K\n" +
@@ -4236,7 +4297,8 @@ const file_tensord_v1_service_proto_rawDesc = "" +
 	"request_id\x18\b \x01(\tR\trequestId\x12\x18\n" +
 	"\arelease\x18\t \x03(\tR\arelease\x12\x18\n" +
 	"\aexplain\x18\n" +
-	" \x01(\bR\aexplain\x1aQ\n" +
+	" \x01(\bR\aexplain\x12,\n" +
+	"\x12forget_request_ids\x18\v \x03(\tR\x10forgetRequestIds\x1aQ\n" +
 	"\x0eArgumentsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12)\n" +
 	"\x05value\x18\x02 \x01(\v2\x13.tensord.v1.OperandR\x05value:\x028\x01\"N\n" +
