@@ -9,7 +9,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Program(_message.Message):
-    __slots__ = ("inputs", "steps", "fetch", "store", "delete")
+    __slots__ = ("inputs", "steps", "fetch", "store", "delete", "source", "scalars")
     class InputsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -17,17 +17,28 @@ class Program(_message.Message):
         key: str
         value: _tensor_pb2.Tensor
         def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ...) -> None: ...
+    class ScalarsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: _tensor_pb2.Scalar
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[_tensor_pb2.Scalar, _Mapping]] = ...) -> None: ...
     INPUTS_FIELD_NUMBER: _ClassVar[int]
     STEPS_FIELD_NUMBER: _ClassVar[int]
     FETCH_FIELD_NUMBER: _ClassVar[int]
     STORE_FIELD_NUMBER: _ClassVar[int]
     DELETE_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    SCALARS_FIELD_NUMBER: _ClassVar[int]
     inputs: _containers.MessageMap[str, _tensor_pb2.Tensor]
     steps: _containers.RepeatedCompositeFieldContainer[Step]
     fetch: _containers.RepeatedScalarFieldContainer[str]
     store: _containers.RepeatedCompositeFieldContainer[Store]
     delete: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, inputs: _Optional[_Mapping[str, _tensor_pb2.Tensor]] = ..., steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ..., fetch: _Optional[_Iterable[str]] = ..., store: _Optional[_Iterable[_Union[Store, _Mapping]]] = ..., delete: _Optional[_Iterable[str]] = ...) -> None: ...
+    source: str
+    scalars: _containers.MessageMap[str, _tensor_pb2.Scalar]
+    def __init__(self, inputs: _Optional[_Mapping[str, _tensor_pb2.Tensor]] = ..., steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ..., fetch: _Optional[_Iterable[str]] = ..., store: _Optional[_Iterable[_Union[Store, _Mapping]]] = ..., delete: _Optional[_Iterable[str]] = ..., source: _Optional[str] = ..., scalars: _Optional[_Mapping[str, _tensor_pb2.Scalar]] = ...) -> None: ...
 
 class Store(_message.Message):
     __slots__ = ("name", "local")
@@ -50,10 +61,11 @@ class Operand(_message.Message):
     def __init__(self, local: _Optional[str] = ..., stored: _Optional[str] = ..., scalar: _Optional[_Union[_tensor_pb2.Scalar, _Mapping]] = ..., literal: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ...) -> None: ...
 
 class Step(_message.Message):
-    __slots__ = ("inputs", "outputs", "strict", "elementwise", "cast", "reduce", "matmul", "index", "write", "reshape", "permute", "top_k", "fill", "arange", "linspace", "eye", "random", "meshgrid", "move_axis", "matrix_transpose", "broadcast", "flip", "squeeze", "expand", "diagonal", "unstack", "size", "copy", "concat", "stack", "append", "roll", "repeat", "tile", "pad", "tril", "triu", "take", "take_along_axis", "scatter_add", "isclose", "allclose", "nan_to_num", "scan", "diff", "sort", "argsort", "search_sorted", "nonzero", "unique", "isin", "einsum", "tensordot", "vecdot", "outer", "cross", "trace", "vector_norm", "matrix_norm", "linalg", "fft", "fft_shift", "ifft_shift", "fft_frequencies", "rfft_frequencies", "partition", "argpartition", "bincount", "linear", "convolution", "pool", "interpolate", "normalization", "normalize", "softmax", "activation", "embedding", "attention", "dropout", "loss", "call", "gradient", "stop_gradient", "guard")
+    __slots__ = ("inputs", "outputs", "strict", "weak", "elementwise", "cast", "reduce", "matmul", "index", "write", "reshape", "permute", "top_k", "fill", "arange", "linspace", "eye", "random", "meshgrid", "move_axis", "matrix_transpose", "broadcast", "flip", "squeeze", "expand", "diagonal", "unstack", "size", "copy", "concat", "stack", "append", "roll", "repeat", "tile", "pad", "tril", "triu", "take", "take_along_axis", "scatter_add", "isclose", "allclose", "nan_to_num", "scan", "diff", "sort", "argsort", "search_sorted", "nonzero", "unique", "isin", "einsum", "tensordot", "vecdot", "outer", "cross", "trace", "vector_norm", "matrix_norm", "linalg", "fft", "fft_shift", "ifft_shift", "fft_frequencies", "rfft_frequencies", "partition", "argpartition", "bincount", "linear", "convolution", "pool", "interpolate", "normalization", "normalize", "softmax", "activation", "embedding", "attention", "dropout", "loss", "call", "gradient", "stop_gradient", "guard")
     INPUTS_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
     STRICT_FIELD_NUMBER: _ClassVar[int]
+    WEAK_FIELD_NUMBER: _ClassVar[int]
     ELEMENTWISE_FIELD_NUMBER: _ClassVar[int]
     CAST_FIELD_NUMBER: _ClassVar[int]
     REDUCE_FIELD_NUMBER: _ClassVar[int]
@@ -138,6 +150,7 @@ class Step(_message.Message):
     inputs: _containers.RepeatedCompositeFieldContainer[Operand]
     outputs: _containers.RepeatedScalarFieldContainer[str]
     strict: bool
+    weak: bool
     elementwise: _ops_pb2.Elementwise
     cast: _ops_pb2.Cast
     reduce: _ops_pb2.Reduce
@@ -219,7 +232,7 @@ class Step(_message.Message):
     gradient: _ops_pb2.NoParameters
     stop_gradient: _ops_pb2.NoParameters
     guard: Guard
-    def __init__(self, inputs: _Optional[_Iterable[_Union[Operand, _Mapping]]] = ..., outputs: _Optional[_Iterable[str]] = ..., strict: bool = ..., elementwise: _Optional[_Union[_ops_pb2.Elementwise, _Mapping]] = ..., cast: _Optional[_Union[_ops_pb2.Cast, _Mapping]] = ..., reduce: _Optional[_Union[_ops_pb2.Reduce, _Mapping]] = ..., matmul: _Optional[_Union[_ops_pb2.Matmul, _Mapping]] = ..., index: _Optional[_Union[_ops_pb2.Index, _Mapping]] = ..., write: _Optional[_Union[_ops_pb2.Write, _Mapping]] = ..., reshape: _Optional[_Union[_ops_pb2.Reshape, _Mapping]] = ..., permute: _Optional[_Union[_ops_pb2.Permute, _Mapping]] = ..., top_k: _Optional[_Union[_ops_pb2.TopK, _Mapping]] = ..., fill: _Optional[_Union[_ops_pb2.Fill, _Mapping]] = ..., arange: _Optional[_Union[_ops_pb2.Arange, _Mapping]] = ..., linspace: _Optional[_Union[_ops_pb2.Linspace, _Mapping]] = ..., eye: _Optional[_Union[_ops_pb2.Eye, _Mapping]] = ..., random: _Optional[_Union[_ops_pb2.Random, _Mapping]] = ..., meshgrid: _Optional[_Union[_ops_pb2.Meshgrid, _Mapping]] = ..., move_axis: _Optional[_Union[_ops_pb2.MoveAxis, _Mapping]] = ..., matrix_transpose: _Optional[_Union[_ops_pb2.NoParameters, _Mapping]] = ..., broadcast: _Optional[_Union[_ops_pb2.Broadcast, _Mapping]] = ..., flip: _Optional[_Union[_ops_pb2.OverAxes, _Mapping]] = ..., squeeze: _Optional[_Union[_ops_pb2.OverAxes, _Mapping]] = ..., expand: _Optional[_Union[_ops_pb2.OverAxes, _Mapping]] = ..., diagonal: _Optional[_Union[_ops_pb2.Diagonal, _Mapping]] = ..., unstack: _Optional[_Union[_ops_pb2.AlongAxis, _Mapping]] = ..., size: _Optional[_Union[_ops_pb2.OverAxes, _Mapping]] = ..., copy: _Optional[_Union[_ops_pb2.NoParameters, _Mapping]] = ..., concat: _Optional[_Union[_ops_pb2.Concat, _Mapping]] = ..., stack: _Optional[_Union[_ops_pb2.AlongAxis, _Mapping]] = ..., append: _Optional[_Union[_ops_pb2.NoParameters, _Mapping]] = ..., roll: _Optional[_Union[_ops_pb2.Roll, _Mapping]] = ..., repeat: _Optional[_Union[_ops_pb2.AlongAxis, _Mapping]] = ..., tile: _Optional[_Union[_ops_pb2.Tile, _Mapping]] = ..., pad: _Optional[_Union[_ops_pb2.Pad, _Mapping]] = ..., tril: _Optional[_Union[_ops_pb2.Triangle, _Mapping]] = ..., triu: _Optional[_Union[_ops_pb2.Triangle, _Mapping]] = ..., take: _Optional[_Union[_ops_pb2.AlongAxis, _Mapping]] = ..., take_along_axis: _Optional[_Union[_ops_pb2.AlongAxis, _Mapping]] = ..., scatter_add: _Optional[_Union[_ops_pb2.AlongAxis, _Mapping]] = ..., isclose: _Optional[_Union[_ops_pb2.Tolerance, _Mapping]] = ..., allclose: _Optional[_Union[_ops_pb2.Tolerance, _Mapping]] = ..., nan_to_num: _Optional[_Union[_ops_pb2.NanToNum, _Mapping]] = ..., scan: _Optional[_Union[_ops_pb2.Scan, _Mapping]] = ..., diff: _Optional[_Union[_ops_pb2.Diff, _Mapping]] = ..., sort: _Optional[_Union[_ops_pb2.Sort, _Mapping]] = ..., argsort: _Optional[_Union[_ops_pb2.Sort, _Mapping]] = ..., search_sorted: _Optional[_Union[_ops_pb2.SearchSorted, _Mapping]] = ..., nonzero: _Optional[_Union[_ops_pb2.NoParameters, _Mapping]] = ..., unique: _Optional[_Union[_ops_pb2.Unique, _Mapping]] = ..., isin: _Optional[_Union[_ops_pb2.IsIn, _Mapping]] = ..., einsum: _Optional[_Union[_ops_pb2.Einsum, _Mapping]] = ..., tensordot: _Optional[_Union[_ops_pb2.Tensordot, _Mapping]] = ..., vecdot: _Optional[_Union[_ops_pb2.AlongAxis, _Mapping]] = ..., outer: _Optional[_Union[_ops_pb2.NoParameters, _Mapping]] = ..., cross: _Optional[_Union[_ops_pb2.AlongAxis, _Mapping]] = ..., trace: _Optional[_Union[_ops_pb2.Trace, _Mapping]] = ..., vector_norm: _Optional[_Union[_ops_pb2.VectorNorm, _Mapping]] = ..., matrix_norm: _Optional[_Union[_ops_pb2.MatrixNorm, _Mapping]] = ..., linalg: _Optional[_Union[_ops_pb2.Linalg, _Mapping]] = ..., fft: _Optional[_Union[_ops_pb2.Fft, _Mapping]] = ..., fft_shift: _Optional[_Union[_ops_pb2.FftShift, _Mapping]] = ..., ifft_shift: _Optional[_Union[_ops_pb2.FftShift, _Mapping]] = ..., fft_frequencies: _Optional[_Union[_ops_pb2.FftFrequencies, _Mapping]] = ..., rfft_frequencies: _Optional[_Union[_ops_pb2.FftFrequencies, _Mapping]] = ..., partition: _Optional[_Union[_ops_pb2.Partition, _Mapping]] = ..., argpartition: _Optional[_Union[_ops_pb2.Partition, _Mapping]] = ..., bincount: _Optional[_Union[_ops_pb2.BinCount, _Mapping]] = ..., linear: _Optional[_Union[_ops_pb2.NoParameters, _Mapping]] = ..., convolution: _Optional[_Union[_nn_pb2.Convolution, _Mapping]] = ..., pool: _Optional[_Union[_nn_pb2.Pool, _Mapping]] = ..., interpolate: _Optional[_Union[_nn_pb2.Interpolate, _Mapping]] = ..., normalization: _Optional[_Union[_nn_pb2.Normalization, _Mapping]] = ..., normalize: _Optional[_Union[_nn_pb2.Normalize, _Mapping]] = ..., softmax: _Optional[_Union[_nn_pb2.Softmax, _Mapping]] = ..., activation: _Optional[_Union[_nn_pb2.Activation, _Mapping]] = ..., embedding: _Optional[_Union[_nn_pb2.Embedding, _Mapping]] = ..., attention: _Optional[_Union[_nn_pb2.Attention, _Mapping]] = ..., dropout: _Optional[_Union[_nn_pb2.Dropout, _Mapping]] = ..., loss: _Optional[_Union[_nn_pb2.Loss, _Mapping]] = ..., call: _Optional[_Union[Call, _Mapping]] = ..., gradient: _Optional[_Union[_ops_pb2.NoParameters, _Mapping]] = ..., stop_gradient: _Optional[_Union[_ops_pb2.NoParameters, _Mapping]] = ..., guard: _Optional[_Union[Guard, _Mapping]] = ...) -> None: ...
+    def __init__(self, inputs: _Optional[_Iterable[_Union[Operand, _Mapping]]] = ..., outputs: _Optional[_Iterable[str]] = ..., strict: bool = ..., weak: bool = ..., elementwise: _Optional[_Union[_ops_pb2.Elementwise, _Mapping]] = ..., cast: _Optional[_Union[_ops_pb2.Cast, _Mapping]] = ..., reduce: _Optional[_Union[_ops_pb2.Reduce, _Mapping]] = ..., matmul: _Optional[_Union[_ops_pb2.Matmul, _Mapping]] = ..., index: _Optional[_Union[_ops_pb2.Index, _Mapping]] = ..., write: _Optional[_Union[_ops_pb2.Write, _Mapping]] = ..., reshape: _Optional[_Union[_ops_pb2.Reshape, _Mapping]] = ..., permute: _Optional[_Union[_ops_pb2.Permute, _Mapping]] = ..., top_k: _Optional[_Union[_ops_pb2.TopK, _Mapping]] = ..., fill: _Optional[_Union[_ops_pb2.Fill, _Mapping]] = ..., arange: _Optional[_Union[_ops_pb2.Arange, _Mapping]] = ..., linspace: _Optional[_Union[_ops_pb2.Linspace, _Mapping]] = ..., eye: _Optional[_Union[_ops_pb2.Eye, _Mapping]] = ..., random: _Optional[_Union[_ops_pb2.Random, _Mapping]] = ..., meshgrid: _Optional[_Union[_ops_pb2.Meshgrid, _Mapping]] = ..., move_axis: _Optional[_Union[_ops_pb2.MoveAxis, _Mapping]] = ..., matrix_transpose: _Optional[_Union[_ops_pb2.NoParameters, _Mapping]] = ..., broadcast: _Optional[_Union[_ops_pb2.Broadcast, _Mapping]] = ..., flip: _Optional[_Union[_ops_pb2.OverAxes, _Mapping]] = ..., squeeze: _Optional[_Union[_ops_pb2.OverAxes, _Mapping]] = ..., expand: _Optional[_Union[_ops_pb2.OverAxes, _Mapping]] = ..., diagonal: _Optional[_Union[_ops_pb2.Diagonal, _Mapping]] = ..., unstack: _Optional[_Union[_ops_pb2.AlongAxis, _Mapping]] = ..., size: _Optional[_Union[_ops_pb2.OverAxes, _Mapping]] = ..., copy: _Optional[_Union[_ops_pb2.NoParameters, _Mapping]] = ..., concat: _Optional[_Union[_ops_pb2.Concat, _Mapping]] = ..., stack: _Optional[_Union[_ops_pb2.AlongAxis, _Mapping]] = ..., append: _Optional[_Union[_ops_pb2.NoParameters, _Mapping]] = ..., roll: _Optional[_Union[_ops_pb2.Roll, _Mapping]] = ..., repeat: _Optional[_Union[_ops_pb2.AlongAxis, _Mapping]] = ..., tile: _Optional[_Union[_ops_pb2.Tile, _Mapping]] = ..., pad: _Optional[_Union[_ops_pb2.Pad, _Mapping]] = ..., tril: _Optional[_Union[_ops_pb2.Triangle, _Mapping]] = ..., triu: _Optional[_Union[_ops_pb2.Triangle, _Mapping]] = ..., take: _Optional[_Union[_ops_pb2.AlongAxis, _Mapping]] = ..., take_along_axis: _Optional[_Union[_ops_pb2.AlongAxis, _Mapping]] = ..., scatter_add: _Optional[_Union[_ops_pb2.AlongAxis, _Mapping]] = ..., isclose: _Optional[_Union[_ops_pb2.Tolerance, _Mapping]] = ..., allclose: _Optional[_Union[_ops_pb2.Tolerance, _Mapping]] = ..., nan_to_num: _Optional[_Union[_ops_pb2.NanToNum, _Mapping]] = ..., scan: _Optional[_Union[_ops_pb2.Scan, _Mapping]] = ..., diff: _Optional[_Union[_ops_pb2.Diff, _Mapping]] = ..., sort: _Optional[_Union[_ops_pb2.Sort, _Mapping]] = ..., argsort: _Optional[_Union[_ops_pb2.Sort, _Mapping]] = ..., search_sorted: _Optional[_Union[_ops_pb2.SearchSorted, _Mapping]] = ..., nonzero: _Optional[_Union[_ops_pb2.NoParameters, _Mapping]] = ..., unique: _Optional[_Union[_ops_pb2.Unique, _Mapping]] = ..., isin: _Optional[_Union[_ops_pb2.IsIn, _Mapping]] = ..., einsum: _Optional[_Union[_ops_pb2.Einsum, _Mapping]] = ..., tensordot: _Optional[_Union[_ops_pb2.Tensordot, _Mapping]] = ..., vecdot: _Optional[_Union[_ops_pb2.AlongAxis, _Mapping]] = ..., outer: _Optional[_Union[_ops_pb2.NoParameters, _Mapping]] = ..., cross: _Optional[_Union[_ops_pb2.AlongAxis, _Mapping]] = ..., trace: _Optional[_Union[_ops_pb2.Trace, _Mapping]] = ..., vector_norm: _Optional[_Union[_ops_pb2.VectorNorm, _Mapping]] = ..., matrix_norm: _Optional[_Union[_ops_pb2.MatrixNorm, _Mapping]] = ..., linalg: _Optional[_Union[_ops_pb2.Linalg, _Mapping]] = ..., fft: _Optional[_Union[_ops_pb2.Fft, _Mapping]] = ..., fft_shift: _Optional[_Union[_ops_pb2.FftShift, _Mapping]] = ..., ifft_shift: _Optional[_Union[_ops_pb2.FftShift, _Mapping]] = ..., fft_frequencies: _Optional[_Union[_ops_pb2.FftFrequencies, _Mapping]] = ..., rfft_frequencies: _Optional[_Union[_ops_pb2.FftFrequencies, _Mapping]] = ..., partition: _Optional[_Union[_ops_pb2.Partition, _Mapping]] = ..., argpartition: _Optional[_Union[_ops_pb2.Partition, _Mapping]] = ..., bincount: _Optional[_Union[_ops_pb2.BinCount, _Mapping]] = ..., linear: _Optional[_Union[_ops_pb2.NoParameters, _Mapping]] = ..., convolution: _Optional[_Union[_nn_pb2.Convolution, _Mapping]] = ..., pool: _Optional[_Union[_nn_pb2.Pool, _Mapping]] = ..., interpolate: _Optional[_Union[_nn_pb2.Interpolate, _Mapping]] = ..., normalization: _Optional[_Union[_nn_pb2.Normalization, _Mapping]] = ..., normalize: _Optional[_Union[_nn_pb2.Normalize, _Mapping]] = ..., softmax: _Optional[_Union[_nn_pb2.Softmax, _Mapping]] = ..., activation: _Optional[_Union[_nn_pb2.Activation, _Mapping]] = ..., embedding: _Optional[_Union[_nn_pb2.Embedding, _Mapping]] = ..., attention: _Optional[_Union[_nn_pb2.Attention, _Mapping]] = ..., dropout: _Optional[_Union[_nn_pb2.Dropout, _Mapping]] = ..., loss: _Optional[_Union[_nn_pb2.Loss, _Mapping]] = ..., call: _Optional[_Union[Call, _Mapping]] = ..., gradient: _Optional[_Union[_ops_pb2.NoParameters, _Mapping]] = ..., stop_gradient: _Optional[_Union[_ops_pb2.NoParameters, _Mapping]] = ..., guard: _Optional[_Union[Guard, _Mapping]] = ...) -> None: ...
 
 class Call(_message.Message):
     __slots__ = ("program", "parameters")
@@ -238,16 +251,18 @@ class Guard(_message.Message):
     def __init__(self, value: _Optional[int] = ..., what: _Optional[str] = ...) -> None: ...
 
 class Definition(_message.Message):
-    __slots__ = ("parameters", "results", "body", "description")
+    __slots__ = ("parameters", "results", "body", "description", "signature")
     PARAMETERS_FIELD_NUMBER: _ClassVar[int]
     RESULTS_FIELD_NUMBER: _ClassVar[int]
     BODY_FIELD_NUMBER: _ClassVar[int]
     DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
+    SIGNATURE_FIELD_NUMBER: _ClassVar[int]
     parameters: _containers.RepeatedCompositeFieldContainer[Declaration]
     results: _containers.RepeatedCompositeFieldContainer[Declaration]
     body: Program
     description: str
-    def __init__(self, parameters: _Optional[_Iterable[_Union[Declaration, _Mapping]]] = ..., results: _Optional[_Iterable[_Union[Declaration, _Mapping]]] = ..., body: _Optional[_Union[Program, _Mapping]] = ..., description: _Optional[str] = ...) -> None: ...
+    signature: str
+    def __init__(self, parameters: _Optional[_Iterable[_Union[Declaration, _Mapping]]] = ..., results: _Optional[_Iterable[_Union[Declaration, _Mapping]]] = ..., body: _Optional[_Union[Program, _Mapping]] = ..., description: _Optional[str] = ..., signature: _Optional[str] = ...) -> None: ...
 
 class Declaration(_message.Message):
     __slots__ = ("name", "dtype", "shape")

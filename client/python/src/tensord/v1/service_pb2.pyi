@@ -216,7 +216,7 @@ class Precondition(_message.Message):
     def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ...) -> None: ...
 
 class UploadHeader(_message.Message):
-    __slots__ = ("handle", "name", "dtype", "shape", "crc32c", "preconditions", "request_id")
+    __slots__ = ("handle", "name", "dtype", "shape", "crc32c", "preconditions", "request_id", "forget_request_ids")
     HANDLE_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     DTYPE_FIELD_NUMBER: _ClassVar[int]
@@ -224,6 +224,7 @@ class UploadHeader(_message.Message):
     CRC32C_FIELD_NUMBER: _ClassVar[int]
     PRECONDITIONS_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    FORGET_REQUEST_IDS_FIELD_NUMBER: _ClassVar[int]
     handle: str
     name: str
     dtype: _tensor_pb2.Dtype
@@ -231,7 +232,8 @@ class UploadHeader(_message.Message):
     crc32c: int
     preconditions: _containers.RepeatedCompositeFieldContainer[Precondition]
     request_id: str
-    def __init__(self, handle: _Optional[str] = ..., name: _Optional[str] = ..., dtype: _Optional[_Union[_tensor_pb2.Dtype, str]] = ..., shape: _Optional[_Iterable[int]] = ..., crc32c: _Optional[int] = ..., preconditions: _Optional[_Iterable[_Union[Precondition, _Mapping]]] = ..., request_id: _Optional[str] = ...) -> None: ...
+    forget_request_ids: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, handle: _Optional[str] = ..., name: _Optional[str] = ..., dtype: _Optional[_Union[_tensor_pb2.Dtype, str]] = ..., shape: _Optional[_Iterable[int]] = ..., crc32c: _Optional[int] = ..., preconditions: _Optional[_Iterable[_Union[Precondition, _Mapping]]] = ..., request_id: _Optional[str] = ..., forget_request_ids: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class UploadRequest(_message.Message):
     __slots__ = ("header", "data")
@@ -310,7 +312,7 @@ class ListTensorsResponse(_message.Message):
     def __init__(self, tensors: _Optional[_Iterable[_Union[_tensor_pb2.TensorInfo, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
 
 class ExecuteRequest(_message.Message):
-    __slots__ = ("handle", "program", "encoding", "check_only", "preconditions", "request_id", "release", "explain", "define", "delete_programs")
+    __slots__ = ("handle", "program", "encoding", "check_only", "preconditions", "request_id", "release", "explain", "define", "delete_programs", "forget_request_ids")
     HANDLE_FIELD_NUMBER: _ClassVar[int]
     PROGRAM_FIELD_NUMBER: _ClassVar[int]
     ENCODING_FIELD_NUMBER: _ClassVar[int]
@@ -321,6 +323,7 @@ class ExecuteRequest(_message.Message):
     EXPLAIN_FIELD_NUMBER: _ClassVar[int]
     DEFINE_FIELD_NUMBER: _ClassVar[int]
     DELETE_PROGRAMS_FIELD_NUMBER: _ClassVar[int]
+    FORGET_REQUEST_IDS_FIELD_NUMBER: _ClassVar[int]
     handle: str
     program: _program_pb2.Program
     encoding: Encoding
@@ -331,7 +334,8 @@ class ExecuteRequest(_message.Message):
     explain: bool
     define: _containers.RepeatedCompositeFieldContainer[NamedDefinition]
     delete_programs: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, handle: _Optional[str] = ..., program: _Optional[_Union[_program_pb2.Program, _Mapping]] = ..., encoding: _Optional[_Union[Encoding, str]] = ..., check_only: bool = ..., preconditions: _Optional[_Iterable[_Union[Precondition, _Mapping]]] = ..., request_id: _Optional[str] = ..., release: _Optional[_Iterable[str]] = ..., explain: bool = ..., define: _Optional[_Iterable[_Union[NamedDefinition, _Mapping]]] = ..., delete_programs: _Optional[_Iterable[str]] = ...) -> None: ...
+    forget_request_ids: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, handle: _Optional[str] = ..., program: _Optional[_Union[_program_pb2.Program, _Mapping]] = ..., encoding: _Optional[_Union[Encoding, str]] = ..., check_only: bool = ..., preconditions: _Optional[_Iterable[_Union[Precondition, _Mapping]]] = ..., request_id: _Optional[str] = ..., release: _Optional[_Iterable[str]] = ..., explain: bool = ..., define: _Optional[_Iterable[_Union[NamedDefinition, _Mapping]]] = ..., delete_programs: _Optional[_Iterable[str]] = ..., forget_request_ids: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class NamedDefinition(_message.Message):
     __slots__ = ("name", "definition")
@@ -350,7 +354,7 @@ class ProgramVersion(_message.Message):
     def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ...) -> None: ...
 
 class ExecuteResponse(_message.Message):
-    __slots__ = ("results", "stored", "read", "version", "already_applied", "queue_time", "compute_time", "kernels", "called", "defined", "warnings")
+    __slots__ = ("results", "stored", "read", "version", "already_applied", "queue_time", "compute_time", "kernels", "called", "defined", "warnings", "results_lost")
     RESULTS_FIELD_NUMBER: _ClassVar[int]
     STORED_FIELD_NUMBER: _ClassVar[int]
     READ_FIELD_NUMBER: _ClassVar[int]
@@ -362,6 +366,7 @@ class ExecuteResponse(_message.Message):
     CALLED_FIELD_NUMBER: _ClassVar[int]
     DEFINED_FIELD_NUMBER: _ClassVar[int]
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    RESULTS_LOST_FIELD_NUMBER: _ClassVar[int]
     results: _containers.RepeatedCompositeFieldContainer[Result]
     stored: _containers.RepeatedCompositeFieldContainer[_tensor_pb2.TensorInfo]
     read: _containers.RepeatedCompositeFieldContainer[_tensor_pb2.TensorInfo]
@@ -373,17 +378,22 @@ class ExecuteResponse(_message.Message):
     called: _containers.RepeatedCompositeFieldContainer[ProgramVersion]
     defined: _containers.RepeatedCompositeFieldContainer[ProgramInfo]
     warnings: _containers.RepeatedCompositeFieldContainer[StepWarning]
-    def __init__(self, results: _Optional[_Iterable[_Union[Result, _Mapping]]] = ..., stored: _Optional[_Iterable[_Union[_tensor_pb2.TensorInfo, _Mapping]]] = ..., read: _Optional[_Iterable[_Union[_tensor_pb2.TensorInfo, _Mapping]]] = ..., version: _Optional[int] = ..., already_applied: bool = ..., queue_time: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., compute_time: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., kernels: _Optional[_Iterable[str]] = ..., called: _Optional[_Iterable[_Union[ProgramVersion, _Mapping]]] = ..., defined: _Optional[_Iterable[_Union[ProgramInfo, _Mapping]]] = ..., warnings: _Optional[_Iterable[_Union[StepWarning, _Mapping]]] = ...) -> None: ...
+    results_lost: bool
+    def __init__(self, results: _Optional[_Iterable[_Union[Result, _Mapping]]] = ..., stored: _Optional[_Iterable[_Union[_tensor_pb2.TensorInfo, _Mapping]]] = ..., read: _Optional[_Iterable[_Union[_tensor_pb2.TensorInfo, _Mapping]]] = ..., version: _Optional[int] = ..., already_applied: bool = ..., queue_time: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., compute_time: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., kernels: _Optional[_Iterable[str]] = ..., called: _Optional[_Iterable[_Union[ProgramVersion, _Mapping]]] = ..., defined: _Optional[_Iterable[_Union[ProgramInfo, _Mapping]]] = ..., warnings: _Optional[_Iterable[_Union[StepWarning, _Mapping]]] = ..., results_lost: bool = ...) -> None: ...
 
 class StepWarning(_message.Message):
-    __slots__ = ("step", "reason", "message")
+    __slots__ = ("step", "reason", "message", "line", "column")
     STEP_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    LINE_FIELD_NUMBER: _ClassVar[int]
+    COLUMN_FIELD_NUMBER: _ClassVar[int]
     step: int
     reason: str
     message: str
-    def __init__(self, step: _Optional[int] = ..., reason: _Optional[str] = ..., message: _Optional[str] = ...) -> None: ...
+    line: int
+    column: int
+    def __init__(self, step: _Optional[int] = ..., reason: _Optional[str] = ..., message: _Optional[str] = ..., line: _Optional[int] = ..., column: _Optional[int] = ...) -> None: ...
 
 class Result(_message.Message):
     __slots__ = ("name", "tensor", "streamed_bytes")
@@ -507,7 +517,7 @@ class ListProgramsResponse(_message.Message):
     def __init__(self, programs: _Optional[_Iterable[_Union[ProgramInfo, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
 
 class CallProgramRequest(_message.Message):
-    __slots__ = ("handle", "name", "arguments", "store", "encoding", "check_only", "preconditions", "request_id", "release", "explain")
+    __slots__ = ("handle", "name", "arguments", "store", "encoding", "check_only", "preconditions", "request_id", "release", "explain", "forget_request_ids")
     class ArgumentsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -525,6 +535,7 @@ class CallProgramRequest(_message.Message):
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     RELEASE_FIELD_NUMBER: _ClassVar[int]
     EXPLAIN_FIELD_NUMBER: _ClassVar[int]
+    FORGET_REQUEST_IDS_FIELD_NUMBER: _ClassVar[int]
     handle: str
     name: str
     arguments: _containers.MessageMap[str, _program_pb2.Operand]
@@ -535,7 +546,8 @@ class CallProgramRequest(_message.Message):
     request_id: str
     release: _containers.RepeatedScalarFieldContainer[str]
     explain: bool
-    def __init__(self, handle: _Optional[str] = ..., name: _Optional[str] = ..., arguments: _Optional[_Mapping[str, _program_pb2.Operand]] = ..., store: _Optional[_Iterable[_Union[_program_pb2.Store, _Mapping]]] = ..., encoding: _Optional[_Union[Encoding, str]] = ..., check_only: bool = ..., preconditions: _Optional[_Iterable[_Union[Precondition, _Mapping]]] = ..., request_id: _Optional[str] = ..., release: _Optional[_Iterable[str]] = ..., explain: bool = ...) -> None: ...
+    forget_request_ids: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, handle: _Optional[str] = ..., name: _Optional[str] = ..., arguments: _Optional[_Mapping[str, _program_pb2.Operand]] = ..., store: _Optional[_Iterable[_Union[_program_pb2.Store, _Mapping]]] = ..., encoding: _Optional[_Union[Encoding, str]] = ..., check_only: bool = ..., preconditions: _Optional[_Iterable[_Union[Precondition, _Mapping]]] = ..., request_id: _Optional[str] = ..., release: _Optional[_Iterable[str]] = ..., explain: bool = ..., forget_request_ids: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class CallProgramResponse(_message.Message):
     __slots__ = ("response",)
