@@ -4,9 +4,10 @@ import contextlib
 import uuid
 
 import pytest
-from mock_cluster import MockCluster
+from proxy import Proxy
 from reference import Witness
 from runner import LANGUAGES, CallError, Runner
+from tensorctl import Tensorctl
 
 import tensord as td
 
@@ -24,17 +25,21 @@ def witness(server):
 
 
 @pytest.fixture
-def cluster(server):
-    with contextlib.closing(MockCluster(server.address)) as cluster:
-        yield cluster
+def proxy(server):
+    with contextlib.closing(Proxy(server.address)) as proxy:
+        yield proxy
 
 
 @contextlib.contextmanager
 def runners(folders):
+    def start(language, **settings):
+        folder = folders.mktemp(language)
+        if language == "tensorctl":
+            return Tensorctl(folder, **settings)
+        return stack.enter_context(contextlib.closing(Runner(language, folder, **settings)))
+
     with contextlib.ExitStack() as stack:
-        yield lambda language, **settings: stack.enter_context(
-            contextlib.closing(Runner(language, folders.mktemp(language), **settings))
-        )
+        yield start
 
 
 @pytest.fixture

@@ -4,9 +4,10 @@ import random
 import re
 
 import grpc
+import numpy as np
 
 from tensord.v1 import service_pb2 as pb
-from tensord.v1.tensor_pb2 import Tensor
+from tensord.v1.tensor_pb2 import DTYPE_I64, Tensor
 
 CHUNK_BYTES = 1 << 20
 SERVICE = "/tensord.v1.TensorService/"
@@ -21,6 +22,16 @@ def tensor(text: str) -> Tensor:
         data = b"".join(bytes.fromhex(word)[::-1] for word in bits.split())
     extents = [int(extent) for extent in re.findall(r"\d+", shape)]
     return Tensor(dtype=f"DTYPE_{dtype.upper()}", shape=extents, data=data)
+
+
+def tensor_of(integers: int | list) -> Tensor:
+    array = np.array(integers, "<i8")
+    return Tensor(dtype="DTYPE_I64", shape=array.shape, data=array.tobytes())
+
+
+def integers(tensor: Tensor) -> int | list:
+    assert tensor.dtype == DTYPE_I64
+    return np.frombuffer(tensor.data, "<i8").reshape(tensor.shape).tolist()
 
 
 def assert_same(actual: Tensor, expected: Tensor) -> None:
@@ -55,13 +66,17 @@ class Witness:
         header = parts[0].header
         return Tensor(dtype=header.dtype, shape=header.shape, data=b"".join(p.data for p in parts))
 
+    def store_all(self, names: list[str], value: Tensor) -> None:
+        program = {"inputs": {"x": value}, "store": [{"name": n, "local": "x"} for n in names]}
+        self._unary("Execute", pb.ExecuteRequest(handle=self._handle, program=program))
+
     def names(self) -> list[str]:
         page = self._unary("ListTensors", pb.ListTensorsRequest(handle=self._handle))
         return [info.name for info in pb.ListTensorsResponse.FromString(page).tensors]
 
-    def handle_count(self) -> int:
+    def session(self) -> pb.SessionInfo:
         reply = self._unary("GetSession", pb.GetSessionRequest(handle=self._handle))
-        return pb.GetSessionResponse.FromString(reply).session.handle_count
+        return pb.GetSessionResponse.FromString(reply).session
 
     def close(self) -> None:
         """Deletes the session."""

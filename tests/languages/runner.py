@@ -1,12 +1,17 @@
 """Drives a runner: a small program, one for each client, that does what a line tells it.
 
 A runner is configured by the TENSORD_ variables alone. It reads commands whose words are separated
-by tabs, and answers each with `ok ANSWER` or `error CODE REASON MESSAGE`.
+by tabs, and answers each with `ok ANSWER` or `error CODE REASON MESSAGE`. If the error's metadata
+has a line and a column, MESSAGE ends with ` at LINE:COLUMN`. An interceptor of the runner's adds
+the header `x-runner: yes` to every call.
 
     open NAME [in_memory]         opens a session; a private one if NAME is empty
     close
     drop NAME                     deletes a session; not in Python, which has no such call
     upload NAME TENSOR            answers with the version
+    append NAME TENSOR            answers with the version
+    delete NAME
+    list PREFIX                   answers with the names, separated by spaces
     download NAME                 gives a result
     numbers NAME                  answers with the elements in decimal, separated by spaces
     version NAME
@@ -15,7 +20,10 @@ by tabs, and answers each with `ok ANSWER` or `error CODE REASON MESSAGE`.
     compute FUNCTION VALUE VALUE  gives the result of an elementwise function
     rename FROM TO                in one program, which requires that TO does not exist
     increment NAME COUNT ID       adds 1 in COUNT concurrent programs that have the request id ID
+    increment NAME COUNT ID VALUE the same, beside a `fetch` of VALUE that starts first
+    eval SOURCE [NAME VALUE]...   answers with the results' names, joined by "|"; gives the last
     define NAME                   stores the program y = x * factor, where factor is stored
+    define NAME SIGNATURE SOURCE  stores text as a program
     deploy NAME OLD TENSOR        in one commit: defines, deletes the program OLD, and stores factor
     call NAME TENSOR              gives its y
     called NAME TENSOR            answers with the version of the program that gave it
@@ -37,7 +45,7 @@ from tensord.v1.tensor_pb2 import Tensor
 HERE = Path(__file__).parent
 PROJECTS = Path(os.environ["TENSORD_PROJECTS"])
 LANGUAGES = os.environ["TENSORD_LANGUAGES"].split()
-CODES = {code.value[0]: code.name for code in grpc.StatusCode}
+CODES = {str(code.value[0]): code.name for code in grpc.StatusCode}
 
 
 def all_but(*others: str) -> list[str]:
@@ -74,7 +82,7 @@ class CallError(Exception):
     """The client raised its typed error."""
 
     def __init__(self, code: str, reason: str, message: str) -> None:
-        self.code = CODES[int(code)]
+        self.code = CODES.get(code, code)
         self.reason = reason or self.code
         super().__init__(f"{self.code} {self.reason}: {message}")
 
@@ -84,6 +92,7 @@ class Runner:
 
     def __init__(self, language: str, folder: Path, **settings: object) -> None:
         self.language = language
+        self.answer = ""  # Of the last command that succeeded.
         self._folder = folder
         self._process = subprocess.Popen(
             command_for(language, "runner"),
@@ -111,7 +120,8 @@ class Runner:
         try:
             if outcome == "error":
                 raise CallError(*fields)
-            return Tensor.FromString(result.read_bytes()) if result.exists() else fields[0]
+            self.answer = fields[0]
+            return Tensor.FromString(result.read_bytes()) if result.exists() else self.answer
         finally:
             for file in self._folder.glob("*.pb"):
                 file.unlink()

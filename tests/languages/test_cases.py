@@ -103,8 +103,8 @@ def test_programs_with_one_request_id_take_effect_once(run, witness):
 
 def test_a_closed_session_gives_its_handle_back_and_stays_closed(run, witness):
     witness["x"] = tensor("u8[] 01")
-    assert witness.handle_count() == 2
+    assert witness.session().handle_count == 2
     run("close")
     with pytest.raises(CallError, match=r"^FAILED_PRECONDITION"):
         run("version", "x")
-    assert witness.handle_count() == 1
+    assert witness.session().handle_count == 1

@@ -21,17 +21,6 @@ def assert_works(run):
     assert_same(run("download", "x"), ONE)
 
 
-def once_connected(run, *words):
-    for _ in range(200):
-        try:
-            return run(*words)
-        except CallError as error:
-            if error.code != "UNAVAILABLE":
-                raise
-        time.sleep(0.1)
-    pytest.fail("the client did not connect again")
-
-
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
     """A tokens file, an authority, and the certificates that it gave a server and a client."""
@@ -88,12 +77,19 @@ def test_a_token_may_end_with_the_newline_of_its_file(start, language, guarded):
 )
 def test_wrong_credentials_are_a_typed_error(start, language, guarded, change, error):
     with pytest.raises(CallError, match=error):
-        start(language, **guarded | change)("open", "")
+        start(language, retry_seconds=0, **guarded | change)("open", "")
+
+
+def test_an_interceptor_sees_every_call(start, language, proxy):
+    run = start(language, address=proxy.address)
+    assert_works(run)
+    run("increment", "x", 1, "")
+    assert {call.headers.get("x-runner") for call in proxy.calls} == {"yes"}
 
 
 def test_tls_never_falls_back_to_plain_text(start, language, server):
     with pytest.raises(CallError, match=r"^UNAVAILABLE"):
-        start(language, address=server.address, tls=1)("open", "")
+        start(language, address=server.address, tls=1, retry_seconds=0)("open", "")
 
 
 def test_an_address_where_nothing_listens_is_named(start, language):
@@ -101,7 +97,7 @@ def test_an_address_where_nothing_listens_is_named(start, language):
         unused.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{unused.getsockname()[1]}"
         with pytest.raises(CallError, match=f"^UNAVAILABLE.*{address}"):
-            start(language, address=address)("open", "")
+            start(language, address=address, retry_seconds=0.1)("open", "")
 
 
 def test_idle_sessions_outlast_their_lease_on_a_unix_socket(start, tmp_path_factory):
@@ -126,10 +122,8 @@ def test_a_named_session_outlasts_a_restart_unless_it_opts_out(start, language, 
         brief("open", "brief", "in_memory")
         brief("upload", "x", ONE)
         assert_works(private)
-    with pytest.raises(CallError, match=r"^UNAVAILABLE"):
-        kept("download", "x")
     with td.start_server(*flags):
-        assert_same(once_connected(kept, "download", "x"), ONE)
+        assert_same(kept("download", "x"), ONE)
         for lost in brief, private:
             with pytest.raises(CallError, match=r"^FAILED_PRECONDITION SERVER_RESTARTED"):
-                once_connected(lost, "download", "x")
+                lost("download", "x")
