@@ -12,7 +12,7 @@ import tensord as td
 from tensord._base import dtypes
 from tensord._lazy import inference
 from tensord._rpc import wire
-from tensord.v1 import program_pb2, tensor_pb2
+from tensord.v1 import program_pb2, service_pb2, tensor_pb2
 
 OPERATORS = ["add", "sub", "mul", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift"]
 OPERATORS += ["truediv", "matmul"]
@@ -84,17 +84,18 @@ def test_the_client_predicts_the_dtypes_that_the_server_gives(s, name):
     for case in cases:
         if (dtype := function.standard_dtype(case)) is None:
             continue
-        step = function.op.encoded + wire.STEP_OUTPUT(f"y{len(steps)}".encode())
+        step = function.op.encoded + wire.output(f"y{len(steps)}")
         for kind in case:
             if isinstance(kind, type):
                 step += wire.scalar_input(kind(1))
             else:
                 inputs[kind.name] = tensor_pb2.Tensor(dtype=dtypes.TO_WIRE[kind])
                 step += wire.local_input(kind.name)
-        steps.append(wire.PROGRAM_STEP(step))
+        steps.append(program_pb2.Step.FromString(step))
         predicted.append((case, dtype))
-    rest = program_pb2.Program(inputs=inputs, fetch=[f"y{n}" for n in range(len(steps))])
-    reply = s._connection.execute(b"".join(steps) + rest.SerializeToString(), check_only=True)
+    fetch = [f"y{n}" for n in range(len(steps))]
+    program = program_pb2.Program(inputs=inputs, steps=steps, fetch=fetch)
+    reply = s._connection.execute(service_pb2.ExecuteRequest(program=program, check_only=True))
     for (case, dtype), result in zip(predicted, reply.results, strict=True):
         assert dtypes.FROM_WIRE[result.tensor.dtype] == dtype, case
 

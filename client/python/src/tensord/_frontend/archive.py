@@ -9,7 +9,7 @@ from tensord._base import host
 from tensord._base.dtypes import Dtype
 from tensord._base.errors import Error, InvalidValueError
 from tensord._rpc import wire
-from tensord._rpc.connection import Bytes
+from tensord._rpc.bulk import Bytes
 
 
 @dataclasses.dataclass(frozen=True)

@@ -30,26 +30,17 @@ from tensord._frontend.array import Array, holds_traceable, sources, value_of
 from tensord._frontend.device import Base, Device
 from tensord._lazy import inference, steps
 from tensord._lazy.descriptions import Declaration, ProgramInfo
-from tensord._lazy.graph import UNKNOWN, Shape, Step, Temporary, Type, Value, lost_array
+from tensord._lazy.graph import UNKNOWN, Step, Temporary, Type, Value, lost_array
 from tensord._lazy.sender import CACHED_BYTES
 from tensord._lazy.staging import Draft
 from tensord._lazy.symbols import Symbol
 from tensord._rpc import wire
-from tensord._rpc.connection import Bytes, HandleReplacedError, new_request_id
-from tensord._rpc.wire import Field
-from tensord.v1 import program_pb2, service_pb2
+from tensord._rpc.connection import HandleReplacedError, new_request_id
+from tensord.v1 import service_pb2
 
 # Arguments up to this size in all travel in the request, which saves uploading them first.
 _INLINE_ARGUMENT_BYTES = 16 << 20
 _MAX_REMEMBERED = 1024
-
-_NAME = Field(service_pb2.CallProgramRequest, "name")
-_REQUEST_ID = Field(service_pb2.CallProgramRequest, "request_id")
-_STORE = Field(service_pb2.CallProgramRequest, "store")
-_ARGUMENT = Field(service_pb2.CallProgramRequest, "arguments")
-_ARGUMENT_NAME = Field(service_pb2.CallProgramRequest.ArgumentsEntry, "key")
-_ARGUMENT_OPERAND = Field(service_pb2.CallProgramRequest.ArgumentsEntry, "value")
-_OPERAND_LITERAL = Field(program_pb2.Operand, "literal")
 
 
 class Results(tuple[Array, ...]):
@@ -260,13 +251,12 @@ def _send(
     while True:
         epoch = connection.epoch
         kept = {result: Temporary(connection) for result in known.large}
-        fields: list[Bytes] = [_NAME(info.name.encode()), _REQUEST_ID(request_id.encode())]
-        for name, argument in arguments.items():
-            fields += _encode(name, argument, epoch)
+        request = service_pb2.CallProgramRequest(name=info.name, request_id=request_id)
+        arrays = _add_arguments(request, arguments, epoch)
         for name, temporary in kept.items():
-            fields.append(_STORE(wire.store(temporary.name, name)))
+            request.store.add(name=temporary.name, local=name)
         try:
-            reply = connection.call_program(fields, epoch=epoch)
+            reply = connection.call_program(request, arrays, epoch)
             break
         except HandleReplacedError:
             if scheduler.was_applied(request_id):
@@ -325,31 +315,23 @@ def _prepare(session: Device, bound: Sequence[tuple[Declaration, Any]]) -> dict[
     return arguments
 
 
-def _encode(name: str, argument: Any, epoch: int) -> list[Bytes]:
-    """Returns an entry of `CallProgramRequest.arguments`, without copying any elements."""
-    if isinstance(argument, Value) and not argument.is_stored(epoch):
-        if argument.data is None:
+def _add_arguments(
+    request: service_pb2.CallProgramRequest, arguments: Mapping[str, Any], epoch: int
+) -> dict[str, host.Host]:
+    """Puts the numbers and the stored values into a request, and returns the other arguments."""
+    arrays = {}
+    for name, argument in arguments.items():
+        if isinstance(argument, np.ndarray):
+            arrays[name] = argument
+        elif not isinstance(argument, Value):
+            request.arguments[name].scalar.CopyFrom(wire.scalar(argument))
+        elif argument.name is not None and argument.is_stored(epoch):
+            request.arguments[name].stored = argument.name
+        elif argument.data is not None:
+            arrays[name] = argument.data
+        else:
             raise lost_array()
-        argument = argument.data
-    if isinstance(argument, np.ndarray):
-        dtype = as_dtype(argument.dtype)
-        return [_literal_start(name, dtype, argument.shape), host.elements(argument, dtype)]
-    if isinstance(argument, Value):
-        operand = program_pb2.Operand(stored=argument.name)
-    else:
-        operand = program_pb2.Operand(scalar=wire.scalar(argument))
-    return [_entry_start(name, operand.SerializeToString(), 0)]
-
-
-@functools.lru_cache(maxsize=4096)
-def _literal_start(name: str, dtype: Dtype, shape: Shape) -> bytes:
-    tensor, size = wire.tensor_start(dtype, shape)
-    return _entry_start(name, _OPERAND_LITERAL.before(tensor, size), size)
-
-
-def _entry_start(name: str, operand: bytes, rest: int) -> bytes:
-    entry = _ARGUMENT_NAME(name.encode()) + _ARGUMENT_OPERAND.before(operand, rest)
-    return _ARGUMENT.before(entry, rest)
+    return arrays
 
 
 def _recovered(

@@ -18,7 +18,7 @@ from tensord._base.dtypes import as_dtype
 from tensord._base.errors import Error, InvalidTypeError, InvalidValueError
 from tensord._frontend import archive
 from tensord._frontend.archive import Entry, Export, invalid
-from tensord._rpc.connection import Bytes
+from tensord._rpc.bulk import Bytes
 
 _SUFFIX = ".npy"
 _MAX_HEADER_BYTES = 1 << 14

@@ -20,16 +20,14 @@ from tensord._lazy.fingerprints import Fingerprints
 from tensord._lazy.graph import Program, Step, Value, Writes
 from tensord._lazy.staging import Draft, Recording
 from tensord._lazy.symbols import Symbol, Trace, frozen
-from tensord._rpc import wire
+from tensord._rpc import bulk, wire
 from tensord._rpc.connection import Connection, HandleReplacedError
-from tensord._rpc.wire import Field
 from tensord.v1 import program_pb2
-from tensord.v1.service_pb2 import GetProgramInfoResponse
+from tensord.v1.service_pb2 import ExecuteRequest, GetProgramInfoResponse
 
 # For each axis a fixed extent, a name that must be the same extent wherever it appears, or None.
 Extents: TypeAlias = Sequence[int | str | None]
 
-_BODY = Field(program_pb2.Definition, "body")
 _DESCRIPTION_CHARACTERS = 1000
 
 
@@ -140,10 +138,10 @@ def _store(
     roots = [*results, *filter(None, writes.values())]
     effects = [*recording.trace.guards, *scheduler.effects]
 
-    def encode(writes: Writes, given: Sequence[Step]) -> tuple[Program, bytes]:
+    def encode(writes: Writes, given: Sequence[Step]) -> tuple[Program, ExecuteRequest]:
         program = scheduler.program(roots, effects, given)
         program.require(roots)
-        return program, program.encode(results, writes)
+        return program, program.request(results, writes)
 
     if recording.can_try:
         # Each step has been checked alone. This finds what only the whole shows, such as an op
@@ -151,12 +149,13 @@ def _store(
         possible = {k: v for k, v in writes.items() if v or not scheduler.is_stored_outside(k)}
         _check(connection, *encode(possible, given=()))
     with recording.by_name():
-        program, body = encode(writes, recording.parameters)
-        encoded = declarations.SerializeToString() + _BODY(body)
+        program, request = encode(writes, recording.parameters)
+        request.MergeFromString(b"".join(bulk.literals(program.inputs())))
+        definition = program_pb2.Definition(body=request.program)
+        definition.MergeFrom(declarations)
         if not recording.in_transaction:
-            connection.define_program(name, encoded, epoch=program.epoch)
+            connection.define_program(name, definition, epoch=program.epoch)
             return
-        definition = program_pb2.Definition.FromString(encoded)
         scheduler.drafts[name] = Draft(
             definition,
             _describe(name, definition, program, scheduler.called),
@@ -166,9 +165,10 @@ def _store(
         )
 
 
-def _check(connection: Connection, program: Program, encoded: bytes) -> None:
+def _check(connection: Connection, program: Program, request: ExecuteRequest) -> None:
+    request.check_only = True
     try:
-        connection.execute(encoded, epoch=program.epoch, check_only=True)
+        connection.execute(request, program.inputs(), epoch=program.epoch)
     except Error as error:
         step = program.recorded_step(int(error.metadata.get("step", -1)))
         raise error if step is None else errors.blame(error, step.op.name, step.origin) from None

@@ -21,7 +21,7 @@ from tensord._base.errors import Code, ConflictError, Error, SessionError
 from tensord._lazy.faults import Policy
 from tensord._rpc import wire
 from tensord._rpc.connection import Connection
-from tensord.v1 import tensor_pb2
+from tensord.v1 import service_pb2, tensor_pb2
 
 Shape: TypeAlias = tuple[int, ...]
 Type: TypeAlias = tuple[Dtype, Shape]
@@ -274,9 +274,9 @@ def varies_with(value: Value, variables: Iterable[Value]) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def _local(key: int | str) -> tuple[str, bytes, bytes]:
-    """Returns a local's name, and its encodings as a step's input and as its output."""
+    """Returns a local's name, and the parts of a step that have it as an input and an output."""
     name = key if isinstance(key, str) else f"%{key}"  # No parameter can be named so.
-    return name, wire.local_input(name), wire.STEP_OUTPUT(name.encode())
+    return name, wire.local_input(name), wire.output(name)
 
 
 class Program:
@@ -285,7 +285,7 @@ class Program:
     Attributes:
         epoch: That of the "$" names in it.
         literals: The values whose elements travel with it.
-        steps: Those that were recorded, without the ones that `encode` adds.
+        steps: Those that were recorded, without the ones that `request` adds.
     """
 
     def __init__(
@@ -300,7 +300,9 @@ class Program:
         self.literals: list[Value] = []
         self._effects = effects
         self._steps: list[Step] = []
-        self._encoded: list[bytes] = []
+        self._request = service_pb2.ExecuteRequest()
+        self._message = self._request.program
+        self._new_step = self._message.steps.add
         self._locals: dict[Step | Value, int] = {}
         self._local_count = 0
         for step in ancestry([*map(_STEP, roots), *effects], parameters):
@@ -308,7 +310,7 @@ class Program:
         self.steps = self._steps.copy()
 
     def recorded_step(self, index: int) -> Step | None:
-        """Returns the step at an index, unless it is one that `encode` added."""
+        """Returns the step at an index, unless it is one that `request` added."""
         return self.steps[index] if 0 <= index < len(self.steps) else None
 
     def stored_inputs(self) -> list[Value]:
@@ -348,22 +350,20 @@ class Program:
             if error is not None:
                 raise errors.reworded(error, str(error))
 
-    def encode(self, fetch: Iterable[Value], writes: Writes) -> bytes:
-        """Returns the `Program` message that fetches and stores these roots."""
-        parts: list[bytes | memoryview] = []
+    def request(self, fetch: Iterable[Value], writes: Writes) -> service_pb2.ExecuteRequest:
+        """Completes the program, to fetch and store these roots. It can be called once."""
         for value in fetch:
-            parts.append(wire.PROGRAM_FETCH(self._local_of(value).encode()))
+            self._message.fetch.append(self._local_of(value))
         for name, written in writes.items():
             if written is None:
-                parts.append(wire.PROGRAM_DELETE(name.encode()))
+                self._message.delete.append(name)
             else:
-                parts.append(wire.PROGRAM_STORE(wire.store(name, self._local_of(written))))
-        for value in self.literals:
-            assert value.data is not None
-            name = _local(self._locals[value])[0]
-            parts.append(wire.input_start(name, value.dtype, value.data.shape))
-            parts.append(host.elements(value.data, value.dtype))
-        return b"".join(self._encoded + parts)
+                self._message.store.add(name=name, local=self._local_of(written))
+        return self._request
+
+    def inputs(self) -> dict[str, host.Host]:
+        """Returns the elements of the literals by their local names, which `request` leaves out."""
+        return {_local(self._locals[x])[0]: x.data for x in self.literals if x.data is not None}
 
     def _local_of(self, value: Value) -> str:
         """Returns the local name of one of the roots."""
@@ -407,7 +407,7 @@ class Program:
         self._local_count += step.output_count
         for number in range(first, self._local_count):
             parts.append(_local(step.label or number)[2])
-        self._encoded.append(wire.PROGRAM_STEP(b"".join(parts)))
+        self._new_step().MergeFromString(b"".join(parts))
         self._steps.append(step)
 
 

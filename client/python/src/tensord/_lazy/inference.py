@@ -18,7 +18,7 @@ from tensord._base.errors import Error, InvalidValueError
 from tensord._lazy.graph import UNKNOWN, Shape, Type
 from tensord._rpc import wire
 from tensord._rpc.connection import Connection
-from tensord.v1 import ops_pb2, program_pb2, tensor_pb2
+from tensord.v1 import ops_pb2, service_pb2
 
 # For each input, its type or its encoded weak number.
 Signature: TypeAlias = tuple[Type | bytes, ...]
@@ -56,24 +56,24 @@ def check(
     """
     # An extent that depends on data is tried as 1. That still gives the dtypes and the ranks.
     vague = with_ones
-    declared = {}
-    step = [op.checked]
+    request = service_pb2.ExecuteRequest(check_only=True)
+    step = request.program.steps.add()
+    step.ParseFromString(op.checked)
     for number, source in enumerate(inputs, 1):
         if isinstance(source, bytes):
-            step.append(source)
+            step.MergeFromString(source)
             continue
         name = "x" if len(inputs) == 1 else f"x{number}"
         dtype, shape = source
         vague |= UNKNOWN in shape
-        declared[name] = tensor_pb2.Tensor(dtype=TO_WIRE[dtype], shape=map(abs, shape))
+        declared = request.program.inputs[name]
+        declared.dtype, declared.shape[:] = TO_WIRE[dtype], map(abs, shape)
         if with_ones and abs(math.prod(shape)) == 1:
-            declared[name].data = np.ones(1, dtype).tobytes()
-        step.append(wire.local_input(name))
-    outputs = [f"y{number}" for number in range(count)]
-    step += [wire.STEP_OUTPUT(name.encode()) for name in outputs]
-    program = program_pb2.Program(inputs=declared, fetch=outputs).SerializeToString()
+            declared.data = np.ones(1, dtype).tobytes()
+        step.inputs.add(local=name)
+    step.outputs[:] = request.program.fetch[:] = [f"y{number}" for number in range(count)]
     try:
-        reply = connection.execute(program + wire.PROGRAM_STEP(b"".join(step)), check_only=True)
+        reply = connection.execute(request)
     except Error as error:
         if isinstance(error, ConnectionError):
             raise

@@ -38,7 +38,7 @@ from tensord._lazy.graph import (
     lost_array,
 )
 from tensord._lazy.staging import Commit
-from tensord._rpc.connection import Connection, HandleReplacedError
+from tensord._rpc.connection import Connection, HandleReplacedError, new_request_id
 from tensord.v1 import service_pb2, tensor_pb2
 
 T = TypeVar("T")
@@ -201,7 +201,9 @@ class Sender:
 
     def was_applied(self, request_id: str) -> bool:
         """Returns whether the session has committed a request with this id."""
-        return self.connection.execute(b"", request_id=request_id).already_applied
+        return self.connection.execute(
+            service_pb2.ExecuteRequest(request_id=request_id)
+        ).already_applied
 
     def pin(self) -> None:
         """Computes what is pending, if any of it reads what other clients can write."""
@@ -367,11 +369,11 @@ class Sender:
         writes, _, effects, drafts = commit or _NO_COMMIT
         observed = [*observed, *fetch, *filter(None, writes.values())]
         essential = [*needed, *observed]
-        options = {} if commit is None else commit.options()
+        request_id = new_request_id() if commit is not None and any(commit) else ""
         while True:
             program = self.program([*essential, *keep], effects)
             program.require(essential)
-            if options and self.assumes_types and self._is_outdated(program):
+            if request_id and self.assumes_types and self._is_outdated(program):
                 continue
             for draft in filter(None, drafts.values()):
                 if not all(value.is_stored(program.epoch) for value in draft.constants):
@@ -381,16 +383,19 @@ class Sender:
                 for value in dict.fromkeys(keep)
                 if value.name is None and program.error(value) is None
             }
-            if not (kept or fetch or options):
+            if not (kept or fetch or request_id):
                 self.pins.fix(observed)
                 return service_pb2.ExecuteResponse()
             stores = {temporary.name: value for value, temporary in kept.items()}
-            encoded = program.encode(fetch, {**stores, **writes})
+            message = program.request(fetch, {**stores, **writes})
+            if commit is not None:
+                message.request_id = request_id
+                commit.add_to(message)
             try:
-                reply = self.connection.execute(encoded, epoch=program.epoch, **options)
+                reply = self.connection.execute(message, program.inputs(), epoch=program.epoch)
             except HandleReplacedError:
                 # Asking first spares an applied write the error for inputs that are now lost.
-                if not (options and self.was_applied(options["request_id"])):
+                if not (request_id and self.was_applied(request_id)):
                     continue
                 reply = service_pb2.ExecuteResponse(already_applied=True)
             except Error as error:
@@ -404,7 +409,7 @@ class Sender:
                     raise errors.blame(error, step.op.name, step.origin) from None
                 step.fail(errors.blame(error, step.op.name, step.origin))
                 continue
-            if self.assumes_types and not options and self._is_outdated(program, reply):
+            if self.assumes_types and not request_id and self._is_outdated(program, reply):
                 continue
             self._absorb(reply, program, kept, observed)
             if reply.already_applied:
@@ -417,9 +422,10 @@ class Sender:
         """Fails the steps that rest on former types. A commit must ask before it has a reply."""
         if reply is None:
             names = [value for value in program.stored_inputs() if value.is_shared]
-            reading = Program((), program.epoch).encode(names, {})
+            reading = Program((), program.epoch).request(names, {})
+            reading.check_only = True
             with contextlib.suppress(NotFoundError):  # The program itself will find that.
-                reply = self.connection.execute(reading, check_only=True) if names else None
+                reply = self.connection.execute(reading) if names else None
         if reply is not None:
             self._note_types(reply.read)
         return program.fail_outdated()

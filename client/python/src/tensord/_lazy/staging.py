@@ -5,13 +5,12 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tensord._lazy.descriptions import ProgramInfo
 from tensord._lazy.graph import Step, Type, Value, Writes
 from tensord._lazy.symbols import Trace
-from tensord._rpc.connection import new_request_id
-from tensord.v1 import program_pb2
+from tensord.v1 import program_pb2, service_pb2
 
 
 class Draft(NamedTuple):
@@ -38,18 +37,15 @@ class Commit(NamedTuple):
     effects: Sequence[Step] = ()
     programs: Mapping[str, Draft | None] = {}
 
-    def options(self) -> dict[str, Any]:
-        """Returns the fields of the request beside its program; none if nothing takes effect."""
-        options: dict[str, Any] = {"request_id": new_request_id()} if any(self) else {}
+    def add_to(self, request: service_pb2.ExecuteRequest) -> None:
+        """Sets the fields of a request beside its program."""
         for name, version in self.required.items():
-            options.setdefault("preconditions", []).append({"name": name, "version": version})
+            request.preconditions.add(name=name, version=version)
         for name, draft in self.programs.items():
             if draft is None:
-                options.setdefault("delete_programs", []).append(name)
+                request.delete_programs.append(name)
             else:
-                named = {"name": name, "definition": draft.definition}
-                options.setdefault("define", []).append(named)
-        return options
+                request.define.add(name=name, definition=draft.definition)
 
 
 @dataclasses.dataclass

@@ -7,35 +7,19 @@ import contextlib
 import math
 import os
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from tensord._base import host
 from tensord._base.dtypes import FROM_WIRE, TO_WIRE, Dtype, as_dtype
 from tensord._base.errors import Code, ConflictError, Error, NotFoundError
+from tensord._rpc import bulk
+from tensord._rpc.bulk import Bytes
 from tensord._rpc.handle import Handle, Link
 from tensord._rpc.settings import Settings
-from tensord._rpc.wire import Field
-from tensord.v1 import service_pb2, tensor_pb2
-
-Bytes: TypeAlias = bytes | memoryview
-
-_HANDLE = {
-    "Execute": Field(service_pb2.ExecuteRequest, "handle"),
-    "CallProgram": Field(service_pb2.CallProgramRequest, "handle"),
-    "DefineProgram": Field(service_pb2.DefineProgramRequest, "handle"),
-}
-_RELEASE = {
-    "Execute": Field(service_pb2.ExecuteRequest, "release"),
-    "CallProgram": Field(service_pb2.CallProgramRequest, "release"),
-}
-_REQUEST_PROGRAM = Field(service_pb2.ExecuteRequest, "program")
-_REQUEST_ID = Field(service_pb2.ExecuteRequest, "request_id")
-_DEFINITION = Field(service_pb2.DefineProgramRequest, "definition")
-_UPLOAD_DATA = Field(service_pb2.UploadRequest, "data")
-_DOWNLOAD_DATA = Field(service_pb2.DownloadResponse, "data")
+from tensord.v1 import program_pb2, service_pb2, tensor_pb2
 
 _RELEASES_PER_REQUEST = 10_000
 _DOWNLOAD_ATTEMPTS = 3
@@ -107,27 +91,30 @@ class Connection(Handle):
         return (program.name for page in pages for program in page.programs)
 
     def execute(
-        self, program: bytes, *, epoch: int | None = None, request_id: str = "", **options: Any
+        self,
+        request: service_pb2.ExecuteRequest,
+        inputs: Mapping[str, host.Host] = {},
+        *,
+        epoch: int | None = None,
     ) -> service_pb2.ExecuteResponse:
-        """Runs an encoded `Program`. The options are other fields of `ExecuteRequest`."""
-        fields: list[Bytes] = [_REQUEST_PROGRAM.prefix(len(program)), program]
-        if request_id:
-            fields.append(_REQUEST_ID(request_id.encode()))
-        if options:
-            fields.append(service_pb2.ExecuteRequest(**options).SerializeToString())
-        send = self._send if options.get("check_only") else self._compute
-        reply: service_pb2.ExecuteResponse = send("Execute", fields, epoch)
+        """Runs a program, with these inputs added to it."""
+        send = self._send if request.check_only else self._compute
+        reply: service_pb2.ExecuteResponse = send("Execute", request, bulk.literals(inputs), epoch)
         return reply
 
-    def call_program(self, fields: Sequence[Bytes], *, epoch: int) -> service_pb2.ExecuteResponse:
-        """Runs a stored program. `fields`, joined, are a `CallProgramRequest` without a handle."""
-        reply: service_pb2.CallProgramResponse = self._compute("CallProgram", fields, epoch)
+    def call_program(
+        self, request: service_pb2.CallProgramRequest, arrays: Mapping[str, host.Host], epoch: int
+    ) -> service_pb2.ExecuteResponse:
+        """Runs a stored program, with these arguments added to the request's."""
+        reply: service_pb2.CallProgramResponse = self._compute(
+            "CallProgram", request, bulk.literals(arrays, of_call=True), epoch
+        )
         return reply.response
 
-    def define_program(self, name: str, definition: bytes, *, epoch: int) -> None:
-        """Stores an encoded `Definition`."""
-        request = service_pb2.DefineProgramRequest(name=name).SerializeToString()
-        self._send("DefineProgram", (request, _DEFINITION(definition)), epoch)
+    def define_program(self, name: str, definition: program_pb2.Definition, *, epoch: int) -> None:
+        """Stores a program."""
+        request = service_pb2.DefineProgramRequest(name=name, definition=definition)
+        self._send("DefineProgram", request, (), epoch)
 
     def delete_program(self, name: str) -> None:
         """Removes a stored program."""
@@ -146,7 +133,7 @@ class Connection(Handle):
     def send_releases(self, at_least: int = 0) -> None:
         """Releases dropped names now, if they hold this many bytes."""
         while self.released and sum(size for _, size in self.released.copy()) >= at_least:
-            self.execute(b"")
+            self.execute(service_pb2.ExecuteRequest())
 
     def upload(self, name: str, array: host.Host) -> tensor_pb2.TensorInfo:
         """Stores an array of any size and layout."""
@@ -166,7 +153,7 @@ class Connection(Handle):
             )
             yield service_pb2.UploadRequest(header=header).SerializeToString()
             for chunk in read():
-                yield _UPLOAD_DATA.prefix(len(chunk)) + chunk
+                yield bulk.upload_message(chunk)
 
         return self.call(lambda link: link.route.upload(messages(link.handle))).tensor
 
@@ -219,30 +206,31 @@ class Connection(Handle):
                 return
             request.page_token = page.next_page_token
 
-    def _compute(self, method: str, fields: Sequence[Bytes], epoch: int | None) -> Any:
+    def _compute(self, method: str, request: Any, rest: Sequence[Bytes], epoch: int | None) -> Any:
         """Sends a request that also releases what has been dropped since the last one."""
-        released, release = self._take_released(), _RELEASE[method]
-        fields = [*fields, *[release(name.encode()) for name, _ in released]]
+        released = self._take_released()
+        if released:
+            request.release.extend([name for name, _ in released])
         try:
             try:
-                return self._send(method, fields, epoch)
+                return self._send(method, request, rest, epoch)
             except Error as error:
                 if error.reason != "MEMORY_LIMIT" or not released:
                     raise
             # The release, which comes last, may have made room.
-            return self._send(method, fields, epoch)
+            return self._send(method, request, rest, epoch)
         except BaseException:
             self.released.extend(released)  # The request may never have arrived.
             raise
 
-    def _send(self, method: str, fields: Sequence[Bytes], epoch: int | None) -> Any:
-        """Sends a request of these encoded fields and the handle."""
+    def _send(self, method: str, request: Any, rest: Sequence[Bytes], epoch: int | None) -> Any:
+        """Sends a request with the handle filled in, and the rest of its fields after it."""
 
         def send(link: Link) -> Any:
             if epoch is not None and epoch != link.epoch:
                 raise HandleReplacedError
-            handle = _HANDLE[method](link.handle.encode())
-            return link.route.call(method, b"".join([handle, *fields]))
+            request.handle = link.handle
+            return link.route.call(method, b"".join([request.SerializeToString(), *rest]))
 
         return self.call(send)
 
@@ -267,7 +255,7 @@ def _download(link: Link, name: str) -> Generator[Any]:
         missing -= len(data)
         yield data
         for message in stream:
-            data = _DOWNLOAD_DATA.payload(message) or type(first).FromString(message).data
+            data = bulk.downloaded(message)
             missing -= len(data)
             yield data
     if missing:

@@ -1,25 +1,21 @@
-"""Pieces of requests, as bytes.
+"""Ops with their parameters, and Python's arguments as the protocol's messages take them.
 
-Protobuf messages that are joined are merged, so a request is put together from pieces that were
-encoded once. That is several times faster than building message objects for every step, and it
-spares bulk data the copies that a `bytes` field makes.
+A step is parsed from parts that were each serialised once, since protobuf merges messages that are
+joined. Setting each step's fields instead makes a call of 100 steps cost 35% more in the client.
 """
 
 from __future__ import annotations
 
 import copy
 import functools
-import math
 import operator
 import secrets
-import struct
 from collections.abc import Iterable
 from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
-from google.protobuf.message import Message
 
-from tensord._base.dtypes import TO_WIRE, Dtype, Number
+from tensord._base.dtypes import TO_WIRE, Number
 from tensord._base.errors import Error, InvalidTypeError, InvalidValueError, NumberOverflowError
 from tensord.v1 import program_pb2, tensor_pb2
 
@@ -27,64 +23,6 @@ Ints: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
 
 INT64_MIN, INT64_MAX, UINT64_MAX = -(2**63), 2**63 - 1, 2**64 - 1
 MAX_RANK = 32
-
-
-def _varint(number: int) -> bytes:
-    encoded = bytearray()
-    while number > 0x7F:
-        encoded.append(number & 0x7F | 0x80)
-        number >>= 7
-    encoded.append(number)
-    return bytes(encoded)
-
-
-class Field:
-    """A field that holds a string, bytes or a message. Calling it frames a payload."""
-
-    def __init__(self, message: type[Message], name: str) -> None:
-        self._tag = _varint(message.DESCRIPTOR.fields_by_name[name].number << 3 | 2)
-        self._short_prefixes = [self._tag + _varint(size) for size in range(128)]
-
-    def prefix(self, size: int) -> bytes:
-        """Returns what goes before a payload of this size."""
-        return self._short_prefixes[size] if size < 128 else self._tag + _varint(size)
-
-    def __call__(self, payload: bytes) -> bytes:
-        size = len(payload)
-        return (self._short_prefixes[size] if size < 128 else self.prefix(size)) + payload
-
-    def before(self, start: bytes, rest: int) -> bytes:
-        """Frames the start of a payload, which `rest` more bytes will follow."""
-        return self.prefix(len(start) + rest) + start
-
-    def payload(self, message: bytes) -> memoryview | None:
-        """Returns the payload without copying it, if the message holds this field alone."""
-        for start in range(len(self._tag) + 1, min(len(message), 8) + 1):
-            if message.startswith(self.prefix(len(message) - start)):
-                return memoryview(message)[start:]
-        return None
-
-
-STEP_INPUT = Field(program_pb2.Step, "inputs")
-STEP_OUTPUT = Field(program_pb2.Step, "outputs")
-PROGRAM_STEP = Field(program_pb2.Program, "steps")
-PROGRAM_FETCH = Field(program_pb2.Program, "fetch")
-PROGRAM_STORE = Field(program_pb2.Program, "store")
-PROGRAM_DELETE = Field(program_pb2.Program, "delete")
-_PROGRAM_INPUT = Field(program_pb2.Program, "inputs")
-_INPUT_NAME = Field(program_pb2.Program.InputsEntry, "key")
-_INPUT_TENSOR = Field(program_pb2.Program.InputsEntry, "value")
-_STORE_NAME = Field(program_pb2.Store, "name")
-_STORE_LOCAL = Field(program_pb2.Store, "local")
-_TENSOR_DATA = Field(tensor_pb2.Tensor, "data")
-_OPERAND_LOCAL = Field(program_pb2.Operand, "local")
-_OPERAND_STORED = Field(program_pb2.Operand, "stored")
-_OPERAND_SCALAR = Field(program_pb2.Operand, "scalar")
-
-_pack_double = struct.Struct("<d").pack
-_FLOAT_PREFIX = STEP_INPUT(_OPERAND_SCALAR(tensor_pb2.Scalar(float_value=0).SerializeToString()))[
-    :-8
-]
 
 
 class Late(dict[str, int]):
@@ -190,41 +128,33 @@ STOP_GRADIENT = Op("stop_gradient", stop_gradient={})
 
 
 def local_input(name: str) -> bytes:
-    """Returns a step's input that is a local value."""
-    return STEP_INPUT(_OPERAND_LOCAL(name.encode()))
+    """Returns the part of a step for an input that is a local value."""
+    return program_pb2.Step(inputs=[{"local": name}]).SerializeToString()
 
 
 @functools.lru_cache(maxsize=4096)
 def stored_input(name: str) -> bytes:
-    """Returns a step's input that is a stored tensor."""
-    return STEP_INPUT(_OPERAND_STORED(name.encode()))
+    """Returns the part of a step for an input that is a stored tensor."""
+    return program_pb2.Step(inputs=[{"stored": name}]).SerializeToString()
 
 
-def store(name: str, local: str) -> bytes:
-    """Returns a `Store` message."""
-    return _STORE_NAME(name.encode()) + _STORE_LOCAL(local.encode())
-
-
-def tensor_start(dtype: Dtype, shape: tuple[int, ...]) -> tuple[bytes, int]:
-    """Returns a `Tensor` message up to its elements, and their size."""
-    size = math.prod(shape) * dtype.itemsize
-    kind = tensor_pb2.Tensor(dtype=TO_WIRE[dtype], shape=shape).SerializeToString()
-    return kind + _TENSOR_DATA.prefix(size), size
-
-
-@functools.lru_cache(maxsize=4096)
-def input_start(name: str, dtype: Dtype, shape: tuple[int, ...]) -> bytes:
-    """Returns an entry of `Program.inputs` up to its elements."""
-    tensor, size = tensor_start(dtype, shape)
-    entry = _INPUT_NAME(name.encode()) + _INPUT_TENSOR.before(tensor, size)
-    return _PROGRAM_INPUT.before(entry, size)
+def output(name: str) -> bytes:
+    """Returns the part of a step that names a result."""
+    return program_pb2.Step(outputs=[name]).SerializeToString()
 
 
 def scalar_input(number: Number) -> bytes:
-    """Returns a step's input that is a weak number."""
-    if type(number) is float:
-        return _FLOAT_PREFIX + _pack_double(number)
-    return STEP_INPUT(_OPERAND_SCALAR(scalar(number).SerializeToString()))
+    """Returns the part of a step for an input that is a weak number."""
+    # A cache would take -0.0 for 0.0, also as a part of a complex number.
+    encode = _cached_scalar_input if type(number) in (int, float) and number else _scalar_input
+    return encode(number)
+
+
+def _scalar_input(number: Number) -> bytes:
+    return program_pb2.Step(inputs=[{"scalar": scalar(number)}]).SerializeToString()
+
+
+_cached_scalar_input = functools.lru_cache(maxsize=4096, typed=True)(_scalar_input)
 
 
 def scalar(number: Number) -> tensor_pb2.Scalar:
