@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154  # ../check.sh sources this, and sets the variables.
 
 go_toolchain() {
-  has_version 1.26 go version || use_programs "$here/go/environment.yml"
+  has_version 1.26 go version || use_programs cmake/environments/go.yml
   go_programs=("$root/examples/go/search.go" "$here/go/runner.go")
 }
 

@@ -2,7 +2,7 @@
 
 java_toolchain() {
   has_version 17 javac -version && has_version 3.8 mvn --batch-mode --version && return
-  use_programs "$here/java/environment.yml"
+  use_programs cmake/environments/java.yml
   export JAVA_HOME=$programs/lib/jvm
 }
 

@@ -2,7 +2,7 @@
 
 node_toolchain() {
   { has_version 20.5 node --version && has_version 9.0 npm --version; } ||
-    use_programs "$here/node/environment.yml"
+    use_programs cmake/environments/node.yml
   export npm_config_loglevel=error npm_config_audit=false npm_config_fund=false
   node_programs=("$root/examples/node/search.ts" "$here/node/runner.ts")
 }

@@ -2,7 +2,7 @@
 
 rust_toolchain() {
   { has_version 1.88 cargo --version && has_version 0.1 cargo clippy --version &&
-    has_version 1.0 rustfmt --version; } || use_programs "$here/rust/environment.yml"
+    has_version 1.0 rustfmt --version; } || use_programs cmake/environments/rust.yml
   # Rust links with cc, and ring has some C.
   command -v cc >/dev/null || export CC=clang RUSTFLAGS=-Clinker=clang
   export CARGO_TARGET_DIR=$cache/cargo CARGO_PROFILE_DEV_DEBUG=0 CARGO_INCREMENTAL=0
