@@ -1,5 +1,7 @@
 cmake_minimum_required(VERSION 3.28)
-project(tensord VERSION 0.1.0 LANGUAGES CXX)
+file(STRINGS version.txt version)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS version.txt)
+project(tensord VERSION ${version} LANGUAGES CXX)
 
 option(TENSORD_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TENSORD_BUILD_BENCHMARKS "Offer the `benchmarks` target" ${PROJECT_IS_TOP_LEVEL})

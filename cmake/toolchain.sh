@@ -81,3 +81,44 @@ use_python() {
   install_once "$environment" install_python "$environment" "$1"
   export PATH=$environment/bin:$PATH
 }
+
+# Succeeds if the first version number that a command prints is $1 or later.
+has_version() {
+  local least=$1 found
+  shift
+  found=$("$@" 2>/dev/null | grep -oE '[0-9]+\.[0-9]+(\.[0-9]+)?' | sed -n 1p) &&
+    printf '%s\n' "$least" "$found" | sort --version-sort --check=quiet
+}
+
+# Each of these puts a client's toolchain in reach: the machine's own, if that is recent enough.
+use_go() {
+  has_version 1.26 go version || use_programs cmake/environments/go.yml
+}
+
+use_java() {
+  if ! has_version 17 javac -version || ! has_version 3.8 mvn --batch-mode --version; then
+    use_programs cmake/environments/java.yml
+    export JAVA_HOME=$programs/lib/jvm
+  fi
+  local options=(
+    -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Dmaven.compiler.failOnWarning=true
+    # --quiet would also hide what Checkstyle and javac warn of.
+    -Dorg.slf4j.simpleLogger.defaultLogLevel=warn
+    # A repository of its own keeps the tests' artifact out of the user's.
+    "-Dmaven.repo.local=$cache/maven")
+  export MAVEN_OPTS="${options[*]} ${MAVEN_OPTS:-}"
+}
+
+use_node() {
+  { has_version 20.5 node --version && has_version 9.0 npm --version; } ||
+    use_programs cmake/environments/node.yml
+  export npm_config_loglevel=error npm_config_audit=false npm_config_fund=false
+}
+
+use_rust() {
+  { has_version 1.88 cargo --version && has_version 0.1 cargo clippy --version &&
+    has_version 1.0 rustfmt --version; } || use_programs cmake/environments/rust.yml
+  # Rust links with cc, and ring has some C.
+  command -v cc >/dev/null || export CC=clang RUSTFLAGS=-Clinker=clang
+  export CARGO_TARGET_DIR=$cache/cargo CARGO_PROFILE_DEV_DEBUG=0 CARGO_INCREMENTAL=0
+}

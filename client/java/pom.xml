@@ -5,6 +5,7 @@
   <groupId>io.tensord</groupId>
   <artifactId>tensord-client</artifactId>
   <version>0.1.0</version>
+  <name>tensord</name>
   <description>The client of tensord, a server that keeps named tensors and computes on them</description>
 
   <properties>
@@ -100,6 +101,18 @@
               <Automatic-Module-Name>io.tensord</Automatic-Module-Name>
             </manifestEntries>
           </archive>
+        </configuration>
+      </plugin>
+      <plugin>
+        <artifactId>maven-source-plugin</artifactId>
+        <version>3.4.0</version>
+      </plugin>
+      <plugin>
+        <artifactId>maven-javadoc-plugin</artifactId>
+        <version>3.12.0</version>
+        <configuration>
+          <excludePackageNames>io.tensord.v1</excludePackageNames>
+          <doclint>all,-missing</doclint>
         </configuration>
       </plugin>
       <plugin>

@@ -32,15 +32,20 @@ def subnet() -> Iterator[str]:
         yield f"127.{random.randint(1, 254)}.{random.randint(1, 254)}"
 
 
+def _package(kind: str, folder: Path) -> Path:
+    flags = ("--repository=git.example/acme/tensord", f"--output={folder}")
+    return Path(run(sys.executable, PROJECT / "deploy/package.py", *flags, kind).strip())
+
+
 @pytest.fixture(scope="session")
 def tarball(tmp_path_factory: pytest.TempPathFactory) -> Path:
-    flags = (
-        f"--toolchain={os.environ['CMAKE_PREFIX_PATH']}",
-        f"--output={tmp_path_factory.mktemp('dist')}",
-        "--only=tarball",
-    )
-    programs = (os.environ["TENSORD_BINARY"], os.environ["TENSORCTL_BINARY"])
-    return Path(run(sys.executable, PROJECT / "deploy/package.py", *flags, *programs).strip())
+    return _package("tarball", tmp_path_factory.mktemp("dist"))
+
+
+@pytest.fixture(scope="session")
+def chart(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """The release's chart, which is the one that the cluster installs."""
+    return _package("chart", tmp_path_factory.mktemp("dist"))
 
 
 @pytest.fixture(scope="session")
@@ -86,9 +91,9 @@ def network(node: Kubelet, subnet: str) -> Iterator[Network]:
 
 @pytest.fixture(scope="session")
 def new_release(
-    node: Kubelet, network: Network, tmp_path_factory: pytest.TempPathFactory
+    node: Kubelet, network: Network, chart: Path, tmp_path_factory: pytest.TempPathFactory
 ) -> Callable[[str], Release]:
-    return lambda namespace: Release(node, namespace, tmp_path_factory.mktemp(namespace))
+    return lambda namespace: Release(node, chart, namespace, tmp_path_factory.mktemp(namespace))
 
 
 @pytest.fixture(scope="session")

@@ -71,7 +71,7 @@ class Release:
         outside: The front's public address. It does not cover the pods' names.
     """
 
-    def __init__(self, node: Kubelet, namespace: str, folder: Path) -> None:
+    def __init__(self, node: Kubelet, chart: Path, namespace: str, folder: Path) -> None:
         self.namespace = namespace
         self.host = f"tensord.{namespace}{CLUSTER_SUFFIX}"
         self.inside = f"{self.host}:7070"
@@ -79,6 +79,7 @@ class Release:
         self.token = ""
         self.tls: dict[str, str] = {}
         self._node = node
+        self._chart = chart
         self._folder = folder
         self._has_front = False
 
@@ -100,7 +101,7 @@ class Release:
 
     def install(self, values: Object) -> None:
         quick = ("--set=image.repository=tensord", "--set=shutdown.delaySeconds=1")
-        self.helm("install", "tensord", CHART, *quick, "--values=-", stdin=json.dumps(values))
+        self.helm("install", "tensord", self._chart, *quick, "--values=-", stdin=json.dumps(values))
         if values.get("auth", {}).get("enabled", True):
             self.fetch_token()
         if values.get("tls", {}).get("enabled", True) and not self.tls:
@@ -110,7 +111,7 @@ class Release:
 
     def upgrade(self, values: Object) -> None:
         flags = ("--reuse-values", "--values=-")
-        self.helm("upgrade", "tensord", CHART, *flags, stdin=json.dumps(values))
+        self.helm("upgrade", "tensord", self._chart, *flags, stdin=json.dumps(values))
 
     def scale(self, replicas: int) -> None:
         self.upgrade({"replicas": replicas})

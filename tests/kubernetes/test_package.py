@@ -17,8 +17,9 @@ from pathlib import Path
 import pytest
 import trustme
 
+import tensord as td
+from artefacts.licences import is_shippable
 from container import Container, Image, Mount
-from package import PackagingError, _wheels, is_shippable
 from processes import PATIENCE, PROJECT, CommandError, eventually, run
 from release import documented, new_token
 
@@ -58,12 +59,30 @@ def test_the_tarball_runs_from_any_folder_and_loads_nothing_of_the_toolchain(
     assert not [f.name for f in (root / "lib").iterdir() if toolchain.encode() in f.read_bytes()]
 
 
+def test_the_example_in_the_tarball_s_readme_runs(
+    image: Image, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    root = image.root / "opt/tensord"
+    _, example = re.findall(r"```sh\n(.*?)```", (root / "README.md").read_text(), re.DOTALL)
+    monkeypatch.setenv("TENSORD_BINARY", str(root / "bin/tensord"))
+    with td.start_server() as server:
+        script = f"cd {shlex.quote(str(root))}; {example}"
+        assert run("sh", "-c", script, env={"TENSORD_ADDRESS": server.address}) == "10\n"
+
+
+def test_the_tarball_s_protocol_names_the_go_package(image: Image) -> None:
+    files = sorted(image.root.glob("opt/tensord/share/proto/tensord/v1/*"))
+    assert [file.name for file in files] == sorted(os.listdir(PROJECT / "proto/tensord/v1"))
+    for file in files:
+        assert 'go_package = "git.example/acme/tensord/client/go/tensordpb";' in file.read_text()
+
+
 def test_every_library_comes_with_its_licence(image: Image) -> None:
     root = image.root / "opt/tensord"
     index = json.loads((root / "licenses/index.json").read_text())
 
     listed = [library for entry in index for library in entry["libraries"]]
-    assert sorted(listed) == sorted(os.listdir(root / "lib"))
+    assert sorted(listed) == sorted(n for n in os.listdir(root / "lib") if "tensorctl" not in n)
     for entry in index:
         assert entry["license"] == "blessing" or os.listdir(root / "licenses" / entry["package"])
     under_the_gpl = {e["license"] for e in index if re.search(r"\bA?GPL", e["license"])}
@@ -92,15 +111,10 @@ def test_only_licences_that_leave_the_programs_free_can_ship(licence: str, expec
 def test_a_program_that_links_a_library_under_the_gpl_is_not_packaged(tmp_path: Path) -> None:
     program = shutil.copy(os.environ["TENSORCTL_BINARY"], tmp_path)
     run("patchelf", "--add-needed", "libreadline.so.8", program)
-    flags = (f"--toolchain={os.environ['CMAKE_PREFIX_PATH']}", f"--output={tmp_path}")
+    command = (sys.executable, _DEPLOY / "package.py", f"--output={tmp_path}", "tarball")
 
     with pytest.raises(CommandError, match=r"readline is under 'GPL-3.0-only'"):
-        run(sys.executable, _DEPLOY / "package.py", *flags, program)
-
-
-def test_wheels_of_two_versions_are_not_packaged(tmp_path: Path) -> None:
-    with pytest.raises(PackagingError, match=r"the server's version is 0\.0\.1, unlike"):
-        _wheels(tmp_path / "root", "0.0.1")
+        run(*command, env={"TENSORCTL_BINARY": str(program)})
 
 
 @contextlib.contextmanager

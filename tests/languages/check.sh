@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The side of ./dev for the Go, Java, Node and Rust clients. Each has a steps.sh beside its
-# runner, which defines LANGUAGE_toolchain, and LANGUAGE_COMMAND for each command that applies.
+# runner, which defines LANGUAGE_COMMAND for each command that applies.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 root=$PWD
@@ -15,21 +15,13 @@ usage: tests/languages/check.sh COMMAND [LANGUAGE...] [-- PYTEST_ARGUMENT...]
   generate  rewrite the committed stubs
   format    fix the format
   lint      check format, style and types, the committed stubs, and the protocol's compatibility
-  package   run the unit tests, build the packages, and use them from empty projects
+  package   run the unit tests, make the release's packages, and use them from empty projects
   cases     run the shared cases, with the projects that `package` left and a built server
   test      package, then cases
   baseline  record the protocol as it is, for later changes to be checked against
 
 The languages are cpp, python, go, java, node and rust; by default all.
 TEXT
-}
-
-# Succeeds if the first version number that a command prints is $1 or later.
-has_version() {
-  local least=$1 found
-  shift
-  found=$("$@" 2>/dev/null | grep -oE '[0-9]+\.[0-9]+(\.[0-9]+)?' | sed -n 1p) &&
-    printf '%s\n' "$least" "$found" | sort --version-sort --check=quiet
 }
 
 # Runs the step $1 of each language that has it, in that client's folder.
@@ -49,6 +41,16 @@ new_project() {
   rm -rf "${projects:?}/$1"
   mkdir "$projects/$1"
   cd "$projects/$1"
+}
+
+# Makes the release's package of the kind $1 in dist/ here, for a repository that cannot exist.
+release() {
+  "$toolchain/bin/python" "$root/deploy/package.py" --repository=git.example/Acme/tensord "$1" >/dev/null
+}
+
+# Prints the block of code in the language $1, from the README on the standard input.
+readme_example() {
+  sed -n "/^\`\`\`$1\$/,/^\`\`\`\$/{/^\`\`\`/!p}"
 }
 
 run_cases() {
@@ -83,7 +85,7 @@ for language in "${languages[@]}"; do
   [[ -f $here/$language/steps.sh ]] || continue
   # shellcheck source=/dev/null
   source "$here/$language/steps.sh"
-  "${language}_toolchain"
+  "use_$language"
 done
 
 case $command in

@@ -37,10 +37,8 @@ def run_bare(*command, cwd, **variables):
 def wheels(tmp_path_factory):
     """The client's wheel and the server's."""
     dist = tmp_path_factory.mktemp("dist")
-    toolchain = pathlib.Path(shutil.which("patchelf")).parent.parent
-    flags = f"--toolchain={toolchain}", f"--output={dist}", "--only=wheels"
-    programs = os.environ["TENSORD_BINARY"], os.environ["TENSORCTL_BINARY"]
-    run(sys.executable, ROOT / "deploy/package.py", *flags, *programs, cwd=dist)
+    flags = "--repository=git.example/acme/tensord", f"--output={dist}"
+    run(sys.executable, ROOT / "deploy/package.py", *flags, "wheels", cwd=dist)
     yield sorted(dist.iterdir())
     shutil.rmtree(dist)
 
@@ -54,6 +52,15 @@ def venv(wheels, tmp_path_factory):
     run(*pip, "install", "--no-compile", *wheels, cwd=venv.parent)
     yield venv
     shutil.rmtree(venv)
+
+
+def test_each_wheel_has_a_readme_and_names_the_repository(wheels):
+    for wheel in wheels:
+        [info] = (path for path in zipfile.Path(wheel).iterdir() if path.suffix == ".dist-info")
+        headers, readme = (info / "METADATA").read_text().split("\n\n", 1)
+        assert f"\nVersion: {(ROOT / 'version.txt').read_text()}" in headers
+        assert "Project-URL: Repository, https://git.example/acme/tensord" in headers
+        assert readme.startswith("# tensord")
 
 
 def test_the_readmes_example_needs_only_the_wheels(venv, tmp_path):
@@ -98,7 +105,7 @@ def test_the_servers_wheel_has_every_library_and_its_licence(venv, wheels, tmp_p
     [root] = venv.glob("lib/*/site-packages/tensord_server")
     index = json.loads((root / "licenses/index.json").read_text())
     assert sorted(name for entry in index for name in entry["libraries"]) == sorted(
-        os.listdir(root / "lib")
+        name for name in os.listdir(root / "lib") if "tensorctl" not in name
     )
     assert "Apache License" in (root / "licenses/libgrpc/LICENSE").read_text()
 
@@ -115,7 +122,7 @@ def test_the_servers_wheel_has_every_library_and_its_licence(venv, wheels, tmp_p
 def test_a_git_url_gives_the_same_client(wheels, tmp_path):
     def contents(wheel):
         with zipfile.ZipFile(wheel) as archive:
-            return {entry.filename: entry.CRC for entry in archive.infolist()}
+            return {e.filename: e.CRC for e in archive.infolist() if "dist-info" not in e.filename}
 
     clone = tmp_path / "clone"
     shutil.copytree(

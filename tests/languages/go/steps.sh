@@ -1,9 +1,6 @@
 # shellcheck shell=bash disable=SC2154  # ../check.sh sources this, and sets the variables.
 
-go_toolchain() {
-  has_version 1.26 go version || use_programs cmake/environments/go.yml
-  go_programs=("$root/examples/go/search.go" "$here/go/runner.go")
-}
+go_programs=("$root/examples/go/search.go" "$here/go/runner.go")
 
 go_generate() {
   go generate
@@ -32,10 +29,17 @@ go_lint() {
 go_package() {
   go test .
   new_project go
-  cp "${go_programs[@]}" .
+  release go
+  local module=git.example/Acme/tensord/client/go modules
+  # Go takes a version never to change, so it must forget what an earlier run fetched.
+  modules=$(go env GOMODCACHE)
+  rm -rf "$modules"/{,cache/download/}git.example
+  # The tests above fetched the dependencies, so no proxy need be asked about this module.
+  export GOPROXY=file://$PWD/dist/go,file://$modules/cache/download GOSUMDB=off
   go mod init example
-  go mod edit -replace "tensord=$root/client/go"
-  go mod tidy
+  go get -modcacherw "$module"
+  readme_example go <"$(go list -m -f '{{.Dir}}' "$module")/README.md" >search.go
+  sed -E "s#^(\s(pb )?)\"tensord(/tensordpb)?\"\$#\1\"$module\3\"#" "$here/go/runner.go" >runner.go
   go build -o bin/search search.go
   go build -o bin/runner runner.go
 }

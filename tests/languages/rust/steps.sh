@@ -1,13 +1,5 @@
 # shellcheck shell=bash disable=SC2154  # ../check.sh sources this, and sets the variables.
 
-rust_toolchain() {
-  { has_version 1.88 cargo --version && has_version 0.1 cargo clippy --version &&
-    has_version 1.0 rustfmt --version; } || use_programs cmake/environments/rust.yml
-  # Rust links with cc, and ring has some C.
-  command -v cc >/dev/null || export CC=clang RUSTFLAGS=-Clinker=clang
-  export CARGO_TARGET_DIR=$cache/cargo CARGO_PROFILE_DEV_DEBUG=0 CARGO_INCREMENTAL=0
-}
-
 rust_format() {
   cargo fmt -- --config-path rustfmt.toml "$@"
 }
@@ -19,16 +11,15 @@ rust_lint() {
 
 rust_package() {
   cargo test --quiet --locked --lib
-  rm -rf "$CARGO_TARGET_DIR/package"
-  cargo package --quiet --locked --allow-dirty --no-verify
   new_project rust
+  release crate
   cargo init --quiet --name example --vcs none
   mkdir tensord src/bin bin
   # Without --touch, every file has the same date and Cargo would see no change.
-  tar --extract --touch --strip-components=1 --directory tensord \
-    --file "$CARGO_TARGET_DIR"/package/tensord-*.crate
+  tar --extract --touch --strip-components=1 --directory tensord --file dist/cargo/tensord-*.crate
   rm src/main.rs
-  cp "$root/examples/rust/search.rs" "$here/rust/runner.rs" src/bin
+  readme_example rust <tensord/README.md >src/bin/search.rs
+  cp "$here/rust/runner.rs" src/bin
   cp tensord/Cargo.lock . # The same versions are already compiled.
   cargo add --quiet --path tensord
   cargo add --quiet tokio@1 --features macros,rt

@@ -1,0 +1,1 @@
+"""The files of a release. deploy/package.py is the command that makes them."""
