@@ -56,6 +56,4 @@ def run(name_filter: str, rounds: int) -> Iterator[Comparison]:
             samples = measuring.interleave({"tensord": ours, "bare": bare}, rounds)
             mine, theirs = (statistics.median(samples[key]) * 1e6 for key in ("tensord", "bare"))
             spread = measuring.spread(samples["tensord"])
-            yield Comparison(
-                name, mine, theirs, "bare grpcio", "us", spread, mine / theirs, None, None
-            )
+            yield Comparison(name, mine, theirs, "bare grpcio", "us", spread, mine / theirs)

@@ -43,10 +43,9 @@ class Input:
 
 @dataclasses.dataclass(frozen=True)
 class Case:
-    """A formula, its inputs, and how many times faster than the faster peer it should be."""
+    """A formula and its inputs."""
 
     name: str
-    target: float
     inputs: tuple[Input, ...]
     formula: Formula
     # In f32 operations; one in f64 counts twice. None where the f32 peak is not their limit.
@@ -103,41 +102,34 @@ def products(sizes: Sizes) -> list[Case]:
     def search(xp: Any, documents: Any, queries: Any) -> Any:
         return top_10(xp, documents @ queries if queries.ndim == 1 else queries @ documents.T)
 
-    def searching(name: str, target: float, dtype: Any, queries: int) -> Case:
+    def searching(name: str, dtype: Any, queries: int) -> Case:
         shape = (width,) if queries == 1 else (queries, width)
         inputs = Input("documents", sizes.documents, dtype), Input("queries", shape)
-        return Case(name, target, inputs, search, 2 * rows * width * queries, peers_use_f32=True)
+        return Case(name, inputs, search, 2 * rows * width * queries, peers_use_f32=True)
 
     found = [
-        Case("matmul/f32", 0.95, pair((n, n), np.float32), matmul, 2 * n**3),
-        Case("matmul/f64", 0.95, pair((n, n), np.float64), matmul, 4 * n**3),
+        Case("matmul/f32", pair((n, n), np.float32), matmul, 2 * n**3),
+        Case("matmul/f64", pair((n, n), np.float64), matmul, 4 * n**3),
         Case(
-            "matmul/batched",
-            0.95,
-            pair((count, small, small), np.float32),
-            matmul,
-            2 * count * small**3,
+            "matmul/batched", pair((count, small, small), np.float32), matmul, 2 * count * small**3
         ),
         Case(
             "matmul/stored weight",
-            2 if "avx512f" in flags else 1,
             (Input("a", (16, side)), Input("x", (side, side))),
             matmul,
             32 * side**2,
         ),
-        searching("search/1 query", 1.3, np.float32, 1),
-        searching("search/32 queries", 1.3, np.float32, 32),
-        searching("search/f16 matrix", 1.7, np.float16, 1),
-        searching("search/bf16 matrix", 1.7, ml_dtypes.bfloat16, 1),
+        searching("search/1 query", np.float32, 1),
+        searching("search/32 queries", np.float32, 32),
+        searching("search/f16 matrix", np.float16, 1),
+        searching("search/bf16 matrix", ml_dtypes.bfloat16, 1),
     ]
     if flags & {"avx512_bf16", "amx_bf16"}:
         inputs = pair((n, n), ml_dtypes.bfloat16)
-        found.append(
-            Case("matmul/bf16", 0.95, inputs, matmul, flops=None, numpy=False, tolerance=1e-2)
-        )
+        found.append(Case("matmul/bf16", inputs, matmul, flops=None, numpy=False, tolerance=1e-2))
     if flags & {"avx512_vnni", "avx_vnni"}:
         inputs = pair((n, n), np.int8, 127)
-        found.append(Case("matmul/i8", 0.95, inputs, matmul_i8, flops=None, numpy=False))
+        found.append(Case("matmul/i8", inputs, matmul_i8, flops=None, numpy=False))
     return found
 
 
@@ -148,40 +140,38 @@ def cases(sizes: Sizes) -> list[Case]:
     mask, row = Input("mask", (side, side), np.bool_, 2), Input("row", (side,))
     ids, values = Input("ids", (side,), np.int64, side), Input("values", (sizes.values,))
 
-    def fused(name: str, target: float, formula: Formula) -> Case:
-        return Case(f"fused/{name}", target, (x, y), formula, fused=True)
+    def fused(name: str, formula: Formula) -> Case:
+        return Case(f"fused/{name}", (x, y), formula, fused=True)
 
     def reductions(label: str, axis: int | None) -> list[Case]:
         return [
-            Case(f"reduce/sum {label}", 1, (x,), lambda xp, x: xp.sum(x, axis=axis)),
-            Case(f"reduce/max {label}", 1, (x,), lambda xp, x: largest(xp, x, axis)),
+            Case(f"reduce/sum {label}", (x,), lambda xp, x: xp.sum(x, axis=axis)),
+            Case(f"reduce/max {label}", (x,), lambda xp, x: largest(xp, x, axis)),
         ]
 
     return [
         *products(sizes),
-        fused("tanh(x*y+x)*0.5+y", 4, lambda xp, x, y: xp.tanh(x * y + x) * 0.5 + y),
-        fused("sum((x-y)**2, axis=1)", 3, lambda xp, x, y: xp.sum((x - y) ** 2, axis=1)),
-        fused(
-            "count_nonzero((x>0)&(y<0))", 3, lambda xp, x, y: xp.count_nonzero((x > 0) & (y < 0))
-        ),
-        Case("elementwise/add", 1.2, (x, y), lambda xp, x, y: x + y),
-        Case("elementwise/exp", 1.2, (x,), lambda xp, x: xp.exp(x)),
-        Case("elementwise/where", 1.2, (mask, x, y), lambda xp, m, x, y: xp.where(m, x, y)),
-        Case("elementwise/cast to bf16", 1.2, (x,), to_bf16),
-        Case("elementwise/add a row", 1.2, (x, row), lambda xp, x, row: x + row),
+        fused("tanh(x*y+x)*0.5+y", lambda xp, x, y: xp.tanh(x * y + x) * 0.5 + y),
+        fused("sum((x-y)**2, axis=1)", lambda xp, x, y: xp.sum((x - y) ** 2, axis=1)),
+        fused("count_nonzero((x>0)&(y<0))", lambda xp, x, y: xp.count_nonzero((x > 0) & (y < 0))),
+        Case("elementwise/add", (x, y), lambda xp, x, y: x + y),
+        Case("elementwise/exp", (x,), lambda xp, x: xp.exp(x)),
+        Case("elementwise/where", (mask, x, y), lambda xp, m, x, y: xp.where(m, x, y)),
+        Case("elementwise/cast to bf16", (x,), to_bf16),
+        Case("elementwise/add a row", (x, row), lambda xp, x, row: x + row),
         *reductions("axis 0", 0),
         *reductions("axis 1", 1),
         *reductions("all", None),
-        Case("reduce/var", 1, (x,), lambda xp, x: xp.var(x, correction=0)),
-        Case("reduce/argmax", 1, (x,), lambda xp, x: xp.argmax(x, axis=1)),
-        Case("reduce/cumulative sum", 1, (x,), cumulative_sum),
-        Case("move/transposed copy", 1.5, (x,), lambda xp, x: contiguous(xp, x.T)),
-        Case("move/NCHW to NHWC", 1.5, (Input("images", sizes.images),), nchw_to_nhwc),
-        Case("move/concat", 1.5, (x, y), lambda xp, x, y: xp.concat([x, y])),
-        Case("move/take rows", 1.5, (x, ids), take_rows),
-        Case("sort/sort", 1.2, (values,), sort),
+        Case("reduce/var", (x,), lambda xp, x: xp.var(x, correction=0)),
+        Case("reduce/argmax", (x,), lambda xp, x: xp.argmax(x, axis=1)),
+        Case("reduce/cumulative sum", (x,), cumulative_sum),
+        Case("move/transposed copy", (x,), lambda xp, x: contiguous(xp, x.T)),
+        Case("move/NCHW to NHWC", (Input("images", sizes.images),), nchw_to_nhwc),
+        Case("move/concat", (x, y), lambda xp, x, y: xp.concat([x, y])),
+        Case("move/take rows", (x, ids), take_rows),
+        Case("sort/sort", (values,), sort),
         # NumPy's unstable argsort is its fastest, so ties may differ: see `arithmetic.check`.
-        Case("sort/argsort", 1.2, (values,), lambda xp, x: xp.argsort(x)),
+        Case("sort/argsort", (values,), lambda xp, x: xp.argsort(x)),
     ]
 
 

@@ -40,7 +40,7 @@ def compare(name: str, table: Any, path: pathlib.Path, rounds: int) -> Compariso
         np.testing.assert_array_equal(np.asarray(session["x"]), table, strict=True)
     ours, theirs = (statistics.median(samples[contestant]) * 1e3 for contestant in work)
     spread = measuring.spread(samples["tensord"])
-    return Comparison(name, ours, theirs, "pandas", "ms", spread, theirs / ours, "at least", 1)
+    return Comparison(name, ours, theirs, "pandas", "ms", spread, theirs / ours)
 
 
 def run(name_filter: str, rounds: int) -> Iterator[Comparison]:

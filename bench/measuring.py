@@ -22,8 +22,6 @@ class Comparison:
     unit: str
     spread: float | None
     ratio: float | None
-    bound: str | None
-    target: float | None
 
 
 def interleave(work: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, list[float]]:

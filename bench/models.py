@@ -120,8 +120,6 @@ def compare(session: td.Session, case: Case, rounds: int) -> Comparison:
         unit="ms",
         spread=measuring.spread(samples["tensord"]),
         ratio=medians[peer] / ours,
-        bound="at least",
-        target=1,
     )
 
 

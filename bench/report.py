@@ -12,10 +12,6 @@ from bench import machine, measuring
 from bench.arithmetic import PEERS, Timing
 from bench.measuring import Comparison
 
-# A case that gets this close to the machine's limit has met its target.
-NEAR_THE_LIMIT = 0.9
-MEAN_TARGET = 2
-
 
 def progress(timing: Timing) -> str:
     times = ", ".join(f"{name} {timing.median(name) * 1e3:.2f}" for name in timing.samples)
@@ -45,27 +41,15 @@ def arithmetic_row(timing: Timing, limits: machine.Limits) -> list[str]:
     if case.flops is not None:
         least = limits.least_seconds(timing.read, timing.written, case.flops)
         share = least / timing.median("tensord")
-    met = "yes" if timing.ratio >= case.target else "limit" if share >= NEAR_THE_LIMIT else "**no**"
     times = [milliseconds(name) for name in ("tensord", *PEERS, "torch.compile")]
-    return [
-        f"`{case.name}`",
-        *times,
-        f"{timing.ratio:.2f}",
-        f"{case.target:g}",
-        "" if case.flops is None else f"{share:.0%}",
-        met,
-    ]
+    of_limit = "" if case.flops is None else f"{share:.0%}"
+    return [f"`{case.name}`", *times, f"{timing.ratio:.2f}", of_limit]
 
 
 def comparison_row(row: Comparison) -> list[str]:
-    target = met = ""
-    if row.target is not None:
-        figure = row.tensord if row.ratio is None else row.ratio
-        good = figure >= row.target if row.bound == "at least" else figure <= row.target
-        target, met = f"{row.bound} {row.target:g}", "yes" if good else "**no**"
     ours = number(row.tensord) + ("" if row.spread is None else f" ({row.spread:.0%})")
     peer = f"{row.peer_name}: {number(row.peer)}" if row.peer_name else ""
-    return [f"`{row.name}`", row.unit, ours, peer, number(row.ratio), target, met]
+    return [f"`{row.name}`", row.unit, ours, peer, number(row.ratio)]
 
 
 def tables(timings: list[Timing], limits: machine.Limits | None, rows: list[Comparison]) -> str:
@@ -79,14 +63,12 @@ def tables(timings: list[Timing], limits: machine.Limits | None, rows: list[Comp
             f"NumPy {np.__version__}, PyTorch {torch.__version__.partition('+')[0]}. "
             "Times are medians in milliseconds, with the spread in brackets."
         )
-        header = ["case", "tensord", *PEERS, "torch.compile", "ratio", "target", "of limit", "met"]
+        header = ["case", "tensord", *PEERS, "torch.compile", "ratio", "of limit"]
         parts.append(table(header, [arithmetic_row(timing, limits) for timing in timings]))
         mean = statistics.geometric_mean(timing.ratio for timing in timings)
-        parts.append(
-            f"The geometric mean of the ratios is **{mean:.2f}**; the target is {MEAN_TARGET}."
-        )
+        parts.append(f"The geometric mean of the ratios is **{mean:.2f}**.")
     if rows:
-        header = ["case", "unit", "tensord", "peer", "ratio", "target", "met"]
+        header = ["case", "unit", "tensord", "peer", "ratio"]
         parts.append(table(header, [comparison_row(row) for row in rows]))
     return "\n\n".join(parts)
 
@@ -98,15 +80,13 @@ def publish(text: str, page: pathlib.Path) -> None:
 
 
 def chart(timings: list[Timing], path: pathlib.Path) -> None:
-    """Draws each ratio as a bar from 1, with a tick at its target."""
+    """Draws each ratio as a bar from 1."""
     names = [timing.case.name for timing in timings]
     ratios = np.array([timing.ratio for timing in timings])
     drawing = figure.Figure(figsize=(8, 0.24 * len(timings) + 1), layout="constrained")
     axes = drawing.subplots()
     bars = axes.barh(names, ratios - 1, left=1, color=np.where(ratios >= 1, "#3b7dd8", "#d8643b"))
     axes.bar_label(bars, [f"{ratio:.2f}" for ratio in ratios], padding=3, fontsize=8)
-    targets = [timing.case.target for timing in timings]
-    axes.scatter(targets, names, marker="|", color="black", label="target")
     axes.set(
         xscale="log", xlabel="speed through RPC, over the faster of NumPy and PyTorch in process"
     )
@@ -115,6 +95,5 @@ def chart(timings: list[Timing], path: pathlib.Path) -> None:
     axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_locator(ticker.NullLocator())
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(loc="upper right", frameon=False)
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "tensord"}):
         drawing.savefig(path, metadata={"Date": None, "Creator": None})

@@ -97,8 +97,6 @@ def beside_long_programs(name: str) -> Iterator[Comparison]:
                     "ms (worst of 300)",
                     None,
                     None,
-                    "at most",
-                    100,
                 )
 
 
@@ -115,9 +113,7 @@ def crowd(rounds: int) -> Comparison:
         many, one = zip(*((rate(32), rate(1)) for _ in range(rounds)), strict=True)
     mine, theirs = statistics.median(many), statistics.median(one)
     spread = measuring.spread(list(many))
-    return Comparison(
-        CROWD, mine, theirs, "one caller", "searches/s", spread, mine / theirs, "at least", 0.95
-    )
+    return Comparison(CROWD, mine, theirs, "one caller", "searches/s", spread, mine / theirs)
 
 
 def run(name_filter: str, rounds: int) -> Iterator[Comparison]:

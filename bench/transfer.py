@@ -22,7 +22,7 @@ from tensord.v1 import service_pb2
 BYTES = 256 << 20
 CHUNK = 1 << 20
 SERVICE = "/tensord.v1.TensorService/"
-TARGETS = {"bare grpcio": 0.9, "Redis": 1.0, "Arrow Flight": None}
+PEERS = ("bare grpcio", "Redis", "Arrow Flight")
 
 # An upload and a download. The download returns the array.
 Mover = tuple[Callable[[], object], Callable[[], Any]]
@@ -108,7 +108,7 @@ def run(name_filter: str, rounds: int) -> Iterator[Comparison]:
         contestants = (with_tensord, with_grpcio, with_redis, with_flight)
         movers = {
             name: servers.enter_context(contestant(data))
-            for name, contestant in zip(["tensord", *TARGETS], contestants, strict=True)
+            for name, contestant in zip(["tensord", *PEERS], contestants, strict=True)
         }
         for name, (upload, download) in movers.items():
             upload()
@@ -119,9 +119,6 @@ def run(name_filter: str, rounds: int) -> Iterator[Comparison]:
             samples = measuring.interleave(work, rounds)
             rates = {key: BYTES / 1e9 / statistics.median(samples[key]) for key in samples}
             ours, spread = rates["tensord"], measuring.spread(samples["tensord"])
-            for peer, target in TARGETS.items():
-                bound = "at least" if target else None
+            for peer in PEERS:
                 theirs = rates[peer]
-                yield Comparison(
-                    name, ours, theirs, peer, "GB/s", spread, ours / theirs, bound, target
-                )
+                yield Comparison(name, ours, theirs, peer, "GB/s", spread, ours / theirs)

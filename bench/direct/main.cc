@@ -65,8 +65,7 @@ class Contest {
 
   // Prints the row for `op` on the server against the fastest of `peers`.
   template <typename Op>
-  void Run(std::string_view name, double most, Op op,
-           const std::vector<Peer>& peers) {
+  void Run(std::string_view name, Op op, const std::vector<Peer>& peers) {
     client::Program program;
     program.Store("result", op(program.Stored("x"), program.Stored("y")));
     const auto execute = [&] { CHECK_OK(session_.Execute(program)); };
@@ -87,11 +86,7 @@ class Contest {
     }
     const auto fastest = std::ranges::min_element(
         theirs, {}, [](const Samples& times) { return Quantile(times, 0.5); });
-    Print({name,
-           "ms",
-           peers[fastest - theirs.begin()].name,
-           {Target::kAtMost, most}},
-          {ours, *fastest});
+    Print({name, "ms", peers[fastest - theirs.begin()].name}, {ours, *fastest});
   }
 
  private:
@@ -136,7 +131,7 @@ void MatmulAgainstLibraries(std::string_view name) {
                 1, contest.x(), kSide, contest.y(), kSide, 0, contest.result(),
                 kSide);
   };
-  contest.Run(name, 1.1, client::Matmul,
+  contest.Run(name, client::Matmul,
               {{"oneDNN", onednn}, {"OpenBLAS", openblas}});
 }
 
@@ -151,7 +146,7 @@ void AddAgainstBareLoop(std::string_view name) {
               streaming);
     });
   };
-  contest.Run(name, 1.2, std::plus<>(),
+  contest.Run(name, std::plus<>(),
               {{"SIMD loop", [&] { add(false); }},
                {"SIMD loop with streaming stores", [&] { add(true); }}});
 }

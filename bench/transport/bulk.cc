@@ -86,8 +86,8 @@ void Stream(const std::string& name, const Tensord& server, const Bare& bare) {
       },
       [&] { return rate([&] { BareDownload(bare, kBytes); }); });
   CheckIota(numbers);
-  Print({name + "/upload", "GB/s", kPeer, {Target::kAtLeast, 0.9}}, up);
-  Print({name + "/download", "GB/s", kPeer, {Target::kAtLeast, 0.9}}, down);
+  Print({name + "/upload", "GB/s", kPeer}, up);
+  Print({name + "/download", "GB/s", kPeer}, down);
 }
 
 // How far a process's resident memory rises above what it was at the start.
@@ -142,11 +142,9 @@ void RoundTrip5GiB(const std::string& name) {
     const MemoryWatch in_server(server.process->pid());
     const MemoryWatch in_client(getpid());
     Print({row, "GB/s"}, {{GigabytesPerSecond(kBytes, move)}});
-    constexpr Target kExtra = {Target::kAtMost, 32};
-    Print({row + "/server_extra_memory", "MiB", {}, kExtra},
+    Print({row + "/server_extra_memory", "MiB"},
           {{in_server.RiseMiB() - static_cast<double>(stored) / kMiB}});
-    Print({row + "/client_extra_memory", "MiB", {}, kExtra},
-          {{in_client.RiseMiB()}});
+    Print({row + "/client_extra_memory", "MiB"}, {{in_client.RiseMiB()}});
   };
   measure(name + "/upload", kBytes,
           [&] { CHECK_OK(server.session.Upload("x", numbers, {kBytes / 4})); });

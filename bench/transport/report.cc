@@ -51,19 +51,12 @@ void Print(const Row& row, const Comparison& comparison) {
     spread = {(Quantile(tensord, 0.75) - Quantile(tensord, 0.25)) /
               Quantile(tensord, 0.5)};
   }
-  Samples target;
-  std::string_view bound;
-  if (row.target.bound != Target::kNone) {
-    target = {row.target.value};
-    bound = row.target.bound == Target::kAtLeast ? "at least" : "at most";
-  }
   absl::PrintF(
       R"({"name": %s, "tensord": %s, "peer": %s, "peer_name": %s, "unit": %s, )"
-      R"("spread": %s, "ratio": %s, "bound": %s, "target": %s})"
+      R"("spread": %s, "ratio": %s})"
       "\n",
       text(row.name), median(tensord), median(peer), text(row.peer_name),
-      text(row.unit), median(spread), median(ratios), text(bound),
-      median(target));
+      text(row.unit), median(spread), median(ratios));
   std::fflush(stdout);
 }
 

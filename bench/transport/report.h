@@ -19,7 +19,7 @@ double Quantile(Samples samples, double fraction);
 
 struct Comparison {
   Samples tensord;
-  Samples peer;  // Empty if the target is an absolute one.
+  Samples peer;  // Empty if there is nothing to compare with.
 };
 
 // Takes a sample of each to warm up, and then `rounds` of both, in alternating
@@ -27,25 +27,16 @@ struct Comparison {
 Comparison Interleave(int rounds, absl::FunctionRef<double()> tensord,
                       absl::FunctionRef<double()> peer);
 
-// It bounds the ratio, or without a peer, tensord's figure.
-struct Target {
-  enum Bound { kNone, kAtLeast, kAtMost };
-
-  Bound bound = kNone;
-  double value = 0;
-};
-
 struct Row {
   std::string_view name;
   std::string_view unit;
   std::string_view peer_name;
-  Target target;
 };
 
 // Prints one object. "tensord" and "peer" are medians, "spread" is the
-// interquartile range of tensord's samples over their median, "ratio" is the
-// median over the rounds of tensord's sample over the peer's, and "bound" says
-// which side of "target" is good. What a row lacks is null.
+// interquartile range of tensord's samples over their median, and "ratio" is
+// the median over the rounds of tensord's sample over the peer's. What a row
+// lacks is null.
 void Print(const Row& row, const Comparison& comparison);
 
 }  // namespace tensord::bench

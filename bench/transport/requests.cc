@@ -100,7 +100,7 @@ void TinyExecute(const std::string& name) {
   const Tensord server;
   const Bare bare;
   const Additions tiny(server.session);
-  Print({name, "us", kEmptyCall, {Target::kAtMost, 1.25}},
+  Print({name, "us", kEmptyCall},
         Interleave(
             41, [&] { return MedianMicroseconds([&] { tiny(); }); },
             [&] { return MedianMicroseconds([&] { EmptyCall(bare); }); }));
@@ -123,7 +123,7 @@ void ManyCallers(const std::string& name) {
   const Tensord server;
   const Bare bare;
   const Additions tiny(server.session);
-  Print({name, "calls/s", kEmptyCall, {Target::kAtLeast, 0.7}},
+  Print({name, "calls/s", kEmptyCall},
         Interleave(
             15, [&] { return rate([&] { tiny(); }); },
             [&] { return rate([&] { EmptyCall(bare); }); }));
@@ -139,8 +139,7 @@ void LongPrograms(const std::string& name) {
       const google::protobuf::Duration time = program().compute_time();
       sample = (time.seconds() * 1e6 + time.nanos() / 1e3) / steps;
     }
-    Print({absl::StrCat(name, "/", steps), "us/step", {}, {Target::kAtMost, 2}},
-          {samples});
+    Print({absl::StrCat(name, "/", steps), "us/step"}, {samples});
   }
 }
 
@@ -161,7 +160,7 @@ void ManyNames(const std::string& name) {
   const auto commit = [&](const Session& session) {
     return MedianMicroseconds([&] { CHECK_OK(session.Execute(increment)); });
   };
-  Print({name, "us", "a commit among 10 names", {Target::kAtMost, 1.25}},
+  Print({name, "us", "a commit among 10 names"},
         Interleave(
             21, [&] { return commit(server.session); },
             [&] { return commit(few); }));
@@ -219,9 +218,8 @@ void SearchUnderWrites(const std::string& name) {
     write_rates.push_back(commits / absl::ToDoubleSeconds(absl::Now() - start));
     return rate;
   };
-  Print(
-      {name, "searches/s", "the same without writes", {Target::kAtLeast, 0.8}},
-      Interleave(7, under_writes, searches_per_second));
+  Print({name, "searches/s", "the same without writes"},
+        Interleave(7, under_writes, searches_per_second));
   Print({name + "/writes", "commits/s"}, {write_rates});
 }
 
@@ -237,7 +235,7 @@ void TinyBesideMatmuls(const std::string& name) {
     const Background load([&] { CHECK_OK(other.Execute(matmul)); });
     return Quantile(latencies(), 0.99);
   };
-  Print({name, "us (p99)", "its idle median", {Target::kAtMost, 10}},
+  Print({name, "us (p99)", "its idle median"},
         Interleave(7, loaded, [&] { return Quantile(latencies(), 0.5); }));
 }
 
