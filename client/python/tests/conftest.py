@@ -89,8 +89,8 @@ def traffic(monkeypatch):
                 moved.down += sum(len(result.tensor.data) for result in reply.results)
             return reply
 
-        def counted_download(request):
-            for message in download(request):
+        def counted_download(*request):
+            for message in download(*request):
                 moved.down += len(message)
                 yield message
 

@@ -92,9 +92,13 @@ def test_a_local_address_is_never_reached_through_a_proxy(server, relay, monkeyp
 def test_tls_checks_the_server(pem, monkeypatch):
     with tls_server(pem) as server:
         assert works(server.address, tls_ca=pem["server"])
-        for options, advice in ({}, "tls=True"), ({"tls_ca": pem["client"]}, "trusts"):
-            with pytest.raises(ConnectionError, match=advice):
-                td.connect(server.address, **options)
+        with pytest.raises(ConnectionError, match="tls=True"):
+            td.connect(server.address, timeout=0)
+        monkeypatch.setenv("TENSORD_RETRY_SECONDS", "1000")  # A refused certificate ends retries.
+        with pytest.raises(ConnectionError, match="trusts"):
+            td.connect(server.address, tls_ca=pem["client"])
+        with pytest.raises(ConnectionError, match="trusts"):
+            td.connect(server.address.replace("127.0.0.1", "localhost"), tls_ca=pem["server"])
         monkeypatch.setenv("TENSORD_TLS", "1")
         with pytest.raises(ConnectionError, match="trusts"):
             td.connect(server.address)
@@ -106,7 +110,7 @@ def test_mutual_tls_checks_the_client(pem, server, monkeypatch):
     monkeypatch.setenv("TENSORD_TLS_CA", str(pem["server"]))
     with tls_server(pem, f"--tls_client_ca={pem['client']}") as strict:
         with pytest.raises(ConnectionError):
-            td.connect(strict.address)
+            td.connect(strict.address, timeout=0)
         assert works(strict.address, tls_cert=pem["client"], tls_key=pem["client.key"])
         monkeypatch.setenv("TENSORD_TLS_CERT", str(pem["client"]))
         monkeypatch.setenv("TENSORD_TLS_KEY", str(pem["client.key"]))
@@ -123,6 +127,7 @@ def test_bad_settings_are_explained(server, pem):
         ({"tls_ca": pem["server"].with_name("absent")}, "absent: No such file"),
         ({"tls_ca": pem["server.key"]}, "cannot use tls_ca"),
         ({"tls_cert": pem["client"], "tls_key": pem["server.key"]}, "cannot use tls_cert"),
+        ({"timeout": -1}, "0 or more"),
         ({"session": "a", "durable": True}, "data_dir"),
     ]:
         with pytest.raises(ValueError, match=message):
@@ -160,8 +165,8 @@ def test_writes_apply_once_across_restarts(tmp_path, how):
     server = td.start_server(*flags)
     try:
         with (
-            td.connect(server.address, "a", timeout=60) as s,
-            td.connect(server.address, "a", timeout=60) as watcher,
+            td.connect(server.address, "a") as s,
+            td.connect(server.address, "a") as watcher,
             concurrent.futures.ThreadPoolExecutor() as pool,
         ):
             s["adds"] = s["calls"] = 0

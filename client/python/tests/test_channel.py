@@ -75,7 +75,7 @@ from tensord._rpc.settings import Settings
 calls = [
     lambda route: route.call("Execute", b""),
     lambda route: route.upload([b"", b""]),
-    lambda route: list(route.download(b"")),
+    lambda route: list(route.download("Download", b"")),
 ]
 def refusals(call):
     route, count = Route(Settings(sys.argv[1], "", None, ())), 0

@@ -47,7 +47,7 @@ def lose_next_reply(session, method, then=lambda: None):
 
     def call(name, *arguments):
         reply = type(route).call(route, name, *arguments)
-        if name != method:
+        if name != method or (name == "Execute" and not reply.version):
             return reply
         del route.call
         then()
@@ -76,16 +76,42 @@ def test_a_call_whose_reply_is_lost_is_made_once(pair, handle_survives):
 
     s, _ = pair
     s["n"] = 0
-    lose_next_reply(s, "DefineProgram", lambda: handle_survives or expire(s))
+    lose_next_reply(s, "Execute", lambda: handle_survives or expire(s))
     s.define("count", count)
     lose_next_reply(s, "CallProgram", lambda: handle_survives or expire(s))
-    result = s.call("count")
-    assert int(s["n"]) == 1
-    with pytest.raises(ConnectionError, match="took effect, but its result"):
-        int(result)
-    lose_next_reply(s, "DeleteProgram")
+    result, version = s.call_with_version("count")
+    assert (int(result), int(s["n"]), version) == (1, 1, s.programs["count"].version)
+    lose_next_reply(s, "Execute")
     del s.programs["count"]
     assert list(s.programs) == []
+
+
+def test_a_result_too_large_to_keep_is_reported_with_its_commit(pair):
+    def grow():
+        s.append("n", 1)
+        return td.arange(400_000)
+
+    s, _ = pair
+    s["n"] = [0]
+    n = s["n"]
+    s.define("grow", grow)
+    lose_next_reply(s, "CallProgram")
+    with pytest.raises(td.SessionError, match="did commit") as raised:
+        s.call("grow")
+    assert (raised.value.reason, n.tolist()) == ("RESULTS_LOST", [0, 1])
+    assert raised.value.metadata == {"version": str(s.version("n"))}
+
+
+def test_an_array_that_a_lost_handle_held_is_not_computed_from_later_writes(pair):
+    s, _ = pair
+    s["x"] = [1]
+    lose_next_reply(s, "Execute", lambda: expire(s))
+    with s.transaction():
+        before = s["x"] * 10
+        s["x"] += 1
+    with pytest.raises(ConnectionError, match="this array was lost"):
+        before.tolist()
+    assert s["x"].tolist() == [2]
 
 
 def test_a_named_session_reopens_and_says_which_arrays_were_lost(pair):
@@ -99,6 +125,14 @@ def test_a_named_session_reopens_and_says_which_arrays_were_lost(pair):
     for use in (np.asarray, td.evaluate, lambda x: int(x[0])):
         with pytest.raises(ConnectionError, match="this array was lost"):
             use(lost)
+
+
+def test_a_session_reopens_with_retries_turned_off(server):
+    with td.connect(server.address, uuid.uuid4().hex, timeout=0) as s:
+        s["n"] = 1
+        expire(s)
+        s["n"] += 1
+        assert int(s["n"]) == 2
 
 
 def test_a_private_session_ends_with_its_handle(s):
@@ -131,7 +165,7 @@ def test_a_closed_session_says_so(server):
 
 def test_an_absent_server_is_explained(tmp_path):
     with pytest.raises(ConnectionError, match=r"cannot reach a tensord server at unix:.*start one"):
-        td.connect(f"unix:{tmp_path}/socket")
+        td.connect(f"unix:{tmp_path}/socket", timeout=0)
 
 
 def test_start_server_explains_its_failures(monkeypatch, tmp_path):

@@ -72,7 +72,7 @@ def with_numpy(statement, tensors):
 @pytest.mark.parametrize("statement", STATEMENTS)
 def test_a_write_rides_out_a_restart_after_its_upload(durable, monkeypatch, statement):
     tensors = {"m": np.full(SIZE, 2.0), "x": np.full(SIZE, 3.0)}
-    with td.connect(durable.server.address, uuid.uuid4().hex, durable=True, timeout=30) as s:
+    with td.connect(durable.server.address, uuid.uuid4().hex, durable=True) as s:
         s.update(tensors)
         s.define("add", lambda more: s.update(m=s["m"] + td.max(more)), np.ones(1))
         upload = s._connection.upload_from

@@ -177,7 +177,7 @@ def test_what_is_there_needs_no_waiting(s, timeout):
         (lambda s: s.wait("x", timeout=math.nan), "timeout is a number of seconds"),
         (lambda s: s.transaction(require={"x": 1.5}).__enter__(), "expected an integer"),
         (lambda s: td.connect(s.address, 5), "a session's name is a string"),
-        (lambda s: td.connect(s.address, timeout=None), "timeout is a number of seconds"),
+        (lambda s: td.connect(s.address, timeout="1"), "timeout is a number of seconds"),
         (lambda s: td.connect(s.address, "a", ttl=-1), "ttl must be above 0"),
         (lambda s: td.connect(s.address, "a", ttl=1e300), "ttl must be above 0 and within"),
     ],

@@ -1,9 +1,11 @@
 """Serves the commands of ../runner.py with the Python client."""
 
+import itertools
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import grpc
 import numpy as np
 
 import tensord as td
@@ -15,6 +17,20 @@ DTYPES = {
     number: np.dtype(getattr(td, name))
     for number, name in enumerate(["bool", *INTEGERS, *FLOATS], Dtype.DTYPE_BOOL)
 }
+
+
+class Marker(
+    grpc.UnaryUnaryClientInterceptor,
+    grpc.UnaryStreamClientInterceptor,
+    grpc.StreamUnaryClientInterceptor,
+    grpc.StreamStreamClientInterceptor,
+):
+    def intercept_unary_unary(self, continuation, details, request):
+        marked = details._replace(metadata=[*details.metadata, ("x-runner", "yes")])
+        return continuation(marked, request)
+
+    intercept_unary_stream = intercept_stream_unary = intercept_unary_unary
+    intercept_stream_stream = intercept_unary_unary
 
 
 def load(word):
@@ -57,6 +73,13 @@ def run(session, words):
         case ["upload", name, tensor]:
             session[name] = load(tensor)
             return session.version(name)
+        case ["append", name, tensor]:
+            session.append(name, load(tensor))
+            return session.version(name)
+        case ["delete", name]:
+            del session[name]
+        case ["list", prefix]:
+            return " ".join(name for name in session if name.startswith(prefix))
         case ["download", name]:
             save(session[name])
         case ["numbers", name]:
@@ -74,9 +97,17 @@ def run(session, words):
             with session.transaction(require={target: 0}):
                 session[target] = session[source]
                 del session[source]
-        case ["increment", name, count, ""]:
-            with ThreadPoolExecutor(int(count)) as threads:
-                list(threads.map(lambda _: session[name].__iadd__(1), range(int(count))))
+        case ["increment", name, count, "", *beside]:
+            with ThreadPoolExecutor(int(count) + 1) as threads:
+                fetches = threads.map(lambda x: save(operand(session, x) + 0), beside)
+                sums = threads.map(lambda _: session[name].__iadd__(1), range(int(count)))
+                list(itertools.chain(fetches, sums))
+        case ["eval", source, *pairs]:
+            inputs = {k: operand(session, x) for k, x in zip(pairs[::2], pairs[1::2], strict=True)}
+            if (results := session.eval(source, **inputs)) is not None:
+                save(results[-1] if isinstance(results, tuple) else results)
+        case ["define", name, signature, source]:
+            session.define(name, source, signature=signature)
         case ["define", name]:
             define(session, name)
         case ["deploy", name, old, tensor]:
@@ -100,12 +131,15 @@ def main():
         try:
             if words[0] == "open":
                 durable = False if words[2:] == ["in_memory"] else None
-                session = td.connect(session=words[1] or None, durable=durable)
+                session = td.connect(
+                    session=words[1] or None, durable=durable, interceptors=[Marker()]
+                )
             print("ok", "" if words[0] == "open" else run(session, words), sep="\t", flush=True)
         except td.Error as error:
-            print(
-                "error", error.code.value[0], error.reason, repr(str(error)), sep="\t", flush=True
-            )
+            message = repr(str(error))
+            if "line" in error.metadata:
+                message += " at {line}:{column}".format_map(error.metadata)
+            print("error", error.code.value[0], error.reason, message, sep="\t", flush=True)
 
 
 main()

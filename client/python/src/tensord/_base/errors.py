@@ -11,6 +11,7 @@ import numpy as np
 from google.rpc import error_details_pb2, status_pb2
 
 Code = grpc.StatusCode
+CODES = {code.value[0]: code for code in Code}
 
 
 class Error(Exception):
@@ -137,13 +138,21 @@ _BY_CODE: dict[Code, type[Error]] = {
 
 def from_status(code: Code, message: str, trailers: Iterable[tuple[str, Any]]) -> Error:
     """Returns the exception for a failed gRPC call."""
-    info = error_details_pb2.ErrorInfo(reason=code.name)
+    info = error_details_pb2.ErrorInfo()
     for key, value in trailers:
         if key == "grpc-status-details-bin":
             for detail in status_pb2.Status.FromString(value).details:
                 detail.Unpack(info)
-    kind = _BY_REASON.get(info.reason) or _BY_CODE.get(code, Error)
-    return kind(message or code.name, info.reason, code, info.metadata)
+    # gRPC itself cancels the calls that reach a server in the last moment of its shutdown.
+    if code is Code.CANCELLED and not info.reason:
+        code = Code.UNAVAILABLE
+    return from_reason(code, message, info.reason or code.name, info.metadata)
+
+
+def from_reason(code: Code, message: str, reason: str, metadata: Mapping[str, str]) -> Error:
+    """Returns the exception for a failure that a server has reported."""
+    kind = _BY_REASON.get(reason) or _BY_CODE.get(code, Error)
+    return kind(message or code.name, reason, code, metadata)
 
 
 def reworded(error: Error, message: str) -> Error:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,8 +35,9 @@ from tensord._lazy.sender import CACHED_BYTES
 from tensord._lazy.staging import Draft
 from tensord._lazy.symbols import Symbol
 from tensord._rpc import wire
-from tensord._rpc.connection import HandleReplacedError, new_request_id
-from tensord.v1 import service_pb2
+from tensord._rpc.connection import HandleReplacedError
+from tensord._rpc.retries import RequestId
+from tensord.v1 import service_pb2, tensor_pb2
 
 # Arguments up to this size in all travel in the request, which saves uploading them first.
 _INLINE_ARGUMENT_BYTES = 16 << 20
@@ -97,26 +98,17 @@ class Caller:
     ) -> tuple[Any, int | None]:
         """Returns None, an array or `Results`, as the program has no result, one or more.
 
-        The version of the program that answered comes with it, if that is known.
+        The version of the program that answered comes with it, unless it is only a step.
         """
         if session._scheduler.staged is not None:
             values, version = _record(session, self.learn(session, name), args, kwargs), None
         else:
             values, version = self._run(session, programs.checked_name(name), args, kwargs)
-        arrays = [Array(session, Base(v), None, not v.shape) for v in values.values()]
-        if session._scheduler.staged is not None:
-            session._scheduler.hold(*(array._base for array in arrays))
-        else:
-            session._scheduler.faults.report()
-        if len(arrays) < 2:
-            return arrays[0] if arrays else None, version
-        results = Results(arrays)
-        results._fields = tuple(values)
-        return results, version
+        return returned(session, list(values), values.values()), version
 
     def _run(
         self, session: Device, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
-    ) -> tuple[dict[str, Value], int | None]:
+    ) -> tuple[dict[str, Value], int]:
         if name not in self._known:
             self.learn(session, name)
         while True:
@@ -128,8 +120,8 @@ class Caller:
                 if self.learn(session, name).version == known.info.version:
                     raise
                 continue
-            version = reply.called[0].version if reply.called else None
-            if version in (None, known.info.version):
+            version = reply.called[0].version
+            if version == known.info.version:
                 return values, version
             try:
                 info = self.learn(session, name)
@@ -144,6 +136,28 @@ class Caller:
                     "PROGRAM_REPLACED",
                     Code.ABORTED,
                 )
+
+
+def returned(session: Device, names: Sequence[str], values: Iterable[Value]) -> Any:
+    """Returns None, an array or `Results` for the values that a program has given."""
+    arrays = [Array(session, Base(v), None, not v.shape) for v in values]
+    if session._scheduler.staged is not None:
+        session._scheduler.hold(*(array._base for array in arrays))
+    else:
+        session._scheduler.faults.report()
+    if len(arrays) < 2:
+        return arrays[0] if arrays else None
+    results = Results(arrays)
+    results._fields = tuple(names)
+    return results
+
+
+def downloaded(array: host.Host) -> Value:
+    """Returns the value of a result that came with its reply."""
+    array.setflags(write=False)
+    value = Value(array.dtype, array.shape)
+    value.data = array
+    return value
 
 
 def _positions(info: ProgramInfo, count: int) -> list[str]:
@@ -245,23 +259,25 @@ def _send(
     session: Device, known: _Known, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> tuple[dict[str, Value], service_pb2.ExecuteResponse]:
     scheduler, connection, info = session._scheduler, session._connection, known.info
-    arguments = _prepare(session, _bind(info, args, kwargs))
+    arguments = prepare(session, _bind(info, args, kwargs))
     scheduler.pins.fix_readers([*info.stores, *info.deletes])
-    request_id = new_request_id()
+    request_id = RequestId()
     while True:
         epoch = connection.epoch
         kept = {result: Temporary(connection) for result in known.large}
-        request = service_pb2.CallProgramRequest(name=info.name, request_id=request_id)
-        arrays = _add_arguments(request, arguments, epoch)
+        request = service_pb2.CallProgramRequest(name=info.name)
+        arrays, numbers, names = by_kind(arguments, epoch)
+        for name, number in numbers.items():
+            request.arguments[name].scalar.CopyFrom(number)
+        for name, stored_name in names.items():
+            request.arguments[name].stored = stored_name
         for name, temporary in kept.items():
             request.store.add(name=temporary.name, local=name)
         try:
-            reply = connection.call_program(request, arrays, epoch)
+            reply = connection.call_program(request, arrays, epoch, request_id)
             break
         except HandleReplacedError:
-            if scheduler.was_applied(request_id):
-                reply = service_pb2.ExecuteResponse(already_applied=True)
-                break
+            continue
         except Error as error:
             everything = {result.name for result in info.results}
             too_large = error.metadata.get("limit") == "max_reply_bytes"
@@ -271,19 +287,14 @@ def _send(
                 raise errors.blame(error, "call") from None
             else:
                 raise
-    if reply.already_applied:
-        scheduler.refresh_names(info.stores)
-        return {r.name: _recovered(session, info, r, kept.get(r.name)) for r in info.results}, reply
-
-    values = {}
-    for result in reply.results:
-        array = host.from_tensor(result.tensor)
-        value = values[result.name] = Value(array.dtype, array.shape)
-        value.data = array
-    for (name, temporary), stored in zip(kept.items(), reply.stored, strict=False):
-        value = values[name] = Value(bool_, ())
-        value.settle(temporary, stored)
-    scheduler.note_stores(reply, skipped=len(kept))
+    stored = {info.name: info for info in reply.stored}
+    scheduler.note_stores(reply.read, stored)
+    check_results(reply)
+    values = {result.name: downloaded(host.from_tensor(result.tensor)) for result in reply.results}
+    for name, temporary in kept.items():
+        if temporary.name in stored:  # Else the reply is that of an earlier attempt.
+            value = values[name] = Value(bool_, ())
+            value.settle(temporary, stored[temporary.name])
     for warning in reply.warnings:
         scheduler.faults.note(warning.reason, f"the program {info.name!r}", origin(), None)
     known.large = {name for name, value in values.items() if value.size > CACHED_BYTES}
@@ -295,7 +306,7 @@ def _in_order(values: Mapping[str, Value], info: ProgramInfo) -> dict[str, Value
     return {name: values[name] for name in [*order, *values] if name in values}
 
 
-def _prepare(session: Device, bound: Sequence[tuple[Declaration, Any]]) -> dict[str, Any]:
+def prepare(session: Device, bound: Sequence[tuple[Declaration, Any]]) -> dict[str, Any]:
     """Returns a number, a NumPy array or a stored value for each parameter."""
     scheduler = session._scheduler
     arguments: dict[str, Any] = {}
@@ -315,43 +326,32 @@ def _prepare(session: Device, bound: Sequence[tuple[Declaration, Any]]) -> dict[
     return arguments
 
 
-def _add_arguments(
-    request: service_pb2.CallProgramRequest, arguments: Mapping[str, Any], epoch: int
-) -> dict[str, host.Host]:
-    """Puts the numbers and the stored values into a request, and returns the other arguments."""
-    arrays = {}
+def by_kind(
+    arguments: Mapping[str, Any], epoch: int
+) -> tuple[dict[str, host.Host], dict[str, tensor_pb2.Scalar], dict[str, str]]:
+    """Returns prepared arguments as elements, numbers and the names of stored tensors."""
+    arrays, numbers, names = {}, {}, {}
     for name, argument in arguments.items():
         if isinstance(argument, np.ndarray):
             arrays[name] = argument
         elif not isinstance(argument, Value):
-            request.arguments[name].scalar.CopyFrom(wire.scalar(argument))
+            numbers[name] = wire.scalar(argument)
         elif argument.name is not None and argument.is_stored(epoch):
-            request.arguments[name].stored = argument.name
+            names[name] = argument.name
         elif argument.data is not None:
             arrays[name] = argument.data
         else:
             raise lost_array()
-    return arrays
+    return arrays, numbers, names
 
 
-def _recovered(
-    session: Device, info: ProgramInfo, result: Declaration, temporary: Temporary | None
-) -> Value:
-    """Returns a result of a call whose reply was lost: what is left of it, or a failure."""
-    value = Value(result.dtype or bool_, (UNKNOWN,) * len(result.shape or ()))
-    try:
-        if temporary is not None:
-            value.settle(temporary, session._connection.tensor_info(temporary.name))
-            return value
-    except NotFoundError:
-        pass
-    value.step = Step(wire.IDENTITY, ())
-    value.step.fail(
-        SessionError(
-            f"the call of {info.name!r} took effect, but its result {result.name!r} was lost "
-            "with the connection",
-            "REPLY_LOST",
+def check_results(reply: service_pb2.ExecuteResponse) -> None:
+    """Raises if a request has committed, and its results went with the first reply."""
+    if reply.results_lost:
+        raise SessionError(
+            f"the call did commit, at version {reply.version}, but its reply was lost with the "
+            "connection, and the results were too large for the server to keep",
+            "RESULTS_LOST",
             Code.DATA_LOSS,
+            {"version": str(reply.version)},
         )
-    )
-    return value

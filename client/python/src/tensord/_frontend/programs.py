@@ -39,7 +39,8 @@ class Programs(Mapping[str, ProgramInfo]):
             scheduler.refuse_in_function("delete a program")
             if scheduler.staged is None:
                 scheduler.flush()
-                self._connection.delete_program(checked_name(name))
+                request = service_pb2.ExecuteRequest(delete_programs=[checked_name(name)])
+                self._connection.change_programs(request)
             elif self._is_committed(self[name].name):
                 scheduler.drafts[name] = None
             else:

@@ -36,7 +36,7 @@ from tensord._lazy.graph import TEMPORARY_PREFIX, Value
 from tensord._lazy.symbols import frozen
 from tensord._rpc import wire
 from tensord._rpc.connection import Connection
-from tensord._rpc.settings import Path, Settings, Tls
+from tensord._rpc.settings import ChannelOptions, Path, Settings, Tls
 from tensord.v1 import service_pb2, tensor_pb2
 
 _APPEND = wire.Op("append", append={})
@@ -50,7 +50,7 @@ def connect(
     durable: bool | None = None,
     read_only: bool = False,
     ttl: float | None = None,
-    timeout: float = 5.0,
+    timeout: float | None = None,
     token: str | None = None,
     tls: bool | None = None,
     tls_ca: Path | None = None,
@@ -58,6 +58,8 @@ def connect(
     tls_key: Path | None = None,
     peers: str | Iterable[str] | None = None,
     allow_plaintext_tokens: bool | None = None,
+    channel_options: ChannelOptions = (),
+    interceptors: Iterable[object] = (),
 ) -> Session:
     """Opens a session, and creates it if need be.
 
@@ -70,18 +72,22 @@ def connect(
         read_only: Refuse writes to the session's names. Computing is still allowed.
         ttl: For how many seconds a named session that this call creates stays once nobody has it
             open. By default it stays until it is deleted.
-        timeout: For how many seconds to wait for the server, now, and whenever it restarts or
-            the session moves.
+        timeout: For how many seconds a call is retried while the server is out of reach or
+            overloaded; 0 turns that off. By default TENSORD_RETRY_SECONDS, else 120, or 30 until a
+            server has answered.
         token: The bearer token. By default TENSORD_TOKEN.
         tls: Whether to use TLS, which any of its files also turns on. By default TENSORD_TLS.
         tls_ca: A PEM file of the authorities to trust. By default TENSORD_TLS_CA, else the
             system's.
         tls_cert: This client's certificate, for mutual TLS. By default TENSORD_TLS_CERT.
         tls_key: Its private key. By default TENSORD_TLS_KEY.
-        peers: Where else the token may go if the session is on another server, besides subdomains
-            of `address`: patterns such as "*.example.com:7070". By default TENSORD_PEERS.
+        peers: Where else the token may go, besides subdomains of `address`, so that calls can go
+            straight to the session's server in a cluster: patterns such as "*.example.com:7070".
+            By default TENSORD_PEERS.
         allow_plaintext_tokens: Send the token to other machines even without TLS, as behind a
             service mesh. By default TENSORD_ALLOW_PLAINTEXT_TOKENS.
+        channel_options: gRPC's channel arguments, which override the client's own.
+        interceptors: gRPC's client interceptors, the outermost first. They see every attempt.
     """
     name = "" if session is None else wire.text("a session's name", session)
     request = service_pb2.OpenSessionRequest(name=name, read_only=read_only)
@@ -93,8 +99,18 @@ def connect(
             int(min(max(seconds, 0), 1e18) * 1e9), 10**9
         )
     files = Tls(tls_ca, tls_cert, tls_key)
-    settings = Settings.resolve(address, token, tls, files, peers, allow_plaintext_tokens)
-    opened = Session(Connection(settings, request, _seconds("timeout", timeout)), name or None)
+    settings = Settings.resolve(
+        address,
+        token,
+        tls,
+        files,
+        peers,
+        allow_plaintext_tokens,
+        None if timeout is None else _seconds("timeout", timeout),
+        channel_options,
+        interceptors,
+    )
+    opened = Session(Connection(settings, request), name or None)
     default.opened(opened)
     return opened
 
@@ -300,10 +316,7 @@ class Session(Device, MutableMapping[str, Array]):
     def call_with_version(
         self, name: str, /, *args: Operand, **kwargs: Operand
     ) -> tuple[Any, int | None]:
-        """Returns what `call` does, and the version of the program that answered.
-
-        The version is None if the call took effect but its reply was lost.
-        """
+        """Returns what `call` does, and the version of the program that answered."""
         with self._locked():
             self._scheduler.refuse_unless_idle("learn which version answers")
             return self._caller.call(self, name, args, kwargs)

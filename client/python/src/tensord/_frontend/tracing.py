@@ -154,7 +154,8 @@ def _store(
         definition = program_pb2.Definition(body=request.program)
         definition.MergeFrom(declarations)
         if not recording.in_transaction:
-            connection.define_program(name, definition, epoch=program.epoch)
+            request = ExecuteRequest(define=[{"name": name, "definition": definition}])
+            connection.change_programs(request, program.epoch)
             return
         scheduler.drafts[name] = Draft(
             definition,

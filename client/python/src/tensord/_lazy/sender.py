@@ -38,7 +38,8 @@ from tensord._lazy.graph import (
     lost_array,
 )
 from tensord._lazy.staging import Commit
-from tensord._rpc.connection import Connection, HandleReplacedError, new_request_id
+from tensord._rpc.connection import Connection, HandleReplacedError
+from tensord._rpc.retries import RequestId
 from tensord.v1 import service_pb2, tensor_pb2
 
 T = TypeVar("T")
@@ -159,21 +160,15 @@ class Sender:
             value.name = name
         return value
 
-    def refresh_names(self, names: Iterable[str]) -> None:
-        """Looks up the types of those names that are in use, after a write of unknown outcome."""
-        for name in names:
-            if (value := self._shared.get(name)) is not None:
-                with contextlib.suppress(NotFoundError):
-                    value.take_type(self.connection.tensor_info(name))
-
-    def note_stores(self, reply: service_pb2.ExecuteResponse, *, skipped: int) -> None:
-        """Takes note of the names that a program read, and of all but its first stores."""
+    def note_stores(
+        self, read: Iterable[tensor_pb2.TensorInfo], written: Mapping[str, tensor_pb2.TensorInfo]
+    ) -> None:
+        """Takes note of the tensors that a program has read and written."""
         if self._has_other_writers:
-            self._note_types(reply.read)
-        if written := reply.stored[skipped:]:
-            self._note_types(written)
-            if self.pins:
-                self.pins.fix_readers([info.name for info in written])
+            self._note_types(read)
+        if written:
+            self._note_types(written.values())
+            self.pins.fix_readers(written)
 
     def flush(self, values: Sequence[Value] = ()) -> None:
         """Computes and fixes these values, and computes all that is pending: a write may follow."""
@@ -198,12 +193,6 @@ class Sender:
             assert value.data is not None
             self.deposit(value, functools.partial(self.connection.upload, array=value.data))
         return Program(roots, self.connection.epoch, effects, parameters)
-
-    def was_applied(self, request_id: str) -> bool:
-        """Returns whether the session has committed a request with this id."""
-        return self.connection.execute(
-            service_pb2.ExecuteRequest(request_id=request_id)
-        ).already_applied
 
     def pin(self) -> None:
         """Computes what is pending, if any of it reads what other clients can write."""
@@ -355,7 +344,7 @@ class Sender:
         brought = [value for value in small if value.step is not None and value.step.error is None]
         keep = [value for value in keep if value not in small]
         reply = self._send(request._replace(fetch=[*fetch, *brought]), keep)
-        for value in brought if reply.already_applied else ():
+        for value in brought if reply.results_lost else ():
             assert value.step is not None
             value.step.fail(lost_array())
         for value, result in zip(brought, reply.results[len(fetch) :], strict=False):
@@ -369,7 +358,7 @@ class Sender:
         writes, _, effects, drafts = commit or _NO_COMMIT
         observed = [*observed, *fetch, *filter(None, writes.values())]
         essential = [*needed, *observed]
-        request_id = new_request_id() if commit is not None and any(commit) else ""
+        request_id = RequestId() if commit is not None and any(commit) else None
         while True:
             program = self.program([*essential, *keep], effects)
             program.require(essential)
@@ -389,15 +378,13 @@ class Sender:
             stores = {temporary.name: value for value, temporary in kept.items()}
             message = program.request(fetch, {**stores, **writes})
             if commit is not None:
-                message.request_id = request_id
                 commit.add_to(message)
             try:
-                reply = self.connection.execute(message, program.inputs(), epoch=program.epoch)
+                reply = self.connection.execute(
+                    message, program.inputs(), program.epoch, request_id
+                )
             except HandleReplacedError:
-                # Asking first spares an applied write the error for inputs that are now lost.
-                if not (request_id and self.was_applied(request_id)):
-                    continue
-                reply = service_pb2.ExecuteResponse(already_applied=True)
+                continue
             except Error as error:
                 if "step" not in error.metadata:
                     raise
@@ -412,8 +399,6 @@ class Sender:
             if self.assumes_types and not request_id and self._is_outdated(program, reply):
                 continue
             self._absorb(reply, program, kept, observed)
-            if reply.already_applied:
-                self.refresh_names(writes)
             return reply
 
     def _is_outdated(
@@ -439,9 +424,7 @@ class Sender:
     ) -> None:
         self.pins.fix(observed)
         if reply.already_applied:
-            for value, temporary in kept.items():
-                self._recover(value, temporary)
-            return
+            kept = self._surviving(kept, reply)
         for warning in reply.warnings:
             if (step := program.recorded_step(warning.step)) is not None:
                 self.faults.note(warning.reason, step.op.name, step.origin, step.policy)
@@ -450,8 +433,9 @@ class Sender:
         if made and (reply.read or self.pins):
             seen = set(ancestry(seen))
             made = {value: step for value, step in made.items() if step not in seen}
-        for (value, temporary), info in zip(kept.items(), reply.stored, strict=False):
-            value.settle(temporary, info)
+        stored = {info.name: info for info in reply.stored}
+        for value, temporary in kept.items():
+            value.settle(temporary, stored.pop(temporary.name))
             if value.data is not None and value.data.nbytes > CACHED_BYTES:
                 value.data = None
         if made and (reply.read or self.pins):
@@ -459,18 +443,23 @@ class Sender:
             sender = None if self._is_background else threading.get_ident()
             self.pins.note(program, made, seen, versions, sender)
         for value in list(self._spared) if self._spared else ():
-            if value.is_stored(program.epoch):
+            if value.is_stored(self.connection.epoch):
                 value.data = None
                 self._spared.remove(value)
-        self.note_stores(reply, skipped=len(kept))
+        self.note_stores(reply.read, stored)
 
-    def _recover(self, value: Value, temporary: Temporary) -> None:
-        """Finds a value that was stored by a program whose reply was lost."""
-        try:
-            value.settle(temporary, self.connection.tensor_info(temporary.name))
-        except NotFoundError:
-            if value.step is not None:
+    def _surviving(
+        self, kept: Mapping[Value, Temporary], reply: service_pb2.ExecuteResponse
+    ) -> dict[Value, Temporary]:
+        """Returns what an earlier attempt has kept. After its commit, the rest is lost."""
+        names = {info.name for info in reply.stored}
+        surviving = {}
+        for value, temporary in kept.items():
+            if temporary.name in names and temporary.epoch == self.connection.epoch:
+                surviving[value] = temporary
+            elif value.step is not None:
                 value.step.fail(lost_array())
+        return surviving
 
     def _note_types(self, tensors: Iterable[tensor_pb2.TensorInfo]) -> None:
         for info in tensors:

@@ -8,7 +8,7 @@ time, that adds 15% to a download, 45% to an upload, and 25% or more to a call w
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from tensord._base import host
@@ -18,6 +18,8 @@ from tensord.v1.service_pb2 import (
     CallProgramRequest,
     DownloadResponse,
     ExecuteRequest,
+    ExecuteStreamRequest,
+    ExecuteStreamResponse,
     UploadRequest,
 )
 from tensord.v1.tensor_pb2 import Tensor
@@ -34,12 +36,18 @@ def upload_message(chunk: Bytes) -> bytes:
     return _start(UploadRequest.DATA_FIELD_NUMBER, b"", len(chunk)) + chunk
 
 
-def downloaded(message: bytes) -> Bytes:
-    """Returns the data of a `DownloadResponse`, in place if it has no other field."""
+def stream_message(request: Sequence[Bytes]) -> bytes:
+    """Returns the `ExecuteStreamRequest` for the parts of an `ExecuteRequest`."""
+    size = sum(map(len, request))
+    return b"".join([_start(ExecuteStreamRequest.REQUEST_FIELD_NUMBER, b"", size), *request])
+
+
+def data_of(message: bytes, kind: type[DownloadResponse | ExecuteStreamResponse]) -> Bytes:
+    """Returns the data of a message, in place if it has no other field."""
     for size in range(2, min(len(message), _LONGEST_PREFIX) + 1):
-        if message[:size] == _start(DownloadResponse.DATA_FIELD_NUMBER, b"", len(message) - size):
+        if message[:size] == _start(kind.DATA_FIELD_NUMBER, b"", len(message) - size):
             return memoryview(message)[size:]
-    return DownloadResponse.FromString(message).data
+    return kind.FromString(message).data
 
 
 def literals(arrays: Mapping[str, host.Host], *, of_call: bool = False) -> list[Bytes]:

@@ -36,7 +36,6 @@ Headers: TypeAlias = Sequence[tuple[str, str]]
 # The core needs microseconds of one thread's time, but a busy machine may keep that thread waiting.
 _GRACE_SECONDS = 1.0
 _POLL_SECONDS = 1e-5
-_CODES = {code.value[0]: code for code in Code}
 
 _ending: queue.SimpleQueue[tuple[float, _Call]] = queue.SimpleQueue()
 
@@ -66,10 +65,12 @@ class Channel:
             call.open(self._core, path, headers, timeout, *_last(request), reply)
             return call.result(reply)
 
-    def upload(self, path: bytes, requests: Iterable[bytes], headers: Headers) -> bytes:
+    def upload(
+        self, path: bytes, requests: Iterable[bytes], headers: Headers, timeout: float | None
+    ) -> bytes:
         """Sends messages until they or the call end, and returns the reply."""
         with _Call() as call:
-            call.open(self._core, path, headers, None)
+            call.open(self._core, path, headers, timeout)
             reply = cygrpc.ReceiveMessageOperation(0)
             call.start(_Batch.RECEIVE, cygrpc.ReceiveInitialMetadataOperation(0), reply)
             for request in requests:
@@ -78,11 +79,13 @@ class Channel:
             call.send(cygrpc.SendCloseFromClientOperation(0))
             return call.result(reply)
 
-    def download(self, path: bytes, request: bytes, headers: Headers) -> Generator[bytes]:
+    def download(
+        self, path: bytes, request: bytes, headers: Headers, timeout: float | None
+    ) -> Generator[bytes]:
         """Sends one message and yields the replies. Closing the generator cancels the call."""
         with _Call() as call:
             reply = cygrpc.ReceiveMessageOperation(0)
-            call.open(self._core, path, headers, None, *_last(request), reply)
+            call.open(self._core, path, headers, timeout, *_last(request), reply)
             while (message := call.received(reply)) is not None:
                 yield message
                 reply = cygrpc.ReceiveMessageOperation(0)
@@ -204,7 +207,7 @@ class _Call:
         due.discard(batch)
         self._due = due
         if batch is _Batch.STATUS:
-            self._code = _CODES.get(self._status.code(), Code.UNKNOWN)
+            self._code = errors.CODES.get(self._status.code(), Code.UNKNOWN)
         return batch
 
 

@@ -5,33 +5,35 @@ from __future__ import annotations
 import collections
 import contextlib
 import math
-import os
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from tensord._base import host
+from tensord._base import errors, host
 from tensord._base.dtypes import FROM_WIRE, TO_WIRE, Dtype, as_dtype
-from tensord._base.errors import Code, ConflictError, Error, NotFoundError
+from tensord._base.errors import Code, ConflictError, Error
 from tensord._rpc import bulk
 from tensord._rpc.bulk import Bytes
 from tensord._rpc.handle import Handle, Link
+from tensord._rpc.retries import RequestId
+from tensord._rpc.route import Route
 from tensord._rpc.settings import Settings
-from tensord.v1 import program_pb2, service_pb2, tensor_pb2
+from tensord.v1 import service_pb2, tensor_pb2
+
+# Sends the serialised parts of a request that computes.
+_Transmit: TypeAlias = Callable[[Route, Sequence[Bytes]], service_pb2.ExecuteResponse]
 
 _RELEASES_PER_REQUEST = 10_000
 _DOWNLOAD_ATTEMPTS = 3
 
 
-def new_request_id() -> str:
-    """Returns an id that makes a write take effect once, however often it is sent."""
-    return os.urandom(16).hex()
-
-
 class HandleReplacedError(Exception):
-    """The session was reopened, so a request that named "$" tensors has to be built anew."""
+    """The session was reopened, so a request that named "$" tensors has to be built anew.
+
+    It has had no effect.
+    """
 
 
 class Connection(Handle):
@@ -44,11 +46,10 @@ class Connection(Handle):
             Finalisers append to it, so it is used without a lock.
     """
 
-    def __init__(
-        self, settings: Settings, request: service_pb2.OpenSessionRequest, timeout: float
-    ) -> None:
+    def __init__(self, settings: Settings, request: service_pb2.OpenSessionRequest) -> None:
         self.released: collections.deque[tuple[str, int]] = collections.deque()
-        super().__init__(settings, request, timeout)
+        self._spent_ids: set[str] = set()  # The server need not keep these.
+        super().__init__(settings, request)
 
     @property
     def epoch(self) -> int:
@@ -94,41 +95,49 @@ class Connection(Handle):
         self,
         request: service_pb2.ExecuteRequest,
         inputs: Mapping[str, host.Host] = {},
-        *,
         epoch: int | None = None,
+        request_id: RequestId | None = None,
     ) -> service_pb2.ExecuteResponse:
-        """Runs a program, with these inputs added to it."""
+        """Runs a program, with these inputs added to it. One that writes needs an id."""
         send = self._send if request.check_only else self._compute
-        reply: service_pb2.ExecuteResponse = send("Execute", request, bulk.literals(inputs), epoch)
-        return reply
+        return send(_execute, request, bulk.literals(inputs), epoch, request_id)
+
+    def execute_streamed(
+        self,
+        request: service_pb2.ExecuteRequest,
+        inputs: Mapping[str, host.Host],
+        epoch: int,
+        request_id: RequestId,
+    ) -> tuple[service_pb2.ExecuteResponse, list[host.Host]]:
+        """Runs a program whose results may have any size, and returns them beside the reply."""
+        streamed: list[host.Host] = []
+
+        def transmit(route: Route, parts: Sequence[Bytes]) -> service_pb2.ExecuteResponse:
+            reply, streamed[:] = _execute_streamed(route, parts)
+            return reply
+
+        reply = self._compute(transmit, request, bulk.literals(inputs), epoch, request_id)
+        return reply, [
+            streamed.pop(0) if result.streamed_bytes else host.from_tensor(result.tensor)
+            for result in reply.results
+        ]
 
     def call_program(
-        self, request: service_pb2.CallProgramRequest, arrays: Mapping[str, host.Host], epoch: int
+        self,
+        request: service_pb2.CallProgramRequest,
+        arrays: Mapping[str, host.Host],
+        epoch: int,
+        request_id: RequestId,
     ) -> service_pb2.ExecuteResponse:
         """Runs a stored program, with these arguments added to the request's."""
-        reply: service_pb2.CallProgramResponse = self._compute(
-            "CallProgram", request, bulk.literals(arrays, of_call=True), epoch
-        )
-        return reply.response
+        literals = bulk.literals(arrays, of_call=True)
+        return self._compute(_call_program, request, literals, epoch, request_id)
 
-    def define_program(self, name: str, definition: program_pb2.Definition, *, epoch: int) -> None:
-        """Stores a program."""
-        request = service_pb2.DefineProgramRequest(name=name, definition=definition)
-        self._send("DefineProgram", request, (), epoch)
-
-    def delete_program(self, name: str) -> None:
-        """Removes a stored program."""
-        repeated = False
-
-        def send(link: Link) -> None:
-            nonlocal repeated
-            request = service_pb2.DeleteProgramRequest(handle=link.handle, name=name)
-            # An earlier attempt may have removed it, and lost only its reply.
-            with contextlib.suppress(*[NotFoundError] * repeated):
-                repeated = True
-                link.route.call("DeleteProgram", request.SerializeToString())
-
-        self.call(send)
+    def change_programs(
+        self, request: service_pb2.ExecuteRequest, epoch: int | None = None
+    ) -> None:
+        """Sends a request that only defines or deletes programs."""
+        self.execute(request, epoch=epoch, request_id=RequestId())
 
     def send_releases(self, at_least: int = 0) -> None:
         """Releases dropped names now, if they hold this many bytes."""
@@ -145,32 +154,33 @@ class Connection(Handle):
     ) -> tensor_pb2.TensorInfo:
         """Stores the bytes that `read` yields. It is called again if the link breaks."""
         self.send_releases()
-        request_id = None if name.startswith("$") else new_request_id()
+        request_id = RequestId()
+        header = service_pb2.UploadHeader(name=name, dtype=TO_WIRE[dtype], shape=shape)
+        is_shared = not name.startswith("$")  # Only this handle writes the others, and just once.
+        if is_shared:
+            self._identify(header, request_id)
 
         def messages(handle: str) -> Iterator[bytes]:
-            header = service_pb2.UploadHeader(
-                handle=handle, name=name, dtype=TO_WIRE[dtype], shape=shape, request_id=request_id
-            )
+            header.handle = handle
             yield service_pb2.UploadRequest(header=header).SerializeToString()
-            for chunk in read():
-                yield bulk.upload_message(chunk)
+            yield from map(bulk.upload_message, read())
 
-        return self.call(lambda link: link.route.upload(messages(link.handle))).tensor
+        def send(link: Link) -> tensor_pb2.TensorInfo:
+            return link.route.upload(messages(link.handle)).tensor
+
+        stored = self.call(send, request_id if is_shared else None)
+        if is_shared:
+            self._note_commit(header, request_id)
+        return stored
 
     def download(self, name: str) -> host.Host:
         """Returns a stored tensor of any size as a new array."""
 
         def send(link: Link) -> host.Host:
             with contextlib.closing(_download(link, name)) as parts:
-                header = next(parts)
-                dtype = FROM_WIRE[header.dtype]
-                array = np.empty(tuple(header.shape), host.little_endian(dtype))
-                target, filled = array.reshape(-1).view(np.uint8), 0
-                for data in parts:
-                    # NumPy lets gRPC's threads run while it copies; a memoryview would not.
-                    target[filled : filled + len(data)] = np.frombuffer(data, np.uint8)
-                    filled += len(data)
-            return array.astype(dtype, copy=False)
+                array = _assembled(next(parts), parts)
+                next(parts, None)
+            return array
 
         for _ in range(_DOWNLOAD_ATTEMPTS - 1):
             # The server had no room to keep what writers overwrote. The next try has a new version.
@@ -206,33 +216,66 @@ class Connection(Handle):
                 return
             request.page_token = page.next_page_token
 
-    def _compute(self, method: str, request: Any, rest: Sequence[Bytes], epoch: int | None) -> Any:
+    def _compute(
+        self,
+        transmit: _Transmit,
+        request: Any,
+        rest: Sequence[Bytes],
+        epoch: int | None,
+        request_id: RequestId | None,
+    ) -> service_pb2.ExecuteResponse:
         """Sends a request that also releases what has been dropped since the last one."""
-        released = self._take_released()
-        if released:
+        if released := self._take_released():
             request.release.extend([name for name, _ in released])
         try:
             try:
-                return self._send(method, request, rest, epoch)
+                return self._send(transmit, request, rest, epoch, request_id)
             except Error as error:
                 if error.reason != "MEMORY_LIMIT" or not released:
                     raise
             # The release, which comes last, may have made room.
-            return self._send(method, request, rest, epoch)
+            return self._send(transmit, request, rest, epoch, request_id)
         except BaseException:
             self.released.extend(released)  # The request may never have arrived.
             raise
 
-    def _send(self, method: str, request: Any, rest: Sequence[Bytes], epoch: int | None) -> Any:
-        """Sends a request with the handle filled in, and the rest of its fields after it."""
+    def _send(
+        self,
+        transmit: _Transmit,
+        request: Any,
+        rest: Sequence[Bytes],
+        epoch: int | None,
+        request_id: RequestId | None,
+    ) -> service_pb2.ExecuteResponse:
+        """Sends a request with the handle and the id filled in, and the rest of it after that."""
 
-        def send(link: Link) -> Any:
-            if epoch is not None and epoch != link.epoch:
-                raise HandleReplacedError
-            request.handle = link.handle
-            return link.route.call(method, b"".join([request.SerializeToString(), *rest]))
+        def send(link: Link) -> service_pb2.ExecuteResponse:
+            if epoch is None or epoch == link.epoch:
+                request.handle = link.handle
+                return transmit(link.route, [request.SerializeToString(), *rest])
+            if request_id is not None:  # An earlier attempt may have committed, and has a reply.
+                empty = service_pb2.ExecuteRequest(handle=link.handle, request_id=request_id.text)
+                if (reply := _execute(link.route, [empty.SerializeToString()])).already_applied:
+                    return reply
+            raise HandleReplacedError
 
-        return self.call(send)
+        if request_id is None:
+            return self.call(send)
+        self._identify(request, request_id)
+        reply = self.call(send, request_id)
+        if reply.version:
+            self._note_commit(request, request_id)
+        return reply
+
+    def _identify(self, request: Any, request_id: RequestId) -> None:
+        request.request_id = request_id.text
+        if self._spent_ids:
+            request.forget_request_ids[:] = list(self._spent_ids)
+
+    def _note_commit(self, request: Any, request_id: RequestId) -> None:
+        self._spent_ids.difference_update(request.forget_request_ids[:])
+        if request_id.attempts == 1:  # Else its first copy may still be on its way.
+            self._spent_ids.add(request_id.text)
 
     def _take_released(self) -> list[tuple[str, int]]:
         taken: list[tuple[str, int]] = []
@@ -244,10 +287,58 @@ class Connection(Handle):
         return taken
 
 
+def _execute(route: Route, parts: Sequence[Bytes]) -> service_pb2.ExecuteResponse:
+    reply: service_pb2.ExecuteResponse = route.call("Execute", b"".join(parts))
+    return reply
+
+
+def _call_program(route: Route, parts: Sequence[Bytes]) -> service_pb2.ExecuteResponse:
+    reply: service_pb2.CallProgramResponse = route.call("CallProgram", b"".join(parts))
+    return reply.response
+
+
+def _execute_streamed(
+    route: Route, parts: Sequence[Bytes]
+) -> tuple[service_pb2.ExecuteResponse, list[host.Host]]:
+    """Returns the reply, and those of the results that follow it."""
+    kind = service_pb2.ExecuteStreamResponse
+    with contextlib.closing(route.download("ExecuteStream", bulk.stream_message(parts))) as stream:
+        first = kind.FromString(next(stream))
+        data = (bulk.data_of(message, kind) for message in stream)
+        arrays = [_assembled(r.tensor, data) for r in first.response.results if r.streamed_bytes]
+        next(stream, None)  # Closing it before its end would cancel it.
+    if first.HasField("error"):
+        error = first.error
+        raise errors.from_reason(
+            errors.CODES[error.code], error.message, error.reason, error.metadata
+        )
+    return first.response, arrays
+
+
+def _assembled(
+    kind: tensor_pb2.TensorInfo | tensor_pb2.Tensor, parts: Iterator[Bytes]
+) -> host.Host:
+    """Returns a new array of this type, for which it takes as many parts as fill it."""
+    dtype = FROM_WIRE[kind.dtype]
+    array = np.empty(tuple(kind.shape), host.little_endian(dtype))
+    rest = array.reshape(-1).view(np.uint8)
+    while rest.size:
+        if (data := next(parts, None)) is None:
+            raise _cut_short(rest.size)
+        # NumPy lets gRPC's threads run while it copies; a memoryview would not.
+        rest[: len(data)] = np.frombuffer(data, np.uint8)
+        rest = rest[len(data) :]
+    return array.astype(dtype, copy=False)
+
+
+def _cut_short(missing: int) -> Error:
+    return Error(f"the download ended {missing} bytes short", "SIZE_MISMATCH", Code.DATA_LOSS)
+
+
 def _download(link: Link, name: str) -> Generator[Any]:
     """Yields a tensor's `TensorInfo`, then its bytes in pieces."""
     request = service_pb2.DownloadRequest(handle=link.handle, name=name)
-    with contextlib.closing(link.route.download(request.SerializeToString())) as stream:
+    with contextlib.closing(link.route.download("Download", request.SerializeToString())) as stream:
         first = service_pb2.DownloadResponse.FromString(next(stream))
         yield first.header
         missing = host.byte_count(FROM_WIRE[first.header.dtype], first.header.shape)
@@ -255,8 +346,8 @@ def _download(link: Link, name: str) -> Generator[Any]:
         missing -= len(data)
         yield data
         for message in stream:
-            data = bulk.downloaded(message)
+            data = bulk.data_of(message, type(first))
             missing -= len(data)
             yield data
     if missing:
-        raise Error(f"the download ended {missing} bytes short", "SIZE_MISMATCH", Code.DATA_LOSS)
+        raise _cut_short(missing)

@@ -10,7 +10,6 @@ import contextlib
 import dataclasses
 import math
 import os
-import random
 import threading
 import time
 import weakref
@@ -21,20 +20,19 @@ from google.protobuf.message import Message
 
 from tensord._base import errors
 from tensord._base.errors import Code, DeadlineError, Error, NotFoundError, SessionError
-from tensord._rpc.route import Route
+from tensord._rpc import retries
+from tensord._rpc.retries import Backoff, RequestId
+from tensord._rpc.route import CONNECT_SECONDS, Route
 from tensord._rpc.settings import Settings
 from tensord.v1 import service_pb2
 
 T = TypeVar("T")
 
-_CLOSE_TIMEOUT = 2.0
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 0.5
-_SHORTEST_ATTEMPT = 1.0
-# A server keeps request ids for 300 s. A write that was sent again later might apply twice.
-_LONGEST_PATIENCE = 240.0
+_CLOSE_TIMEOUT = _SHORTCUT_TIMEOUT = 2.0
+_SHORTEST_OPEN, _OPEN_WITHOUT_RETRIES = 1.0, 30.0
 
-_LOST = ("HANDLE_EXPIRED", "SERVER_RESTARTED")
-_PASSING = ("UNAVAILABLE", "DRAINING", "SESSION_MOVING", "OWNER_UNAVAILABLE", "CLUSTER_UNAVAILABLE")
+# Outside a cluster, a server that has come back under another name says WRONG_SERVER.
+_LOST = ("HANDLE_EXPIRED", "SERVER_RESTARTED", "WRONG_SERVER")
 _FORKED = (
     "gRPC does not survive a fork, and this process was forked from one that had connected to "
     "tensord. Start workers with multiprocessing.get_context('spawn') and connect in each, or "
@@ -60,41 +58,6 @@ class Link:
     epoch: int
 
 
-class _Patience:
-    """The time that is left for getting over a failure, and the pauses between attempts."""
-
-    def __init__(self, seconds: float, stop: threading.Event, deadline: float = math.inf) -> None:
-        """`deadline` is the caller's own. Unlike `seconds`, it also cuts an attempt short."""
-        self._end = time.monotonic() + min(seconds, _LONGEST_PATIENCE)
-        self._deadline = deadline
-        self._stop = stop
-        self._pause = 0.0
-
-    def limit(self, share: float = 1.0) -> float:
-        """Returns the time limit for an attempt that may take this share of what is left."""
-        now = time.monotonic()
-        return min(max((self._end - now) * share, _SHORTEST_ATTEMPT), self._deadline - now)
-
-    def acquire(self, lock: threading.RLock) -> None:
-        """Takes a lock, if that can be had before the caller's deadline."""
-        left = min(max(self._deadline - time.monotonic(), 0), threading.TIMEOUT_MAX)
-        if not lock.acquire(timeout=left):
-            raise _out_of_time()
-
-    def wait(self) -> bool:
-        """Waits for the next attempt, which the first time is at once; False if there is none."""
-        pause, self._pause = self._pause, min(max(2 * self._pause, _FIRST_PAUSE), _LONGEST_PAUSE)
-        now = time.monotonic()
-        if now >= self._deadline:
-            raise _out_of_time() from None
-        if pause and now >= self._end:
-            return False
-        pause *= random.SystemRandom().uniform(0.5, 1)
-        # Ctrl-C inside the event's `wait` could leave its lock held.
-        time.sleep(min(pause, self._deadline - now))
-        return not self._stop.is_set()
-
-
 class Handle:
     """An open session.
 
@@ -104,9 +67,7 @@ class Handle:
         work_lock: The scheduler's lock. It is kept here to be replaced after a fork.
     """
 
-    def __init__(
-        self, settings: Settings, request: service_pb2.OpenSessionRequest, timeout: float
-    ) -> None:
+    def __init__(self, settings: Settings, request: service_pb2.OpenSessionRequest) -> None:
         global _channel_owner
         if _channel_owner not in (None, os.getpid()):
             raise SessionError(_FORKED, "FORKED", Code.FAILED_PRECONDITION)
@@ -117,11 +78,10 @@ class Handle:
         self.work_lock = threading.RLock()
         self.settings = settings
         self._open_request = request
-        self._timeout = timeout
         self._answered = False
         self._mending = threading.RLock()
         self._stop = threading.Event()
-        self.link = self._open_first()
+        self.link = self._open(Backoff(self._window()), epoch=0)
         request.mode = service_pb2.OpenSessionRequest.MODE_EXISTING
         _open_handles.add(self)
         threading.Thread(target=self._keep_lease, name="tensord-lease", daemon=True).start()
@@ -149,30 +109,47 @@ class Handle:
         self._stop.set()
 
     def call(
-        self, send: Callable[[Link], T], *, waits: bool = False, deadline: float = math.inf
+        self,
+        send: Callable[[Link], T],
+        request_id: RequestId | None = None,
+        *,
+        waits: bool = False,
+        deadline: float = math.inf,
     ) -> T:
-        """Calls `send`, and again whenever the link has been mended. It must be safe to repeat.
+        """Calls `send`, and again after each failure that may pass. It must be safe to repeat.
 
         Args:
             send: Makes the call.
-            waits: It only waits, so each outage that it lives through gets the whole timeout.
-            deadline: When to give up mending, by `time.monotonic`.
+            request_id: What makes that safe, if it writes.
+            waits: It only waits, so each outage that it lives through gets the whole window.
+            deadline: When to give up, by `time.monotonic`.
         """
-        patience = None
+        backoff, epoch = None, 0
         while True:
             self.check_open()
             link, start = self.link, time.monotonic()
+            if request_id is not None:
+                request_id.note_attempt()
             try:
                 return send(link)
-            except (Error, ValueError) as error:  # gRPC says ValueError of a closed channel.
+            except Error as error:
                 self.check_open()
-                if not _is_curable(error):
+                is_lost = error.reason in _LOST
+                is_astray = link.route.is_shortcut and error.code is Code.UNAVAILABLE
+                if not (is_lost or is_astray or retries.is_transient(error)):
                     raise
-                if patience is None or (waits and time.monotonic() - start > self._timeout):
-                    patience = _Patience(self._timeout, self._stop, deadline)
-                if not patience.wait():
+                if backoff is None or (waits and time.monotonic() - start > CONNECT_SECONDS + 1):
+                    expires = math.inf if request_id is None else request_id.expires
+                    backoff, epoch = Backoff(self._window(), deadline, expires), link.epoch
+                is_cured = is_astray or (is_lost and link.epoch == epoch)
+                if not backoff.wait(error, is_cured=is_cured):
                     raise
-            self._mend(link, patience)
+                failure = errors.reworded(error, str(error))
+            except ValueError:  # gRPC says that of a closed channel.
+                self.check_open()
+                raise
+            if failure.reason != "OVERLOADED":
+                self._mend(link, failure, backoff)
 
     def unary(self, method: str, request: Any) -> Any:
         """Sends a request with the handle filled in. It must be safe to repeat."""
@@ -183,44 +160,41 @@ class Handle:
 
         return self.call(send)
 
-    def _open_first(self) -> Link:
-        patience = _Patience(self._timeout, self._stop)
-        while True:
-            try:
-                return self._open(patience, epoch=0)
-            except Error as error:
-                # Where nothing has ever answered, the address is more likely wrong than down.
-                if not (self._answered and error.reason in _PASSING and patience.wait()):
-                    raise
+    def _window(self) -> float:
+        if self.settings.retry_seconds is not None:
+            return self.settings.retry_seconds
+        return retries.WINDOW if self._answered else retries.FIRST_CONTACT_WINDOW
 
-    def _open(self, patience: _Patience, *, epoch: int) -> Link:
-        def send(route: Route) -> Any:
+    def _open(self, backoff: Backoff, *, epoch: int) -> Link:
+        while True:
+            route = Route(self.settings)
+            limit = max(backoff.left(), _SHORTEST_OPEN) if backoff.window else _OPEN_WITHOUT_RETRIES
+            limit = min(limit, backoff.deadline - time.monotonic())
             try:
-                return _ask(route, "OpenSession", self._open_request, patience.limit())
+                opened = _ask(route, "OpenSession", self._open_request, limit)
             except Error as error:
                 self._answered |= error.reason != Code.UNAVAILABLE.name
-                raise
-
-        route, opened = Route(self.settings).follow(send)
-        route.server = opened.session.server
-        lease = opened.handle_ttl.ToTimedelta().total_seconds()
-        return Link(route, opened.handle, opened.session, lease, epoch)
-
-    def _mend(self, broken: Link, patience: _Patience) -> None:
-        """Replaces a link that has failed, unless another thread has."""
-        while True:
-            try:
-                return self._try_to_mend(broken, patience)
-            except Error as error:
-                if self.ended or error.reason not in _PASSING or not patience.wait():
+                backoff.window = self._window()
+                if not (retries.is_transient(error) and backoff.wait(error)):
                     raise
+                self.check_open()
+                continue
+            self._answered = True
+            lease = opened.handle_ttl.ToTimedelta().total_seconds()
+            return Link(route, opened.handle, opened.session, lease, epoch)
 
-    def _try_to_mend(self, broken: Link, patience: _Patience) -> None:
+    def _mend(self, broken: Link, failure: Error, backoff: Backoff) -> None:
+        """Replaces a link that has failed, unless another thread has."""
         try:
-            patience.acquire(self._mending)
+            left = min(max(backoff.deadline - time.monotonic(), 0), threading.TIMEOUT_MAX)
+            if not self._mending.acquire(timeout=left):
+                raise retries.out_of_time(failure)
             self.check_open()
-            if self.link is broken:
-                self.link = self._find_again(broken, patience)
+            if self.link is broken and failure.reason in _LOST:
+                self.link = self._reopen(broken, failure, backoff)
+            elif self.link is broken:
+                # A new channel resolves the name again, and may reach another pod.
+                self.link = dataclasses.replace(broken, route=Route(self.settings))
         finally:
             # Ctrl-C can arrive in any context manager that is written in Python, and would leave
             # the lock held. An RLock knows by itself whether this thread got it.
@@ -229,73 +203,50 @@ class Handle:
             except RuntimeError:
                 pass
 
-    def _find_again(self, old: Link, patience: _Patience) -> Link:
-        """Returns a new way to the same handle, else a new handle on the same session."""
-        name = self._open_request.name
-        try:
-            return self._rejoin(old, Route(self.settings, server=old.session.server), patience)
-        except Error as error:
-            moved = error.metadata.get("server", old.session.server) != old.session.server
-            gone = error.reason in _LOST or (error.reason == "WRONG_SERVER" and moved)
-            # A server that does not answer may have given the session away and left for good.
-            if not gone and not (name and error.reason in _PASSING):
-                raise
-            cause = errors.reworded(error, str(error))
-        if not name:
+    def _reopen(self, old: Link, cause: Error, backoff: Backoff) -> Link:
+        """Returns a new handle, if the session is still the same one."""
+        if not (name := self._open_request.name):
             raise self._end("the private session", cause)
-        try:
-            new = self._open(patience, epoch=old.epoch + 1)
-        except NotFoundError:
-            raise self._end(f"the session {name!r}", cause) from None
-        if new.session.id != old.session.id:
+        with contextlib.suppress(NotFoundError):
+            new = self._open(backoff, epoch=old.epoch + 1)
+            if new.session.id == old.session.id:
+                return new
             _give_back(new)
-            raise self._end(f"the session {name!r}", cause)
-        if not gone and new.session.server == old.session.server:
-            with contextlib.suppress(Error):
-                rejoined = self._rejoin(old, new.route, patience)
-                _give_back(new)
-                return rejoined
-        return new
-
-    def _rejoin(self, old: Link, start: Route, patience: _Patience) -> Link:
-        request = service_pb2.GetSessionRequest(handle=old.handle)
-        # A server that has vanished must leave some of the time for finding its successor.
-        limit = patience.limit(share=0.5)
-        route, _ = start.follow(
-            lambda route: _ask(route, "GetSession", request, limit),
-            only=old.session.server,
-            at=old.session.address,
-        )
-        return dataclasses.replace(old, route=route)
+        raise self._end(f"the session {name!r}", cause)
 
     def _end(self, which: str, cause: Error) -> Error:
-        reason = cause.reason if cause.reason in _LOST else "SESSION_NOT_FOUND"
         message = f"{which} and its arrays were lost; connect again ({cause})"
-        self.ended = SessionError(message, reason, Code.FAILED_PRECONDITION)
+        self.ended = SessionError(message, cause.reason, Code.FAILED_PRECONDITION)
         self._stop.set()
         return errors.reworded(self.ended, message)
 
     def _keep_lease(self) -> None:
+        self._find_shortcut()
         while not self._stop.wait(self.link.lease / 3):
             with contextlib.suppress(Error):
                 self._renew()
+                self._find_shortcut()
         self.close()
+
+    def _find_shortcut(self) -> None:
+        """Has calls go straight to the session's server, once that has answered there.
+
+        That saves the hop through the server that forwards them. No call waits for this.
+        """
+        link = self.link
+        address = link.session.address
+        if link.route.is_shortcut or address == self.address or not self.settings.trusts(address):
+            return
+        with contextlib.suppress(Error, ValueError):
+            route = Route(self.settings, address)
+            request = service_pb2.GetSessionRequest(handle=link.handle)
+            _ask(route, "GetSession", request, min(_SHORTCUT_TIMEOUT, link.lease / 3))
+            with self._mending:
+                if self.link is link and not self.ended:
+                    self.link = dataclasses.replace(link, route=route)
 
     def _renew(self) -> None:
         self.unary("GetSession", service_pb2.GetSessionRequest())
-
-
-def _is_curable(error: Exception) -> bool:
-    """Returns whether a call failed on the way to its session."""
-    return isinstance(error, SessionError) and (
-        error.reason in _PASSING or error.reason in _LOST or error.reason == "WRONG_SERVER"
-    )
-
-
-def _out_of_time() -> Error:
-    code = Code.DEADLINE_EXCEEDED
-    cause = "its server was out of reach"
-    return DeadlineError(f"the time ran out: {cause}", code.name, code, {"cause": cause})
 
 
 def _ask(route: Route, method: str, request: Message, timeout: float) -> Any:

@@ -1,23 +1,23 @@
-"""The way to one server of a cluster, and how a client finds the server that it needs."""
+"""The way to one address: a channel with tensord's options, headers and explanations."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterable
-from typing import Any, TypeVar
+from collections.abc import Generator, Iterable
+from typing import Any
 
 from tensord._base import errors
 from tensord._base.errors import Code, Error, InvalidValueError, SessionError
 from tensord._rpc.channel import Channel
-from tensord._rpc.settings import Settings, is_host_and_port, is_local
+from tensord._rpc.interceptors import InterceptedChannel
+from tensord._rpc.settings import Settings, is_local
 from tensord.v1 import service_pb2
 
-T = TypeVar("T")
+CONNECT_SECONDS = 5
 
 _SERVICE = service_pb2.DESCRIPTOR.services_by_name["TensorService"]
 _PATHS = {
     method.name: f"/{_SERVICE.full_name}/{method.name}".encode() for method in _SERVICE.methods
 }
-_MAX_HOPS = 4
 _LONGEST_TIMEOUT = 1e8  # Years. gRPC takes a deadline that overflows for one that has passed.
 
 _CHANNEL_OPTIONS = (
@@ -25,7 +25,9 @@ _CHANNEL_OPTIONS = (
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
-    # A restarted pod has a new IP address.
+    # A restarted pod has a new IP address, and the old one is silent. Despite its name, the first
+    # of these is the time limit for connecting.
+    ("grpc.min_reconnect_backoff_ms", CONNECT_SECONDS * 1000),
     ("grpc.dns_min_time_between_resolutions_ms", 1000),
     # A name may stand for every pod of a cluster, and new sessions should spread over them.
     ("grpc.service_config", '{"loadBalancingConfig":[{"pick_first":{"shuffleAddressList":true}}]}'),
@@ -46,14 +48,14 @@ class Route:
 
     Attributes:
         address: What was dialled.
-        server: The server that a front should pass the calls to. Empty leaves it the choice.
+        is_shortcut: It is not the configured address, but one that a server has named.
     """
 
-    def __init__(self, settings: Settings, address: str = "", server: str = "") -> None:
-        """Dials the configured address, unless a server has named another."""
+    def __init__(self, settings: Settings, address: str = "") -> None:
         self.address = address or settings.address
-        self.server = server
+        self.is_shortcut = bool(address)
         self._settings = settings
+        self._headers = [("authorization", f"Bearer {settings.token}")] if settings.token else []
         target = f"dns:///{address}" if address else settings.address
         if settings.exposes_token(target):
             raise InvalidValueError(
@@ -62,16 +64,21 @@ class Route:
                 "allow_plaintext_tokens=True or set TENSORD_ALLOW_PLAINTEXT_TOKENS=1"
             )
         # A proxy would take what is meant for this machine off it.
-        options = (*_CHANNEL_OPTIONS, ("grpc.enable_http_proxy", int(not is_local(target))))
+        proxy = "grpc.enable_http_proxy", int(not is_local(target))
+        options = tuple(dict([*_CHANNEL_OPTIONS, proxy, *settings.channel_options]).items())
         credentials = None if settings.tls is None else settings.tls.credentials()
-        self._channel = Channel(target, credentials, options)
+        self._channel = (
+            InterceptedChannel(target, credentials, options, settings.interceptors)
+            if settings.interceptors
+            else Channel(target, credentials, options)
+        )
 
     def call(self, method: str, request: bytes, timeout: float | None = None) -> Any:
         """Sends an encoded request, and returns the reply."""
         if timeout is not None and timeout > _LONGEST_TIMEOUT:
             timeout = None
         try:
-            reply = self._channel.unary(_PATHS[method], request, self._headers(), timeout)
+            reply = self._channel.unary(_PATHS[method], request, self._headers, timeout)
         except Error as error:
             raise self._explained(error) from None
         return getattr(service_pb2, f"{method}Response").FromString(reply)
@@ -79,15 +86,15 @@ class Route:
     def upload(self, requests: Iterable[bytes]) -> service_pb2.UploadResponse:
         """Sends the encoded messages of an upload."""
         try:
-            reply = self._channel.upload(_PATHS["Upload"], requests, self._headers())
+            reply = self._channel.upload(_PATHS["Upload"], requests, self._headers, None)
         except Error as error:
             raise self._explained(error) from None
         return service_pb2.UploadResponse.FromString(reply)
 
-    def download(self, request: bytes) -> Generator[bytes]:
-        """Yields the encoded messages of a download. Closing the generator cancels it."""
+    def download(self, method: str, request: bytes) -> Generator[bytes]:
+        """Sends an encoded request, and yields the replies. Closing the generator cancels it."""
         try:
-            yield from self._channel.download(_PATHS["Download"], request, self._headers())
+            yield from self._channel.download(_PATHS[method], request, self._headers, None)
         except Error as error:
             raise self._explained(error) from None
 
@@ -108,51 +115,9 @@ class Route:
         """Cancels the calls under way."""
         self._channel.close()
 
-    def follow(self, send: Callable[[Route], T], only: str = "", at: str = "") -> tuple[Route, T]:
-        """Calls `send` here, then wherever WRONG_SERVER points, and says where it succeeded.
-
-        Args:
-            send: Makes the call.
-            only: If given, a redirect to any other server is raised.
-            at: The address of that server, for a redirect that lacks it.
-        """
-        route = self
-        for _ in range(_MAX_HOPS):
-            try:
-                return route, send(route)
-            except SessionError as error:
-                owner = error.metadata.get("server", "")
-                if error.reason != "WRONG_SERVER" or not owner or only not in ("", owner):
-                    raise
-                if route.server == owner and route.address == self._settings.address:
-                    route = self._direct(owner, error.metadata.get("address") or at, error)
-                else:
-                    route = Route(self._settings, server=owner)
-        return route, send(route)
-
     def _explained(self, error: Error) -> Error:
-        # gRPC cancels the calls that reach a server in the last moment of its shutdown.
-        if error.reason in (Code.UNAVAILABLE.name, Code.CANCELLED.name):
+        if error.reason == Code.UNAVAILABLE.name:
             return self.unreachable(error)
         if error.code is Code.UNAUTHENTICATED and not self._settings.token:
             return errors.reworded(error, f"{error} (pass token= or set TENSORD_TOKEN)")
         return error
-
-    def _direct(self, server: str, address: str, cause: Error) -> Route:
-        if not is_host_and_port(address):
-            raise errors.reworded(cause, f"{cause}, and no HOST:PORT is known for it") from None
-        if self._settings.token and not self._settings.covers(address):
-            raise errors.reworded(
-                cause,
-                f"the session is on the server {server!r} at {address}, and the token is not sent "
-                "to an address that you have not named: add it to TENSORD_PEERS or peers=",
-            ) from None
-        return Route(self._settings, address, server)
-
-    def _headers(self) -> list[tuple[str, str]]:
-        headers = []
-        if self._settings.token:
-            headers.append(("authorization", f"Bearer {self._settings.token}"))
-        if self.server and self.server.isascii() and self.server.isprintable():
-            headers.append(("tensord-server", self.server))
-        return headers

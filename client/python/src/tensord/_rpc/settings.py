@@ -1,21 +1,23 @@
-"""Where the server is, how to prove who calls, and which other servers may see that proof."""
+"""Where the server is, how to prove who calls, who may see that proof, and how long to retry."""
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import ipaddress
 import os
 import pathlib
 import re
 import ssl
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
 import grpc
 
-from tensord._base.errors import InvalidValueError
+from tensord._base.errors import InvalidTypeError, InvalidValueError
 
 Path: TypeAlias = str | os.PathLike[str]
+ChannelOptions: TypeAlias = Mapping[str, int | str] | Iterable[tuple[str, int | str]]
 
 _DEFAULT_ADDRESS = "127.0.0.1:7070"
 _ADDRESS = re.compile(r"([a-z0-9_.-]+|\[[0-9a-f:.]+\]):([0-9]+)")
@@ -23,6 +25,12 @@ _ADDRESS = re.compile(r"([a-z0-9_.-]+|\[[0-9a-f:.]+\]):([0-9]+)")
 _LOCAL = re.compile(
     r"unix(-abstract)?:.*|(dns:(///)?)?"
     r"(?i:localhost|(?P<v4>[0-9.]+)|\[(?P<v6>[0-9a-f:.]+)\])(:[0-9]+)?"
+)
+_INTERCEPTORS = (
+    grpc.UnaryUnaryClientInterceptor,
+    grpc.UnaryStreamClientInterceptor,
+    grpc.StreamUnaryClientInterceptor,
+    grpc.StreamStreamClientInterceptor,
 )
 _PEER = re.compile(r"(\*[a-z0-9_.-]*|[a-z0-9_.-]+|\[[0-9a-f:.]+\]):([0-9]+|\*)")
 
@@ -58,13 +66,20 @@ class Tls:
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """What `connect` was told, by its arguments or else by the environment."""
+    """What `connect` was told, by its arguments or else by the environment.
+
+    Attributes:
+        retry_seconds: None stands for the default windows.
+    """
 
     address: str
     token: str = dataclasses.field(repr=False)
     tls: Tls | None
     peers: tuple[str, ...]
     allow_plaintext_tokens: bool = False
+    retry_seconds: float | None = None
+    channel_options: tuple[tuple[str, int | str], ...] = ()
+    interceptors: tuple[object, ...] = ()
 
     @classmethod
     def resolve(
@@ -75,6 +90,9 @@ class Settings:
         files: Tls,
         peers: str | Iterable[str] | None,
         allow_plaintext_tokens: bool | None = None,
+        retry_seconds: float | None = None,
+        channel_options: ChannelOptions = (),
+        interceptors: Iterable[object] = (),
     ) -> Settings:
         """Fills in what is None, and checks the result."""
         token = (os.environ.get("TENSORD_TOKEN", "") if token is None else token).strip()
@@ -86,6 +104,9 @@ class Settings:
             _resolve_tls(tls, files),
             _resolve_peers(os.environ.get("TENSORD_PEERS", "") if peers is None else peers),
             _switch("TENSORD_ALLOW_PLAINTEXT_TOKENS", allow_plaintext_tokens),
+            _resolve_retry_seconds(retry_seconds),
+            _checked_options(channel_options),
+            _checked_interceptors(interceptors),
         )
 
     def exposes_token(self, target: str) -> bool:
@@ -93,10 +114,12 @@ class Settings:
         is_safe = self.tls is not None or self.allow_plaintext_tokens or is_local(target)
         return bool(self.token) and not is_safe
 
-    def covers(self, address: str) -> bool:
-        """Returns whether the token may go to an address that a server has named."""
+    def trusts(self, address: str) -> bool:
+        """Returns whether to dial an address that a server has named. It must be HOST:PORT."""
         if (named := _ADDRESS.fullmatch(address.lower())) is None:
             return False
+        if not self.token:
+            return True
         host, port = named.groups()
         patterns = list(self.peers)
         if own := _ADDRESS.fullmatch(re.sub("^dns:/*(?![0-9]+$)", "", self.address.lower())):
@@ -106,11 +129,6 @@ class Settings:
             and (host.endswith(their_host[1:]) if their_host[0] == "*" else host == their_host)
             for their_host, their_port in (pattern.rsplit(":", 1) for pattern in patterns)
         )
-
-
-def is_host_and_port(address: str) -> bool:
-    """Returns whether the address is HOST:PORT, and none of gRPC's other kinds of target."""
-    return _ADDRESS.fullmatch(address.lower()) is not None
 
 
 def is_local(target: str) -> bool:
@@ -156,6 +174,34 @@ def _switch(variable: str, given: bool | None) -> bool:
     if text not in ("", "0", "false", "1", "true"):
         raise InvalidValueError(f"{variable} must be 1 or 0, not {text!r}")
     return text in ("1", "true")
+
+
+def _resolve_retry_seconds(given: float | None) -> float | None:
+    what = "TENSORD_RETRY_SECONDS" if given is None else "timeout"
+    setting = os.environ.get(what, "") if given is None else given
+    if setting == "":
+        return None
+    with contextlib.suppress(ValueError):
+        if (seconds := float(setting)) >= 0:
+            return seconds
+    raise InvalidValueError(f"{what} is a number of seconds, 0 or more, not {setting!r}")
+
+
+def _checked_options(options: ChannelOptions) -> tuple[tuple[str, int | str], ...]:
+    with contextlib.suppress(TypeError, ValueError):
+        pairs = tuple(dict(options).items())
+        if all(isinstance(key, str) and isinstance(value, int | str) for key, value in pairs):
+            return pairs
+    raise InvalidTypeError("channel_options are pairs of a name and an integer or a string")
+
+
+def _checked_interceptors(interceptors: Iterable[object]) -> tuple[object, ...]:
+    listed = tuple(interceptors) if isinstance(interceptors, Iterable) else None
+    if listed is None or not all(isinstance(each, _INTERCEPTORS) for each in listed):
+        raise InvalidTypeError(
+            "interceptors is a list of objects such as a grpc.UnaryUnaryClientInterceptor"
+        )
+    return listed
 
 
 def _resolve_peers(peers: str | Iterable[str]) -> tuple[str, ...]:
