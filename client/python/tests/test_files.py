@@ -69,6 +69,30 @@ def test_a_safetensors_file_is_stored_in_one_commit(s, tmp_path):
     assert s.version("m.a") == s.version("m.b")
 
 
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("F8_E4M3", [2**-9, 1, 352, 448, np.nan, -0.0]),
+        ("F8_E5M2", [2**-16, 0.5, 57344, np.nan, np.nan, -0.0]),
+        ("F8_E4M3FNUZ", [2**-10, 0.5, 176, 224, 240, np.nan]),
+        ("F8_E5M2FNUZ", [2**-17, 0.25, 28672, 49152, 57344, np.nan]),
+    ],
+)
+def test_fp8_is_widened_exactly(s, tmp_path, code, expected):
+    data = b"\x01\x38\x7b\x7e\x7f\x80"
+    (tmp_path / "f").write_bytes(safetensors({"a": entry([6], [0, 6], code)}, data))
+    s.import_file(tmp_path / "f")
+    assert_array_equal(np.asarray(s["a"]), np.float16(expected), strict=True)
+
+
+def test_a_tensor_of_an_unknown_dtype_is_named_and_does_not_block_the_rest(s, tmp_path):
+    header = {"packed": entry([2], [0, 1], "F4"), "a": entry([1], [1, 3])}
+    (tmp_path / "f").write_bytes(safetensors(header, b".\7\0"))
+    with pytest.warns(UserWarning, match="skipped.*'packed' is 'F4'") as caught:
+        assert s.import_file(tmp_path / "f") == ["a"]
+    assert (s["a"].tolist(), caught[0].filename) == ([7], __file__)
+
+
 def test_a_safetensors_file_is_written_aligned(s, tmp_path):
     s["m.a"], s["m.b"], s["other"] = np.uint8([7]), np.int32([1, -1]), 0
     assert s.export_file(tmp_path / "f.safetensors", prefix="m.") == ["a", "b"]
@@ -155,8 +179,10 @@ BAD_FILES = {
     "not an object": safetensors([]),
     "recursion": safetensors(b"[" * 200_000),
     "a name twice": safetensors(b'{"a": 1, "a": 2}'),
-    "no dtype for 'F8_E4M3'": safetensors({"a": entry([1], [0, 1], "F8_E4M3")}, b"."),
-    "no dtype for None": safetensors({"a": 5}),
+    "no dtype for any .* 'F4'": safetensors({"a": entry([2], [0, 1], "F4")}, b"."),
+    "takes 2 bytes": safetensors({"a": entry([2], [0, 1], "F8_E4M3")}, b"."),
+    "in order": safetensors({"a": entry([1], [0, 2]), "b": entry([2], [2, 1], "F4")}, b"."),
+    "'a' has no dtype": safetensors({"a": 5}),
     "shape is not a list": safetensors({"a": entry([-1], [0, 2])}, b".."),
     "not a pair": safetensors({"a": entry([1], [0])}, b".."),
     "takes 2000000000000 bytes": safetensors({"a": entry([10**12], [0, 2])}, b".."),

@@ -6,6 +6,7 @@ import dis
 import functools
 import os
 import sys
+import warnings
 from types import CodeType, FrameType
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -15,6 +16,12 @@ def origin() -> str:
     """Returns the file and line that called into this package."""
     frame = _caller()
     return "" if frame is None else f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warns at the line that called into this package, however often that has warned before."""
+    file, _, line = origin().rpartition(":")
+    warnings.warn_explicit(message, category, file, int(line or 0))
 
 
 def is_catching(error: type[Exception]) -> bool:

@@ -5,13 +5,18 @@ from __future__ import annotations
 import functools
 import json
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, BinaryIO
 
-from tensord._base.dtypes import TO_WIRE, complex128
+import ml_dtypes
+import numpy as np
+
+from tensord._base import callers, host
+from tensord._base.dtypes import TO_WIRE, complex128, float16
 from tensord._base.errors import InvalidTypeError, InvalidValueError
 from tensord._frontend import archive
 from tensord._frontend.archive import Entry, Export, invalid
+from tensord._rpc.bulk import Bytes
 from tensord.v1 import tensor_pb2
 
 _METADATA = "__metadata__"
@@ -22,10 +27,20 @@ _CODES = {
     if dtype is not complex128
 }
 _DTYPES = {code: dtype for dtype, code in _CODES.items()}
+# float16 holds every value of these.
+_FP8 = {
+    "F8_E4M3": np.dtype(ml_dtypes.float8_e4m3fn),
+    "F8_E5M2": np.dtype(ml_dtypes.float8_e5m2),
+    "F8_E4M3FNUZ": np.dtype(ml_dtypes.float8_e4m3fnuz),
+    "F8_E5M2FNUZ": np.dtype(ml_dtypes.float8_e5m2fnuz),
+}
 
 
 def read(file: BinaryIO, size: int) -> list[Entry]:
-    """Returns the tensors of a file of this size, in the file's order."""
+    """Returns the tensors of a file of this size, in the file's order.
+
+    FP8 becomes float16. Tensors of other dtypes that tensord lacks are left out, with a warning.
+    """
     header = _read_header(file, size)
     start = file.tell()
     seeking = threading.Lock()
@@ -40,32 +55,52 @@ def read(file: BinaryIO, size: int) -> list[Entry]:
 
         return archive.pieces(read_next, end - position)
 
-    placed = []
+    def read_fp8(code: str, position: int, end: int) -> Iterator[Bytes]:
+        widened = np.arange(256, dtype=np.uint8).view(_FP8[code]).astype(float16)
+        for piece in read_range(position, end):
+            yield host.elements(widened[np.frombuffer(piece, np.uint8)], float16)
+
+    spans, entries, unknown = {}, {}, []
     for name, fields in header.items():
         if name == _METADATA:
             continue
         code = fields.get("dtype") if isinstance(fields, dict) else None
-        if not isinstance(code, str) or code not in _DTYPES:
-            raise invalid(f"{name!r}: tensord has no dtype for {code!r}")
+        if not isinstance(code, str):
+            raise invalid(f"{name!r} has no dtype")
         shape = archive.sizes(name, "shape", fields.get("shape"))
-        span = archive.sizes(name, "data_offsets", fields.get("data_offsets"))
-        if len(span) != 2:
-            raise invalid(f"{name!r}: its data_offsets are not a pair")
-        archive.check_size(name, _DTYPES[code], shape, span[1] - span[0])
-        entry = Entry(name, _DTYPES[code], shape, functools.partial(read_range, *span))
-        placed.append((span, entry))
+        span = spans[name] = archive.sizes(name, "data_offsets", fields.get("data_offsets"))
+        if len(span) != 2 or span[0] > span[1]:
+            raise invalid(f"{name!r}: its data_offsets are not a pair in order")
+        if code in _DTYPES:
+            archive.check_size(name, _DTYPES[code], shape, span[1] - span[0])
+            entries[name] = Entry(name, _DTYPES[code], shape, functools.partial(read_range, *span))
+        elif code in _FP8:
+            archive.check_size(name, _FP8[code], shape, span[1] - span[0])
+            entries[name] = Entry(name, float16, shape, functools.partial(read_fp8, code, *span))
+        else:
+            unknown.append(f"{name!r} is {code!r}")
 
-    placed.sort(key=lambda pair: pair[0])
+    names = sorted(spans, key=spans.__getitem__)
+    _check_spans({name: spans[name] for name in names}, start, size)
+    if unknown and not entries:
+        raise invalid(f"tensord has no dtype for any of its tensors: {unknown[0]}")
+    if unknown:
+        message = f"{file.name}: skipped, as tensord has no dtype for them: {', '.join(unknown)}"
+        callers.warn(message, UserWarning)
+    return [entries[name] for name in names if name in entries]
+
+
+def _check_spans(spans: Mapping[str, Sequence[int]], start: int, size: int) -> None:
+    """Raises unless the tensors, in this order, fill the file from `start` on."""
     covered = 0
-    for (begin, end), entry in placed:
+    for name, (begin, end) in spans.items():
         if begin != covered:
-            raise invalid(f"{entry.name!r} does not begin where the tensor before it ends")
+            raise invalid(f"{name!r} does not begin where the tensor before it ends")
         covered = end
     if start + covered > size:
         raise invalid(f"the file is cut short: it has {size} of {start + covered} bytes")
     if start + covered < size:
         raise invalid("bytes follow its last tensor")
-    return [entry for _, entry in placed]
 
 
 def _read_header(file: BinaryIO, size: int) -> dict[str, Any]:

@@ -237,7 +237,9 @@ class Session(Device, MutableMapping[str, Array]):
     def import_file(self, path: Path, *, prefix: str = "") -> list[str]:
         """Stores every tensor of a safetensors or .npz file in one commit, and returns the names.
 
-        The file is checked first and then streamed. `prefix` goes before each of its names.
+        The file is checked first and then streamed. `prefix` goes before each of its names. FP8
+        becomes float16, which is exact. A warning names any tensor that is left out because
+        tensord has no dtype for it.
         """
         return self._scheduler.resending(lambda: files.import_file(self._scheduler, path, prefix))
 
