@@ -10,9 +10,14 @@ generate() {
     "$root"/proto/tensord/v1/*.proto
 }
 
+reference() {
+  PYTHONPATH=src python reference.py
+}
+
 case ${1:-} in
   generate)
     generate src
+    reference >"$root/docs/python-reference.md"
     ;;
   lint)
     ruff check "$root"
@@ -24,6 +29,10 @@ case ${1:-} in
     generate "$fresh"
     diff --recursive --brief --exclude='__*' "$fresh/tensord/v1" src/tensord/v1 || {
       echo "The generated modules are stale: run client/python/check.sh generate" >&2
+      exit 1
+    }
+    reference | diff - "$root/docs/python-reference.md" || {
+      echo "docs/python-reference.md is stale: run client/python/check.sh generate" >&2
       exit 1
     }
     ;;

@@ -381,17 +381,17 @@ def avg_pool3d(
 
 
 def adaptive_avg_pool1d(input: Operand, output_size: _Sizes) -> Array:
-    """Returns the means of that many windows along one axis. None keeps an extent."""
+    """Returns the means of `output_size` windows along one axis. None keeps an extent."""
     return _adaptive_pool("adaptive_avg_pool1d", input, output_size)
 
 
 def adaptive_avg_pool2d(input: Operand, output_size: _Sizes) -> Array:
-    """Returns the means of that many windows along two axes. None keeps an extent."""
+    """Returns the means of `output_size` windows along two axes. None keeps an extent."""
     return _adaptive_pool("adaptive_avg_pool2d", input, output_size)
 
 
 def adaptive_avg_pool3d(input: Operand, output_size: _Sizes) -> Array:
-    """Returns the means of that many windows along three axes. None keeps an extent."""
+    """Returns the means of `output_size` windows along three axes. None keeps an extent."""
     return _adaptive_pool("adaptive_avg_pool3d", input, output_size)
 
 

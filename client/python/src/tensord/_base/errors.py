@@ -88,7 +88,7 @@ class DeadlineError(Error, TimeoutError):
 
 
 class AccessError(Error, PermissionError):
-    """The token is missing or wrong, or it or the handle does not allow this."""
+    """The token is missing or wrong, or its role or `read_only` does not allow this."""
 
 
 class StorageError(Error, OSError):
@@ -96,7 +96,7 @@ class StorageError(Error, OSError):
 
 
 class SessionError(Error, ConnectionError):
-    """The server cannot be reached, or the session or the array is gone."""
+    """The server cannot be reached, or the session, an array or a result is gone."""
 
 
 _BY_REASON: dict[str, type[Error]] = {

@@ -116,8 +116,9 @@ def _operators(name: str) -> tuple[_Operator, _Operator, _Operator]:
 class Array(NumpyMethods["Array"], wire.Traceable):
     """A tensor on the server, or one that is yet to be computed there.
 
-    As in NumPy, slicing and rearranging give views, which share their elements with the array, and
-    a result of rank 0 is a scalar, which `+=` replaces instead of changing.
+    It has NumPy's operators and indexing, and `np.asarray(x)` downloads it. As in NumPy, slicing
+    and rearranging give views, which share their elements with the array, and a result of rank 0
+    is a scalar, which `+=` replaces instead of changing.
     """
 
     __module__ = "tensord"  # Pickles name it so, and must outlast the package's layout.
@@ -149,7 +150,7 @@ class Array(NumpyMethods["Array"], wire.Traceable):
 
     @property
     def shape(self) -> Shape:
-        """The extent of each axis. Where only computing the array can tell, this does so.
+        """The extent of each axis. If that depends on data, asking for it computes the array.
 
         In a function that `Session.define` traces, the extents are symbols that act as integers.
         """

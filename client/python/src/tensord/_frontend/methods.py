@@ -211,11 +211,11 @@ class NumpyMethods(Generic[A]):
         return self._as_numpy(np.clip, min, max, out)
 
     def compress(self, condition: Any, axis: int | None = None, out: Any = None) -> A:
-        """Returns the positions along the axis for which a vector is true."""
+        """Returns the slices along the axis for which `condition` is true."""
         return self._td.compress(condition, self, axis, out)
 
     def conj(self: Any) -> A:
-        """Returns the complex conjugate. Any other array is its own."""
+        """Returns the complex conjugate. A real array is returned as it is."""
         return cast(A, self._td.conj(self) if self._td.iscomplexobj(self) else self)
 
     conjugate = conj
@@ -319,7 +319,7 @@ class NumpyMethods(Generic[A]):
         return self._td.ravel(self, order)
 
     def repeat(self, repeats: Any, axis: int | None = None) -> A:
-        """Returns each position repeated."""
+        """Returns each slice along the axis repeated."""
         return self._td.repeat(self, repeats, axis=axis)
 
     def reshape(self, shape: Ints, /, *more: int, order: str = "C", copy: bool | None = None) -> A:
@@ -377,7 +377,7 @@ class NumpyMethods(Generic[A]):
     def take(
         self, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise"
     ) -> A:
-        """Returns the listed positions along the axis, or among all elements."""
+        """Returns the slices at these indices along the axis; by default of the flat array."""
         return self._td.take(self, indices, axis, out, mode)
 
     def tobytes(self, order: str = "C") -> bytes:

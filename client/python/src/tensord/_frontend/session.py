@@ -82,7 +82,7 @@ def connect(
         tls_cert: This client's certificate, for mutual TLS. By default TENSORD_TLS_CERT.
         tls_key: Its private key. By default TENSORD_TLS_KEY.
         peers: Where else the token may go, besides subdomains of `address`, so that calls can go
-            straight to the session's server in a cluster: patterns such as "*.example.com:7070".
+            straight to the session's server in a cluster: patterns such as `*.example.com:7070`.
             By default TENSORD_PEERS.
         allow_plaintext_tokens: Send the token to other machines even without TLS, as behind a
             service mesh. By default TENSORD_ALLOW_PLAINTEXT_TOKENS.
@@ -134,8 +134,9 @@ def evaluate(*arrays: Array) -> None:
 class Session(Device, MutableMapping[str, Array]):
     """An open session, from `connect`. In a `with` block it is where new arrays go.
 
-    It acts as a dict of arrays that copies what it is given. `session[name]` sees changes in place
-    and what others store, until this thread assigns to the name or deletes it.
+    It acts as a dict of arrays that copies what it is given, with `[]`, `del`, `in`, `len`, `keys`,
+    `items` and `update`. `session[name]` sees changes in place and what others store, until this
+    thread assigns to the name or deletes it.
 
     Threads may share it; their programs then take turns. Sessions compare by identity.
     """

@@ -62,7 +62,7 @@ def aligned_weights(name: str, a: Array, weights: Array, axis: Ints | None) -> A
 
 
 def ptp(a: Operand, axis: Ints | None = None, *, keepdims: bool = False) -> Array:
-    """Returns the largest element less the smallest."""
+    """Returns the largest element minus the smallest."""
     [a] = inputs(a)
     largest = statistics.max(a, axis=axis, keepdims=keepdims)
     return largest - statistics.min(a, axis=axis, keepdims=keepdims)

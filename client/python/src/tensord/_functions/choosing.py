@@ -20,7 +20,7 @@ from tensord._rpc import wire
 
 
 def compress(condition: Operand, x: Operand, /, axis: int | None = None, out: Out = None) -> Array:
-    """Returns the positions along the axis for which a vector is true."""
+    """Returns the slices along the axis for which `condition` is true."""
     condition, x = arrays(condition, x)
     if rank(condition) != 1:
         raise InvalidValueError("compress: the condition must be a vector", "SHAPE_MISMATCH")

@@ -54,12 +54,12 @@ def iscomplexobj(x: Operand, /) -> bool:
 
 
 def isneginf(x: Operand, /, out: Out = None) -> Array:
-    """Returns whether it is negative infinity."""
+    """Returns whether each element is negative infinity."""
     return e.equal(_real("isneginf", x), -math.inf, out)
 
 
 def isposinf(x: Operand, /, out: Out = None) -> Array:
-    """Returns whether it is positive infinity."""
+    """Returns whether each element is positive infinity."""
     return e.equal(_real("isposinf", x), math.inf, out)
 
 
@@ -172,7 +172,7 @@ heaviside = Binary(
 )
 logaddexp2 = Binary(
     "logaddexp2",
-    "Returns log2(2**x1 + 2**x2), without overflow.",
+    "Returns `log2(2**x1 + 2**x2)`, without overflow.",
     _logaddexp2,
     fold=Fold(identity=-math.inf),
 )

@@ -34,7 +34,7 @@ _FINITE, _NAN, _INFINITE = range(3)
 
 
 def convolve(a: Operand, v: Operand, mode: str = "full") -> Array:
-    """Returns the convolution at each overlap, or as many as the "same", or the "valid" ones."""
+    """Returns the convolution of two vectors. The mode is "full", "same" or "valid"."""
     a, v = (x if x.ndim else x[None] for x in inputs(a, v))
     a, v = _vectors("convolve", a, v)
     if v.shape[0] > a.shape[0]:

@@ -24,7 +24,7 @@ from tensord._rpc.wire import Ints, Op
 def take(
     x: Operand, indices: Operand, /, axis: int | None = None, out: Out = None, mode: str = "raise"
 ) -> Array:
-    """Returns the listed positions along the axis. Without an axis, x is flattened.
+    """Returns the slices at these indices along the axis. Without an axis, x is flattened.
 
     A position out of range raises, unless the mode is "wrap" or "clip".
     """

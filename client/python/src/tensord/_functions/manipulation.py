@@ -143,7 +143,7 @@ def ravel(x: Operand, /, order: str = "C") -> Array:
 
 
 def repeat(x: Operand, repeats: Operand, /, axis: int | None = None) -> Array:
-    """Returns each position repeated, by one count or by a count for each."""
+    """Returns each slice along the axis repeated, by one count or by a count for each."""
     return apply(Op("repeat", repeat={"axis": axis}), x, wire.plain(repeats))
 
 
@@ -170,7 +170,7 @@ def _reshaped(x: Array, extents: list[dict[str, int]], copy: bool | None) -> Arr
 
 
 def roll(x: Operand, /, shift: Ints, axis: Ints | None = None) -> Array:
-    """Returns x shifted round along the axes, or in row-major order if there are none."""
+    """Returns x shifted cyclically along the axes, or in row-major order if there are none."""
     if axis is not None and not ints(axis):
         return detached(asarray(x))
     fields = {"shift": integers(shift), "axis": None if axis is None else ints(axis)}

@@ -9,7 +9,7 @@ from tensord._functions.sets import isin
 
 
 def may_share_memory(a: object, b: object, /) -> bool:
-    """Returns whether both show one array's elements, from ranges of it that overlap."""
+    """Returns whether both are views of one array, and the ranges that they span overlap."""
     if not (isinstance(a, Array) and isinstance(b, Array) and _have_one_base(a, b)):
         return False
     first, second = _positions(a), _positions(b)

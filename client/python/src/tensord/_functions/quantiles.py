@@ -97,7 +97,7 @@ def quantile(
     keepdims: bool = False,
     weights: Operand | None = None,
 ) -> Array:
-    """Returns what a fraction q of the elements lie below. The axes of q come first."""
+    """Returns the value below which a fraction q of the elements lie. The axes of q come first."""
     return _quantile("quantile", a, q, axis, method, keepdims, weights)
 
 

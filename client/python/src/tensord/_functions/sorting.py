@@ -62,7 +62,7 @@ def top_k(x: Operand, /, k: int, axis: int = -1, mode: str = "largest") -> TopKR
 
 
 def partition(a: Operand, kth: Ints, axis: int | None = -1, kind: str = "introselect") -> Array:
-    """Returns the elements with those at `kth` in their sorted places, between the rest."""
+    """Returns the elements with the kth in its sorted place, and no larger one before it."""
     return _partition("partition", a, kth, axis, kind)
 
 

@@ -88,7 +88,7 @@ def block(blocks: Any, /) -> Array:
 
 
 def array_split(x: Operand, /, indices_or_sections: Ints, axis: int = 0) -> list[Array]:
-    """Returns views between listed positions, or so many whose extents differ by at most 1."""
+    """Returns views cut at these indices, or this many whose extents differ by at most 1."""
     x = among(x)
     axis = axis_of("array_split", axis, rank(x))
     if is_several(indices_or_sections):
@@ -101,7 +101,7 @@ def array_split(x: Operand, /, indices_or_sections: Ints, axis: int = 0) -> list
 
 
 def split(x: Operand, /, indices_or_sections: Ints, axis: int = 0) -> list[Array]:
-    """Returns views between listed positions, or so many of equal extent."""
+    """Returns views cut at these indices, or this many of equal extent."""
     x = among(x)
     if not is_several(indices_or_sections):
         length, count = x.shape[axis_of("split", axis, rank(x))], _sections(indices_or_sections)
@@ -135,7 +135,7 @@ def append(x: Operand, /, values: Operand, axis: int | None = None) -> Array:
 
 
 def delete(x: Operand, /, obj: Operand | slice, axis: int | None = None) -> Array:
-    """Returns x without some positions along the axis. Without one, x is flattened."""
+    """Returns x without some slices along the axis. Without one, x is flattened."""
     x, axis = _along("delete", x, obj, axis)
     length = x.shape[axis]
     if type(obj) is int and -length <= obj < length:  # Two copies are faster than a gather.

@@ -13,9 +13,10 @@ class Declaration:
     """A parameter or a result of a stored program.
 
     Attributes:
-        dtype: None allows any.
-        shape: None allows any. An extent is a number, a name that stands for one number throughout
-            a call, or None for any.
+        name: What a call passes it by, or finds it under.
+        dtype: Its dtype; None allows any.
+        shape: Its extents; None allows any rank. An extent is a number, a name that stands for one
+            number throughout a call, or None for any.
     """
 
     name: str
@@ -34,11 +35,16 @@ class ProgramInfo:
     """A stored program. As a string it is its signature.
 
     Attributes:
+        name: What clients call it by.
+        description: What it does, as its definition says.
+        parameters: A `Declaration` for each, in order.
+        results: A `Declaration` for each, in order.
         version: The number of the commit that defined it; 0 inside that transaction.
+        step_count: The number of its own steps.
         constant_bytes: The size of the tensors that are saved with it.
         reads: The stored tensors that a call reads, also through other programs.
-        stores: Those that it stores.
-        deletes: Those that it deletes.
+        stores: The tensors that a call stores.
+        deletes: The tensors that a call deletes.
         calls: The other programs that it runs.
     """
 
