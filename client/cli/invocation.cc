@@ -2,8 +2,11 @@
 
 #include <cstdlib>
 #include <iostream>
+#include <memory>
+#include <utility>
 
 #include "absl/strings/cord.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -50,7 +53,15 @@ client::Client Invocation::Connect() const {
     options.peers = std::vector<std::string>(
         absl::StrSplit(*peers, ',', absl::SkipWhitespace()));
   }
-  options.timeout = std::min(options.timeout, timeout);
+  options.timeout = timeout;
+  if (double seconds = 0;
+      absl::SimpleAtod(Flag("retry_seconds").value_or(""), &seconds))
+    options.retry_window = absl::Seconds(seconds);
+  options.on_retry = [told = std::make_shared<bool>(false)](
+                         const absl::Status& failure, absl::Duration waited) {
+    if (waited < absl::Seconds(1) || std::exchange(*told, true)) return;
+    Note(absl::StrCat("waiting for the server: ", failure.message()));
+  };
   return client::Client(Address(), options);
 }
 

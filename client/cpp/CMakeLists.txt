@@ -1,5 +1,5 @@
 tensord_library(tensord_client
-  tensord_grpc absl::absl_check absl::cord absl::crc32c absl::status absl::status_macros
+  tensord_grpc absl::absl_check absl::cord absl::crc32c absl::random_random absl::status absl::status_macros
   absl::statusor absl::strings absl::synchronization absl::time)
 add_library(tensord::client ALIAS tensord_client)
 # Headers have the same path in the tree and once installed: tensord/client/client.h.

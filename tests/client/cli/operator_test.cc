@@ -16,6 +16,7 @@ using ::testing::_;
 using ::testing::ContainsRegex;
 using ::testing::FieldsAre;
 using ::testing::HasSubstr;
+using ::testing::StartsWith;
 
 auto Prints(std::string_view output) { return FieldsAre(0, output, ""); }
 auto Fails(std::string_view error) { return FieldsAre(1, _, HasSubstr(error)); }
@@ -113,17 +114,23 @@ TEST_F(OperatorTest, TlsTrustsOnlyTheGivenRoots) {
   RestartWithTls({});
   EXPECT_THAT(Shell("tensorctl eval 1 --tls_ca=ca.crt"), Prints("1\n"));
   EXPECT_THAT(Shell("TENSORD_TLS_CA=ca.crt tensorctl eval 1"), Prints("1\n"));
-  for (const std::string_view flag : {"", "--tls", "--tls_ca=stranger.crt"}) {
-    EXPECT_THAT(Shell(absl::StrCat("tensorctl eval 1 ", flag)),
-                Fails("cannot connect"))
-        << flag;
+  EXPECT_THAT(Shell("TENSORD_RETRY_SECONDS=0 tensorctl eval 1"),
+              Fails("cannot connect"));
+  // A refused certificate is not waited for.
+  for (const std::string_view flags :
+       {"--tls", "--tls_ca=stranger.crt",
+        "--tls_ca=ca.crt --address=localhost:${TENSORD_ADDRESS##*:}"}) {
+    EXPECT_THAT(Shell(absl::StrCat("tensorctl eval 1 ", flags)),
+                FieldsAre(1, "", StartsWith("tensorctl: cannot connect")))
+        << flags;
   }
 }
 
 TEST_F(OperatorTest, MutualTlsNeedsASignedCertificate) {
   RestartWithTls({"--tls_client_ca=@/ca.crt"});
   const auto with = [&](std::string_view flags) {
-    return Shell(absl::StrCat("tensorctl eval 1 --tls_ca=ca.crt ", flags));
+    return Shell(absl::StrCat(
+        "TENSORD_RETRY_SECONDS=0 tensorctl eval 1 --tls_ca=ca.crt ", flags));
   };
   EXPECT_THAT(with("--tls_cert=leaf.crt --tls_key=leaf.key"), Prints("1\n"));
   EXPECT_THAT(with(""), Fails("--tls_cert"));

@@ -378,9 +378,11 @@ TEST_F(TensorctlTest, ControlCharactersNeverReachTheTerminal) {
 
 TEST_F(TensorctlTest, WithoutAServerItSaysHowToStartOne) {
   EXPECT_THAT(
-      Shell("tensorctl ls --address=unix:absent.socket"),
+      Shell("TENSORD_RETRY_SECONDS=2.5 tensorctl ls "
+            "--address=unix:absent.socket"),
       FieldsAre(1, "",
-                AllOf(HasSubstr("cannot connect to 'unix:absent.socket'"),
+                AllOf(HasSubstr("waiting for the server"),
+                      HasSubstr("cannot connect to 'unix:absent.socket'"),
                       HasSubstr("./dev serve"))));
 }
 

@@ -45,7 +45,7 @@ class ClientTest : public testing::Test {
   }
 
   std::unique_ptr<ServerProcess> server_ = ServerProcess::Start().value();
-  Client client_{server_->address()};
+  Client client_{server_->address(), {.retry_window = absl::ZeroDuration()}};
   Session session_ = client_.OpenSession("test").value();
 };
 
@@ -152,11 +152,10 @@ TEST_F(ClientTest, StoredProgramIsCalledByNameAndAsAStep) {
       "dx");
 
   const std::vector<float> at = {1, 3};
+  const std::map<std::string, v1::Tensor> arguments = {{"x", MakeTensor(at)}};
   EXPECT_THAT(
-      Elements<float>(session_.CallProgram("slope", {{"x", MakeTensor(at)}})
-                          .value()
-                          .results(0)
-                          .tensor()),
+      Elements<float>(
+          session_.CallProgram("slope", arguments).value().results(0).tensor()),
       IsOkAndHolds(ElementsAre(2, 6)));
   Program caller;
   caller.Store("y", caller.Call("slope", {caller.Input(at)}, 1)[0] + 1);
@@ -224,6 +223,45 @@ TEST_F(ClientTest, PipelineCarriesLargeResultsPastAFailure) {
               numbers);
   EXPECT_THAT(Elements<int32_t>(response.results(1).tensor()),
               IsOkAndHolds(ElementsAre(5)));
+}
+
+TEST_F(ClientTest, ProgramsAndCallsGiveResultsOfAnySize) {
+  const std::vector<int32_t> numbers = ManyNumbers();
+  ABSL_ASSERT_OK(session_.Upload("$x", numbers, {1'500'001}));
+  Program same;
+  same.Result("y", same.Parameter("x"));
+  ABSL_ASSERT_OK(session_.DefineProgram("same", same.ToDefinition()));
+  const v1::ExecuteResponse called =
+      session_.CallProgram("same", {{"x", numbers}}).value();
+  EXPECT_TRUE(FindResult(called, "y")->data() == BytesOf(numbers));
+
+  Program fetch;
+  fetch.Fetch(fetch.Stored("$x"));
+  for (const ExecuteOptions& options :
+       {ExecuteOptions(), {.release = {"$x"}}}) {
+    const v1::ExecuteResponse reply = session_.Execute(fetch, options).value();
+    EXPECT_TRUE(reply.results(0).tensor().data() == BytesOf(numbers));
+  }
+}
+
+TEST_F(ClientTest, RowsOfAnySizeAreAppendedAndLeaveNoTemporary) {
+  ABSL_ASSERT_OK(session_.Upload("x", std::array{7}, {1}));
+  ABSL_ASSERT_OK(session_.Append("x", std::array{8}, {1}));
+  ABSL_ASSERT_OK(session_.Append("x", ManyNumbers(), {1'500'001}));
+  EXPECT_THAT(Stored<int>("x", {.subscripts = {Slice(0, 4)}}),
+              ElementsAre(7, 8, 0, 1));
+  ABSL_ASSERT_OK(session_.Delete({"x"}));
+  EXPECT_THAT(session_.Append("x", ManyNumbers(), {1'500'001}),
+              Fails(Code::kNotFound));
+  EXPECT_THAT(session_.ListTensors("$"), IsOkAndHolds(SizeIs(0)));
+}
+
+TEST_F(ClientTest, CallersChannelArgumentsComeBeforeTheLibrarys) {
+  ClientOptions options = {.retry_window = absl::ZeroDuration()};
+  options.channel_arguments.SetServiceConfigJSON(
+      R"({"methodConfig": [{"name": [{}], "maxResponseMessageBytes": 1}]})");
+  EXPECT_THAT(Client(server_->address(), options).GetServerInfo(),
+              Fails(Code::kResourceExhausted));
 }
 
 TEST_F(ClientTest, WaitEndsWithANewerVersionOrTheTimeout) {

@@ -15,6 +15,7 @@
 #include "absl/container/fixed_array.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "tensord/client/client.h"
 
@@ -84,13 +85,41 @@ v1::Tensor Load(const std::string& word) {
   return Native(std::move(tensor));
 }
 
-Value Operand(Program& program, const std::string& word) {
-  if (word.starts_with("stored:")) return program.Stored(AfterColon(word));
+template <typename Result>
+std::optional<Result> ParseNumber(const std::string& word) {
   if (word.starts_with("bool:")) return word == "bool:true";
   if (word.starts_with("int:")) return std::stoll(AfterColon(word));
   if (word.starts_with("uint:")) return std::stoull(AfterColon(word));
   if (word.starts_with("float:")) return std::stod(AfterColon(word));
+  return std::nullopt;
+}
+
+Value Operand(Program& program, const std::string& word) {
+  if (word.starts_with("stored:")) return program.Stored(AfterColon(word));
+  if (const auto number = ParseNumber<Value>(word)) return *number;
   return program.Input(Load(word));
+}
+
+class AddHeader : public grpc::experimental::Interceptor,
+                  public grpc::experimental::ClientInterceptorFactoryInterface {
+  Interceptor* CreateClientInterceptor(
+      grpc::experimental::ClientRpcInfo*) override {
+    return new AddHeader;
+  }
+  void Intercept(grpc::experimental::InterceptorBatchMethods* batch) override {
+    using Hook = grpc::experimental::InterceptionHookPoints;
+    if (batch->QueryInterceptionHookPoint(Hook::PRE_SEND_INITIAL_METADATA))
+      batch->GetSendInitialMetadata()->emplace("x-runner", "yes");
+    batch->Proceed();
+  }
+};
+
+Client Connect() {
+  return Client("", {.interceptors = [] {
+                  Interceptors interceptors;
+                  interceptors.push_back(std::make_unique<AddHeader>());
+                  return interceptors;
+                }});
 }
 
 absl::Status Save(absl::StatusOr<v1::Tensor> tensor) {
@@ -120,6 +149,21 @@ absl::Status Increment(const Session& session, const std::string& name,
   return status;
 }
 
+absl::Status Eval(const Session& session, const std::vector<std::string>& words,
+                  std::ostream& answer) {
+  Inputs inputs;
+  for (size_t i = 2; i < words.size(); i += 2) {
+    const auto number = ParseNumber<Input>(words[i + 1]);
+    inputs.emplace(words[i], number ? *number : Load(words[i + 1]));
+  }
+  ABSL_ASSIGN_OR_RETURN(const auto response, session.Eval(words[1], inputs));
+  if (response.results().empty()) return absl::OkStatus();
+  std::vector<std::string> names;
+  for (const auto& result : response.results()) names.push_back(result.name());
+  answer << absl::StrJoin(names, "|");
+  return Save(*FindResult(response, names.back()));
+}
+
 v1::Definition Scale() {
   Program program;
   program.Result("y", program.Parameter("x") * program.Stored("factor"));
@@ -132,7 +176,20 @@ absl::Status RunProgram(const Session& session,
   const std::string& name = words[1];
   Program program;
   if (command == "increment") {
-    return Increment(session, name, std::stoi(words[2]), words[3]);
+    std::future<absl::Status> beside;
+    if (words.size() > 4) {
+      program.Fetch(Operand(program, words[4]));
+      beside = std::async(std::launch::async,
+                          [&] { return Save(session.Execute(program)); });
+    }
+    absl::Status status =
+        Increment(session, name, std::stoi(words[2]), words[3]);
+    if (beside.valid()) status.Update(beside.get());
+    return status;
+  }
+  if (command == "delete") return session.Delete({name});
+  if (command == "define" && words.size() > 2) {
+    return session.DefineProgram(name, words[2], words[3]).status();
   }
   if (command == "rename") {
     program.Store(words[2], program.Stored(name));
@@ -167,16 +224,28 @@ absl::Status Run(const std::vector<std::string>& words,
   if (command == "open") {
     ABSL_ASSIGN_OR_RETURN(
         opened,
-        Client().OpenSession(words[1], {.in_memory = words.size() > 2}));
+        Connect().OpenSession(words[1], {.in_memory = words.size() > 2}));
     return absl::OkStatus();
   }
-  if (command == "drop") return Client().DeleteSession(words[1]);
+  if (command == "drop") return Connect().DeleteSession(words[1]);
   if (!opened) return absl::FailedPreconditionError("no session is open");
   Session& session = *opened;
   if (command == "close") return session.Close();
   const std::string& name = words[1];
   if (command == "download") return Save(session.Download(name));
-  if (command == "numbers") {
+  if (command == "eval") return Eval(session, words, answer);
+  if (command == "list") {
+    ABSL_ASSIGN_OR_RETURN(const auto tensors, session.ListTensors(name));
+    answer << absl::StrJoin(tensors, " ", [](std::string* out, auto& tensor) {
+      out->append(tensor.name());
+    });
+  } else if (command == "append") {
+    const v1::Tensor rows = Load(words[2]);
+    ABSL_ASSIGN_OR_RETURN(
+        const v1::ExecuteResponse response,
+        session.AppendBytes(name, rows.dtype(), rows.shape(), rows.data()));
+    answer << response.version();
+  } else if (command == "numbers") {
     ABSL_ASSIGN_OR_RETURN(const v1::Tensor tensor, session.Download(name));
     Native(tensor, &answer);
   } else if (command == "upload") {
@@ -219,6 +288,10 @@ int main() {
       std::cout << "error\t" << status.raw_code() << '\t'
                 << tensord::client::ErrorReason(status) << '\t'
                 << absl::Utf8SafeCEscape(status.message());
+      if (const auto line = tensord::client::ErrorDetail(status, "line")) {
+        std::cout << " at " << *line << ':'
+                  << tensord::client::ErrorDetail(status, "column").value();
+      }
     }
     std::cout << '\n' << std::flush;
   }

@@ -10,33 +10,31 @@
 namespace tensord::client {
 namespace {
 
+using internal::Attempt;
 using internal::Connection;
-using internal::Route;
+using internal::Retries;
 using internal::Stub;
 
-// Gives `take` each message of a dump, and leaves `route` as the way to the
-// session's owner. If `take` fails, that is the result.
+// Gives `take` each message of a dump. If `take` fails, that is the result.
 absl::Status ReadDump(
-    const Connection& connection, Route& route,
-    const v1::DumpSessionRequest& request, const Progress& progress,
-    absl::Time deadline,
+    const Connection& connection, const v1::DumpSessionRequest& request,
+    const SessionTransferOptions& options,
     absl::FunctionRef<absl::Status(const v1::DumpSessionResponse&)> take) {
   std::optional<int64_t> total;
   int64_t done = 0;
   absl::Status taken;
-  const auto attempt = [&](const Route& way) {
+  const auto send = [&](const Attempt& attempt) {
     grpc::ClientContext context;
-    connection.Prepare(context, way, deadline);
-    const auto reader = way.stub->DumpSession(&context, request);
+    const auto reader = attempt.Prepare(context).DumpSession(&context, request);
     for (v1::DumpSessionResponse message; reader->Read(&message);) {
       if (!taken.ok()) continue;  // Finish needs the stream read to its end.
       if (!total) total = message.estimated_bytes();
       taken = take(message);
       if (!taken.ok()) context.TryCancel();
       done += message.data().size();
-      if (progress) progress(done, std::max(done, *total));
+      if (options.progress) options.progress(done, std::max(done, *total));
     }
-    absl::Status ended = internal::ToStatus(reader->Finish());
+    absl::Status ended = attempt.Finish(reader->Finish());
     if (!total) {
       ended.Update(absl::DataLossError("the server sent an empty dump"));
       return ended;
@@ -45,17 +43,16 @@ absl::Status ReadDump(
     taken.Update(ended);
     return absl::OkStatus();
   };
-  ABSL_RETURN_IF_ERROR(connection.Follow(route, deadline, attempt));
+  ABSL_RETURN_IF_ERROR(
+      connection.Run(connection.Begin(Retries::kRead, options.timeout), send));
   return taken;
 }
 
 // One call of RestoreSession. Unless it is finished, it creates nothing.
 class Restoration {
  public:
-  Restoration(const Connection& connection, const Route& route,
-              v1::RestoreHeader header, absl::Time deadline) {
-    connection.Prepare(context_, route, deadline);
-    writer_ = route.stub->RestoreSession(&context_, &response_);
+  Restoration(const Attempt& attempt, v1::RestoreHeader header) {
+    writer_ = attempt.Prepare(context_).RestoreSession(&context_, &response_);
     v1::RestoreSessionRequest request;
     *request.mutable_header() = std::move(header);
     open_ = writer_->Write(request);
@@ -122,10 +119,8 @@ absl::StatusOr<v1::SessionInfo> Client::DumpSession(
     std::string_view name, Session::ByteSink sink,
     const SessionTransferOptions& options) const {
   v1::SessionInfo session;
-  Route route = *route_;
   ABSL_RETURN_IF_ERROR(ReadDump(
-      *connection_, route, About<v1::DumpSessionRequest>(name, options),
-      options.progress, absl::Now() + options.timeout,
+      *connection_, About<v1::DumpSessionRequest>(name, options), options,
       [&](const v1::DumpSessionResponse& message) -> absl::Status {
         if (message.has_session()) session = message.session();
         for (const std::string_view piece : message.data().Chunks()) {
@@ -144,8 +139,7 @@ absl::StatusOr<v1::SessionInfo> Client::RestoreSession(
   auto header = About<v1::RestoreHeader>(name, options);
   if (durable) header.set_durable(*durable);
   return WriteDump(
-      Restoration(*connection_, *route_, std::move(header),
-                  absl::Now() + options.timeout),
+      Restoration({*connection_, absl::Now() + options.timeout}, header),
       [&](int64_t) { return source(); }, options.progress);
 }
 
@@ -155,13 +149,13 @@ absl::StatusOr<v1::SessionInfo> Client::ReplaceSession(
   auto header = About<v1::RestoreHeader>(name, options);
   if (durable) header.set_durable(*durable);
   header.set_replace(true);
-  const absl::Time deadline = absl::Now() + options.timeout;
+  // It has no request id, so the server is waited for beforehand.
+  ABSL_RETURN_IF_ERROR(GetServerInfo().status());
   absl::StatusOr<v1::SessionInfo> session;
-  Route route = *route_;
-  ABSL_RETURN_IF_ERROR(
-      connection_->Follow(route, deadline, [&](const Route& way) {
-        session = WriteDump(Restoration(*connection_, way, header, deadline),
-                            source, options.progress);
+  ABSL_RETURN_IF_ERROR(connection_->Run(
+      connection_->Begin(Retries::kIfRefused, options.timeout),
+      [&](const Attempt& attempt) {
+        session = WriteDump({attempt, header}, source, options.progress);
         return session.status();
       }));
   return session;
@@ -184,15 +178,12 @@ absl::StatusOr<v1::SessionInfo> Client::MoveSession(
       if (session->server() == target.server()) return absl::CancelledError();
       auto header = About<v1::RestoreHeader>(name, options);
       header.set_ticket(message.ticket());
-      restoration.emplace(*destination.connection_, *destination.route_,
-                          std::move(header), deadline);
+      restoration.emplace(Attempt{*destination.connection_, deadline}, header);
     }
     restoration->Write(message.data());
     return restoration->open() ? absl::OkStatus() : absl::CancelledError();
   };
-  Route origin = *route_;
-  absl::Status dumped = ReadDump(*connection_, origin, request,
-                                 options.progress, deadline, relay);
+  absl::Status dumped = ReadDump(*connection_, request, options, relay);
   if (!session) return dumped;
 
   absl::StatusOr<v1::SessionInfo> moved = *session;
@@ -204,10 +195,11 @@ absl::StatusOr<v1::SessionInfo> Client::MoveSession(
   }
 
   // If this fails, the origin settles by itself in a while.
-  origin.server = session->server();
   const auto settled =
-      connection_->Ask(origin, &Stub::SettleSession,
-                       About<v1::SettleSessionRequest>(name, options));
+      connection_->Naming(session->server())
+          .Call(&Stub::SettleSession,
+                About<v1::SettleSessionRequest>(name, options),
+                connection_->Begin(Retries::kRead, absl::Seconds(30)));
   if (!moved.ok() && settled.ok() &&
       settled->owner().server() == target.server()) {
     // Only the restore's reply was lost.

@@ -7,7 +7,8 @@
 namespace tensord::client {
 namespace {
 
-using internal::Route;
+using internal::Connection;
+using internal::Retries;
 using internal::Stub;
 
 void SetDuration(absl::Duration duration, google::protobuf::Duration& proto) {
@@ -16,31 +17,15 @@ void SetDuration(absl::Duration duration, google::protobuf::Duration& proto) {
   proto.set_nanos(parts.tv_nsec);
 }
 
-// The address of `name`. A server that owns nothing is not listed, but the pods
-// of a StatefulSet have addresses that differ only in their names.
-std::string AddressOf(std::string_view name,
-                      const std::vector<v1::ServerAddress>& listed) {
-  std::string guess;
-  for (const v1::ServerAddress& known : listed) {
-    if (known.server() == name) return known.address();
-    if (known.address().starts_with(known.server() + ".")) {
-      guess = absl::StrCat(name, known.address().substr(known.server().size()));
-    }
-  }
-  return guess;
-}
-
 }  // namespace
 
 Client::Client(std::string_view address, const ClientOptions& options)
-    : connection_(std::make_shared<internal::Connection>(address, options)),
-      route_(std::make_shared<Route>(connection_->Entry())) {}
+    : connection_(std::make_shared<Connection>(address, options)) {}
 
 const std::string& Client::address() const { return connection_->address(); }
 
 absl::StatusOr<v1::GetServerInfoResponse> Client::GetServerInfo() const {
-  return connection_->Ask(*route_, &Stub::GetServerInfo,
-                          v1::GetServerInfoRequest());
+  return connection_->Call(&Stub::GetServerInfo, v1::GetServerInfoRequest());
 }
 
 absl::StatusOr<Session> Client::OpenSession(
@@ -57,11 +42,9 @@ absl::StatusOr<Session> Client::OpenSession(
   if (options.handle_ttl) {
     SetDuration(*options.handle_ttl, *request.mutable_handle_ttl());
   }
-  Route route = *route_;
   ABSL_ASSIGN_OR_RETURN(const v1::OpenSessionResponse opened,
-                        connection_->Call(route, connection_->Deadline(),
-                                          &Stub::OpenSession, request));
-  return Session(std::make_unique<internal::Lease>(connection_, route,
+                        connection_->Call(&Stub::OpenSession, request));
+  return Session(std::make_unique<internal::Lease>(connection_->Naming(""),
                                                    std::move(request), opened),
                  opened.created());
 }
@@ -74,7 +57,7 @@ absl::StatusOr<std::vector<v1::SessionInfo>> Client::ListSessions(
   return internal::JoinPages(
       std::move(request),
       [&](const v1::ListSessionsRequest& page) {
-        return connection_->Ask(*route_, &Stub::ListSessions, page);
+        return connection_->Call(&Stub::ListSessions, page);
       },
       &v1::ListSessionsResponse::mutable_sessions);
 }
@@ -84,55 +67,51 @@ absl::Status Client::DeleteSession(
   v1::DeleteSessionRequest request;
   request.set_name(name);
   if (tenant) request.set_tenant(*tenant);
-  return connection_->Ask(*route_, &Stub::DeleteSession, request).status();
+  // It has no request id, so the server is waited for beforehand.
+  ABSL_RETURN_IF_ERROR(GetServerInfo().status());
+  return connection_
+      ->Call(&Stub::DeleteSession, request,
+             connection_->Begin(Retries::kIfRefused,
+                                connection_->options().timeout))
+      .status();
 }
 
 absl::StatusOr<std::vector<v1::ServerAddress>> Client::ListServers() const {
   ABSL_ASSIGN_OR_RETURN(
       const v1::ListServersResponse response,
-      connection_->Ask(*route_, &Stub::ListServers, v1::ListServersRequest()));
+      connection_->Call(&Stub::ListServers, v1::ListServersRequest()));
   return std::vector(response.servers().begin(), response.servers().end());
 }
 
-Client Client::Through(const Route& route) const {
-  Client other = *this;
-  other.route_ = std::make_shared<Route>(route);
-  return other;
-}
-
-absl::StatusOr<Client> Client::At(const v1::ServerAddress& server) const {
-  ABSL_ASSIGN_OR_RETURN(const Route route, connection_->Reach(server));
-  return Through(route);
-}
-
 absl::StatusOr<Client> Client::At(std::string_view server) const {
-  if (const auto address = internal::HostPort::Parse(server)) {
-    ABSL_ASSIGN_OR_RETURN(const Route route, connection_->Dial(*address));
-    ABSL_RETURN_IF_ERROR(Through(route).GetServerInfo().status());
-    return Through(route);
+  if (internal::IsHostPort(server)) {
+    Client other(absl::StrCat("dns:///", server), connection_->options());
+    ABSL_RETURN_IF_ERROR(other.GetServerInfo().status());
+    return other;
   }
-  ABSL_ASSIGN_OR_RETURN(const auto listed, ListServers());
-  v1::ServerAddress wanted;
-  wanted.set_server(server);
-  wanted.set_address(AddressOf(server, listed));
-  absl::StatusOr<Client> found = At(wanted);
-  if (ErrorReason(found.status()) == "WRONG_SERVER" &&
-      wanted.address().empty()) {
-    return absl::NotFoundError(
-        absl::StrCat("no server named '", server,
-                     "' is known: if it owns no session, give its HOST:PORT"));
-  }
-  return found;
+  // Only the own address is waited for, since the name may be a slip.
+  ABSL_RETURN_IF_ERROR(GetServerInfo().status());
+  Client other = *this;
+  other.connection_ = std::make_shared<Connection>(connection_->Naming(server));
+  ABSL_ASSIGN_OR_RETURN(
+      const v1::GetServerInfoResponse info,
+      other.connection_->Call(
+          &Stub::GetServerInfo, v1::GetServerInfoRequest(),
+          connection_->Begin(Retries::kIfRefused, absl::Seconds(30))));
+  if (info.server() == server) return other;
+  return absl::NotFoundError(absl::StrCat("no server named '", server,
+                                          "' is known: try its HOST:PORT"));
 }
 
 absl::StatusOr<int64_t> Client::ReleaseServer(std::string_view server) const {
   v1::ReleaseServerRequest request;
   request.set_server(server);
-  Route route = *route_;
   // It takes a call of the Kubernetes API for each name.
-  ABSL_ASSIGN_OR_RETURN(const v1::ReleaseServerResponse response,
-                        connection_->Call(route, absl::InfiniteFuture(),
-                                          &Stub::ReleaseServer, request));
+  ABSL_ASSIGN_OR_RETURN(
+      const v1::ReleaseServerResponse response,
+      connection_->Call(
+          &Stub::ReleaseServer, request,
+          connection_->Begin(Retries::kRead, absl::InfiniteDuration())));
   return response.released_count();
 }
 

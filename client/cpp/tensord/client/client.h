@@ -6,6 +6,7 @@
 #ifndef TENSORD_CLIENT_CLIENT_H_
 #define TENSORD_CLIENT_CLIENT_H_
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -16,6 +17,9 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "grpcpp/security/credentials.h"
+#include "grpcpp/support/channel_arguments.h"
+#include "grpcpp/support/client_interceptor.h"
 #include "tensord/client/error.h"
 #include "tensord/client/pipeline.h"
 #include "tensord/client/program.h"
@@ -23,11 +27,13 @@
 #include "tensord/client/tensor.h"
 #include "tensord/v1/service.pb.h"
 
-namespace grpc {
-class ChannelCredentials;
-}  // namespace grpc
-
 namespace tensord::client {
+namespace internal {
+class Connection;
+}  // namespace internal
+
+using Interceptors = std::vector<
+    std::unique_ptr<grpc::experimental::ClientInterceptorFactoryInterface>>;
 
 // An option that is not set is read from the environment: `token` from
 // TENSORD_TOKEN, `tls_ca` from TENSORD_TLS_CA, and so on. If they cannot be
@@ -42,18 +48,29 @@ struct ClientOptions {
   // For mutual TLS, the PEM files of this client's certificate and key.
   std::optional<std::string> tls_cert;
   std::optional<std::string> tls_key;
-  // The other servers that the token may follow a session to, beyond subdomains
-  // of the client's address: HOST:PORT, in which "*" may stand for the front of
-  // the host or for the port.
+  // The servers that may be dialled directly when they own a session, beyond
+  // subdomains of the client's address: HOST:PORT, in which "*" may stand for
+  // the front of the host or for the port.
   std::optional<std::vector<std::string>> peers;
   // Lets the token go to other machines without TLS, as behind a service mesh.
   std::optional<bool> allow_plaintext_tokens;
   // Takes the place of the TLS options.
   std::shared_ptr<grpc::ChannelCredentials> credentials;
-  // The deadline of calls that only look something up, or open or close a
-  // session, and the longest that a call waits for a session that is moving.
-  // Transfers, programs and waits each take their own deadline.
-  absl::Duration timeout = absl::Seconds(30);
+  // The deadline of calls that take none of their own, retries included. Each
+  // attempt at a look-up also ends after 30 seconds.
+  absl::Duration timeout = absl::InfiniteDuration();
+  // How long a call is retried after its first failure; zero for not at all. By
+  // default TENSORD_RETRY_SECONDS, else 120 seconds, or 30 as long as no server
+  // has ever answered.
+  std::optional<absl::Duration> retry_window;
+  // Called before each retry, on the call's thread, with the time since its
+  // first failure.
+  std::function<void(const absl::Status& failure, absl::Duration waited)>
+      on_retry;
+  // They take precedence over the library's own.
+  grpc::ChannelArguments channel_arguments;
+  // Called for each channel. Interceptors see every attempt.
+  std::function<Interceptors()> interceptors;
 };
 
 // OpenSessionRequest explains these.
@@ -75,9 +92,9 @@ struct SessionTransferOptions {
   absl::Duration timeout = absl::InfiniteDuration();
 };
 
-// A connection to a server, made on first use and remade when it breaks. In a
-// cluster, calls about a session go on to the server that owns it. It is
-// thread-safe, copies share it, and sessions may outlive it.
+// A connection to a server, made on first use and remade when it breaks. Calls
+// are retried while the server is away or overloaded. It is thread-safe, copies
+// share it, and sessions may outlive it.
 class Client {
  public:
   // Gives a dump's next bytes, which must last until it is called again, or
@@ -128,7 +145,7 @@ class Client {
 
   // The same, but if the session exists, the backup takes the place of all that
   // it holds, in one commit, and its handles stay open. The backup is read
-  // again if the session turns out to be on another server.
+  // again if the server refuses it for the moment.
   absl::StatusOr<v1::SessionInfo> ReplaceSession(
       std::string_view name, DumpAt source,
       std::optional<bool> durable = std::nullopt,
@@ -137,12 +154,13 @@ class Client {
   // The server that answers, and those of its cluster that own a session.
   absl::StatusOr<std::vector<v1::ServerAddress>> ListServers() const;
 
-  // A client whose calls go first to one server of the cluster, which has just
-  // answered. Its address may be empty if a front leads to it.
-  absl::StatusOr<Client> At(const v1::ServerAddress& server) const;
-  // The same for a server's name, or for a HOST:PORT, which then gets the token
+  // A client whose calls go to one server of the cluster, which has just
+  // answered. `server` is its name, or a HOST:PORT, which then gets the token
   // whatever the peers are.
   absl::StatusOr<Client> At(std::string_view server) const;
+  absl::StatusOr<Client> At(const v1::ServerAddress& server) const {
+    return At(server.server());
+  }
 
   // Moves a named session to the server of `destination`, with its id and all
   // that it holds. Its callers wait meanwhile. Whatever fails, the session is
@@ -157,10 +175,7 @@ class Client {
   absl::StatusOr<int64_t> ReleaseServer(std::string_view server) const;
 
  private:
-  Client Through(const internal::Route& route) const;
-
   std::shared_ptr<const internal::Connection> connection_;
-  std::shared_ptr<const internal::Route> route_;  // Where calls go first.
 };
 
 }  // namespace tensord::client

@@ -1,6 +1,5 @@
 #include "tensord/client/pipeline.h"
 
-#include <optional>
 #include <utility>
 
 #include "absl/strings/cord.h"
@@ -8,11 +7,19 @@
 
 namespace tensord::client {
 
+v1::Precondition Precondition::ToProto() const {
+  v1::Precondition message;
+  message.set_name(name);
+  message.set_version(version);
+  return message;
+}
+
 v1::ExecuteRequest MakeRequest(const Program& program,
                                const ExecuteOptions& options) {
   v1::ExecuteRequest request;
   *request.mutable_program() = program.proto();
-  internal::AddPreconditions(options.preconditions, request);
+  for (const Precondition& precondition : options.preconditions)
+    *request.add_preconditions() = precondition.ToProto();
   request.set_request_id(options.request_id);
   request.mutable_release()->Assign(options.release.begin(),
                                     options.release.end());
@@ -30,12 +37,9 @@ v1::ExecuteRequest MakeRequest(const Program& program,
 
 class Pipeline::Stream {
  public:
-  Stream(std::shared_ptr<const internal::Connection> connection,
-         const internal::Route& route, std::string handle, absl::Time deadline)
-      : connection_(std::move(connection)), handle_(std::move(handle)) {
-    connection_->Prepare(context_, route, deadline);
-    call_ = route.stub->ExecuteStream(&context_);
-  }
+  explicit Stream(const internal::Attempt& attempt)
+      : handle_(attempt.handle),
+        call_(attempt.Prepare(context_).ExecuteStream(&context_)) {}
 
   ~Stream() { Abandon().IgnoreError(); }
 
@@ -85,7 +89,6 @@ class Pipeline::Stream {
     return ended_;
   }
 
-  const std::shared_ptr<const internal::Connection> connection_;
   const std::string handle_;
   grpc::ClientContext context_;
   std::unique_ptr<grpc::ClientReaderWriter<v1::ExecuteStreamRequest,
@@ -94,11 +97,8 @@ class Pipeline::Stream {
   absl::Status ended_;  // OK while the call lasts. Only the receiver uses it.
 };
 
-Pipeline::Pipeline(std::shared_ptr<const internal::Connection> connection,
-                   const internal::Route& route, std::string handle,
-                   absl::Time deadline)
-    : stream_(std::make_unique<Stream>(std::move(connection), route,
-                                       std::move(handle), deadline)) {}
+Pipeline::Pipeline(const internal::Attempt& attempt)
+    : stream_(std::make_unique<Stream>(attempt)) {}
 
 Pipeline::Pipeline(Pipeline&&) noexcept = default;
 Pipeline& Pipeline::operator=(Pipeline&&) noexcept = default;

@@ -10,20 +10,19 @@
 #include <string>
 #include <vector>
 
-#include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "absl/time/time.h"
 #include "tensord/client/program.h"
 #include "tensord/v1/service.pb.h"
 
 namespace tensord::client {
 namespace internal {
-class Connection;
-struct Route;
+struct Attempt;
 }  // namespace internal
 
 // What must hold at a commit, which otherwise fails with VERSION_CONFLICT.
 struct Precondition {
+  v1::Precondition ToProto() const;
+
   std::string name;
   uint64_t version = 0;  // 0 if the tensor must not exist.
 };
@@ -31,7 +30,7 @@ struct Precondition {
 // ExecuteRequest explains these.
 struct ExecuteOptions {
   std::vector<Precondition> preconditions;
-  std::string request_id;
+  std::string request_id;  // By default a Session makes a random one.
   std::vector<std::string> release;
   bool check_only = false;
   bool explain = false;
@@ -46,8 +45,7 @@ v1::ExecuteRequest MakeRequest(const Program& program,
 // One thread may send while another receives. A server stops reading while its
 // replies go unread, so a thread that does both must keep few large requests
 // ahead. The destructor cancels whatever has not been received. A pipeline
-// stays with one server: after its session has moved, or a restart, open
-// another.
+// retries nothing: after its session has moved, or a restart, open another.
 class Pipeline {
  public:
   Pipeline(Pipeline&&) noexcept;
@@ -66,9 +64,7 @@ class Pipeline {
   friend class Session;
   class Stream;
 
-  Pipeline(std::shared_ptr<const internal::Connection> connection,
-           const internal::Route& route, std::string handle,
-           absl::Time deadline);
+  explicit Pipeline(const internal::Attempt& attempt);
 
   std::unique_ptr<Stream> stream_;
 };

@@ -13,12 +13,6 @@ Value Step(absl::Span<const Value> inputs, Program::SetOp set_op) {
 
 }  // namespace
 
-Value::Value(std::complex<double> number) {
-  v1::Complex& complex = *operand_.mutable_scalar()->mutable_complex_value();
-  complex.set_real(number.real());
-  complex.set_imag(number.imag());
-}
-
 Value Program::Stored(std::string_view name) {
   Value value(proto_.get());
   value.operand_.set_stored(name);
@@ -27,7 +21,7 @@ Value Program::Stored(std::string_view name) {
 
 Value Program::Input(v1::Tensor tensor) {
   Value value(proto_.get());
-  value.operand_.set_local(absl::StrCat("input", proto_->inputs_size()));
+  value.operand_.set_local(absl::StrCat("%input", proto_->inputs_size()));
   (*proto_->mutable_inputs())[value.operand_.local()] = std::move(tensor);
   return value;
 }
@@ -53,7 +47,7 @@ std::vector<Value> Program::ApplyTo(absl::Span<const Value> inputs, int count,
 std::vector<Value> Program::AddStep(v1::Program& program,
                                     absl::Span<const Value> inputs, int count,
                                     SetOp set_op) {
-  const std::string name = absl::StrCat("step", program.steps_size());
+  const std::string name = absl::StrCat("%", program.steps_size());
   v1::Step& step = *program.add_steps();
   set_op(step);
   for (const Value& input : inputs) {
@@ -128,49 +122,6 @@ Value Elementwise(v1::Elementwise::Function function,
   return Step(inputs, [&](v1::Step& step) {
     step.mutable_elementwise()->set_function(function);
   });
-}
-
-Value operator+(const Value& x1, const Value& x2) {
-  return Elementwise(v1::Elementwise::FUNCTION_ADD, {x1, x2});
-}
-Value operator-(const Value& x1, const Value& x2) {
-  return Elementwise(v1::Elementwise::FUNCTION_SUBTRACT, {x1, x2});
-}
-Value operator*(const Value& x1, const Value& x2) {
-  return Elementwise(v1::Elementwise::FUNCTION_MULTIPLY, {x1, x2});
-}
-Value operator/(const Value& x1, const Value& x2) {
-  return Elementwise(v1::Elementwise::FUNCTION_DIVIDE, {x1, x2});
-}
-Value operator&(const Value& x1, const Value& x2) {
-  return Elementwise(v1::Elementwise::FUNCTION_BITWISE_AND, {x1, x2});
-}
-Value operator|(const Value& x1, const Value& x2) {
-  return Elementwise(v1::Elementwise::FUNCTION_BITWISE_OR, {x1, x2});
-}
-Value operator<(const Value& x1, const Value& x2) {
-  return Elementwise(v1::Elementwise::FUNCTION_LESS, {x1, x2});
-}
-Value operator<=(const Value& x1, const Value& x2) {
-  return Elementwise(v1::Elementwise::FUNCTION_LESS_EQUAL, {x1, x2});
-}
-Value operator>(const Value& x1, const Value& x2) {
-  return Elementwise(v1::Elementwise::FUNCTION_GREATER, {x1, x2});
-}
-Value operator>=(const Value& x1, const Value& x2) {
-  return Elementwise(v1::Elementwise::FUNCTION_GREATER_EQUAL, {x1, x2});
-}
-Value operator-(const Value& x) {
-  return Elementwise(v1::Elementwise::FUNCTION_NEGATIVE, {x});
-}
-Value operator~(const Value& x) {
-  return Elementwise(v1::Elementwise::FUNCTION_BITWISE_INVERT, {x});
-}
-Value Equal(const Value& x1, const Value& x2) {
-  return Elementwise(v1::Elementwise::FUNCTION_EQUAL, {x1, x2});
-}
-Value Where(const Value& condition, const Value& x1, const Value& x2) {
-  return Elementwise(v1::Elementwise::FUNCTION_WHERE, {condition, x1, x2});
 }
 
 Value Reduce(v1::Reduce::Function function, const Value& x,

@@ -14,8 +14,6 @@
 #ifndef TENSORD_CLIENT_PROGRAM_H_
 #define TENSORD_CLIENT_PROGRAM_H_
 
-#include <complex>
-#include <concepts>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -34,22 +32,9 @@ namespace tensord::client {
 // number. Mixing the tensors of two programs is a bug, and ends the process.
 class Value {
  public:
-  template <typename T>
-    requires std::is_arithmetic_v<T>
-  Value(T number) {  // NOLINT(google-explicit-constructor): as in `x * 2`
-    v1::Scalar& scalar = *operand_.mutable_scalar();
-    if constexpr (std::same_as<T, bool>) {
-      scalar.set_bool_value(number);
-    } else if constexpr (std::floating_point<T>) {
-      scalar.set_float_value(number);
-    } else if constexpr (std::is_signed_v<T>) {
-      scalar.set_int_value(number);
-    } else {
-      scalar.set_uint_value(number);
-    }
+  Value(Number auto number) {  // NOLINT(google-explicit-constructor): `x * 2`
+    *operand_.mutable_scalar() = MakeScalar(number);
   }
-  // NOLINTNEXTLINE(google-explicit-constructor): as above
-  Value(std::complex<double> number);
 
  private:
   friend class Program;
@@ -123,20 +108,48 @@ class Program {
 Value Elementwise(v1::Elementwise::Function function,
                   absl::Span<const Value> inputs);
 
-Value operator+(const Value& x1, const Value& x2);
-Value operator-(const Value& x1, const Value& x2);
-Value operator*(const Value& x1, const Value& x2);
-Value operator/(const Value& x1, const Value& x2);
-Value operator&(const Value& x1, const Value& x2);
-Value operator|(const Value& x1, const Value& x2);
-Value operator<(const Value& x1, const Value& x2);
-Value operator<=(const Value& x1, const Value& x2);
-Value operator>(const Value& x1, const Value& x2);
-Value operator>=(const Value& x1, const Value& x2);
-Value operator-(const Value& x);
-Value operator~(const Value& x);
-Value Equal(const Value& x1, const Value& x2);
-Value Where(const Value& condition, const Value& x1, const Value& x2);
+inline Value operator+(const Value& x1, const Value& x2) {
+  return Elementwise(v1::Elementwise::FUNCTION_ADD, {x1, x2});
+}
+inline Value operator-(const Value& x1, const Value& x2) {
+  return Elementwise(v1::Elementwise::FUNCTION_SUBTRACT, {x1, x2});
+}
+inline Value operator*(const Value& x1, const Value& x2) {
+  return Elementwise(v1::Elementwise::FUNCTION_MULTIPLY, {x1, x2});
+}
+inline Value operator/(const Value& x1, const Value& x2) {
+  return Elementwise(v1::Elementwise::FUNCTION_DIVIDE, {x1, x2});
+}
+inline Value operator&(const Value& x1, const Value& x2) {
+  return Elementwise(v1::Elementwise::FUNCTION_BITWISE_AND, {x1, x2});
+}
+inline Value operator|(const Value& x1, const Value& x2) {
+  return Elementwise(v1::Elementwise::FUNCTION_BITWISE_OR, {x1, x2});
+}
+inline Value operator<(const Value& x1, const Value& x2) {
+  return Elementwise(v1::Elementwise::FUNCTION_LESS, {x1, x2});
+}
+inline Value operator<=(const Value& x1, const Value& x2) {
+  return Elementwise(v1::Elementwise::FUNCTION_LESS_EQUAL, {x1, x2});
+}
+inline Value operator>(const Value& x1, const Value& x2) {
+  return Elementwise(v1::Elementwise::FUNCTION_GREATER, {x1, x2});
+}
+inline Value operator>=(const Value& x1, const Value& x2) {
+  return Elementwise(v1::Elementwise::FUNCTION_GREATER_EQUAL, {x1, x2});
+}
+inline Value operator-(const Value& x) {
+  return Elementwise(v1::Elementwise::FUNCTION_NEGATIVE, {x});
+}
+inline Value operator~(const Value& x) {
+  return Elementwise(v1::Elementwise::FUNCTION_BITWISE_INVERT, {x});
+}
+inline Value Equal(const Value& x1, const Value& x2) {
+  return Elementwise(v1::Elementwise::FUNCTION_EQUAL, {x1, x2});
+}
+inline Value Where(const Value& condition, const Value& x1, const Value& x2) {
+  return Elementwise(v1::Elementwise::FUNCTION_WHERE, {condition, x1, x2});
+}
 
 struct ReduceOptions {
   std::optional<std::vector<int32_t>> axes;  // By default all.

@@ -3,6 +3,7 @@
 #ifndef TENSORD_CLIENT_SESSION_H_
 #define TENSORD_CLIENT_SESSION_H_
 
+#include <concepts>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -33,13 +34,15 @@ using Progress = std::function<void(int64_t done, int64_t total)>;
 
 struct UploadOptions {
   std::vector<Precondition> preconditions;
-  // Makes a retry take effect once.
-  std::string request_id;
+  std::string request_id;  // By default a random one.
   // Has the server check a CRC-32C. It goes ahead of the bytes, so UploadFrom
   // cannot offer it.
   bool checksum = false;
   Progress progress;
   absl::Duration timeout = absl::InfiniteDuration();
+  // For UploadFrom: makes the source start again. Without it, an upload that is
+  // past its first chunk cannot be retried.
+  std::function<absl::Status()> rewind;
 };
 
 struct DownloadOptions {
@@ -51,6 +54,23 @@ struct DownloadOptions {
   absl::Duration timeout = absl::InfiniteDuration();
 };
 
+// What a name stands for in Eval, or an argument of CallProgram: a tensor, an
+// array as a vector, or a weak number.
+struct Input {
+  // NOLINTBEGIN(google-explicit-constructor): as in `{{"q", query}, {"k", 5}}`
+  Input(v1::Tensor tensor) { *operand.mutable_literal() = std::move(tensor); }
+  Input(const ElementArray auto& elements) : Input(MakeTensor(elements)) {}
+  Input(Number auto number) { *operand.mutable_scalar() = MakeScalar(number); }
+  // NOLINTEND(google-explicit-constructor)
+
+  v1::Operand operand;
+};
+using Inputs = std::map<std::string, Input>;
+
+// The result of that name, or null. In Eval, a name is an expression's text.
+const v1::Tensor* FindResult(const v1::ExecuteResponse& response,
+                             std::string_view name);
+
 // An open handle. A thread renews its lease, and the destructor closes it,
 // which frees its "$" names. The const methods may be called from many threads
 // at once. A closed or moved-from session fails every call.
@@ -58,6 +78,10 @@ struct DownloadOptions {
 // When a named session moves to another server, or outlives a restart, its
 // handle is replaced and calls go on, without the "$" names. If the session has
 // ended instead, they fail, even if another has its name now.
+//
+// A write takes effect once, however often it is retried. If its first reply
+// was lost, and was too large for the server to keep, it fails with
+// RESULTS_LOST although it has committed.
 class Session {
  public:
   // Fills all of `chunk` with the tensor's next bytes.
@@ -127,13 +151,35 @@ class Session {
       std::string_view name, v1::Dtype dtype, absl::Span<char> bytes,
       const DownloadOptions& options = {}) const;
 
-  // Gets a tensor piece by piece. If a sink fails, that is the result.
+  // Gets a tensor piece by piece. If a sink fails, that is the result. After a
+  // broken connection it goes on where it was, unless the tensor has changed.
   absl::StatusOr<v1::TensorInfo> DownloadTo(
       std::string_view name, HeaderSink on_header, ByteSink on_bytes,
       const DownloadOptions& options = {}) const;
 
-  // Runs a program whose results fit one message of 4 MiB. A Pipeline takes
-  // results of any size. When the timeout passes, the server stops computing.
+  // Adds rows of any size to the end of a stored tensor.
+  template <ElementArray R>
+  absl::StatusOr<v1::ExecuteResponse> Append(
+      std::string_view name, const R& elements, Shape shape,
+      absl::Duration timeout = absl::InfiniteDuration()) const {
+    return AppendBytes(name, kDtypeOfArray<R>, shape, BytesOf(elements),
+                       timeout);
+  }
+  absl::StatusOr<v1::ExecuteResponse> AppendBytes(
+      std::string_view name, v1::Dtype dtype, Shape shape,
+      std::string_view bytes,
+      absl::Duration timeout = absl::InfiniteDuration()) const;
+
+  // Removes stored tensors, in one commit. Each must exist.
+  absl::Status Delete(const std::vector<std::string>& names) const;
+
+  // Runs statements such as "top_k(docs @ q, 5)" as one program. Here and
+  // below, results may have any size, and the server stops computing when the
+  // timeout passes.
+  absl::StatusOr<v1::ExecuteResponse> Eval(
+      std::string_view source, Inputs inputs = {},
+      absl::Duration timeout = absl::InfiniteDuration()) const;
+
   absl::StatusOr<v1::ExecuteResponse> Execute(
       const Program& program, const ExecuteOptions& options = {},
       absl::Duration timeout = absl::InfiniteDuration()) const;
@@ -146,21 +192,36 @@ class Session {
   // one commit with its tensors, use ExecuteOptions::define.
   absl::StatusOr<v1::ProgramInfo> DefineProgram(
       std::string_view name, const v1::Definition& definition) const;
+  // The same from text, with a signature such as "q: f32[384], k".
+  absl::StatusOr<v1::ProgramInfo> DefineProgram(std::string_view name,
+                                                std::string_view signature,
+                                                std::string_view source) const;
   absl::StatusOr<v1::GetProgramInfoResponse> GetProgramInfo(
       std::string_view name) const;
   absl::StatusOr<std::vector<v1::ProgramInfo>> ListPrograms(
       std::string_view prefix = {}) const;
   absl::Status DeleteProgram(std::string_view name) const;
 
-  // Runs a stored program on tensors, given by its parameters' names. The
-  // first of the response's `called` is the version that answered.
+  // Runs a stored program, with arguments by its parameters' names. The first
+  // of the response's `called` is the version that answered.
   absl::StatusOr<v1::ExecuteResponse> CallProgram(
-      std::string_view name, const std::map<std::string, v1::Tensor>& arguments,
+      std::string_view name, Inputs arguments,
       absl::Duration timeout = absl::InfiniteDuration()) const;
+  template <std::same_as<v1::Tensor> T>
+  absl::StatusOr<v1::ExecuteResponse> CallProgram(
+      std::string_view name, const std::map<std::string, T>& arguments,
+      absl::Duration timeout = absl::InfiniteDuration()) const {
+    return CallProgram(name, Inputs(arguments.begin(), arguments.end()),
+                       timeout);
+  }
   // The same for a request built by hand. Its handle is filled in.
   absl::StatusOr<v1::ExecuteResponse> CallProgram(
       v1::CallProgramRequest request,
       absl::Duration timeout = absl::InfiniteDuration()) const;
+
+  // Runs `work`, which makes and then uses "$" names, and runs it again if it
+  // failed because they went with a handle that has been replaced.
+  absl::Status WithTemporaries(absl::FunctionRef<absl::Status()> work) const;
 
   // `timeout` bounds the pipeline's whole life.
   absl::StatusOr<Pipeline> OpenPipeline(
@@ -172,6 +233,11 @@ class Session {
   Session(std::unique_ptr<internal::Lease> lease, bool created);
 
   absl::Status CheckOpen() const;
+  // Execute, with the client's timeout.
+  absl::StatusOr<v1::ExecuteResponse> Change(v1::ExecuteRequest request) const;
+  template <typename Request>
+  absl::StatusOr<v1::ExecuteResponse> Run(Request& request,
+                                          absl::Duration timeout) const;
 
   std::unique_ptr<internal::Lease> lease_;  // Null once closed.
   bool created_;

@@ -6,8 +6,8 @@
 
 #include <bit>
 #include <complex>
+#include <concepts>
 #include <cstdint>
-#include <cstring>
 #include <optional>
 #include <ranges>
 #include <string>
@@ -86,6 +86,30 @@ v1::Tensor MakeTensor(const R& elements, Shape shape) {
 template <ElementArray R>
 v1::Tensor MakeTensor(const R& elements) {
   return MakeTensor(elements, {std::ranges::ssize(elements)});
+}
+
+template <typename T>
+concept Number =
+    std::is_arithmetic_v<T> || std::same_as<T, std::complex<float>> ||
+    std::same_as<T, std::complex<double>>;
+
+// A weak number, which takes the dtype of the tensor that it meets.
+template <Number T>
+v1::Scalar MakeScalar(T number) {
+  v1::Scalar scalar;
+  if constexpr (std::same_as<T, bool>) {
+    scalar.set_bool_value(number);
+  } else if constexpr (std::floating_point<T>) {
+    scalar.set_float_value(number);
+  } else if constexpr (std::signed_integral<T>) {
+    scalar.set_int_value(number);
+  } else if constexpr (std::unsigned_integral<T>) {
+    scalar.set_uint_value(number);
+  } else {
+    scalar.mutable_complex_value()->set_real(number.real());
+    scalar.mutable_complex_value()->set_imag(number.imag());
+  }
+  return scalar;
 }
 
 namespace internal {

@@ -1,24 +1,21 @@
-// The channels to a server, and to the others of its cluster. Every call is set
-// up here, so this is the one place that knows of tokens, deadlines, redirects
-// and gRPC's form of errors.
+// A channel to a server. Every call is set up here, so this is the one place
+// that knows of tokens, headers and gRPC's form of errors.
 
 #ifndef TENSORD_CLIENT_INTERNAL_CONNECTION_H_
 #define TENSORD_CLIENT_INTERNAL_CONNECTION_H_
 
-#include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "absl/base/thread_annotations.h"
 #include "absl/functional/function_ref.h"
 #include "absl/status/status_macros.h"
 #include "absl/status/statusor.h"
-#include "absl/synchronization/mutex.h"
-#include "absl/time/clock.h"
 #include "absl/time/time.h"
 #include "tensord/client/client.h"
+#include "tensord/client/internal/retries.h"
 #include "tensord/client/internal/settings.h"
 #include "tensord/v1/service.grpc.pb.h"
 
@@ -36,21 +33,9 @@ inline constexpr int64_t kChunkBytes = 1 << 20;
 absl::Status ToStatus(const grpc::Status& status);
 absl::Status ToStatus(const v1::Error& error);
 
-// The same code, reason and details, with `more` after the message.
-absl::Status WithSuffix(const absl::Status& status, std::string_view more);
-
-// Whether no server answered, so that the call may or may not have had effect.
-bool IsUnanswered(const absl::Status& status);
-
-template <typename Request>
-void AddPreconditions(const std::vector<Precondition>& preconditions,
-                      Request& request) {
-  for (const Precondition& precondition : preconditions) {
-    v1::Precondition& added = *request.add_preconditions();
-    added.set_name(precondition.name);
-    added.set_version(precondition.version);
-  }
-}
+// An error of the library's own, with a reason as a server's has.
+absl::Status Failure(absl::StatusCode code, std::string_view reason,
+                     std::string_view message);
 
 // Makes `call` for each page of a listing, and joins their `items`.
 template <typename Request, typename Call, typename Response, typename Item>
@@ -66,84 +51,79 @@ absl::StatusOr<std::vector<Item>> JoinPages(
   return all;
 }
 
-// A way to one server. It is valid for as long as its connection.
-struct Route {
-  Stub* stub = nullptr;
-  // For the header "tensord-server", on which a front routes. May be empty.
-  std::string server;
+// One sending of a call.
+struct Attempt {
+  // Returns the stub on which to start the call with `context`.
+  Stub& Prepare(grpc::ClientContext& context) const;
+
+  template <typename Request, typename Response>
+  absl::Status Send(Method<Request, Response> method, const Request& request,
+                    Response& response) const {
+    grpc::ClientContext context;
+    return Finish((Prepare(context).*method)(&context, request, &response));
+  }
+  absl::Status Finish(const grpc::Status& status) const;
+
+  const Connection& connection;
+  absl::Time deadline;
+  std::string_view handle;  // If the call is on a session.
 };
 
-// Thread-safe.
+// Thread-safe. Copies share the channel.
 class Connection {
  public:
-  using Attempt = absl::FunctionRef<absl::Status(const Route&)>;
+  using Send = absl::FunctionRef<absl::Status(const Attempt&)>;
 
   Connection(std::string_view address, const ClientOptions& options);
 
   const std::string& address() const { return address_; }
-  // When a call that only looks something up, and starts now, must end.
-  absl::Time Deadline() const { return absl::Now() + timeout_; }
+  const ClientOptions& options() const { return shared_->options; }
 
-  // The way through the client's own address.
-  Route Entry(std::string_view server = {}) const {
-    return {entry_.get(), std::string(server)};
+  // The same channel, with calls that ask for `server`, or for none.
+  Connection Naming(std::string_view server) const;
+  // A channel to the address that a server gave, if that is trusted.
+  std::optional<Connection> Shortcut(std::string_view address) const;
+  // Whether it is connected. If not, it starts to connect.
+  bool IsReady() const;
+
+  Retries Begin(Retries::Kind kind, absl::Duration timeout) const {
+    return {shared_->policy, kind, timeout};
+  }
+  Retries BeginLookup() const {
+    return Begin(Retries::kLookup, options().timeout);
   }
 
-  // The way to an address that the user gave, and not a server.
-  absl::StatusOr<Route> Dial(const HostPort& address) const;
+  // Calls `send` for as long as `retries` says.
+  absl::Status Run(Retries retries, Send send) const;
 
-  void Prepare(grpc::ClientContext& context, const Route& route,
-               absl::Time deadline) const;
-
-  // Makes `attempt` until its outcome is neither WRONG_SERVER nor, for a while,
-  // SESSION_MOVING. A call that fails so has had no effect. `route` is left as
-  // the way that the last attempt took.
-  absl::Status Follow(Route& route, absl::Time deadline, Attempt attempt) const;
-
-  // Finds a way to `server`, whose address may be empty if it is not known.
-  absl::StatusOr<Route> Reach(const v1::ServerAddress& server) const;
-
-  // One attempt at a unary call.
   template <typename Request, typename Response>
-  absl::Status Send(const Route& route, absl::Time deadline,
-                    Method<Request, Response> method, const Request& request,
-                    Response& response) const {
-    grpc::ClientContext context;
-    Prepare(context, route, deadline);
-    return ToStatus((*route.stub.*method)(&context, request, &response));
-  }
-
-  // A unary call, followed.
-  template <typename Request, typename Response>
-  absl::StatusOr<Response> Call(Route& route, absl::Time deadline,
-                                Method<Request, Response> method,
-                                const Request& request) const {
+  absl::StatusOr<Response> Call(Method<Request, Response> method,
+                                const Request& request,
+                                std::optional<Retries> retries = {}) const {
     Response response;
-    ABSL_RETURN_IF_ERROR(Follow(route, deadline, [&](const Route& way) {
-      return Send(way, deadline, method, request, response);
-    }));
+    ABSL_RETURN_IF_ERROR(
+        Run(retries.value_or(BeginLookup()), [&](const Attempt& attempt) {
+          return attempt.Send(method, request, response);
+        }));
     return response;
   }
 
-  // The same, for a caller who needs no more of that server.
-  template <typename Request, typename Response>
-  absl::StatusOr<Response> Ask(Route route, Method<Request, Response> method,
-                               const Request& request) const {
-    return Call(route, Deadline(), method, request);
-  }
-
  private:
-  absl::StatusOr<Route> Redirect(const Route& from,
-                                 const absl::Status& wrong_server) const;
+  friend struct Attempt;
 
-  const std::string address_;
-  const absl::Duration timeout_;
-  const absl::StatusOr<Settings> settings_;  // Or why no call can be made.
-  const std::unique_ptr<Stub> entry_;
+  struct Shared {
+    const ClientOptions options;
+    const absl::StatusOr<Settings> settings;  // Or why no call can be made.
+    RetryPolicy policy;
+  };
 
-  mutable absl::Mutex mutex_;
-  mutable std::map<std::string, std::unique_ptr<Stub>> dialled_
-      ABSL_GUARDED_BY(mutex_);
+  void Dial(const std::string& target, absl::Duration keepalive);
+
+  std::string address_;
+  std::shared_ptr<Shared> shared_;
+  std::shared_ptr<grpc::Channel> channel_;
+  std::shared_ptr<Stub> stub_;
+  std::string server_;
 };
 
 }  // namespace tensord::client::internal

@@ -38,12 +38,35 @@ bool IsMadeOf(std::string_view text, std::string_view characters) {
          text.find_first_not_of(characters) == std::string_view::npos;
 }
 
+// The two sides of the last colon.
+std::pair<std::string, std::string> SplitAddress(std::string_view address) {
+  const size_t colon = address.rfind(':');
+  if (colon == std::string_view::npos) return {};
+  return {absl::AsciiStrToLower(address.substr(0, colon)),
+          std::string(address.substr(colon + 1))};
+}
+
 bool IsHost(std::string_view host) {
   if (absl::ConsumePrefix(&host, "[")) {
     return absl::ConsumeSuffix(&host, "]") &&
            IsMadeOf(host, "0123456789abcdef:.");
   }
   return IsMadeOf(host, "abcdefghijklmnopqrstuvwxyz0123456789-._");
+}
+
+// A HOST:PORT in which "*" may stand for the front of the host, or the port.
+bool IsPattern(std::string_view text) {
+  const auto [host, port] = SplitAddress(text);
+  return (host == "*" || IsHost(absl::StripPrefix(host, "*"))) &&
+         (port == "*" || IsMadeOf(port, "0123456789"));
+}
+
+bool Matches(std::string_view address, std::string_view pattern) {
+  const auto [host, port] = SplitAddress(address);
+  const auto [hosts, ports] = SplitAddress(pattern);
+  return (ports == "*" || ports == port) &&
+         (hosts.starts_with('*') ? host.ends_with(hosts.substr(1))
+                                 : host == hosts);
 }
 
 bool IsLoopback(const std::string& host) {
@@ -104,47 +127,35 @@ absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> ReadCredentials(
   return grpc::SslCredentials(pem);
 }
 
-absl::StatusOr<std::vector<HostPort>> ReadPeers(const ClientOptions& options) {
+absl::StatusOr<std::vector<std::string>> ReadPeers(
+    const ClientOptions& options) {
   const std::vector<std::string> inherited =
       absl::StrSplit(Variable("TENSORD_PEERS"), ',', absl::SkipWhitespace());
-  std::vector<HostPort> peers;
-  for (const std::string& text : options.peers.value_or(inherited)) {
-    const auto pattern =
-        HostPort::ParsePattern(absl::StripAsciiWhitespace(text));
-    if (!pattern) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          "a peer is HOST:PORT, in which * may stand for the front of the "
-          "host or for the port, and not '",
-          text, "'"));
-    }
-    peers.push_back(*pattern);
+  std::vector<std::string> peers = options.peers.value_or(inherited);
+  for (std::string& peer : peers) {
+    absl::StripAsciiWhitespace(&peer);
+    if (IsPattern(peer)) continue;
+    return absl::InvalidArgumentError(absl::StrCat(
+        "a peer is HOST:PORT, in which * may stand for the front of the host "
+        "or for the port, and not '",
+        peer, "'"));
   }
   return peers;
 }
 
-}  // namespace
-
-std::optional<HostPort> HostPort::ParsePattern(std::string_view text) {
-  const size_t colon = text.rfind(':');
-  if (colon == std::string_view::npos) return std::nullopt;
-  HostPort parts{absl::AsciiStrToLower(text.substr(0, colon)),
-                 std::string(text.substr(colon + 1))};
-  if ((parts.host == "*" || IsHost(absl::StripPrefix(parts.host, "*"))) &&
-      (parts.port == "*" || IsMadeOf(parts.port, "0123456789"))) {
-    return parts;
+absl::StatusOr<std::optional<absl::Duration>> ReadRetryWindow(
+    const ClientOptions& options) {
+  const std::string text = Variable("TENSORD_RETRY_SECONDS");
+  if (options.retry_window || text.empty()) return options.retry_window;
+  double seconds = 0;
+  if (absl::SimpleAtod(text, &seconds) && seconds >= 0) {
+    return absl::Seconds(seconds);
   }
-  return std::nullopt;
+  return absl::InvalidArgumentError(absl::StrCat(
+      "TENSORD_RETRY_SECONDS takes a number from 0 up, not '", text, "'"));
 }
 
-std::optional<HostPort> HostPort::Parse(std::string_view text) {
-  return absl::StrContains(text, '*') ? std::nullopt : ParsePattern(text);
-}
-
-bool HostPort::Matches(const HostPort& pattern) const {
-  return (pattern.port == "*" || pattern.port == port) &&
-         (pattern.host.starts_with('*') ? host.ends_with(pattern.host.substr(1))
-                                        : host == pattern.host);
-}
+}  // namespace
 
 absl::StatusOr<Settings> Settings::Read(std::string_view address,
                                         const ClientOptions& options) {
@@ -158,41 +169,42 @@ absl::StatusOr<Settings> Settings::Read(std::string_view address,
   }
   if (!token.empty()) settings.authorization = absl::StrCat("Bearer ", token);
   ABSL_ASSIGN_OR_RETURN(settings.credentials, ReadCredentials(options));
-  ABSL_ASSIGN_OR_RETURN(settings.allow_plaintext_tokens,
+  ABSL_ASSIGN_OR_RETURN(const bool allowed,
                         ReadSwitch(options.allow_plaintext_tokens,
                                    "TENSORD_ALLOW_PLAINTEXT_TOKENS"));
-  ABSL_RETURN_IF_ERROR(settings.CheckTokenIsSafe(address));
-  ABSL_ASSIGN_OR_RETURN(settings.trusted, ReadPeers(options));
-  if (const auto own = HostPort::Parse(absl::StripPrefix(address, "dns:///"))) {
-    settings.trusted.push_back(*own);
-    settings.trusted.push_back({"*." + own->host, own->port});
+  settings.local_only =
+      !token.empty() && !allowed && IsPlaintext(*settings.credentials);
+  const std::string_view bare = absl::StripPrefix(address, "dns:///");
+  if (settings.local_only && !IsLocal(address)) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "the token would go to ", bare,
+        " in plain text; turn on TLS or, if the network is encrypted in "
+        "another way, set TENSORD_ALLOW_PLAINTEXT_TOKENS=1"));
   }
+  ABSL_ASSIGN_OR_RETURN(settings.trusted, ReadPeers(options));
+  if (IsHostPort(bare)) settings.trusted.push_back(absl::StrCat("*.", bare));
+  ABSL_ASSIGN_OR_RETURN(settings.retry_window, ReadRetryWindow(options));
   return settings;
 }
 
-bool Settings::Covers(const HostPort& address) const {
-  return authorization.empty() ||
-         absl::c_any_of(trusted, [&](const HostPort& pattern) {
-           return address.Matches(pattern);
+bool Settings::Trusts(std::string_view address) const {
+  return IsHostPort(address) &&
+         (!local_only || IsLocal(absl::StrCat("dns:///", address))) &&
+         absl::c_any_of(trusted, [&](const std::string& pattern) {
+           return Matches(address, pattern);
          });
-}
-
-absl::Status Settings::CheckTokenIsSafe(std::string_view target) const {
-  if (authorization.empty() || allow_plaintext_tokens || IsLocal(target) ||
-      !IsPlaintext(*credentials)) {
-    return absl::OkStatus();
-  }
-  return absl::InvalidArgumentError(absl::StrCat(
-      "the token would go to ", absl::StripPrefix(target, "dns:///"),
-      " in plain text; turn on TLS or, if the network is encrypted in another "
-      "way, set TENSORD_ALLOW_PLAINTEXT_TOKENS=1"));
 }
 
 bool IsLocal(std::string_view target) {
   if (target.starts_with("unix:") || target.starts_with("unix-abstract:"))
     return true;
-  const auto address = HostPort::Parse(absl::StripPrefix(target, "dns:///"));
-  return address && (address->host == "localhost" || IsLoopback(address->host));
+  absl::ConsumePrefix(&target, "dns:///");
+  const std::string host = SplitAddress(target).first;
+  return IsHostPort(target) && (host == "localhost" || IsLoopback(host));
+}
+
+bool IsHostPort(std::string_view text) {
+  return IsPattern(text) && !absl::StrContains(text, '*');
 }
 
 std::string AddressOrDefault(std::string_view address) {
