@@ -98,7 +98,7 @@ class Caller:
     ) -> tuple[Any, int | None]:
         """Returns None, an array or `Results`, as the program has no result, one or more.
 
-        The version of the program that answered comes with it, unless it is only a step.
+        The version of the program that answered comes with it, if that is known.
         """
         if session._scheduler.staged is not None:
             values, version = _record(session, self.learn(session, name), args, kwargs), None
@@ -108,7 +108,7 @@ class Caller:
 
     def _run(
         self, session: Device, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
-    ) -> tuple[dict[str, Value], int]:
+    ) -> tuple[dict[str, Value], int | None]:
         if name not in self._known:
             self.learn(session, name)
         while True:
@@ -120,8 +120,8 @@ class Caller:
                 if self.learn(session, name).version == known.info.version:
                     raise
                 continue
-            version = reply.called[0].version
-            if version == known.info.version:
+            version = reply.called[0].version if reply.called else None
+            if version in (None, known.info.version):
                 return values, version
             try:
                 info = self.learn(session, name)
@@ -289,7 +289,8 @@ def _send(
                 raise
     stored = {info.name: info for info in reply.stored}
     scheduler.note_stores(reply.read, stored)
-    check_results(reply)
+    if reply.results_lost or (info.results and not reply.called):
+        raise results_lost(reply)
     values = {result.name: downloaded(host.from_tensor(result.tensor)) for result in reply.results}
     for name, temporary in kept.items():
         if temporary.name in stored:  # Else the reply is that of an earlier attempt.
@@ -345,13 +346,12 @@ def by_kind(
     return arrays, numbers, names
 
 
-def check_results(reply: service_pb2.ExecuteResponse) -> None:
-    """Raises if a request has committed, and its results went with the first reply."""
-    if reply.results_lost:
-        raise SessionError(
-            f"the call did commit, at version {reply.version}, but its reply was lost with the "
-            "connection, and the results were too large for the server to keep",
-            "RESULTS_LOST",
-            Code.DATA_LOSS,
-            {"version": str(reply.version)},
-        )
+def results_lost(reply: service_pb2.ExecuteResponse) -> Error:
+    """Returns the error for a request that has committed, and whose first reply was not kept."""
+    return SessionError(
+        f"the call did commit, at version {reply.version}, but its reply was lost with the "
+        "connection, and the results were too large for the server to keep",
+        "RESULTS_LOST",
+        Code.DATA_LOSS,
+        {"version": str(reply.version)},
+    )
