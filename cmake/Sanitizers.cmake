@@ -13,7 +13,7 @@ elseif(TENSORD_SANITIZER STREQUAL thread)
   set(sanitizer_flag -fsanitize=thread)
   # The store, what schedules work on it, and what reads and writes its tensors.
   string(JOIN "|" sanitized_files
-    "^server/(store|storage)/" "^server/rpc/(job|work_queue)\\." "^core/(runtime|tensor)/"
+    "^server/(store|storage)/" "^server/grpc/(job|work_queue)\\." "^core/(runtime|tensor)/"
     "^core/kernels/(copy|patch|strided_copy)\\." "^tests/(sanitizers|server)/")
 elseif(TENSORD_SANITIZER)
   message(FATAL_ERROR "TENSORD_SANITIZER is `${TENSORD_SANITIZER}`, not `address` or `thread`")
@@ -46,7 +46,7 @@ function(tensord_sanitizer_options file)
     if(NOT file MATCHES "^core/kernels/simd/")
       list(APPEND options -fsanitize-coverage=inline-8bit-counters,pc-table)
     endif()
-    if(file MATCHES "^(client/cli|server/storage)/")
+    if(file MATCHES "^(client/cli|server/persistence)/")
       list(APPEND options -fsanitize-coverage=trace-cmp)
     endif()
     # One SIMD target. tests/sanitizers/address.cc tells the tests. move.cc has only the
@@ -71,7 +71,7 @@ function(tensord_sanitize target)
     if(file MATCHES ${sanitized_files})
       tensord_sanitizer_options(${file})
       set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS ${options})
-    elseif(TENSORD_FUZZING AND file MATCHES "^tests/(fuzz/|server/storage/simulated_disk)")
+    elseif(TENSORD_FUZZING AND file MATCHES "^tests/(fuzz/|server/persistence/simulated_disk)")
       set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS -O1 -Xclang=-fno-validate-pch)
     endif()
   endforeach()

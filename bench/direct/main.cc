@@ -21,7 +21,7 @@
 #include "absl/time/clock.h"
 #include "bench/direct/bare_add.h"
 #include "bench/transport/report.h"
-#include "core/kernels/dnnl/pool_adapter.h"
+#include "core/kernels/matmul/dnnl_thread_pool.h"
 #include "core/runtime/allocator.h"
 #include "oneapi/dnnl/dnnl.hpp"
 #include "tensord/client/client.h"

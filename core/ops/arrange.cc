@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "absl/algorithm/container.h"
-#include "core/kernels/arrange.h"
-#include "core/kernels/copy.h"
-#include "core/kernels/fitting.h"
+#include "core/kernels/copy/arrange.h"
+#include "core/kernels/copy/copy.h"
+#include "core/kernels/elementwise/fitting.h"
 #include "core/ops/expect.h"
 
 namespace tensord {

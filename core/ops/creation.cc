@@ -6,11 +6,11 @@
 #include <utility>
 
 #include "absl/numeric/int128.h"
-#include "core/kernels/arrange.h"
-#include "core/kernels/copy.h"
-#include "core/kernels/fitting.h"
-#include "core/kernels/random.h"
-#include "core/kernels/sequence.h"
+#include "core/kernels/copy/arrange.h"
+#include "core/kernels/copy/copy.h"
+#include "core/kernels/elementwise/fitting.h"
+#include "core/kernels/elementwise/random.h"
+#include "core/kernels/elementwise/sequence.h"
 
 namespace tensord {
 namespace {

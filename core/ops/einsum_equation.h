@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/types/span.h"
-#include "core/kernels/contraction.h"
+#include "core/kernels/matmul/contraction.h"
 
 namespace tensord {
 

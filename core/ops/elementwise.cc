@@ -9,9 +9,9 @@
 #include "absl/base/no_destructor.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
-#include "core/kernels/fitting.h"
-#include "core/kernels/function.h"
-#include "core/kernels/reduce.h"
+#include "core/kernels/elementwise/fitting.h"
+#include "core/kernels/elementwise/function.h"
+#include "core/kernels/reduce/reduce.h"
 
 namespace tensord {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <string_view>
 
-#include "core/kernels/fitting.h"
+#include "core/kernels/elementwise/fitting.h"
 #include "core/ops/op.h"
 
 namespace tensord {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/algorithm/container.h"
-#include "core/kernels/copy.h"
+#include "core/kernels/copy/copy.h"
 #include "core/kernels/fft/fourier.h"
 
 namespace tensord {

@@ -7,9 +7,9 @@
 #include <variant>
 #include <vector>
 
-#include "core/kernels/copy.h"
-#include "core/kernels/fitting.h"
-#include "core/kernels/selection.h"
+#include "core/kernels/copy/copy.h"
+#include "core/kernels/elementwise/fitting.h"
+#include "core/kernels/indexing/selection.h"
 #include "core/ops/expect.h"
 #include "core/ops/subscripts.h"
 #include "core/ops/views.h"

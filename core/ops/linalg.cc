@@ -7,12 +7,12 @@
 #include <string_view>
 #include <utility>
 
-#include "core/kernels/as_dtype.h"
-#include "core/kernels/lapack/batch.h"
-#include "core/kernels/lapack/factor.h"
-#include "core/kernels/lapack/spectrum.h"
-#include "core/kernels/matmul.h"
-#include "core/kernels/reduce.h"
+#include "core/kernels/elementwise/as_dtype.h"
+#include "core/kernels/linalg/batch.h"
+#include "core/kernels/linalg/factor.h"
+#include "core/kernels/linalg/spectrum.h"
+#include "core/kernels/matmul/matmul.h"
+#include "core/kernels/reduce/reduce.h"
 
 namespace tensord {
 namespace {

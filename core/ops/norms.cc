@@ -6,10 +6,10 @@
 #include <utility>
 
 #include "absl/algorithm/container.h"
-#include "core/kernels/copy.h"
-#include "core/kernels/lapack/batch.h"
-#include "core/kernels/lapack/spectrum.h"
-#include "core/kernels/reduce.h"
+#include "core/kernels/copy/copy.h"
+#include "core/kernels/linalg/batch.h"
+#include "core/kernels/linalg/spectrum.h"
+#include "core/kernels/reduce/reduce.h"
 #include "core/ops/expect.h"
 
 namespace tensord {

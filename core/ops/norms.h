@@ -3,7 +3,7 @@
 #ifndef TENSORD_CORE_OPS_NORMS_H_
 #define TENSORD_CORE_OPS_NORMS_H_
 
-#include "core/kernels/moments.h"
+#include "core/kernels/reduce/moments.h"
 #include "core/ops/op.h"
 
 namespace tensord {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/kernels/function.h"
+#include "core/kernels/elementwise/function.h"
 
 namespace tensord {
 namespace {

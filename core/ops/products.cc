@@ -7,12 +7,12 @@
 #include <vector>
 
 #include "absl/algorithm/container.h"
-#include "core/kernels/as_dtype.h"
-#include "core/kernels/contraction.h"
-#include "core/kernels/copy.h"
-#include "core/kernels/matmul.h"
+#include "core/kernels/copy/copy.h"
+#include "core/kernels/elementwise/as_dtype.h"
+#include "core/kernels/matmul/contraction.h"
+#include "core/kernels/matmul/matmul.h"
 #include "core/kernels/nn/linear.h"
-#include "core/kernels/reduce.h"
+#include "core/kernels/reduce/reduce.h"
 #include "core/ops/einsum_equation.h"
 #include "core/ops/expect.h"
 

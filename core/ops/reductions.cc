@@ -5,9 +5,9 @@
 #include <limits>
 #include <utility>
 
-#include "core/kernels/conditioning.h"
-#include "core/kernels/moments.h"
-#include "core/kernels/reduce.h"
+#include "core/kernels/reduce/conditioning.h"
+#include "core/kernels/reduce/moments.h"
+#include "core/kernels/reduce/reduce.h"
 
 namespace tensord {
 namespace {

@@ -4,7 +4,7 @@
 #include <limits>
 #include <utility>
 
-#include "core/kernels/reduce.h"
+#include "core/kernels/reduce/reduce.h"
 #include "core/ops/gradient_rules.h"
 
 namespace tensord {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/kernels/scan.h"
+#include "core/kernels/reduce/scan.h"
 
 namespace tensord {
 

@@ -5,15 +5,15 @@
 #include <utility>
 #include <vector>
 
-#include "core/kernels/as_dtype.h"
-#include "core/kernels/bin_count.h"
-#include "core/kernels/expression.h"
-#include "core/kernels/partition.h"
-#include "core/kernels/positions.h"
-#include "core/kernels/search.h"
-#include "core/kernels/selection.h"
-#include "core/kernels/sort.h"
-#include "core/kernels/top_k.h"
+#include "core/kernels/elementwise/as_dtype.h"
+#include "core/kernels/elementwise/expression.h"
+#include "core/kernels/indexing/positions.h"
+#include "core/kernels/indexing/selection.h"
+#include "core/kernels/reduce/bin_count.h"
+#include "core/kernels/search/search.h"
+#include "core/kernels/search/top_k.h"
+#include "core/kernels/sort/partition.h"
+#include "core/kernels/sort/sort.h"
 #include "core/ops/expect.h"
 
 namespace tensord {

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "core/kernels/positions.h"
+#include "core/kernels/indexing/positions.h"
 
 namespace tensord {
 namespace {

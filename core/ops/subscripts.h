@@ -7,7 +7,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/types/span.h"
-#include "core/kernels/selection.h"
+#include "core/kernels/indexing/selection.h"
 #include "core/ops/op.h"
 
 namespace tensord {

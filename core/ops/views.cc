@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "absl/algorithm/container.h"
-#include "core/kernels/arrange.h"
+#include "core/kernels/copy/arrange.h"
 #include "core/ops/expect.h"
 
 namespace tensord {

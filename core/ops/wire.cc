@@ -5,8 +5,8 @@
 #include <string>
 
 #include "absl/strings/resize_and_overwrite.h"
-#include "core/kernels/copy.h"
-#include "core/kernels/fitting.h"
+#include "core/kernels/copy/copy.h"
+#include "core/kernels/elementwise/fitting.h"
 
 namespace tensord {
 namespace {

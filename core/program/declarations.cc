@@ -8,7 +8,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
-#include "core/kernels/fitting.h"
+#include "core/kernels/elementwise/fitting.h"
 #include "core/ops/guard.h"
 
 namespace tensord {

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "core/kernels/patch.h"
+#include "core/kernels/indexing/patch.h"
 #include "core/program/linkage.h"
 #include "core/tensor/tensor.h"
 #include "tensord/v1/program.pb.h"

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/kernels/copy.h"
-#include "core/kernels/expression_layout.h"
-#include "core/kernels/patched_part.h"
+#include "core/kernels/copy/copy.h"
+#include "core/kernels/elementwise/expression_layout.h"
+#include "core/kernels/indexing/patched_part.h"
 #include "core/program/warnings.h"
 #include "core/tensor/names.h"
 

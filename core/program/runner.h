@@ -10,7 +10,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
-#include "core/kernels/patch.h"
+#include "core/kernels/indexing/patch.h"
 #include "core/program/graph.h"
 #include "core/program/plan.h"
 

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "core/kernels/copy.h"
+#include "core/kernels/copy/copy.h"
 #include "core/program/declarations.h"
 #include "core/program/graph.h"
 #include "core/program/plan.h"

@@ -1,2 +1,2 @@
 tensord_library(tensord_cluster
-  tensord_store absl::log CURL::libcurl nlohmann_json::nlohmann_json OpenSSL::Crypto)
+  tensord_sessions absl::log CURL::libcurl nlohmann_json::nlohmann_json OpenSSL::Crypto)

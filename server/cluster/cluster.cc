@@ -9,7 +9,7 @@
 #include "absl/log/log.h"
 #include "absl/strings/escaping.h"
 #include "core/runtime/error.h"
-#include "server/store/names.h"
+#include "server/sessions/names.h"
 
 namespace tensord {
 namespace {

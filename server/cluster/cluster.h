@@ -40,7 +40,7 @@
 #include "server/cluster/leases.h"
 #include "server/cluster/watched_leases.h"
 #include "server/cluster/withholding.h"
-#include "server/store/store.h"
+#include "server/sessions/session_store.h"
 
 namespace tensord {
 

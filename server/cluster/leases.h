@@ -11,7 +11,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "server/store/store.h"
+#include "server/sessions/session_store.h"
 
 namespace tensord {
 

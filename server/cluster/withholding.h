@@ -12,7 +12,7 @@
 #include "absl/status/status.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
-#include "server/store/store.h"
+#include "server/sessions/session_store.h"
 
 namespace tensord {
 

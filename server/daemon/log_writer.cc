@@ -9,7 +9,7 @@
 #include "absl/log/log_sink_registry.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
-#include "server/store/store.h"
+#include "server/sessions/session_store.h"
 
 namespace tensord {
 namespace {

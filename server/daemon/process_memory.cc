@@ -6,7 +6,7 @@
 
 #include "core/runtime/heap.h"
 #include "core/runtime/overdraft.h"
-#include "server/rpc/limits.h"
+#include "server/grpc/limits.h"
 
 namespace tensord {
 namespace {

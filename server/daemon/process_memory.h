@@ -9,7 +9,7 @@
 #include "absl/time/time.h"
 #include "core/runtime/allocator.h"
 #include "core/runtime/budget.h"
-#include "server/store/store.h"
+#include "server/sessions/session_store.h"
 #include "server/transport/overhead.h"
 
 namespace tensord {

@@ -13,14 +13,14 @@
 #include "core/kernels/simd/target.h"
 #include "core/runtime/heap.h"
 #include "server/daemon/process_memory.h"
+#include "server/grpc/limits.h"
+#include "server/grpc/open_call.h"
+#include "server/grpc/server.h"
 #include "server/host/repeater.h"
 #include "server/host/resources.h"
 #include "server/host/stop_signals.h"
 #include "server/metrics/http_endpoint.h"
-#include "server/rpc/limits.h"
-#include "server/rpc/open_call.h"
-#include "server/rpc/server.h"
-#include "server/storage/data_directory.h"
+#include "server/persistence/data_directory.h"
 
 namespace tensord {
 namespace {

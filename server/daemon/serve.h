@@ -8,7 +8,7 @@
 
 #include "absl/status/status.h"
 #include "server/daemon/settings.h"
-#include "server/storage/file_system.h"
+#include "server/persistence/file_system.h"
 
 namespace tensord {
 

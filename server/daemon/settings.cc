@@ -13,9 +13,9 @@
 #include "core/runtime/error.h"
 #include "server/cluster/api_server.h"
 #include "server/daemon/process_memory.h"
+#include "server/grpc/limits.h"
 #include "server/host/byte_size.h"
 #include "server/host/resources.h"
-#include "server/rpc/limits.h"
 
 namespace tensord {
 namespace {

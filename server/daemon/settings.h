@@ -12,9 +12,9 @@
 #include "absl/time/time.h"
 #include "server/auth/access_files.h"
 #include "server/cluster/member.h"
+#include "server/grpc/call_gate.h"
 #include "server/host/address.h"
-#include "server/rpc/call_gate.h"
-#include "server/store/store.h"
+#include "server/sessions/session_store.h"
 
 namespace tensord {
 

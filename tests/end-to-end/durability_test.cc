@@ -1,4 +1,5 @@
-// Durable sessions on a real disk. tests/server/storage has the disk's faults.
+// Durable sessions on a real disk. tests/server/persistence has the disk's
+// faults.
 
 #include <sys/resource.h>
 

@@ -1,4 +1,4 @@
-#include "server/rpc/messages.h"
+#include "server/grpc/messages.h"
 
 #include <malloc.h>
 

@@ -9,11 +9,11 @@
 #include "absl/synchronization/notification.h"
 #include "absl/time/clock.h"
 #include "core/runtime/pacer.h"
-#include "server/rpc/call_gate.h"
-#include "server/rpc/fair_queue.h"
-#include "server/rpc/job.h"
-#include "server/rpc/open_call.h"
-#include "server/rpc/work_queue.h"
+#include "server/grpc/call_gate.h"
+#include "server/grpc/job.h"
+#include "server/grpc/open_call.h"
+#include "server/scheduler/fair_queue.h"
+#include "server/scheduler/work_queue.h"
 #include "tests/server/transaction_fixture.h"
 
 namespace tensord {

@@ -1,6 +1,6 @@
 // What keeps tenants apart, and what a cluster asks of the store.
 
-#include "tests/server/store_fixture.h"
+#include "tests/server/session_store_fixture.h"
 
 namespace tensord {
 namespace {

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "tests/server/store_fixture.h"
+#include "tests/server/session_store_fixture.h"
 
 namespace tensord {
 

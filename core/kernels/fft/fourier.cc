@@ -8,8 +8,8 @@
 #include <memory>
 #include <utility>
 
-#include "core/kernels/as_dtype.h"
-#include "core/kernels/copy.h"
+#include "core/kernels/copy/copy.h"
+#include "core/kernels/elementwise/as_dtype.h"
 #include "core/kernels/fft/fft_plan.h"
 #include "core/kernels/simd/target.h"
 #include "core/runtime/rounding.h"

@@ -12,14 +12,14 @@
 #include <optional>
 #include <utility>
 
-#include "core/kernels/copy.h"
-#include "core/kernels/matmul.h"
-#include "core/kernels/memory_order.h"
+#include "core/kernels/copy/copy.h"
+#include "core/kernels/copy/memory_order.h"
+#include "core/kernels/elementwise/sequence.h"
+#include "core/kernels/matmul/matmul.h"
+#include "core/kernels/matmul/panels.h"
 #include "core/kernels/nn/normalize.h"
-#include "core/kernels/reduce.h"
-#include "core/kernels/sequence.h"
-#include "core/kernels/simd/panels.h"
-#include "core/kernels/simd/rows.h"
+#include "core/kernels/nn/rows.h"
+#include "core/kernels/reduce/reduce.h"
 #include "core/kernels/simd/target.h"
 #include "core/runtime/rounding.h"
 

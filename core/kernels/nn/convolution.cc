@@ -7,14 +7,14 @@
 #include <memory>
 #include <utility>
 
-#include "core/kernels/as_dtype.h"
-#include "core/kernels/copy.h"
-#include "core/kernels/matmul.h"
+#include "core/kernels/copy/copy.h"
+#include "core/kernels/elementwise/as_dtype.h"
+#include "core/kernels/matmul/matmul.h"
+#include "core/kernels/matmul/packed_weight.h"
 #include "core/kernels/nn/epilogue.h"
 #include "core/kernels/nn/linear.h"
-#include "core/kernels/nn/packed_weight.h"
+#include "core/kernels/nn/pixels.h"
 #include "core/kernels/nn/winograd.h"
-#include "core/kernels/simd/pixels.h"
 #include "core/kernels/simd/target.h"
 #include "core/runtime/rounding.h"
 

@@ -5,7 +5,7 @@
 #ifndef TENSORD_CORE_KERNELS_NN_CONVOLUTION_H_
 #define TENSORD_CORE_KERNELS_NN_CONVOLUTION_H_
 
-#include "core/kernels/deferred.h"
+#include "core/kernels/elementwise/deferred.h"
 #include "core/kernels/nn/windows.h"
 
 namespace tensord {

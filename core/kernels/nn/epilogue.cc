@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/kernels/memory_order.h"
+#include "core/kernels/copy/memory_order.h"
 
 namespace tensord {
 

@@ -10,9 +10,9 @@
 
 #include "absl/functional/any_invocable.h"
 #include "absl/functional/function_ref.h"
-#include "core/kernels/chain.h"
-#include "core/kernels/deferred.h"
-#include "core/kernels/gemm.h"
+#include "core/kernels/elementwise/chain.h"
+#include "core/kernels/elementwise/deferred.h"
+#include "core/kernels/matmul/gemm.h"
 
 namespace tensord {
 

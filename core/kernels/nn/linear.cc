@@ -5,11 +5,11 @@
 #include <memory>
 #include <utility>
 
-#include "core/kernels/as_dtype.h"
-#include "core/kernels/copy.h"
-#include "core/kernels/matmul.h"
-#include "core/kernels/simd/gemv.h"
-#include "core/kernels/simd/stage.h"
+#include "core/kernels/copy/copy.h"
+#include "core/kernels/elementwise/as_dtype.h"
+#include "core/kernels/matmul/gemv.h"
+#include "core/kernels/matmul/matmul.h"
+#include "core/kernels/matmul/stage.h"
 #include "core/kernels/simd/target.h"
 
 namespace tensord {

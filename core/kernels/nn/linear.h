@@ -7,9 +7,9 @@
 #include <cstdint>
 
 #include "absl/functional/function_ref.h"
-#include "core/kernels/deferred.h"
+#include "core/kernels/elementwise/deferred.h"
+#include "core/kernels/matmul/packed_weight.h"
 #include "core/kernels/nn/epilogue.h"
-#include "core/kernels/nn/packed_weight.h"
 
 namespace tensord {
 

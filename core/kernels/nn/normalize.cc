@@ -5,10 +5,10 @@
 #include <utility>
 
 #include "absl/functional/function_ref.h"
-#include "core/kernels/conditioning.h"
-#include "core/kernels/copy.h"
-#include "core/kernels/reduce.h"
-#include "core/kernels/simd/rows.h"
+#include "core/kernels/copy/copy.h"
+#include "core/kernels/nn/rows.h"
+#include "core/kernels/reduce/conditioning.h"
+#include "core/kernels/reduce/reduce.h"
 
 namespace tensord {
 namespace {

@@ -4,8 +4,8 @@
 #ifndef TENSORD_CORE_KERNELS_NN_NORMALIZE_H_
 #define TENSORD_CORE_KERNELS_NN_NORMALIZE_H_
 
-#include "core/kernels/expression.h"
-#include "core/kernels/moments.h"
+#include "core/kernels/elementwise/expression.h"
+#include "core/kernels/reduce/moments.h"
 
 namespace tensord {
 

@@ -7,10 +7,10 @@
 #include <memory>
 #include <utility>
 
-#include "core/kernels/copy.h"
-#include "core/kernels/expression_layout.h"
-#include "core/kernels/gemm.h"
-#include "core/kernels/memory_order.h"
+#include "core/kernels/copy/copy.h"
+#include "core/kernels/copy/memory_order.h"
+#include "core/kernels/elementwise/expression_layout.h"
+#include "core/kernels/matmul/gemm.h"
 #include "core/runtime/rounding.h"
 
 namespace tensord {

@@ -6,11 +6,11 @@
 #include <cstdint>
 #include <memory>
 
-#include "core/kernels/copy.h"
-#include "core/kernels/matmul.h"
+#include "core/kernels/copy/copy.h"
+#include "core/kernels/matmul/matmul.h"
+#include "core/kernels/matmul/packed_weight.h"
 #include "core/kernels/nn/linear.h"
-#include "core/kernels/nn/packed_weight.h"
-#include "core/kernels/simd/pixels.h"
+#include "core/kernels/nn/pixels.h"
 #include "core/kernels/simd/target.h"
 #include "core/runtime/rounding.h"
 

@@ -21,7 +21,7 @@
 #include <string_view>
 #include <type_traits>
 
-#include "core/kernels/function.h"
+#include "core/kernels/elementwise/function.h"
 #include "core/tensor/dtype.h"
 #include "hwy/highway.h"
 

@@ -3,7 +3,7 @@
 #ifndef TENSORD_CORE_OPS_NN_ACTIVATION_H_
 #define TENSORD_CORE_OPS_NN_ACTIVATION_H_
 
-#include "core/kernels/expression.h"
+#include "core/kernels/elementwise/expression.h"
 #include "core/ops/backward.h"
 
 namespace tensord {

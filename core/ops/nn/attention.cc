@@ -9,9 +9,9 @@
 #include <utility>
 #include <vector>
 
-#include "core/kernels/as_dtype.h"
-#include "core/kernels/copy.h"
-#include "core/kernels/matmul.h"
+#include "core/kernels/copy/copy.h"
+#include "core/kernels/elementwise/as_dtype.h"
+#include "core/kernels/matmul/matmul.h"
 #include "core/kernels/nn/normalize.h"
 #include "core/ops/nn/nn.h"
 #include "core/ops/nn/operands.h"

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/kernels/matmul.h"
+#include "core/kernels/matmul/matmul.h"
 #include "core/ops/nn/nn.h"
 #include "core/ops/nn/operands.h"
 

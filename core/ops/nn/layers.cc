@@ -3,10 +3,10 @@
 #include <cstdint>
 #include <utility>
 
-#include "core/kernels/matmul.h"
+#include "core/kernels/elementwise/random.h"
+#include "core/kernels/indexing/selection.h"
+#include "core/kernels/matmul/matmul.h"
 #include "core/kernels/nn/linear.h"
-#include "core/kernels/random.h"
-#include "core/kernels/selection.h"
 #include "core/ops/expect.h"
 #include "core/ops/nn/nn.h"
 #include "core/ops/nn/operands.h"

@@ -4,11 +4,11 @@
 #include <utility>
 #include <vector>
 
-#include "core/kernels/moments.h"
+#include "core/kernels/elementwise/sequence.h"
+#include "core/kernels/indexing/selection.h"
 #include "core/kernels/nn/normalize.h"
-#include "core/kernels/reduce.h"
-#include "core/kernels/selection.h"
-#include "core/kernels/sequence.h"
+#include "core/kernels/reduce/moments.h"
+#include "core/kernels/reduce/reduce.h"
 #include "core/ops/nn/activation.h"
 #include "core/ops/nn/nn.h"
 #include "core/ops/nn/operands.h"

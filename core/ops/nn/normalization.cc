@@ -6,9 +6,9 @@
 #include <utility>
 #include <vector>
 
-#include "core/kernels/copy.h"
-#include "core/kernels/moments.h"
+#include "core/kernels/copy/copy.h"
 #include "core/kernels/nn/normalize.h"
+#include "core/kernels/reduce/moments.h"
 #include "core/ops/nn/nn.h"
 #include "core/ops/nn/operands.h"
 #include "core/ops/norms.h"

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/kernels/as_dtype.h"
-#include "core/kernels/expression_layout.h"
-#include "core/kernels/function.h"
+#include "core/kernels/elementwise/as_dtype.h"
+#include "core/kernels/elementwise/expression_layout.h"
+#include "core/kernels/elementwise/function.h"
 #include "core/kernels/nn/normalize.h"
-#include "core/kernels/reduce.h"
+#include "core/kernels/reduce/reduce.h"
 
 namespace tensord {
 namespace {

@@ -1,4 +1,4 @@
-#include "core/kernels/bin_count.h"
+#include "core/kernels/reduce/bin_count.h"
 
 #include <cstdint>
 #include <random>

@@ -9,10 +9,10 @@
 #include <string_view>
 #include <vector>
 
-#include "core/kernels/copy.h"
-#include "core/kernels/expression.h"
-#include "core/kernels/reduce.h"
-#include "core/kernels/scan.h"
+#include "core/kernels/copy/copy.h"
+#include "core/kernels/elementwise/expression.h"
+#include "core/kernels/reduce/reduce.h"
+#include "core/kernels/reduce/scan.h"
 #include "tests/core/kernels/threaded_test.h"
 
 namespace tensord {

@@ -7,7 +7,7 @@
 #include <random>
 #include <vector>
 
-#include "core/kernels/as_dtype.h"
+#include "core/kernels/elementwise/as_dtype.h"
 #include "gtest/gtest.h"
 #include "hwy/targets.h"
 #include "tests/core/kernels/threaded_test.h"

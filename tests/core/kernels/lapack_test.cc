@@ -12,14 +12,14 @@
 #include <utility>
 #include <vector>
 
-#include "core/kernels/as_dtype.h"
-#include "core/kernels/lapack/batch.h"
-#include "core/kernels/lapack/factor.h"
-#include "core/kernels/lapack/interruption.h"
-#include "core/kernels/lapack/openblas.h"
-#include "core/kernels/lapack/spectrum.h"
-#include "core/kernels/matmul.h"
-#include "core/kernels/reduce.h"
+#include "core/kernels/elementwise/as_dtype.h"
+#include "core/kernels/linalg/batch.h"
+#include "core/kernels/linalg/factor.h"
+#include "core/kernels/linalg/interruption.h"
+#include "core/kernels/linalg/openblas.h"
+#include "core/kernels/linalg/spectrum.h"
+#include "core/kernels/matmul/matmul.h"
+#include "core/kernels/reduce/reduce.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "tests/core/kernels/threaded_test.h"

@@ -1,4 +1,4 @@
-#include "core/kernels/matmul.h"
+#include "core/kernels/matmul/matmul.h"
 
 #include <algorithm>
 #include <cmath>
@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "absl/strings/str_join.h"
-#include "core/kernels/as_dtype.h"
-#include "core/kernels/dnnl/dnnl_gemm.h"
+#include "core/kernels/elementwise/as_dtype.h"
+#include "core/kernels/matmul/dnnl_gemm.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "hwy/targets.h"

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "core/kernels/expression_layout.h"
+#include "core/kernels/elementwise/expression_layout.h"
 #include "core/kernels/nn/attention.h"
 #include "core/kernels/nn/convolution.h"
 #include "core/kernels/nn/linear.h"

@@ -1,4 +1,4 @@
-#include "core/kernels/partition.h"
+#include "core/kernels/sort/partition.h"
 
 #include <algorithm>
 #include <bit>
@@ -9,7 +9,7 @@
 #include <random>
 #include <vector>
 
-#include "core/kernels/item_rows.h"
+#include "core/kernels/sort/item_rows.h"
 #include "hwy/targets.h"
 #include "tests/core/kernels/threaded_test.h"
 

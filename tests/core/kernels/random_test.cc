@@ -1,4 +1,4 @@
-#include "core/kernels/random.h"
+#include "core/kernels/elementwise/random.h"
 
 #include <algorithm>
 #include <array>
@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/kernels/as_dtype.h"
+#include "core/kernels/elementwise/as_dtype.h"
 #include "hwy/targets.h"
 #include "tests/core/kernels/threaded_test.h"
 

@@ -1,13 +1,13 @@
-#include "core/kernels/selection.h"
+#include "core/kernels/indexing/selection.h"
 
 #include <cstdint>
 #include <numeric>
 #include <random>
 #include <vector>
 
-#include "core/kernels/arrange.h"
-#include "core/kernels/positions.h"
-#include "core/kernels/simd/move.h"
+#include "core/kernels/copy/arrange.h"
+#include "core/kernels/copy/move.h"
+#include "core/kernels/indexing/positions.h"
 #include "tests/core/kernels/threaded_test.h"
 
 namespace tensord {

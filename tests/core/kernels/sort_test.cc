@@ -1,4 +1,4 @@
-#include "core/kernels/sort.h"
+#include "core/kernels/sort/sort.h"
 
 #include <algorithm>
 #include <bit>
@@ -10,8 +10,8 @@
 #include <type_traits>
 #include <vector>
 
-#include "core/kernels/search.h"
-#include "core/kernels/top_k.h"
+#include "core/kernels/search/search.h"
+#include "core/kernels/search/top_k.h"
 #include "hwy/targets.h"
 #include "tests/core/kernels/threaded_test.h"
 

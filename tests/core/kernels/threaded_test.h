@@ -8,7 +8,7 @@
 #include <memory>
 #include <vector>
 
-#include "core/kernels/copy.h"
+#include "core/kernels/copy/copy.h"
 #include "core/tensor/tensor.h"
 #include "gtest/gtest.h"
 

@@ -7,7 +7,7 @@
 #include <variant>
 #include <vector>
 
-#include "core/kernels/copy.h"
+#include "core/kernels/copy/copy.h"
 #include "gmock/gmock.h"
 #include "google/protobuf/text_format.h"
 #include "gtest/gtest.h"

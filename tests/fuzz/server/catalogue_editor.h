@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "absl/types/span.h"
-#include "server/storage/database.h"
+#include "server/persistence/database.h"
 
 namespace tensord::fuzz {
 

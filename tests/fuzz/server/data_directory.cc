@@ -6,8 +6,8 @@
 #include <optional>
 #include <random>
 
-#include "server/storage/catalogue.h"
-#include "server/store/names.h"
+#include "server/persistence/catalogue.h"
+#include "server/sessions/names.h"
 #include "tests/fuzz/server/catalogue_editor.h"
 #include "tests/fuzz/server/memory_disk.h"
 #include "tests/fuzz/server/shop.h"

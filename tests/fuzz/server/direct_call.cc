@@ -7,7 +7,7 @@
 #include "absl/log/log.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
-#include "server/rpc/reactor.h"
+#include "server/grpc/reactor.h"
 #include "tensord/client/internal/connection.h"
 
 // The friend that gRPC gives its contexts, for a test to define.

@@ -12,7 +12,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "server/rpc/service.h"
+#include "server/grpc/service.h"
 
 namespace tensord::fuzz {
 

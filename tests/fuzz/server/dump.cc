@@ -5,9 +5,9 @@
 #include <memory>
 
 #include "absl/crc/crc32c.h"
-#include "server/store/dump_format.h"
-#include "server/store/dump_reader.h"
-#include "server/store/dump_writer.h"
+#include "server/sessions/dump_format.h"
+#include "server/sessions/dump_reader.h"
+#include "server/sessions/dump_writer.h"
 #include "tests/fuzz/server/shop.h"
 #include "tests/fuzz/server/targets.h"
 

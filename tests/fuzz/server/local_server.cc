@@ -13,7 +13,7 @@
 #include "server/daemon/serve.h"
 #include "tensord/client/error.h"
 #include "tests/client/cli/scratch_folder.h"
-#include "tests/server/storage/simulated_disk.h"
+#include "tests/server/persistence/simulated_disk.h"
 
 namespace tensord::fuzz {
 namespace {

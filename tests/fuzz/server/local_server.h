@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "absl/log/check.h"
-#include "server/rpc/service.h"
+#include "server/grpc/service.h"
 #include "tests/fuzz/server/direct_call.h"
 
 namespace tensord::fuzz {

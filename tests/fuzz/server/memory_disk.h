@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "absl/synchronization/mutex.h"
-#include "server/storage/file_system.h"
+#include "server/persistence/file_system.h"
 
 namespace tensord::fuzz {
 

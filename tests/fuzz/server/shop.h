@@ -6,7 +6,7 @@
 #include "absl/log/check.h"
 #include "core/program/stored_program.h"
 #include "google/protobuf/text_format.h"
-#include "tests/server/storage/disk_fixture.h"
+#include "tests/server/persistence/disk_fixture.h"
 
 namespace tensord::fuzz {
 

@@ -1,0 +1,108 @@
+#include "core/kernels/copy/copy.h"
+
+#include <algorithm>
+#include <cstring>
+#include <optional>
+#include <utility>
+
+#include "core/kernels/copy/move.h"
+#include "core/kernels/copy/strided_copy.h"
+
+namespace tensord {
+
+absl::Status Copy(const Context& context, const Tensor& from,
+                  const Tensor& to) {
+  if (to.count() == 0) return absl::OkStatus();
+  const StridedCopy copy(to.dtype(), to.shape(), from.data(),
+                         from.layout().BroadcastTo(to.shape()).strides,
+                         to.mutable_data(), to.strides(),
+                         /*streaming=*/to.bytes() >= kStreamingBytes);
+  return context.ParallelFor(
+      {copy.blocks(), 2 * copy.elements_per_block()},
+      [&](int, int64_t begin, int64_t end) { copy.Run(begin, end); });
+}
+
+void CopyRange(const Tensor& from, int64_t begin, int64_t count, void* to) {
+  if (count == 0) return;
+  const int64_t size = SizeOf(from.dtype());
+  if (from.contiguous()) {
+    std::memcpy(to, from.data() + begin * size, count * size);
+    return;
+  }
+  const Layout source = from.layout().Coalesced();
+  const Layout target = Layout::RowMajor(source.shape);
+  // The range is a series of boxes: each has as many whole trailing axes as
+  // fit.
+  for (int64_t done = 0; done < count;) {
+    const int64_t at = begin + done;
+    int axis = 0;
+    while (at % target.strides[axis] != 0 ||
+           target.strides[axis] > count - done)
+      ++axis;
+    const int64_t slab = target.strides[axis];
+    Shape box(source.shape.begin() + axis, source.shape.end());
+    box[0] = std::min(box[0] - at / slab % box[0], (count - done) / slab);
+    const StridedCopy copy(from.dtype(), box,
+                           from.buffer()->data() + source.PositionOf(at) * size,
+                           ShapeView(source.strides).subspan(axis),
+                           static_cast<std::byte*>(to) + done * size,
+                           ShapeView(target.strides).subspan(axis),
+                           /*streaming=*/false);
+    copy.Run(0, copy.blocks());
+    done += box[0] * slab;
+  }
+}
+
+absl::StatusOr<Tensor> Clone(const Context& context, const Tensor& tensor) {
+  ABSL_ASSIGN_OR_RETURN(
+      Tensor clone, Tensor::Allocate(context, tensor.dtype(), tensor.shape()));
+  ABSL_RETURN_IF_ERROR(Copy(context, tensor, clone));
+  return clone;
+}
+
+absl::StatusOr<Tensor> Contiguous(const Context& context, Tensor tensor) {
+  if (tensor.contiguous()) return tensor;
+  return Clone(context, tensor);
+}
+
+absl::StatusOr<Tensor> Writable(const Context& context, Tensor tensor) {
+  if (tensor.contiguous() && tensor.writable()) return tensor;
+  return Clone(context, tensor);
+}
+
+absl::StatusOr<Tensor> Reshape(const Context& context, const Tensor& tensor,
+                               ShapeView shape) {
+  if (std::optional<Layout> layout = tensor.layout().Reshaped(shape)) {
+    return tensor.View(*std::move(layout));
+  }
+  ABSL_ASSIGN_OR_RETURN(const Tensor clone, Clone(context, tensor));
+  return clone.View(Layout::RowMajor(shape));
+}
+
+absl::StatusOr<Tensor> Full(const Context& context, Dtype dtype,
+                            ShapeView shape, const Scalar& value) {
+  ABSL_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(context, dtype, shape));
+  Opaque<16> element;
+  value.Write(dtype, &element);
+  std::byte* data = tensor.mutable_data();
+  const int64_t size = SizeOf(dtype);
+  ABSL_RETURN_IF_ERROR(context.ParallelFor(
+      {tensor.count()}, [&](int, int64_t begin, int64_t end) {
+        Splat(&element, size, end - begin, data + begin * size);
+      }));
+  return tensor;
+}
+
+absl::StatusOr<Tensor> Compact(const Context& context, Tensor tensor) {
+  // A quarter, so that a tensor that grows and shrinks by turns is seldom
+  // copied.
+  const Tensor distinct = tensor.View(tensor.layout().Unbroadcast());
+  if (std::max(distinct.bytes(), Buffer::kAlignment) >=
+      tensor.buffer()->size() / 4) {
+    return tensor;
+  }
+  ABSL_ASSIGN_OR_RETURN(const Tensor clone, Clone(context, distinct));
+  return clone.View(clone.layout().BroadcastTo(tensor.shape()));
+}
+
+}  // namespace tensord

@@ -1,0 +1,328 @@
+#include "core/kernels/elementwise/chain.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <utility>
+
+#include "absl/strings/str_join.h"
+#include "core/kernels/copy/copy.h"
+#include "core/kernels/copy/move.h"
+#include "core/kernels/elementwise/node.h"
+#include "core/kernels/simd/prefetch.h"
+#include "core/runtime/rounding.h"
+
+namespace tensord {
+namespace {
+
+int64_t WholeLines(int64_t bytes) { return RoundUp(bytes, kCacheLine); }
+
+// Fewer elements than this are likely to be in the cache already.
+constexpr int64_t kPrefetchFrom = 1 << 16;
+
+// How many elements of a coalesced layout to gather at a time.
+int64_t WindowFor(const Layout& layout, int64_t size) {
+  if (layout.contiguous()) return 0;
+  if (layout.strides.back() == 1 && layout.shape.back() >= kTile) return kTile;
+  // A transposed tensor needs enough rows at once to use its cache lines whole.
+  constexpr int64_t kLargestBytes = 1 << 20;
+  int64_t window = 4 * kTile;
+  int64_t slab = 1;
+  for (int axis = layout.rank() - 1; axis >= 0 && slab <= kLargestBytes;
+       --axis) {
+    if (std::abs(layout.strides[axis]) == 1) {
+      window = std::max(window,
+                        std::min(slab * 2 * kCacheLine, kLargestBytes) / size);
+    }
+    slab *= layout.shape[axis];
+  }
+  return window;
+}
+
+}  // namespace
+
+class Chain::Compiler {
+ public:
+  Compiler(const Context& context, Chain& chain, const Expression& root,
+           absl::Span<const int> order)
+      : context_(context), chain_(chain), shape_(root.shape()), order_(order) {}
+
+  // Returns the operand's number; for a link, provisionally, the complement of
+  // its index.
+  absl::StatusOr<int> Add(const Expression& expression, Dtype dtype) {
+    if (const Tensor* tensor = expression.tensor()) return AddTensor(*tensor);
+    if (const Scalar* scalar = expression.scalar()) {
+      Opaque<16> element;
+      scalar->Write(dtype, &element);
+      return AddConstant(&element, SizeOf(dtype));
+    }
+    const Expression::Node& node = *expression.node();
+    for (const auto& [seen, number] : seen_) {
+      if (seen == &node) return number;
+    }
+    ABSL_ASSIGN_OR_RETURN(const int number, AddNode(expression));
+    seen_.emplace_back(&node, number);
+    return number;
+  }
+
+  // Fixes the operands' numbers, and lays out the scratch.
+  void Finish() {
+    const auto reserve = [this](int64_t bytes) {
+      return std::exchange(chain_.scratch_bytes_,
+                           chain_.scratch_bytes_ + WholeLines(bytes));
+    };
+    const int64_t tile = std::min(kTile, chain_.count_);
+    const int64_t piece = std::min(kPiece, chain_.count_);
+    for (Source& source : chain_.sources_) {
+      if (source.constant) source.window = chain_.links_.empty() ? tile : piece;
+      source.scratch = reserve(source.window * source.size);
+    }
+    auto& links = chain_.links_;
+    absl::InlinedVector<int, 8> last_use(links.size(), -1);
+    for (int i = 0; i < std::ssize(links); ++i) {
+      for (const int operand :
+           absl::MakeSpan(links[i].operands).first(links[i].arity)) {
+        if (operand < 0) last_use[~operand] = i;
+      }
+    }
+    // A link takes over the scratch of one that is done with, so that few are
+    // in use.
+    absl::InlinedVector<int, 8> done;
+    for (int i = 0; i < std::ssize(links); ++i) {
+      Link& link = links[i];
+      const auto reusable = std::ranges::find(
+          done, link.size, [&](int j) { return links[j].size; });
+      if (i == std::ssize(links) - 1) {
+        link.scratch = reserve(tile * link.size);
+      } else if (reusable == done.end()) {
+        link.scratch = reserve(piece * link.size);
+      } else {
+        link.scratch = links[*reusable].scratch;
+        done.erase(reusable);
+      }
+      for (int& operand : absl::MakeSpan(link.operands).first(link.arity)) {
+        if (operand >= 0) continue;
+        if (last_use[~operand] == i) {
+          last_use[~operand] = -1;
+          done.push_back(~operand);
+        }
+        operand = static_cast<int>(chain_.sources_.size()) + ~operand;
+      }
+    }
+  }
+
+ private:
+  absl::StatusOr<int> AddNode(const Expression& expression) {
+    const Expression::Node& node = *expression.node();
+    if (node.loop == nullptr)
+      return Error(Reason::kInternal, "a placeholder has no elements");
+    if (node.type.count() < chain_.count_) {
+      ABSL_ASSIGN_OR_RETURN(const Tensor part, Evaluate(context_, expression));
+      return AddTensor(part);
+    }
+    Link link{.loop = node.loop,
+              .detecting = node.detecting,
+              .alarm = node.alarm,
+              .name = node.name,
+              .arity = static_cast<int>(node.operands.size()),
+              .size = SizeOf(node.type.dtype)};
+    for (int i = 0; i < link.arity; ++i) {
+      ABSL_ASSIGN_OR_RETURN(link.operands[i],
+                            Add(node.operands[i], node.operand_dtypes[i]));
+    }
+    chain_.links_.push_back(link);
+    return ~static_cast<int>(chain_.links_.size() - 1);
+  }
+
+  int AddConstant(const void* element, int64_t size) {
+    auto& sources = chain_.sources_;
+    for (int i = 0; i < std::ssize(sources); ++i) {
+      if (sources[i].constant && sources[i].size == size &&
+          std::memcmp(&sources[i].element, element, size) == 0) {
+        return i;
+      }
+    }
+    Source& source = sources.emplace_back();
+    source.size = size;
+    source.constant = true;
+    std::memcpy(&source.element, element, size);
+    return static_cast<int>(sources.size()) - 1;
+  }
+
+  int AddTensor(const Tensor& tensor) {
+    Layout layout;
+    if (order_.empty() && tensor.count() == chain_.count_) {
+      layout = tensor.layout().Coalesced();
+    } else {
+      layout = tensor.layout().BroadcastTo(shape_);
+      layout = (order_.empty() ? layout : layout.Permuted(order_)).Coalesced();
+    }
+    if (layout.rank() == 1 && layout.strides[0] == 0) {
+      return AddConstant(tensor.data(), SizeOf(tensor.dtype()));
+    }
+    auto& sources = chain_.sources_;
+    for (int i = 0; i < std::ssize(sources); ++i) {
+      const Tensor& other = sources[i].tensor;
+      if (other.buffer() == tensor.buffer() &&
+          other.dtype() == tensor.dtype() && other.layout() == layout) {
+        return i;
+      }
+    }
+    Source& source = sources.emplace_back();
+    source.size = SizeOf(tensor.dtype());
+    source.window = std::min(WindowFor(layout, source.size), chain_.count_);
+    source.prefetched =
+        source.window <= kTile && tensor.count() >= kPrefetchFrom;
+    source.tensor = tensor.View(std::move(layout));
+    return static_cast<int>(sources.size()) - 1;
+  }
+
+  const Context& context_;
+  Chain& chain_;
+  const ShapeView shape_;
+  const absl::Span<const int> order_;
+  absl::InlinedVector<std::pair<const Expression::Node*, int>, 8> seen_;
+};
+
+absl::StatusOr<Chain> Chain::Compile(const Context& context,
+                                     Expression expression,
+                                     absl::Span<const int> order) {
+  ABSL_RETURN_IF_ERROR(expression.status());
+  // Let go of before returning, so that the chain may be its tensors' only
+  // holder.
+  const Expression root = std::move(expression);
+  absl::StatusOr<Chain> chain(std::in_place);
+  chain->dtype_ = root.dtype();
+  chain->count_ = CountOf(root.shape());
+  if (chain->count_ == 0) return chain;
+  Compiler compiler(context, *chain, root, order);
+  ABSL_RETURN_IF_ERROR(compiler.Add(root, root.dtype()).status());
+  compiler.Finish();
+  return chain;
+}
+
+absl::Status Chain::ParallelFor(
+    const Context& context, Work work, int64_t spare_bytes,
+    absl::FunctionRef<void(Cursor&, int64_t, int64_t)> body) const {
+  const int workers = context.Workers(work);
+  // Or a loop over scratch would prefetch lines that the next worker writes.
+  const int64_t gap = workers > 1 ? kPrefetchDistance : 0;
+  const int64_t bytes_each = scratch_bytes_ + WholeLines(spare_bytes) + gap;
+  alignas(kCacheLine) std::byte on_stack[2048];
+  std::byte* scratch = on_stack;
+  std::shared_ptr<Buffer> buffer;
+  if (bytes_each * workers > std::ssize(on_stack)) {
+    ABSL_ASSIGN_OR_RETURN(buffer, context.Allocate(bytes_each * workers));
+    scratch = buffer->data();
+  }
+  return context.ParallelFor(work, [&](int worker, int64_t begin, int64_t end) {
+    Cursor cursor(*this, scratch + worker * bytes_each);
+    body(cursor, begin, end);
+  });
+}
+
+const Tensor* Chain::ReusableTensor() const {
+  for (const Source& source : sources_) {
+    const Tensor& tensor = source.tensor;
+    if (!source.constant && source.window == 0 &&
+        source.size == SizeOf(dtype_) &&
+        tensor.buffer()->size() == tensor.bytes() && tensor.unique()) {
+      return &tensor;
+    }
+  }
+  return nullptr;
+}
+
+bool Chain::detects() const {
+  return std::ranges::any_of(
+      links_, [](const Link& link) { return link.detecting != nullptr; });
+}
+
+std::string Chain::Text() const {
+  return absl::StrJoin(links_, ", ", [](std::string* text, const Link& link) {
+    text->append(link.name);
+  });
+}
+
+Chain::Cursor::Cursor(const Chain& chain, std::byte* scratch)
+    : chain_(chain),
+      scratch_(scratch),
+      pieces_(chain.sources_.size() + chain.links_.size()),
+      windows_(chain.sources_.size()) {
+  for (const Source& source : chain.sources_) {
+    if (source.constant) {
+      Splat(&source.element, source.size, source.window,
+            scratch + source.scratch);
+    }
+  }
+  for (size_t i = 0; i < chain.links_.size(); ++i) {
+    pieces_[chain.sources_.size() + i] = scratch + chain.links_[i].scratch;
+  }
+}
+
+const std::byte* Chain::Cursor::Fetch(int index, int64_t begin, int64_t count,
+                                      int64_t horizon) {
+  const Source& source = chain_.sources_[index];
+  std::byte* const gathered = scratch_ + source.scratch;
+  if (source.constant) return gathered;
+  const Tensor& tensor = source.tensor;
+  if (source.window == 0) return tensor.data() + begin * source.size;
+
+  const int64_t run = tensor.shape().back();
+  if (tensor.strides().back() == 1 && begin % run + count <= run) {
+    return tensor.buffer()->data() +
+           tensor.layout().PositionOf(begin) * source.size;
+  }
+  Window& window = windows_[index];
+  // One short row that repeats, such as a bias, is gathered only once.
+  if (tensor.rank() == 2 && tensor.strides()[0] == 0 && run < kTile) {
+    if (window.end == 0) {
+      window.end = std::min(source.window, kTile + run);
+      CopyRange(tensor, 0, window.end, gathered);
+    }
+    return gathered + begin % run * source.size;
+  }
+  if (begin < window.begin || begin + count > window.end) {
+    window = {begin, std::min(begin + source.window, horizon)};
+    CopyRange(tensor, begin, window.end - begin, gathered);
+  }
+  return gathered + (begin - window.begin) * source.size;
+}
+
+const std::byte* Chain::Cursor::Read(int64_t begin, int64_t count,
+                                     int64_t horizon, std::byte* output) {
+  const absl::Span<const Source> sources = chain_.sources_;
+  const absl::Span<const Link> links = chain_.links_;
+  const std::byte** const pieces = pieces_.data();
+  for (size_t i = 0; i < sources.size(); ++i)
+    pieces[i] = Fetch(i, begin, count, horizon);
+  if (links.empty()) return pieces[0];
+  if (output == nullptr) output = scratch_ + links.back().scratch;
+
+  for (int64_t done = 0;;) {
+    for (size_t i = 0; i < sources.size(); ++i) {
+      if (sources[i].prefetched)
+        PrefetchAhead(pieces[i], kPiece * sources[i].size);
+    }
+    const int64_t length = std::min(kPiece, count - done);
+    for (const Link& link : links) {
+      const void* inputs[kMaxArity];
+      for (int i = 0; i < link.arity; ++i) inputs[i] = pieces[link.operands[i]];
+      std::byte* const result = &link == &links.back()
+                                    ? output + done * link.size
+                                    : scratch_ + link.scratch;
+      if (link.detecting == nullptr) {
+        link.loop(inputs, result, length);
+      } else {
+        link.alarm.Raise(link.detecting(inputs, result, length));
+      }
+    }
+    done += length;
+    if (done == count) return output;
+    for (size_t i = 0; i < sources.size(); ++i) {
+      if (!sources[i].constant) pieces[i] += kPiece * sources[i].size;
+    }
+  }
+}
+
+}  // namespace tensord

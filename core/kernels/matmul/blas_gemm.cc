@@ -1,0 +1,110 @@
+#include "core/kernels/matmul/blas_gemm.h"
+
+#include <algorithm>
+#include <cstdint>
+
+#include "core/kernels/linalg/openblas.h"
+#include "core/runtime/rounding.h"
+
+namespace tensord {
+namespace {
+
+bool ReadsAsIs(const Matrix& matrix) {
+  return matrix.row_major() && matrix.leading() <= kMaxBlasSize;
+}
+
+CBLAS_TRANSPOSE FormOf(const Matrix& matrix) {
+  return ReadsAsIs(matrix) ? CblasNoTrans : CblasTrans;
+}
+
+// The row-major matrix that BLAS is told of.
+Matrix Stored(const Matrix& matrix) {
+  return ReadsAsIs(matrix) ? matrix : matrix.Transposed();
+}
+
+template <typename T, typename Routine>
+void Multiply(Routine gemm, const Tile& tile) {
+  const auto& [a, b, c] = tile.product;
+  const auto call = [&](auto alpha, auto beta) {
+    gemm(CblasRowMajor, FormOf(a), FormOf(b), c.rows, c.columns, a.columns,
+         alpha, a.as<T>(), Stored(a).leading(), b.as<T>(), Stored(b).leading(),
+         beta, c.as<T>(), c.leading());
+  };
+  const T alpha = 1;
+  const T beta = tile.depth > 0 ? 1 : 0;
+  if constexpr (kIsComplex<T>) {
+    call(&alpha, &beta);
+  } else {
+    call(alpha, beta);
+  }
+}
+
+// Unlike gemm, gemv does not pack its matrix first.
+template <typename T, typename Matrices, typename Vector>
+void MultiplyComplex(Matrices gemm, Vector gemv, const Tile& tile) {
+  const auto [a, b, c] =
+      tile.product.columns() == 1 ? tile.product : tile.product.Transposed();
+  if (c.columns > 1) return Multiply<T>(gemm, tile);
+  const auto step = [](const Matrix& v) {
+    return v.rows == 1 ? 1 : v.row_stride;
+  };
+  for (int64_t i = 0; tile.depth == 0 && i < c.rows; ++i) {
+    c.as<T>()[i * c.row_stride] = 0;
+  }
+  const Matrix stored = Stored(a);
+  const T one = 1;
+  gemv(CblasRowMajor, FormOf(a), stored.rows, stored.columns, &one, a.data,
+       stored.leading(), b.data, step(b), &one, c.data, step(c));
+}
+
+// Every call packs its operands anew, so tiles are as few and as square as the
+// threads and prompt cancellation allow.
+Tiling TilingFor(const Gemm& gemm, int threads) {
+  constexpr int64_t kLeast = 64;
+  const Product& first = gemm.first;
+  const int64_t most = IsComplex(first.c.dtype) ? 1024 : 2048;
+  int64_t down = CeilDivide(first.rows(), most);
+  int64_t across = CeilDivide(first.columns(), most);
+  const auto unevenly_shared = [&] {
+    const int64_t tiles = gemm.count() * down * across;
+    return tiles % threads != 0 && tiles < 4 * threads;
+  };
+  while (unevenly_shared()) {
+    const int64_t rows = first.rows() / down;
+    const int64_t columns = first.columns() / across;
+    if (std::max(rows, columns) < 2 * kLeast) break;
+    ++(rows >= columns ? down : across);
+  }
+  return {CeilDivide(first.rows(), down), CeilDivide(first.columns(), across),
+          EvenPiece(first.depth(), 1024)};
+}
+
+}  // namespace
+
+bool BlasCanRead(const Matrix& matrix) {
+  return ReadsAsIs(matrix) || ReadsAsIs(matrix.Transposed());
+}
+
+absl::Status BlasGemm(const Context& context, const Gemm& gemm) {
+  const Product& first = gemm.first;
+  if (!BlasCanRead(first.a) || !BlasCanRead(first.b) || !ReadsAsIs(first.c)) {
+    return LimitExceeded("BLAS row length", kMaxBlasSize,
+                         std::max(first.depth(), first.columns()));
+  }
+  const Tiling tiling = TilingFor(gemm, context.pool().threads());
+  context.Explain("matmul: OpenBLAS ", OpenBlasKernels(), " tiles");
+  return ForEachTile(context, gemm, tiling, [](const Tile& tile) {
+    switch (tile.product.c.dtype) {
+      case Dtype::kF32:
+        return Multiply<float>(cblas_sgemm, tile);
+      case Dtype::kF64:
+        return Multiply<double>(cblas_dgemm, tile);
+      case Dtype::kC64:
+        return MultiplyComplex<Complex64>(cblas_cgemm, cblas_cgemv, tile);
+      default:
+        return MultiplyComplex<Complex128>(cblas_zgemm, cblas_zgemv, tile);
+    }
+  });
+}
+
+}  // namespace tensord

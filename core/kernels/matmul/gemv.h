@@ -1,0 +1,25 @@
+// Products of a matrix and a few vectors. Memory bandwidth bounds them, so the
+// matrix is read once, in place, and f16 and bf16 are widened in registers.
+// Sums are made in a dtype of VisitSumDtype.
+
+#ifndef TENSORD_CORE_KERNELS_MATMUL_GEMV_H_
+#define TENSORD_CORE_KERNELS_MATMUL_GEMV_H_
+
+#include <cstdint>
+
+#include "core/kernels/matmul/gemm.h"
+
+namespace tensord {
+
+// With more vectors than this, arithmetic is the bound and BlockedGemm wins.
+inline constexpr int64_t kMaxGemvVectors = 4;
+
+// For a b of few columns: a dot product of each with each row of a.
+absl::Status DotRows(const Context& context, const Gemm& gemm);
+
+// For an a of few rows: for each, a weighted sum of the rows of b.
+absl::Status CombineRows(const Context& context, const Gemm& gemm);
+
+}  // namespace tensord
+
+#endif  // TENSORD_CORE_KERNELS_MATMUL_GEMV_H_

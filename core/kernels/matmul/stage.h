@@ -1,0 +1,40 @@
+// Brings a small block of a matrix into the dtype that sums are made in, so
+// that no operand of a product is ever converted whole.
+
+#ifndef TENSORD_CORE_KERNELS_MATMUL_STAGE_H_
+#define TENSORD_CORE_KERNELS_MATMUL_STAGE_H_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "core/kernels/matmul/gemm.h"
+
+namespace tensord {
+
+// Like VisitDtype, for the dtypes that SIMD products make their sums in. Signed
+// integers wrap to the same bits as unsigned ones.
+template <typename Visit>
+decltype(auto) VisitSumDtype(Dtype dtype, Visit&& visit) {
+  // clang-format off
+  switch (dtype) {
+    case Dtype::kU32: return visit.template operator()<uint32_t>();
+    case Dtype::kU64: return visit.template operator()<uint64_t>();
+    case Dtype::kF32: return visit.template operator()<float>();
+    default:          return visit.template operator()<double>();
+  }
+  // clang-format on
+}
+
+// A row-major copy of the real matrix `from` at `scratch`, in one of those
+// dtypes. Floats are not converted to integers.
+Matrix StageCopy(const Matrix& from, Dtype dtype, std::byte* scratch);
+
+// `from` if it has that dtype and dense rows, else a StageCopy.
+inline Matrix Stage(const Matrix& from, Dtype dtype, std::byte* scratch) {
+  if (from.dtype == dtype && from.dense_rows()) return from;
+  return StageCopy(from, dtype, scratch);
+}
+
+}  // namespace tensord
+
+#endif  // TENSORD_CORE_KERNELS_MATMUL_STAGE_H_

@@ -1,0 +1,19 @@
+// Batches of products as small as 3 x 3 or 4 x 4, for which setting up a SIMD
+// kernel would take longer than the arithmetic.
+
+#ifndef TENSORD_CORE_KERNELS_MATMUL_TINY_GEMM_H_
+#define TENSORD_CORE_KERNELS_MATMUL_TINY_GEMM_H_
+
+#include "core/kernels/matmul/gemm.h"
+
+namespace tensord {
+
+// Whether it is that small, and all in one dtype.
+bool IsTiny(const Product& product);
+
+// For tiny products in a dtype of VisitSumDtype.
+absl::Status TinyGemm(const Context& context, const Gemm& gemm);
+
+}  // namespace tensord
+
+#endif  // TENSORD_CORE_KERNELS_MATMUL_TINY_GEMM_H_

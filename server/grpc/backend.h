@@ -1,0 +1,61 @@
+// What the calls share, and how one gets in.
+
+#ifndef TENSORD_SERVER_GRPC_BACKEND_H_
+#define TENSORD_SERVER_GRPC_BACKEND_H_
+
+#include <string_view>
+#include <utility>
+
+#include "core/runtime/allocator.h"
+#include "core/runtime/thread_pool.h"
+#include "server/auth/caller.h"
+#include "server/auth/tokens.h"
+#include "server/grpc/call_gate.h"
+#include "server/metrics/metrics.h"
+#include "server/scheduler/work_queue.h"
+#include "server/sessions/session_store.h"
+
+namespace tensord {
+
+class Cluster;
+class OpenCalls;
+
+// A request that has been let in, with the handle that it carries.
+struct Admission {
+  CallGate::Pass pass;
+  Store::Lease lease;
+
+  Handle& handle() const { return lease.handle(); }
+};
+
+// server/daemon owns the parts, which are all thread-safe.
+struct Backend {
+  Allocator& allocator;
+  ThreadPool& pool;
+  Store& store;
+  WorkQueue& queue;
+  // For what waits on a disk or on another server, and so must hold up neither
+  // gRPC's threads nor arithmetic.
+  WorkQueue& blocking;
+  CallGate& gate;
+  OpenCalls& open_calls;
+  Metrics& metrics;
+  const Tokens* tokens = nullptr;  // Null if callers need none.
+  Cluster* cluster = nullptr;      // Null if the server is alone.
+  int max_connections = 0;
+  Role role_without_tokens = Role::kAdmin;
+
+  // Every request that carries a handle comes through here.
+  absl::StatusOr<Admission> Admit(const Caller& caller,
+                                  std::string_view handle) const {
+    ABSL_RETURN_IF_ERROR(caller.CheckCurrent());
+    ABSL_ASSIGN_OR_RETURN(CallGate::Pass pass, gate.Enter(caller.tenant));
+    ABSL_ASSIGN_OR_RETURN(Store::Lease lease,
+                          store.Acquire(handle, caller.tenant));
+    return Admission{std::move(pass), std::move(lease)};
+  }
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_SERVER_GRPC_BACKEND_H_

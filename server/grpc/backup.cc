@@ -1,0 +1,410 @@
+#include "server/grpc/backup.h"
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/functional/any_invocable.h"
+#include "absl/log/log.h"
+#include "core/program/stored_program.h"
+#include "core/runtime/cancellation.h"
+#include "server/cluster/cluster.h"
+#include "server/grpc/cluster_calls.h"
+#include "server/grpc/job.h"
+#include "server/grpc/limits.h"
+#include "server/grpc/lookups.h"
+#include "server/grpc/programs.h"
+#include "server/sessions/dump_reader.h"
+#include "server/sessions/dump_writer.h"
+#include "server/sessions/names.h"
+#include "server/sessions/replacement.h"
+
+namespace tensord {
+namespace {
+
+// Adds steps that run on a blocking thread, since any part of a backup may wait
+// for the disk, or hold a large program.
+template <typename Base>
+class Stepping : public Base {
+ public:
+  using Base::Base;
+
+ protected:
+  // A step that fails ends the call. One that succeeds has started what comes
+  // next, so the call may be gone by the time that it returns.
+  void Step(absl::AnyInvocable<absl::Status() &&> step) {
+    if (!ticket_) {
+      const absl::Status admitted = Admit();
+      if (!admitted.ok()) return this->End(admitted);
+    }
+    ticket_->Submit([this, step = std::move(step)]() mutable {
+      absl::Status status = cancellation_.Check();
+      if (status.ok()) status = std::move(step)();
+      if (status.ok()) return;
+      LetGo();
+      this->End(std::move(status));
+    });
+  }
+
+  // Frees the session's memory, so that a caller who hears of a failure can
+  // already use it.
+  virtual void LetGo() = 0;
+
+  void Stop() override { cancellation_.Cancel(); }
+
+ private:
+  absl::Status Admit() {
+    const std::string& tenant = this->caller().tenant;
+    ABSL_ASSIGN_OR_RETURN(pass_, this->backend().gate.Enter(tenant));
+    ABSL_ASSIGN_OR_RETURN(WorkQueue::Ticket ticket,
+                          this->backend().blocking.Admit(this, tenant));
+    ticket_.emplace(std::move(ticket));
+    return absl::OkStatus();
+  }
+
+  CallGate::Pass pass_;
+  std::optional<WorkQueue::Ticket> ticket_;
+  Cancellation cancellation_;
+};
+
+// What a DumpWriter keeps: a record for each name, and the serialised
+// definition of one program at a time.
+int64_t WriterBytes(const SessionImage& image) {
+  int64_t largest = 0;
+  for (const ProgramTable::Entry& entry : image.programs) {
+    if (entry.lost()) continue;
+    largest =
+        std::max<int64_t>(largest, entry.program->definition().ByteSizeLong());
+  }
+  const int64_t names = std::ssize(image.tensors) + std::ssize(image.programs) +
+                        std::ssize(image.requests);
+  return names * kMaxNameBytes + largest;
+}
+
+// What counts of `bytes`. The rest of a tenant's share is left for the call's
+// own messages, so that no session is too large to dump and restore.
+int64_t Counted(const CallGate& gate, int64_t bytes) {
+  return std::min(bytes, gate.max_parsed_request_bytes() / 2);
+}
+
+// Takes one snapshot, and writes a part of it at a time.
+class DumpReactor final
+    : public Stepping<WriteReactor<v1::DumpSessionRequest>> {
+ public:
+  using Stepping::Stepping;
+
+  ~DumpReactor() override {
+    // Nobody can take the session over from part of a dump.
+    if (!hand_over_ticket_.empty() && !whole_) {
+      backend().cluster->AbandonHandOver(key_, hand_over_ticket_);
+    }
+  }
+
+ private:
+  void Run(int64_t) override {
+    Step([this]() -> absl::Status {
+      key_.name = request_.name();
+      ABSL_ASSIGN_OR_RETURN(key_.tenant, TenantOf(caller(), request_));
+      // A part is copied once on the way into its message.
+      ABSL_ASSIGN_OR_RETURN(part_memory_, HoldMemory(2 * kChunkBytes));
+      ABSL_RETURN_IF_ERROR(Capture());
+      return WritePart();
+    });
+  }
+
+  absl::Status Capture() {
+    if (!request_.hand_over()) {
+      if (Cluster* const cluster = backend().cluster) {
+        ABSL_RETURN_IF_ERROR(cluster->Locate(key_));
+      }
+      return TakeSnapshot();
+    }
+    ABSL_RETURN_IF_ERROR(
+        caller().Require(Role::kAdmin, "handing a session over"));
+    ABSL_ASSIGN_OR_RETURN(Cluster* const cluster, RequireCluster(backend()));
+    ABSL_ASSIGN_OR_RETURN(
+        hand_over_ticket_,
+        cluster->BeginHandOver(key_, [this] { return TakeSnapshot(); }));
+    message_.set_ticket(hand_over_ticket_);
+    return absl::OkStatus();
+  }
+
+  absl::Status TakeSnapshot() {
+    return backend().store.Capture(
+        key_, /*even_if_frozen=*/request_.hand_over(),
+        [this](SessionImage image) { return BeginWriting(std::move(image)); });
+  }
+
+  absl::Status BeginWriting(SessionImage image) {
+    Store& store = backend().store;
+    ABSL_ASSIGN_OR_RETURN(
+        writer_memory_,
+        HoldMemory(Counted(backend().gate, WriterBytes(image))));
+    ABSL_ASSIGN_OR_RETURN(SessionInfo info, store.Describe(key_));
+    info.problem = absl::OkStatus();  // The freeze is this call's own.
+    info.id = image.id;
+    info.version = image.version;
+    info.tensor_count = std::ssize(image.tensors);
+    info.program_count = std::ssize(image.programs);
+    ABSL_ASSIGN_OR_RETURN(writer_, DumpWriter::For(std::move(image)));
+    WriteSession(store, info, *message_.mutable_session());
+    message_.set_estimated_bytes(writer_->size());
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<CallGate::Pass> HoldMemory(int64_t bytes) const {
+    return backend().gate.HoldReply(caller().tenant, bytes);
+  }
+
+  absl::Status WritePart() {
+    ABSL_ASSIGN_OR_RETURN(const std::string part, writer_->Next(kChunkBytes));
+    message_.set_data(std::string_view(part));
+    whole_ = writer_->done();
+    whole_ ? WriteLast(message_) : Write(message_);
+    return absl::OkStatus();
+  }
+
+  void OnWritten() override {
+    message_.Clear();
+    Step([this] { return WritePart(); });
+  }
+
+  void LetGo() override { writer_.reset(); }
+
+  SessionKey key_;
+  std::optional<DumpWriter> writer_;
+  CallGate::Pass part_memory_;
+  CallGate::Pass writer_memory_;
+  v1::DumpSessionResponse message_;
+  std::string hand_over_ticket_;
+  bool whole_ = false;
+};
+
+// Builds the session aside, within its tenant's limits, and then installs it.
+// To replace one, it builds the contents within that session's limits, and
+// commits them through a handle of its own.
+class RestoreReactor final : public Stepping<ReadReactor> {
+ public:
+  using Stepping::Stepping;
+
+  ~RestoreReactor() override { LetGo(); }
+
+ private:
+  void OnMessage(grpc::ByteBuffer& bytes) override {
+    Step([this, &bytes]() -> absl::Status {
+      ABSL_RETURN_IF_ERROR(Receive(bytes));
+      Read();
+      return absl::OkStatus();
+    });
+  }
+
+  void OnNoMoreMessages() override {
+    Step([this]() -> absl::Status {
+      ABSL_ASSIGN_OR_RETURN(image_, Complete());
+      if (job_.handle() != nullptr) {
+        Replace();
+      } else {
+        Conclude(Install(std::move(image_)));
+      }
+      return absl::OkStatus();
+    });
+  }
+
+  void Conclude(const absl::StatusOr<SessionInfo>& info) {
+    LetGo();
+    if (!info.ok()) return End(info.status());
+    LOG(INFO) << "restored " << key_;
+    v1::RestoreSessionResponse response;
+    WriteSession(backend().store, *info, *response.mutable_session());
+    Reply(response);
+  }
+
+  absl::Status Receive(grpc::ByteBuffer& bytes) {
+    v1::RestoreSessionRequest message;
+    ABSL_ASSIGN_OR_RETURN(CallGate::Pass memory,
+                          call().Receive(bytes, message));
+    if (message.has_header() == reader_.has_value()) {
+      return Error(
+          Reason::kInvalidArgument,
+          "a restore has a header in its first message, and only there");
+    }
+    if (message.has_header()) {
+      header_ = std::move(*message.mutable_header());
+      header_memory_ = std::move(memory);
+      ABSL_RETURN_IF_ERROR(Prepare());
+    }
+    for (const std::string_view piece : message.data().Chunks()) {
+      ABSL_RETURN_IF_ERROR(Feed(piece));
+    }
+    return absl::OkStatus();
+  }
+
+  // The dump's name decides whose memory the rest takes, so nothing is read
+  // beyond it until that is settled.
+  absl::Status Feed(std::string_view bytes) {
+    for (; key_.name.empty() && !bytes.empty(); bytes.remove_prefix(1)) {
+      head_.push_back(bytes.front());
+      ABSL_RETURN_IF_ERROR(reader_->Feed(bytes.substr(0, 1)));
+      if (!reader_->name().empty()) ABSL_RETURN_IF_ERROR(ChooseName());
+    }
+    return reader_->Feed(bytes);
+  }
+
+  absl::Status Prepare() {
+    ABSL_RETURN_IF_ERROR(caller().Require(Role::kWrite, "restoring a session"));
+    ABSL_ASSIGN_OR_RETURN(key_.tenant, TenantOf(caller(), header_));
+    if (takes_over()) {
+      ABSL_RETURN_IF_ERROR(
+          caller().Require(Role::kAdmin, "taking a session over"));
+      ABSL_RETURN_IF_ERROR(RequireCluster(backend()).status());
+      if (header_.replace()) {
+        return Error(
+            Reason::kInvalidArgument,
+            "a restore cannot both take a session over and replace one");
+      }
+    }
+    ReadInto(backend().store.NewBudgets(key_.tenant));
+    return absl::OkStatus();
+  }
+
+  void ReadInto(const SessionBudgets& budgets) {
+    reader_.emplace(
+        Context(backend().allocator, budgets.memory, backend().pool),
+        budgets.bookkeeping,
+        [this](int64_t bytes) { return HoldProgram(bytes); });
+  }
+
+  // A program meets the limits that it would meet in DefineProgram.
+  absl::Status HoldProgram(int64_t bytes) {
+    CallGate& gate = backend().gate;
+    if (const int64_t limit = gate.max_parsed_request_bytes(); bytes > limit) {
+      return WithPrefix(LimitExceeded("max_parsed_request_bytes", limit, bytes),
+                        "a program in the dump is too large: ");
+    }
+    program_memory_.reset();
+    ABSL_ASSIGN_OR_RETURN(
+        program_memory_,
+        gate.HoldRequest(caller().tenant, Counted(gate, bytes)));
+    return absl::OkStatus();
+  }
+
+  // Fails before the rest of the dump travels, if installing is bound to fail.
+  absl::Status ChooseName() {
+    const Store& store = backend().store;
+    key_.name = header_.name().empty() ? reader_->name() : header_.name();
+    ABSL_RETURN_IF_ERROR(ValidateSessionName(key_.name));
+    if (header_.replace()) {
+      const absl::Status opened = OpenToReplace();
+      if (!absl::IsNotFound(opened)) return opened;
+    }
+    durable_ = header_.has_durable()
+                   ? header_.durable()
+                   : reader_->durable() || (store.durable() && !takes_over());
+    if (durable_) ABSL_RETURN_IF_ERROR(store.CheckDurable());
+    // A frozen one may be a copy that a move left behind.
+    const absl::StatusOr<SessionInfo> present = store.Describe(key_);
+    if (!present.ok() || present->frozen) return absl::OkStatus();
+    return SessionExists(key_.name);
+  }
+
+  absl::Status OpenToReplace() {
+    Store& store = backend().store;
+    Cluster* const cluster = backend().cluster;
+    const OpenOptions options{.name = key_.name,
+                              .tenant = key_.tenant,
+                              .mode = OpenOptions::Mode::kExisting,
+                              .durable = header_.durable()};
+    ABSL_ASSIGN_OR_RETURN(
+        const Store::Opened opened,
+        cluster ? cluster->Open(options) : store.Open(options));
+    ABSL_ASSIGN_OR_RETURN(Store::Lease lease,
+                          store.Acquire(opened.handle, key_.tenant));
+    job_.Admit(std::move(lease));
+    const Session::Options& session = job_.handle()->session().options();
+    ReadInto({session.memory, session.bookkeeping});
+    return reader_->Feed(head_);
+  }
+
+  absl::StatusOr<SessionImage> Complete() {
+    if (!reader_) {
+      return Error(Reason::kInvalidArgument, "the restore has no header");
+    }
+    ABSL_ASSIGN_OR_RETURN(SessionImage image, reader_->Finish());
+    for (const ProgramTable::Entry& entry : image.programs) {
+      ABSL_RETURN_IF_ERROR(CheckInfoFits(*entry.program));
+    }
+    image.key = key_;
+    image.durable = durable_;
+    // Clients must not take an earlier state for the session that they knew.
+    if (!takes_over()) image.id.clear();
+    return image;
+  }
+
+  void Replace() {
+    reader_.reset();  // The commit charges the names again.
+    job_.Start(
+        [this] { return ReplacementBy(image_); }, /*bytes=*/0,
+        [this](const Attempt& attempt) -> absl::StatusOr<bool> {
+          ABSL_RETURN_IF_ERROR(StageReplacement(image_, attempt.transaction));
+          return true;
+        },
+        [this](const absl::StatusOr<Receipt>& receipt) {
+          if (!receipt.ok()) return Conclude(receipt.status());
+          Conclude(backend().store.Describe(job_.lease()));
+        });
+  }
+
+  absl::StatusOr<SessionInfo> Install(SessionImage image) {
+    Store& store = backend().store;
+    Cluster* const cluster = backend().cluster;
+    if (cluster == nullptr) return store.Install(std::move(image));
+    SessionInfo info;
+    const auto install = [&](const absl::Status& frozen) -> absl::Status {
+      ABSL_ASSIGN_OR_RETURN(info, store.Install(std::move(image), frozen));
+      return absl::OkStatus();
+    };
+    ABSL_RETURN_IF_ERROR(
+        takes_over() ? cluster->TakeOver(key_, header_.ticket(), install)
+                     : cluster->Restore(key_, install));
+    info.problem = absl::OkStatus();  // It was frozen until the name came.
+    return info;
+  }
+
+  void LetGo() final {
+    reader_.reset();
+    image_ = {};
+    if (job_.handle() != nullptr) backend().store.Close(job_.lease());
+  }
+
+  void Stop() override {
+    Stepping::Stop();
+    job_.Cancel();
+  }
+
+  bool takes_over() const { return !header_.ticket().empty(); }
+
+  v1::RestoreHeader header_;
+  CallGate::Pass header_memory_;
+  CallGate::Pass program_memory_;
+  std::optional<DumpReader> reader_;
+  SessionKey key_;    // Without a name until the dump has given its own.
+  std::string head_;  // The dump's bytes up to there.
+  bool durable_ = false;
+  SessionImage image_;
+  // It has a handle only if there is a session to replace.
+  Job job_{backend(), caller(), call().deadline()};
+};
+
+}  // namespace
+
+RawWriter* StartDump(IncomingCall call, const grpc::ByteBuffer& request) {
+  return Launch<DumpReactor>(std::move(call), request);
+}
+
+RawReader* StartRestore(IncomingCall call, grpc::ByteBuffer& response) {
+  return Launch<RestoreReactor>(std::move(call), response);
+}
+
+}  // namespace tensord

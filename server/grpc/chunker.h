@@ -1,0 +1,44 @@
+// Cuts a tensor into the chunks that a stream sends.
+
+#ifndef TENSORD_SERVER_GRPC_CHUNKER_H_
+#define TENSORD_SERVER_GRPC_CHUNKER_H_
+
+#include <cstdint>
+#include <memory>
+
+#include "absl/strings/cord.h"
+#include "core/tensor/tensor.h"
+#include "server/sessions/session.h"
+
+namespace tensord {
+
+// gRPC holds a chunk for as long as its client likes. So chunks borrow only a
+// buffer that nothing else holds, and are otherwise copies from a SlowRead.
+class Chunker {
+ public:
+  // Refuses a broadcast view larger than the session's memory, since a few
+  // bytes of request could otherwise start a stream without end.
+  static absl::StatusOr<Chunker> For(const Session& session, Tensor tensor);
+
+  bool done() const { return sent_ == bytes_; }
+
+  // The next bytes, in row-major order. The tensor goes with the last of them.
+  // Fails as a SlowRead does.
+  absl::StatusOr<absl::Cord> Next();
+
+  // The memory that a chunk takes beyond the tensor's. Ask before the first.
+  int64_t copied_bytes() const;
+
+ private:
+  explicit Chunker(int64_t bytes) : bytes_(bytes) {}
+
+  // It has one of these two.
+  Tensor borrowed_;
+  std::unique_ptr<SlowRead> read_;
+  int64_t bytes_;
+  int64_t sent_ = 0;
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_SERVER_GRPC_CHUNKER_H_

@@ -1,0 +1,32 @@
+// The calls with which an operator manages a cluster. A server that is alone
+// answers as a cluster of one.
+
+#ifndef TENSORD_SERVER_GRPC_CLUSTER_CALLS_H_
+#define TENSORD_SERVER_GRPC_CLUSTER_CALLS_H_
+
+#include "absl/status/status.h"
+#include "server/grpc/backend.h"
+#include "tensord/v1/service.pb.h"
+
+namespace tensord {
+
+// INVALID_ARGUMENT if the server is alone.
+absl::StatusOr<Cluster*> RequireCluster(const Backend& backend);
+
+inline bool MayBlock(const v1::ListServersRequest&) { return true; }
+inline bool MayBlock(const v1::SettleSessionRequest&) { return true; }
+inline bool MayBlock(const v1::ReleaseServerRequest&) { return true; }
+
+absl::Status Answer(const Backend& backend, const Caller& caller,
+                    const v1::ListServersRequest& request,
+                    v1::ListServersResponse& response);
+absl::Status Answer(const Backend& backend, const Caller& caller,
+                    const v1::SettleSessionRequest& request,
+                    v1::SettleSessionResponse& response);
+absl::Status Answer(const Backend& backend, const Caller& caller,
+                    const v1::ReleaseServerRequest& request,
+                    v1::ReleaseServerResponse& response);
+
+}  // namespace tensord
+
+#endif  // TENSORD_SERVER_GRPC_CLUSTER_CALLS_H_

@@ -1,0 +1,380 @@
+#include "server/grpc/execution.h"
+
+#include <algorithm>
+#include <iterator>
+#include <limits>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/container/flat_hash_set.h"
+#include "core/ops/wire.h"
+#include "server/grpc/limits.h"
+#include "server/grpc/messages.h"
+#include "server/grpc/programs.h"
+#include "server/sessions/names.h"
+
+namespace tensord {
+namespace {
+
+// Work that takes about as long as the hop to a worker and back.
+constexpr int64_t kMaxInlineCost = 1 << 16;
+constexpr int64_t kMaxInlineBytes = 256 << 10;
+// More steps than this take too long even to check on a thread of gRPC's.
+constexpr int64_t kMaxInlineCalledSteps = 1024;
+
+// No version or extent takes more room in a reply than this, so it stands for
+// those that the commit decides.
+constexpr int64_t kWidest = std::numeric_limits<int64_t>::max();
+
+// What `explain` may add to a reply.
+constexpr size_t kMaxKernelLines = 1000;
+
+absl::Status ReplyTooLarge(int64_t bytes, bool streaming_helps) {
+  return WithPrefix(
+      LimitExceeded("max_reply_bytes", kMaxReplyBytes, bytes),
+      streaming_helps ? "the results do not fit one reply, so fetch them as "
+                        "bytes with ExecuteStream, or store and Download them: "
+                      : "the reply does not fit one message: ");
+}
+
+absl::Status ValidateOptions(const v1::ExecuteRequest& request) {
+  if (!v1::Encoding_IsValid(request.encoding())) {
+    return Error(Reason::kInvalidArgument, "there is no encoding ",
+                 static_cast<int>(request.encoding()));
+  }
+  for (const std::string& name : request.release()) {
+    if (!IsPrivate(name)) {
+      return Error(Reason::kInvalidArgument, "cannot release ", Quote(name),
+                   ": only names that begin with '$' are released");
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Adds the "$" names that the request's definitions take as constants.
+void AddCaptures(const v1::ExecuteRequest& request,
+                 std::vector<std::string_view>& reads) {
+  if (request.define().empty()) return;
+  for (const v1::NamedDefinition& named : request.define()) {
+    std::ranges::copy_if(StoredInputs(named.definition().body()),
+                         std::back_inserter(reads), IsPrivate);
+  }
+  std::ranges::sort(reads);
+  reads.erase(std::ranges::unique(reads).begin(), reads.end());
+}
+
+// The names in `release` that the request does not depend on.
+std::vector<std::string_view> UnneededReleases(
+    const v1::ExecuteRequest& request, const Intent& intent) {
+  if (request.release().empty()) return {};
+  absl::flat_hash_set<std::string_view> names(request.release().begin(),
+                                              request.release().end());
+  for (const std::string_view name : intent.reads) names.erase(name);
+  for (const std::string_view name : intent.deletes) names.erase(name);
+  for (const Precondition& precondition : intent.preconditions) {
+    names.erase(precondition.name);
+  }
+  return {names.begin(), names.end()};
+}
+
+void AddKernels(std::vector<std::string> lines, v1::ExecuteResponse& response) {
+  if (lines.size() > kMaxKernelLines) {
+    const size_t more = lines.size() - kMaxKernelLines;
+    lines.resize(kMaxKernelLines);
+    lines.push_back(absl::StrCat("and ", more, " more"));
+  }
+  for (std::string& line : lines) response.add_kernels(std::move(line));
+}
+
+void AddWarnings(std::vector<Warning> warnings, v1::ExecuteResponse& response) {
+  for (Warning& warning : warnings) {
+    v1::StepWarning& added = *response.add_warnings();
+    added.set_step(warning.step);
+    added.set_reason(ReasonName(warning.reason));
+    added.set_message(std::move(warning.message));
+  }
+}
+
+}  // namespace
+
+bool IsTiny(const Plan& plan, int fetches, int stores) {
+  if (plan.cost() > kMaxInlineCost) return false;
+  // A view costs nothing to make, but sending, keeping or patching it can.
+  int64_t bytes = 0;
+  const auto fits = [&](const std::optional<TensorType>& type) {
+    return type && type->exact() &&
+           (bytes = SaturatingAdd(bytes, type->bytes())) <= kMaxInlineBytes;
+  };
+  for (int i = 0; i < fetches; ++i) {
+    if (!fits(plan.FetchedType(i))) return false;
+  }
+  for (int i = 0; i < stores; ++i) {
+    if (!fits(plan.StoredType(i))) return false;
+  }
+  return true;
+}
+
+void Execution::Start(int64_t bytes, Done done) {
+  done_ = std::move(done);
+  absl::Status status = job_.Admit(request_.handle());
+  if (status.ok()) status = ValidateOptions(request_);
+  if (!status.ok()) return Conclude(status);
+  job_.Start(
+      [this] { return Intend(); }, bytes,
+      [this](const Attempt& attempt) { return Try(attempt); },
+      [this](const absl::StatusOr<Receipt>& receipt) { Conclude(receipt); });
+}
+
+absl::StatusOr<Intent> Execution::Intend() {
+  ABSL_RETURN_IF_ERROR(Link());
+  const auto& doomed = request_.delete_programs();
+  Intent intent{.reads = linkage_.reads,
+                .stores = linkage_.stores,
+                .deletes = linkage_.deletes,
+                .preconditions = FromProto(request_.preconditions()),
+                .request_id = request_.request_id(),
+                .calls = called_,
+                .program_deletes = {doomed.begin(), doomed.end()}};
+  for (const v1::NamedDefinition& named : request_.define()) {
+    intent.defines.emplace_back(named.name());
+  }
+  AddCaptures(request_, intent.reads);
+  // What goes first leaves its memory, still in the cache, to the results.
+  job_.handle()->Release(UnneededReleases(request_, intent));
+  if (!request_.check_only()) return intent;
+  // It writes nothing, so it waits for no lock.
+  ABSL_RETURN_IF_ERROR(job_.Validate(intent));
+  return Intent{.reads = std::move(intent.reads),
+                .preconditions = std::move(intent.preconditions),
+                .calls = called_};
+}
+
+absl::Status Execution::Link() {
+  called_.clear();
+  const ProgramTable& programs = job_.handle()->session().programs();
+  return programs.WithFind([&](ProgramTable::Find find) -> absl::Status {
+    if (call_ != nullptr) ABSL_RETURN_IF_ERROR(call_->Bind(find));
+    absl::Status lost;
+    absl::StatusOr<Linkage> linkage = Linkage::Of(
+        request_.program(),
+        [&](std::string_view name) -> ProgramTable::Program {
+          const ProgramTable::Entry* entry = find(name);
+          if (entry == nullptr) return nullptr;
+          if (entry->lost()) {
+            lost = Lost("program", name);
+          } else {
+            called_.push_back({entry->program->name(), entry->version});
+          }
+          return entry->program;
+        });
+    ABSL_RETURN_IF_ERROR(lost);
+    ABSL_ASSIGN_OR_RETURN(linkage_, std::move(linkage));
+    return absl::OkStatus();
+  });
+}
+
+absl::StatusOr<bool> Execution::Try(const Attempt& attempt) {
+  const absl::Cleanup timer = [this, start = absl::Now()] {
+    compute_time_ += absl::Now() - start;
+  };
+  const auto& [transaction, context, on_worker] = attempt;
+  const v1::Program& program = request_.program();
+  if (!on_worker &&
+      (!request_.define().empty() ||
+       linkage_.step_count - program.steps_size() > kMaxInlineCalledSteps)) {
+    return false;
+  }
+  Discard();
+  std::vector<std::string> kernels;
+  if (request_.explain()) context.ExplainInto(&kernels);
+
+  Outcome outcome;
+  std::vector<ProgramTable::Program> defined;
+  {
+    ABSL_ASSIGN_OR_RETURN(
+        const Overhead::Hold plan_memory,
+        job_.HoldPlan(linkage_.step_count, program.steps_size()));
+    Snapshot snapshot = transaction.TakeSnapshot();
+    ABSL_ASSIGN_OR_RETURN(defined, DefinePrograms(snapshot));
+    // The plan holds the snapshot, so it must be gone by the commit.
+    ABSL_ASSIGN_OR_RETURN(
+        Plan plan, Plan::Check(context, program, linkage_, std::move(snapshot),
+                               request_.check_only()));
+    if (request_.check_only()) {
+      DescribeReads(transaction);
+      DescribeResults(plan);
+      ABSL_RETURN_IF_ERROR(ReserveReply());
+      return true;
+    }
+    ABSL_RETURN_IF_ERROR(CheckResultsFit(plan));
+    if (!on_worker &&
+        !IsTiny(plan, program.fetch_size(), std::ssize(linkage_.stores)))
+      return false;
+    ABSL_ASSIGN_OR_RETURN(outcome, std::move(plan).Run(context));
+  }
+
+  DescribeReads(transaction);
+  ABSL_RETURN_IF_ERROR(AddResults(std::move(outcome.fetched)));
+  AddKernels(std::move(kernels), response_);
+  AddWarnings(std::move(outcome.warnings), response_);
+  context.ExplainInto(nullptr);
+  for (int i = 0; i < std::ssize(linkage_.stores); ++i) {
+    const Tensor* tensor = std::get_if<Tensor>(&outcome.stored[i]);
+    WriteInfo(
+        linkage_.stores[i],
+        tensor ? tensor->type() : TensorType{.shape = Shape(kMaxRank, kWidest)},
+        kWidest, *response_.add_stored());
+  }
+  ABSL_RETURN_IF_ERROR(ReserveReply());
+  ABSL_RETURN_IF_ERROR(transaction.Stage(
+      context.budget(), std::move(outcome.stored), std::move(defined)));
+  return true;
+}
+
+absl::StatusOr<std::vector<ProgramTable::Program>> Execution::DefinePrograms(
+    const Snapshot& snapshot) {
+  std::vector<ProgramTable::Program> programs;
+  for (const v1::NamedDefinition& named : request_.define()) {
+    // They are kept, so they get no overdraft.
+    absl::StatusOr<ProgramTable::Program> program =
+        Define(job_.MakeContext(), named, snapshot);
+    if (!program.ok() && request_.define_size() > 1) {
+      return WithPrefix(program.status(),
+                        absl::StrCat("defining ", Quote(named.name()), ": "));
+    }
+    ABSL_ASSIGN_OR_RETURN(programs.emplace_back(), std::move(program));
+    WriteProgram(*programs.back(), kWidest, *response_.add_defined());
+  }
+  return programs;
+}
+
+void Execution::Conclude(const absl::StatusOr<Receipt>& receipt) {
+  if (Handle* handle = job_.handle()) {
+    handle->Release(std::vector<std::string_view>(request_.release().begin(),
+                                                  request_.release().end()));
+  }
+  if (!receipt.ok() || receipt->already_applied) Discard();
+  if (receipt.ok()) {
+    for (int i = 0; i < receipt->stored_types.size(); ++i) {
+      WriteInfo(linkage_.stores[i], receipt->stored_types[i], receipt->version,
+                *response_.mutable_stored(i));
+    }
+    for (v1::ProgramInfo& info : *response_.mutable_defined()) {
+      info.set_version(receipt->version);
+    }
+    response_.set_version(receipt->version);
+    response_.set_already_applied(receipt->already_applied);
+    WriteDuration(compute_time_, *response_.mutable_compute_time());
+    WriteDuration(
+        std::max(absl::Now() - arrival_ - compute_time_, absl::ZeroDuration()),
+        *response_.mutable_queue_time());
+  }
+  std::exchange(done_, nullptr)(receipt.status());
+}
+
+// The arena keeps the reply's memory, so that stays charged.
+void Execution::Discard() {
+  response_.Clear();
+  if (streamed_ != nullptr) streamed_->clear();
+}
+
+void Execution::DescribeReads(const Transaction& transaction) {
+  for (const auto& [slot, version, type, late] : transaction.reads()) {
+    if (version == 0 || IsPrivate(slot.name())) continue;
+    WriteInfo(slot.name(), type, version, *response_.add_read());
+  }
+  for (const auto& [name, version] : called_) {
+    v1::ProgramVersion& called = *response_.add_called();
+    called.set_name(name);
+    called.set_version(version);
+  }
+}
+
+void Execution::DescribeResults(const Plan& plan) {
+  for (int i = 0; i < request_.program().fetch_size(); ++i) {
+    v1::Result& result = *response_.add_results();
+    result.set_name(request_.program().fetch(i));
+    if (const std::optional<TensorType> type = plan.FetchedType(i)) {
+      WriteType(*type, *result.mutable_tensor());
+    }
+  }
+}
+
+bool Execution::MustInline() const {
+  return streamed_ == nullptr || request_.encoding() == v1::ENCODING_NUMBERS;
+}
+
+int64_t Execution::WireSize(const TensorType& type) const {
+  return request_.encoding() == v1::ENCODING_NUMBERS ? NumbersWireSize(type)
+                                                     : type.bytes();
+}
+
+// Spares the work of a program whose results are known to be too large.
+absl::Status Execution::CheckResultsFit(const Plan& plan) const {
+  if (!MustInline()) return absl::OkStatus();
+  int64_t bytes = 0;
+  for (int i = 0; i < request_.program().fetch_size(); ++i) {
+    const std::optional<TensorType> type = plan.FetchedType(i);
+    if (type && type->exact()) {
+      bytes = SaturatingAdd(bytes, WireSize(*type));
+    }
+  }
+  if (bytes <= kMaxReplyBytes) return absl::OkStatus();
+  return ReplyTooLarge(bytes, /*streaming_helps=*/true);
+}
+
+absl::Status Execution::AddResults(std::vector<Tensor> fetched) {
+  const int64_t room = MustInline() ? kMaxReplyBytes : kChunkBytes;
+  inlined_bytes_ = chunk_bytes_ = 0;
+  for (int i = 0; i < fetched.size(); ++i) {
+    const TensorType type = fetched[i].type();
+    v1::Result& result = *response_.add_results();
+    result.set_name(request_.program().fetch(i));
+    v1::Tensor& message = *result.mutable_tensor();
+    WriteType(type, message);
+
+    const int64_t total = SaturatingAdd(inlined_bytes_, WireSize(type));
+    if (total <= room) {
+      inlined_bytes_ = total;
+      // Many workers may be here at once, so it is charged before it is made.
+      if (total > kUncountedMessageBytes) {
+        reply_memory_.reset();
+        ABSL_ASSIGN_OR_RETURN(reply_memory_, job_.HoldReply(2 * total));
+      }
+      if (request_.encoding() == v1::ENCODING_NUMBERS) {
+        WriteNumbers(fetched[i], message);
+      } else {
+        WriteBytes(fetched[i], message);
+      }
+    } else if (MustInline()) {
+      return ReplyTooLarge(total, /*streaming_helps=*/true);
+    } else {
+      ABSL_ASSIGN_OR_RETURN(
+          Chunker chunker,
+          Chunker::For(job_.handle()->session(), std::move(fetched[i])));
+      chunk_bytes_ = std::max(chunk_bytes_, chunker.copied_bytes());
+      streamed_->push_back(std::move(chunker));
+      result.set_streamed_bytes(type.bytes());
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Execution::ReserveReply() {
+  // The version, the two times, and the envelope of a stream's message.
+  constexpr int64_t kStillToCome = 64;
+  const int64_t bytes = response_.ByteSizeLong() + kStillToCome;
+  if (bytes > kMaxReplyBytes) {
+    return ReplyTooLarge(bytes, MustInline() && response_.results_size() > 0);
+  }
+  reply_memory_.reset();
+  // It exists twice: serialised, and as a message, whose numbers are wider.
+  ABSL_ASSIGN_OR_RETURN(
+      reply_memory_,
+      job_.HoldReply(bytes + std::max(bytes, inlined_bytes_) + chunk_bytes_));
+  return absl::OkStatus();
+}
+
+}  // namespace tensord

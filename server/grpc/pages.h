@@ -1,0 +1,42 @@
+// Between the paging fields of a listing's messages and the store's pages.
+
+#ifndef TENSORD_SERVER_GRPC_PAGES_H_
+#define TENSORD_SERVER_GRPC_PAGES_H_
+
+#include <algorithm>
+#include <string>
+
+#include "absl/strings/escaping.h"
+#include "core/runtime/error.h"
+#include "server/grpc/limits.h"
+#include "server/sessions/page.h"
+
+namespace tensord {
+
+template <typename Request>
+absl::StatusOr<PageRequest> ReadPageRequest(const Request& request) {
+  if (request.page_size() < 0) {
+    return Error(Reason::kInvalidArgument,
+                 "page_size is negative: ", request.page_size());
+  }
+  PageRequest page{.prefix = request.prefix(),
+                   .size = request.page_size() == 0
+                               ? kMaxPageSize
+                               : std::min(request.page_size(), kMaxPageSize)};
+  if (!request.page_token().empty() &&
+      !(absl::WebSafeBase64Unescape(request.page_token(), &page.after) &&
+        page.after.starts_with(page.prefix))) {
+    return Error(Reason::kInvalidArgument, "the page token ",
+                 Quote(request.page_token()), " is not from this listing");
+  }
+  return page;
+}
+
+template <typename Item>
+std::string NextPageToken(const Page<Item>& page) {
+  return page.more ? absl::WebSafeBase64Escape(page.items.back().name) : "";
+}
+
+}  // namespace tensord
+
+#endif  // TENSORD_SERVER_GRPC_PAGES_H_

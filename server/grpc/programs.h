@@ -1,0 +1,41 @@
+// Making stored programs from their definitions, and describing them.
+
+#ifndef TENSORD_SERVER_GRPC_PROGRAMS_H_
+#define TENSORD_SERVER_GRPC_PROGRAMS_H_
+
+#include <cstdint>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "core/program/plan.h"
+#include "server/grpc/backend.h"
+#include "server/sessions/program_table.h"
+#include "tensord/v1/service.pb.h"
+
+namespace tensord {
+
+// `snapshot` has the "$" names that the program takes as constants.
+absl::StatusOr<ProgramTable::Program> Define(const Context& context,
+                                             const v1::NamedDefinition& named,
+                                             const Snapshot& snapshot);
+
+// Enforces max_program_info_bytes, which keeps listings within one reply.
+absl::Status CheckInfoFits(const StoredProgram& program);
+
+// Fails with PROGRAM_NOT_FOUND, or DATA_LOSS if it was lost on disk.
+absl::StatusOr<const ProgramTable::Entry*> Require(ProgramTable::Find find,
+                                                   std::string_view name);
+
+void WriteProgram(const StoredProgram& program, uint64_t version,
+                  v1::ProgramInfo& info);
+
+absl::Status Answer(const Backend& backend, const Caller& caller,
+                    const v1::GetProgramInfoRequest& request,
+                    v1::GetProgramInfoResponse& response);
+absl::Status Answer(const Backend& backend, const Caller& caller,
+                    const v1::ListProgramsRequest& request,
+                    v1::ListProgramsResponse& response);
+
+}  // namespace tensord
+
+#endif  // TENSORD_SERVER_GRPC_PROGRAMS_H_

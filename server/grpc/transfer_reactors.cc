@@ -1,0 +1,267 @@
+// Upload and Download.
+
+#include <algorithm>
+#include <cstring>
+#include <optional>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/crc/crc32c.h"
+#include "absl/strings/str_format.h"
+#include "core/kernels/copy/move.h"
+#include "core/ops/wire.h"
+#include "core/program/plan.h"
+#include "server/grpc/chunker.h"
+#include "server/grpc/execution.h"
+#include "server/grpc/job.h"
+#include "server/grpc/messages.h"
+#include "server/grpc/reactors.h"
+#include "server/sessions/names.h"
+
+namespace tensord {
+namespace {
+
+// Allocates the whole tensor when the header arrives, and copies each message
+// from gRPC's buffers straight into place.
+class UploadReactor final : public ReadReactor {
+ public:
+  using ReadReactor::ReadReactor;
+
+ private:
+  void OnMessage(grpc::ByteBuffer& bytes) override {
+    if (const absl::Status status = Receive(bytes); !status.ok()) {
+      return Conclude(status);
+    }
+    Read();
+  }
+
+  void OnNoMoreMessages() override {
+    if (const absl::Status status = CheckWhole(); !status.ok()) {
+      return Conclude(status);
+    }
+    if (earlier_.already_applied) return Conclude(earlier_);
+    job_.Start(
+        [this] { return MakeIntent(); }, /*bytes=*/0,
+        [this](const Attempt& attempt) -> absl::StatusOr<bool> {
+          std::vector<Change> changes;
+          changes.emplace_back(std::move(tensor_));
+          ABSL_RETURN_IF_ERROR(attempt.transaction.Stage(
+              attempt.context.budget(), std::move(changes)));
+          return true;
+        },
+        [this](const absl::StatusOr<Receipt>& receipt) { Conclude(receipt); });
+  }
+
+  absl::Status Receive(grpc::ByteBuffer& bytes) {
+    v1::UploadRequest message;
+    ABSL_ASSIGN_OR_RETURN(CallGate::Pass memory,
+                          call().Receive(bytes, message));
+    if (message.has_header() == header_.has_value()) {
+      return Error(
+          Reason::kInvalidArgument,
+          "an upload has a header in its first message, and only there");
+    }
+    if (message.has_header()) {
+      header_ = std::move(*message.mutable_header());
+      ABSL_RETURN_IF_ERROR(Prepare());
+      // The message's bytes are about to go, and only the header stays.
+      const int64_t kept = header_->SpaceUsedLong();
+      memory.reset();
+      ABSL_ASSIGN_OR_RETURN(header_memory_,
+                            backend().gate.HoldRequest(caller().tenant, kept));
+    }
+    const int64_t size = message.data().size();
+    if (size > type_.bytes() - received_) {
+      return WrongSize(absl::StrCat("at least ", received_ + size));
+    }
+    if (!earlier_.already_applied) Place(message.data());
+    received_ += size;
+    return absl::OkStatus();
+  }
+
+  // Fails before any bytes travel if the commit is bound to fail.
+  absl::Status Prepare() {
+    ABSL_RETURN_IF_ERROR(job_.Admit(header_->handle()));
+    Intent intent = MakeIntent();
+    ABSL_RETURN_IF_ERROR(job_.Validate(intent));
+    ABSL_ASSIGN_OR_RETURN(type_,
+                          TypeFromProto(header_->dtype(), header_->shape()));
+
+    // With nothing to read or write, a transaction never has to wait.
+    intent.stores.clear();
+    Transaction preview(*job_.handle(), std::move(intent));
+    ABSL_RETURN_IF_ERROR(preview.Begin().status());
+    earlier_ = preview.receipt();
+    if (earlier_.already_applied) return absl::OkStatus();
+    ABSL_ASSIGN_OR_RETURN(tensor_, Tensor::Allocate(job_.MakeContext(),
+                                                    type_.dtype, type_.shape));
+    return absl::OkStatus();
+  }
+
+  void Place(const absl::Cord& data) {
+    std::byte* next = tensor_.mutable_data() + received_;
+    for (const std::string_view piece : data.Chunks()) {
+      if (header_->has_crc32c()) crc_ = absl::ExtendCrc32c(crc_, piece);
+      const auto* bytes = reinterpret_cast<const std::byte*>(piece.data());
+      if (type_.dtype == Dtype::kBool) {
+        std::memcpy(next, bytes, piece.size());
+        NormalizeBools({next, piece.size()});
+      } else if (type_.bytes() >= kStreamingBytes) {
+        StreamBytes(bytes, next, piece.size());
+      } else {
+        std::memcpy(next, bytes, piece.size());
+      }
+      next += piece.size();
+    }
+    FinishStreaming();
+  }
+
+  absl::Status CheckWhole() const {
+    if (!header_) {
+      return Error(Reason::kInvalidArgument, "the upload has no header");
+    }
+    if (received_ != type_.bytes()) return WrongSize(absl::StrCat(received_));
+    const auto crc = static_cast<uint32_t>(crc_);
+    if (header_->has_crc32c() && !earlier_.already_applied &&
+        crc != header_->crc32c()) {
+      return Error(Reason::kChecksumMismatch,
+                   absl::StrFormat("the bytes have the CRC-32C 0x%08x, but the "
+                                   "header gives 0x%08x",
+                                   crc, header_->crc32c()));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status WrongSize(std::string_view sent) const {
+    return Error(Reason::kSizeMismatch, Quote(header_->name()), " is ", type_,
+                 ", which takes ", type_.bytes(), " bytes, but ", sent,
+                 " were sent");
+  }
+
+  Intent MakeIntent() const {
+    return {.stores = {header_->name()},
+            .preconditions = FromProto(header_->preconditions()),
+            .request_id = header_->request_id()};
+  }
+
+  void Conclude(const absl::StatusOr<Receipt>& receipt) {
+    tensor_ = Tensor();
+    if (!receipt.ok()) return End(receipt.status());
+    v1::UploadResponse response;
+    WriteInfo(header_->name(), type_, receipt->version,
+              *response.mutable_tensor());
+    response.set_already_applied(receipt->already_applied);
+    Reply(response);
+  }
+
+  void Stop() override { job_.Cancel(); }
+
+  Job job_{backend(), caller(), call().deadline()};
+  std::optional<v1::UploadHeader> header_;
+  CallGate::Pass header_memory_;
+  TensorType type_;
+  // If this is a retry, its bytes are counted and dropped.
+  Receipt earlier_;
+  Tensor tensor_;
+  int64_t received_ = 0;
+  absl::crc32c_t crc_{0};
+};
+
+// Takes a snapshot of the tensor, and writes one chunk at a time.
+class DownloadReactor final : public WriteReactor<v1::DownloadRequest> {
+ public:
+  using WriteReactor::WriteReactor;
+
+ private:
+  void Run(int64_t bytes) override {
+    if (const absl::Status status = job_.Admit(request_.handle());
+        !status.ok()) {
+      return End(status);
+    }
+    job_.Start([this] { return Intent{.reads = {request_.name()}}; }, bytes,
+               [this](const Attempt& attempt) { return Select(attempt); },
+               [this](const absl::StatusOr<Receipt>& receipt) {
+                 if (!receipt.ok()) return End(receipt.status());
+                 WriteChunk();
+               });
+  }
+
+  absl::StatusOr<bool> Select(const Attempt& attempt) {
+    const auto& [transaction, context, on_worker] = attempt;
+    Snapshot snapshot = transaction.TakeSnapshot();
+    if (snapshot.empty()) return TensorNotFound(request_.name());
+
+    Tensor tensor = snapshot.begin()->second;
+    if (request_.subscripts_size() > 0) {
+      ABSL_ASSIGN_OR_RETURN(const v1::Program program, SliceProgram());
+      ABSL_ASSIGN_OR_RETURN(Plan plan,
+                            Plan::Check(context, program, std::move(snapshot)));
+      if (!on_worker && !IsTiny(plan, /*fetches=*/1, /*stores=*/0))
+        return false;
+      ABSL_ASSIGN_OR_RETURN(Outcome outcome, std::move(plan).Run(context));
+      tensor = std::move(outcome.fetched.front());
+    }
+    WriteInfo(request_.name(), tensor.type(),
+              transaction.reads().front().version, *message_.mutable_header());
+    ABSL_ASSIGN_OR_RETURN(
+        chunker_, Chunker::For(job_.handle()->session(), std::move(tensor)));
+    ABSL_ASSIGN_OR_RETURN(chunk_memory_,
+                          job_.HoldReply(chunker_->copied_bytes()));
+    return true;
+  }
+
+  absl::StatusOr<v1::Program> SliceProgram() const {
+    if (std::ranges::any_of(request_.subscripts(),
+                            &v1::Subscript::has_tensor)) {
+      return Error(Reason::kInvalidArgument,
+                   "a download takes only constant subscripts, not tensors");
+    }
+    v1::Program program;
+    v1::Step& step = *program.add_steps();
+    step.add_inputs()->set_stored(request_.name());
+    *step.mutable_index()->mutable_subscripts() = request_.subscripts();
+    step.add_outputs("part");
+    program.add_fetch("part");
+    return program;
+  }
+
+  void WriteChunk() {
+    absl::StatusOr<absl::Cord> data = chunker_->Next();
+    if (!data.ok()) return End(data.status());
+    message_.set_data(*std::move(data));
+    if (request_.checksum()) {
+      for (const std::string_view piece : message_.data().Chunks()) {
+        crc_ = absl::ExtendCrc32c(crc_, piece);
+      }
+    }
+    if (!chunker_->done()) return Write(message_);
+    if (request_.checksum()) message_.set_crc32c(static_cast<uint32_t>(crc_));
+    WriteLast(message_);
+  }
+
+  void OnWritten() override {
+    message_.Clear();
+    WriteChunk();
+  }
+
+  void Stop() override { job_.Cancel(); }
+
+  Job job_{backend(), caller(), call().deadline()};
+  std::optional<Chunker> chunker_;
+  CallGate::Pass chunk_memory_;
+  v1::DownloadResponse message_;
+  absl::crc32c_t crc_{0};
+};
+
+}  // namespace
+
+RawReader* StartUpload(IncomingCall call, grpc::ByteBuffer& response) {
+  return Launch<UploadReactor>(std::move(call), response);
+}
+
+RawWriter* StartDownload(IncomingCall call, const grpc::ByteBuffer& request) {
+  return Launch<DownloadReactor>(std::move(call), request);
+}
+
+}  // namespace tensord

@@ -1,0 +1,27 @@
+// The numbers that name sessions, objects, pieces and files on disk.
+
+#ifndef TENSORD_SERVER_PERSISTENCE_NUMBERS_H_
+#define TENSORD_SERVER_PERSISTENCE_NUMBERS_H_
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+
+namespace tensord {
+
+// They rise, and one process never hands out the same twice.
+class Numbers {
+ public:
+  // Thread-safe.
+  int64_t Next() { return ++last_; }
+
+  // Notes a number that is in use. Only before any other thread has it.
+  void Skip(int64_t used) { last_ = std::max(last_.load(), used); }
+
+ private:
+  std::atomic<int64_t> last_ = 0;
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_SERVER_PERSISTENCE_NUMBERS_H_

@@ -1,0 +1,1 @@
+tensord_library(tensord_scheduler tensord_runtime absl::node_hash_map)

@@ -1,0 +1,154 @@
+#include "server/sessions/dump_writer.h"
+
+#include <algorithm>
+#include <string_view>
+#include <utility>
+
+#include "core/program/stored_program.h"
+#include "core/runtime/rounding.h"
+#include "server/sessions/dump_format.h"
+#include "server/sessions/saved_elements.h"
+
+namespace tensord {
+namespace {
+
+dump::Record SessionRecord(const SessionImage& image) {
+  dump::Record record;
+  dump::Session& session = *record.mutable_session();
+  session.set_name(image.key.name);
+  session.set_id(image.id);
+  session.set_durable(image.durable);
+  session.set_ttl_milliseconds(TtlToMilliseconds(image.ttl));
+  session.set_version(image.version);
+  session.set_last_number(image.last_number);
+  return record;
+}
+
+}  // namespace
+
+absl::StatusOr<DumpWriter> DumpWriter::For(SessionImage image) {
+  DumpWriter writer;
+  writer.slow_reads_ = image.slow_reads;
+  writer.part_ = kDumpMagic;
+  writer.WriteWord(kDumpFormat);
+  writer.size_ = std::ssize(writer.part_);
+  writer.Add(SessionRecord(image));
+
+  dump::Record record;
+  for (auto& [name, tensor, version] : image.tensors) {
+    if (tensor.buffer() == nullptr) return Lost("tensor", name);
+    record.mutable_tensor()->set_name(std::move(name));
+    record.mutable_tensor()->set_version(version);
+    *record.mutable_tensor()->mutable_elements() = DescribeElements(tensor);
+    writer.Add(record, SavedPart(tensor));
+  }
+  for (const ProgramTable::Entry& entry : image.programs) {
+    if (entry.lost()) return Lost("program", entry.name);
+    writer.AddProgram(entry);
+  }
+  for (SavedRequest& request : image.requests) {
+    record.mutable_request()->set_id(std::move(request.id));
+    record.mutable_request()->set_version(request.version);
+    writer.Add(record);
+  }
+  record.mutable_end();
+  writer.Add(record);
+  return writer;
+}
+
+void DumpWriter::AddProgram(const ProgramTable::Entry& entry) {
+  const StoredProgram& program = *entry.program;
+  dump::Record record;
+  record.mutable_program()->set_name(entry.name);
+  record.mutable_program()->set_version(entry.version);
+  record.mutable_program()->set_definition_bytes(
+      program.definition().ByteSizeLong());
+  Add(record, {}, entry.program);
+
+  const auto add = [&](const Tensor& constant) {
+    *record.mutable_constant() = DescribeElements(constant);
+    Add(record, SavedPart(constant));
+  };
+  const ConstantNames names(program.definition().body());
+  for (const auto name : names.inputs) add(program.inputs().at(name));
+  for (const auto name : names.captures) add(program.captures().at(name));
+}
+
+void DumpWriter::Add(const dump::Record& record, Tensor elements,
+                     ProgramTable::Program program) {
+  int64_t bytes = record.ByteSizeLong() + 2 * kDumpWordBytes;
+  if (program) bytes += record.program().definition_bytes() + kDumpWordBytes;
+  if (elements.buffer()) bytes += elements.bytes() + kDumpWordBytes;
+  size_ = SaturatingAdd(size_, bytes);
+  sections_.push_back({record.SerializeAsString(),
+                       elements.buffer() ? std::make_unique<SlowRead>(
+                                               std::move(elements), slow_reads_)
+                                         : nullptr,
+                       std::move(program)});
+}
+
+absl::StatusOr<std::string> DumpWriter::Next(int64_t bytes) {
+  part_.reserve(std::min(bytes, size_) + 1024);
+  while (!done() && part_.size() < bytes) {
+    const Section& section = sections_.front();
+    ABSL_ASSIGN_OR_RETURN(const bool complete,
+                          in_payload_
+                              ? WritePayload(section, bytes - part_.size())
+                              : WriteRecord(section));
+    in_payload_ = !complete;
+    if (complete) sections_.pop_front();
+  }
+  CatchUpChecksum();
+  summed_ = 0;
+  return std::exchange(part_, {});
+}
+
+bool DumpWriter::WriteRecord(const Section& section) {
+  WriteWord(section.record.size());
+  part_ += section.record;
+  WriteChecksum();
+  payload_written_ = 0;
+  definition_ =
+      section.program ? section.program->definition().SerializeAsString() : "";
+  return section.program == nullptr && section.elements == nullptr;
+}
+
+absl::StatusOr<bool> DumpWriter::WritePayload(const Section& section,
+                                              int64_t room) {
+  SlowRead* const elements = section.elements.get();
+  const int64_t total = elements ? elements->bytes() : definition_.size();
+  const int64_t unit = elements ? elements->element_bytes() : 1;
+  const int64_t count =
+      std::min((total - payload_written_) / unit, CeilDivide(room, unit));
+  if (section.program) {
+    part_.append(definition_, payload_written_, count);
+  } else if (count > 0) {
+    const size_t start = part_.size();
+    part_.resize(start + count * unit);
+    ABSL_RETURN_IF_ERROR(elements->Next(count * unit, &part_[start]));
+  }
+  payload_written_ += count * unit;
+  if (payload_written_ < total) return false;
+  WriteChecksum();
+  return true;
+}
+
+void DumpWriter::WriteWord(uint32_t word) {
+  part_.append(reinterpret_cast<const char*>(&word), kDumpWordBytes);
+}
+
+// A checksum covers all that came before it, except other checksums: a CRC
+// taken over a CRC would forget everything up to there.
+void DumpWriter::WriteChecksum() {
+  CatchUpChecksum();
+  WriteWord(static_cast<uint32_t>(checksum_));
+  summed_ = part_.size();
+}
+
+void DumpWriter::CatchUpChecksum() {
+  checksum_ = absl::ExtendCrc32c(
+      checksum_,
+      std::string_view(part_).substr(std::exchange(summed_, part_.size())));
+}
+
+}  // namespace tensord

@@ -1,0 +1,21 @@
+// The transaction that gives a session the tensors and programs of an image,
+// and deletes its others. The session keeps its own request ids, so that a
+// retry from before is still recognised.
+
+#ifndef TENSORD_SERVER_SESSIONS_REPLACEMENT_H_
+#define TENSORD_SERVER_SESSIONS_REPLACEMENT_H_
+
+#include "server/sessions/session_image.h"
+#include "server/sessions/transaction.h"
+
+namespace tensord {
+
+// `image` must outlive the transaction.
+Intent ReplacementBy(const SessionImage& image);
+
+// `image` is charged to the session's memory. It keeps only its names.
+absl::Status StageReplacement(SessionImage& image, Transaction& transaction);
+
+}  // namespace tensord
+
+#endif  // TENSORD_SERVER_SESSIONS_REPLACEMENT_H_

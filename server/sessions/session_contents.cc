@@ -1,0 +1,134 @@
+// A session as a whole: filling it, capturing it, freezing it and saving it.
+
+#include <algorithm>
+#include <utility>
+
+#include "server/sessions/saved_elements.h"
+#include "server/sessions/saving.h"
+#include "server/sessions/session.h"
+
+namespace tensord {
+namespace {
+
+// Commits of "$" names take numbers without being saved. So that none is used
+// again after a crash, the disk always has a claim on this many more: several
+// times what a session can use between two calls of Maintain.
+constexpr uint64_t kReservedNumbers = 1'000'000;
+
+}  // namespace
+
+absl::Status Session::Fill(SessionImage image) {
+  int64_t cost = 0;
+  for (const auto& named : image.tensors) cost += NameTable::CostOf(named.name);
+  for (const auto& request : image.requests) {
+    cost += RequestLog::CostOf(request.id);
+  }
+  ABSL_RETURN_IF_ERROR(options_.bookkeeping->Charge(cost));
+
+  Aftermath aftermath;
+  const absl::MutexLock lock(mutex_);
+  if (durable()) {
+    for (const auto& named : image.tensors) {
+      saved_bytes_ = SaturatingAdd(saved_bytes_, SavedBytes(named.tensor));
+    }
+    for (const auto& entry : image.programs) {
+      saved_bytes_ = SaturatingAdd(saved_bytes_, SavedBytes(entry.program));
+    }
+    // It is in memory already, so it counts even above the limit.
+    options_.saved->Refund(-saved_bytes_);
+  }
+  programs_.Change(std::move(image.programs), {}, aftermath);
+  version_ = image.version;
+  last_number_ = reserved_number_ = std::max(image.last_number, image.version);
+  for (auto& [name, tensor, version] : image.tensors) {
+    const SlotRef slot = shared_.Reference(name);
+    slot.Put(std::move(tensor), version, aftermath);
+    slot.Release();
+  }
+  for (const auto& [id, version] : image.requests) {
+    requests_.Add(RequestLog::kSession, id, version, options_.clock());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Session::Capture(
+    bool even_if_frozen, absl::FunctionRef<absl::Status(SessionImage)> use) {
+  Aftermath aftermath;
+  const absl::MutexLock lock(mutex_);
+  ++captures_;
+  mutex_.Await(
+      absl::Condition(+[](int* count) { return *count == 0; }, &applying_));
+  absl::Status status = even_if_frozen && !ended_ ? absl::OkStatus() : refusal_;
+  if (status.ok()) {
+    SessionImage image = Image();
+    mutex_.unlock();
+    status = use(std::move(image));
+    mutex_.lock();
+  }
+  --captures_;
+  WakeThoseAtGates(aftermath);
+  return status;
+}
+
+SessionImage Session::Image() {
+  ++listings_;
+  SessionImage image = {.key = {options_.tenant, options_.name},
+                        .id = options_.id,
+                        .durable = durable(),
+                        .ttl = options_.ttl,
+                        .version = version_,
+                        .last_number = last_number_,
+                        .programs = programs_.All(),
+                        .requests = requests_.Shared(),
+                        .budgets = {options_.memory, options_.bookkeeping},
+                        .slow_reads = slow_reads_};
+  image.tensors.reserve(shared_.tensor_count());
+  for (const auto& [name, slot] : shared_.slots()) {
+    if (slot.version == 0) continue;
+    image.tensors.push_back({name, slot.tensor, slot.version});
+  }
+  return image;
+}
+
+void Session::Refuse(absl::Status why) {
+  const absl::MutexLock lock(mutex_);
+  refusal_ = std::move(why);
+}
+
+void Session::AwaitSaves() {
+  const absl::MutexLock lock(
+      mutex_,
+      absl::Condition(+[](int* saves) { return *saves == 0; }, &saves_));
+}
+
+void Session::Save(uint64_t version, std::vector<Update::Mutation> mutations,
+                   DataDirectory::Done done) {
+  const Update::Advance advance = {version, last_number_ + kReservedNumbers,
+                                   requests_.forgotten_version()};
+  mutations.emplace(mutations.begin(), advance);
+  ++saves_;
+  options_.directory->Submit(
+      {options_.number, std::move(mutations)},
+      [self = shared_from_this(), advance,
+       done = std::move(done)](const absl::Status& status) mutable {
+        std::move(done)(status);
+        const absl::MutexLock lock(self->mutex_);
+        --self->saves_;
+        if (!status.ok()) return;
+        self->reserved_number_ = advance.reserved_version;
+        self->forgotten_on_disk_ = advance.forgotten_version;
+      });
+}
+
+void Session::Maintain() {
+  const absl::MutexLock lock(mutex_);
+  requests_.Expire(options_.clock());
+  if (!durable() || ended_ || saves_ > 0) return;
+  if (last_number_ + kReservedNumbers / 2 > reserved_number_ ||
+      requests_.forgotten_version() > forgotten_on_disk_) {
+    // After a failure, the next call tries again.
+    Save(/*version=*/0, {}, [](const absl::Status&) {});
+  }
+}
+
+}  // namespace tensord

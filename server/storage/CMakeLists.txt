@@ -1,1 +1,0 @@
-tensord_library(tensord_storage tensord_runtime absl::crc32c absl::flat_hash_set SQLite3::SQLite3)

@@ -1,0 +1,1 @@
+tensord_test(persistence_test tensord_sessions)

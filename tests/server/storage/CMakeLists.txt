@@ -1,1 +1,0 @@
-tensord_test(storage_test tensord_store)
