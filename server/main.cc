@@ -40,14 +40,16 @@ int main(int argc, char** argv) {
   absl::SetStderrThreshold(absl::LogSeverity::kInfo);
   const std::vector<char*> operands = absl::ParseCommandLine(argc, argv);
   absl::InitializeLog();
-  tensord::LogWriter log;
+  tensord::daemon::LogWriter log;
 
   if (operands.size() > 1) {
-    const absl::Status made = tensord::MakeSecrets(
+    const absl::Status made = tensord::secrets::MakeSecrets(
         std::vector<std::string>(operands.begin() + 1, operands.end()));
     return Conclude(made, /*wrong_usage=*/absl::IsInvalidArgument(made));
   }
-  const absl::StatusOr<tensord::Settings> settings = tensord::ReadSettings();
-  return Conclude(settings.ok() ? tensord::Serve(*settings) : settings.status(),
-                  /*wrong_usage=*/!settings.ok());
+  const absl::StatusOr<tensord::daemon::Settings> settings =
+      tensord::daemon::ReadSettings();
+  return Conclude(
+      settings.ok() ? tensord::daemon::Serve(*settings) : settings.status(),
+      /*wrong_usage=*/!settings.ok());
 }

@@ -23,7 +23,7 @@
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
-namespace tensord::HWY_NAMESPACE {
+namespace tensord::kernels::HWY_NAMESPACE {
 namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
@@ -69,11 +69,11 @@ double MultiplyAdd(float* data, size_t) {
 }
 
 }  // namespace
-}  // namespace tensord::HWY_NAMESPACE
+}  // namespace tensord::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 HWY_EXPORT(Read);
@@ -121,12 +121,12 @@ void PrintLimits(int threads) {
 }
 
 }  // namespace
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 int main(int argc, char** argv) {
   int threads = 0;
   if (argc != 2 || !absl::SimpleAtoi(argv[1], &threads) || threads < 1)
     return 2;
-  tensord::PrintLimits(threads);
+  tensord::kernels::PrintLimits(threads);
 }
 #endif

@@ -11,7 +11,7 @@
 #include "core/kernels/elementwise/fitting.h"
 #include "core/ops/expect.h"
 
-namespace tensord {
+namespace tensord::ops {
 namespace {
 
 // The dtype of the inputs once joined.
@@ -25,7 +25,7 @@ absl::StatusOr<Dtype> JoinedDtype(const Inputs& inputs) {
 }
 
 absl::StatusOr<Tensor> Flatten(const Context& context, const Tensor& tensor) {
-  return Reshape(context, tensor, {tensor.count()});
+  return kernels::Reshape(context, tensor, {tensor.count()});
 }
 
 absl::Status ExpectNotNegative(std::string_view name, ShapeView numbers) {
@@ -36,19 +36,19 @@ absl::Status ExpectNotNegative(std::string_view name, ShapeView numbers) {
                " must not be negative: ", ShapeText(numbers));
 }
 
-absl::StatusOr<Border> BorderOf(v1::Pad::Mode mode) {
+absl::StatusOr<kernels::Border> BorderOf(v1::Pad::Mode mode) {
   switch (mode) {
     case v1::Pad::MODE_UNSPECIFIED:
     case v1::Pad::MODE_CONSTANT:
-      return Border::kConstant;
+      return kernels::Border::kConstant;
     case v1::Pad::MODE_EDGE:
-      return Border::kEdge;
+      return kernels::Border::kEdge;
     case v1::Pad::MODE_REFLECT:
-      return Border::kReflect;
+      return kernels::Border::kReflect;
     case v1::Pad::MODE_SYMMETRIC:
-      return Border::kSymmetric;
+      return kernels::Border::kSymmetric;
     case v1::Pad::MODE_WRAP:
-      return Border::kWrap;
+      return kernels::Border::kWrap;
     default:
       return UnknownEnumValue("mode", mode);
   }
@@ -56,12 +56,13 @@ absl::StatusOr<Border> BorderOf(v1::Pad::Mode mode) {
 
 absl::StatusOr<CheckedOp> CheckTriangle(const v1::Triangle& op,
                                         const Inputs& inputs,
-                                        Triangle triangle) {
+                                        kernels::Triangle triangle) {
   ABSL_RETURN_IF_ERROR(ExpectOneStackOfMatrices(inputs));
   ABSL_ASSIGN_OR_RETURN(const int64_t k, inputs.Resolve(op.k()));
   return CheckedOp{
       {inputs[0]}, Kernel([=](const Context& context, absl::Span<Tensor> x) {
-        return OneResult(KeepTriangle(context, std::move(x[0]), triangle, k));
+        return OneResult(
+            kernels::KeepTriangle(context, std::move(x[0]), triangle, k));
       })};
 }
 
@@ -70,10 +71,10 @@ absl::StatusOr<CheckedOp> CheckTriangle(const v1::Triangle& op,
 absl::StatusOr<CheckedOp> CheckCopy(const v1::NoParameters&,
                                     const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
-  return CheckedOp{{inputs[0]},
-                   Kernel([](const Context& context, absl::Span<Tensor> x) {
-                     return OneResult(Contiguous(context, std::move(x[0])));
-                   })};
+  return CheckedOp{
+      {inputs[0]}, Kernel([](const Context& context, absl::Span<Tensor> x) {
+        return OneResult(kernels::Contiguous(context, std::move(x[0])));
+      })};
 }
 
 absl::StatusOr<CheckedOp> CheckConcat(const v1::Concat& op,
@@ -103,7 +104,7 @@ absl::StatusOr<CheckedOp> CheckConcat(const v1::Concat& op,
         for (int i = 0; flatten && i < parts.size(); ++i) {
           ABSL_ASSIGN_OR_RETURN(parts[i], Flatten(context, parts[i]));
         }
-        return OneResult(Concat(context, parts, axis, type));
+        return OneResult(kernels::Concat(context, parts, axis, type));
       })};
 }
 
@@ -126,7 +127,7 @@ absl::StatusOr<CheckedOp> CheckStack(const v1::AlongAxis& op,
         for (Tensor& part : parts) {
           part = part.View(part.layout().Expanded(axis));
         }
-        return OneResult(Concat(context, parts, axis, type));
+        return OneResult(kernels::Concat(context, parts, axis, type));
       })};
 }
 
@@ -150,17 +151,19 @@ absl::StatusOr<CheckedOp> CheckAppend(const v1::NoParameters&,
   return CheckedOp{
       {type},
       Editor([=](const Context& context,
-                 absl::Span<Tensor> others) -> absl::StatusOr<Edit> {
+                 absl::Span<Tensor> others) -> absl::StatusOr<kernels::Edit> {
         ABSL_ASSIGN_OR_RETURN(
-            Tensor rows, Fitted(context, std::move(others[0]), type.dtype));
-        return Edit{type.shape, false,
-                    [count, rows = std::move(rows)](const Context& context,
-                                                    const Tensor& target) {
-                      const int64_t start = target.shape()[0] - count;
-                      return Copy(
-                          context, rows,
-                          target.View(target.layout().Sliced(0, start, count)));
-                    }};
+            Tensor rows,
+            kernels::Fitted(context, std::move(others[0]), type.dtype));
+        return kernels::Edit{
+            type.shape, false,
+            [count, rows = std::move(rows)](const Context& context,
+                                            const Tensor& target) {
+              const int64_t start = target.shape()[0] - count;
+              return kernels::Copy(
+                  context, rows,
+                  target.View(target.layout().Sliced(0, start, count)));
+            }};
       })};
 }
 
@@ -191,9 +194,11 @@ absl::StatusOr<CheckedOp> CheckRoll(const v1::Roll& op, const Inputs& inputs) {
       {inputs[0]},
       Kernel([=](const Context& context,
                  absl::Span<Tensor> x) -> absl::StatusOr<Tensors> {
-        ABSL_ASSIGN_OR_RETURN(Tensor rolled, Reshape(context, x[0], shape));
-        ABSL_ASSIGN_OR_RETURN(rolled, Roll(context, std::move(rolled), shifts));
-        return OneResult(Reshape(context, rolled, x[0].shape()));
+        ABSL_ASSIGN_OR_RETURN(Tensor rolled,
+                              kernels::Reshape(context, x[0], shape));
+        ABSL_ASSIGN_OR_RETURN(
+            rolled, kernels::Roll(context, std::move(rolled), shifts));
+        return OneResult(kernels::Reshape(context, rolled, x[0].shape()));
       })};
 }
 
@@ -219,12 +224,13 @@ absl::StatusOr<CheckedOp> CheckRepeat(const v1::AlongAxis& op,
       type.shape[axis] = SaturatingMultiply(shape[axis], times->As<int64_t>());
     }
   }
-  return CheckedOp{{std::move(type)},
-                   Kernel([=](const Context& context,
-                              absl::Span<Tensor> x) -> absl::StatusOr<Tensors> {
-                     ABSL_ASSIGN_OR_RETURN(x[0], Reshape(context, x[0], shape));
-                     return OneResult(Repeat(context, x[0], x[1], axis));
-                   })};
+  return CheckedOp{
+      {std::move(type)},
+      Kernel([=](const Context& context,
+                 absl::Span<Tensor> x) -> absl::StatusOr<Tensors> {
+        ABSL_ASSIGN_OR_RETURN(x[0], kernels::Reshape(context, x[0], shape));
+        return OneResult(kernels::Repeat(context, x[0], x[1], axis));
+      })};
 }
 
 absl::StatusOr<CheckedOp> CheckTile(const v1::Tile& op, const Inputs& inputs) {
@@ -242,7 +248,7 @@ absl::StatusOr<CheckedOp> CheckTile(const v1::Tile& op, const Inputs& inputs) {
   return CheckedOp{
       {std::move(type)},
       Kernel([=](const Context& context, absl::Span<Tensor> x) {
-        return OneResult(Tiled(
+        return OneResult(kernels::Tiled(
             context, x[0].View(x[0].layout().BroadcastTo(shape)), repetitions));
       })};
 }
@@ -250,7 +256,7 @@ absl::StatusOr<CheckedOp> CheckTile(const v1::Tile& op, const Inputs& inputs) {
 absl::StatusOr<CheckedOp> CheckPad(const v1::Pad& op, const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
   TensorType type = inputs[0];
-  ABSL_ASSIGN_OR_RETURN(const Border border, BorderOf(op.mode()));
+  ABSL_ASSIGN_OR_RETURN(const kernels::Border border, BorderOf(op.mode()));
   ABSL_ASSIGN_OR_RETURN(const Shape widths, inputs.Resolve(op.pad_width()));
   ABSL_RETURN_IF_ERROR(ExpectNotNegative("pad_width", widths));
   const int count = widths.size();
@@ -261,16 +267,17 @@ absl::StatusOr<CheckedOp> CheckPad(const v1::Pad& op, const Inputs& inputs) {
                  count, " widths: ", inputs.Describe(0));
   }
   Scalar constant(0);
-  if (border == Border::kConstant && op.has_constant_values()) {
+  if (border == kernels::Border::kConstant && op.has_constant_values()) {
     ABSL_ASSIGN_OR_RETURN(constant, FromProto(op.constant_values()));
-    ABSL_RETURN_IF_ERROR(CheckUnchanged(constant, type.dtype));
+    ABSL_RETURN_IF_ERROR(kernels::CheckUnchanged(constant, type.dtype));
   }
   Shape corner;
   for (int axis = 0; axis < type.rank(); ++axis) {
     corner.push_back(widths[2 * axis % count]);
     const int64_t added =
         SaturatingAdd(corner.back(), widths[(2 * axis + 1) % count]);
-    if (border != Border::kConstant && type.shape[axis] == 0 && added > 0) {
+    if (border != kernels::Border::kConstant && type.shape[axis] == 0 &&
+        added > 0) {
       return Error(Reason::kShapeMismatch,
                    "only a constant can pad the empty axis ", axis, ": ",
                    inputs.Describe(0));
@@ -280,18 +287,18 @@ absl::StatusOr<CheckedOp> CheckPad(const v1::Pad& op, const Inputs& inputs) {
   return CheckedOp{
       {type}, Kernel([=](const Context& context, absl::Span<Tensor> x) {
         return OneResult(
-            Pad(context, x[0], type.shape, corner, border, constant));
+            kernels::Pad(context, x[0], type.shape, corner, border, constant));
       })};
 }
 
 absl::StatusOr<CheckedOp> CheckTril(const v1::Triangle& op,
                                     const Inputs& inputs) {
-  return CheckTriangle(op, inputs, Triangle::kLower);
+  return CheckTriangle(op, inputs, kernels::Triangle::kLower);
 }
 
 absl::StatusOr<CheckedOp> CheckTriu(const v1::Triangle& op,
                                     const Inputs& inputs) {
-  return CheckTriangle(op, inputs, Triangle::kUpper);
+  return CheckTriangle(op, inputs, kernels::Triangle::kUpper);
 }
 
-}  // namespace tensord
+}  // namespace tensord::ops

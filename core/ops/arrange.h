@@ -5,7 +5,7 @@
 
 #include "core/ops/op.h"
 
-namespace tensord {
+namespace tensord::ops {
 
 absl::StatusOr<CheckedOp> CheckCopy(const v1::NoParameters& op,
                                     const Inputs& inputs);
@@ -25,6 +25,6 @@ absl::StatusOr<CheckedOp> CheckTril(const v1::Triangle& op,
 absl::StatusOr<CheckedOp> CheckTriu(const v1::Triangle& op,
                                     const Inputs& inputs);
 
-}  // namespace tensord
+}  // namespace tensord::ops
 
 #endif  // TENSORD_CORE_OPS_ARRANGE_H_

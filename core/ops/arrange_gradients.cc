@@ -4,7 +4,7 @@
 
 #include "core/ops/gradient_rules.h"
 
-namespace tensord {
+namespace tensord::ops {
 
 absl::Status DifferentiateConcat(const v1::Concat& op, Backward& b) {
   ABSL_ASSIGN_OR_RETURN(
@@ -54,4 +54,4 @@ absl::Status DifferentiatePad(const v1::Pad& op, Backward& b) {
   return absl::OkStatus();
 }
 
-}  // namespace tensord
+}  // namespace tensord::ops

@@ -7,7 +7,7 @@
 #include "absl/log/check.h"
 #include "absl/strings/ascii.h"
 
-namespace tensord {
+namespace tensord::ops {
 namespace {
 
 void SetShape(ShapeView shape,
@@ -178,4 +178,4 @@ Term Scatter(ShapeView shape, const Term& positions, const Term& values) {
                  shape);
 }
 
-}  // namespace tensord
+}  // namespace tensord::ops

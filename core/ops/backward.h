@@ -22,7 +22,7 @@
 #include "core/ops/op.h"
 #include "tensord/v1/program.pb.h"
 
-namespace tensord {
+namespace tensord::ops {
 
 class Backward;
 
@@ -148,6 +148,6 @@ Term Unbroadcast(const Term& x, ShapeView shape);
 // added at the row-major position that `positions`, of the same shape, gives.
 Term Scatter(ShapeView shape, const Term& positions, const Term& values);
 
-}  // namespace tensord
+}  // namespace tensord::ops
 
 #endif  // TENSORD_CORE_OPS_BACKWARD_H_

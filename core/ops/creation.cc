@@ -12,7 +12,7 @@
 #include "core/kernels/elementwise/random.h"
 #include "core/kernels/elementwise/sequence.h"
 
-namespace tensord {
+namespace tensord::ops {
 namespace {
 
 // An op that needs no input's elements: make(context) is a tensor of `type`.
@@ -40,7 +40,7 @@ absl::StatusOr<Scalar> FillElement(const v1::Fill& op, Dtype dtype) {
       }
       ABSL_ASSIGN_OR_RETURN(const Scalar value, FromProto(op.fill_value()));
       const bool implicit = op.dtype() == v1::DTYPE_UNSPECIFIED;
-      ABSL_RETURN_IF_ERROR(implicit ? CheckUnchanged(value, dtype)
+      ABSL_RETURN_IF_ERROR(implicit ? kernels::CheckUnchanged(value, dtype)
                                     : value.CheckFits(dtype));
       return value;
     }
@@ -74,8 +74,9 @@ absl::Status TooLong(const Range& range) {
 }
 
 absl::StatusOr<int64_t> IntegerLength(const Range& range) {
-  absl::int128 span = WideInteger(range.stop) - WideInteger(range.start);
-  absl::int128 step = WideInteger(range.step);
+  absl::int128 span =
+      kernels::WideInteger(range.stop) - kernels::WideInteger(range.start);
+  absl::int128 step = kernels::WideInteger(range.step);
   if (step < 0) {
     span = -span;
     step = -step;
@@ -105,13 +106,13 @@ absl::StatusOr<CheckedOp> Drawing(const v1::Random& op, const Inputs& inputs,
                         Creation(type, [=](const Context& context) {
                           return make(context, type, seed);
                         }));
-  checked.cost = SaturatingMultiply(type.count(), kRandomCost);
+  checked.cost = SaturatingMultiply(type.count(), kernels::kRandomCost);
   return checked;
 }
 
-absl::StatusOr<CheckedOp> CheckRandomFloats(const v1::Random& op,
-                                            const Inputs& inputs,
-                                            Distribution distribution) {
+absl::StatusOr<CheckedOp> CheckRandomFloats(
+    const v1::Random& op, const Inputs& inputs,
+    kernels::Distribution distribution) {
   ABSL_ASSIGN_OR_RETURN(const Dtype dtype, FromProto(op.dtype(), Dtype::kF64));
   if (!IsFloat(dtype)) {
     return Error(Reason::kDtypeUnsupported,
@@ -125,7 +126,7 @@ absl::StatusOr<CheckedOp> CheckRandomFloats(const v1::Random& op,
   return Drawing(
       op, inputs, dtype,
       [=](const Context& context, const TensorType& type, uint64_t seed) {
-        return Random(context, distribution, type, seed);
+        return kernels::Random(context, distribution, type, seed);
       });
 }
 
@@ -143,7 +144,7 @@ absl::StatusOr<CheckedOp> CheckRandomIntegers(const v1::Random& op,
       Drawing(
           op, inputs, dtype,
           [=](const Context& context, const TensorType& type, uint64_t seed) {
-            return RandomIntegers(context, low, high, type, seed);
+            return kernels::RandomIntegers(context, low, high, type, seed);
           }));
   if (checked.results[0].count() == 0) return checked;
   if (low >= high) {
@@ -181,15 +182,15 @@ absl::StatusOr<CheckedOp> CheckFill(const v1::Fill& op, const Inputs& inputs) {
   if (op.how() == v1::Fill::HOW_IOTA) {
     return Creation(
         type, [type](const Context& context) -> absl::StatusOr<Tensor> {
-          ABSL_ASSIGN_OR_RETURN(
-              const Tensor flat,
-              IntegerSequence(context, type.dtype, type.count(), 0, 1));
+          ABSL_ASSIGN_OR_RETURN(const Tensor flat,
+                                kernels::IntegerSequence(context, type.dtype,
+                                                         type.count(), 0, 1));
           return flat.View(Layout::RowMajor(type.shape));
         });
   }
   ABSL_ASSIGN_OR_RETURN(const Scalar element, FillElement(op, type.dtype));
   return Creation(type, [type, element](const Context& context) {
-    return Full(context, type.dtype, type.shape, element);
+    return kernels::Full(context, type.dtype, type.shape, element);
   });
 }
 
@@ -229,8 +230,9 @@ absl::StatusOr<CheckedOp> CheckArange(const v1::Arange& op,
       range.start.dtype() == Dtype::kU64 || range.stop.dtype() == Dtype::kU64;
   if (integers && (IsInteger(dtype) || !beyond_i64)) {
     return Creation({dtype, {count}}, [=](const Context& context) {
-      return IntegerSequence(context, dtype, count, range.start.As<int64_t>(),
-                             range.step.As<int64_t>());
+      return kernels::IntegerSequence(context, dtype, count,
+                                      range.start.As<int64_t>(),
+                                      range.step.As<int64_t>());
     });
   }
   const auto start = range.start.As<double>();
@@ -238,7 +240,7 @@ absl::StatusOr<CheckedOp> CheckArange(const v1::Arange& op,
   // As in NumPy, a float's step is the distance between the first two elements.
   const double step = integers ? given : (start + given) - start;
   return Creation({dtype, {count}}, [=](const Context& context) {
-    return RealSequence(context, dtype, count, start, step);
+    return kernels::RealSequence(context, dtype, count, start, step);
   });
 }
 
@@ -266,8 +268,8 @@ absl::StatusOr<CheckedOp> CheckLinspace(const v1::Linspace& op,
   return CheckedOp{
       {{dtype, {count}}},
       Kernel([=](const Context& context, absl::Span<Tensor> ends) {
-        return OneResult(Linspace(context, dtype, count, ends[0].At(0),
-                                  ends[1].At(0), endpoint));
+        return OneResult(kernels::Linspace(context, dtype, count, ends[0].At(0),
+                                           ends[1].At(0), endpoint));
       })};
 }
 
@@ -282,12 +284,13 @@ absl::StatusOr<CheckedOp> CheckEye(const v1::Eye& op, const Inputs& inputs) {
   return Creation(
       {dtype, {rows, columns}},
       [=](const Context& context) -> absl::StatusOr<Tensor> {
-        ABSL_ASSIGN_OR_RETURN(Tensor eye,
-                              Full(context, dtype, {rows, columns}, Scalar(0)));
+        ABSL_ASSIGN_OR_RETURN(
+            Tensor eye,
+            kernels::Full(context, dtype, {rows, columns}, Scalar(0)));
         ABSL_ASSIGN_OR_RETURN(const Tensor one,
                               Tensor::Of(context, dtype, Scalar(1)));
-        ABSL_RETURN_IF_ERROR(
-            Copy(context, one, eye.View(DiagonalOf(eye.layout(), k))));
+        ABSL_RETURN_IF_ERROR(kernels::Copy(
+            context, one, eye.View(kernels::DiagonalOf(eye.layout(), k))));
         return eye;
       });
 }
@@ -297,9 +300,9 @@ absl::StatusOr<CheckedOp> CheckRandom(const v1::Random& op,
   ABSL_RETURN_IF_ERROR(inputs.Expect(0));
   switch (op.distribution()) {
     case v1::Random::DISTRIBUTION_UNIFORM:
-      return CheckRandomFloats(op, inputs, Distribution::kUniform);
+      return CheckRandomFloats(op, inputs, kernels::Distribution::kUniform);
     case v1::Random::DISTRIBUTION_NORMAL:
-      return CheckRandomFloats(op, inputs, Distribution::kNormal);
+      return CheckRandomFloats(op, inputs, kernels::Distribution::kNormal);
     case v1::Random::DISTRIBUTION_INTEGERS:
       return CheckRandomIntegers(op, inputs);
     default:
@@ -343,4 +346,4 @@ absl::StatusOr<CheckedOp> CheckMeshgrid(const v1::Meshgrid& op,
   return checked;
 }
 
-}  // namespace tensord
+}  // namespace tensord::ops

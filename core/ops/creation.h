@@ -5,7 +5,7 @@
 
 #include "core/ops/op.h"
 
-namespace tensord {
+namespace tensord::ops {
 
 absl::StatusOr<CheckedOp> CheckFill(const v1::Fill& op, const Inputs& inputs);
 absl::StatusOr<CheckedOp> CheckArange(const v1::Arange& op,
@@ -18,6 +18,6 @@ absl::StatusOr<CheckedOp> CheckRandom(const v1::Random& op,
 absl::StatusOr<CheckedOp> CheckMeshgrid(const v1::Meshgrid& op,
                                         const Inputs& inputs);
 
-}  // namespace tensord
+}  // namespace tensord::ops
 
 #endif  // TENSORD_CORE_OPS_CREATION_H_

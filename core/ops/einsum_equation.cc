@@ -11,7 +11,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 
-namespace tensord {
+namespace tensord::ops {
 namespace {
 
 // A letter's label is its position here. An ellipsis takes the last labels.
@@ -21,15 +21,15 @@ constexpr int kMaxLength = 4096;
 
 struct Subscripts {
   // The labels, with the ellipsis standing for that many axes.
-  Labels Expanded(int axes) const {
-    Labels labels = letters;
+  kernels::Labels Expanded(int axes) const {
+    kernels::Labels labels = letters;
     for (int i = 1; i <= axes; ++i) {
-      labels.insert(labels.begin() + *ellipsis, kMaxLabels - i);
+      labels.insert(labels.begin() + *ellipsis, kernels::kMaxLabels - i);
     }
     return labels;
   }
 
-  Labels letters;
+  kernels::Labels letters;
   std::optional<int> ellipsis;  // How many letters come before it.
 };
 
@@ -125,14 +125,14 @@ absl::StatusOr<EinsumEquation> EinsumEquation::Parse(
 EinsumEquation EinsumEquation::Pairing(int left_rank, const Axes& left_summed,
                                        int right_rank,
                                        const Axes& right_summed) {
-  const Labels left = AllAxes(left_rank);
-  Labels right(right_rank);
+  const kernels::Labels left = AllAxes(left_rank);
+  kernels::Labels right(right_rank);
   absl::c_iota(right, kMaxRank);
   for (int i = 0; i < std::ssize(left_summed); ++i) {
     right[right_summed[i]] = left_summed[i];
   }
-  Labels result;
-  for (const Labels& labels : {left, right}) {
+  kernels::Labels result;
+  for (const kernels::Labels& labels : {left, right}) {
     for (const int label : labels) {
       if (!absl::c_linear_search(left_summed, label)) result.push_back(label);
     }
@@ -140,4 +140,4 @@ EinsumEquation EinsumEquation::Pairing(int left_rank, const Axes& left_summed,
   return {{left, right}, result};
 }
 
-}  // namespace tensord
+}  // namespace tensord::ops

@@ -9,7 +9,7 @@
 #include "absl/types/span.h"
 #include "core/kernels/matmul/contraction.h"
 
-namespace tensord {
+namespace tensord::ops {
 
 struct EinsumEquation {
   // Labels the axes of operands that have these ranks, by `text` such as
@@ -21,10 +21,10 @@ struct EinsumEquation {
   static EinsumEquation Pairing(int left_rank, const Axes& left_summed,
                                 int right_rank, const Axes& right_summed);
 
-  std::vector<Labels> operands;
-  Labels result;
+  std::vector<kernels::Labels> operands;
+  kernels::Labels result;
 };
 
-}  // namespace tensord
+}  // namespace tensord::ops
 
 #endif  // TENSORD_CORE_OPS_EINSUM_EQUATION_H_

@@ -13,12 +13,12 @@
 #include "core/kernels/elementwise/function.h"
 #include "core/kernels/reduce/reduce.h"
 
-namespace tensord {
+namespace tensord::ops {
 namespace {
 
 // The enum's values find their functions by name, so there is no list to keep
 // here.
-const Function* FunctionOf(v1::Elementwise::Function value) {
+const kernels::Function* FunctionOf(v1::Elementwise::Function value) {
   static const absl::NoDestructor<std::vector<std::string>> names([] {
     std::vector<std::string> list;
     for (int number = 0; number <= v1::Elementwise::Function_MAX; ++number) {
@@ -28,7 +28,7 @@ const Function* FunctionOf(v1::Elementwise::Function value) {
     return list;
   }());
   return v1::Elementwise::Function_IsValid(value)
-             ? FindFunction((*names)[value])
+             ? kernels::FindFunction((*names)[value])
              : nullptr;
 }
 
@@ -49,56 +49,72 @@ absl::StatusOr<Shape> BroadcastInputs(const Inputs& inputs) {
 
 // a - b as f64, for integers that f64 need not hold. It does hold their upper
 // bits, and their lower ones.
-Expression IntegerDifference(const Expression& a, const Expression& b) {
-  const auto parts = [](const Expression& integer) {
-    const Expression wide = Cast(integer, SumDtype(integer.dtype()));
-    const Expression lower = Call("bitwise_and", {wide, 0xffff});
-    return std::pair(Cast(wide - lower, Dtype::kF64), Cast(lower, Dtype::kF64));
+kernels::Expression IntegerDifference(const kernels::Expression& a,
+                                      const kernels::Expression& b) {
+  const auto parts = [](const kernels::Expression& integer) {
+    const kernels::Expression wide =
+        kernels::Cast(integer, SumDtype(integer.dtype()));
+    const kernels::Expression lower =
+        kernels::Call("bitwise_and", {wide, 0xffff});
+    return std::pair(kernels::Cast(wide - lower, Dtype::kF64),
+                     kernels::Cast(lower, Dtype::kF64));
   };
   const auto [a_upper, a_lower] = parts(a);
   const auto [b_upper, b_lower] = parts(b);
   return (a_upper - b_upper) + (a_lower - b_lower);
 }
 
-Expression IsClose(const v1::Tolerance& op, const Expression& a,
-                   const Expression& b) {
+kernels::Expression IsClose(const v1::Tolerance& op,
+                            const kernels::Expression& a,
+                            const kernels::Expression& b) {
   // Integers could wrap when subtracted, and halves lose the tolerance.
-  const std::array arguments = {Argument{a.dtype(), a.scalar()},
-                                Argument{b.dtype(), b.scalar()}};
+  const std::array arguments = {kernels::Argument{a.dtype(), a.scalar()},
+                                kernels::Argument{b.dtype(), b.scalar()}};
   const Dtype common = MeanDtype(Promote(arguments));
-  const Expression x = Cast(Cast(a, common), ComputeDtype(common));
-  const Expression y = Cast(Cast(b, common), ComputeDtype(common));
-  const Expression bound =
-      Call("abs", {y}) * (op.has_rtol() ? op.rtol() : 1e-5) +
+  const kernels::Expression x =
+      kernels::Cast(kernels::Cast(a, common), ComputeDtype(common));
+  const kernels::Expression y =
+      kernels::Cast(kernels::Cast(b, common), ComputeDtype(common));
+  const kernels::Expression bound =
+      kernels::Call("abs", {y}) * (op.has_rtol() ? op.rtol() : 1e-5) +
       (op.has_atol() ? op.atol() : 1e-8);
   if (IsInteger(a.dtype()) && IsInteger(b.dtype())) {
-    const Expression distance = Call("abs", {IntegerDifference(a, b)});
-    return Call("logical_or",
-                {Call("less_equal", {distance, bound}), Call("equal", {a, b})});
+    const kernels::Expression distance =
+        kernels::Call("abs", {IntegerDifference(a, b)});
+    return kernels::Call("logical_or",
+                         {kernels::Call("less_equal", {distance, bound}),
+                          kernels::Call("equal", {a, b})});
   }
-  const Expression near = Call("less_equal", {Call("abs", {x - y}), bound});
-  const Expression finite =
-      Call("logical_and", {Call("isfinite", {x}), Call("isfinite", {y})});
-  Expression close = Call("logical_or", {Call("logical_and", {near, finite}),
-                                         Call("equal", {x, y})});
+  const kernels::Expression near =
+      kernels::Call("less_equal", {kernels::Call("abs", {x - y}), bound});
+  const kernels::Expression finite = kernels::Call(
+      "logical_and",
+      {kernels::Call("isfinite", {x}), kernels::Call("isfinite", {y})});
+  kernels::Expression close =
+      kernels::Call("logical_or", {kernels::Call("logical_and", {near, finite}),
+                                   kernels::Call("equal", {x, y})});
   if (!op.equal_nan()) return close;
-  return Call(
+  return kernels::Call(
       "logical_or",
-      {close, Call("logical_and", {Call("isnan", {x}), Call("isnan", {y})})});
+      {close, kernels::Call("logical_and", {kernels::Call("isnan", {x}),
+                                            kernels::Call("isnan", {y})})});
 }
 
-Expression NanToNum(const v1::NanToNum& op, Expression x) {
+kernels::Expression NanToNum(const v1::NanToNum& op, kernels::Expression x) {
   if (IsComplex(x.dtype())) {
-    return Call("complex", {NanToNum(op, Call("real", {x})),
-                            NanToNum(op, Call("imag", {x}))});
+    return kernels::Call("complex", {NanToNum(op, kernels::Call("real", {x})),
+                                     NanToNum(op, kernels::Call("imag", {x}))});
   }
   if (!IsFloat(x.dtype())) return x;
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   const double highest = FloatLimitsOf(x.dtype()).highest;
-  Expression result = Call("where", {Call("isnan", {x}), op.nan(), x});
-  result = Call("where", {Call("equal", {x, kInfinity}),
-                          op.has_posinf() ? op.posinf() : highest, result});
-  return Call("where", {Call("equal", {x, -kInfinity}),
+  kernels::Expression result =
+      kernels::Call("where", {kernels::Call("isnan", {x}), op.nan(), x});
+  result =
+      kernels::Call("where", {kernels::Call("equal", {x, kInfinity}),
+                              op.has_posinf() ? op.posinf() : highest, result});
+  return kernels::Call("where",
+                       {kernels::Call("equal", {x, -kInfinity}),
                         op.has_neginf() ? op.neginf() : -highest, result});
 }
 
@@ -106,13 +122,13 @@ Expression NanToNum(const v1::NanToNum& op, Expression x) {
 
 absl::StatusOr<CheckedOp> CheckElementwise(const v1::Elementwise& op,
                                            const Inputs& inputs) {
-  const Function* function = FunctionOf(op.function());
+  const kernels::Function* function = FunctionOf(op.function());
   if (function == nullptr) return UnknownEnumValue("function", op.function());
   ABSL_RETURN_IF_ERROR(inputs.Expect(function->arity()));
-  std::array<Argument, kMaxArity> arguments;
+  std::array<kernels::Argument, kernels::kMaxArity> arguments;
   for (int i = 0; i < inputs.size(); ++i)
     arguments[i] = {inputs[i].dtype, inputs.weak(i)};
-  const absl::StatusOr<Signature> signature =
+  const absl::StatusOr<kernels::Signature> signature =
       function->Resolve(absl::MakeConstSpan(arguments.data(), inputs.size()));
   if (!signature.ok())
     return WithPrefix(signature.status(),
@@ -120,18 +136,19 @@ absl::StatusOr<CheckedOp> CheckElementwise(const v1::Elementwise& op,
   ABSL_ASSIGN_OR_RETURN(Shape shape, BroadcastInputs(inputs));
   return CheckedOp{
       {{signature->result, std::move(shape)}},
-      Link([function](absl::Span<Expression> operands, Alarm alarm) {
-        return Call(*function, operands, alarm);
+      Link([function](absl::Span<kernels::Expression> operands, Alarm alarm) {
+        return kernels::Call(*function, operands, alarm);
       })};
 }
 
 absl::StatusOr<CheckedOp> CheckCast(const v1::Cast& op, const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
   ABSL_ASSIGN_OR_RETURN(const Dtype dtype, FromProto(op.dtype()));
-  CheckedOp checked{{{dtype, inputs[0].shape}},
-                    Link([dtype](absl::Span<Expression> operands, Alarm alarm) {
-                      return Cast(std::move(operands[0]), dtype, alarm);
-                    })};
+  CheckedOp checked{
+      {{dtype, inputs[0].shape}},
+      Link([dtype](absl::Span<kernels::Expression> operands, Alarm alarm) {
+        return kernels::Cast(std::move(operands[0]), dtype, alarm);
+      })};
   return checked;
 }
 
@@ -140,7 +157,7 @@ absl::StatusOr<CheckedOp> CheckIsClose(const v1::Tolerance& op,
   ABSL_RETURN_IF_ERROR(inputs.Expect(2));
   ABSL_ASSIGN_OR_RETURN(Shape shape, BroadcastInputs(inputs));
   return CheckedOp{{{Dtype::kBool, std::move(shape)}},
-                   Link([&op](absl::Span<Expression> operands, Alarm) {
+                   Link([&op](absl::Span<kernels::Expression> operands, Alarm) {
                      return IsClose(op, operands[0], operands[1]);
                    })};
 }
@@ -150,13 +167,15 @@ absl::StatusOr<CheckedOp> CheckAllClose(const v1::Tolerance& op,
   ABSL_RETURN_IF_ERROR(inputs.Expect(2));
   ABSL_ASSIGN_OR_RETURN(const Shape shape, BroadcastInputs(inputs));
   const auto compute =
-      [&op](const Context& context,
-            absl::Span<Expression> operands) -> absl::StatusOr<Tensor> {
-    const Expression close = IsClose(op, operands[0], operands[1]);
+      [&op](
+          const Context& context,
+          absl::Span<kernels::Expression> operands) -> absl::StatusOr<Tensor> {
+    const kernels::Expression close = IsClose(op, operands[0], operands[1]);
     const Axes axes = AllAxes(static_cast<int>(close.shape().size()));
-    ABSL_ASSIGN_OR_RETURN(const Tensor all,
-                          Reduce(context, Fold::kMin, close, axes));
-    return DropAxes(all, axes);
+    ABSL_ASSIGN_OR_RETURN(
+        const Tensor all,
+        kernels::Reduce(context, kernels::Fold::kMin, close, axes));
+    return kernels::DropAxes(all, axes);
   };
   return CheckedOp{{{Dtype::kBool, {}}},
                    Sink(compute),
@@ -168,13 +187,13 @@ absl::StatusOr<CheckedOp> CheckNanToNum(const v1::NanToNum& op,
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
   if (const Dtype dtype = inputs[0].dtype; IsInexact(dtype)) {
     for (const double number : {op.nan(), op.posinf(), op.neginf()}) {
-      ABSL_RETURN_IF_ERROR(CheckUnchanged(Scalar(number), dtype));
+      ABSL_RETURN_IF_ERROR(kernels::CheckUnchanged(Scalar(number), dtype));
     }
   }
   return CheckedOp{{inputs[0]},
-                   Link([&op](absl::Span<Expression> operands, Alarm) {
+                   Link([&op](absl::Span<kernels::Expression> operands, Alarm) {
                      return NanToNum(op, std::move(operands[0]));
                    })};
 }
 
-}  // namespace tensord
+}  // namespace tensord::ops

@@ -5,7 +5,7 @@
 
 #include "core/ops/op.h"
 
-namespace tensord {
+namespace tensord::ops {
 
 absl::StatusOr<CheckedOp> CheckElementwise(const v1::Elementwise& op,
                                            const Inputs& inputs);
@@ -17,6 +17,6 @@ absl::StatusOr<CheckedOp> CheckAllClose(const v1::Tolerance& op,
 absl::StatusOr<CheckedOp> CheckNanToNum(const v1::NanToNum& op,
                                         const Inputs& inputs);
 
-}  // namespace tensord
+}  // namespace tensord::ops
 
 #endif  // TENSORD_CORE_OPS_ELEMENTWISE_H_

@@ -5,7 +5,7 @@
 
 #include "core/ops/gradient_rules.h"
 
-namespace tensord {
+namespace tensord::ops {
 namespace {
 
 using Op = v1::Elementwise;
@@ -179,4 +179,4 @@ absl::Status DifferentiateNanToNum(Backward& b) {
   return absl::OkStatus();
 }
 
-}  // namespace tensord
+}  // namespace tensord::ops

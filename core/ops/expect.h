@@ -8,7 +8,7 @@
 #include "core/kernels/elementwise/fitting.h"
 #include "core/ops/op.h"
 
-namespace tensord {
+namespace tensord::ops {
 
 // Refuses a weak scalar that does not fit `dtype`. Any tensor passes.
 inline absl::Status ExpectFits(const Inputs& inputs, int index, Dtype dtype) {
@@ -21,7 +21,7 @@ inline absl::Status ExpectFits(const Inputs& inputs, int index, Dtype dtype) {
 inline absl::Status ExpectUnchanged(const Inputs& inputs, int index,
                                     Dtype dtype) {
   const Scalar* weak = inputs.weak(index);
-  return weak ? CheckUnchanged(*weak, dtype) : absl::OkStatus();
+  return weak ? kernels::CheckUnchanged(*weak, dtype) : absl::OkStatus();
 }
 
 // `role` is what the input stands for, such as "indices".
@@ -40,6 +40,6 @@ inline absl::Status ExpectOneStackOfMatrices(const Inputs& inputs) {
                "needs at least two axes: ", inputs.Describe(0));
 }
 
-}  // namespace tensord
+}  // namespace tensord::ops
 
 #endif  // TENSORD_CORE_OPS_EXPECT_H_

@@ -10,7 +10,7 @@
 #include "core/kernels/copy/copy.h"
 #include "core/kernels/fft/fourier.h"
 
-namespace tensord {
+namespace tensord::ops {
 namespace {
 
 using Op = v1::Fft;
@@ -19,13 +19,14 @@ using Op = v1::Fft;
 constexpr int64_t kTransformCost = 64;
 
 struct Variant {
-  Transform::Form form;  // Along the last of the axes; the others are complex.
+  kernels::Transform::Form
+      form;  // Along the last of the axes; the others are complex.
   bool inverse;
   bool many_axes;
 };
 
 absl::StatusOr<Variant> VariantOf(Op::Function function) {
-  using enum Transform::Form;
+  using enum kernels::Transform::Form;
   // clang-format off
   switch (function) {
     case Op::FUNCTION_FFT:    return Variant{kComplex,  false, false};
@@ -70,8 +71,8 @@ absl::StatusOr<Signal> AlongManyAxes(const Op& op, const Inputs& inputs) {
   }
   Signal signal;
   auto& [axes, lengths] = signal;
-  ABSL_ASSIGN_OR_RETURN(
-      axes, ResolveAxes(op.has_axes(), op.axes(), inputs[0].rank()));
+  ABSL_ASSIGN_OR_RETURN(axes,
+                        AxesOrAll(op.has_axes(), op.axes(), inputs[0].rank()));
   ABSL_ASSIGN_OR_RETURN(lengths, inputs.Resolve(op.s()));
   if (lengths.empty()) return signal;
   if (!op.has_axes() && lengths.size() < axes.size()) {
@@ -93,24 +94,24 @@ double ScaleOf(Op::Norm norm, bool inverse, int64_t length) {
 }
 
 // A transform for each axis, in the order in which they run.
-absl::StatusOr<std::vector<Transform>> TransformsOf(const Op& op,
-                                                    const Variant& variant,
-                                                    const Inputs& inputs) {
+absl::StatusOr<std::vector<kernels::Transform>> TransformsOf(
+    const Op& op, const Variant& variant, const Inputs& inputs) {
   ABSL_ASSIGN_OR_RETURN(const Signal signal, variant.many_axes
                                                  ? AlongManyAxes(op, inputs)
                                                  : AlongOneAxis(op, inputs));
-  if (signal.axes.empty() && variant.form != Transform::kComplex) {
+  if (signal.axes.empty() && variant.form != kernels::Transform::kComplex) {
     return Error(Reason::kInvalidArgument,
                  "a real transform needs at least one axis");
   }
-  std::vector<Transform> transforms;
+  std::vector<kernels::Transform> transforms;
   for (int i = 0; i < std::ssize(signal.axes); ++i) {
     const int axis = signal.axes[i];
-    const Transform::Form form =
-        axis == signal.axes.back() ? variant.form : Transform::kComplex;
+    const kernels::Transform::Form form = axis == signal.axes.back()
+                                              ? variant.form
+                                              : kernels::Transform::kComplex;
     const int64_t extent = inputs[0].shape[axis];
     const int64_t implied =
-        form == Transform::kToReal ? 2 * (extent - 1) : extent;
+        form == kernels::Transform::kToReal ? 2 * (extent - 1) : extent;
     const int64_t length = signal.lengths.empty() ? implied : signal.lengths[i];
     if (length < 1) {
       return Error(Reason::kInvalidArgument, "the length along axis ", axis,
@@ -120,26 +121,26 @@ absl::StatusOr<std::vector<Transform>> TransformsOf(const Op& op,
     transforms.push_back({form, axis, length, variant.inverse,
                           ScaleOf(op.norm(), variant.inverse, length)});
   }
-  if (variant.form != Transform::kToReal) absl::c_reverse(transforms);
+  if (variant.form != kernels::Transform::kToReal) absl::c_reverse(transforms);
   return transforms;
 }
 
-absl::StatusOr<Tensor> RunTransforms(const Context& context, Tensor x,
-                                     const std::vector<Transform>& transforms,
-                                     Dtype precision) {
+absl::StatusOr<Tensor> RunTransforms(
+    const Context& context, Tensor x,
+    const std::vector<kernels::Transform>& transforms, Dtype precision) {
   if (transforms.empty()) {
-    return Evaluate(context,
-                    Cast(std::move(x), Promote(precision, Dtype::kC64)));
+    return kernels::Evaluate(
+        context, kernels::Cast(std::move(x), Promote(precision, Dtype::kC64)));
   }
   // What a later transform would cut off, an earlier one need not compute.
-  for (const Transform& transform : transforms) {
+  for (const kernels::Transform& transform : transforms) {
     const int64_t extent =
         std::min(x.shape()[transform.axis], transform.input_extent());
     x = x.View(x.layout().Sliced(transform.axis, 0, extent));
   }
-  for (const Transform& transform : transforms) {
-    ABSL_ASSIGN_OR_RETURN(x,
-                          Fourier(context, std::move(x), transform, precision));
+  for (const kernels::Transform& transform : transforms) {
+    ABSL_ASSIGN_OR_RETURN(
+        x, kernels::Fourier(context, std::move(x), transform, precision));
   }
   return x;
 }
@@ -147,8 +148,8 @@ absl::StatusOr<Tensor> RunTransforms(const Context& context, Tensor x,
 absl::StatusOr<CheckedOp> CheckShift(const v1::FftShift& op,
                                      const Inputs& inputs, bool inverse) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
-  ABSL_ASSIGN_OR_RETURN(
-      const Axes axes, ResolveAxes(op.has_axes(), op.axes(), inputs[0].rank()));
+  ABSL_ASSIGN_OR_RETURN(const Axes axes,
+                        AxesOrAll(op.has_axes(), op.axes(), inputs[0].rank()));
   return CheckedOp{
       {inputs[0]},
       Kernel([=](const Context& context,
@@ -161,8 +162,9 @@ absl::StatusOr<CheckedOp> CheckShift(const v1::FftShift& op,
           ABSL_ASSIGN_OR_RETURN(
               Tensor y, Tensor::Allocate(context, x.dtype(), x.shape()));
           const auto move = [&](int64_t from, int64_t to, int64_t count) {
-            return Copy(context, x.View(x.layout().Sliced(axis, from, count)),
-                        y.View(y.layout().Sliced(axis, to, count)));
+            return kernels::Copy(context,
+                                 x.View(x.layout().Sliced(axis, from, count)),
+                                 y.View(y.layout().Sliced(axis, to, count)));
           };
           ABSL_RETURN_IF_ERROR(move(0, shift, n - shift));
           ABSL_RETURN_IF_ERROR(move(n - shift, 0, shift));
@@ -199,16 +201,17 @@ absl::StatusOr<CheckedOp> CheckFrequencies(const v1::FftFrequencies& op,
   const int64_t count = real ? n / 2 + 1 : n;
   const int64_t negative = real ? count : n - n / 2;
   const double step = 1 / (n * (op.has_d() ? op.d() : 1));
-  return CheckedOp{
-      {{dtype, {count}}},
-      Kernel([=](const Context& context,
-                 absl::Span<Tensor>) -> absl::StatusOr<Tensors> {
-        ABSL_ASSIGN_OR_RETURN(Tensor result,
-                              Tensor::Allocate(context, Dtype::kF64, {count}));
-        ABSL_RETURN_IF_ERROR(
-            FillFrequencies(context, result, n, negative, step));
-        return OneResult(Evaluate(context, Cast(std::move(result), dtype)));
-      })};
+  return CheckedOp{{{dtype, {count}}},
+                   Kernel([=](const Context& context,
+                              absl::Span<Tensor>) -> absl::StatusOr<Tensors> {
+                     ABSL_ASSIGN_OR_RETURN(
+                         Tensor result,
+                         Tensor::Allocate(context, Dtype::kF64, {count}));
+                     ABSL_RETURN_IF_ERROR(
+                         FillFrequencies(context, result, n, negative, step));
+                     return OneResult(kernels::Evaluate(
+                         context, kernels::Cast(std::move(result), dtype)));
+                   })};
 }
 
 }  // namespace
@@ -218,18 +221,18 @@ absl::StatusOr<CheckedOp> CheckFft(const Op& op, const Inputs& inputs) {
   if (!Op::Norm_IsValid(op.norm())) return UnknownEnumValue("norm", op.norm());
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
   const TensorType& x = inputs[0];
-  if (variant.form == Transform::kFromReal && IsComplex(x.dtype)) {
+  if (variant.form == kernels::Transform::kFromReal && IsComplex(x.dtype)) {
     return Error(Reason::kDtypeUnsupported,
                  "the input must be real: ", inputs.Describe());
   }
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Transform> transforms,
+  ABSL_ASSIGN_OR_RETURN(const std::vector<kernels::Transform> transforms,
                         TransformsOf(op, variant, inputs));
   const Dtype precision = RealDtype(ComputeDtype(MeanDtype(x.dtype)));
-  TensorType result{variant.form == Transform::kToReal
+  TensorType result{variant.form == kernels::Transform::kToReal
                         ? precision
                         : Promote(precision, Dtype::kC64),
                     x.shape};
-  for (const Transform& transform : transforms) {
+  for (const kernels::Transform& transform : transforms) {
     result.shape[transform.axis] = transform.result_extent();
   }
   ABSL_RETURN_IF_ERROR(Validate(result.shape));
@@ -263,4 +266,4 @@ absl::StatusOr<CheckedOp> CheckRfftFrequencies(const v1::FftFrequencies& op,
   return CheckFrequencies(op, inputs, /*real=*/true);
 }
 
-}  // namespace tensord
+}  // namespace tensord::ops

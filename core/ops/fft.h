@@ -5,7 +5,7 @@
 
 #include "core/ops/op.h"
 
-namespace tensord {
+namespace tensord::ops {
 
 absl::StatusOr<CheckedOp> CheckFft(const v1::Fft& op, const Inputs& inputs);
 absl::StatusOr<CheckedOp> CheckFftShift(const v1::FftShift& op,
@@ -17,6 +17,6 @@ absl::StatusOr<CheckedOp> CheckFftFrequencies(const v1::FftFrequencies& op,
 absl::StatusOr<CheckedOp> CheckRfftFrequencies(const v1::FftFrequencies& op,
                                                const Inputs& inputs);
 
-}  // namespace tensord
+}  // namespace tensord::ops
 
 #endif  // TENSORD_CORE_OPS_FFT_H_

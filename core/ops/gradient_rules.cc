@@ -2,7 +2,7 @@
 
 #include "core/ops/nn/nn.h"
 
-namespace tensord {
+namespace tensord::ops {
 
 absl::Status Differentiate(const v1::Step& step, Backward& b) {
   // clang-format off
@@ -81,4 +81,4 @@ absl::Status Differentiate(const v1::Step& step, Backward& b) {
   return Error(Reason::kNotDifferentiable, "it has no gradient rule");
 }
 
-}  // namespace tensord
+}  // namespace tensord::ops

@@ -8,7 +8,7 @@
 #include "core/ops/backward.h"
 #include "tensord/v1/program.pb.h"
 
-namespace tensord {
+namespace tensord::ops {
 
 // Fails with NOT_DIFFERENTIABLE if the op has no rule.
 absl::Status Differentiate(const v1::Step& step, Backward& b);
@@ -66,6 +66,6 @@ absl::Status DifferentiateTrace(const v1::Trace& op, Backward& b);
 // linalg_gradients.cc
 absl::Status DifferentiateLinalg(const v1::Linalg& op, Backward& b);
 
-}  // namespace tensord
+}  // namespace tensord::ops
 
 #endif  // TENSORD_CORE_OPS_GRADIENT_RULES_H_

@@ -1,6 +1,6 @@
 #include "core/ops/guard.h"
 
-namespace tensord {
+namespace tensord::ops {
 
 absl::StatusOr<CheckedOp> CheckGuard(const v1::Guard& op,
                                      const Inputs& inputs) {
@@ -28,4 +28,4 @@ CheckedOp ConditionMet() {
           .cost = 0};
 }
 
-}  // namespace tensord
+}  // namespace tensord::ops

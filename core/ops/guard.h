@@ -6,13 +6,13 @@
 #include "core/ops/op.h"
 #include "tensord/v1/program.pb.h"
 
-namespace tensord {
+namespace tensord::ops {
 
 absl::StatusOr<CheckedOp> CheckGuard(const v1::Guard& op, const Inputs& inputs);
 
 // What is left of such a step once it has passed its check.
 CheckedOp ConditionMet();
 
-}  // namespace tensord
+}  // namespace tensord::ops
 
 #endif  // TENSORD_CORE_OPS_GUARD_H_

@@ -14,7 +14,7 @@
 #include "core/ops/subscripts.h"
 #include "core/ops/views.h"
 
-namespace tensord {
+namespace tensord::ops {
 namespace {
 
 // `shape` with `axis` replaced by the axes of `indices`.
@@ -67,17 +67,20 @@ absl::Status ExpectValues(const Inputs& inputs, int index,
 }
 
 // The edit that copies `values` into what `view` shows of a row-major tensor.
-absl::StatusOr<Edit> WriteView(const Context& context, const TensorType& type,
-                               const Layout& view, Tensor values) {
-  ABSL_ASSIGN_OR_RETURN(values, Fitted(context, std::move(values), type.dtype));
-  return Edit{type.shape, true,
-              [view, values = std::move(values)](const Context& context,
-                                                 const Tensor& target) {
-                Layout placed = view;
-                placed.offset += target.layout().offset;
-                return Copy(context, values, target.View(std::move(placed)));
-              },
-              [view](VisitRun visit) { VisitView(view, visit); }};
+absl::StatusOr<kernels::Edit> WriteView(const Context& context,
+                                        const TensorType& type,
+                                        const Layout& view, Tensor values) {
+  ABSL_ASSIGN_OR_RETURN(
+      values, kernels::Fitted(context, std::move(values), type.dtype));
+  return kernels::Edit{
+      type.shape, true,
+      [view, values = std::move(values)](const Context& context,
+                                         const Tensor& target) {
+        Layout placed = view;
+        placed.offset += target.layout().offset;
+        return kernels::Copy(context, values, target.View(std::move(placed)));
+      },
+      [view](kernels::VisitRun visit) { kernels::VisitView(view, visit); }};
 }
 
 constexpr int kMaxViews = 1024;
@@ -159,7 +162,7 @@ absl::StatusOr<CheckedOp> CheckIndex(const v1::Index& op,
                         Subscripts::Check(op.subscripts(), inputs, 1));
   CheckedOp checked = {
       .results = {{inputs[0].dtype, subscripts.shape()}},
-      .cost = SaturatingMultiply(subscripts.cost(), kJumpCost)};
+      .cost = SaturatingMultiply(subscripts.cost(), kernels::kJumpCost)};
   if (subscripts.is_view()) {
     checked.compute =
         Viewer([subscripts = std::move(subscripts)](const Layout& layout) {
@@ -176,9 +179,9 @@ absl::StatusOr<CheckedOp> CheckIndex(const v1::Index& op,
                  const Context& context,
                  absl::Span<Tensor> x) -> absl::StatusOr<Tensors> {
         ABSL_ASSIGN_OR_RETURN(
-            const Selection selection,
+            const kernels::Selection selection,
             subscripts.Select(context, x[0].layout(), x.subspan(1)));
-        return OneResult(Gather(context, x[0], selection));
+        return OneResult(kernels::Gather(context, x[0], selection));
       });
   return checked;
 }
@@ -193,11 +196,11 @@ absl::StatusOr<CheckedOp> CheckWrite(const v1::Write& op,
   const TensorType& type = inputs[0];
   CheckedOp checked = {
       .results = {type},
-      .cost = SaturatingMultiply(subscripts.cost(), kJumpCost)};
+      .cost = SaturatingMultiply(subscripts.cost(), kernels::kJumpCost)};
   checked.compute =
       Editor([type, view = std::move(view), subscripts = std::move(subscripts)](
                  const Context& context,
-                 absl::Span<Tensor> others) -> absl::StatusOr<Edit> {
+                 absl::Span<Tensor> others) -> absl::StatusOr<kernels::Edit> {
         Tensor values = others[0].View(
             WithoutSpareAxes(others[0].layout(), subscripts.shape().size()));
         if (subscripts.is_view()) {
@@ -205,11 +208,11 @@ absl::StatusOr<CheckedOp> CheckWrite(const v1::Write& op,
                            std::move(values));
         }
         ABSL_ASSIGN_OR_RETURN(
-            Selection selection,
+            kernels::Selection selection,
             subscripts.Select(context, view, others.subspan(1)));
         selection.outer.offset += view.offset;
-        return Scatter(context, type, std::move(selection), std::move(values),
-                       Combine::kReplace);
+        return kernels::Scatter(context, type, std::move(selection),
+                                std::move(values), kernels::Combine::kReplace);
       });
   return checked;
 }
@@ -225,22 +228,22 @@ absl::StatusOr<CheckedOp> CheckTake(const v1::AlongAxis& op,
   ABSL_RETURN_IF_ERROR(Validate(type.shape));
   const int64_t flattening = shape == inputs[0].shape ? 0 : inputs[0].count();
   const int64_t cost = SaturatingMultiply(
-      flattening + inputs[1].count() + type.count(), kJumpCost);
-  return CheckedOp{{std::move(type)},
-                   Kernel([=](const Context& context,
-                              absl::Span<Tensor> x) -> absl::StatusOr<Tensors> {
-                     ABSL_ASSIGN_OR_RETURN(x[0], Reshape(context, x[0], shape));
-                     return OneResult(Take(context, x[0], x[1], axis));
-                   }),
-                   cost,
-                   [=](const Context& context, const Layout& layout,
-                       absl::Span<const Tensor> others)
-                       -> absl::StatusOr<std::optional<Selection>> {
-                     const std::optional<Layout> reshaped =
-                         layout.Reshaped(shape);
-                     if (!reshaped) return std::nullopt;
-                     return SelectSlices(context, *reshaped, others[0], axis);
-                   }};
+      flattening + inputs[1].count() + type.count(), kernels::kJumpCost);
+  return CheckedOp{
+      {std::move(type)},
+      Kernel([=](const Context& context,
+                 absl::Span<Tensor> x) -> absl::StatusOr<Tensors> {
+        ABSL_ASSIGN_OR_RETURN(x[0], kernels::Reshape(context, x[0], shape));
+        return OneResult(kernels::Take(context, x[0], x[1], axis));
+      }),
+      cost,
+      [=](const Context& context, const Layout& layout,
+          absl::Span<const Tensor> others)
+          -> absl::StatusOr<std::optional<kernels::Selection>> {
+        const std::optional<Layout> reshaped = layout.Reshaped(shape);
+        if (!reshaped) return std::nullopt;
+        return kernels::SelectSlices(context, *reshaped, others[0], axis);
+      }};
 }
 
 absl::StatusOr<CheckedOp> CheckTakeAlongAxis(const v1::AlongAxis& op,
@@ -251,10 +254,11 @@ absl::StatusOr<CheckedOp> CheckTakeAlongAxis(const v1::AlongAxis& op,
       const int axis,
       ResolveAxis(op.has_axis() ? op.axis() : -1, inputs[0].rank()));
   ABSL_ASSIGN_OR_RETURN(Shape shape, AlongAxisShape(inputs, axis));
-  return CheckedOp{{{inputs[0].dtype, std::move(shape)}},
-                   Kernel([axis](const Context& context, absl::Span<Tensor> x) {
-                     return OneResult(TakeAlongAxis(context, x[0], x[1], axis));
-                   })};
+  return CheckedOp{
+      {{inputs[0].dtype, std::move(shape)}},
+      Kernel([axis](const Context& context, absl::Span<Tensor> x) {
+        return OneResult(kernels::TakeAlongAxis(context, x[0], x[1], axis));
+      })};
 }
 
 absl::StatusOr<CheckedOp> CheckScatterAdd(const v1::AlongAxis& op,
@@ -272,21 +276,22 @@ absl::StatusOr<CheckedOp> CheckScatterAdd(const v1::AlongAxis& op,
                         slices ? TakenShape(type.shape, inputs[1].shape, axis)
                                : AlongAxisShape(inputs, axis));
   ABSL_RETURN_IF_ERROR(ExpectValues(inputs, 2, shape));
-  const auto select = slices ? SelectSlices : SelectAlongAxis;
+  const auto select = slices ? kernels::SelectSlices : kernels::SelectAlongAxis;
   return CheckedOp{
       {type},
       Editor([=, rank = shape.size()](
                  const Context& context,
-                 absl::Span<Tensor> others) -> absl::StatusOr<Edit> {
+                 absl::Span<Tensor> others) -> absl::StatusOr<kernels::Edit> {
         ABSL_ASSIGN_OR_RETURN(
-            Selection selection,
+            kernels::Selection selection,
             select(context, Layout::RowMajor(type.shape), others[0], axis));
-        return Scatter(
+        return kernels::Scatter(
             context, type, std::move(selection),
             others[1].View(WithoutSpareAxes(others[1].layout(), rank)),
-            Combine::kAdd);
+            kernels::Combine::kAdd);
       }),
-      SaturatingMultiply(inputs[1].count() + CountOf(shape), kJumpCost)};
+      SaturatingMultiply(inputs[1].count() + CountOf(shape),
+                         kernels::kJumpCost)};
 }
 
-}  // namespace tensord
+}  // namespace tensord::ops

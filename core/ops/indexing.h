@@ -5,7 +5,7 @@
 
 #include "core/ops/op.h"
 
-namespace tensord {
+namespace tensord::ops {
 
 absl::StatusOr<CheckedOp> CheckIndex(const v1::Index& op, const Inputs& inputs);
 absl::StatusOr<CheckedOp> CheckWrite(const v1::Write& op, const Inputs& inputs);
@@ -16,6 +16,6 @@ absl::StatusOr<CheckedOp> CheckTakeAlongAxis(const v1::AlongAxis& op,
 absl::StatusOr<CheckedOp> CheckScatterAdd(const v1::AlongAxis& op,
                                           const Inputs& inputs);
 
-}  // namespace tensord
+}  // namespace tensord::ops
 
 #endif  // TENSORD_CORE_OPS_INDEXING_H_

@@ -4,7 +4,7 @@
 
 #include "core/ops/gradient_rules.h"
 
-namespace tensord {
+namespace tensord::ops {
 namespace {
 
 // The step's inputs, with the first few replaced.
@@ -135,4 +135,4 @@ absl::Status DifferentiateBinCount(Backward& b) {
   return absl::OkStatus();
 }
 
-}  // namespace tensord
+}  // namespace tensord::ops

@@ -14,16 +14,16 @@
 #include "core/kernels/matmul/matmul.h"
 #include "core/kernels/reduce/reduce.h"
 
-namespace tensord {
+namespace tensord::ops {
 namespace {
 
 using Op = v1::Linalg;
 using Types = decltype(CheckedOp::results);
 
 // The first input, as every function's rule sees it.
-struct Operand : MatrixBatch {
+struct Operand : kernels::MatrixBatch {
   Operand(const TensorType& type, Dtype promoted)
-      : MatrixBatch(type.shape),
+      : kernels::MatrixBatch(type.shape),
         dtype(MeanDtype(promoted)),
         compute(ComputeDtype(dtype)) {}
 
@@ -51,8 +51,8 @@ absl::StatusOr<Tensors> Narrowed(const Context& context,
                                  const Types& types) {
   for (int i = 0; results.ok() && i < std::ssize(types); ++i) {
     Tensor& result = (*results)[i];
-    ABSL_ASSIGN_OR_RETURN(result,
-                          AsDtype(context, std::move(result), types[i].dtype));
+    ABSL_ASSIGN_OR_RETURN(
+        result, kernels::AsDtype(context, std::move(result), types[i].dtype));
   }
   return results;
 }
@@ -61,7 +61,7 @@ template <typename Compute>
 CheckedOp Checked(const Types& types, int64_t cost, const Compute& compute) {
   // A square factor of an empty matrix is still written.
   for (const TensorType& type : types) {
-    cost = SaturatingAdd(cost, MatmulCost(type.shape, 0));
+    cost = SaturatingAdd(cost, kernels::MatmulCost(type.shape, 0));
   }
   return {types, Kernel([=](const Context& context, absl::Span<Tensor> in) {
             return Narrowed(context, AsResults(compute(context, in)), types);
@@ -82,34 +82,35 @@ CheckedOp Unary(const Operand& x, int64_t weight, const Types& types,
 
 absl::StatusOr<CheckedOp> CheckSolve(const Operand& x, const Inputs& inputs) {
   const bool vector = inputs[1].rank() == 1;
-  absl::StatusOr<Shape> shape = MatmulShape(inputs[0].shape, inputs[1].shape);
+  absl::StatusOr<Shape> shape =
+      kernels::MatmulShape(inputs[0].shape, inputs[1].shape);
   if (!shape.ok()) return Mismatch(shape.status().message(), inputs);
-  return Checked({{x.dtype, *shape}},
-                 SaturatingAdd(x.CostOf(1), MatmulCost(*shape, x.rows)),
-                 [vector, shape = *shape, dtype = x.compute](
-                     const Context& context,
-                     absl::Span<Tensor> in) -> absl::StatusOr<Tensor> {
-                   Layout b = in[1].layout().BroadcastTo(shape);
-                   if (vector) b = b.Expanded(b.rank());
-                   ABSL_ASSIGN_OR_RETURN(
-                       Tensor y, Solve(context, in[0], in[1].View(b), dtype));
-                   return vector ? y.View(y.layout().Selected(y.rank() - 1, 0))
-                                 : y;
-                 });
+  return Checked(
+      {{x.dtype, *shape}},
+      SaturatingAdd(x.CostOf(1), kernels::MatmulCost(*shape, x.rows)),
+      [vector, shape = *shape, dtype = x.compute](
+          const Context& context,
+          absl::Span<Tensor> in) -> absl::StatusOr<Tensor> {
+        Layout b = in[1].layout().BroadcastTo(shape);
+        if (vector) b = b.Expanded(b.rank());
+        ABSL_ASSIGN_OR_RETURN(
+            Tensor y, kernels::Solve(context, in[0], in[1].View(b), dtype));
+        return vector ? y.View(y.layout().Selected(y.rank() - 1, 0)) : y;
+      });
 }
 
 absl::StatusOr<Tensor> MatrixPower(const Context& context, Tensor x,
                                    Dtype dtype, int64_t n) {
-  if (n == 0) return IdentityMatrices(context, dtype, x.shape());
+  if (n == 0) return kernels::IdentityMatrices(context, dtype, x.shape());
   if (n < 0) {
-    ABSL_ASSIGN_OR_RETURN(x, Inverse(context, x, dtype));
+    ABSL_ASSIGN_OR_RETURN(x, kernels::Inverse(context, x, dtype));
   }
   const uint64_t exponent = n < 0 ? -static_cast<uint64_t>(n) : n;
   Tensor power = x;
   for (uint64_t bit = std::bit_floor(exponent) >> 1; bit != 0; bit >>= 1) {
-    ABSL_ASSIGN_OR_RETURN(power, Matmul(context, power, power, dtype));
+    ABSL_ASSIGN_OR_RETURN(power, kernels::Matmul(context, power, power, dtype));
     if ((exponent & bit) == 0) continue;
-    ABSL_ASSIGN_OR_RETURN(power, Matmul(context, power, x, dtype));
+    ABSL_ASSIGN_OR_RETURN(power, kernels::Matmul(context, power, x, dtype));
   }
   return power;
 }
@@ -126,31 +127,34 @@ absl::StatusOr<CheckedOp> CheckMatrixPower(const Op& op, Operand x,
 
 // Which of the singular `values` exceed the largest times the tolerance: the
 // second of `in` if there is one, else `fallback`.
-absl::StatusOr<Expression> Significant(const Context& context,
-                                       const Tensor& values,
-                                       absl::Span<const Tensor> in,
-                                       double fallback) {
-  const Expression tolerance =
-      in.size() > 1 ? Cast(in[1].View(in[1].layout().Expanded(in[1].rank())),
-                           values.dtype())
-                    : Expression(fallback);
-  ABSL_ASSIGN_OR_RETURN(
-      Tensor largest, Reduce(context, Fold::kMax, values, {values.rank() - 1}));
-  return Call("greater", {values, tolerance * std::move(largest)});
+absl::StatusOr<kernels::Expression> Significant(const Context& context,
+                                                const Tensor& values,
+                                                absl::Span<const Tensor> in,
+                                                double fallback) {
+  const kernels::Expression tolerance =
+      in.size() > 1
+          ? kernels::Cast(in[1].View(in[1].layout().Expanded(in[1].rank())),
+                          values.dtype())
+          : kernels::Expression(fallback);
+  ABSL_ASSIGN_OR_RETURN(Tensor largest,
+                        kernels::Reduce(context, kernels::Fold::kMax, values,
+                                        {values.rank() - 1}));
+  return kernels::Call("greater", {values, tolerance * std::move(largest)});
 }
 
 absl::StatusOr<Tensor> MatrixRank(const Context& context,
                                   absl::Span<const Tensor> in, Dtype dtype,
                                   double tolerance) {
   ABSL_ASSIGN_OR_RETURN(const Tensor values,
-                        SingularValues(context, in[0], dtype));
-  ABSL_ASSIGN_OR_RETURN(const Expression kept,
+                        kernels::SingularValues(context, in[0], dtype));
+  ABSL_ASSIGN_OR_RETURN(const kernels::Expression kept,
                         Significant(context, values, in, tolerance));
   const int last = values.rank() - 1;
   ABSL_ASSIGN_OR_RETURN(
       const Tensor ranks,
-      Reduce(context, Fold::kSum, Cast(kept, Dtype::kI64), {last}));
-  return DropAxes(ranks, {last});
+      kernels::Reduce(context, kernels::Fold::kSum,
+                      kernels::Cast(kept, Dtype::kI64), {last}));
+  return kernels::DropAxes(ranks, {last});
 }
 
 // The conjugate transpose of U S^-1 Vh, over the significant values alone.
@@ -161,22 +165,26 @@ absl::StatusOr<Tensor> PseudoInverse(const Context& context,
     return Tensor::Allocate(context, dtype, Transposed(in[0]).shape());
   }
   ABSL_ASSIGN_OR_RETURN(const Tensors svd,
-                        Svd(context, in[0], dtype, /*full=*/false));
-  ABSL_ASSIGN_OR_RETURN(const Expression kept,
+                        kernels::Svd(context, in[0], dtype, /*full=*/false));
+  ABSL_ASSIGN_OR_RETURN(const kernels::Expression kept,
                         Significant(context, svd[1], in, tolerance));
   ABSL_ASSIGN_OR_RETURN(
       const Tensor inverses,
-      Evaluate(context,
-               Call("where", {kept, Call("reciprocal", {svd[1]}), 0})));
+      kernels::Evaluate(
+          context,
+          kernels::Call("where",
+                        {kept, kernels::Call("reciprocal", {svd[1]}), 0})));
   const Tensor column =
       inverses.View(inverses.layout().Expanded(inverses.rank()));
   ABSL_ASSIGN_OR_RETURN(
       const Tensor scaled,
-      Evaluate(context, Expression(Transposed(svd[0])) * column));
-  ABSL_ASSIGN_OR_RETURN(Tensor result,
-                        Matmul(context, Transposed(svd[2]), scaled, dtype));
+      kernels::Evaluate(context,
+                        kernels::Expression(Transposed(svd[0])) * column));
+  ABSL_ASSIGN_OR_RETURN(
+      Tensor result,
+      kernels::Matmul(context, Transposed(svd[2]), scaled, dtype));
   if (!IsComplex(dtype)) return result;
-  return Evaluate(context, Call("conj", {result}));
+  return kernels::Evaluate(context, kernels::Call("conj", {result}));
 }
 
 // For kernel(context, inputs, dtype, default tolerance).
@@ -194,7 +202,7 @@ absl::StatusOr<CheckedOp> WithTolerance(const Operand& x, const Inputs& inputs,
   const double tolerance =
       std::max(x.rows, x.columns) * FloatLimitsOf(x.dtype).epsilon;
   return Checked(
-      {type}, x.CostOf(kSpectrumWeight),
+      {type}, x.CostOf(kernels::kSpectrumWeight),
       [=, dtype = x.compute](const Context& context, absl::Span<Tensor> in) {
         return kernel(context, in, dtype, tolerance);
       });
@@ -212,18 +220,19 @@ std::optional<absl::StatusOr<CheckedOp>> CheckRectangular(
         return UnknownEnumValue("mode", op.mode());
       const bool complete = op.mode() == Op::MODE_COMPLETE;
       const int64_t inner = complete ? m : k;
-      return Unary(x, 4, {x.Matrices(m, inner), x.Matrices(inner, n)}, Qr,
-                   complete);
+      return Unary(x, 4, {x.Matrices(m, inner), x.Matrices(inner, n)},
+                   kernels::Qr, complete);
     }
     case Op::FUNCTION_SVD: {
       const bool full = !op.has_full_matrices() || op.full_matrices();
-      return Unary(x, kSpectrumWeight,
+      return Unary(x, kernels::kSpectrumWeight,
                    {x.Matrices(m, full ? m : k), x.RealValues(),
                     x.Matrices(full ? n : k, n)},
-                   Svd, full);
+                   kernels::Svd, full);
     }
     case Op::FUNCTION_SVDVALS:
-      return Unary(x, kSpectrumWeight, {x.RealValues()}, SingularValues);
+      return Unary(x, kernels::kSpectrumWeight, {x.RealValues()},
+                   kernels::SingularValues);
     case Op::FUNCTION_PINV:
       return WithTolerance(x, inputs, x.Matrices(n, m), PseudoInverse);
     case Op::FUNCTION_MATRIX_RANK:
@@ -241,24 +250,27 @@ absl::StatusOr<CheckedOp> CheckSquare(const Op& op, const Operand& x,
   const TensorType eigenvalues{complex, x.With({x.rows})};
   switch (op.function()) {
     case Op::FUNCTION_CHOLESKY:
-      return Unary(x, 1, {square}, Cholesky, op.upper());
+      return Unary(x, 1, {square}, kernels::Cholesky, op.upper());
     case Op::FUNCTION_DET:
-      return Unary(x, 1, {{x.dtype, x.batch}}, Determinant);
+      return Unary(x, 1, {{x.dtype, x.batch}}, kernels::Determinant);
     case Op::FUNCTION_SLOGDET:
       return Unary(x, 1, {{x.dtype, x.batch}, {RealDtype(x.dtype), x.batch}},
-                   LogDeterminant);
+                   kernels::LogDeterminant);
     case Op::FUNCTION_EIG:
-      return Unary(x, kSpectrumWeight, {eigenvalues, {complex, square.shape}},
-                   Eigen, true);
-    case Op::FUNCTION_EIGVALS:
-      return Unary(x, kSpectrumWeight, {eigenvalues}, Eigen, false);
-    case Op::FUNCTION_EIGH:
-      return Unary(x, kSpectrumWeight, {x.RealValues(), square}, HermitianEigen,
+      return Unary(x, kernels::kSpectrumWeight,
+                   {eigenvalues, {complex, square.shape}}, kernels::Eigen,
                    true);
+    case Op::FUNCTION_EIGVALS:
+      return Unary(x, kernels::kSpectrumWeight, {eigenvalues}, kernels::Eigen,
+                   false);
+    case Op::FUNCTION_EIGH:
+      return Unary(x, kernels::kSpectrumWeight, {x.RealValues(), square},
+                   kernels::HermitianEigen, true);
     case Op::FUNCTION_EIGVALSH:
-      return Unary(x, kSpectrumWeight, {x.RealValues()}, HermitianEigen, false);
+      return Unary(x, kernels::kSpectrumWeight, {x.RealValues()},
+                   kernels::HermitianEigen, false);
     case Op::FUNCTION_INV:
-      return Unary(x, 2, {square}, Inverse);
+      return Unary(x, 2, {square}, kernels::Inverse);
     case Op::FUNCTION_MATRIX_POWER:
       return CheckMatrixPower(op, x, inputs);
     case Op::FUNCTION_SOLVE:
@@ -287,4 +299,4 @@ absl::StatusOr<CheckedOp> CheckLinalg(const Op& op, const Inputs& inputs) {
   return CheckSquare(op, x, inputs);
 }
 
-}  // namespace tensord
+}  // namespace tensord::ops

@@ -5,11 +5,11 @@
 
 #include "core/ops/op.h"
 
-namespace tensord {
+namespace tensord::ops {
 
 absl::StatusOr<CheckedOp> CheckLinalg(const v1::Linalg& op,
                                       const Inputs& inputs);
 
-}  // namespace tensord
+}  // namespace tensord::ops
 
 #endif  // TENSORD_CORE_OPS_LINALG_H_

@@ -2,7 +2,7 @@
 
 #include "core/ops/gradient_rules.h"
 
-namespace tensord {
+namespace tensord::ops {
 namespace {
 
 Term Inverse(const Term& x) {
@@ -53,4 +53,4 @@ absl::Status DifferentiateLinalg(const v1::Linalg& op, Backward& b) {
   }
 }
 
-}  // namespace tensord
+}  // namespace tensord::ops

@@ -12,7 +12,7 @@
 #include "core/kernels/reduce/reduce.h"
 #include "core/ops/expect.h"
 
-namespace tensord {
+namespace tensord::ops {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
@@ -45,30 +45,36 @@ absl::StatusOr<MatrixRecipe> RecipeOf(v1::MatrixNorm::Order order) {
 }
 
 // How many numbers the vector norm is taken of.
-int64_t SourceLength(MatrixRecipe::Source source, const MatrixBatch& shape) {
+int64_t SourceLength(MatrixRecipe::Source source,
+                     const kernels::MatrixBatch& shape) {
   if (source == MatrixRecipe::kSingularValues) return shape.diagonal();
   if (source == MatrixRecipe::kColumnSums) return shape.columns;
   return source == MatrixRecipe::kRowSums ? shape.rows : shape.size();
 }
 
-absl::StatusOr<Expression> Norm(const Context& context, const Expression& x,
-                                double ord, absl::Span<const int> axes) {
+absl::StatusOr<kernels::Expression> Norm(const Context& context,
+                                         const kernels::Expression& x,
+                                         double ord,
+                                         absl::Span<const int> axes) {
   ABSL_ASSIGN_OR_RETURN(const Norms norms, NormsOf(context, x, ord, axes));
   return norms.units.Multiply(norms.values);
 }
 
 // The numbers themselves, along the last two axes.
-absl::StatusOr<Expression> SourceOf(const Context& context, Expression x,
-                                    MatrixRecipe::Source source) {
+absl::StatusOr<kernels::Expression> SourceOf(const Context& context,
+                                             kernels::Expression x,
+                                             MatrixRecipe::Source source) {
   const int last = std::ssize(x.shape()) - 1;
   if (source == MatrixRecipe::kElements) return x;
   if (source != MatrixRecipe::kSingularValues) {
     return Norm(context, x, 1,
                 {source == MatrixRecipe::kRowSums ? last : last - 1});
   }
-  ABSL_ASSIGN_OR_RETURN(const Tensor matrices, Evaluate(context, std::move(x)));
-  ABSL_ASSIGN_OR_RETURN(const Tensor values,
-                        SingularValues(context, matrices, matrices.dtype()));
+  ABSL_ASSIGN_OR_RETURN(const Tensor matrices,
+                        kernels::Evaluate(context, std::move(x)));
+  ABSL_ASSIGN_OR_RETURN(
+      const Tensor values,
+      kernels::SingularValues(context, matrices, matrices.dtype()));
   return values.View(values.layout().Expanded(last - 1));
 }
 
@@ -81,42 +87,51 @@ absl::Status CheckHasSmallest(double ord, bool empty, const Inputs& inputs) {
 // A sink that computes norm(context, x) and gives it `type`.
 template <typename Compute>
 CheckedOp NormOp(const TensorType& type, Dtype input, const Compute& norm) {
-  return {{type},
-          Sink([=](const Context& context,
-                   absl::Span<Expression> in) -> absl::StatusOr<Tensor> {
-            ABSL_ASSIGN_OR_RETURN(
-                Expression norms,
-                norm(context,
-                     Cast(std::move(in[0]), ComputeDtype(MeanDtype(input)))));
-            ABSL_ASSIGN_OR_RETURN(
-                const Tensor result,
-                Evaluate(context, Cast(std::move(norms), type.dtype)));
-            return Reshape(context, result, type.shape);
-          })};
+  return {
+      {type},
+      Sink([=](const Context& context,
+               absl::Span<kernels::Expression> in) -> absl::StatusOr<Tensor> {
+        ABSL_ASSIGN_OR_RETURN(
+            kernels::Expression norms,
+            norm(context, kernels::Cast(std::move(in[0]),
+                                        ComputeDtype(MeanDtype(input)))));
+        ABSL_ASSIGN_OR_RETURN(
+            const Tensor result,
+            kernels::Evaluate(context,
+                              kernels::Cast(std::move(norms), type.dtype)));
+        return kernels::Reshape(context, result, type.shape);
+      })};
 }
 
 }  // namespace
 
-absl::StatusOr<Norms> NormsOf(const Context& context, const Expression& x,
-                              double ord, absl::Span<const int> axes) {
+absl::StatusOr<Norms> NormsOf(const Context& context,
+                              const kernels::Expression& x, double ord,
+                              absl::Span<const int> axes) {
   if (ord == 0) {
     ABSL_ASSIGN_OR_RETURN(
-        Tensor counts, Reduce(context, Fold::kSum,
-                              Cast(Cast(x, Dtype::kBool), Dtype::kI64), axes));
+        Tensor counts,
+        kernels::Reduce(
+            context, kernels::Fold::kSum,
+            kernels::Cast(kernels::Cast(x, Dtype::kBool), Dtype::kI64), axes));
     return Norms{std::move(counts)};
   }
   if (std::isinf(ord)) {
-    ABSL_ASSIGN_OR_RETURN(const Tensor extremes,
-                          Reduce(context, ord > 0 ? Fold::kMax : Fold::kMin,
-                                 Call("abs", {x}), axes));
-    return Norms{Call("maximum", {extremes, 0})};  // That of no elements is 0.
+    ABSL_ASSIGN_OR_RETURN(
+        const Tensor extremes,
+        kernels::Reduce(context,
+                        ord > 0 ? kernels::Fold::kMax : kernels::Fold::kMin,
+                        kernels::Call("abs", {x}), axes));
+    return Norms{
+        kernels::Call("maximum", {extremes, 0})};  // That of no elements is 0.
   }
   ABSL_ASSIGN_OR_RETURN(
-      PowerSums powers,
-      SumPowers(context, x, ord, Axes(axes.begin(), axes.end())));
-  Expression values = std::move(powers.sums);
+      kernels::PowerSums powers,
+      kernels::SumPowers(context, x, ord, Axes(axes.begin(), axes.end())));
+  kernels::Expression values = std::move(powers.sums);
   if (ord != 1) {
-    values = ord == 2 ? Call("sqrt", {values}) : Call("pow", {values, 1 / ord});
+    values = ord == 2 ? kernels::Call("sqrt", {values})
+                      : kernels::Call("pow", {values, 1 / ord});
   }
   return Norms{std::move(values), std::move(powers.units)};
 }
@@ -126,7 +141,7 @@ absl::StatusOr<CheckedOp> CheckVectorNorm(const v1::VectorNorm& op,
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
   const TensorType& x = inputs[0];
   ABSL_ASSIGN_OR_RETURN(Axes axes,
-                        ResolveAxes(op.has_axis(), op.axis(), x.rank()));
+                        AxesOrAll(op.has_axis(), op.axis(), x.rank()));
   absl::c_sort(axes);
   const double ord = op.has_ord() ? op.ord() : 2;
   if (std::isnan(ord)) return Error(Reason::kInvalidArgument, "ord is NaN");
@@ -134,8 +149,9 @@ absl::StatusOr<CheckedOp> CheckVectorNorm(const v1::VectorNorm& op,
       ord, absl::c_any_of(axes, [&](int axis) { return x.shape[axis] == 0; }),
       inputs));
   return NormOp({RealDtype(MeanDtype(x.dtype)),
-                 ReducedShape(x.shape, axes, op.keepdims())},
-                x.dtype, [=](const Context& context, const Expression& in) {
+                 kernels::ReducedShape(x.shape, axes, op.keepdims())},
+                x.dtype,
+                [=](const Context& context, const kernels::Expression& in) {
                   return Norm(context, in, ord, axes);
                 });
 }
@@ -145,21 +161,22 @@ absl::StatusOr<CheckedOp> CheckMatrixNorm(const v1::MatrixNorm& op,
   ABSL_RETURN_IF_ERROR(ExpectOneStackOfMatrices(inputs));
   ABSL_ASSIGN_OR_RETURN(const MatrixRecipe recipe, RecipeOf(op.ord()));
   const TensorType& x = inputs[0];
-  const MatrixBatch shape(x.shape);
+  const kernels::MatrixBatch shape(x.shape);
   ABSL_RETURN_IF_ERROR(CheckHasSmallest(
       recipe.ord, SourceLength(recipe.source, shape) == 0, inputs));
   const Axes axes = {x.rank() - 2, x.rank() - 1};
   CheckedOp checked = NormOp(
       {RealDtype(MeanDtype(x.dtype)),
-       ReducedShape(x.shape, axes, op.keepdims())},
+       kernels::ReducedShape(x.shape, axes, op.keepdims())},
       x.dtype,
-      [=](const Context& context, Expression in) -> absl::StatusOr<Expression> {
-        ABSL_ASSIGN_OR_RETURN(const Expression source,
+      [=](const Context& context,
+          kernels::Expression in) -> absl::StatusOr<kernels::Expression> {
+        ABSL_ASSIGN_OR_RETURN(const kernels::Expression source,
                               SourceOf(context, std::move(in), recipe.source));
         return Norm(context, source, recipe.ord, axes);
       });
   if (recipe.source == MatrixRecipe::kSingularValues) {
-    checked.cost = shape.CostOf(kSpectrumWeight);
+    checked.cost = shape.CostOf(kernels::kSpectrumWeight);
   } else if (x.count() == 0) {
     checked.cost =
         SaturatingMultiply(shape.count(), shape.rows + shape.columns + 1);
@@ -167,4 +184,4 @@ absl::StatusOr<CheckedOp> CheckMatrixNorm(const v1::MatrixNorm& op,
   return checked;
 }
 
-}  // namespace tensord
+}  // namespace tensord::ops

@@ -6,24 +6,25 @@
 #include "core/kernels/reduce/moments.h"
 #include "core/ops/op.h"
 
-namespace tensord {
+namespace tensord::ops {
 
 // Norms, measured in units so that they need not fit their dtype.
 struct Norms {
-  Expression values;
-  Units units;
+  kernels::Expression values;
+  kernels::Units units;
 };
 
 // The norms of order `ord` over `axes`, which stay with extent 1. `x` has the
 // dtype to compute in.
-absl::StatusOr<Norms> NormsOf(const Context& context, const Expression& x,
-                              double ord, absl::Span<const int> axes);
+absl::StatusOr<Norms> NormsOf(const Context& context,
+                              const kernels::Expression& x, double ord,
+                              absl::Span<const int> axes);
 
 absl::StatusOr<CheckedOp> CheckVectorNorm(const v1::VectorNorm& op,
                                           const Inputs& inputs);
 absl::StatusOr<CheckedOp> CheckMatrixNorm(const v1::MatrixNorm& op,
                                           const Inputs& inputs);
 
-}  // namespace tensord
+}  // namespace tensord::ops
 
 #endif  // TENSORD_CORE_OPS_NORMS_H_

@@ -5,7 +5,7 @@
 
 #include "core/kernels/elementwise/function.h"
 
-namespace tensord {
+namespace tensord::ops {
 namespace {
 
 absl::StatusOr<Scalar> NumberIn(const Input& input,
@@ -49,15 +49,15 @@ std::string Inputs::Describe() const {
 }
 
 Dtype Inputs::Promoted() const {
-  absl::InlinedVector<Argument, 3> arguments;
+  absl::InlinedVector<kernels::Argument, 3> arguments;
   for (const Input& input : inputs_)
     arguments.push_back({input.type->dtype, input.weak});
   return Promote(arguments);
 }
 
-Expression Inputs::Placeholder(int index) const {
+kernels::Expression Inputs::Placeholder(int index) const {
   if (const Scalar* scalar = weak(index)) return *scalar;
-  return Expression::Placeholder((*this)[index]);
+  return kernels::Expression::Placeholder((*this)[index]);
 }
 
 absl::StatusOr<Scalar> Inputs::Number(int index) const {
@@ -106,7 +106,7 @@ absl::StatusOr<Tensors> OneResult(absl::StatusOr<Tensor> result) {
   return results;
 }
 
-absl::StatusOr<Axes> ResolveAxes(bool present, const v1::Axes& axes, int rank) {
+absl::StatusOr<Axes> AxesOrAll(bool present, const v1::Axes& axes, int rank) {
   if (!present) return AllAxes(rank);
   return ResolveAxes(axes.values(), rank);
 }
@@ -121,4 +121,4 @@ absl::Status UnknownEnumValue(std::string_view field, int number) {
   return Error(Reason::kInvalidArgument, "unknown ", field, " ", number);
 }
 
-}  // namespace tensord
+}  // namespace tensord::ops

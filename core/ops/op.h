@@ -29,7 +29,13 @@
 #include "core/tensor/tensor.h"
 #include "tensord/v1/ops.pb.h"
 
-namespace tensord {
+namespace tensord::ops {
+
+// Arithmetic on tensors builds an expression.
+using kernels::operator+;
+using kernels::operator-;
+using kernels::operator*;
+using kernels::operator/;
 
 // A step's input as the shape rule sees it.
 struct Input {
@@ -78,7 +84,7 @@ class Inputs {
   Dtype Promoted() const;
 
   // Stands in for an input, to learn the type of an expression over it.
-  Expression Placeholder(int index) const;
+  kernels::Expression Placeholder(int index) const;
 
   // The value of an input that must hold one number.
   absl::StatusOr<Scalar> Number(int index) const;
@@ -111,28 +117,29 @@ using Viewer = absl::AnyInvocable<std::optional<Layout>(const Layout&) const>;
 
 // An elementwise op: it only extends an expression, which may be fused further.
 // The other kinds find their step's alarm in the context.
-using Link =
-    absl::AnyInvocable<Expression(absl::Span<Expression> inputs, Alarm) const>;
+using Link = absl::AnyInvocable<kernels::Expression(
+    absl::Span<kernels::Expression> inputs, Alarm) const>;
 
 // An op that consumes expressions, so that they need never be stored.
 using Sink = absl::AnyInvocable<absl::StatusOr<Tensor>(
-    const Context&, absl::Span<Expression> inputs) const>;
+    const Context&, absl::Span<kernels::Expression> inputs) const>;
 
 // An op that changes part of its first input. It gets the inputs after that
 // one, none of which shares its buffer, and does all that can fail.
-using Editor = absl::AnyInvocable<absl::StatusOr<Edit>(
+using Editor = absl::AnyInvocable<absl::StatusOr<kernels::Edit>(
     const Context&, absl::Span<Tensor> other_inputs) const>;
 
 // An op that makes its result a part at a time, so that the elementwise steps
 // after it can be applied to each part on the way.
-using Producer = absl::AnyInvocable<absl::StatusOr<Deferred>(
+using Producer = absl::AnyInvocable<absl::StatusOr<kernels::Deferred>(
     const Context&, absl::Span<Tensor> inputs) const>;
 
 // The elements that a Kernel would read of its first input, if that had this
 // layout; nothing for all of them. It gets the inputs after that one.
-using Reach = absl::AnyInvocable<absl::StatusOr<std::optional<Selection>>(
-    const Context&, const Layout&, absl::Span<const Tensor> other_inputs)
-                                     const>;
+using Reach =
+    absl::AnyInvocable<absl::StatusOr<std::optional<kernels::Selection>>(
+        const Context&, const Layout&, absl::Span<const Tensor> other_inputs)
+                           const>;
 
 struct CheckedOp {
   // The caller validates these shapes. An extent may be kUnknownExtent.
@@ -150,7 +157,7 @@ struct CheckedOp {
 absl::StatusOr<Tensors> OneResult(absl::StatusOr<Tensor> result);
 
 // The axes of a rank, in the order given; all of them if `present` is false.
-absl::StatusOr<Axes> ResolveAxes(bool present, const v1::Axes& axes, int rank);
+absl::StatusOr<Axes> AxesOrAll(bool present, const v1::Axes& axes, int rank);
 
 // SHAPE_MISMATCH, for a `rule` that the inputs break.
 absl::Status Mismatch(std::string_view rule, const Inputs& inputs);
@@ -158,6 +165,6 @@ absl::Status Mismatch(std::string_view rule, const Inputs& inputs);
 // The error for an enum field that is unspecified or from a later protocol.
 absl::Status UnknownEnumValue(std::string_view field, int number);
 
-}  // namespace tensord
+}  // namespace tensord::ops
 
 #endif  // TENSORD_CORE_OPS_OP_H_

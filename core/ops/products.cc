@@ -16,7 +16,7 @@
 #include "core/ops/einsum_equation.h"
 #include "core/ops/expect.h"
 
-namespace tensord {
+namespace tensord::ops {
 namespace {
 
 absl::Status RefuseBool(Dtype dtype, const Inputs& inputs) {
@@ -35,13 +35,13 @@ absl::StatusOr<Dtype> ProductDtype(const Inputs& inputs) {
 
 absl::StatusOr<CheckedOp> CheckContraction(EinsumEquation equation, Dtype dtype,
                                            const Inputs& inputs) {
-  std::vector<Contraction::Operand> operands;
+  std::vector<kernels::Contraction::Operand> operands;
   for (int i = 0; i < inputs.size(); ++i) {
     ABSL_RETURN_IF_ERROR(ExpectFits(inputs, i, dtype));
     operands.push_back({std::move(equation.operands[i]), inputs[i].shape});
   }
-  absl::StatusOr<Contraction> plan =
-      Contraction::Plan(std::move(operands), std::move(equation.result));
+  absl::StatusOr<kernels::Contraction> plan = kernels::Contraction::Plan(
+      std::move(operands), std::move(equation.result));
   if (ReasonOf(plan.status()) == ReasonName(Reason::kShapeMismatch)) {
     return Mismatch(plan.status().message(), inputs);
   }
@@ -86,7 +86,8 @@ struct VectorPairs {
     Shape batches[2];
     for (int i = 0; i < 2; ++i) {
       ABSL_ASSIGN_OR_RETURN(pairs.axes[i], ResolveAxis(axis, inputs[i].rank()));
-      batches[i] = ReducedShape(inputs[i].shape, {pairs.axes[i]}, false);
+      batches[i] =
+          kernels::ReducedShape(inputs[i].shape, {pairs.axes[i]}, false);
     }
     pairs.length = inputs[0].shape[pairs.axes[0]];
     if (inputs[1].shape[pairs.axes[1]] != pairs.length) {
@@ -108,13 +109,15 @@ struct VectorPairs {
 
 absl::StatusOr<Tensor> Vecdot(const Context& context, const Tensor& x,
                               const Tensor& y, Dtype dtype) {
-  Expression left = Cast(x, ComputeDtype(dtype));
-  if (IsComplex(x.dtype())) left = Call("conj", {left});
+  kernels::Expression left = kernels::Cast(x, ComputeDtype(dtype));
+  if (IsComplex(x.dtype())) left = kernels::Call("conj", {left});
   const int last = std::max(x.rank(), y.rank()) - 1;
   ABSL_ASSIGN_OR_RETURN(
       const Tensor sums,
-      Reduce(context, Fold::kSum, left * Cast(y, ComputeDtype(dtype)), {last}));
-  return Evaluate(context, Cast(DropAxes(sums, {last}), dtype));
+      kernels::Reduce(context, kernels::Fold::kSum,
+                      left * kernels::Cast(y, ComputeDtype(dtype)), {last}));
+  return kernels::Evaluate(
+      context, kernels::Cast(kernels::DropAxes(sums, {last}), dtype));
 }
 
 // Writes the cross products of the vectors along the last axes into `result`.
@@ -125,14 +128,16 @@ absl::Status Cross(const Context& context, const Tensor& x, const Tensor& y,
   };
   const auto product = [&](int i, int j) {
     const Dtype compute = ComputeDtype(result.dtype());
-    return Cast(part(x, i), compute) * Cast(part(y, j), compute);
+    return kernels::Cast(part(x, i), compute) *
+           kernels::Cast(part(y, j), compute);
   };
   for (int i = 0; i < 3; ++i) {
     ABSL_ASSIGN_OR_RETURN(
         const Tensor component,
-        Evaluate(context, Cast(product(i + 1, i + 2) - product(i + 2, i + 1),
-                               result.dtype())));
-    ABSL_RETURN_IF_ERROR(Copy(context, component, part(result, i)));
+        kernels::Evaluate(context, kernels::Cast(product(i + 1, i + 2) -
+                                                     product(i + 2, i + 1),
+                                                 result.dtype())));
+    ABSL_RETURN_IF_ERROR(kernels::Copy(context, component, part(result, i)));
   }
   return absl::OkStatus();
 }
@@ -153,9 +158,10 @@ absl::StatusOr<Tensor> Trace(const Context& context, const Tensor& x,
   }
   ABSL_ASSIGN_OR_RETURN(
       const Tensor sums,
-      Reduce(context, Fold::kSum,
-             Cast(x.View(diagonal), dtype, context.alarm()), {last}));
-  return DropAxes(sums, {last});
+      kernels::Reduce(context, kernels::Fold::kSum,
+                      kernels::Cast(x.View(diagonal), dtype, context.alarm()),
+                      {last}));
+  return kernels::DropAxes(sums, {last});
 }
 
 }  // namespace
@@ -167,14 +173,15 @@ absl::StatusOr<CheckedOp> CheckMatmul(const v1::Matmul& op,
                         FromProto(op.dtype(), inputs.Promoted()));
   ABSL_RETURN_IF_ERROR(RefuseBool(dtype, inputs));
   const absl::StatusOr<Shape> shape =
-      MatmulShape(inputs[0].shape, inputs[1].shape);
+      kernels::MatmulShape(inputs[0].shape, inputs[1].shape);
   if (!shape.ok()) return Mismatch(shape.status().message(), inputs);
-  CheckedOp checked = {.results = {{dtype, *shape}},
-                       .cost = MatmulCost(*shape, inputs[0].shape.back())};
-  if (LooksLikeALayer(inputs[0], inputs[1], dtype)) {
+  CheckedOp checked = {
+      .results = {{dtype, *shape}},
+      .cost = kernels::MatmulCost(*shape, inputs[0].shape.back())};
+  if (kernels::LooksLikeALayer(inputs[0], inputs[1], dtype)) {
     checked.compute =
         Producer([](const Context& context, absl::Span<Tensor> in) {
-          return DeferMatmul(context, in[0], in[1]);
+          return kernels::DeferMatmul(context, in[0], in[1]);
         });
   } else {
     checked.compute =
@@ -182,10 +189,10 @@ absl::StatusOr<CheckedOp> CheckMatmul(const v1::Matmul& op,
                        absl::Span<Tensor> in) -> absl::StatusOr<Tensors> {
           for (Tensor& x : in) {
             if (!IsInteger(dtype) || !IsInexact(x.dtype())) continue;
-            ABSL_ASSIGN_OR_RETURN(
-                x, AsDtype(context, std::move(x), dtype, context.alarm()));
+            ABSL_ASSIGN_OR_RETURN(x, kernels::AsDtype(context, std::move(x),
+                                                      dtype, context.alarm()));
           }
-          return OneResult(Matmul(context, in[0], in[1], dtype));
+          return OneResult(kernels::Matmul(context, in[0], in[1], dtype));
         });
   }
   return checked;
@@ -193,7 +200,7 @@ absl::StatusOr<CheckedOp> CheckMatmul(const v1::Matmul& op,
 
 absl::StatusOr<CheckedOp> CheckEinsum(const v1::Einsum& op,
                                       const Inputs& inputs) {
-  ABSL_RETURN_IF_ERROR(inputs.Expect(1, kMaxContractionOperands));
+  ABSL_RETURN_IF_ERROR(inputs.Expect(1, kernels::kMaxContractionOperands));
   std::vector<int> ranks(inputs.size());
   for (int i = 0; i < inputs.size(); ++i) ranks[i] = inputs[i].rank();
   absl::StatusOr<EinsumEquation> equation =
@@ -238,7 +245,7 @@ absl::StatusOr<CheckedOp> CheckVecdot(const v1::AlongAxis& op,
         return OneResult(
             Vecdot(context, pairs.Vectors(in, 0), pairs.Vectors(in, 1), dtype));
       }),
-      MatmulCost(pairs.batch, pairs.length)};
+      kernels::MatmulCost(pairs.batch, pairs.length)};
 }
 
 absl::StatusOr<CheckedOp> CheckOuter(const Inputs& inputs) {
@@ -246,12 +253,13 @@ absl::StatusOr<CheckedOp> CheckOuter(const Inputs& inputs) {
   if (inputs[0].rank() != 1 || inputs[1].rank() != 1) {
     return Mismatch("both inputs must be vectors", inputs);
   }
-  return CheckedOp{{{dtype, {inputs[0].shape[0], inputs[1].shape[0]}}},
-                   Kernel([](const Context& context, absl::Span<Tensor> in) {
-                     const Expression column =
-                         in[0].View(in[0].layout().Expanded(1));
-                     return OneResult(Evaluate(context, column * in[1]));
-                   })};
+  return CheckedOp{
+      {{dtype, {inputs[0].shape[0], inputs[1].shape[0]}}},
+      Kernel([](const Context& context, absl::Span<Tensor> in) {
+        const kernels::Expression column =
+            in[0].View(in[0].layout().Expanded(1));
+        return OneResult(kernels::Evaluate(context, column * in[1]));
+      })};
 }
 
 absl::StatusOr<CheckedOp> CheckCross(const v1::AlongAxis& op,
@@ -292,4 +300,4 @@ absl::StatusOr<CheckedOp> CheckTrace(const v1::Trace& op,
                    })};
 }
 
-}  // namespace tensord
+}  // namespace tensord::ops

@@ -5,7 +5,7 @@
 
 #include "core/ops/op.h"
 
-namespace tensord {
+namespace tensord::ops {
 
 absl::StatusOr<CheckedOp> CheckMatmul(const v1::Matmul& op,
                                       const Inputs& inputs);
@@ -20,6 +20,6 @@ absl::StatusOr<CheckedOp> CheckCross(const v1::AlongAxis& op,
                                      const Inputs& inputs);
 absl::StatusOr<CheckedOp> CheckTrace(const v1::Trace& op, const Inputs& inputs);
 
-}  // namespace tensord
+}  // namespace tensord::ops
 
 #endif  // TENSORD_CORE_OPS_PRODUCTS_H_

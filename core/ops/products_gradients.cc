@@ -8,10 +8,10 @@
 #include "core/ops/einsum_equation.h"
 #include "core/ops/gradient_rules.h"
 
-namespace tensord {
+namespace tensord::ops {
 namespace {
 
-bool Has(const Labels& labels, int label) {
+bool Has(const kernels::Labels& labels, int label) {
   return std::ranges::find(labels, label) != labels.end();
 }
 
@@ -23,9 +23,9 @@ Shape With(Shape shape, int axis, int64_t extent) {
 absl::StatusOr<Term> Einsum(const EinsumEquation& equation, Terms operands) {
   constexpr std::string_view kLetters =
       "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
-  Labels seen;
+  kernels::Labels seen;
   std::string text;
-  const auto spell = [&](const Labels& labels) {
+  const auto spell = [&](const kernels::Labels& labels) {
     for (const int label : labels) {
       if (!Has(seen, label)) seen.push_back(label);
       const size_t letter = std::ranges::find(seen, label) - seen.begin();
@@ -59,16 +59,17 @@ absl::Status DifferentiateContraction(const EinsumEquation& equation,
     back.operands[i] = equation.result;
 
     const Shape shape = b.input(i).shape();
-    Labels distinct;
+    kernels::Labels distinct;
     Shape extents;
     Axes
         unshared;  // Along which nothing else varies, so nor does the gradient.
     for (int axis = 0; axis < std::ssize(shape); ++axis) {
       const int label = equation.operands[i][axis];
       if (Has(distinct, label)) continue;
-      if (std::ranges::any_of(back.operands, [label](const Labels& labels) {
-            return Has(labels, label);
-          })) {
+      if (std::ranges::any_of(back.operands,
+                              [label](const kernels::Labels& labels) {
+                                return Has(labels, label);
+                              })) {
         back.result.push_back(label);
       } else {
         unshared.push_back(distinct.size());
@@ -201,4 +202,4 @@ absl::Status DifferentiateTrace(const v1::Trace& op, Backward& b) {
   return absl::OkStatus();
 }
 
-}  // namespace tensord
+}  // namespace tensord::ops

@@ -7,7 +7,7 @@
 #include "core/kernels/reduce/reduce.h"
 #include "core/ops/gradient_rules.h"
 
-namespace tensord {
+namespace tensord::ops {
 namespace {
 
 // A reduction's input, and its result and gradient with the axes kept. Halves
@@ -16,7 +16,8 @@ namespace {
 struct Reduction {
   Reduction(Backward& b, Axes over)
       : axes(std::move(over)),
-        kept(ReducedShape(b.input(0).shape(), axes, /*keepdims=*/true)),
+        kept(
+            kernels::ReducedShape(b.input(0).shape(), axes, /*keepdims=*/true)),
         count(b.input(0).type().count() / CountOf(kept)),
         dtype(ComputeDtype(b.output().dtype())),
         x(Cast(b.input(0), dtype)),
@@ -108,8 +109,8 @@ Term OfNorm(const Reduction& r, double ord) {
 }  // namespace
 
 absl::Status DifferentiateReduce(const v1::Reduce& op, Backward& b) {
-  ABSL_ASSIGN_OR_RETURN(
-      Axes axes, ResolveAxes(op.has_axis(), op.axis(), b.input(0).rank()));
+  ABSL_ASSIGN_OR_RETURN(Axes axes,
+                        AxesOrAll(op.has_axis(), op.axis(), b.input(0).rank()));
   const Reduction r(b, std::move(axes));
   const double freedom = r.count > op.correction()
                              ? r.count - op.correction()
@@ -147,8 +148,8 @@ absl::Status DifferentiateReduce(const v1::Reduce& op, Backward& b) {
 }
 
 absl::Status DifferentiateVectorNorm(const v1::VectorNorm& op, Backward& b) {
-  ABSL_ASSIGN_OR_RETURN(
-      Axes axes, ResolveAxes(op.has_axis(), op.axis(), b.input(0).rank()));
+  ABSL_ASSIGN_OR_RETURN(Axes axes,
+                        AxesOrAll(op.has_axis(), op.axis(), b.input(0).rank()));
   const double ord = op.has_ord() ? op.ord() : 2;
   if (ord != 0) b.Give(0, OfNorm(Reduction(b, std::move(axes)), ord));
   return absl::OkStatus();
@@ -200,4 +201,4 @@ absl::Status DifferentiateDiff(const v1::Diff& op, Backward& b) {
   return absl::OkStatus();
 }
 
-}  // namespace tensord
+}  // namespace tensord::ops

@@ -21,7 +21,7 @@
 #include "core/ops/views.h"
 #include "google/protobuf/descriptor.h"
 
-namespace tensord {
+namespace tensord::ops {
 namespace {
 
 using google::protobuf::EnumValueDescriptor;
@@ -173,4 +173,4 @@ std::vector<std::string> AllOpNames() {
   return names;
 }
 
-}  // namespace tensord
+}  // namespace tensord::ops

@@ -9,7 +9,7 @@
 #include "core/ops/op.h"
 #include "tensord/v1/program.pb.h"
 
-namespace tensord {
+namespace tensord::ops {
 
 absl::StatusOr<CheckedOp> CheckOp(const v1::Step& step, const Inputs& inputs);
 
@@ -20,6 +20,6 @@ std::string OpName(const v1::Step& step);
 // Every op, as GetServerInfo lists them.
 std::vector<std::string> AllOpNames();
 
-}  // namespace tensord
+}  // namespace tensord::ops
 
 #endif  // TENSORD_CORE_OPS_REGISTRY_H_

@@ -5,7 +5,7 @@
 
 #include "core/kernels/reduce/scan.h"
 
-namespace tensord {
+namespace tensord::ops {
 
 absl::StatusOr<CheckedOp> CheckScan(const v1::Scan& op, const Inputs& inputs) {
   const bool sum = op.function() == v1::Scan::FUNCTION_CUMULATIVE_SUM;
@@ -28,10 +28,12 @@ absl::StatusOr<CheckedOp> CheckScan(const v1::Scan& op, const Inputs& inputs) {
   if (op.include_initial()) ++result.shape[axis];
   return CheckedOp{
       {std::move(result)},
-      Sink([=, &op](const Context& context, absl::Span<Expression> operands) {
-        return Scan(context, sum ? Fold::kSum : Fold::kProduct,
-                    Cast(std::move(operands[0]), dtype, context.alarm()), axis,
-                    op.include_initial());
+      Sink([=, &op](const Context& context,
+                    absl::Span<kernels::Expression> operands) {
+        return kernels::Scan(
+            context, sum ? kernels::Fold::kSum : kernels::Fold::kProduct,
+            kernels::Cast(std::move(operands[0]), dtype, context.alarm()), axis,
+            op.include_initial());
       })};
 }
 
@@ -59,8 +61,10 @@ absl::StatusOr<CheckedOp> CheckDiff(const v1::Diff& op, const Inputs& inputs) {
     for (int64_t i = 0; i < times; ++i) {
       const int64_t length = x.shape()[axis] - 1;
       ABSL_ASSIGN_OR_RETURN(
-          x, Evaluate(context,
-                      Call(x.dtype() == Dtype::kBool ? "not_equal" : "subtract",
+          x,
+          kernels::Evaluate(
+              context, kernels::Call(
+                           x.dtype() == Dtype::kBool ? "not_equal" : "subtract",
                            {x.View(x.layout().Sliced(axis, 1, length)),
                             x.View(x.layout().Sliced(axis, 0, length))})));
     }
@@ -69,4 +73,4 @@ absl::StatusOr<CheckedOp> CheckDiff(const v1::Diff& op, const Inputs& inputs) {
   return CheckedOp{{result}, Kernel(std::move(compute)), cost};
 }
 
-}  // namespace tensord
+}  // namespace tensord::ops

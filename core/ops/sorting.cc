@@ -16,23 +16,25 @@
 #include "core/kernels/sort/sort.h"
 #include "core/ops/expect.h"
 
-namespace tensord {
+namespace tensord::ops {
 namespace {
 
 // The cost of sorting or searching for `count` elements, in rows of `length`.
 int64_t CostOf(int64_t count, int64_t length) {
-  return SaturatingMultiply(count, OrderingCost(length));
+  return SaturatingMultiply(count, kernels::OrderingCost(length));
 }
 
 // `sort` is Sort or ArgSort.
 absl::StatusOr<CheckedOp> CheckOrder(const v1::Sort& op, const Inputs& inputs,
-                                     Dtype dtype, decltype(&Sort) sort) {
+                                     Dtype dtype,
+                                     decltype(&kernels::Sort) sort) {
   const Shape& shape = inputs[0].shape;
   ABSL_ASSIGN_OR_RETURN(
       const int axis,
       ResolveAxis(op.has_axis() ? op.axis() : -1, shape.size()));
-  const Direction direction =
-      op.descending() ? Direction::kDescending : Direction::kAscending;
+  const kernels::Direction direction = op.descending()
+                                           ? kernels::Direction::kDescending
+                                           : kernels::Direction::kAscending;
   return CheckedOp{{{dtype, shape}},
                    Kernel([=](const Context& context, absl::Span<Tensor> x) {
                      return OneResult(sort(context, x[0], axis, direction));
@@ -41,9 +43,9 @@ absl::StatusOr<CheckedOp> CheckOrder(const v1::Sort& op, const Inputs& inputs,
 }
 
 // `partition` is Partition or ArgPartition.
-absl::StatusOr<CheckedOp> CheckPartialOrder(const v1::Partition& op,
-                                            const Inputs& inputs, Dtype dtype,
-                                            decltype(&Partition) partition) {
+absl::StatusOr<CheckedOp> CheckPartialOrder(
+    const v1::Partition& op, const Inputs& inputs, Dtype dtype,
+    decltype(&kernels::Partition) partition) {
   const Shape& shape = inputs[0].shape;
   ABSL_ASSIGN_OR_RETURN(
       const int axis,
@@ -62,12 +64,12 @@ absl::StatusOr<CheckedOp> CheckPartialOrder(const v1::Partition& op,
   }
   std::ranges::sort(kth);
   kth.erase(std::ranges::unique(kth).begin(), kth.end());
-  return CheckedOp{
-      {{dtype, shape}},
-      Kernel([=](const Context& context, absl::Span<Tensor> x) {
-        return OneResult(partition(context, x[0], axis, kth));
-      }),
-      SaturatingMultiply(CountOf(shape), PartitionCost(std::ssize(kth)))};
+  return CheckedOp{{{dtype, shape}},
+                   Kernel([=](const Context& context, absl::Span<Tensor> x) {
+                     return OneResult(partition(context, x[0], axis, kth));
+                   }),
+                   SaturatingMultiply(CountOf(shape),
+                                      kernels::PartitionCost(std::ssize(kth)))};
 }
 
 // The dtype in which the first two inputs are compared.
@@ -94,20 +96,23 @@ bool MixesSigns(const Inputs& inputs, Dtype compared) {
 absl::StatusOr<Tensor> AnswerStrays(const Context& context,
                                     const Tensor& values, Tensor answers,
                                     Scalar stray) {
-  const Expression strays = Call("less", {Cast(values, Dtype::kI64), 0});
-  return Evaluate(context, Call("where", {strays, stray, std::move(answers)}));
+  const kernels::Expression strays =
+      kernels::Call("less", {kernels::Cast(values, Dtype::kI64), 0});
+  return kernels::Evaluate(
+      context, kernels::Call("where", {strays, stray, std::move(answers)}));
 }
 
-absl::StatusOr<UniqueExtras> ExtrasOf(v1::Unique::Function function) {
+absl::StatusOr<kernels::UniqueExtras> ExtrasOf(v1::Unique::Function function) {
   switch (function) {
     case v1::Unique::FUNCTION_UNIQUE_VALUES:
-      return UniqueExtras{};
+      return kernels::UniqueExtras{};
     case v1::Unique::FUNCTION_UNIQUE_COUNTS:
-      return UniqueExtras{.counts = true};
+      return kernels::UniqueExtras{.counts = true};
     case v1::Unique::FUNCTION_UNIQUE_INVERSE:
-      return UniqueExtras{.inverse = true};
+      return kernels::UniqueExtras{.inverse = true};
     case v1::Unique::FUNCTION_UNIQUE_ALL:
-      return UniqueExtras{.indices = true, .inverse = true, .counts = true};
+      return kernels::UniqueExtras{
+          .indices = true, .inverse = true, .counts = true};
     default:
       return UnknownEnumValue("function", function);
   }
@@ -117,34 +122,34 @@ absl::StatusOr<UniqueExtras> ExtrasOf(v1::Unique::Function function) {
 
 absl::StatusOr<CheckedOp> CheckSort(const v1::Sort& op, const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
-  return CheckOrder(op, inputs, inputs[0].dtype, Sort);
+  return CheckOrder(op, inputs, inputs[0].dtype, kernels::Sort);
 }
 
 absl::StatusOr<CheckedOp> CheckArgsort(const v1::Sort& op,
                                        const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
-  return CheckOrder(op, inputs, Dtype::kI64, ArgSort);
+  return CheckOrder(op, inputs, Dtype::kI64, kernels::ArgSort);
 }
 
 absl::StatusOr<CheckedOp> CheckPartition(const v1::Partition& op,
                                          const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
-  return CheckPartialOrder(op, inputs, inputs[0].dtype, Partition);
+  return CheckPartialOrder(op, inputs, inputs[0].dtype, kernels::Partition);
 }
 
 absl::StatusOr<CheckedOp> CheckArgpartition(const v1::Partition& op,
                                             const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
-  return CheckPartialOrder(op, inputs, Dtype::kI64, ArgPartition);
+  return CheckPartialOrder(op, inputs, Dtype::kI64, kernels::ArgPartition);
 }
 
 absl::StatusOr<CheckedOp> CheckTopK(const v1::TopK& op, const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
   if (!v1::TopK::Mode_IsValid(op.mode()))
     return UnknownEnumValue("mode", op.mode());
-  const Direction direction = op.mode() == v1::TopK::MODE_SMALLEST
-                                  ? Direction::kAscending
-                                  : Direction::kDescending;
+  const kernels::Direction direction = op.mode() == v1::TopK::MODE_SMALLEST
+                                           ? kernels::Direction::kAscending
+                                           : kernels::Direction::kDescending;
   Shape shape = inputs[0].shape;
   ABSL_ASSIGN_OR_RETURN(
       const int axis,
@@ -156,7 +161,7 @@ absl::StatusOr<CheckedOp> CheckTopK(const v1::TopK& op, const Inputs& inputs) {
   shape[axis] = k = std::min(k, shape[axis]);
   return CheckedOp{{{inputs[0].dtype, shape}, {Dtype::kI64, shape}},
                    Kernel([=](const Context& context, absl::Span<Tensor> x) {
-                     return TopK(context, x[0], axis, k, direction);
+                     return kernels::TopK(context, x[0], axis, k, direction);
                    }),
                    CostOf(inputs[0].count(), k)};
 }
@@ -166,8 +171,9 @@ absl::StatusOr<CheckedOp> CheckSearchSorted(const v1::SearchSorted& op,
   ABSL_RETURN_IF_ERROR(inputs.Expect(2, 3));
   if (!v1::SearchSorted::Side_IsValid(op.side()))
     return UnknownEnumValue("side", op.side());
-  const Side side =
-      op.side() == v1::SearchSorted::SIDE_RIGHT ? Side::kRight : Side::kLeft;
+  const kernels::Side side = op.side() == v1::SearchSorted::SIDE_RIGHT
+                                 ? kernels::Side::kRight
+                                 : kernels::Side::kLeft;
   if (inputs[0].rank() != 1) {
     return Error(Reason::kShapeMismatch,
                  "only a vector can be searched: ", inputs.Describe(0));
@@ -191,14 +197,15 @@ absl::StatusOr<CheckedOp> CheckSearchSorted(const v1::SearchSorted& op,
       Kernel([=](const Context& context,
                  absl::Span<Tensor> x) -> absl::StatusOr<Tensors> {
         if (has_sorter) {
-          ABSL_ASSIGN_OR_RETURN(x[0], Take(context, x[0], x[2], 0));
+          ABSL_ASSIGN_OR_RETURN(x[0], kernels::Take(context, x[0], x[2], 0));
         }
         ABSL_ASSIGN_OR_RETURN(const Tensor sorted,
-                              AsDtype(context, x[0], dtype));
+                              kernels::AsDtype(context, x[0], dtype));
         ABSL_ASSIGN_OR_RETURN(const Tensor values,
-                              AsDtype(context, x[1], dtype));
-        ABSL_ASSIGN_OR_RETURN(Tensor indices,
-                              SearchSorted(context, sorted, values, side));
+                              kernels::AsDtype(context, x[1], dtype));
+        ABSL_ASSIGN_OR_RETURN(
+            Tensor indices,
+            kernels::SearchSorted(context, sorted, values, side));
         if (!mixed) return OneResult(std::move(indices));
         return OneResult(
             AnswerStrays(context, values, std::move(indices),
@@ -216,10 +223,11 @@ absl::StatusOr<CheckedOp> CheckNonzero(const v1::NoParameters&,
                  "needs at least one axis: ", inputs.Describe(0));
   }
   CheckedOp checked = {
-      .cost = SaturatingMultiply(inputs[0].count(), kJumpCost * rank * rank)};
+      .cost = SaturatingMultiply(inputs[0].count(),
+                                 kernels::kJumpCost * rank * rank)};
   checked.results.assign(rank, {Dtype::kI64, {kUnknownExtent}});
   checked.compute = Kernel([](const Context& context, absl::Span<Tensor> x) {
-    return Nonzero(context, x[0]);
+    return kernels::Nonzero(context, x[0]);
   });
   return checked;
 }
@@ -227,7 +235,8 @@ absl::StatusOr<CheckedOp> CheckNonzero(const v1::NoParameters&,
 absl::StatusOr<CheckedOp> CheckUnique(const v1::Unique& op,
                                       const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
-  ABSL_ASSIGN_OR_RETURN(const UniqueExtras extras, ExtrasOf(op.function()));
+  ABSL_ASSIGN_OR_RETURN(const kernels::UniqueExtras extras,
+                        ExtrasOf(op.function()));
   const TensorType per_value = {Dtype::kI64, {kUnknownExtent}};
   CheckedOp checked = {
       .results = {{inputs[0].dtype, per_value.shape}},
@@ -237,7 +246,7 @@ absl::StatusOr<CheckedOp> CheckUnique(const v1::Unique& op,
   if (extras.counts) checked.results.push_back(per_value);
   checked.compute =
       Kernel([extras](const Context& context, absl::Span<Tensor> x) {
-        return Unique(context, x[0], extras);
+        return kernels::Unique(context, x[0], extras);
       });
   return checked;
 }
@@ -267,12 +276,12 @@ absl::StatusOr<CheckedOp> CheckBinCount(const v1::BinCount& op,
                  "minlength must not be negative, but is ", least);
   }
   // It has no cost to give: one large element makes a long result.
-  return CheckedOp{{{weighted ? Dtype::kF64 : Dtype::kI64, {kUnknownExtent}}},
-                   Kernel([=](const Context& context, absl::Span<Tensor> x) {
-                     return OneResult(weighted
-                                          ? BinSum(context, x[0], x[1], least)
-                                          : BinCount(context, x[0], least));
-                   })};
+  return CheckedOp{
+      {{weighted ? Dtype::kF64 : Dtype::kI64, {kUnknownExtent}}},
+      Kernel([=](const Context& context, absl::Span<Tensor> x) {
+        return OneResult(weighted ? kernels::BinSum(context, x[0], x[1], least)
+                                  : kernels::BinCount(context, x[0], least));
+      })};
 }
 
 absl::StatusOr<CheckedOp> CheckIsIn(const v1::IsIn& op, const Inputs& inputs) {
@@ -286,9 +295,11 @@ absl::StatusOr<CheckedOp> CheckIsIn(const v1::IsIn& op, const Inputs& inputs) {
                  const Context& context,
                  absl::Span<Tensor> x) -> absl::StatusOr<Tensors> {
         ABSL_ASSIGN_OR_RETURN(const Tensor values,
-                              AsDtype(context, x[0], dtype));
-        ABSL_ASSIGN_OR_RETURN(const Tensor set, AsDtype(context, x[1], dtype));
-        ABSL_ASSIGN_OR_RETURN(Tensor found, IsIn(context, values, set, invert));
+                              kernels::AsDtype(context, x[0], dtype));
+        ABSL_ASSIGN_OR_RETURN(const Tensor set,
+                              kernels::AsDtype(context, x[1], dtype));
+        ABSL_ASSIGN_OR_RETURN(Tensor found,
+                              kernels::IsIn(context, values, set, invert));
         if (!mixed) return OneResult(std::move(found));
         return OneResult(
             AnswerStrays(context, values, std::move(found), Scalar(invert)));
@@ -296,4 +307,4 @@ absl::StatusOr<CheckedOp> CheckIsIn(const v1::IsIn& op, const Inputs& inputs) {
       CostOf(inputs[0].count() + inputs[1].count(), inputs[1].count())};
 }
 
-}  // namespace tensord
+}  // namespace tensord::ops

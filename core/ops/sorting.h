@@ -5,7 +5,7 @@
 
 #include "core/ops/op.h"
 
-namespace tensord {
+namespace tensord::ops {
 
 absl::StatusOr<CheckedOp> CheckSort(const v1::Sort& op, const Inputs& inputs);
 absl::StatusOr<CheckedOp> CheckArgsort(const v1::Sort& op,
@@ -25,6 +25,6 @@ absl::StatusOr<CheckedOp> CheckBinCount(const v1::BinCount& op,
                                         const Inputs& inputs);
 absl::StatusOr<CheckedOp> CheckIsIn(const v1::IsIn& op, const Inputs& inputs);
 
-}  // namespace tensord
+}  // namespace tensord::ops
 
 #endif  // TENSORD_CORE_OPS_SORTING_H_

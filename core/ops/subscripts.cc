@@ -6,7 +6,7 @@
 
 #include "core/kernels/indexing/positions.h"
 
-namespace tensord {
+namespace tensord::ops {
 namespace {
 
 using SubscriptList = google::protobuf::RepeatedPtrField<v1::Subscript>;
@@ -124,7 +124,7 @@ class Subscripts::Checker {
   absl::Status AddPosition(const v1::Integer& at) {
     ABSL_ASSIGN_OR_RETURN(const int64_t index, inputs_.Resolve(at));
     if (index < -extent() || index >= extent()) {
-      return IndexOutOfRange(Scalar(index), {source_axis_, extent()});
+      return kernels::IndexOutOfRange(Scalar(index), {source_axis_, extent()});
     }
     result_.cuts_.push_back({Cut::kDrop, index < 0 ? index + extent() : index});
     ++source_axis_;
@@ -235,10 +235,10 @@ Layout Subscripts::View(const Layout& layout) const {
   return view;
 }
 
-absl::StatusOr<Selection> Subscripts::Select(
+absl::StatusOr<kernels::Selection> Subscripts::Select(
     const Context& context, Layout layout,
     absl::Span<const Tensor> tensors) const {
-  absl::InlinedVector<Selector, 2> selectors;
+  absl::InlinedVector<kernels::Selector, 2> selectors;
   for (int i = 0; i < tensors.size(); ++i) {
     Tensor tensor = tensors[i];
     if (tensor.dtype() == Dtype::kBool && tensor.rank() == 0) {
@@ -248,7 +248,7 @@ absl::StatusOr<Selection> Subscripts::Select(
         {std::move(tensor), selectors_[i].axis, selectors_[i].source_axis});
   }
   layout.offset = 0;
-  return tensord::Select(context, View(layout), selectors, place_);
+  return kernels::Select(context, View(layout), selectors, place_);
 }
 
-}  // namespace tensord
+}  // namespace tensord::ops

@@ -10,7 +10,7 @@
 #include "core/kernels/indexing/selection.h"
 #include "core/ops/op.h"
 
-namespace tensord {
+namespace tensord::ops {
 
 // A list of subscripts, checked against the shape of a step's first input. It
 // applies to any layout of that shape, in two stages: positions, slices and new
@@ -34,8 +34,9 @@ class Subscripts {
   Layout View(const Layout& layout) const;
 
   // Only if there are tensor subscripts.
-  absl::StatusOr<Selection> Select(const Context& context, Layout layout,
-                                   absl::Span<const Tensor> tensors) const;
+  absl::StatusOr<kernels::Selection> Select(
+      const Context& context, Layout layout,
+      absl::Span<const Tensor> tensors) const;
 
  private:
   // What becomes of the next axis.
@@ -62,6 +63,6 @@ class Subscripts {
   int64_t cost_ = 0;
 };
 
-}  // namespace tensord
+}  // namespace tensord::ops
 
 #endif  // TENSORD_CORE_OPS_SUBSCRIPTS_H_

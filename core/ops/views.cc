@@ -8,7 +8,7 @@
 #include "core/kernels/copy/arrange.h"
 #include "core/ops/expect.h"
 
-namespace tensord {
+namespace tensord::ops {
 namespace {
 
 // The op that views its one input under change(layout).
@@ -126,8 +126,8 @@ absl::StatusOr<CheckedOp> CheckBroadcast(const v1::Broadcast& op,
 absl::StatusOr<CheckedOp> CheckFlip(const v1::OverAxes& op,
                                     const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
-  ABSL_ASSIGN_OR_RETURN(
-      const Axes axes, ResolveAxes(op.has_axis(), op.axis(), inputs[0].rank()));
+  ABSL_ASSIGN_OR_RETURN(const Axes axes,
+                        AxesOrAll(op.has_axis(), op.axis(), inputs[0].rank()));
   return ViewOp(inputs[0], [axes](Layout layout) {
     for (const int axis : axes) {
       const int64_t extent = layout.shape[axis];
@@ -140,8 +140,8 @@ absl::StatusOr<CheckedOp> CheckFlip(const v1::OverAxes& op,
 absl::StatusOr<CheckedOp> CheckSqueeze(const v1::OverAxes& op,
                                        const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
-  ABSL_ASSIGN_OR_RETURN(const Axes asked, ResolveAxes(op.has_axis(), op.axis(),
-                                                      inputs[0].rank()));
+  ABSL_ASSIGN_OR_RETURN(const Axes asked,
+                        AxesOrAll(op.has_axis(), op.axis(), inputs[0].rank()));
   Axes axes;
   for (const int axis : asked) {
     if (inputs[0].shape[axis] == 1) {
@@ -178,8 +178,9 @@ absl::StatusOr<CheckedOp> CheckDiagonal(const v1::Diagonal& op,
                                         const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(ExpectOneStackOfMatrices(inputs));
   ABSL_ASSIGN_OR_RETURN(const int64_t k, inputs.Resolve(op.offset()));
-  return ViewOp(inputs[0],
-                [k](const Layout& layout) { return DiagonalOf(layout, k); });
+  return ViewOp(inputs[0], [k](const Layout& layout) {
+    return kernels::DiagonalOf(layout, k);
+  });
 }
 
 absl::StatusOr<CheckedOp> CheckUnstack(const v1::AlongAxis& op,
@@ -206,8 +207,8 @@ absl::StatusOr<CheckedOp> CheckUnstack(const v1::AlongAxis& op,
 absl::StatusOr<CheckedOp> CheckSize(const v1::OverAxes& op,
                                     const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
-  ABSL_ASSIGN_OR_RETURN(
-      const Axes axes, ResolveAxes(op.has_axis(), op.axis(), inputs[0].rank()));
+  ABSL_ASSIGN_OR_RETURN(const Axes axes,
+                        AxesOrAll(op.has_axis(), op.axis(), inputs[0].rank()));
   int64_t size = 1;
   for (const int axis : axes) size *= inputs[0].shape[axis];
   return CheckedOp{
@@ -218,4 +219,4 @@ absl::StatusOr<CheckedOp> CheckSize(const v1::OverAxes& op,
       0};
 }
 
-}  // namespace tensord
+}  // namespace tensord::ops

@@ -5,7 +5,7 @@
 
 #include "core/ops/op.h"
 
-namespace tensord {
+namespace tensord::ops {
 
 absl::StatusOr<CheckedOp> CheckReshape(const v1::Reshape& op,
                                        const Inputs& inputs);
@@ -32,6 +32,6 @@ absl::StatusOr<CheckedOp> CheckUnstack(const v1::AlongAxis& op,
 absl::StatusOr<CheckedOp> CheckSize(const v1::OverAxes& op,
                                     const Inputs& inputs);
 
-}  // namespace tensord
+}  // namespace tensord::ops
 
 #endif  // TENSORD_CORE_OPS_VIEWS_H_

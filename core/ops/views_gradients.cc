@@ -4,7 +4,7 @@
 
 #include "core/ops/gradient_rules.h"
 
-namespace tensord {
+namespace tensord::ops {
 
 absl::Status DifferentiateBroadcast(Backward& b) {
   for (int i = 0; i < b.input_count(); ++i) {
@@ -73,4 +73,4 @@ absl::Status DifferentiateMeshgrid(const v1::Meshgrid& op, Backward& b) {
   return absl::OkStatus();
 }
 
-}  // namespace tensord
+}  // namespace tensord::ops

@@ -8,7 +8,7 @@
 #include "core/kernels/copy/copy.h"
 #include "core/kernels/elementwise/fitting.h"
 
-namespace tensord {
+namespace tensord::ops {
 namespace {
 
 static_assert(std::endian::native == std::endian::little,
@@ -20,7 +20,7 @@ absl::Status ReadNumbers(const google::protobuf::RepeatedField<Number>& numbers,
                          Dtype dtype, std::byte* to) {
   for (const Number number : numbers) {
     const Scalar scalar(number);
-    ABSL_RETURN_IF_ERROR(CheckUnchanged(scalar, dtype));
+    ABSL_RETURN_IF_ERROR(kernels::CheckUnchanged(scalar, dtype));
     scalar.Write(dtype, to);
     to += SizeOf(dtype);
   }
@@ -133,11 +133,11 @@ void WriteType(const TensorType& type, v1::Tensor& message) {
 }
 
 void WriteBytes(const Tensor& tensor, v1::Tensor& message) {
-  absl::StringResizeAndOverwrite(*message.mutable_data(), tensor.bytes(),
-                                 [&](char* data, size_t size) {
-                                   CopyRange(tensor, 0, tensor.count(), data);
-                                   return size;
-                                 });
+  absl::StringResizeAndOverwrite(
+      *message.mutable_data(), tensor.bytes(), [&](char* data, size_t size) {
+        kernels::CopyRange(tensor, 0, tensor.count(), data);
+        return size;
+      });
 }
 
 void WriteNumbers(const Tensor& tensor, v1::Tensor& message) {
@@ -181,4 +181,4 @@ void NormalizeBools(absl::Span<std::byte> bytes) {
     byte = static_cast<std::byte>(byte != std::byte{0});
 }
 
-}  // namespace tensord
+}  // namespace tensord::ops

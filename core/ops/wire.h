@@ -10,7 +10,7 @@
 #include "core/tensor/tensor.h"
 #include "tensord/v1/tensor.pb.h"
 
-namespace tensord {
+namespace tensord::ops {
 
 // Refuses DTYPE_UNSPECIFIED and numbers that name no dtype.
 absl::StatusOr<Dtype> FromProto(v1::Dtype dtype);
@@ -45,6 +45,6 @@ int64_t NumbersWireSize(const TensorType& type);
 // Turns every non-zero byte into 1, as bools in memory must be.
 void NormalizeBools(absl::Span<std::byte> bytes);
 
-}  // namespace tensord
+}  // namespace tensord::ops
 
 #endif  // TENSORD_CORE_OPS_WIRE_H_

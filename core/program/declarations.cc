@@ -11,7 +11,7 @@
 #include "core/kernels/elementwise/fitting.h"
 #include "core/ops/guard.h"
 
-namespace tensord {
+namespace tensord::program {
 namespace {
 
 using Declarations = google::protobuf::RepeatedPtrField<v1::Declaration>;
@@ -31,7 +31,8 @@ absl::Status ValidateLength(std::string_view what, std::string_view name,
 absl::Status Validate(const v1::Declaration& declaration) {
   ABSL_RETURN_IF_ERROR(
       ValidateLength("its name", declaration.name(), kMaxNameBytes));
-  ABSL_RETURN_IF_ERROR(FromProto(declaration.dtype(), Dtype::kBool).status());
+  ABSL_RETURN_IF_ERROR(
+      ops::FromProto(declaration.dtype(), Dtype::kBool).status());
   const auto& extents = declaration.shape().values();
   if (extents.size() > kMaxRank) {
     return LimitExceeded("max_rank", kMaxRank, extents.size());
@@ -68,7 +69,7 @@ absl::Status Validate(std::string_view kind, const Declarations& declarations) {
 
 // Such as "f32[batch,?,384]".
 std::string TypeText(const v1::Declaration& declaration) {
-  const absl::StatusOr<Dtype> dtype = FromProto(declaration.dtype());
+  const absl::StatusOr<Dtype> dtype = ops::FromProto(declaration.dtype());
   std::string text(dtype.ok() ? NameOf(*dtype) : "");
   if (!declaration.has_shape()) return text;
   const auto format = [](std::string* out, const v1::Extent& extent) {
@@ -100,7 +101,7 @@ absl::Status Match(std::string_view kind, const v1::Declaration& declaration,
                  type);
   };
   if (declaration.dtype() != v1::DTYPE_UNSPECIFIED &&
-      declaration.dtype() != ToProto(type.dtype)) {
+      declaration.dtype() != ops::ToProto(type.dtype)) {
     return mismatch(Reason::kDtypeUnsupported);
   }
   if (!declaration.has_shape()) return absl::OkStatus();
@@ -181,10 +182,10 @@ absl::StatusOr<Tensor> ArgumentOf(const Context& context,
                                   const v1::Declaration& parameter,
                                   const Scalar& scalar) {
   ABSL_ASSIGN_OR_RETURN(const Dtype dtype,
-                        FromProto(parameter.dtype(), scalar.dtype()));
+                        ops::FromProto(parameter.dtype(), scalar.dtype()));
   const absl::Status fits =
       scalar.PromoteWith(dtype) == dtype
-          ? CheckUnchanged(scalar, dtype)
+          ? kernels::CheckUnchanged(scalar, dtype)
           : Error(Reason::kDtypeUnsupported, "it must be ", dtype, ", but is ",
                   scalar.Text());
   if (fits.ok()) return Tensor::Of(context, dtype, scalar);
@@ -192,8 +193,8 @@ absl::StatusOr<Tensor> ArgumentOf(const Context& context,
       fits, absl::StrCat("the parameter ", Quote(parameter.name()), ": "));
 }
 
-absl::StatusOr<CheckedOp> CheckDeclared(const v1::Definition& definition,
-                                        const Inputs& inputs) {
+absl::StatusOr<ops::CheckedOp> CheckDeclared(const v1::Definition& definition,
+                                             const ops::Inputs& inputs) {
   Symbols symbols;
   const int count = definition.parameters_size();
   for (int i = 0; i < inputs.size(); ++i) {
@@ -203,7 +204,7 @@ absl::StatusOr<CheckedOp> CheckDeclared(const v1::Definition& definition,
             : Match("result", definition.results(i - count), inputs[i],
                     symbols));
   }
-  return ConditionMet();
+  return ops::ConditionMet();
 }
 
-}  // namespace tensord
+}  // namespace tensord::program

@@ -10,7 +10,7 @@
 #include "core/ops/op.h"
 #include "tensord/v1/program.pb.h"
 
-namespace tensord {
+namespace tensord::program {
 
 // Refuses missing, overlong and repeated names, and types that no tensor has.
 absl::Status ValidateDeclarations(const v1::Definition& definition);
@@ -27,9 +27,9 @@ absl::StatusOr<Tensor> ArgumentOf(const Context& context,
 
 // An op without results, if the inputs have the types of the parameters, and
 // any further ones those of the results.
-absl::StatusOr<CheckedOp> CheckDeclared(const v1::Definition& definition,
-                                        const Inputs& inputs);
+absl::StatusOr<ops::CheckedOp> CheckDeclared(const v1::Definition& definition,
+                                             const ops::Inputs& inputs);
 
-}  // namespace tensord
+}  // namespace tensord::program
 
 #endif  // TENSORD_CORE_PROGRAM_DECLARATIONS_H_

@@ -12,7 +12,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "core/ops/gradient_rules.h"
 
-namespace tensord {
+namespace tensord::program {
 namespace {
 
 // The steps by which a gradient's first input was computed from its others.
@@ -119,7 +119,7 @@ absl::StatusOr<bool> CheckInputs(Graph& graph, const Step& gradient) {
 
 // Walks a path backwards, and adds what each step's rule asks for to the end of
 // the graph.
-class Differentiation final : public Backward {
+class Differentiation final : public ops::Backward {
  public:
   Differentiation(Graph& graph, const Step& gradient, const Path& path)
       : graph_(graph), request_(gradient), path_(path) {}
@@ -137,13 +137,13 @@ class Differentiation final : public Backward {
     }
     for (size_t i = 0; i < request_.outputs.size(); ++i) {
       if (request_.outputs[i] == Step::kDiscarded) continue;
-      const Term x = TermOf(request_.inputs[i + 1]);
+      const ops::Term x = TermOf(request_.inputs[i + 1]);
       const auto found = gradients_.find(x.value());
-      const Term result =
+      const ops::Term result =
           found != gradients_.end() ? found->second.sum : Zeros(x.type());
       // A cast that changes nothing gives the result its number, and fuses.
       v1::Step cast;
-      cast.mutable_cast()->set_dtype(ToProto(x.dtype()));
+      cast.mutable_cast()->set_dtype(ops::ToProto(x.dtype()));
       Add({.message = Own(std::move(cast)), .outputs = {request_.outputs[i]}},
           {result});
     }
@@ -152,15 +152,15 @@ class Differentiation final : public Backward {
 
   int input_count() const override { return std::ssize(step_.inputs); }
   int output_count() const override { return std::ssize(step_.op->results); }
-  Term input(int index) override { return TermOf(step_.inputs[index]); }
+  ops::Term input(int index) override { return TermOf(step_.inputs[index]); }
 
   const Scalar* weak(int index) const override {
     return index < std::ssize(weak_) && weak_[index] ? &*weak_[index] : nullptr;
   }
 
-  Term output(int index) override {
+  ops::Term output(int index) override {
     if (Output(index) != Step::kDiscarded) return TermOf(Output(index));
-    std::vector<Term> inputs;
+    std::vector<ops::Term> inputs;
     for (const int value : step_.inputs) inputs.push_back(TermOf(value));
     return Add({.message = step_.message,
                 .outputs = NewValues(index + 1),
@@ -169,10 +169,10 @@ class Differentiation final : public Backward {
         .back();
   }
 
-  Term gradient(int index) override {
+  ops::Term gradient(int index) override {
     const TensorType& type = step_.op->results[index];
     if (!has_gradient(index)) return Zeros(type);
-    return Cast(gradients_.at(Output(index)).sum, type.dtype);
+    return ops::Cast(gradients_.at(Output(index)).sum, type.dtype);
   }
 
   bool has_gradient(int index) const override {
@@ -183,30 +183,32 @@ class Differentiation final : public Backward {
     return path_.active.contains(step_.inputs[index]);
   }
 
-  void Give(int index, const Term& term) override {
+  void Give(int index, const ops::Term& term) override {
     if (!wants(index)) return;
     const TensorType type = input(index).type();
-    std::optional<Term> mask = MaskOfResult(index);
-    const Term kept = mask ? Where(*mask, term, 0) : term;
+    std::optional<ops::Term> mask = MaskOfResult(index);
+    const ops::Term kept = mask ? ops::Where(*mask, term, 0) : term;
     if (step_.message->elementwise().function() ==
         v1::Elementwise::FUNCTION_WHERE) {
-      const Term taken =
-          index == 1 ? input(0) : Apply("logical_not", {input(0)});
-      mask = mask ? Apply("logical_and", {*mask, taken}) : taken;
+      const ops::Term taken =
+          index == 1 ? input(0) : ops::Apply("logical_not", {input(0)});
+      mask = mask ? ops::Apply("logical_and", {*mask, taken}) : taken;
     }
     if (mask && !BroadcastsTo(mask->shape(), type.shape)) mask.reset();
-    Accumulate(step_.inputs[index],
-               {Cast(Unbroadcast(kept, type.shape), type.dtype), mask});
+    Accumulate(
+        step_.inputs[index],
+        {ops::Cast(ops::Unbroadcast(kept, type.shape), type.dtype), mask});
   }
 
-  std::vector<Term> Emit(v1::Step step, Terms inputs, int count) override {
+  std::vector<ops::Term> Emit(v1::Step step, ops::Terms inputs,
+                              int count) override {
     for (int i = 0; i < count; ++i) step.add_outputs();
     return Add({.message = Own(std::move(step)), .outputs = NewValues(count)},
                inputs);
   }
 
-  Term Again(Terms inputs) override {
-    const Term result =
+  ops::Term Again(ops::Terms inputs) override {
+    const ops::Term result =
         Add({.message = step_.message, .outputs = NewValues(1)}, inputs)[0];
     Value& value = graph_.values[result.value()];
     if (!value.exact()) {
@@ -215,10 +217,11 @@ class Differentiation final : public Backward {
     return TermOf(result.value());
   }
 
-  std::vector<Term> EmitChecked(CheckedOp op, Terms inputs) override {
+  std::vector<ops::Term> EmitChecked(ops::CheckedOp op,
+                                     ops::Terms inputs) override {
     return Add({.message = &v1::Step::default_instance(),
                 .outputs = NewValues(op.results.size()),
-                .op = std::make_shared<const CheckedOp>(std::move(op))},
+                .op = std::make_shared<const ops::CheckedOp>(std::move(op))},
                inputs);
   }
 
@@ -237,15 +240,15 @@ class Differentiation final : public Backward {
  private:
   struct Gradient {
     // In f32 once a half has several terms, since it may have very many.
-    Term sum;
+    ops::Term sum;
     // False at the elements that a `where` left out of every term. Their
     // gradient of 0 must stay 0, even where a derivative is not finite.
-    std::optional<Term> mask;
+    std::optional<ops::Term> mask;
   };
 
   // The mask of the step's result, if it applies to that input element by
   // element.
-  std::optional<Term> MaskOfResult(int input) const {
+  std::optional<ops::Term> MaskOfResult(int input) const {
     const v1::Step& op = *step_.message;
     if (op.has_elementwise() || op.has_cast() || op.has_nan_to_num() ||
         (op.has_activation() && input == 0)) {
@@ -264,12 +267,12 @@ class Differentiation final : public Backward {
     for (int i = 0; i < input_count(); ++i) {
       const Value& value = graph_.values[step_.inputs[i]];
       if (wants(i) && IsComplex(value.type->dtype)) {
-        return NoRuleFor("complex numbers");
+        return ops::NoRuleFor("complex numbers");
       }
       if (value.data && value.data->scalar()) weak_[i] = *value.data->scalar();
     }
     ABSL_RETURN_IF_ERROR(graph_.Spend(output_count()));
-    const absl::Status status = Differentiate(*step_.message, *this);
+    const absl::Status status = ops::Differentiate(*step_.message, *this);
     return status_.ok() ? status : status_;
   }
 
@@ -278,15 +281,17 @@ class Differentiation final : public Backward {
                                              : Step::kDiscarded;
   }
 
-  Term TermOf(int value) { return {*this, value, *graph_.values[value].type}; }
+  ops::Term TermOf(int value) {
+    return {*this, value, *graph_.values[value].type};
+  }
 
   void Accumulate(int value, const Gradient& more) {
     const auto [entry, first] = gradients_.try_emplace(value, more);
     if (first) return;
     auto& [sum, mask] = entry->second;
-    sum = Cast(sum, ComputeDtype(sum.dtype())) + more.sum;
+    sum = ops::Cast(sum, ComputeDtype(sum.dtype())) + more.sum;
     if (mask && more.mask) {
-      mask = Apply("logical_or", {*mask, *more.mask});
+      mask = ops::Apply("logical_or", {*mask, *more.mask});
     } else {
       mask.reset();
     }
@@ -307,20 +312,20 @@ class Differentiation final : public Backward {
   }
 
   // Completes and adds a step that has its message and outputs.
-  std::vector<Term> Add(Step step, Terms inputs) {
+  std::vector<ops::Term> Add(Step step, ops::Terms inputs) {
     const auto outputs = step.outputs;
     if (status_.ok()) status_ = TryAdd(std::move(step), inputs);
-    std::vector<Term> results;
+    std::vector<ops::Term> results;
     results.reserve(outputs.size());
     for (const int output : outputs) results.push_back(TermOf(output));
     return results;
   }
 
-  absl::Status TryAdd(Step step, Terms inputs) {
+  absl::Status TryAdd(Step step, ops::Terms inputs) {
     step.origin = request_.origin;
     step.bindings = step_.bindings;
     ABSL_RETURN_IF_ERROR(graph_.Spend(inputs.size() + step.bindings.size()));
-    for (const Term& input : inputs) {
+    for (const ops::Term& input : inputs) {
       step.inputs.push_back(input.backward() != nullptr
                                 ? input.value()
                                 : graph_.AddGiven("", input.number()));
@@ -389,4 +394,4 @@ absl::Status HoldForGradients(Graph& graph, int begin) {
   return absl::OkStatus();
 }
 
-}  // namespace tensord
+}  // namespace tensord::program

@@ -5,7 +5,7 @@
 
 #include "core/program/graph.h"
 
-namespace tensord {
+namespace tensord::program {
 
 // Replaces a `gradient` step by checked steps that compute its results. False
 // if that has to wait, because a shape on the way depends on data.
@@ -15,6 +15,6 @@ absl::StatusOr<bool> ExpandGradient(Graph& graph, int step);
 // expansion may come to need, so that they are computed and kept.
 absl::Status HoldForGradients(Graph& graph, int begin);
 
-}  // namespace tensord
+}  // namespace tensord::program
 
 #endif  // TENSORD_CORE_PROGRAM_DIFFERENTIATION_H_

@@ -5,7 +5,7 @@
 #include <variant>
 #include <vector>
 
-namespace tensord {
+namespace tensord::program {
 namespace {
 
 // Longer chains gain nothing, and their constants alone would overflow L1.
@@ -19,7 +19,7 @@ constexpr int64_t kLargeResultBytes = 1 << 20;
 constexpr int kUnused = -1;
 constexpr int kNeededWhole = -2;
 
-bool AllocatesMuch(const CheckedOp& op) {
+bool AllocatesMuch(const ops::CheckedOp& op) {
   return op.cost != 0 &&
          std::ranges::any_of(op.results, [](const TensorType& type) {
            return type.bytes() < 0 || type.bytes() >= kLargeResultBytes;
@@ -27,8 +27,8 @@ bool AllocatesMuch(const CheckedOp& op) {
 }
 
 // Whether the chain that ends in `last` can run on the parts of a result.
-bool CanFinish(const CheckedOp& last, const CheckedOp& producer) {
-  return std::holds_alternative<Link>(last.compute) &&
+bool CanFinish(const ops::CheckedOp& last, const ops::CheckedOp& producer) {
+  return std::holds_alternative<ops::Link>(last.compute) &&
          last.results[0].shape == producer.results[0].shape;
 }
 
@@ -47,9 +47,10 @@ void PlanFusion(Graph& graph, int begin, int end) {
   for (int i = end - 1; i >= begin; --i) {
     Step& step = graph.steps[i];
     if (!step.live) continue;
-    const bool link = std::holds_alternative<Link>(step.op->compute);
+    const bool link = std::holds_alternative<ops::Link>(step.op->compute);
     const int wanted_by = notes[i - begin].chain;
-    const bool producer = std::holds_alternative<Producer>(step.op->compute);
+    const bool producer =
+        std::holds_alternative<ops::Producer>(step.op->compute);
     step.fused = (link || producer) && wanted_by >= 0 && wanted_by <= barrier &&
                  graph.values[step.outputs[0]].last_use < end;
     if (step.fused) {
@@ -67,11 +68,11 @@ void PlanFusion(Graph& graph, int begin, int end) {
       noted = noted == kUnused || noted == chain ? chain : kNeededWhole;
     };
     const bool takes_tiles =
-        link || std::holds_alternative<Sink>(step.op->compute);
+        link || std::holds_alternative<ops::Sink>(step.op->compute);
     const int chain = !takes_tiles ? kNeededWhole : step.fused ? wanted_by : i;
     for (const int value : step.inputs) note_use(value, chain);
     for (const int value : step.parameters) note_use(value, kNeededWhole);
   }
 }
 
-}  // namespace tensord
+}  // namespace tensord::program

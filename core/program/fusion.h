@@ -5,7 +5,7 @@
 
 #include "core/program/graph.h"
 
-namespace tensord {
+namespace tensord::program {
 
 // Sets Step::fused on the live steps in [begin, end), which have all been
 // checked. An elementwise step is fused if everything that uses its result ends
@@ -14,6 +14,6 @@ namespace tensord {
 // step of its shape.
 void PlanFusion(Graph& graph, int begin, int end);
 
-}  // namespace tensord
+}  // namespace tensord::program
 
 #endif  // TENSORD_CORE_PROGRAM_FUSION_H_

@@ -8,12 +8,12 @@
 #include "core/program/declarations.h"
 #include "google/protobuf/descriptor.h"
 
-namespace tensord {
+namespace tensord::program {
 namespace {
 
 constexpr int64_t kMaxOperands = 32 * int64_t{kMaxSteps};
 
-Input InputOf(const Value& value) {
+ops::Input InputOf(const Value& value) {
   return {.type = &*value.type,
           .name = value.name,
           .weak = value.data ? value.data->scalar() : nullptr,
@@ -86,7 +86,7 @@ std::vector<std::string_view> NamesInParameters(const v1::Step& step) {
 absl::Status InStep(int index, const v1::Step& step,
                     const absl::Status& status) {
   return WithDetail(WithPrefix(status, absl::StrCat("step ", index, " (",
-                                                    OpName(step), "): ")),
+                                                    ops::OpName(step), "): ")),
                     "step", absl::StrCat(index));
 }
 
@@ -111,7 +111,7 @@ int Graph::AddValue(Value value) {
   return static_cast<int>(values.size()) - 1;
 }
 
-int Graph::AddGiven(std::string_view name, Expression data) {
+int Graph::AddGiven(std::string_view name, kernels::Expression data) {
   Value& value = values.emplace_back();
   value.name = name;
   value.type = data.type();
@@ -155,7 +155,7 @@ absl::StatusOr<bool> Graph::Check(int index, const Locals* locals) {
     }
     return false;
   };
-  absl::InlinedVector<Input, 3> given;
+  absl::InlinedVector<ops::Input, 3> given;
   for (const int input : step.inputs) {
     if (values[input].exact()) {
       given.push_back(InputOf(values[input]));
@@ -163,16 +163,17 @@ absl::StatusOr<bool> Graph::Check(int index, const Locals* locals) {
       return wait();
     }
   }
-  const auto find_local = [&](std::string_view name) -> absl::StatusOr<Input> {
+  const auto find_local =
+      [&](std::string_view name) -> absl::StatusOr<ops::Input> {
     ABSL_ASSIGN_OR_RETURN(const int value, Bind(step, name, locals));
-    if (!values[value].exact()) return Inputs::NotYetKnown();
+    if (!values[value].exact()) return ops::Inputs::NotYetKnown();
     return InputOf(values[value]);
   };
-  const Inputs inputs(given, find_local);
-  absl::StatusOr<CheckedOp> op = step.declared != nullptr
-                                     ? CheckDeclared(*step.declared, inputs)
-                                     : CheckOp(*step.message, inputs);
-  if (Inputs::IsNotYetKnown(op.status())) return wait();
+  const ops::Inputs inputs(given, find_local);
+  absl::StatusOr<ops::CheckedOp> op =
+      step.declared != nullptr ? CheckDeclared(*step.declared, inputs)
+                               : ops::CheckOp(*step.message, inputs);
+  if (ops::Inputs::IsNotYetKnown(op.status())) return wait();
   if (!op.ok() && step.declared != nullptr) {
     return InProgram(step.message->call().program(), op.status());
   }
@@ -188,7 +189,7 @@ absl::StatusOr<bool> Graph::Check(int index, const Locals* locals) {
       continue;
     values[step.outputs[i]].type = op->results[i];
   }
-  step.op = std::make_shared<const CheckedOp>(*std::move(op));
+  step.op = std::make_shared<const ops::CheckedOp>(*std::move(op));
   return true;
 }
 
@@ -200,14 +201,14 @@ absl::Status Graph::Fold(const Context& context, int index) {
     return absl::OkStatus();
   }
   Value& result = values[step.outputs[0]];
-  const Link* link = std::get_if<Link>(&step.op->compute);
+  const ops::Link* link = std::get_if<ops::Link>(&step.op->compute);
   if (step.message->has_size()) {
     // It needs only its input's type.
     ABSL_ASSIGN_OR_RETURN(Tensors size,
-                          std::get<Kernel>(step.op->compute)(context, {}));
+                          std::get<ops::Kernel>(step.op->compute)(context, {}));
     result.data = std::move(size[0]);
   } else if (link != nullptr || step.message->has_index()) {
-    absl::InlinedVector<Expression, 3> operands;
+    absl::InlinedVector<kernels::Expression, 3> operands;
     for (const int input : step.inputs) {
       const Value& value = values[input];
       if (!value.data || !IsOneInteger(*value.type)) return absl::OkStatus();
@@ -217,7 +218,8 @@ absl::Status Graph::Fold(const Context& context, int index) {
     Hazards met = 0;
     ABSL_ASSIGN_OR_RETURN(
         Tensor number,
-        Evaluate(context, link ? (*link)(absl::MakeSpan(operands), Alarm(met))
+        kernels::Evaluate(context,
+                          link ? (*link)(absl::MakeSpan(operands), Alarm(met))
                                : operands[0]));
     if (met != 0) return absl::OkStatus();
     result.data = std::move(number);
@@ -286,4 +288,4 @@ absl::Status Graph::Blame(Origin origin, absl::Status status, int outer) const {
   return status;
 }
 
-}  // namespace tensord
+}  // namespace tensord::program

@@ -16,7 +16,7 @@
 #include "core/program/plan.h"
 #include "tensord/v1/program.pb.h"
 
-namespace tensord {
+namespace tensord::program {
 
 // An input, a stored tensor, a scalar, a literal, or a step's result.
 struct Value {
@@ -33,7 +33,7 @@ struct Value {
 
   // Present from when it is computed, or written down for fusing, to its last
   // use.
-  std::optional<Expression> data;
+  std::optional<kernels::Expression> data;
   // In a cached plan, which holds no large tensor: what `data` will be.
   const Tensor* constant = nullptr;
 
@@ -85,7 +85,7 @@ struct Step {
   const v1::Definition* declared = nullptr;
 
   // Null until it is checked. Cached plans share it between threads.
-  std::shared_ptr<const CheckedOp> op;
+  std::shared_ptr<const ops::CheckedOp> op;
   bool live = false;    // Something fetched or stored depends on it.
   bool fused = false;   // Its result is computed within a later step.
   Hazards hazards = 0;  // Those that its elements have met.
@@ -115,7 +115,7 @@ class Graph {
  public:
   // Each returns the new value's or step's number.
   int AddValue(Value value);
-  int AddGiven(std::string_view name, Expression data);
+  int AddGiven(std::string_view name, kernels::Expression data);
   absl::StatusOr<int> AddStep(Step step);
 
   // Applies a step's shape rule. False if that has to wait for a value. Names
@@ -163,6 +163,6 @@ class Graph {
   int64_t spent_ = 0;
 };
 
-}  // namespace tensord
+}  // namespace tensord::program
 
 #endif  // TENSORD_CORE_PROGRAM_GRAPH_H_

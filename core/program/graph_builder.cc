@@ -13,7 +13,7 @@
 #include "core/program/plan_cache.h"
 #include "core/tensor/names.h"
 
-namespace tensord {
+namespace tensord::program {
 namespace {
 
 // For Graph::Spend, by the memory that each takes.
@@ -96,10 +96,10 @@ absl::Status Builder::AddInputs(const v1::Program& program, bool check_only) {
   const auto add = [&](std::string_view name,
                        const v1::Tensor& message) -> absl::StatusOr<int> {
     if (check_only && !HasElements(message)) {
-      ABSL_ASSIGN_OR_RETURN(TensorType type, TypeFromProto(message));
+      ABSL_ASSIGN_OR_RETURN(TensorType type, ops::TypeFromProto(message));
       return graph_.AddValue({.name = name, .type = std::move(type)});
     }
-    ABSL_ASSIGN_OR_RETURN(Tensor tensor, FromProto(context_, message));
+    ABSL_ASSIGN_OR_RETURN(Tensor tensor, ops::FromProto(context_, message));
     return graph_.AddGiven(name, std::move(tensor));
   };
   for (const auto& [name, message] : program.inputs()) {
@@ -177,12 +177,13 @@ absl::StatusOr<int> Builder::AddOperand(const v1::Operand& operand) {
     case v1::Operand::kStored:
       return FindStored(operand.stored());
     case v1::Operand::kScalar: {
-      ABSL_ASSIGN_OR_RETURN(const Scalar scalar, FromProto(operand.scalar()));
+      ABSL_ASSIGN_OR_RETURN(const Scalar scalar,
+                            ops::FromProto(operand.scalar()));
       return graph_.AddGiven("", scalar);
     }
     case v1::Operand::kLiteral: {
       ABSL_ASSIGN_OR_RETURN(Tensor tensor,
-                            FromProto(context_, operand.literal()));
+                            ops::FromProto(context_, operand.literal()));
       return graph_.AddGiven("", std::move(tensor));
     }
     case v1::Operand::SOURCE_NOT_SET:
@@ -422,4 +423,4 @@ absl::StatusOr<Graph> BuildGraph(const Context& context,
   return graph;
 }
 
-}  // namespace tensord
+}  // namespace tensord::program

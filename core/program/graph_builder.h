@@ -7,7 +7,7 @@
 #include "core/program/linkage.h"
 #include "core/program/plan.h"
 
-namespace tensord {
+namespace tensord::program {
 
 // Resolves every name, puts the steps of calls and gradients in their place,
 // and checks every step that can be checked before any has run.
@@ -16,6 +16,6 @@ absl::StatusOr<Graph> BuildGraph(const Context& context,
                                  const Linkage& linkage, Snapshot snapshot,
                                  bool check_only);
 
-}  // namespace tensord
+}  // namespace tensord::program
 
 #endif  // TENSORD_CORE_PROGRAM_GRAPH_BUILDER_H_

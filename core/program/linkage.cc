@@ -8,7 +8,7 @@
 #include "core/program/plan.h"
 #include "core/program/write_order.h"
 
-namespace tensord {
+namespace tensord::program {
 namespace {
 
 class Linker {
@@ -131,4 +131,4 @@ absl::StatusOr<Linkage> Linkage::Survey(
   return std::move(linker).Finish(extent);
 }
 
-}  // namespace tensord
+}  // namespace tensord::program

@@ -13,7 +13,7 @@
 #include "core/program/stored_program.h"
 #include "tensord/v1/program.pb.h"
 
-namespace tensord {
+namespace tensord::program {
 
 // How deeply calls may nest.
 inline constexpr int kMaxCallDepth = 32;
@@ -58,6 +58,6 @@ struct Linkage {
   int64_t step_count = 0;
 };
 
-}  // namespace tensord
+}  // namespace tensord::program
 
 #endif  // TENSORD_CORE_PROGRAM_LINKAGE_H_

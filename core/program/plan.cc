@@ -11,7 +11,7 @@
 #include "core/program/runner.h"
 #include "core/runtime/pacer.h"
 
-namespace tensord {
+namespace tensord::program {
 namespace {
 
 // What a step costs however small its tensors are.
@@ -136,7 +136,7 @@ int64_t Plan::cost() const {
     cost =
         SaturatingAdd(SaturatingAdd(cost, kCostOfAStep), CostOf(graph, step));
     // An edit is cheap only if it can be made in place, which is not known yet.
-    if (std::holds_alternative<Editor>(step.op->compute)) {
+    if (std::holds_alternative<ops::Editor>(step.op->compute)) {
       cost = SaturatingAdd(cost, step.op->results[0].count());
     }
   }
@@ -166,4 +166,4 @@ absl::StatusOr<Outcome> Plan::Run(const Context& context) && {
   return runner.Finish();
 }
 
-}  // namespace tensord
+}  // namespace tensord::program

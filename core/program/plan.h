@@ -16,7 +16,7 @@
 #include "core/tensor/tensor.h"
 #include "tensord/v1/program.pb.h"
 
-namespace tensord {
+namespace tensord::program {
 
 inline constexpr int kMaxSteps = 200'000;
 
@@ -39,7 +39,7 @@ struct Outcome {
   // In the order of Program.fetch, in any layout.
   std::vector<Tensor> fetched;
   // In the order of Program.store.
-  std::vector<Change> stored;
+  std::vector<kernels::Change> stored;
   // In the order of their steps, and of a bounded number.
   std::vector<Warning> warnings;
 };
@@ -88,6 +88,6 @@ class Plan {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace tensord
+}  // namespace tensord::program
 
 #endif  // TENSORD_CORE_PROGRAM_PLAN_H_

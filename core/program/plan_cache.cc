@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace tensord {
+namespace tensord::program {
 namespace {
 
 int64_t SizeOf(const Graph& graph) {
@@ -62,4 +62,4 @@ void PlanCache::Drop(Entries::iterator entry) {
   entries_.erase(entry);
 }
 
-}  // namespace tensord
+}  // namespace tensord::program

@@ -13,7 +13,7 @@
 #include "core/program/graph.h"
 #include "core/program/stored_program.h"
 
-namespace tensord {
+namespace tensord::program {
 
 // A stored program as a graph to copy into its callers'. It is made without the
 // elements of any argument or stored tensor, so a step that needs those is left
@@ -63,6 +63,6 @@ class PlanCache {
   int64_t bytes_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
-}  // namespace tensord
+}  // namespace tensord::program
 
 #endif  // TENSORD_CORE_PROGRAM_PLAN_CACHE_H_

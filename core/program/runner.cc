@@ -9,10 +9,11 @@
 #include "core/program/warnings.h"
 #include "core/tensor/names.h"
 
-namespace tensord {
+namespace tensord::program {
 namespace {
 
-absl::StatusOr<Tensor> Patched(const Context& context, const Patch& patch,
+absl::StatusOr<Tensor> Patched(const Context& context,
+                               const kernels::Patch& patch,
                                const Tensor& base) {
   ABSL_ASSIGN_OR_RETURN(Tensor patched, patch.Prepare(context, base));
   patch.Apply(context, patched);
@@ -55,7 +56,7 @@ absl::Status Runner::RunStep(int index) {
   return status.ok() ? status : graph_.Blame(index, status);
 }
 
-absl::Status Runner::Run(const Step& step, const Kernel& kernel) {
+absl::Status Runner::Run(const Step& step, const ops::Kernel& kernel) {
   // The first input comes last, since it may not have to be made.
   Tensors inputs(step.inputs.size());
   for (size_t i = 1; i < inputs.size(); ++i) {
@@ -81,7 +82,7 @@ absl::Status Runner::Run(const Step& step, const Kernel& kernel) {
   return absl::OkStatus();
 }
 
-absl::Status Runner::Run(const Step& step, const Viewer& viewer) {
+absl::Status Runner::Run(const Step& step, const ops::Viewer& viewer) {
   const int input = step.inputs[0];
   ABSL_ASSIGN_OR_RETURN(const bool renamed, RenameStaged(step));
   if (renamed) return absl::OkStatus();
@@ -90,7 +91,7 @@ absl::Status Runner::Run(const Step& step, const Viewer& viewer) {
     const int output = step.outputs[0];
     Value& result = graph_.values[output];
     result.view_of = window->value;
-    result.data = Expression::Placeholder(step.op->results[0]);
+    result.data = kernels::Expression::Placeholder(step.op->results[0]);
     view_layouts_[output] = *std::move(layout);
     staged_.at(window->value).views.push_back(output);
     ++graph_.values[window->value].uses;
@@ -100,7 +101,7 @@ absl::Status Runner::Run(const Step& step, const Viewer& viewer) {
   ABSL_ASSIGN_OR_RETURN(Tensor x, TakeTensor(input));
   std::optional<Layout> layout = viewer(x.layout());
   if (!layout) {
-    ABSL_ASSIGN_OR_RETURN(x, Clone(context_, x));
+    ABSL_ASSIGN_OR_RETURN(x, kernels::Clone(context_, x));
     layout = viewer(x.layout());
   }
   Define(step, 0, x.View(*std::move(layout)));
@@ -142,17 +143,19 @@ absl::StatusOr<std::optional<Tensor>> Runner::Pick(const Step& step,
                                                    const Window& window,
                                                    absl::Span<Tensor> inputs) {
   ABSL_ASSIGN_OR_RETURN(
-      std::optional<Selection> selection,
+      std::optional<kernels::Selection> selection,
       step.op->reach(context_, window.layout, inputs.subspan(1)));
   if (!selection) return std::nullopt;
   selection->outer.offset += window.layout.offset;
   return ReadStaged(
       window, CountOf(selection->shape()),
-      [&](VisitRun visit) { VisitSelected(*selection, visit); },
+      [&](kernels::VisitRun visit) {
+        kernels::VisitSelected(*selection, visit);
+      },
       [&](Tensor shown) -> absl::StatusOr<Tensor> {
         inputs[0] = std::move(shown);
         absl::StatusOr<Tensors> results =
-            std::get<Kernel>(step.op->compute)(context_, inputs);
+            std::get<ops::Kernel>(step.op->compute)(context_, inputs);
         inputs[0] = Tensor();
         ABSL_RETURN_IF_ERROR(results.status());
         return std::move(results->front());
@@ -161,7 +164,7 @@ absl::StatusOr<std::optional<Tensor>> Runner::Pick(const Step& step,
 
 absl::StatusOr<std::optional<Tensor>> Runner::ReadStaged(
     const Window& window, int64_t count,
-    absl::FunctionRef<void(VisitRun)> reach,
+    absl::FunctionRef<void(kernels::VisitRun)> reach,
     absl::FunctionRef<absl::StatusOr<Tensor>(Tensor)> read) {
   Staged& staged = staged_.at(window.value);
   const Tensor& base = *graph_.values[window.value].data->tensor();
@@ -170,7 +173,7 @@ absl::StatusOr<std::optional<Tensor>> Runner::ReadStaged(
     return std::nullopt;
   }
   if (count > base.count() / 4) return std::nullopt;
-  PatchedPart part(base, staged.patch);
+  kernels::PatchedPart part(base, staged.patch);
   if (!part.worthwhile()) return std::nullopt;
   reach([&](int64_t begin, int64_t length) { part.Include(begin, length); });
   if (!part.worthwhile()) return std::nullopt;
@@ -186,12 +189,13 @@ absl::Status Runner::ReadView(int value) {
   const Window window = {*std::exchange(view.view_of, std::nullopt),
                          std::move(view_layouts_.extract(value).mapped())};
   if (staged_.contains(window.value)) {
-    ABSL_ASSIGN_OR_RETURN(
-        std::optional<Tensor> part,
-        ReadStaged(
-            window, window.layout.count(),
-            [&](VisitRun visit) { VisitView(window.layout, visit); },
-            [](Tensor shown) { return shown; }));
+    ABSL_ASSIGN_OR_RETURN(std::optional<Tensor> part,
+                          ReadStaged(
+                              window, window.layout.count(),
+                              [&](kernels::VisitRun visit) {
+                                kernels::VisitView(window.layout, visit);
+                              },
+                              [](Tensor shown) { return shown; }));
     if (part) {
       view.data = *std::move(part);
       Drop(window.value);
@@ -212,11 +216,11 @@ absl::Status Runner::ReadViewsOf(int value) {
   return absl::OkStatus();
 }
 
-absl::Status Runner::Run(const Step& step, const Link& link) {
+absl::Status Runner::Run(const Step& step, const ops::Link& link) {
   ABSL_ASSIGN_OR_RETURN(auto inputs, TakeInputs(step));
-  Expression result = link(absl::MakeSpan(inputs), context_.alarm());
+  kernels::Expression result = link(absl::MakeSpan(inputs), context_.alarm());
   inputs.clear();  // So that the result can take over an input's buffer.
-  Deferred::Evaluator evaluate;
+  kernels::Deferred::Evaluator evaluate;
   for (size_t i = 0; !evaluators_.empty() && i < step.inputs.size(); ++i) {
     if (auto found = evaluators_.extract(step.inputs[i])) {
       evaluate = std::move(found.mapped());
@@ -228,19 +232,19 @@ absl::Status Runner::Run(const Step& step, const Link& link) {
     ABSL_ASSIGN_OR_RETURN(result, evaluate(context_, std::move(result)));
   }
   if (!step.fused || result.scalar() != nullptr) {
-    ABSL_ASSIGN_OR_RETURN(result,
-                          EvaluateInAnyOrder(context_, std::move(result)));
+    ABSL_ASSIGN_OR_RETURN(
+        result, kernels::EvaluateInAnyOrder(context_, std::move(result)));
   }
   Define(step, 0, std::move(result));
   return absl::OkStatus();
 }
 
-absl::Status Runner::Run(const Step& step, const Producer& producer) {
+absl::Status Runner::Run(const Step& step, const ops::Producer& producer) {
   Tensors inputs;
   for (const int input : step.inputs) {
     ABSL_ASSIGN_OR_RETURN(inputs.emplace_back(), TakeTensor(input));
   }
-  ABSL_ASSIGN_OR_RETURN(Deferred deferred,
+  ABSL_ASSIGN_OR_RETURN(kernels::Deferred deferred,
                         producer(context_, absl::MakeSpan(inputs)));
   if (step.fused) {
     evaluators_.emplace(step.outputs[0], std::move(deferred.evaluate));
@@ -252,14 +256,14 @@ absl::Status Runner::Run(const Step& step, const Producer& producer) {
   return absl::OkStatus();
 }
 
-absl::Status Runner::Run(const Step& step, const Sink& sink) {
+absl::Status Runner::Run(const Step& step, const ops::Sink& sink) {
   ABSL_ASSIGN_OR_RETURN(auto inputs, TakeInputs(step));
   ABSL_ASSIGN_OR_RETURN(Tensor result, sink(context_, absl::MakeSpan(inputs)));
   Define(step, 0, std::move(result));
   return absl::OkStatus();
 }
 
-absl::Status Runner::Run(const Step& step, const Editor& editor) {
+absl::Status Runner::Run(const Step& step, const ops::Editor& editor) {
   const int target = step.inputs[0];
   ABSL_RETURN_IF_ERROR(ReadViewsOf(target));
   Staged staged;
@@ -276,16 +280,18 @@ absl::Status Runner::Run(const Step& step, const Editor& editor) {
     if (other.buffer() == base.buffer()) {
       ABSL_ASSIGN_OR_RETURN(
           const Tensor clone,
-          Clone(context_, other.View(other.layout().Unbroadcast())));
+          kernels::Clone(context_, other.View(other.layout().Unbroadcast())));
       other = clone.View(clone.layout().BroadcastTo(other.shape()));
     } else if (!staged.name.empty()) {
       // The edit lives until the commit. A view would pin its whole tensor, so
       // that a patch of that one meanwhile had to copy it.
-      ABSL_ASSIGN_OR_RETURN(other, Compact(context_, std::move(other)));
+      ABSL_ASSIGN_OR_RETURN(other,
+                            kernels::Compact(context_, std::move(other)));
     }
     others.push_back(std::move(other));
   }
-  ABSL_ASSIGN_OR_RETURN(Edit edit, editor(context_, absl::MakeSpan(others)));
+  ABSL_ASSIGN_OR_RETURN(kernels::Edit edit,
+                        editor(context_, absl::MakeSpan(others)));
   staged.patch.Add(std::move(edit));
 
   Value& result = graph_.values[step.outputs[0]];
@@ -328,30 +334,31 @@ absl::StatusOr<Outcome> Runner::Finish() {
       if (patch->second == i) {
         outcome.stored.emplace_back(std::move(staged_.at(value).patch));
       } else {
-        outcome.stored.emplace_back(ResultOfPatch{patch->second});
+        outcome.stored.emplace_back(kernels::ResultOfPatch{patch->second});
       }
       continue;
     }
     ABSL_ASSIGN_OR_RETURN(Tensor tensor, TakeTensor(value));
     ABSL_ASSIGN_OR_RETURN(outcome.stored.emplace_back(),
-                          Compact(context_, std::move(tensor)));
+                          kernels::Compact(context_, std::move(tensor)));
   }
   for (const int value : graph_.fetched) {
     ABSL_ASSIGN_OR_RETURN(Tensor tensor, TakeTensor(value));
     if (!patches.empty()) {
       // A fetched row must not make a patch copy the whole tensor that it
       // views.
-      ABSL_ASSIGN_OR_RETURN(tensor, Compact(context_, std::move(tensor)));
+      ABSL_ASSIGN_OR_RETURN(tensor,
+                            kernels::Compact(context_, std::move(tensor)));
     }
     outcome.fetched.push_back(std::move(tensor));
   }
   return outcome;
 }
 
-Expression Runner::Release(int index) {
+kernels::Expression Runner::Release(int index) {
   Value& value = graph_.values[index];
   if (--value.uses > 0) return *value.data;
-  Expression data = *std::move(value.data);
+  kernels::Expression data = *std::move(value.data);
   value.data.reset();
   return data;
 }
@@ -366,11 +373,11 @@ void Runner::Drop(int index) {
   Drop(*std::exchange(value.view_of, std::nullopt));
 }
 
-absl::StatusOr<Expression> Runner::Take(int value) {
+absl::StatusOr<kernels::Expression> Runner::Take(int value) {
   ABSL_RETURN_IF_ERROR(ReadView(value));
   if (staged_.empty()) return Release(value);
   if (const auto staged = staged_.extract(value)) {
-    std::optional<Expression>& data = graph_.values[value].data;
+    std::optional<kernels::Expression>& data = graph_.values[value].data;
     ABSL_ASSIGN_OR_RETURN(
         data, Patched(context_, staged.mapped().patch, *data->tensor()));
   }
@@ -378,20 +385,20 @@ absl::StatusOr<Expression> Runner::Take(int value) {
 }
 
 absl::StatusOr<Tensor> Runner::TakeTensor(int value) {
-  ABSL_ASSIGN_OR_RETURN(Expression data, Take(value));
-  return Evaluate(context_, std::move(data));
+  ABSL_ASSIGN_OR_RETURN(kernels::Expression data, Take(value));
+  return kernels::Evaluate(context_, std::move(data));
 }
 
-absl::StatusOr<absl::InlinedVector<Expression, 3>> Runner::TakeInputs(
+absl::StatusOr<absl::InlinedVector<kernels::Expression, 3>> Runner::TakeInputs(
     const Step& step) {
-  absl::InlinedVector<Expression, 3> inputs;
+  absl::InlinedVector<kernels::Expression, 3> inputs;
   for (const int input : step.inputs) {
     ABSL_ASSIGN_OR_RETURN(inputs.emplace_back(), Take(input));
   }
   return inputs;
 }
 
-void Runner::Define(const Step& step, size_t result, Expression data) {
+void Runner::Define(const Step& step, size_t result, kernels::Expression data) {
   if (result >= step.outputs.size() || step.outputs[result] == Step::kDiscarded)
     return;
   Value& value = graph_.values[step.outputs[result]];
@@ -399,4 +406,4 @@ void Runner::Define(const Step& step, size_t result, Expression data) {
   if (value.uses > 0) value.data = std::move(data);
 }
 
-}  // namespace tensord
+}  // namespace tensord::program

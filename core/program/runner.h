@@ -14,7 +14,7 @@
 #include "core/program/graph.h"
 #include "core/program/plan.h"
 
-namespace tensord {
+namespace tensord::program {
 
 class Runner {
  public:
@@ -33,7 +33,7 @@ class Runner {
   // elements read, the commit makes them in place.
   struct Staged {
     std::string_view name;
-    Patch patch;
+    kernels::Patch patch;
     int64_t spent = 0;       // On those reads, as PatchedPart::cost.
     std::vector<int> views;  // The values that have been views of it.
   };
@@ -45,12 +45,12 @@ class Runner {
   };
 
   absl::Status RunStep(int index);
-  absl::Status Run(const Step& step, const Kernel& kernel);
-  absl::Status Run(const Step& step, const Viewer& viewer);
-  absl::Status Run(const Step& step, const Link& link);
-  absl::Status Run(const Step& step, const Sink& sink);
-  absl::Status Run(const Step& step, const Editor& editor);
-  absl::Status Run(const Step& step, const Producer& producer);
+  absl::Status Run(const Step& step, const ops::Kernel& kernel);
+  absl::Status Run(const Step& step, const ops::Viewer& viewer);
+  absl::Status Run(const Step& step, const ops::Link& link);
+  absl::Status Run(const Step& step, const ops::Sink& sink);
+  absl::Status Run(const Step& step, const ops::Editor& editor);
+  absl::Status Run(const Step& step, const ops::Producer& producer);
 
   // Runs a step that only renames a value with staged edits, without making
   // them. Returns false if it is another step, or if they have to be made.
@@ -67,7 +67,7 @@ class Runner {
   // that `reach` visits. Nothing if the edits are better made.
   absl::StatusOr<std::optional<Tensor>> ReadStaged(
       const Window& window, int64_t count,
-      absl::FunctionRef<void(VisitRun)> reach,
+      absl::FunctionRef<void(kernels::VisitRun)> reach,
       absl::FunctionRef<absl::StatusOr<Tensor>(Tensor)> read);
 
   // A view of staged edits stays unread for as long as it can, since a later
@@ -79,17 +79,17 @@ class Runner {
   absl::flat_hash_map<int, int> StoresToPatch() const;
 
   // Each uses up one use of a value, and makes its staged edits first.
-  absl::StatusOr<Expression> Take(int value);
+  absl::StatusOr<kernels::Expression> Take(int value);
   absl::StatusOr<Tensor> TakeTensor(int value);
-  absl::StatusOr<absl::InlinedVector<Expression, 3>> TakeInputs(
+  absl::StatusOr<absl::InlinedVector<kernels::Expression, 3>> TakeInputs(
       const Step& step);
 
   // Uses up one use, whatever is staged.
-  Expression Release(int value);
+  kernels::Expression Release(int value);
   // The same for a use that needs no elements.
   void Drop(int value);
 
-  void Define(const Step& step, size_t result, Expression data);
+  void Define(const Step& step, size_t result, kernels::Expression data);
 
   Context context_;  // With the alarm of the step that is running.
   Graph& graph_;
@@ -99,9 +99,9 @@ class Runner {
   absl::flat_hash_map<int, Layout> view_layouts_;
   // How to evaluate a chain that a fused Producer feeds, under one of the
   // chain's values. Each link passes it on.
-  absl::flat_hash_map<int, Deferred::Evaluator> evaluators_;
+  absl::flat_hash_map<int, kernels::Deferred::Evaluator> evaluators_;
 };
 
-}  // namespace tensord
+}  // namespace tensord::program
 
 #endif  // TENSORD_CORE_PROGRAM_RUNNER_H_

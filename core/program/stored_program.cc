@@ -9,7 +9,7 @@
 #include "core/program/plan_cache.h"
 #include "core/tensor/names.h"
 
-namespace tensord {
+namespace tensord::program {
 namespace {
 
 absl::Status ValidateNames(const v1::Step& step, Locals& locals) {
@@ -79,13 +79,13 @@ absl::StatusOr<std::shared_ptr<const StoredProgram>> StoredProgram::Define(
   v1::Program& body = *program->definition_.mutable_body();
 
   for (auto& [local, message] : *body.mutable_inputs()) {
-    absl::StatusOr<Tensor> tensor = FromProto(context, message);
+    absl::StatusOr<Tensor> tensor = ops::FromProto(context, message);
     if (!tensor.ok()) {
       return WithPrefix(tensor.status(),
                         absl::StrCat("input ", Quote(local), ": "));
     }
     v1::Tensor type;
-    WriteType(tensor->type(), type);
+    ops::WriteType(tensor->type(), type);
     message.Swap(&type);
     program->inputs_[local] = *std::move(tensor);
   }
@@ -97,7 +97,7 @@ absl::StatusOr<std::shared_ptr<const StoredProgram>> StoredProgram::Define(
     const auto found = temporaries.find(read);
     if (found == temporaries.end()) return TensorNotFound(read);
     ABSL_ASSIGN_OR_RETURN(program->captures_[read],
-                          Compact(context, found->second));
+                          kernels::Compact(context, found->second));
   }
   for (const v1::Step& step : body.steps()) {
     if (step.has_call()) program->calls_.emplace_back(step.call().program());
@@ -129,4 +129,4 @@ int64_t StoredProgram::constant_bytes() const {
   return bytes;
 }
 
-}  // namespace tensord
+}  // namespace tensord::program

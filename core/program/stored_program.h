@@ -15,7 +15,7 @@
 #include "core/tensor/tensor.h"
 #include "tensord/v1/program.pb.h"
 
-namespace tensord {
+namespace tensord::program {
 
 class PlanCache;
 
@@ -65,6 +65,6 @@ class StoredProgram {
   std::unique_ptr<PlanCache> plans_;
 };
 
-}  // namespace tensord
+}  // namespace tensord::program
 
 #endif  // TENSORD_CORE_PROGRAM_STORED_PROGRAM_H_

@@ -6,7 +6,7 @@
 
 #include "core/ops/registry.h"
 
-namespace tensord {
+namespace tensord::program {
 namespace {
 
 // The bound is for each reason, so that a flood of one hides no other.
@@ -48,7 +48,7 @@ absl::Status Report(const Graph& graph, const Origin& origin,
   if (!HasRoomFor(warnings, outermost.index, meaning.reason)) {
     return absl::OkStatus();
   }
-  std::string message = OpName(*origin.message);
+  std::string message = ops::OpName(*origin.message);
   if (origin.call != Origin::kOutermost) {
     const v1::Step& call = *graph.calls[origin.call].origin.message;
     absl::StrAppend(&message, " in ", Quote(call.call().program()));
@@ -73,4 +73,4 @@ absl::Status CollectWarnings(const Graph& graph, int begin, int end,
   return absl::OkStatus();
 }
 
-}  // namespace tensord
+}  // namespace tensord::program

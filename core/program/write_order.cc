@@ -10,7 +10,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "core/tensor/names.h"
 
-namespace tensord {
+namespace tensord::program {
 namespace {
 
 // A stored program, or null for the request.
@@ -182,4 +182,4 @@ absl::Status CheckWriteOrder(const StoredProgram& program,
   return Check(&program, program.definition().body(), linkage);
 }
 
-}  // namespace tensord
+}  // namespace tensord::program

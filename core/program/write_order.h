@@ -12,7 +12,7 @@
 #include "absl/status/status.h"
 #include "core/program/linkage.h"
 
-namespace tensord {
+namespace tensord::program {
 
 // UNSEEN_WRITE if one program reads a name after another has written it. Its
 // details are the `name`, and the `reader` and the `writer` unless that is the
@@ -23,6 +23,6 @@ absl::Status CheckWriteOrder(const v1::Program& request,
 absl::Status CheckWriteOrder(const StoredProgram& program,
                              const Linkage& linkage);
 
-}  // namespace tensord
+}  // namespace tensord::program
 
 #endif  // TENSORD_CORE_PROGRAM_WRITE_ORDER_H_

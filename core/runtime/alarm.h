@@ -7,7 +7,7 @@
 #include <atomic>
 #include <cstdint>
 
-namespace tensord {
+namespace tensord::inline runtime {
 
 // A set of the bits below.
 using Hazards = uint8_t;
@@ -44,6 +44,6 @@ class Alarm {
   Hazards* met_ = nullptr;
 };
 
-}  // namespace tensord
+}  // namespace tensord::inline runtime
 
 #endif  // TENSORD_CORE_RUNTIME_ALARM_H_

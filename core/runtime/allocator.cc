@@ -28,7 +28,7 @@
 #define ASAN_UNPOISON_MEMORY_REGION(start, size)
 #endif
 
-namespace tensord {
+namespace tensord::inline runtime {
 namespace {
 
 // From this size on, a block is a mapping of its own.
@@ -359,4 +359,4 @@ void Buffer::Attach(std::shared_ptr<Attachment> attachment) const {
   if (attaching) attached_ = true;
 }
 
-}  // namespace tensord
+}  // namespace tensord::inline runtime

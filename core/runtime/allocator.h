@@ -11,7 +11,7 @@
 #include "core/runtime/budget.h"
 #include "core/runtime/buffer.h"
 
-namespace tensord {
+namespace tensord::inline runtime {
 
 // Large blocks are mapped on huge pages, and kept for a while once free: the
 // page faults of a fresh mapping cost more than most ops that fill it. Kept
@@ -45,6 +45,6 @@ class Allocator {
   const std::unique_ptr<Attachments> attachments_;
 };
 
-}  // namespace tensord
+}  // namespace tensord::inline runtime
 
 #endif  // TENSORD_CORE_RUNTIME_ALLOCATOR_H_

@@ -5,7 +5,7 @@
 #include "core/runtime/error.h"
 #include "core/runtime/overdraft.h"
 
-namespace tensord {
+namespace tensord::inline runtime {
 
 Budget::Budget(std::string name, int64_t limit, std::shared_ptr<Budget> parent)
     : name_(std::move(name)), limit_(limit), parent_(std::move(parent)) {}
@@ -56,4 +56,4 @@ absl::Status Budget::Refusal(int64_t bytes) const {
   return WithDetail(std::move(status), "value", absl::StrCat(limit()));
 }
 
-}  // namespace tensord
+}  // namespace tensord::inline runtime

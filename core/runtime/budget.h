@@ -10,7 +10,7 @@
 
 #include "absl/status/status.h"
 
-namespace tensord {
+namespace tensord::inline runtime {
 
 // Whether a charge may pass the limits by a little: by 1/64 of each, and at
 // least 256 KiB. It is for a running program's temporaries, so that a session
@@ -58,6 +58,6 @@ class Budget {
   std::atomic<int64_t> used_ = 0;
 };
 
-}  // namespace tensord
+}  // namespace tensord::inline runtime
 
 #endif  // TENSORD_CORE_RUNTIME_BUDGET_H_

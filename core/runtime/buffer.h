@@ -10,7 +10,7 @@
 
 #include "absl/status/status.h"
 
-namespace tensord {
+namespace tensord::inline runtime {
 
 class Allocator;
 class Budget;
@@ -86,6 +86,6 @@ class Buffer {
   mutable std::atomic<bool> attached_ = false;
 };
 
-}  // namespace tensord
+}  // namespace tensord::inline runtime
 
 #endif  // TENSORD_CORE_RUNTIME_BUFFER_H_

@@ -4,7 +4,7 @@
 #include "core/runtime/error.h"
 #include "core/runtime/pacer.h"
 
-namespace tensord {
+namespace tensord::inline runtime {
 
 absl::Status Cancellation::Check() const {
   if (Pacer* pacer = Pacer::Current()) pacer->KeepPace();
@@ -21,4 +21,4 @@ absl::Status Cancellation::Check() const {
   return absl::OkStatus();
 }
 
-}  // namespace tensord
+}  // namespace tensord::inline runtime

@@ -10,7 +10,7 @@
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 
-namespace tensord {
+namespace tensord::inline runtime {
 
 // Thread-safe.
 class Cancellation {
@@ -39,6 +39,6 @@ class Cancellation {
   std::atomic<int64_t> preempt_at_ = kNever;  // In nanoseconds.
 };
 
-}  // namespace tensord
+}  // namespace tensord::inline runtime
 
 #endif  // TENSORD_CORE_RUNTIME_CANCELLATION_H_

@@ -5,7 +5,7 @@
 
 #include "core/runtime/pacer.h"
 
-namespace tensord {
+namespace tensord::inline runtime {
 namespace {
 
 // Less work than this is done before another thread would have woken.
@@ -71,4 +71,4 @@ void Context::AddExplanation(std::string line) const {
     explanation_->push_back(std::move(line));
 }
 
-}  // namespace tensord
+}  // namespace tensord::inline runtime

@@ -18,7 +18,7 @@
 #include "core/runtime/error.h"
 #include "core/runtime/thread_pool.h"
 
-namespace tensord {
+namespace tensord::inline runtime {
 
 // Independent items of work. A cost of 1 is about one element read or written.
 struct Work {
@@ -102,6 +102,6 @@ class Context {
   std::vector<std::string>* explanation_ = nullptr;
 };
 
-}  // namespace tensord
+}  // namespace tensord::inline runtime
 
 #endif  // TENSORD_CORE_RUNTIME_CONTEXT_H_

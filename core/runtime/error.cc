@@ -6,7 +6,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/strip.h"
 
-namespace tensord {
+namespace tensord::inline runtime {
 namespace {
 
 constexpr std::string_view kReasonKey = "tensord/reason";
@@ -137,4 +137,4 @@ std::string Quote(std::string_view text) {
                       "...'");
 }
 
-}  // namespace tensord
+}  // namespace tensord::inline runtime

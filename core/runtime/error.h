@@ -15,7 +15,7 @@
 #include "absl/status/statusor.h"       // IWYU pragma: export
 #include "absl/strings/str_cat.h"
 
-namespace tensord {
+namespace tensord::inline runtime {
 
 // Why a request failed. Each reason implies its canonical code.
 enum class Reason {
@@ -104,6 +104,6 @@ std::vector<std::pair<std::string, std::string>> DetailsOf(
 // escaped, and shortened, because gRPC drops a status that is too long.
 std::string Quote(std::string_view text);
 
-}  // namespace tensord
+}  // namespace tensord::inline runtime
 
 #endif  // TENSORD_CORE_RUNTIME_ERROR_H_

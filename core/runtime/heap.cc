@@ -8,7 +8,7 @@
 #include <fstream>
 #include <mutex>
 
-namespace tensord {
+namespace tensord::inline runtime {
 namespace {
 
 // Asking the system takes under a hundredth of the time to fill this much.
@@ -59,4 +59,4 @@ void ExpectResident(int64_t bytes, const Budget& root) {
   unchecked_bytes -= unchecked;
 }
 
-}  // namespace tensord
+}  // namespace tensord::inline runtime

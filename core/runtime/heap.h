@@ -7,7 +7,7 @@
 
 #include "core/runtime/budget.h"
 
-namespace tensord {
+namespace tensord::inline runtime {
 
 // The memory that this process has in RAM now.
 int64_t ResidentBytes();
@@ -23,6 +23,6 @@ void TrimHeap();
 // Thread-safe.
 void ExpectResident(int64_t bytes, const Budget& root);
 
-}  // namespace tensord
+}  // namespace tensord::inline runtime
 
 #endif  // TENSORD_CORE_RUNTIME_HEAP_H_

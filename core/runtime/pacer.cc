@@ -4,7 +4,7 @@
 
 #include "absl/status/status_macros.h"
 
-namespace tensord {
+namespace tensord::inline runtime {
 namespace {
 
 // What any program may hold without asking.
@@ -52,4 +52,4 @@ void Pacer::HasFreed(int64_t bytes) {
   held_bytes_ = std::max<int64_t>(held_bytes_ - bytes, 0);
 }
 
-}  // namespace tensord
+}  // namespace tensord::inline runtime

@@ -8,7 +8,7 @@
 
 #include "absl/status/status.h"
 
-namespace tensord {
+namespace tensord::inline runtime {
 
 class Budget;
 class Context;
@@ -71,6 +71,6 @@ class Pacer {
   int64_t allowed_bytes_ = 0;
 };
 
-}  // namespace tensord
+}  // namespace tensord::inline runtime
 
 #endif  // TENSORD_CORE_RUNTIME_PACER_H_

@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-namespace tensord {
+namespace tensord::inline runtime {
 
 constexpr int64_t CeilDivide(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
@@ -13,6 +13,6 @@ constexpr int64_t RoundUp(int64_t a, int64_t multiple) {
   return CeilDivide(a, multiple) * multiple;
 }
 
-}  // namespace tensord
+}  // namespace tensord::inline runtime
 
 #endif  // TENSORD_CORE_RUNTIME_ROUNDING_H_

@@ -15,7 +15,7 @@
 #include "oneapi/tbb/task_arena.h"
 #include "oneapi/tbb/task_scheduler_observer.h"
 
-namespace tensord {
+namespace tensord::inline runtime {
 
 namespace {
 
@@ -92,4 +92,4 @@ void ThreadPool::YieldToNetworkThreads() {
               getpriority(PRIO_PROCESS, getpid()) + kNiceness);
 }
 
-}  // namespace tensord
+}  // namespace tensord::inline runtime

@@ -7,7 +7,7 @@
 
 #include "absl/functional/function_ref.h"
 
-namespace tensord {
+namespace tensord::inline runtime {
 
 // A oneTBB arena. Thread-safe; calls may nest. Kernels use it through
 // Context::ParallelFor.
@@ -34,6 +34,6 @@ class ThreadPool {
   const std::unique_ptr<Arena> arena_;
 };
 
-}  // namespace tensord
+}  // namespace tensord::inline runtime
 
 #endif  // TENSORD_CORE_RUNTIME_THREAD_POOL_H_

@@ -10,7 +10,7 @@
 
 #include "core/tensor/dtype.h"
 
-namespace tensord {
+namespace tensord::inline tensor {
 
 // Integers wrap. Floats truncate and saturate into integers, and NaN gives 0.
 // Floats round once, to nearest even. A complex number loses its imaginary
@@ -52,6 +52,6 @@ To Convert(From value) {
   }
 }
 
-}  // namespace tensord
+}  // namespace tensord::inline tensor
 
 #endif  // TENSORD_CORE_TENSOR_CONVERT_H_

@@ -4,7 +4,7 @@
 #include <limits>
 #include <utility>
 
-namespace tensord {
+namespace tensord::inline tensor {
 namespace {
 
 // The first dtype of `kind` with at least `size` bytes; failing that, f64.
@@ -54,4 +54,4 @@ IntegerLimits IntegerLimitsOf(Dtype dtype) {
   return {static_cast<int64_t>(~(all_bits >> 1)), all_bits >> 1};
 }
 
-}  // namespace tensord
+}  // namespace tensord::inline tensor

@@ -11,7 +11,7 @@
 
 #include "core/tensor/half.h"
 
-namespace tensord {
+namespace tensord::inline tensor {
 
 // In the order of the protocol's enum.
 enum class Dtype : uint8_t {
@@ -191,6 +191,6 @@ constexpr decltype(auto) VisitSize(Dtype dtype, Visit&& visit) {
   // clang-format on
 }
 
-}  // namespace tensord
+}  // namespace tensord::inline tensor
 
 #endif  // TENSORD_CORE_TENSOR_DTYPE_H_

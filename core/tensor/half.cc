@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-namespace tensord {
+namespace tensord::inline tensor {
 
 float RoundToOdd(double value) {
   const auto nearest = static_cast<float>(value);
@@ -42,4 +42,4 @@ Float16::operator float() const {
   return std::bit_cast<float>(sign | shifted) * 0x1p112F;
 }
 
-}  // namespace tensord
+}  // namespace tensord::inline tensor

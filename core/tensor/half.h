@@ -7,7 +7,7 @@
 #include <bit>
 #include <cstdint>
 
-namespace tensord {
+namespace tensord::inline tensor {
 
 // `value` as a float that was rounded to odd, so that rounding it again to a
 // narrower format gives the same as rounding `value` once.
@@ -37,6 +37,6 @@ struct BFloat16 {
   uint16_t bits;
 };
 
-}  // namespace tensord
+}  // namespace tensord::inline tensor
 
 #endif  // TENSORD_CORE_TENSOR_HALF_H_

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace tensord {
+namespace tensord::inline tensor {
 
 Layout Layout::RowMajor(ShapeView shape) {
   Layout layout{Shape(shape.begin(), shape.end()), Shape(shape.size())};
@@ -129,4 +129,4 @@ int64_t Layout::PositionOf(int64_t index) const {
   return rank() > 0 ? position + index * strides[0] : position;
 }
 
-}  // namespace tensord
+}  // namespace tensord::inline tensor

@@ -9,7 +9,7 @@
 #include "absl/types/span.h"
 #include "core/tensor/shape.h"
 
-namespace tensord {
+namespace tensord::inline tensor {
 
 // Element (i, j, ...) is at offset + i * strides[0] + j * strides[1] + ...,
 // counted in elements. A stride is 0 along a broadcast axis and negative along
@@ -62,6 +62,6 @@ struct Layout {
   friend bool operator==(const Layout&, const Layout&) = default;
 };
 
-}  // namespace tensord
+}  // namespace tensord::inline tensor
 
 #endif  // TENSORD_CORE_TENSOR_LAYOUT_H_

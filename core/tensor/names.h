@@ -7,7 +7,7 @@
 
 #include "core/runtime/error.h"
 
-namespace tensord {
+namespace tensord::inline tensor {
 
 // Whether a tensor of this name belongs to one handle, not to its session.
 inline bool IsPrivate(std::string_view name) { return name.starts_with('$'); }
@@ -18,6 +18,6 @@ inline absl::Status TensorNotFound(std::string_view name) {
       "name", name);
 }
 
-}  // namespace tensord
+}  // namespace tensord::inline tensor
 
 #endif  // TENSORD_CORE_TENSOR_NAMES_H_

@@ -9,7 +9,7 @@
 #include "core/runtime/error.h"
 #include "core/tensor/convert.h"
 
-namespace tensord {
+namespace tensord::inline tensor {
 
 Scalar::Scalar(uint64_t value) : value_(value) {
   if (std::in_range<int64_t>(value)) value_ = static_cast<int64_t>(value);
@@ -89,4 +89,4 @@ std::string Scalar::Text() const {
       value_);
 }
 
-}  // namespace tensord
+}  // namespace tensord::inline tensor

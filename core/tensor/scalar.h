@@ -11,7 +11,7 @@
 #include "absl/status/status.h"
 #include "core/tensor/dtype.h"
 
-namespace tensord {
+namespace tensord::inline tensor {
 
 // Beside a tensor a scalar is weak: it takes the tensor's dtype, unless its own
 // kind is higher.
@@ -55,6 +55,6 @@ class Scalar {
   std::variant<bool, int64_t, uint64_t, double, Complex128> value_;
 };
 
-}  // namespace tensord
+}  // namespace tensord::inline tensor
 
 #endif  // TENSORD_CORE_TENSOR_SCALAR_H_

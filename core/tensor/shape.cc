@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_join.h"
 
-namespace tensord {
+namespace tensord::inline tensor {
 namespace {
 
 constexpr int64_t kHighest = std::numeric_limits<int64_t>::max();
@@ -96,4 +96,4 @@ Axes AllAxes(int rank) {
   return axes;
 }
 
-}  // namespace tensord
+}  // namespace tensord::inline tensor

@@ -12,7 +12,7 @@
 #include "core/runtime/error.h"
 #include "core/tensor/dtype.h"
 
-namespace tensord {
+namespace tensord::inline tensor {
 
 inline constexpr int kMaxRank = 32;
 
@@ -83,6 +83,6 @@ absl::StatusOr<Axes> ResolveAxes(absl::Span<const int32_t> axes, int rank);
 // 0, 1, ..., rank - 1.
 Axes AllAxes(int rank);
 
-}  // namespace tensord
+}  // namespace tensord::inline tensor
 
 #endif  // TENSORD_CORE_TENSOR_SHAPE_H_

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-namespace tensord {
+namespace tensord::inline tensor {
 
 absl::StatusOr<Tensor> Tensor::Allocate(const Context& context, Dtype dtype,
                                         ShapeView shape) {
@@ -41,4 +41,4 @@ Tensor Transposed(const Tensor& matrices) {
       matrices.layout().Moved(matrices.rank() - 1, matrices.rank() - 2));
 }
 
-}  // namespace tensord
+}  // namespace tensord::inline tensor

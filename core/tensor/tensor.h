@@ -15,7 +15,7 @@
 #include "core/tensor/scalar.h"
 #include "core/tensor/shape.h"
 
-namespace tensord {
+namespace tensord::inline tensor {
 
 // A value: copies and views cost O(1) and share the buffer, so only the code
 // that allocated a tensor, or that finds it writable(), may write to it.
@@ -89,6 +89,6 @@ using Tensors = absl::InlinedVector<Tensor, 2>;
 // A view with the last two axes swapped.
 Tensor Transposed(const Tensor& matrices);
 
-}  // namespace tensord
+}  // namespace tensord::inline tensor
 
 #endif  // TENSORD_CORE_TENSOR_TENSOR_H_

@@ -7,7 +7,7 @@
 #include "absl/strings/str_split.h"
 #include "core/runtime/error.h"
 
-namespace tensord {
+namespace tensord::auth {
 
 AccessFiles::AccessFiles(const AccessPaths& paths, SetQuotas set_quotas)
     : set_quotas_(std::move(set_quotas)) {
@@ -30,7 +30,7 @@ AccessFiles::AccessFiles(const AccessPaths& paths, SetQuotas set_quotas)
   }
 }
 
-absl::Status AccessFiles::ApplyTokens(const WatchedFiles::Texts& texts) {
+absl::Status AccessFiles::ApplyTokens(const host::WatchedFiles::Texts& texts) {
   ABSL_ASSIGN_OR_RETURN(const std::vector<TokenEntry> entries,
                         ParseTokens(texts));
   LOG_IF(WARNING, entries.empty())
@@ -40,7 +40,8 @@ absl::Status AccessFiles::ApplyTokens(const WatchedFiles::Texts& texts) {
   return absl::OkStatus();
 }
 
-absl::Status AccessFiles::ApplyCertificates(const WatchedFiles::Texts& texts) {
+absl::Status AccessFiles::ApplyCertificates(
+    const host::WatchedFiles::Texts& texts) {
   Certificates::Set set{.chain = texts[0], .key = texts[1]};
   if (texts.size() > 2) set.client_authorities = texts[2];
   return certificates_->Replace(set);
@@ -71,4 +72,4 @@ void AccessFiles::Reload() {
   }
 }
 
-}  // namespace tensord
+}  // namespace tensord::auth

@@ -16,7 +16,7 @@
 #include "server/auth/tokens.h"
 #include "server/host/watched_files.h"
 
-namespace tensord {
+namespace tensord::auth {
 
 // Each is empty if it is not used.
 struct AccessPaths {
@@ -59,11 +59,11 @@ class AccessFiles {
  private:
   struct Watch {
     std::string subject;  // For the log.
-    WatchedFiles files;
+    host::WatchedFiles files;
   };
 
-  absl::Status ApplyTokens(const WatchedFiles::Texts& texts);
-  absl::Status ApplyCertificates(const WatchedFiles::Texts& texts);
+  absl::Status ApplyTokens(const host::WatchedFiles::Texts& texts);
+  absl::Status ApplyCertificates(const host::WatchedFiles::Texts& texts);
 
   const SetQuotas set_quotas_;
   std::optional<Tokens> tokens_;
@@ -72,6 +72,6 @@ class AccessFiles {
   std::atomic<int64_t> reload_errors_ = 0;
 };
 
-}  // namespace tensord
+}  // namespace tensord::auth
 
 #endif  // TENSORD_SERVER_AUTH_ACCESS_FILES_H_

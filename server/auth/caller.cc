@@ -6,7 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "core/runtime/error.h"
 
-namespace tensord {
+namespace tensord::auth {
 
 std::string_view RoleName(Role role) {
   constexpr std::array<std::string_view, 3> kNames = {"read", "write", "admin"};
@@ -38,4 +38,4 @@ absl::Status Caller::CheckCurrent() const {
                "the token was revoked, or lost rights, during the call");
 }
 
-}  // namespace tensord
+}  // namespace tensord::auth

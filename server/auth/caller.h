@@ -10,7 +10,7 @@
 
 #include "absl/status/status.h"
 
-namespace tensord {
+namespace tensord::auth {
 
 // Each role includes those before it.
 enum class Role { kRead, kWrite, kAdmin };
@@ -37,6 +37,6 @@ struct Caller {
   absl::Status CheckCurrent() const;
 };
 
-}  // namespace tensord
+}  // namespace tensord::auth
 
 #endif  // TENSORD_SERVER_AUTH_CALLER_H_

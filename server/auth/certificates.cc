@@ -11,7 +11,7 @@
 #include "core/runtime/error.h"
 #include "server/auth/openssl.h"
 
-namespace tensord {
+namespace tensord::auth {
 namespace {
 
 using openssl::Certificate;
@@ -115,4 +115,4 @@ std::shared_ptr<SSL_CTX> Certificates::Context() const {
   return context_;
 }
 
-}  // namespace tensord
+}  // namespace tensord::auth

@@ -13,7 +13,7 @@
 #include "absl/status/status.h"
 #include "absl/synchronization/mutex.h"
 
-namespace tensord {
+namespace tensord::auth {
 
 // The certificates in force. Thread-safe.
 class Certificates {
@@ -37,6 +37,6 @@ class Certificates {
   std::shared_ptr<SSL_CTX> context_ ABSL_GUARDED_BY(mutex_);
 };
 
-}  // namespace tensord
+}  // namespace tensord::auth
 
 #endif  // TENSORD_SERVER_AUTH_CERTIFICATES_H_

@@ -8,7 +8,7 @@
 #include <memory>
 #include <string_view>
 
-namespace tensord::openssl {
+namespace tensord::auth::openssl {
 
 template <auto Free>
 struct Deleter {
@@ -38,6 +38,6 @@ inline Key ReadKey(const Stream& input) {
       PEM_read_bio_PrivateKey(input.get(), nullptr, NoPassword, nullptr));
 }
 
-}  // namespace tensord::openssl
+}  // namespace tensord::auth::openssl
 
 #endif  // TENSORD_SERVER_AUTH_OPENSSL_H_

@@ -18,7 +18,7 @@
 #include "core/runtime/error.h"
 #include "server/host/byte_size.h"
 
-namespace tensord {
+namespace tensord::auth {
 namespace {
 
 TokenDigest DigestOf(std::string_view token) {
@@ -73,9 +73,9 @@ absl::StatusOr<TokenEntry> ParseEntry(
   ABSL_RETURN_IF_ERROR(ValidateTenant(entry.tenant));
   ABSL_ASSIGN_OR_RETURN(entry.role, ParseRole(fields[2]));
   if (fields.size() == 4) {
-    ByteSize quota;
+    host::ByteSize quota;
     std::string error;
-    if (!AbslParseFlag(fields[3], &quota, &error) || quota.bytes == 0) {
+    if (!host::AbslParseFlag(fields[3], &quota, &error) || quota.bytes == 0) {
       return absl::InvalidArgumentError(
           "the quota must be a size above 0, such as 4GiB");
     }
@@ -194,4 +194,4 @@ absl::StatusOr<Caller> Tokens::Authenticate(
   return Caller{grant->entry.tenant, grant->entry.role, grant->revoked};
 }
 
-}  // namespace tensord
+}  // namespace tensord::auth

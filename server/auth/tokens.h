@@ -18,7 +18,7 @@
 #include "absl/synchronization/mutex.h"
 #include "server/auth/caller.h"
 
-namespace tensord {
+namespace tensord::auth {
 
 using TokenDigest = std::array<unsigned char, 32>;
 
@@ -67,6 +67,6 @@ class Tokens {
   Grants grants_ ABSL_GUARDED_BY(mutex_);
 };
 
-}  // namespace tensord
+}  // namespace tensord::auth
 
 #endif  // TENSORD_SERVER_AUTH_TOKENS_H_

@@ -3,7 +3,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 
-namespace tensord::api {
+namespace tensord::cluster::api {
 
 const Json& Member(const Json& object, std::string_view key) {
   static const auto* const null = new Json;
@@ -36,4 +36,4 @@ bool IsAbsent(const ApiReply& reply) {
               "reason") == "NotFound";
 }
 
-}  // namespace tensord::api
+}  // namespace tensord::cluster::api

@@ -10,7 +10,7 @@
 #include "absl/status/statusor.h"
 #include "server/cluster/api_server.h"
 
-namespace tensord::api {
+namespace tensord::cluster::api {
 
 using Json = nlohmann::json;
 
@@ -28,6 +28,6 @@ absl::StatusOr<Json> Parse(const ApiReply& reply);
 // anything else says nothing.
 bool IsAbsent(const ApiReply& reply);
 
-}  // namespace tensord::api
+}  // namespace tensord::cluster::api
 
 #endif  // TENSORD_SERVER_CLUSTER_API_JSON_H_

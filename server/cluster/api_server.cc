@@ -13,7 +13,7 @@
 #include "core/runtime/error.h"
 #include "server/cluster/api_json.h"
 
-namespace tensord {
+namespace tensord::cluster {
 namespace {
 
 using Long = long;  // NOLINT(google-runtime-int): libcurl's numbers
@@ -141,4 +141,4 @@ absl::StatusOr<ApiReply> ApiServer::Send(const ApiRequest& request) {
   return reply;
 }
 
-}  // namespace tensord
+}  // namespace tensord::cluster

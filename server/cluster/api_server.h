@@ -12,7 +12,7 @@
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
 
-namespace tensord {
+namespace tensord::cluster {
 
 // Where Kubernetes mounts a pod's service account.
 inline constexpr char kServiceAccountDir[] =
@@ -61,6 +61,6 @@ class ApiServer {
   std::vector<Transfer> idle_ ABSL_GUARDED_BY(mutex_);
 };
 
-}  // namespace tensord
+}  // namespace tensord::cluster
 
 #endif  // TENSORD_SERVER_CLUSTER_API_SERVER_H_

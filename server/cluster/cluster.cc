@@ -11,7 +11,7 @@
 #include "core/runtime/error.h"
 #include "server/sessions/names.h"
 
-namespace tensord {
+namespace tensord::cluster {
 namespace {
 
 // A conflict means that another server made progress, so they seldom repeat.
@@ -40,7 +40,7 @@ absl::Status WrongServer(const NameLease& lease) {
                     lease.holder.address);
 }
 
-absl::Status Moving(const SessionKey& session) {
+absl::Status Moving(const sessions::SessionKey& session) {
   return Error(Reason::kSessionMoving, "the session ", Quote(session.name),
                " is being moved or restored: try again shortly");
 }
@@ -51,7 +51,7 @@ absl::Status Unconfirmed() {
                "yet to confirm that the session is still its own");
 }
 
-absl::Status HandOverEnded(const SessionKey& session) {
+absl::Status HandOverEnded(const sessions::SessionKey& session) {
   return Error(Reason::kHandOverEnded, "no hand-over of the session ",
                Quote(session.name), " has this ticket: it may have ended");
 }
@@ -73,7 +73,7 @@ std::string NewTicket() {
 
 class Cluster::Turn {
  public:
-  Turn(Cluster& cluster, SessionKey session)
+  Turn(Cluster& cluster, sessions::SessionKey session)
       : cluster_(&cluster), session_(std::move(session)) {}
   Turn(Turn&& other) noexcept
       : cluster_(std::exchange(other.cluster_, nullptr)),
@@ -93,35 +93,36 @@ class Cluster::Turn {
 
  private:
   Cluster* cluster_;
-  SessionKey session_;
+  sessions::SessionKey session_;
 };
 
-Cluster::Cluster(Store& store, Leases& leases, Withholding::Mark mark)
+Cluster::Cluster(sessions::Store& store, Leases& leases, Withholding::Mark mark)
     : store_(store),
       self_{store.options().server_name, store.options().server_address},
       leases_(leases),
       withholding_(store, std::move(mark)) {
   store_.OnSessionEnd(
-      [this](const SessionInfo& info) { Schedule(info.key()); });
+      [this](const sessions::SessionInfo& info) { Schedule(info.key()); });
 }
 
 Cluster::~Cluster() {
-  store_.OnSessionEnd([](const SessionInfo&) {});
+  store_.OnSessionEnd([](const sessions::SessionInfo&) {});
 }
 
 void Cluster::Resume() {
   const bool audited = Audit().ok();
   if (!audited && withholding_.OnlyPaused()) return;
-  const std::set<SessionKey> disputed = Due();
-  for (const SessionKey& session : store_.Names()) {
+  const std::set<sessions::SessionKey> disputed = Due();
+  for (const sessions::SessionKey& session : store_.Names()) {
     if (audited && !disputed.contains(session)) continue;
     withholding_.Begin(session, Unconfirmed()).IgnoreError();
     Schedule(session);
   }
 }
 
-absl::StatusOr<Cluster::Turn> Cluster::TakeTurn(const SessionKey& session) {
-  ABSL_RETURN_IF_ERROR(ValidateSessionName(session.name));
+absl::StatusOr<Cluster::Turn> Cluster::TakeTurn(
+    const sessions::SessionKey& session) {
+  ABSL_RETURN_IF_ERROR(sessions::ValidateSessionName(session.name));
   const auto decided = [&]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
     const auto taken = turns_.find(session);
     return taken == turns_.end() || taken->second;
@@ -133,30 +134,30 @@ absl::StatusOr<Cluster::Turn> Cluster::TakeTurn(const SessionKey& session) {
   return Turn(*this, session);
 }
 
-bool Cluster::Holds(const SessionKey& session) const {
+bool Cluster::Holds(const sessions::SessionKey& session) const {
   return store_.Describe(session).ok();
 }
 
-bool Cluster::IsHandingOver(const SessionKey& session) {
+bool Cluster::IsHandingOver(const sessions::SessionKey& session) {
   const absl::Time now = store_.options().clock();
   const absl::MutexLock lock(mutex_);
   const auto found = hand_overs_.find(session);
   return found != hand_overs_.end() && now < found->second.deadline;
 }
 
-void Cluster::EndHandOver(const SessionKey& session) {
+void Cluster::EndHandOver(const sessions::SessionKey& session) {
   const absl::MutexLock lock(mutex_);
   hand_overs_.erase(session);
 }
 
-void Cluster::Schedule(const SessionKey& session) {
+void Cluster::Schedule(const sessions::SessionKey& session) {
   const absl::MutexLock lock(mutex_);
   scheduled_.insert(session);
 }
 
-std::set<SessionKey> Cluster::Due() {
+std::set<sessions::SessionKey> Cluster::Due() {
   const absl::MutexLock lock(mutex_);
-  std::set<SessionKey> due = scheduled_;
+  std::set<sessions::SessionKey> due = scheduled_;
   // Whoever moves a session may never say how that ended.
   for (const auto& [session, hand_over] : hand_overs_) due.insert(session);
   return due;
@@ -174,7 +175,8 @@ absl::Status Cluster::Update(
   });
 }
 
-absl::StatusOr<NameLease> Cluster::Reconcile(const SessionKey& session) {
+absl::StatusOr<NameLease> Cluster::Reconcile(
+    const sessions::SessionKey& session) {
   bool was_scheduled = false;
   {
     const absl::MutexLock lock(mutex_);
@@ -192,7 +194,7 @@ absl::StatusOr<NameLease> Cluster::Reconcile(const SessionKey& session) {
 }
 
 absl::Status Cluster::Align(NameLease& lease) {
-  const SessionKey& session = lease.session;
+  const sessions::SessionKey& session = lease.session;
   const bool is_spare = lease.spares.contains(self_.server);
   const bool is_holder = lease.holder.server == self_.server;
   bool held = Holds(session);
@@ -234,7 +236,7 @@ absl::Status Cluster::Align(NameLease& lease) {
   return absl::OkStatus();
 }
 
-absl::Status Cluster::Own(const SessionKey& session, bool claim) {
+absl::Status Cluster::Own(const sessions::SessionKey& session, bool claim) {
   if (IsHandingOver(session)) return Moving(session);
   if (Holds(session) && !withholding_.Contains(session)) {
     return absl::OkStatus();
@@ -251,21 +253,23 @@ absl::Status Cluster::Own(const SessionKey& session, bool claim) {
   });
 }
 
-absl::StatusOr<Store::Opened> Cluster::Open(const OpenOptions& options) {
+absl::StatusOr<sessions::Store::Opened> Cluster::Open(
+    const sessions::OpenOptions& options) {
   if (options.name.empty()) return store_.Open(options);
-  const SessionKey session{std::string(options.tenant),
-                           std::string(options.name)};
+  const sessions::SessionKey session{std::string(options.tenant),
+                                     std::string(options.name)};
   ABSL_ASSIGN_OR_RETURN(const Turn turn, TakeTurn(session));
   ABSL_RETURN_IF_ERROR(
-      Own(session, /*claim=*/options.mode != OpenOptions::Mode::kExisting));
-  absl::StatusOr<Store::Opened> opened = store_.Open(options);
+      Own(session,
+          /*claim=*/options.mode != sessions::OpenOptions::Mode::kExisting));
+  absl::StatusOr<sessions::Store::Opened> opened = store_.Open(options);
   if (!opened.ok() && !absl::IsNotFound(opened.status()) && !Holds(session)) {
     Reconcile(session).IgnoreError();
   }
   return opened;
 }
 
-absl::Status Cluster::Delete(const SessionKey& session) {
+absl::Status Cluster::Delete(const sessions::SessionKey& session) {
   ABSL_ASSIGN_OR_RETURN(const Turn turn, TakeTurn(session));
   ABSL_RETURN_IF_ERROR(Own(session, /*claim=*/false));
   ABSL_RETURN_IF_ERROR(store_.Delete(session));
@@ -274,12 +278,13 @@ absl::Status Cluster::Delete(const SessionKey& session) {
   return absl::OkStatus();
 }
 
-absl::Status Cluster::Locate(const SessionKey& session) {
+absl::Status Cluster::Locate(const sessions::SessionKey& session) {
   ABSL_ASSIGN_OR_RETURN(const Turn turn, TakeTurn(session));
   return Own(session, /*claim=*/false);
 }
 
-absl::Status Cluster::Restore(const SessionKey& session, Install install) {
+absl::Status Cluster::Restore(const sessions::SessionKey& session,
+                              Install install) {
   ABSL_ASSIGN_OR_RETURN(const Turn turn, TakeTurn(session));
   const absl::Status owned = Own(session, /*claim=*/true);
   if (Is(owned, Reason::kWrongServer)) {
@@ -293,11 +298,13 @@ absl::Status Cluster::Restore(const SessionKey& session, Install install) {
 }
 
 absl::StatusOr<std::string> Cluster::BeginHandOver(
-    const SessionKey& session, absl::FunctionRef<absl::Status()> capture) {
+    const sessions::SessionKey& session,
+    absl::FunctionRef<absl::Status()> capture) {
   ABSL_ASSIGN_OR_RETURN(const Turn turn, TakeTurn(session));
   ABSL_RETURN_IF_ERROR(Own(session, /*claim=*/false));
   ABSL_ASSIGN_OR_RETURN(NameLease lease, Reconcile(session));
-  ABSL_ASSIGN_OR_RETURN(const SessionInfo info, store_.Describe(session));
+  ABSL_ASSIGN_OR_RETURN(const sessions::SessionInfo info,
+                        store_.Describe(session));
 
   // Nobody learns the ticket unless all of this succeeds.
   std::string ticket = NewTicket();
@@ -325,7 +332,7 @@ absl::StatusOr<std::string> Cluster::BeginHandOver(
   return ticket;
 }
 
-void Cluster::AbandonHandOver(const SessionKey& session,
+void Cluster::AbandonHandOver(const sessions::SessionKey& session,
                               std::string_view ticket) {
   const absl::MutexLock lock(mutex_);
   const auto found = hand_overs_.find(session);
@@ -334,7 +341,7 @@ void Cluster::AbandonHandOver(const SessionKey& session,
   }
 }
 
-absl::Status Cluster::TakeOver(const SessionKey& session,
+absl::Status Cluster::TakeOver(const sessions::SessionKey& session,
                                std::string_view ticket, Install install) {
   ABSL_ASSIGN_OR_RETURN(const Turn turn, TakeTurn(session));
   ABSL_ASSIGN_OR_RETURN(NameLease lease, Reconcile(session));
@@ -357,7 +364,7 @@ absl::Status Cluster::TakeOver(const SessionKey& session,
 
 absl::Status Cluster::Receive(NameLease lease, std::string_view ticket,
                               Install install) {
-  const SessionKey session = lease.session;
+  const sessions::SessionKey session = lease.session;
   const auto check_offered = [&](const NameLease& current) {
     return !ticket.empty() && current.ticket == ticket ? absl::OkStatus()
                                                        : HandOverEnded(session);
@@ -377,7 +384,8 @@ absl::Status Cluster::Receive(NameLease lease, std::string_view ticket,
   });
 }
 
-absl::StatusOr<ServerAddress> Cluster::Settle(const SessionKey& session) {
+absl::StatusOr<ServerAddress> Cluster::Settle(
+    const sessions::SessionKey& session) {
   ABSL_ASSIGN_OR_RETURN(const Turn turn, TakeTurn(session));
   EndHandOver(session);
   if (withholding_.Contains(session)) Schedule(session);
@@ -452,15 +460,15 @@ absl::StatusOr<int64_t> Cluster::ReleaseServer(std::string_view server) {
 
 absl::Status Cluster::Audit() {
   ABSL_ASSIGN_OR_RETURN(const auto leases, leases_.List(self_.server));
-  const std::vector<SessionKey> names = store_.Names();
-  std::set<SessionKey> unmatched(names.begin(), names.end());
+  const std::vector<sessions::SessionKey> names = store_.Names();
+  std::set<sessions::SessionKey> unmatched(names.begin(), names.end());
   for (const NameLease& lease : leases) {
     const bool held = unmatched.erase(lease.session) > 0;
     if (!held || lease.holder != self_ || !lease.ticket.empty()) {
       Schedule(lease.session);
     }
   }
-  for (const SessionKey& session : unmatched) Schedule(session);
+  for (const sessions::SessionKey& session : unmatched) Schedule(session);
   next_audit_ = store_.options().clock() + kAuditPeriod;
   return absl::OkStatus();
 }
@@ -469,7 +477,7 @@ void Cluster::Maintain(const std::stop_token& stop) {
   withholding_.RenewMark();
   leases_.Probe();
   if (store_.options().clock() >= next_audit_ && !Audit().ok()) return;
-  for (const SessionKey& session : Due()) {
+  for (const sessions::SessionKey& session : Due()) {
     if (stop.stop_requested()) return;
     const absl::StatusOr<Turn> turn = TakeTurn(session);
     if (turn.ok() &&
@@ -479,4 +487,4 @@ void Cluster::Maintain(const std::stop_token& stop) {
   }
 }
 
-}  // namespace tensord
+}  // namespace tensord::cluster

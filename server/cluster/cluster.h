@@ -42,7 +42,7 @@
 #include "server/cluster/withholding.h"
 #include "server/sessions/session_store.h"
 
-namespace tensord {
+namespace tensord::cluster {
 
 // Thread-safe. Calls block unless they say otherwise, and those that need a
 // lease can fail with CLUSTER_UNAVAILABLE.
@@ -59,7 +59,7 @@ class Cluster {
   using Install = absl::FunctionRef<absl::Status(const absl::Status& frozen)>;
 
   // The server's name and address are the store's.
-  Cluster(Store& store, Leases& leases, Withholding::Mark mark);
+  Cluster(sessions::Store& store, Leases& leases, Withholding::Mark mark);
   ~Cluster();
 
   // Checks the sessions that the store has loaded, and withholds those that may
@@ -67,25 +67,28 @@ class Cluster {
   void Resume();
 
   // As the store's, but they fail with WRONG_SERVER for another server's name.
-  absl::StatusOr<Store::Opened> Open(const OpenOptions& options);
-  absl::Status Delete(const SessionKey& session);
+  absl::StatusOr<sessions::Store::Opened> Open(
+      const sessions::OpenOptions& options);
+  absl::Status Delete(const sessions::SessionKey& session);
 
   // Fails with WRONG_SERVER if another server owns the name.
-  absl::Status Locate(const SessionKey& session);
+  absl::Status Locate(const sessions::SessionKey& session);
 
   // Takes a free name for a restored session, or fails with SESSION_EXISTS.
-  absl::Status Restore(const SessionKey& session, Install install);
+  absl::Status Restore(const sessions::SessionKey& session, Install install);
 
   // Freezes a session, calls `capture`, and returns the ticket.
   absl::StatusOr<std::string> BeginHandOver(
-      const SessionKey& session, absl::FunctionRef<absl::Status()> capture);
+      const sessions::SessionKey& session,
+      absl::FunctionRef<absl::Status()> capture);
   // Gives that hand-over up soon, if it still lasts. It does not block.
-  void AbandonHandOver(const SessionKey& session, std::string_view ticket);
+  void AbandonHandOver(const sessions::SessionKey& session,
+                       std::string_view ticket);
   // The other end of a hand-over. Fails with HAND_OVER_ENDED.
-  absl::Status TakeOver(const SessionKey& session, std::string_view ticket,
-                        Install install);
+  absl::Status TakeOver(const sessions::SessionKey& session,
+                        std::string_view ticket, Install install);
   // Ends any hand-over of the session from this server, and returns its owner.
-  absl::StatusOr<ServerAddress> Settle(const SessionKey& session);
+  absl::StatusOr<ServerAddress> Settle(const sessions::SessionKey& session);
 
   // This server, and those that own a session of `tenant`, or of any.
   absl::StatusOr<std::vector<ServerAddress>> ListServers(
@@ -110,13 +113,13 @@ class Cluster {
     absl::Time deadline;
   };
 
-  absl::StatusOr<Turn> TakeTurn(const SessionKey& session);
-  bool Holds(const SessionKey& session) const;
-  bool IsHandingOver(const SessionKey& session);
-  void EndHandOver(const SessionKey& session);
+  absl::StatusOr<Turn> TakeTurn(const sessions::SessionKey& session);
+  bool Holds(const sessions::SessionKey& session) const;
+  bool IsHandingOver(const sessions::SessionKey& session);
+  void EndHandOver(const sessions::SessionKey& session);
   // Has Maintain reconcile the name.
-  void Schedule(const SessionKey& session);
-  std::set<SessionKey> Due();
+  void Schedule(const sessions::SessionKey& session);
+  std::set<sessions::SessionKey> Due();
   // Schedules the names whose leases do not say what the store does.
   absl::Status Audit();
   absl::Status CheckGone(std::string_view server);
@@ -128,15 +131,15 @@ class Cluster {
   // These need the name's turn.
   //
   // Makes the store and the lease agree, and returns the lease.
-  absl::StatusOr<NameLease> Reconcile(const SessionKey& session);
+  absl::StatusOr<NameLease> Reconcile(const sessions::SessionKey& session);
   absl::Status Align(NameLease& lease);
   // Fails with WRONG_SERVER, or with SESSION_MOVING in a hand-over. With
   // `claim`, a free name becomes this server's.
-  absl::Status Own(const SessionKey& session, bool claim);
+  absl::Status Own(const sessions::SessionKey& session, bool claim);
   absl::Status Receive(NameLease lease, std::string_view ticket,
                        Install install);
 
-  Store& store_;
+  sessions::Store& store_;
   const ServerAddress self_;
   WatchedLeases leases_;
   Withholding withholding_;
@@ -145,11 +148,11 @@ class Cluster {
   // Never held during a call of the store or the leases.
   absl::Mutex mutex_;
   // The names whose turn is taken, and whether for as long as a restore takes.
-  std::map<SessionKey, bool> turns_ ABSL_GUARDED_BY(mutex_);
-  std::set<SessionKey> scheduled_ ABSL_GUARDED_BY(mutex_);
-  std::map<SessionKey, HandOver> hand_overs_ ABSL_GUARDED_BY(mutex_);
+  std::map<sessions::SessionKey, bool> turns_ ABSL_GUARDED_BY(mutex_);
+  std::set<sessions::SessionKey> scheduled_ ABSL_GUARDED_BY(mutex_);
+  std::map<sessions::SessionKey, HandOver> hand_overs_ ABSL_GUARDED_BY(mutex_);
 };
 
-}  // namespace tensord
+}  // namespace tensord::cluster
 
 #endif  // TENSORD_SERVER_CLUSTER_CLUSTER_H_

@@ -14,7 +14,7 @@
 #include "core/runtime/error.h"
 #include "server/cluster/api_json.h"
 
-namespace tensord {
+namespace tensord::cluster {
 namespace {
 
 using api::Dump;
@@ -34,7 +34,8 @@ constexpr std::string_view kTicket = "tensord.io/ticket";
 constexpr int kConflict = 409;
 constexpr int kPageSize = 500;
 
-std::string ObjectName(std::string_view cluster, const SessionKey& session) {
+std::string ObjectName(std::string_view cluster,
+                       const sessions::SessionKey& session) {
   // The length keeps ("ab", "c") apart from ("a", "bc").
   const std::string text =
       absl::StrCat(session.tenant.size(), ":", session.tenant, session.name);
@@ -152,7 +153,8 @@ KubernetesLeases::KubernetesLeases(std::string cluster,
                                pod_namespace, "/leases")),
       send_(std::move(send)) {}
 
-absl::StatusOr<NameLease> KubernetesLeases::Read(const SessionKey& session) {
+absl::StatusOr<NameLease> KubernetesLeases::Read(
+    const sessions::SessionKey& session) {
   ABSL_ASSIGN_OR_RETURN(
       const ApiReply reply,
       send_({"GET", collection_ + "/" + ObjectName(cluster_, session)}));
@@ -233,4 +235,4 @@ absl::StatusOr<Presence> KubernetesLeases::PresenceOf(std::string_view server) {
   return kept ? Presence::kExpected : Presence::kGone;
 }
 
-}  // namespace tensord
+}  // namespace tensord::cluster

@@ -22,7 +22,7 @@
 #include "server/cluster/api_server.h"
 #include "server/cluster/leases.h"
 
-namespace tensord {
+namespace tensord::cluster {
 
 // Fails unless `name` is a DNS label, as a cluster's or a server's must be.
 absl::Status ValidateLabel(std::string_view what, std::string_view name);
@@ -34,7 +34,7 @@ class KubernetesLeases final : public Leases {
   KubernetesLeases(std::string cluster, std::string_view pod_namespace,
                    Send send);
 
-  absl::StatusOr<NameLease> Read(const SessionKey& session) override;
+  absl::StatusOr<NameLease> Read(const sessions::SessionKey& session) override;
   absl::Status Write(NameLease& lease) override;
   absl::StatusOr<std::vector<NameLease>> List(
       std::optional<std::string_view> server) override;
@@ -47,6 +47,6 @@ class KubernetesLeases final : public Leases {
   const Send send_;
 };
 
-}  // namespace tensord
+}  // namespace tensord::cluster
 
 #endif  // TENSORD_SERVER_CLUSTER_KUBERNETES_LEASES_H_

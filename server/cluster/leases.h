@@ -13,7 +13,7 @@
 #include "absl/status/statusor.h"
 #include "server/sessions/session_store.h"
 
-namespace tensord {
+namespace tensord::cluster {
 
 struct ServerAddress {
   std::string server;
@@ -26,7 +26,7 @@ struct ServerAddress {
 struct NameLease {
   bool vacant() const { return holder.server.empty(); }
 
-  SessionKey session;
+  sessions::SessionKey session;
   // The one server that may serve the session.
   ServerAddress holder;
   // While the holder is handing the session over: what lets a server take it.
@@ -53,7 +53,8 @@ class Leases {
   virtual ~Leases() = default;
 
   // A name that is not recorded has a vacant lease.
-  virtual absl::StatusOr<NameLease> Read(const SessionKey& session) = 0;
+  virtual absl::StatusOr<NameLease> Read(
+      const sessions::SessionKey& session) = 0;
 
   // Records `lease` and gives it a new revision, even if nothing else differs,
   // or fails with ABORTED if the record has changed since it was read. After
@@ -68,6 +69,6 @@ class Leases {
   virtual absl::StatusOr<Presence> PresenceOf(std::string_view server) = 0;
 };
 
-}  // namespace tensord
+}  // namespace tensord::cluster
 
 #endif  // TENSORD_SERVER_CLUSTER_LEASES_H_

@@ -5,7 +5,7 @@
 #include "absl/synchronization/notification.h"
 #include "core/runtime/error.h"
 
-namespace tensord {
+namespace tensord::cluster {
 namespace {
 
 void KeepMaintaining(const std::stop_token& stop, Cluster* cluster) {
@@ -19,12 +19,12 @@ void KeepMaintaining(const std::stop_token& stop, Cluster* cluster) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Member>> Member::Create(
-    Store& store, const MemberOptions& options) {
+    sessions::Store& store, const MemberOptions& options) {
   ABSL_ASSIGN_OR_RETURN(auto api, ApiServer::Find(options.service_account_dir));
   return std::unique_ptr<Member>(new Member(store, options, std::move(api)));
 }
 
-Member::Member(Store& store, const MemberOptions& options,
+Member::Member(sessions::Store& store, const MemberOptions& options,
                std::unique_ptr<ApiServer> api)
     : api_(std::move(api)),
       leases_(
@@ -39,4 +39,4 @@ void Member::Join() {
   maintainer_ = std::jthread(KeepMaintaining, &cluster_);
 }
 
-}  // namespace tensord
+}  // namespace tensord::cluster

@@ -13,7 +13,7 @@
 #include "server/cluster/cluster.h"
 #include "server/cluster/kubernetes_leases.h"
 
-namespace tensord {
+namespace tensord::cluster {
 
 struct MemberOptions {
   std::string cluster;
@@ -25,7 +25,7 @@ class Member {
  public:
   // Fails outside a pod. It sends nothing yet.
   static absl::StatusOr<std::unique_ptr<Member>> Create(
-      Store& store, const MemberOptions& options);
+      sessions::Store& store, const MemberOptions& options);
 
   // Call it once the store has loaded its sessions, and before it serves any.
   // An API server that does not answer delays it by a few seconds.
@@ -34,7 +34,7 @@ class Member {
   Cluster& cluster() { return cluster_; }
 
  private:
-  Member(Store& store, const MemberOptions& options,
+  Member(sessions::Store& store, const MemberOptions& options,
          std::unique_ptr<ApiServer> api);
 
   const std::unique_ptr<ApiServer> api_;
@@ -43,6 +43,6 @@ class Member {
   std::jthread maintainer_;
 };
 
-}  // namespace tensord
+}  // namespace tensord::cluster
 
 #endif  // TENSORD_SERVER_CLUSTER_MEMBER_H_

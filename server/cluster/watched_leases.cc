@@ -3,7 +3,7 @@
 #include "absl/log/log.h"
 #include "core/runtime/error.h"
 
-namespace tensord {
+namespace tensord::cluster {
 
 absl::Status WatchedLeases::CheckAnswering() const {
   if (!silent_) return absl::OkStatus();
@@ -22,7 +22,8 @@ absl::Status WatchedLeases::Note(const absl::Status& outcome) {
   return error;
 }
 
-absl::StatusOr<NameLease> WatchedLeases::Read(const SessionKey& session) {
+absl::StatusOr<NameLease> WatchedLeases::Read(
+    const sessions::SessionKey& session) {
   ABSL_RETURN_IF_ERROR(CheckAnswering());
   absl::StatusOr<NameLease> lease = leases_.Read(session);
   ABSL_RETURN_IF_ERROR(Note(lease.status()));
@@ -53,4 +54,4 @@ void WatchedLeases::Probe() {
   if (silent_) Note(leases_.Read({}).status()).IgnoreError();
 }
 
-}  // namespace tensord
+}  // namespace tensord::cluster

@@ -8,7 +8,7 @@
 
 #include "server/cluster/leases.h"
 
-namespace tensord {
+namespace tensord::cluster {
 
 // Every failure but a conflict is counted, logged, and becomes
 // CLUSTER_UNAVAILABLE. After a timeout, calls fail at once until a probe gets
@@ -18,7 +18,7 @@ class WatchedLeases final : public Leases {
  public:
   explicit WatchedLeases(Leases& leases) : leases_(leases) {}
 
-  absl::StatusOr<NameLease> Read(const SessionKey& session) override;
+  absl::StatusOr<NameLease> Read(const sessions::SessionKey& session) override;
   absl::Status Write(NameLease& lease) override;
   absl::StatusOr<std::vector<NameLease>> List(
       std::optional<std::string_view> server) override;
@@ -38,6 +38,6 @@ class WatchedLeases final : public Leases {
   std::atomic<bool> silent_ = false;
 };
 
-}  // namespace tensord
+}  // namespace tensord::cluster
 
 #endif  // TENSORD_SERVER_CLUSTER_WATCHED_LEASES_H_

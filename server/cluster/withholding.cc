@@ -14,9 +14,9 @@
 #include "absl/time/clock.h"
 #include "core/runtime/error.h"
 
-namespace tensord {
+namespace tensord::cluster {
 
-Withholding::Withholding(Store& store, Mark mark)
+Withholding::Withholding(sessions::Store& store, Mark mark)
     : store_(store), mark_(std::move(mark)) {}
 
 bool Withholding::OnlyPaused() const {
@@ -28,7 +28,7 @@ bool Withholding::OnlyPaused() const {
              kLongestPause;
 }
 
-absl::Status Withholding::Begin(const SessionKey& session,
+absl::Status Withholding::Begin(const sessions::SessionKey& session,
                                 const absl::Status& why) {
   store_.Freeze(session, why).IgnoreError();  // It need not be here.
   const absl::MutexLock lock(mutex_);
@@ -36,7 +36,7 @@ absl::Status Withholding::Begin(const SessionKey& session,
   return EraseMark();
 }
 
-void Withholding::End(const SessionKey& session) {
+void Withholding::End(const sessions::SessionKey& session) {
   {
     const absl::MutexLock lock(mutex_);
     if (withheld_.erase(session) == 0) return;
@@ -44,7 +44,7 @@ void Withholding::End(const SessionKey& session) {
   store_.Thaw(session).IgnoreError();
 }
 
-bool Withholding::Contains(const SessionKey& session) const {
+bool Withholding::Contains(const sessions::SessionKey& session) const {
   const absl::MutexLock lock(mutex_);
   return withheld_.contains(session);
 }
@@ -76,4 +76,4 @@ void Withholding::RenewMark() {
   close(file);
 }
 
-}  // namespace tensord
+}  // namespace tensord::cluster

@@ -14,7 +14,7 @@
 #include "absl/time/time.h"
 #include "server/sessions/session_store.h"
 
-namespace tensord {
+namespace tensord::cluster {
 
 // The store forgets a freeze when it restarts, and the leases may then be out
 // of reach. So while nothing is withheld, a file that names the Pod is kept
@@ -32,17 +32,18 @@ class Withholding {
     std::string pod_uid;         // Empty if it is unknown.
   };
 
-  Withholding(Store& store, Mark mark);
+  Withholding(sessions::Store& store, Mark mark);
 
   // Whether the last process was serving all of its sessions a moment ago.
   bool OnlyPaused() const;
 
   // Makes the session's callers fail with `why`. It may be called ahead of a
   // session that will arrive frozen.
-  absl::Status Begin(const SessionKey& session, const absl::Status& why);
+  absl::Status Begin(const sessions::SessionKey& session,
+                     const absl::Status& why);
   // Serves the session again, if it is withheld and still here.
-  void End(const SessionKey& session);
-  bool Contains(const SessionKey& session) const;
+  void End(const sessions::SessionKey& session);
+  bool Contains(const sessions::SessionKey& session) const;
 
   // To be called every few seconds.
   void RenewMark();
@@ -50,14 +51,14 @@ class Withholding {
  private:
   absl::Status EraseMark() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  Store& store_;
+  sessions::Store& store_;
   const Mark mark_;
 
   mutable absl::Mutex mutex_;
-  std::set<SessionKey> withheld_ ABSL_GUARDED_BY(mutex_);
+  std::set<sessions::SessionKey> withheld_ ABSL_GUARDED_BY(mutex_);
   bool marked_ ABSL_GUARDED_BY(mutex_) = true;  // Whether the file may exist.
 };
 
-}  // namespace tensord
+}  // namespace tensord::cluster
 
 #endif  // TENSORD_SERVER_CLUSTER_WITHHOLDING_H_

@@ -11,7 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "server/sessions/session_store.h"
 
-namespace tensord {
+namespace tensord::daemon {
 namespace {
 
 constexpr std::string_view kThisFile = __FILE__;
@@ -79,7 +79,7 @@ void LogWriter::Send(const absl::LogEntry& entry) {
 }
 
 bool LogWriter::IsDue(const absl::LogEntry& entry) {
-  const absl::Time now = SteadyNow();
+  const absl::Time now = sessions::SteadyNow();
   const absl::MutexLock lock(mutex_);
   absl::Time& until = quiet_until_[std::pair(
       std::string(entry.source_filename()), entry.source_line())];
@@ -88,4 +88,4 @@ bool LogWriter::IsDue(const absl::LogEntry& entry) {
   return true;
 }
 
-}  // namespace tensord
+}  // namespace tensord::daemon

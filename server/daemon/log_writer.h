@@ -14,7 +14,7 @@
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
 
-namespace tensord {
+namespace tensord::daemon {
 
 // gRPC and protobuf log a line for each failed handshake or malformed string,
 // with which anyone could fill the disk. So each of a library's log statements
@@ -37,6 +37,6 @@ class LogWriter final : public absl::LogSink {
       ABSL_GUARDED_BY(mutex_);
 };
 
-}  // namespace tensord
+}  // namespace tensord::daemon
 
 #endif  // TENSORD_SERVER_DAEMON_LOG_WRITER_H_

@@ -8,7 +8,7 @@
 #include "core/runtime/overdraft.h"
 #include "server/grpc/limits.h"
 
-namespace tensord {
+namespace tensord::daemon {
 namespace {
 
 constexpr int64_t kMiB = 1 << 20;
@@ -23,12 +23,14 @@ std::shared_ptr<Budget> MakeProcessBudget(int64_t memory_limit, int threads) {
   // thread a stack and a heap's free end.
   const int64_t uncharged =
       beyond / 4 + std::min(threads * 4 * kMiB, beyond / 8);
-  const int64_t total = tensors + beyond - uncharged - Overhead::kReserveBytes;
+  const int64_t total =
+      tensors + beyond - uncharged - transport::Overhead::kReserveBytes;
   return std::make_shared<Budget>("process_memory_limit",
                                   total - OverdraftOn(total));
 }
 
-Overhead::Options BesideTensors(const Store& store, Allocator& allocator) {
+transport::Overhead::Options BesideTensors(const sessions::Store& store,
+                                           Allocator& allocator) {
   const std::shared_ptr<Budget> process = store.options().process_memory;
   const int64_t limit = store.options().memory_limit;
   return {
@@ -44,13 +46,13 @@ Overhead::Options BesideTensors(const Store& store, Allocator& allocator) {
           }};
 }
 
-HeapTrimmer::HeapTrimmer(Overhead& overhead) : overhead_(overhead) {
+HeapTrimmer::HeapTrimmer(transport::Overhead& overhead) : overhead_(overhead) {
 #ifdef __GLIBC__
   // Chunks are allocated and freed by the megabyte. By default glibc hands each
   // back to the system and faults it in again, which takes a fifth of an
   // upload's time.
-  mallopt(M_MMAP_THRESHOLD, 2 * kChunkBytes);
-  mallopt(M_TRIM_THRESHOLD, 2 * kWindowBytes);
+  mallopt(M_MMAP_THRESHOLD, 2 * rpc::kChunkBytes);
+  mallopt(M_TRIM_THRESHOLD, 2 * rpc::kWindowBytes);
 #endif
 }
 
@@ -61,4 +63,4 @@ void HeapTrimmer::Tick() {
   overhead_.Refund(TrimHeap);
 }
 
-}  // namespace tensord
+}  // namespace tensord::daemon

@@ -12,29 +12,30 @@
 #include "server/sessions/session_store.h"
 #include "server/transport/overhead.h"
 
-namespace tensord {
+namespace tensord::daemon {
 
 // The budget that all others draw on. It leaves out what cannot be charged.
 std::shared_ptr<Budget> MakeProcessBudget(int64_t memory_limit, int threads);
 
 // Fits the overhead into the budget of `store`'s process.
-Overhead::Options BesideTensors(const Store& store, Allocator& allocator);
+transport::Overhead::Options BesideTensors(const sessions::Store& store,
+                                           Allocator& allocator);
 
 // Decides when malloc gives freed memory back to the system.
 class HeapTrimmer {
  public:
   static constexpr absl::Duration kPause = absl::Milliseconds(250);
 
-  explicit HeapTrimmer(Overhead& overhead);
+  explicit HeapTrimmer(transport::Overhead& overhead);
 
   // Call it after each pause.
   void Tick();
 
  private:
-  Overhead& overhead_;
+  transport::Overhead& overhead_;
   int ticks_ = 0;
 };
 
-}  // namespace tensord
+}  // namespace tensord::daemon
 
 #endif  // TENSORD_SERVER_DAEMON_PROCESS_MEMORY_H_

@@ -22,14 +22,14 @@
 #include "server/metrics/http_endpoint.h"
 #include "server/persistence/data_directory.h"
 
-namespace tensord {
+namespace tensord::daemon {
 namespace {
 
 constexpr int kBlockingThreads = 8;
 
 // Connections must not take the descriptors that the data directory needs.
 int ConnectionsThatFit(const Settings& settings) {
-  const int64_t files = RaiseFileLimit();
+  const int64_t files = host::RaiseFileLimit();
   const int64_t fit = std::max<int64_t>(files / 4 * 3, 1);
   if (fit >= settings.max_connections) return settings.max_connections;
   LOG(INFO) << "taking only " << fit << " connections, since the process may "
@@ -37,9 +37,10 @@ int ConnectionsThatFit(const Settings& settings) {
   return static_cast<int>(fit);
 }
 
-Readings Sample(const Backend& backend, const AccessFiles& access) {
-  const StoreCounts store = backend.store.Counts();
-  CallGate& gate = backend.gate;
+metrics::Readings Sample(const rpc::Backend& backend,
+                         const auth::AccessFiles& access) {
+  const sessions::StoreCounts store = backend.store.Counts();
+  rpc::CallGate& gate = backend.gate;
   // Each parcel has as much again set aside, to be parsed in.
   const int64_t transport = gate.parcels().used();
   const int64_t messages =
@@ -66,62 +67,64 @@ Readings Sample(const Backend& backend, const AccessFiles& access) {
 }
 
 // Null if there is to be none.
-absl::StatusOr<std::unique_ptr<HttpEndpoint>> StartHttp(
-    const Settings& settings, HttpEndpoint::Sources sources) {
+absl::StatusOr<std::unique_ptr<metrics::HttpEndpoint>> StartHttp(
+    const Settings& settings, metrics::HttpEndpoint::Sources sources) {
   if (!settings.http_address) return nullptr;
   ABSL_ASSIGN_OR_RETURN(
-      std::unique_ptr<HttpEndpoint> endpoint,
-      HttpEndpoint::Start(*settings.http_address, std::move(sources)));
+      std::unique_ptr<metrics::HttpEndpoint> endpoint,
+      metrics::HttpEndpoint::Start(*settings.http_address, std::move(sources)));
   std::cout << "tensord serving HTTP on " << endpoint->address().Text() << '\n'
             << std::flush;
   return endpoint;
 }
 
-absl::Status LoadSessions(const std::string& path,
-                          std::shared_ptr<FileSystem> files,
-                          const Backend& backend,
-                          std::unique_ptr<DataDirectory>& directory) {
+absl::Status LoadSessions(
+    const std::string& path, std::shared_ptr<persistence::FileSystem> files,
+    const rpc::Backend& backend,
+    std::unique_ptr<persistence::DataDirectory>& directory) {
   if (files == nullptr) {
-    ABSL_ASSIGN_OR_RETURN(files, OpenFileSystem(path));
+    ABSL_ASSIGN_OR_RETURN(files, persistence::OpenFileSystem(path));
   }
-  ABSL_ASSIGN_OR_RETURN(directory, DataDirectory::Open(std::move(files)));
+  ABSL_ASSIGN_OR_RETURN(directory,
+                        persistence::DataDirectory::Open(std::move(files)));
   ABSL_RETURN_IF_ERROR(
       backend.store.Load({*directory, backend.allocator, backend.pool}));
-  const StoreCounts counts = backend.store.Counts();
+  const sessions::StoreCounts counts = backend.store.Counts();
   LOG(INFO) << "loaded " << counts.sessions - counts.unloadable_sessions
             << " of " << counts.sessions << " durable sessions, in "
             << (counts.memory_bytes >> 20) << " MiB";
   return absl::OkStatus();
 }
 
-void Announce(const Settings& settings, const Server& server) {
+void Announce(const Settings& settings, const rpc::Server& server) {
   LOG(INFO) << "computing on " << settings.threads << " threads with "
-            << InstructionSet() << ", in at most "
+            << kernels::InstructionSet() << ", in at most "
             << (settings.store.memory_limit >> 20) << " MiB";
-  for (const Address& address : server.addresses()) {
+  for (const host::Address& address : server.addresses()) {
     std::cout << "tensord listening on " << address.Text() << '\n';
   }
   std::cout.flush();
 }
 
 // Lets the requests under way end, for `timeout` or until another signal.
-void Drain(const Backend& backend, Server& server, absl::Duration timeout,
-           const StopSignals& signals) {
+void Drain(const rpc::Backend& backend, rpc::Server& server,
+           absl::Duration timeout, const host::StopSignals& signals) {
   LOG(INFO) << "draining";
   server.Drain();
-  const absl::Time deadline = SteadyNow() + timeout;
+  const absl::Time deadline = sessions::SteadyNow() + timeout;
   const auto await = [&](absl::Time until) {
     do {
       backend.open_calls.Review(/*draining=*/true);
       if (backend.open_calls.AwaitNone(absl::Milliseconds(50))) return true;
-    } while (SteadyNow() < until && !signals.Await(absl::ZeroDuration()));
+    } while (sessions::SteadyNow() < until &&
+             !signals.Await(absl::ZeroDuration()));
     return false;
   };
   if (await(deadline)) return;
 
   LOG(WARNING) << "cancelling the requests still under way";
-  backend.open_calls.InterruptAll(CallGate::Draining());
-  if (await(SteadyNow() + absl::Seconds(2))) return;
+  backend.open_calls.InterruptAll(rpc::CallGate::Draining());
+  if (await(sessions::SteadyNow() + absl::Seconds(2))) return;
 
   // Every acknowledged commit of a durable session is on disk already.
   LOG(WARNING) << "leaving work that cannot be interrupted";
@@ -131,31 +134,34 @@ void Drain(const Backend& backend, Server& server, absl::Duration timeout,
 }  // namespace
 
 absl::Status Serve(const Settings& settings, const Embedding& embedding) {
-  const StopSignals signals;
+  const host::StopSignals signals;
   std::signal(SIGPIPE, SIG_IGN);
   // A limit on the size of files then fails a write, as a full disk does.
   std::signal(SIGXFSZ, SIG_IGN);
 
   Allocator allocator;
   ThreadPool pool(settings.threads);
-  std::unique_ptr<DataDirectory> directory;  // It outlives the store.
-  Store store(settings.store);
-  std::unique_ptr<Member> member;
+  std::unique_ptr<persistence::DataDirectory>
+      directory;  // It outlives the store.
+  sessions::Store store(settings.store);
+  std::unique_ptr<cluster::Member> member;
   if (settings.member) {
-    ABSL_ASSIGN_OR_RETURN(member, Member::Create(store, *settings.member));
+    ABSL_ASSIGN_OR_RETURN(member,
+                          cluster::Member::Create(store, *settings.member));
   }
-  AccessFiles access(settings.access,
-                     [&](const auto& quotas) { store.SetQuotas(quotas); });
+  auth::AccessFiles access(
+      settings.access, [&](const auto& quotas) { store.SetQuotas(quotas); });
   ABSL_RETURN_IF_ERROR(access.Load());
-  Metrics metrics(Server::MethodNames());
-  CallGate gate(kMaxCalls, settings.max_open_streams, settings.messages,
-                BesideTensors(store, allocator));
+  metrics::Metrics metrics(rpc::Server::MethodNames());
+  rpc::CallGate gate(rpc::kMaxCalls, settings.max_open_streams,
+                     settings.messages, BesideTensors(store, allocator));
   HeapTrimmer heap(gate.overhead());
-  OpenCalls open_calls(settings.stall_timeout);
+  rpc::OpenCalls open_calls(settings.stall_timeout);
   // The spare workers let short requests start while long ones fill the pool.
-  WorkQueue queue({.workers = settings.threads + 2, .turns = settings.threads});
-  WorkQueue blocking({.workers = kBlockingThreads});
-  const Backend backend{
+  scheduler::WorkQueue queue(
+      {.workers = settings.threads + 2, .turns = settings.threads});
+  scheduler::WorkQueue blocking({.workers = kBlockingThreads});
+  const rpc::Backend backend{
       .allocator = allocator,
       .pool = pool,
       .store = store,
@@ -171,10 +177,10 @@ absl::Status Serve(const Settings& settings, const Embedding& embedding) {
 
   // HTTP comes first, so that probes are answered during a long start.
   std::atomic<bool> ready = false;
-  const HttpEndpoint::Sources sources{
+  const metrics::HttpEndpoint::Sources sources{
       .ready = [&] { return ready.load(); },
       .metrics = [&] { return metrics.Render(Sample(backend, access)); }};
-  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<HttpEndpoint> http,
+  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<metrics::HttpEndpoint> http,
                         StartHttp(settings, sources));
   if (!settings.data_dir.empty()) {
     ABSL_RETURN_IF_ERROR(WithPrefix(
@@ -185,19 +191,19 @@ absl::Status Serve(const Settings& settings, const Embedding& embedding) {
 
   if (member) member->Join();
   ABSL_ASSIGN_OR_RETURN(
-      const std::unique_ptr<Server> server,
-      Server::Start(backend, settings.addresses, access.certificates()));
+      const std::unique_ptr<rpc::Server> server,
+      rpc::Server::Start(backend, settings.addresses, access.certificates()));
   ready = true;
   Announce(settings, *server);
   if (embedding.on_ready) embedding.on_ready(backend);
 
   // A sweep may wait for the disk, which must not delay a revocation.
-  const Repeater sweeper(absl::Seconds(1), [&] { store.Sweep(); });
-  const Repeater trimmer(HeapTrimmer::kPause, [&] { heap.Tick(); });
+  const host::Repeater sweeper(absl::Seconds(1), [&] { store.Sweep(); });
+  const host::Repeater trimmer(HeapTrimmer::kPause, [&] { heap.Tick(); });
   while (!signals.Await(absl::Seconds(1))) {
     access.Reload();
     open_calls.Review(/*draining=*/false);
-    gate.parcels().Review(Instant::clock::now());
+    gate.parcels().Review(transport::Instant::clock::now());
     allocator.ReleaseIdle();
   }
 
@@ -206,4 +212,4 @@ absl::Status Serve(const Settings& settings, const Embedding& embedding) {
   return absl::OkStatus();
 }
 
-}  // namespace tensord
+}  // namespace tensord::daemon

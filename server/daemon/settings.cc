@@ -17,7 +17,7 @@
 #include "server/host/byte_size.h"
 #include "server/host/resources.h"
 
-namespace tensord {
+namespace tensord::daemon {
 namespace {
 
 // Abseil reads an empty value of an optional flag as if the flag were absent.
@@ -35,7 +35,7 @@ std::string AbslUnparseFlag(const PathFlag& flag) {
 }
 
 }  // namespace
-}  // namespace tensord
+}  // namespace tensord::daemon
 
 ABSL_FLAG(std::vector<std::string>, listen, {"127.0.0.1:7070"},
           "Where to serve: HOST:PORT or unix:PATH, separated by commas. Port 0 "
@@ -50,23 +50,24 @@ ABSL_FLAG(std::optional<std::string>, cluster, std::nullopt,
 ABSL_FLAG(std::string, advertise_address, "",
           "With --cluster: the HOST:PORT at which callers reach this server.");
 ABSL_FLAG(std::string, service_account_dir,
-          std::string(tensord::kServiceAccountDir),
+          std::string(tensord::cluster::kServiceAccountDir),
           "With --cluster: the folder of the service account's token, ca.crt "
           "and namespace.");
 ABSL_FLAG(std::optional<int>, threads, std::nullopt,
           "The threads that compute. By default, the CPUs of the cgroup, else "
           "of the machine.");
-ABSL_FLAG(std::optional<tensord::ByteSize>, memory_limit, std::nullopt,
+ABSL_FLAG(std::optional<tensord::host::ByteSize>, memory_limit, std::nullopt,
           "The memory for all tensors and work, such as 4GiB. The process "
           "stays within 4/3 of it, from 1GiB up. By default, three quarters of "
           "the cgroup's, else of the machine's.");
-ABSL_FLAG(std::optional<tensord::ByteSize>, session_memory_limit, std::nullopt,
+ABSL_FLAG(std::optional<tensord::host::ByteSize>, session_memory_limit,
+          std::nullopt,
           "The most that one session may use. By default, --memory_limit.");
-ABSL_FLAG(tensord::PathFlag, data_dir, {},
+ABSL_FLAG(tensord::daemon::PathFlag, data_dir, {},
           "Where to keep durable sessions. It is made if need be. Without it, "
           "no session can be durable.");
 ABSL_FLAG(
-    std::optional<tensord::ByteSize>, message_memory_limit, std::nullopt,
+    std::optional<tensord::host::ByteSize>, message_memory_limit, std::nullopt,
     "Holds parsed requests to less of the process's memory than they could "
     "have. Unsent replies get as much, and arriving messages twice that.");
 ABSL_FLAG(int, max_connections, 65'536, "The most connections at once.");
@@ -78,14 +79,15 @@ ABSL_FLAG(absl::Duration, stall_timeout, absl::Minutes(1),
           "How long an upload may go without a message, and a reply unread.");
 ABSL_FLAG(absl::Duration, drain_timeout, absl::Seconds(25),
           "How long requests under way may take after SIGTERM or SIGINT.");
-ABSL_FLAG(tensord::PathFlag, tokens_file, {},
+ABSL_FLAG(tensord::daemon::PathFlag, tokens_file, {},
           "Makes every call need a token. `tensorctl token` prints the file's "
           "lines. Several files are separated by commas. They are read again "
           "when they change, as are the three below.");
-ABSL_FLAG(tensord::PathFlag, tls_cert, {},
+ABSL_FLAG(tensord::daemon::PathFlag, tls_cert, {},
           "Turns on TLS: the server's certificate chain, in PEM.");
-ABSL_FLAG(tensord::PathFlag, tls_key, {}, "The key of --tls_cert, in PEM.");
-ABSL_FLAG(tensord::PathFlag, tls_client_ca, {},
+ABSL_FLAG(tensord::daemon::PathFlag, tls_key, {},
+          "The key of --tls_cert, in PEM.");
+ABSL_FLAG(tensord::daemon::PathFlag, tls_client_ca, {},
           "Makes every client need a certificate that one of these "
           "authorities has signed, in PEM.");
 ABSL_FLAG(bool, allow_unauthenticated, false,
@@ -96,7 +98,7 @@ ABSL_FLAG(bool, allow_plaintext_tokens, false,
           "Take tokens without TLS beyond loopback and Unix sockets, for a "
           "network that something else encrypts, such as a service mesh.");
 
-namespace tensord {
+namespace tensord::daemon {
 namespace {
 
 constexpr int kMaxThreads = 1024;
@@ -115,8 +117,8 @@ absl::StatusOr<std::string> ReadPath(std::string_view name,
   return path.value_or("");
 }
 
-absl::StatusOr<AccessPaths> ReadAccess() {
-  AccessPaths paths;
+absl::StatusOr<auth::AccessPaths> ReadAccess() {
+  auth::AccessPaths paths;
   ABSL_ASSIGN_OR_RETURN(paths.tokens,
                         ReadPath("--tokens_file", FLAGS_tokens_file));
   ABSL_ASSIGN_OR_RETURN(paths.certificate,
@@ -133,9 +135,9 @@ absl::StatusOr<AccessPaths> ReadAccess() {
   return paths;
 }
 
-absl::StatusOr<Address> ReadAddress(std::string_view text,
-                                    const AccessPaths& access) {
-  ABSL_ASSIGN_OR_RETURN(Address address, Address::Parse(text));
+absl::StatusOr<host::Address> ReadAddress(std::string_view text,
+                                          const auth::AccessPaths& access) {
+  ABSL_ASSIGN_OR_RETURN(host::Address address, host::Address::Parse(text));
   if (address.IsLocal() || access.Authenticate() ||
       absl::GetFlag(FLAGS_allow_unauthenticated)) {
     return address;
@@ -146,8 +148,8 @@ absl::StatusOr<Address> ReadAddress(std::string_view text,
                "--allow_unauthenticated");
 }
 
-absl::Status CheckTokensStaySecret(const Address& address,
-                                   const AccessPaths& access) {
+absl::Status CheckTokensStaySecret(const host::Address& address,
+                                   const auth::AccessPaths& access) {
   if (address.IsLocal() || access.tokens.empty() ||
       !access.certificate.empty() ||
       absl::GetFlag(FLAGS_allow_plaintext_tokens)) {
@@ -160,7 +162,7 @@ absl::Status CheckTokensStaySecret(const Address& address,
 
 absl::Status ReadAddresses(Settings& settings) {
   for (const std::string& text : absl::GetFlag(FLAGS_listen)) {
-    ABSL_ASSIGN_OR_RETURN(const Address address,
+    ABSL_ASSIGN_OR_RETURN(const host::Address address,
                           ReadAddress(text, settings.access));
     ABSL_RETURN_IF_ERROR(CheckTokensStaySecret(address, settings.access));
     settings.addresses.push_back(address);
@@ -197,13 +199,14 @@ absl::StatusOr<std::string> ReadServerName() {
   return *name;
 }
 
-absl::StatusOr<StoreOptions> ReadStore(const Resources& available) {
-  const ByteSize memory =
+absl::StatusOr<sessions::StoreOptions> ReadStore(
+    const host::Resources& available) {
+  const host::ByteSize memory =
       absl::GetFlag(FLAGS_memory_limit)
-          .value_or(ByteSize{available.memory_bytes / 4 * 3});
-  const ByteSize session_memory =
+          .value_or(host::ByteSize{available.memory_bytes / 4 * 3});
+  const host::ByteSize session_memory =
       absl::GetFlag(FLAGS_session_memory_limit).value_or(memory);
-  StoreOptions store{
+  sessions::StoreOptions store{
       .memory_limit = memory.bytes,
       .session_memory_limit = std::min(session_memory.bytes, memory.bytes),
       .handle_ttl = absl::GetFlag(FLAGS_handle_ttl)};
@@ -220,7 +223,7 @@ absl::StatusOr<StoreOptions> ReadStore(const Resources& available) {
 
 // It travels in handles and in errors, and callers dial it.
 bool IsDialable(std::string_view text) {
-  const absl::StatusOr<Address> address = Address::Parse(text);
+  const absl::StatusOr<host::Address> address = host::Address::Parse(text);
   const auto allowed = [](char c) {
     return absl::ascii_isalnum(c) || absl::StrContains("-._:[]", c);
   };
@@ -236,9 +239,9 @@ absl::Status ReadCluster(Settings& settings) {
     return address.empty() ? absl::OkStatus()
                            : Wrong("--advertise_address needs --cluster");
   }
-  ABSL_RETURN_IF_ERROR(ValidateLabel("--cluster", *cluster));
-  ABSL_RETURN_IF_ERROR(ValidateLabel("with --cluster, --server_name",
-                                     settings.store.server_name));
+  ABSL_RETURN_IF_ERROR(cluster::ValidateLabel("--cluster", *cluster));
+  ABSL_RETURN_IF_ERROR(cluster::ValidateLabel("with --cluster, --server_name",
+                                              settings.store.server_name));
   if (!IsDialable(address)) {
     return Wrong(
         "--cluster needs --advertise_address, the HOST:PORT at which "
@@ -246,21 +249,21 @@ absl::Status ReadCluster(Settings& settings) {
         Quote(address));
   }
   settings.store.server_address = address;
-  settings.member = MemberOptions{
+  settings.member = cluster::MemberOptions{
       .cluster = *cluster,
       .service_account_dir = absl::GetFlag(FLAGS_service_account_dir),
       .data_dir = settings.data_dir};
   return absl::OkStatus();
 }
 
-absl::StatusOr<MessageLimits> ReadMessageLimits(int64_t memory_limit) {
+absl::StatusOr<rpc::MessageLimits> ReadMessageLimits(int64_t memory_limit) {
   // A tenant's half must hold the largest reply, which exists twice.
-  constexpr int64_t kLeast = 4 * kMaxReplyBytes;
+  constexpr int64_t kLeast = 4 * rpc::kMaxReplyBytes;
   constexpr int64_t kMost = int64_t{1} << 40;
-  const std::optional<ByteSize> given =
+  const std::optional<host::ByteSize> given =
       absl::GetFlag(FLAGS_message_memory_limit);
   if (!given) {
-    MessageLimits limits;
+    rpc::MessageLimits limits;
     for (int64_t* limit :
          {&limits.transport, &limits.requests, &limits.replies}) {
       *limit = std::max(*limit, memory_limit / 4);
@@ -268,8 +271,8 @@ absl::StatusOr<MessageLimits> ReadMessageLimits(int64_t memory_limit) {
     return limits;
   }
   if (given->bytes >= kLeast && given->bytes <= kMost) {
-    return MessageLimits{
-        .transport = 2 * std::max(given->bytes, kMaxRequestBytes),
+    return rpc::MessageLimits{
+        .transport = 2 * std::max(given->bytes, rpc::kMaxRequestBytes),
         .requests = given->bytes,
         .replies = given->bytes};
   }
@@ -280,7 +283,8 @@ absl::StatusOr<MessageLimits> ReadMessageLimits(int64_t memory_limit) {
 }  // namespace
 
 absl::StatusOr<Settings> ReadSettings() {
-  const Resources available = WithinCgroups(MachineResources());
+  const host::Resources available =
+      host::WithinCgroups(host::MachineResources());
   Settings settings{
       .threads = absl::GetFlag(FLAGS_threads)
                      .value_or(std::min(available.cpus, kMaxThreads)),
@@ -317,4 +321,4 @@ absl::StatusOr<Settings> ReadSettings() {
   return settings;
 }
 
-}  // namespace tensord
+}  // namespace tensord::daemon

@@ -16,19 +16,19 @@
 #include "server/host/address.h"
 #include "server/sessions/session_store.h"
 
-namespace tensord {
+namespace tensord::daemon {
 
 struct Settings {
-  std::vector<Address> addresses;
-  std::optional<Address> http_address;
-  AccessPaths access;
+  std::vector<host::Address> addresses;
+  std::optional<host::Address> http_address;
+  auth::AccessPaths access;
   int threads = 0;
-  StoreOptions store;
+  sessions::StoreOptions store;
   std::string data_dir;  // Empty if there is none.
-  std::optional<MemberOptions> member;
+  std::optional<cluster::MemberOptions> member;
   int max_connections = 0;
   int64_t max_open_streams = 0;
-  MessageLimits messages;
+  rpc::MessageLimits messages;
   absl::Duration stall_timeout;
   absl::Duration drain_timeout;
 };
@@ -36,6 +36,6 @@ struct Settings {
 // Call it once the command line is parsed. An error names the flag at fault.
 absl::StatusOr<Settings> ReadSettings();
 
-}  // namespace tensord
+}  // namespace tensord::daemon
 
 #endif  // TENSORD_SERVER_DAEMON_SETTINGS_H_

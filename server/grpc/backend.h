@@ -15,47 +15,50 @@
 #include "server/scheduler/work_queue.h"
 #include "server/sessions/session_store.h"
 
-namespace tensord {
-
+namespace tensord::cluster {
 class Cluster;
+}  // namespace tensord::cluster
+
+namespace tensord::rpc {
+
 class OpenCalls;
 
 // A request that has been let in, with the handle that it carries.
 struct Admission {
   CallGate::Pass pass;
-  Store::Lease lease;
+  sessions::Store::Lease lease;
 
-  Handle& handle() const { return lease.handle(); }
+  sessions::Handle& handle() const { return lease.handle(); }
 };
 
 // server/daemon owns the parts, which are all thread-safe.
 struct Backend {
   Allocator& allocator;
   ThreadPool& pool;
-  Store& store;
-  WorkQueue& queue;
+  sessions::Store& store;
+  scheduler::WorkQueue& queue;
   // For what waits on a disk or on another server, and so must hold up neither
   // gRPC's threads nor arithmetic.
-  WorkQueue& blocking;
+  scheduler::WorkQueue& blocking;
   CallGate& gate;
   OpenCalls& open_calls;
-  Metrics& metrics;
-  const Tokens* tokens = nullptr;  // Null if callers need none.
-  Cluster* cluster = nullptr;      // Null if the server is alone.
+  metrics::Metrics& metrics;
+  const auth::Tokens* tokens = nullptr;  // Null if callers need none.
+  cluster::Cluster* cluster = nullptr;   // Null if the server is alone.
   int max_connections = 0;
-  Role role_without_tokens = Role::kAdmin;
+  auth::Role role_without_tokens = auth::Role::kAdmin;
 
   // Every request that carries a handle comes through here.
-  absl::StatusOr<Admission> Admit(const Caller& caller,
+  absl::StatusOr<Admission> Admit(const auth::Caller& caller,
                                   std::string_view handle) const {
     ABSL_RETURN_IF_ERROR(caller.CheckCurrent());
     ABSL_ASSIGN_OR_RETURN(CallGate::Pass pass, gate.Enter(caller.tenant));
-    ABSL_ASSIGN_OR_RETURN(Store::Lease lease,
+    ABSL_ASSIGN_OR_RETURN(sessions::Store::Lease lease,
                           store.Acquire(handle, caller.tenant));
     return Admission{std::move(pass), std::move(lease)};
   }
 };
 
-}  // namespace tensord
+}  // namespace tensord::rpc
 
 #endif  // TENSORD_SERVER_GRPC_BACKEND_H_

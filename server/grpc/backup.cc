@@ -21,7 +21,7 @@
 #include "server/sessions/names.h"
 #include "server/sessions/replacement.h"
 
-namespace tensord {
+namespace tensord::rpc {
 namespace {
 
 // Adds steps that run on a blocking thread, since any part of a backup may wait
@@ -58,29 +58,29 @@ class Stepping : public Base {
   absl::Status Admit() {
     const std::string& tenant = this->caller().tenant;
     ABSL_ASSIGN_OR_RETURN(pass_, this->backend().gate.Enter(tenant));
-    ABSL_ASSIGN_OR_RETURN(WorkQueue::Ticket ticket,
+    ABSL_ASSIGN_OR_RETURN(scheduler::WorkQueue::Ticket ticket,
                           this->backend().blocking.Admit(this, tenant));
     ticket_.emplace(std::move(ticket));
     return absl::OkStatus();
   }
 
   CallGate::Pass pass_;
-  std::optional<WorkQueue::Ticket> ticket_;
+  std::optional<scheduler::WorkQueue::Ticket> ticket_;
   Cancellation cancellation_;
 };
 
 // What a DumpWriter keeps: a record for each name, and the serialised
 // definition of one program at a time.
-int64_t WriterBytes(const SessionImage& image) {
+int64_t WriterBytes(const sessions::SessionImage& image) {
   int64_t largest = 0;
-  for (const ProgramTable::Entry& entry : image.programs) {
+  for (const sessions::ProgramTable::Entry& entry : image.programs) {
     if (entry.lost()) continue;
     largest =
         std::max<int64_t>(largest, entry.program->definition().ByteSizeLong());
   }
   const int64_t names = std::ssize(image.tensors) + std::ssize(image.programs) +
                         std::ssize(image.requests);
-  return names * kMaxNameBytes + largest;
+  return names * sessions::kMaxNameBytes + largest;
 }
 
 // What counts of `bytes`. The rest of a tenant's share is left for the call's
@@ -116,14 +116,15 @@ class DumpReactor final
 
   absl::Status Capture() {
     if (!request_.hand_over()) {
-      if (Cluster* const cluster = backend().cluster) {
+      if (cluster::Cluster* const cluster = backend().cluster) {
         ABSL_RETURN_IF_ERROR(cluster->Locate(key_));
       }
       return TakeSnapshot();
     }
     ABSL_RETURN_IF_ERROR(
-        caller().Require(Role::kAdmin, "handing a session over"));
-    ABSL_ASSIGN_OR_RETURN(Cluster* const cluster, RequireCluster(backend()));
+        caller().Require(auth::Role::kAdmin, "handing a session over"));
+    ABSL_ASSIGN_OR_RETURN(cluster::Cluster* const cluster,
+                          RequireCluster(backend()));
     ABSL_ASSIGN_OR_RETURN(
         hand_over_ticket_,
         cluster->BeginHandOver(key_, [this] { return TakeSnapshot(); }));
@@ -132,23 +133,25 @@ class DumpReactor final
   }
 
   absl::Status TakeSnapshot() {
-    return backend().store.Capture(
-        key_, /*even_if_frozen=*/request_.hand_over(),
-        [this](SessionImage image) { return BeginWriting(std::move(image)); });
+    return backend().store.Capture(key_,
+                                   /*even_if_frozen=*/request_.hand_over(),
+                                   [this](sessions::SessionImage image) {
+                                     return BeginWriting(std::move(image));
+                                   });
   }
 
-  absl::Status BeginWriting(SessionImage image) {
-    Store& store = backend().store;
+  absl::Status BeginWriting(sessions::SessionImage image) {
+    sessions::Store& store = backend().store;
     ABSL_ASSIGN_OR_RETURN(
         writer_memory_,
         HoldMemory(Counted(backend().gate, WriterBytes(image))));
-    ABSL_ASSIGN_OR_RETURN(SessionInfo info, store.Describe(key_));
+    ABSL_ASSIGN_OR_RETURN(sessions::SessionInfo info, store.Describe(key_));
     info.problem = absl::OkStatus();  // The freeze is this call's own.
     info.id = image.id;
     info.version = image.version;
     info.tensor_count = std::ssize(image.tensors);
     info.program_count = std::ssize(image.programs);
-    ABSL_ASSIGN_OR_RETURN(writer_, DumpWriter::For(std::move(image)));
+    ABSL_ASSIGN_OR_RETURN(writer_, sessions::DumpWriter::For(std::move(image)));
     WriteSession(store, info, *message_.mutable_session());
     message_.set_estimated_bytes(writer_->size());
     return absl::OkStatus();
@@ -173,8 +176,8 @@ class DumpReactor final
 
   void LetGo() override { writer_.reset(); }
 
-  SessionKey key_;
-  std::optional<DumpWriter> writer_;
+  sessions::SessionKey key_;
+  std::optional<sessions::DumpWriter> writer_;
   CallGate::Pass part_memory_;
   CallGate::Pass writer_memory_;
   v1::DumpSessionResponse message_;
@@ -212,7 +215,7 @@ class RestoreReactor final : public Stepping<ReadReactor> {
     });
   }
 
-  void Conclude(const absl::StatusOr<SessionInfo>& info) {
+  void Conclude(const absl::StatusOr<sessions::SessionInfo>& info) {
     LetGo();
     if (!info.ok()) return End(info.status());
     LOG(INFO) << "restored " << key_;
@@ -253,11 +256,12 @@ class RestoreReactor final : public Stepping<ReadReactor> {
   }
 
   absl::Status Prepare() {
-    ABSL_RETURN_IF_ERROR(caller().Require(Role::kWrite, "restoring a session"));
+    ABSL_RETURN_IF_ERROR(
+        caller().Require(auth::Role::kWrite, "restoring a session"));
     ABSL_ASSIGN_OR_RETURN(key_.tenant, TenantOf(caller(), header_));
     if (takes_over()) {
       ABSL_RETURN_IF_ERROR(
-          caller().Require(Role::kAdmin, "taking a session over"));
+          caller().Require(auth::Role::kAdmin, "taking a session over"));
       ABSL_RETURN_IF_ERROR(RequireCluster(backend()).status());
       if (header_.replace()) {
         return Error(
@@ -269,7 +273,7 @@ class RestoreReactor final : public Stepping<ReadReactor> {
     return absl::OkStatus();
   }
 
-  void ReadInto(const SessionBudgets& budgets) {
+  void ReadInto(const sessions::SessionBudgets& budgets) {
     reader_.emplace(
         Context(backend().allocator, budgets.memory, backend().pool),
         budgets.bookkeeping,
@@ -292,9 +296,9 @@ class RestoreReactor final : public Stepping<ReadReactor> {
 
   // Fails before the rest of the dump travels, if installing is bound to fail.
   absl::Status ChooseName() {
-    const Store& store = backend().store;
+    const sessions::Store& store = backend().store;
     key_.name = header_.name().empty() ? reader_->name() : header_.name();
-    ABSL_RETURN_IF_ERROR(ValidateSessionName(key_.name));
+    ABSL_RETURN_IF_ERROR(sessions::ValidateSessionName(key_.name));
     if (header_.replace()) {
       const absl::Status opened = OpenToReplace();
       if (!absl::IsNotFound(opened)) return opened;
@@ -304,35 +308,37 @@ class RestoreReactor final : public Stepping<ReadReactor> {
                    : reader_->durable() || (store.durable() && !takes_over());
     if (durable_) ABSL_RETURN_IF_ERROR(store.CheckDurable());
     // A frozen one may be a copy that a move left behind.
-    const absl::StatusOr<SessionInfo> present = store.Describe(key_);
+    const absl::StatusOr<sessions::SessionInfo> present = store.Describe(key_);
     if (!present.ok() || present->frozen) return absl::OkStatus();
-    return SessionExists(key_.name);
+    return sessions::SessionExists(key_.name);
   }
 
   absl::Status OpenToReplace() {
-    Store& store = backend().store;
-    Cluster* const cluster = backend().cluster;
-    const OpenOptions options{.name = key_.name,
-                              .tenant = key_.tenant,
-                              .mode = OpenOptions::Mode::kExisting,
-                              .durable = header_.durable()};
+    sessions::Store& store = backend().store;
+    cluster::Cluster* const cluster = backend().cluster;
+    const sessions::OpenOptions options{
+        .name = key_.name,
+        .tenant = key_.tenant,
+        .mode = sessions::OpenOptions::Mode::kExisting,
+        .durable = header_.durable()};
     ABSL_ASSIGN_OR_RETURN(
-        const Store::Opened opened,
+        const sessions::Store::Opened opened,
         cluster ? cluster->Open(options) : store.Open(options));
-    ABSL_ASSIGN_OR_RETURN(Store::Lease lease,
+    ABSL_ASSIGN_OR_RETURN(sessions::Store::Lease lease,
                           store.Acquire(opened.handle, key_.tenant));
     job_.Admit(std::move(lease));
-    const Session::Options& session = job_.handle()->session().options();
+    const sessions::Session::Options& session =
+        job_.handle()->session().options();
     ReadInto({session.memory, session.bookkeeping});
     return reader_->Feed(head_);
   }
 
-  absl::StatusOr<SessionImage> Complete() {
+  absl::StatusOr<sessions::SessionImage> Complete() {
     if (!reader_) {
       return Error(Reason::kInvalidArgument, "the restore has no header");
     }
-    ABSL_ASSIGN_OR_RETURN(SessionImage image, reader_->Finish());
-    for (const ProgramTable::Entry& entry : image.programs) {
+    ABSL_ASSIGN_OR_RETURN(sessions::SessionImage image, reader_->Finish());
+    for (const sessions::ProgramTable::Entry& entry : image.programs) {
       ABSL_RETURN_IF_ERROR(CheckInfoFits(*entry.program));
     }
     image.key = key_;
@@ -344,23 +350,23 @@ class RestoreReactor final : public Stepping<ReadReactor> {
 
   void Replace() {
     reader_.reset();  // The commit charges the names again.
-    job_.Start(
-        [this] { return ReplacementBy(image_); }, /*bytes=*/0,
-        [this](const Attempt& attempt) -> absl::StatusOr<bool> {
-          ABSL_RETURN_IF_ERROR(StageReplacement(image_, attempt.transaction));
-          return true;
-        },
-        [this](const absl::StatusOr<Receipt>& receipt) {
-          if (!receipt.ok()) return Conclude(receipt.status());
-          Conclude(backend().store.Describe(job_.lease()));
-        });
+    job_.Start([this] { return sessions::ReplacementBy(image_); }, /*bytes=*/0,
+               [this](const Attempt& attempt) -> absl::StatusOr<bool> {
+                 ABSL_RETURN_IF_ERROR(
+                     sessions::StageReplacement(image_, attempt.transaction));
+                 return true;
+               },
+               [this](const absl::StatusOr<sessions::Receipt>& receipt) {
+                 if (!receipt.ok()) return Conclude(receipt.status());
+                 Conclude(backend().store.Describe(job_.lease()));
+               });
   }
 
-  absl::StatusOr<SessionInfo> Install(SessionImage image) {
-    Store& store = backend().store;
-    Cluster* const cluster = backend().cluster;
+  absl::StatusOr<sessions::SessionInfo> Install(sessions::SessionImage image) {
+    sessions::Store& store = backend().store;
+    cluster::Cluster* const cluster = backend().cluster;
     if (cluster == nullptr) return store.Install(std::move(image));
-    SessionInfo info;
+    sessions::SessionInfo info;
     const auto install = [&](const absl::Status& frozen) -> absl::Status {
       ABSL_ASSIGN_OR_RETURN(info, store.Install(std::move(image), frozen));
       return absl::OkStatus();
@@ -388,11 +394,12 @@ class RestoreReactor final : public Stepping<ReadReactor> {
   v1::RestoreHeader header_;
   CallGate::Pass header_memory_;
   CallGate::Pass program_memory_;
-  std::optional<DumpReader> reader_;
-  SessionKey key_;    // Without a name until the dump has given its own.
+  std::optional<sessions::DumpReader> reader_;
+  sessions::SessionKey
+      key_;           // Without a name until the dump has given its own.
   std::string head_;  // The dump's bytes up to there.
   bool durable_ = false;
-  SessionImage image_;
+  sessions::SessionImage image_;
   // It has a handle only if there is a session to replace.
   Job job_{backend(), caller(), call().deadline()};
 };
@@ -407,4 +414,4 @@ RawReader* StartRestore(IncomingCall call, grpc::ByteBuffer& response) {
   return Launch<RestoreReactor>(std::move(call), response);
 }
 
-}  // namespace tensord
+}  // namespace tensord::rpc

@@ -7,12 +7,12 @@
 #include "server/grpc/incoming_call.h"
 #include "server/grpc/reactor.h"
 
-namespace tensord {
+namespace tensord::rpc {
 
 RawWriter* StartDump(IncomingCall call, const grpc::ByteBuffer& request);
 
 RawReader* StartRestore(IncomingCall call, grpc::ByteBuffer& response);
 
-}  // namespace tensord
+}  // namespace tensord::rpc
 
 #endif  // TENSORD_SERVER_GRPC_BACKUP_H_

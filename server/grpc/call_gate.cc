@@ -6,10 +6,11 @@
 
 #include "server/grpc/limits.h"
 
-namespace tensord {
+namespace tensord::rpc {
 
 CallGate::CallGate(int64_t max_calls, int64_t max_open_streams,
-                   const MessageLimits& messages, Overhead::Options overhead)
+                   const MessageLimits& messages,
+                   transport::Overhead::Options overhead)
     : overhead_(std::move(overhead)),
       parcels_(overhead_, messages.transport, kMaxRequestBytes,
                [this] { return request_bytes(); }),
@@ -19,36 +20,39 @@ CallGate::CallGate(int64_t max_calls, int64_t max_open_streams,
       replies_("reply_memory_limit", messages.replies) {}
 
 absl::StatusOr<CallGate::Pass> CallGate::Enter(std::string_view tenant) {
-  return Admit(calls_, tenant, Overhead::Use::kCall);
+  return Admit(calls_, tenant, transport::Overhead::Use::kCall);
 }
 
 absl::StatusOr<CallGate::Pass> CallGate::EnterStream(std::string_view tenant) {
-  return Admit(streams_, tenant, Overhead::Use::kStream);
+  return Admit(streams_, tenant, transport::Overhead::Use::kStream);
 }
 
-absl::StatusOr<Overhead::Hold> CallGate::Collect(grpc::ByteBuffer& message) {
+absl::StatusOr<transport::Overhead::Hold> CallGate::Collect(
+    grpc::ByteBuffer& message) {
   auto exchanged = parcels_.Exchange(message);
-  if (auto* const room = std::get_if<Overhead::Hold>(&exchanged)) {
+  if (auto* const room = std::get_if<transport::Overhead::Hold>(&exchanged)) {
     return std::move(*room);
   }
-  return std::get<Parcels::Lack>(exchanged) == Parcels::Lack::kProcess
+  return std::get<transport::Parcels::Lack>(exchanged) ==
+                 transport::Parcels::Lack::kProcess
              ? ProcessIsFull()
-             : Overloaded("transport_memory_limit", parcels_.limit());
+             : scheduler::Overloaded("transport_memory_limit",
+                                     parcels_.limit());
 }
 
-absl::StatusOr<CallGate::Pass> CallGate::HoldRequest(std::string_view tenant,
-                                                     int64_t bytes,
-                                                     Overhead::Hold set_aside) {
+absl::StatusOr<CallGate::Pass> CallGate::HoldRequest(
+    std::string_view tenant, int64_t bytes,
+    transport::Overhead::Hold set_aside) {
   return Hold(requests_, tenant, bytes, std::move(set_aside));
 }
 
 absl::StatusOr<CallGate::Pass> CallGate::HoldReply(std::string_view tenant,
                                                    int64_t bytes) {
-  return Hold(replies_, tenant, bytes, Overhead::Hold());
+  return Hold(replies_, tenant, bytes, transport::Overhead::Hold());
 }
 
-absl::StatusOr<Overhead::Hold> CallGate::HoldPlan(int64_t steps,
-                                                  int64_t own_steps) {
+absl::StatusOr<transport::Overhead::Hold> CallGate::HoldPlan(
+    int64_t steps, int64_t own_steps) {
   // Measured. The estimate for a parsed step has half of that to spare.
   constexpr int64_t kStepBytes = 576;
   const int64_t bytes = steps * kStepBytes - own_steps * kStepBytes / 2;
@@ -57,7 +61,8 @@ absl::StatusOr<Overhead::Hold> CallGate::HoldPlan(int64_t steps,
 
 void CallGate::ReportLimits(std::string_view tenant,
                             std::map<std::string, int64_t>& limits) const {
-  for (const SharedLimit* limit : {&calls_, &streams_, &requests_, &replies_}) {
+  for (const scheduler::SharedLimit* limit :
+       {&calls_, &streams_, &requests_, &replies_}) {
     limit->Report(tenant, limits);
   }
   limits["max_parsed_request_bytes"] = max_parsed_request_bytes();
@@ -66,19 +71,19 @@ void CallGate::ReportLimits(std::string_view tenant,
 }
 
 // The transport has charged for the call already.
-absl::StatusOr<CallGate::Pass> CallGate::Admit(SharedLimit& limit,
+absl::StatusOr<CallGate::Pass> CallGate::Admit(scheduler::SharedLimit& limit,
                                                std::string_view tenant,
-                                               Overhead::Use use) {
+                                               transport::Overhead::Use use) {
   if (closed_) return Draining();
   if (!overhead_.Allows(use)) return ProcessIsFull();
-  ABSL_ASSIGN_OR_RETURN(SharedLimit::Share share, limit.Take(tenant));
+  ABSL_ASSIGN_OR_RETURN(scheduler::SharedLimit::Share share,
+                        limit.Take(tenant));
   return Pass{std::move(share)};
 }
 
-absl::StatusOr<CallGate::Pass> CallGate::Hold(SharedLimit& limit,
-                                              std::string_view tenant,
-                                              int64_t bytes,
-                                              Overhead::Hold set_aside) {
+absl::StatusOr<CallGate::Pass> CallGate::Hold(
+    scheduler::SharedLimit& limit, std::string_view tenant, int64_t bytes,
+    transport::Overhead::Hold set_aside) {
   Pass pass;
   if (bytes > kUncountedMessageBytes) {
     ABSL_ASSIGN_OR_RETURN(pass.share, limit.Take(tenant, bytes));
@@ -89,16 +94,18 @@ absl::StatusOr<CallGate::Pass> CallGate::Hold(SharedLimit& limit,
   return pass;
 }
 
-absl::StatusOr<Overhead::Hold> CallGate::Take(int64_t bytes, int64_t total) {
+absl::StatusOr<transport::Overhead::Hold> CallGate::Take(int64_t bytes,
+                                                         int64_t total) {
   if (bytes <= kUncountedMessageBytes) return overhead_.Force(bytes);
-  std::optional<Overhead::Hold> memory =
-      overhead_.Take(bytes, Parcels::UseOf(total));
+  std::optional<transport::Overhead::Hold> memory =
+      overhead_.Take(bytes, transport::Parcels::UseOf(total));
   if (!memory) return ProcessIsFull();
   return *std::move(memory);
 }
 
 absl::Status CallGate::ProcessIsFull() const {
-  return Overloaded("process_memory_limit", overhead_.process().limit());
+  return scheduler::Overloaded("process_memory_limit",
+                               overhead_.process().limit());
 }
 
-}  // namespace tensord
+}  // namespace tensord::rpc

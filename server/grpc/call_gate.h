@@ -15,7 +15,7 @@
 #include "server/transport/overhead.h"
 #include "server/transport/parcels.h"
 
-namespace tensord {
+namespace tensord::rpc {
 
 // The most that messages may take at each stage, if the process has the room.
 struct MessageLimits {
@@ -31,8 +31,8 @@ class CallGate {
   struct Pass {
     void reset() { *this = {}; }
 
-    SharedLimit::Share share;
-    Overhead::Hold memory;
+    scheduler::SharedLimit::Share share;
+    transport::Overhead::Hold memory;
   };
 
   static absl::Status Draining() {
@@ -40,7 +40,8 @@ class CallGate {
   }
 
   CallGate(int64_t max_calls, int64_t max_open_streams,
-           const MessageLimits& messages = {}, Overhead::Options overhead = {});
+           const MessageLimits& messages = {},
+           transport::Overhead::Options overhead = {});
 
   // For a request or a wait, and for a stream, idle or not. They fail with
   // DRAINING or OVERLOADED.
@@ -49,17 +50,18 @@ class CallGate {
 
   // Makes `message` ready to be parsed, and returns the memory that was set
   // aside for that. It fails with OVERLOADED if the message had no room.
-  absl::StatusOr<Overhead::Hold> Collect(grpc::ByteBuffer& message);
+  absl::StatusOr<transport::Overhead::Hold> Collect(grpc::ByteBuffer& message);
 
   // For a parsed request, and for a reply until it is sent. They fail with
   // OVERLOADED. Each has a limit of its own, so clients that do not read hold
   // up no writer.
   absl::StatusOr<Pass> HoldRequest(std::string_view tenant, int64_t bytes,
-                                   Overhead::Hold set_aside = {});
+                                   transport::Overhead::Hold set_aside = {});
   absl::StatusOr<Pass> HoldReply(std::string_view tenant, int64_t bytes);
   // For the plan of a program with so many steps, of which `own_steps` are in
   // the request and the rest in stored programs. It fails with OVERLOADED.
-  absl::StatusOr<Overhead::Hold> HoldPlan(int64_t steps, int64_t own_steps);
+  absl::StatusOr<transport::Overhead::Hold> HoldPlan(int64_t steps,
+                                                     int64_t own_steps);
 
   // Whether the tenant's messages, or everybody's, are near their limits.
   bool IsShortOfMemory(std::string_view tenant) const {
@@ -71,8 +73,8 @@ class CallGate {
 
   void Close() { closed_ = true; }
 
-  Overhead& overhead() { return overhead_; }
-  Parcels& parcels() { return parcels_; }
+  transport::Overhead& overhead() { return overhead_; }
+  transport::Parcels& parcels() { return parcels_; }
   int64_t open_streams() const { return streams_.used(); }
   int64_t request_bytes() const { return requests_.used(); }
   int64_t reply_bytes() const { return replies_.used(); }
@@ -81,22 +83,24 @@ class CallGate {
                     std::map<std::string, int64_t>& limits) const;
 
  private:
-  absl::StatusOr<Pass> Admit(SharedLimit& limit, std::string_view tenant,
-                             Overhead::Use use);
-  absl::StatusOr<Pass> Hold(SharedLimit& limit, std::string_view tenant,
-                            int64_t bytes, Overhead::Hold set_aside);
+  absl::StatusOr<Pass> Admit(scheduler::SharedLimit& limit,
+                             std::string_view tenant,
+                             transport::Overhead::Use use);
+  absl::StatusOr<Pass> Hold(scheduler::SharedLimit& limit,
+                            std::string_view tenant, int64_t bytes,
+                            transport::Overhead::Hold set_aside);
   // `bytes` more for something that then takes `total`.
-  absl::StatusOr<Overhead::Hold> Take(int64_t bytes, int64_t total);
+  absl::StatusOr<transport::Overhead::Hold> Take(int64_t bytes, int64_t total);
 
-  Overhead overhead_;
-  Parcels parcels_;
-  SharedLimit calls_;
-  SharedLimit streams_;
-  SharedLimit requests_;
-  SharedLimit replies_;
+  transport::Overhead overhead_;
+  transport::Parcels parcels_;
+  scheduler::SharedLimit calls_;
+  scheduler::SharedLimit streams_;
+  scheduler::SharedLimit requests_;
+  scheduler::SharedLimit replies_;
   std::atomic<bool> closed_ = false;
 };
 
-}  // namespace tensord
+}  // namespace tensord::rpc
 
 #endif  // TENSORD_SERVER_GRPC_CALL_GATE_H_

@@ -6,9 +6,10 @@
 
 #include "server/grpc/limits.h"
 
-namespace tensord {
+namespace tensord::rpc {
 
-absl::StatusOr<Chunker> Chunker::For(const Session& session, Tensor tensor) {
+absl::StatusOr<Chunker> Chunker::For(const sessions::Session& session,
+                                     Tensor tensor) {
   const Budget& memory = *session.options().memory;
   if (const absl::Status fits = memory.CheckCouldHold(tensor.bytes());
       !fits.ok()) {
@@ -18,8 +19,8 @@ absl::StatusOr<Chunker> Chunker::For(const Session& session, Tensor tensor) {
   if (tensor.contiguous() && tensor.unique()) {
     chunker.borrowed_ = std::move(tensor);
   } else {
-    chunker.read_ =
-        std::make_unique<SlowRead>(std::move(tensor), session.slow_reads());
+    chunker.read_ = std::make_unique<sessions::SlowRead>(std::move(tensor),
+                                                         session.slow_reads());
   }
   return chunker;
 }
@@ -48,4 +49,4 @@ absl::StatusOr<absl::Cord> Chunker::Next() {
   return chunk;
 }
 
-}  // namespace tensord
+}  // namespace tensord::rpc

@@ -10,7 +10,7 @@
 #include "core/tensor/tensor.h"
 #include "server/sessions/session.h"
 
-namespace tensord {
+namespace tensord::rpc {
 
 // gRPC holds a chunk for as long as its client likes. So chunks borrow only a
 // buffer that nothing else holds, and are otherwise copies from a SlowRead.
@@ -18,7 +18,8 @@ class Chunker {
  public:
   // Refuses a broadcast view larger than the session's memory, since a few
   // bytes of request could otherwise start a stream without end.
-  static absl::StatusOr<Chunker> For(const Session& session, Tensor tensor);
+  static absl::StatusOr<Chunker> For(const sessions::Session& session,
+                                     Tensor tensor);
 
   bool done() const { return sent_ == bytes_; }
 
@@ -34,11 +35,11 @@ class Chunker {
 
   // It has one of these two.
   Tensor borrowed_;
-  std::unique_ptr<SlowRead> read_;
+  std::unique_ptr<sessions::SlowRead> read_;
   int64_t bytes_;
   int64_t sent_ = 0;
 };
 
-}  // namespace tensord
+}  // namespace tensord::rpc
 
 #endif  // TENSORD_SERVER_GRPC_CHUNKER_H_

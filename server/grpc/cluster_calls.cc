@@ -8,61 +8,67 @@
 #include "server/cluster/kubernetes_leases.h"
 #include "server/grpc/incoming_call.h"
 
-namespace tensord {
+namespace tensord::rpc {
 namespace {
 
-void WriteServer(const ServerAddress& server, v1::ServerAddress& message) {
+void WriteServer(const cluster::ServerAddress& server,
+                 v1::ServerAddress& message) {
   message.set_server(server.server);
   message.set_address(server.address);
 }
 
 }  // namespace
 
-absl::StatusOr<Cluster*> RequireCluster(const Backend& backend) {
+absl::StatusOr<cluster::Cluster*> RequireCluster(const Backend& backend) {
   if (backend.cluster != nullptr) return backend.cluster;
   return Error(Reason::kInvalidArgument,
                "the server is alone: it was started without --cluster");
 }
 
-absl::Status Answer(const Backend& backend, const Caller& caller,
+absl::Status Answer(const Backend& backend, const auth::Caller& caller,
                     const v1::ListServersRequest&,
                     v1::ListServersResponse& response) {
-  const StoreOptions& self = backend.store.options();
-  std::vector<ServerAddress> servers = {
+  const sessions::StoreOptions& self = backend.store.options();
+  std::vector<cluster::ServerAddress> servers = {
       {self.server_name, self.server_address}};
   if (backend.cluster != nullptr) {
     std::optional<std::string_view> tenant;
-    if (caller.role != Role::kAdmin) tenant = caller.tenant;
+    if (caller.role != auth::Role::kAdmin) tenant = caller.tenant;
     ABSL_ASSIGN_OR_RETURN(servers, backend.cluster->ListServers(tenant));
   }
-  for (const ServerAddress& server : servers) {
+  for (const cluster::ServerAddress& server : servers) {
     WriteServer(server, *response.add_servers());
   }
   return absl::OkStatus();
 }
 
-absl::Status Answer(const Backend& backend, const Caller& caller,
+absl::Status Answer(const Backend& backend, const auth::Caller& caller,
                     const v1::SettleSessionRequest& request,
                     v1::SettleSessionResponse& response) {
-  ABSL_RETURN_IF_ERROR(caller.Require(Role::kAdmin, "moving a session"));
-  ABSL_ASSIGN_OR_RETURN(Cluster* const cluster, RequireCluster(backend));
-  SessionKey key{.name = request.name()};
+  ABSL_RETURN_IF_ERROR(caller.Require(auth::Role::kAdmin, "moving a session"));
+  ABSL_ASSIGN_OR_RETURN(cluster::Cluster* const cluster,
+                        RequireCluster(backend));
+  sessions::SessionKey key{.name = request.name()};
   ABSL_ASSIGN_OR_RETURN(key.tenant, TenantOf(caller, request));
-  ABSL_ASSIGN_OR_RETURN(const ServerAddress owner, cluster->Settle(key));
+  ABSL_ASSIGN_OR_RETURN(const cluster::ServerAddress owner,
+                        cluster->Settle(key));
   WriteServer(owner, *response.mutable_owner());
   return absl::OkStatus();
 }
 
-absl::Status Answer(const Backend& backend, const Caller& caller,
+absl::Status Answer(const Backend& backend, const auth::Caller& caller,
                     const v1::ReleaseServerRequest& request,
                     v1::ReleaseServerResponse& response) {
-  ABSL_RETURN_IF_ERROR(caller.Require(Role::kAdmin, "releasing a server"));
-  ABSL_ASSIGN_OR_RETURN(Cluster* const cluster, RequireCluster(backend));
-  ABSL_RETURN_IF_ERROR(ValidateLabel("a server's name", request.server()));
+  ABSL_RETURN_IF_ERROR(
+      caller.Require(auth::Role::kAdmin, "releasing a server"));
+  ABSL_ASSIGN_OR_RETURN(cluster::Cluster* const cluster,
+                        RequireCluster(backend));
+  ABSL_RETURN_IF_ERROR(
+      cluster::ValidateLabel("a server's name", request.server()));
   ABSL_ASSIGN_OR_RETURN(const int64_t released,
                         cluster->ReleaseServer(request.server()));
   response.set_released_count(released);
   return absl::OkStatus();
 }
 
-}  // namespace tensord
+}  // namespace tensord::rpc

@@ -8,25 +8,25 @@
 #include "server/grpc/backend.h"
 #include "tensord/v1/service.pb.h"
 
-namespace tensord {
+namespace tensord::rpc {
 
 // INVALID_ARGUMENT if the server is alone.
-absl::StatusOr<Cluster*> RequireCluster(const Backend& backend);
+absl::StatusOr<cluster::Cluster*> RequireCluster(const Backend& backend);
 
 inline bool MayBlock(const v1::ListServersRequest&) { return true; }
 inline bool MayBlock(const v1::SettleSessionRequest&) { return true; }
 inline bool MayBlock(const v1::ReleaseServerRequest&) { return true; }
 
-absl::Status Answer(const Backend& backend, const Caller& caller,
+absl::Status Answer(const Backend& backend, const auth::Caller& caller,
                     const v1::ListServersRequest& request,
                     v1::ListServersResponse& response);
-absl::Status Answer(const Backend& backend, const Caller& caller,
+absl::Status Answer(const Backend& backend, const auth::Caller& caller,
                     const v1::SettleSessionRequest& request,
                     v1::SettleSessionResponse& response);
-absl::Status Answer(const Backend& backend, const Caller& caller,
+absl::Status Answer(const Backend& backend, const auth::Caller& caller,
                     const v1::ReleaseServerRequest& request,
                     v1::ReleaseServerResponse& response);
 
-}  // namespace tensord
+}  // namespace tensord::rpc
 
 #endif  // TENSORD_SERVER_GRPC_CLUSTER_CALLS_H_

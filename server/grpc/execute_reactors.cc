@@ -10,7 +10,7 @@
 #include "server/grpc/program_call.h"
 #include "server/grpc/reactors.h"
 
-namespace tensord {
+namespace tensord::rpc {
 namespace {
 
 // One request and one reply, through a job.
@@ -106,8 +106,8 @@ class ExecuteStreamReactor final : public ConversationReactor {
     const int64_t bytes = message.Length();
     auto& request = arena_.Make<v1::ExecuteStreamRequest>();
     auto& reply = arena_.Make<v1::ExecuteStreamResponse>();
-    const auto answer = [this, &reply,
-                         began = SteadyNow()](const absl::Status& status) {
+    const auto answer = [this, &reply, began = sessions::SteadyNow()](
+                            const absl::Status& status) {
       // Only the whole stream is ever cancelled, or has a deadline.
       if (absl::IsCancelled(status) || absl::IsDeadlineExceeded(status))
         return End(status);
@@ -194,4 +194,4 @@ RawConversation* StartExecuteStream(IncomingCall call) {
   return Launch<ExecuteStreamReactor>(std::move(call));
 }
 
-}  // namespace tensord
+}  // namespace tensord::rpc

@@ -15,7 +15,7 @@
 #include "server/grpc/programs.h"
 #include "server/sessions/names.h"
 
-namespace tensord {
+namespace tensord::rpc {
 namespace {
 
 // Work that takes about as long as the hop to a worker and back.
@@ -58,7 +58,7 @@ void AddCaptures(const v1::ExecuteRequest& request,
                  std::vector<std::string_view>& reads) {
   if (request.define().empty()) return;
   for (const v1::NamedDefinition& named : request.define()) {
-    std::ranges::copy_if(StoredInputs(named.definition().body()),
+    std::ranges::copy_if(program::StoredInputs(named.definition().body()),
                          std::back_inserter(reads), IsPrivate);
   }
   std::ranges::sort(reads);
@@ -67,13 +67,13 @@ void AddCaptures(const v1::ExecuteRequest& request,
 
 // The names in `release` that the request does not depend on.
 std::vector<std::string_view> UnneededReleases(
-    const v1::ExecuteRequest& request, const Intent& intent) {
+    const v1::ExecuteRequest& request, const sessions::Intent& intent) {
   if (request.release().empty()) return {};
   absl::flat_hash_set<std::string_view> names(request.release().begin(),
                                               request.release().end());
   for (const std::string_view name : intent.reads) names.erase(name);
   for (const std::string_view name : intent.deletes) names.erase(name);
-  for (const Precondition& precondition : intent.preconditions) {
+  for (const sessions::Precondition& precondition : intent.preconditions) {
     names.erase(precondition.name);
   }
   return {names.begin(), names.end()};
@@ -88,8 +88,9 @@ void AddKernels(std::vector<std::string> lines, v1::ExecuteResponse& response) {
   for (std::string& line : lines) response.add_kernels(std::move(line));
 }
 
-void AddWarnings(std::vector<Warning> warnings, v1::ExecuteResponse& response) {
-  for (Warning& warning : warnings) {
+void AddWarnings(std::vector<program::Warning> warnings,
+                 v1::ExecuteResponse& response) {
+  for (program::Warning& warning : warnings) {
     v1::StepWarning& added = *response.add_warnings();
     added.set_step(warning.step);
     added.set_reason(ReasonName(warning.reason));
@@ -99,7 +100,7 @@ void AddWarnings(std::vector<Warning> warnings, v1::ExecuteResponse& response) {
 
 }  // namespace
 
-bool IsTiny(const Plan& plan, int fetches, int stores) {
+bool IsTiny(const program::Plan& plan, int fetches, int stores) {
   if (plan.cost() > kMaxInlineCost) return false;
   // A view costs nothing to make, but sending, keeping or patching it can.
   int64_t bytes = 0;
@@ -121,22 +122,23 @@ void Execution::Start(int64_t bytes, Done done) {
   absl::Status status = job_.Admit(request_.handle());
   if (status.ok()) status = ValidateOptions(request_);
   if (!status.ok()) return Conclude(status);
-  job_.Start(
-      [this] { return Intend(); }, bytes,
-      [this](const Attempt& attempt) { return Try(attempt); },
-      [this](const absl::StatusOr<Receipt>& receipt) { Conclude(receipt); });
+  job_.Start([this] { return Intend(); }, bytes,
+             [this](const Attempt& attempt) { return Try(attempt); },
+             [this](const absl::StatusOr<sessions::Receipt>& receipt) {
+               Conclude(receipt);
+             });
 }
 
-absl::StatusOr<Intent> Execution::Intend() {
+absl::StatusOr<sessions::Intent> Execution::Intend() {
   ABSL_RETURN_IF_ERROR(Link());
   const auto& doomed = request_.delete_programs();
-  Intent intent{.reads = linkage_.reads,
-                .stores = linkage_.stores,
-                .deletes = linkage_.deletes,
-                .preconditions = FromProto(request_.preconditions()),
-                .request_id = request_.request_id(),
-                .calls = called_,
-                .program_deletes = {doomed.begin(), doomed.end()}};
+  sessions::Intent intent{.reads = linkage_.reads,
+                          .stores = linkage_.stores,
+                          .deletes = linkage_.deletes,
+                          .preconditions = FromProto(request_.preconditions()),
+                          .request_id = request_.request_id(),
+                          .calls = called_,
+                          .program_deletes = {doomed.begin(), doomed.end()}};
   for (const v1::NamedDefinition& named : request_.define()) {
     intent.defines.emplace_back(named.name());
   }
@@ -146,33 +148,34 @@ absl::StatusOr<Intent> Execution::Intend() {
   if (!request_.check_only()) return intent;
   // It writes nothing, so it waits for no lock.
   ABSL_RETURN_IF_ERROR(job_.Validate(intent));
-  return Intent{.reads = std::move(intent.reads),
-                .preconditions = std::move(intent.preconditions),
-                .calls = called_};
+  return sessions::Intent{.reads = std::move(intent.reads),
+                          .preconditions = std::move(intent.preconditions),
+                          .calls = called_};
 }
 
 absl::Status Execution::Link() {
   called_.clear();
-  const ProgramTable& programs = job_.handle()->session().programs();
-  return programs.WithFind([&](ProgramTable::Find find) -> absl::Status {
-    if (call_ != nullptr) ABSL_RETURN_IF_ERROR(call_->Bind(find));
-    absl::Status lost;
-    absl::StatusOr<Linkage> linkage = Linkage::Of(
-        request_.program(),
-        [&](std::string_view name) -> ProgramTable::Program {
-          const ProgramTable::Entry* entry = find(name);
-          if (entry == nullptr) return nullptr;
-          if (entry->lost()) {
-            lost = Lost("program", name);
-          } else {
-            called_.push_back({entry->program->name(), entry->version});
-          }
-          return entry->program;
-        });
-    ABSL_RETURN_IF_ERROR(lost);
-    ABSL_ASSIGN_OR_RETURN(linkage_, std::move(linkage));
-    return absl::OkStatus();
-  });
+  const sessions::ProgramTable& programs = job_.handle()->session().programs();
+  return programs.WithFind(
+      [&](sessions::ProgramTable::Find find) -> absl::Status {
+        if (call_ != nullptr) ABSL_RETURN_IF_ERROR(call_->Bind(find));
+        absl::Status lost;
+        absl::StatusOr<program::Linkage> linkage = program::Linkage::Of(
+            request_.program(),
+            [&](std::string_view name) -> sessions::ProgramTable::Program {
+              const sessions::ProgramTable::Entry* entry = find(name);
+              if (entry == nullptr) return nullptr;
+              if (entry->lost()) {
+                lost = sessions::Lost("program", name);
+              } else {
+                called_.push_back({entry->program->name(), entry->version});
+              }
+              return entry->program;
+            });
+        ABSL_RETURN_IF_ERROR(lost);
+        ABSL_ASSIGN_OR_RETURN(linkage_, std::move(linkage));
+        return absl::OkStatus();
+      });
 }
 
 absl::StatusOr<bool> Execution::Try(const Attempt& attempt) {
@@ -190,18 +193,19 @@ absl::StatusOr<bool> Execution::Try(const Attempt& attempt) {
   std::vector<std::string> kernels;
   if (request_.explain()) context.ExplainInto(&kernels);
 
-  Outcome outcome;
-  std::vector<ProgramTable::Program> defined;
+  program::Outcome outcome;
+  std::vector<sessions::ProgramTable::Program> defined;
   {
     ABSL_ASSIGN_OR_RETURN(
-        const Overhead::Hold plan_memory,
+        const transport::Overhead::Hold plan_memory,
         job_.HoldPlan(linkage_.step_count, program.steps_size()));
-    Snapshot snapshot = transaction.TakeSnapshot();
+    program::Snapshot snapshot = transaction.TakeSnapshot();
     ABSL_ASSIGN_OR_RETURN(defined, DefinePrograms(snapshot));
     // The plan holds the snapshot, so it must be gone by the commit.
     ABSL_ASSIGN_OR_RETURN(
-        Plan plan, Plan::Check(context, program, linkage_, std::move(snapshot),
-                               request_.check_only()));
+        program::Plan plan,
+        program::Plan::Check(context, program, linkage_, std::move(snapshot),
+                             request_.check_only()));
     if (request_.check_only()) {
       DescribeReads(transaction);
       DescribeResults(plan);
@@ -233,12 +237,12 @@ absl::StatusOr<bool> Execution::Try(const Attempt& attempt) {
   return true;
 }
 
-absl::StatusOr<std::vector<ProgramTable::Program>> Execution::DefinePrograms(
-    const Snapshot& snapshot) {
-  std::vector<ProgramTable::Program> programs;
+absl::StatusOr<std::vector<sessions::ProgramTable::Program>>
+Execution::DefinePrograms(const program::Snapshot& snapshot) {
+  std::vector<sessions::ProgramTable::Program> programs;
   for (const v1::NamedDefinition& named : request_.define()) {
     // They are kept, so they get no overdraft.
-    absl::StatusOr<ProgramTable::Program> program =
+    absl::StatusOr<sessions::ProgramTable::Program> program =
         Define(job_.MakeContext(), named, snapshot);
     if (!program.ok() && request_.define_size() > 1) {
       return WithPrefix(program.status(),
@@ -250,8 +254,8 @@ absl::StatusOr<std::vector<ProgramTable::Program>> Execution::DefinePrograms(
   return programs;
 }
 
-void Execution::Conclude(const absl::StatusOr<Receipt>& receipt) {
-  if (Handle* handle = job_.handle()) {
+void Execution::Conclude(const absl::StatusOr<sessions::Receipt>& receipt) {
+  if (sessions::Handle* handle = job_.handle()) {
     handle->Release(std::vector<std::string_view>(request_.release().begin(),
                                                   request_.release().end()));
   }
@@ -280,7 +284,7 @@ void Execution::Discard() {
   if (streamed_ != nullptr) streamed_->clear();
 }
 
-void Execution::DescribeReads(const Transaction& transaction) {
+void Execution::DescribeReads(const sessions::Transaction& transaction) {
   for (const auto& [slot, version, type, late] : transaction.reads()) {
     if (version == 0 || IsPrivate(slot.name())) continue;
     WriteInfo(slot.name(), type, version, *response_.add_read());
@@ -292,12 +296,12 @@ void Execution::DescribeReads(const Transaction& transaction) {
   }
 }
 
-void Execution::DescribeResults(const Plan& plan) {
+void Execution::DescribeResults(const program::Plan& plan) {
   for (int i = 0; i < request_.program().fetch_size(); ++i) {
     v1::Result& result = *response_.add_results();
     result.set_name(request_.program().fetch(i));
     if (const std::optional<TensorType> type = plan.FetchedType(i)) {
-      WriteType(*type, *result.mutable_tensor());
+      ops::WriteType(*type, *result.mutable_tensor());
     }
   }
 }
@@ -307,12 +311,13 @@ bool Execution::MustInline() const {
 }
 
 int64_t Execution::WireSize(const TensorType& type) const {
-  return request_.encoding() == v1::ENCODING_NUMBERS ? NumbersWireSize(type)
-                                                     : type.bytes();
+  return request_.encoding() == v1::ENCODING_NUMBERS
+             ? ops::NumbersWireSize(type)
+             : type.bytes();
 }
 
 // Spares the work of a program whose results are known to be too large.
-absl::Status Execution::CheckResultsFit(const Plan& plan) const {
+absl::Status Execution::CheckResultsFit(const program::Plan& plan) const {
   if (!MustInline()) return absl::OkStatus();
   int64_t bytes = 0;
   for (int i = 0; i < request_.program().fetch_size(); ++i) {
@@ -333,7 +338,7 @@ absl::Status Execution::AddResults(std::vector<Tensor> fetched) {
     v1::Result& result = *response_.add_results();
     result.set_name(request_.program().fetch(i));
     v1::Tensor& message = *result.mutable_tensor();
-    WriteType(type, message);
+    ops::WriteType(type, message);
 
     const int64_t total = SaturatingAdd(inlined_bytes_, WireSize(type));
     if (total <= room) {
@@ -344,9 +349,9 @@ absl::Status Execution::AddResults(std::vector<Tensor> fetched) {
         ABSL_ASSIGN_OR_RETURN(reply_memory_, job_.HoldReply(2 * total));
       }
       if (request_.encoding() == v1::ENCODING_NUMBERS) {
-        WriteNumbers(fetched[i], message);
+        ops::WriteNumbers(fetched[i], message);
       } else {
-        WriteBytes(fetched[i], message);
+        ops::WriteBytes(fetched[i], message);
       }
     } else if (MustInline()) {
       return ReplyTooLarge(total, /*streaming_helps=*/true);
@@ -377,4 +382,4 @@ absl::Status Execution::ReserveReply() {
   return absl::OkStatus();
 }
 
-}  // namespace tensord
+}  // namespace tensord::rpc

@@ -15,11 +15,11 @@
 #include "server/grpc/program_call.h"
 #include "tensord/v1/service.pb.h"
 
-namespace tensord {
+namespace tensord::rpc {
 
 // Whether `plan`, which fetches and stores so many values, is too small to be
 // worth a worker.
-bool IsTiny(const Plan& plan, int fetches, int stores);
+bool IsTiny(const program::Plan& plan, int fetches, int stores);
 
 // The reply is built and measured before the commit, so that a caller is never
 // left with a program that took effect and an answer that cannot be sent.
@@ -46,17 +46,17 @@ class Execution {
   void set_call(ProgramCall* call) { call_ = call; }
 
  private:
-  absl::StatusOr<Intent> Intend();
+  absl::StatusOr<sessions::Intent> Intend();
   absl::Status Link();
   absl::StatusOr<bool> Try(const Attempt& attempt);
-  void Conclude(const absl::StatusOr<Receipt>& receipt);
+  void Conclude(const absl::StatusOr<sessions::Receipt>& receipt);
 
-  absl::StatusOr<std::vector<ProgramTable::Program>> DefinePrograms(
-      const Snapshot& snapshot);
+  absl::StatusOr<std::vector<sessions::ProgramTable::Program>> DefinePrograms(
+      const program::Snapshot& snapshot);
   void Discard();
-  void DescribeReads(const Transaction& transaction);
-  void DescribeResults(const Plan& plan);
-  absl::Status CheckResultsFit(const Plan& plan) const;
+  void DescribeReads(const sessions::Transaction& transaction);
+  void DescribeResults(const program::Plan& plan);
+  absl::Status CheckResultsFit(const program::Plan& plan) const;
   absl::Status AddResults(std::vector<Tensor> fetched);
   absl::Status ReserveReply();
   bool MustInline() const;
@@ -68,8 +68,9 @@ class Execution {
   std::vector<Chunker>* const streamed_;
   Done done_;
   ProgramCall* call_ = nullptr;
-  Linkage linkage_;
-  absl::InlinedVector<ProgramVersion, 2> called_;  // As they were reached.
+  program::Linkage linkage_;
+  absl::InlinedVector<sessions::ProgramVersion, 2>
+      called_;  // As they were reached.
   CallGate::Pass reply_memory_;
   // The most that the results in the reply take, and a chunk of the others.
   int64_t inlined_bytes_ = 0;
@@ -79,6 +80,6 @@ class Execution {
   absl::Duration compute_time_;
 };
 
-}  // namespace tensord
+}  // namespace tensord::rpc
 
 #endif  // TENSORD_SERVER_GRPC_EXECUTION_H_

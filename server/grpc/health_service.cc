@@ -3,7 +3,7 @@
 #include "server/grpc/refusal.h"
 #include "server/transport/intake.h"
 
-namespace tensord {
+namespace tensord::rpc {
 
 class HealthService::Watcher final : public grpc::ServerWriteReactor<Response> {
  public:
@@ -76,7 +76,7 @@ grpc::ServerUnaryReactor* HealthService::Check(
 grpc::ServerWriteReactor<HealthService::Response>* HealthService::Watch(
     grpc::CallbackServerContext*, const Request* request) {
   // A watch needs no token and never ends, so it gets only what is to spare.
-  if (backend_.gate.overhead().WouldCrowdTensors(kCallBytes)) {
+  if (backend_.gate.overhead().WouldCrowdTensors(transport::kCallBytes)) {
     backend_.metrics.CountRefusal("process_memory_limit", "a health watch");
     return new Refusal<grpc::ServerWriteReactor<Response>>(
         backend_.gate.ProcessIsFull());
@@ -84,4 +84,4 @@ grpc::ServerWriteReactor<HealthService::Response>* HealthService::Watch(
   return new Watcher(*this, Knows(*request));
 }
 
-}  // namespace tensord
+}  // namespace tensord::rpc

@@ -13,7 +13,7 @@
 #include "health.grpc.pb.h"
 #include "server/grpc/backend.h"
 
-namespace tensord {
+namespace tensord::rpc {
 
 // Thread-safe.
 class HealthService final : public grpc::health::v1::Health::CallbackService {
@@ -46,6 +46,6 @@ class HealthService final : public grpc::health::v1::Health::CallbackService {
   absl::flat_hash_set<Watcher*> watchers_ ABSL_GUARDED_BY(mutex_);
 };
 
-}  // namespace tensord
+}  // namespace tensord::rpc
 
 #endif  // TENSORD_SERVER_GRPC_HEALTH_SERVICE_H_

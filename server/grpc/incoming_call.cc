@@ -10,7 +10,7 @@
 #include "server/grpc/limits.h"
 #include "server/grpc/messages.h"
 
-namespace tensord {
+namespace tensord::rpc {
 namespace {
 
 std::string_view Authorization(const grpc::CallbackServerContext& context) {
@@ -38,7 +38,7 @@ absl::StatusOr<IncomingCall> IncomingCall::Authenticate(
     call.caller_.role = backend.role_without_tokens;
     return call;
   }
-  absl::StatusOr<Caller> caller =
+  absl::StatusOr<auth::Caller> caller =
       backend.tokens->Authenticate(Authorization(context));
   if (!caller.ok()) {
     call.Record(caller.status(), call.arrival());
@@ -64,7 +64,8 @@ absl::StatusOr<CallGate::Pass> IncomingCall::Receive(
   const absl::Cleanup consume = [&bytes] { bytes.Clear(); };
   CallGate& gate = backend_.gate;
   ABSL_RETURN_IF_ERROR(CheckLength(bytes));
-  ABSL_ASSIGN_OR_RETURN(Overhead::Hold set_aside, gate.Collect(bytes));
+  ABSL_ASSIGN_OR_RETURN(transport::Overhead::Hold set_aside,
+                        gate.Collect(bytes));
   ABSL_ASSIGN_OR_RETURN(const int64_t size,
                         ParsedBytes(bytes, *message.GetDescriptor(),
                                     gate.max_parsed_request_bytes()));
@@ -90,7 +91,7 @@ grpc::ByteBuffer IncomingCall::Send(
 void IncomingCall::Record(const absl::Status& status,
                           std::optional<absl::Time> began) const {
   method_.Count(status.code());
-  if (began) method_.ObserveDuration(SteadyNow() - *began);
+  if (began) method_.ObserveDuration(sessions::SteadyNow() - *began);
   RecordRefusal(status);
   if (absl::IsInternal(status)) {
     LOG_EVERY_N_SEC(ERROR, 1)
@@ -106,4 +107,4 @@ void IncomingCall::RecordRefusal(const absl::Status& status) const {
   if (limit == "process_memory_limit") backend_.gate.overhead().NoteShortage();
 }
 
-}  // namespace tensord
+}  // namespace tensord::rpc

@@ -17,7 +17,7 @@
 #include "server/grpc/backend.h"
 #include "server/metrics/metrics.h"
 
-namespace tensord {
+namespace tensord::rpc {
 
 // Messages and statuses pass through it, so that the metrics miss none.
 class IncomingCall {
@@ -28,7 +28,7 @@ class IncomingCall {
       std::string_view method);
 
   const Backend& backend() const { return backend_; }
-  const Caller& caller() const { return caller_; }
+  const auth::Caller& caller() const { return caller_; }
   grpc::CallbackServerContext& context() const { return context_; }
   absl::Time deadline() const;
 
@@ -47,29 +47,30 @@ class IncomingCall {
 
  private:
   IncomingCall(const Backend& backend, grpc::CallbackServerContext& context,
-               Metrics::Method& method)
+               metrics::Metrics::Method& method)
       : backend_(backend), context_(context), method_(method) {}
 
   const Backend& backend_;
   grpc::CallbackServerContext& context_;
-  Metrics::Method& method_;
-  absl::Time arrival_ = SteadyNow();
-  Caller caller_;
+  metrics::Metrics::Method& method_;
+  absl::Time arrival_ = sessions::SteadyNow();
+  auth::Caller caller_;
 };
 
 // The tenant that a request with an optional `tenant` field is about. Only an
 // admin may name another than its own.
 template <typename Request>
-absl::StatusOr<std::string> TenantOf(const Caller& caller,
+absl::StatusOr<std::string> TenantOf(const auth::Caller& caller,
                                      const Request& request) {
   if (!request.has_tenant() || request.tenant() == caller.tenant) {
     return caller.tenant;
   }
-  ABSL_RETURN_IF_ERROR(caller.Require(Role::kAdmin, "naming another tenant"));
-  ABSL_RETURN_IF_ERROR(ValidateTenant(request.tenant()));
+  ABSL_RETURN_IF_ERROR(
+      caller.Require(auth::Role::kAdmin, "naming another tenant"));
+  ABSL_RETURN_IF_ERROR(auth::ValidateTenant(request.tenant()));
   return request.tenant();
 }
 
-}  // namespace tensord
+}  // namespace tensord::rpc
 
 #endif  // TENSORD_SERVER_GRPC_INCOMING_CALL_H_

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-namespace tensord {
+namespace tensord::rpc {
 namespace {
 
 // A larger request takes too long even to check on a thread of gRPC's.
@@ -17,7 +17,7 @@ absl::Status Job::Admit(std::string_view handle) {
   return absl::OkStatus();
 }
 
-void Job::Admit(Store::Lease lease) {
+void Job::Admit(sessions::Store::Lease lease) {
   admission_.emplace(Admission{.lease = std::move(lease)});
 }
 
@@ -30,14 +30,15 @@ Context Job::MakeContext() const {
           backend_.pool, &cancellation_};
 }
 
-absl::Status Job::Validate(const Intent& intent) const {
+absl::Status Job::Validate(const sessions::Intent& intent) const {
   // The handle may have been opened with another of the tenant's tokens.
-  if (WritesSharedNames(intent)) {
-    ABSL_RETURN_IF_ERROR(caller_.Require(
-        Role::kWrite, ChangesPrograms(intent) ? "changing a program"
-                                              : "writing a shared name"));
+  if (sessions::WritesSharedNames(intent)) {
+    ABSL_RETURN_IF_ERROR(
+        caller_.Require(auth::Role::kWrite, sessions::ChangesPrograms(intent)
+                                                ? "changing a program"
+                                                : "writing a shared name"));
   }
-  return tensord::Validate(intent, *handle());
+  return sessions::Validate(intent, *handle());
 }
 
 void Job::Start(Intend intend, int64_t bytes, Body body, Done done) {
@@ -48,7 +49,7 @@ void Job::Start(Intend intend, int64_t bytes, Body body, Done done) {
     return Finish(std::move(status));
   }
   if (bytes > kMaxInlineRequestBytes || transaction_->durable() ||
-      ChangesPrograms(transaction_->intent())) {
+      sessions::ChangesPrograms(transaction_->intent())) {
     return Enqueue();
   }
   Proceed(/*on_worker=*/false);
@@ -57,7 +58,7 @@ void Job::Start(Intend intend, int64_t bytes, Body body, Done done) {
 absl::Status Job::OpenTransaction() {
   const bool locks_reads = transaction_ && transaction_->intent().locks_reads;
   CloseTransaction();
-  ABSL_ASSIGN_OR_RETURN(Intent intent, intend_());
+  ABSL_ASSIGN_OR_RETURN(sessions::Intent intent, intend_());
   ABSL_RETURN_IF_ERROR(Validate(intent));
   intent.locks_reads = locks_reads;
   const absl::MutexLock lock(mutex_);
@@ -84,14 +85,16 @@ void Job::Proceed(bool on_worker) {
     if (absl::Status status = cancellation_.Check(); !status.ok()) {
       return Finish(std::move(status));
     }
-    const absl::StatusOr<Transaction::Start> start =
+    const absl::StatusOr<sessions::Transaction::Start> start =
         transaction_->Begin(ResumeFrom(on_worker));
-    if (!start.ok() || *start == Transaction::Start::kAlreadyApplied) {
+    if (!start.ok() ||
+        *start == sessions::Transaction::Start::kAlreadyApplied) {
       return Finish(start.status());
     }
-    if (*start == Transaction::Start::kReady) return Compute(on_worker);
+    if (*start == sessions::Transaction::Start::kReady)
+      return Compute(on_worker);
     if (!on_worker) return Enqueue();
-    if (*start == Transaction::Start::kWaiting) return;
+    if (*start == sessions::Transaction::Start::kWaiting) return;
     if (absl::Status status = OpenTransaction(); !status.ok()) {
       return Finish(std::move(status));
     }
@@ -111,12 +114,12 @@ void Job::Compute(bool on_worker) {
 
 void Job::Commit(bool on_worker) {
   committing_ = true;
-  const absl::StatusOr<Transaction::Finish> finish =
+  const absl::StatusOr<sessions::Transaction::Finish> finish =
       transaction_->Commit(MakeContext(), ResumeFrom(on_worker));
   if (!finish.ok()) return Finish(finish.status());
-  if (*finish == Transaction::Finish::kWaiting) {
+  if (*finish == sessions::Transaction::Finish::kWaiting) {
     if (!on_worker) Enqueue();
-  } else if (*finish == Transaction::Finish::kAgain) {
+  } else if (*finish == sessions::Transaction::Finish::kAgain) {
     committing_ = false;
     Enqueue();
   } else if (transaction_->durable()) {
@@ -130,26 +133,27 @@ void Job::Commit(bool on_worker) {
 
 // Only a request that has a ticket may wait. From then on it is in the hands of
 // whoever resumes it.
-Transaction::Resume Job::ResumeFrom(bool on_worker) {
+sessions::Transaction::Resume Job::ResumeFrom(bool on_worker) {
   if (!on_worker) return nullptr;
   return [this] { Enqueue(); };
 }
 
 void Job::Enqueue() {
   if (!ticket_) {
-    absl::StatusOr<WorkQueue::Ticket> ticket =
+    absl::StatusOr<scheduler::WorkQueue::Ticket> ticket =
         backend_.queue.Admit(&handle()->session(), caller_.tenant);
     if (!ticket.ok()) return Finish(ticket.status());
     ticket_.emplace(*std::move(ticket));
   }
-  ticket_->Submit([this, since = SteadyNow()] {
-    backend_.metrics.ObserveQueueWait(SteadyNow() - since);
+  ticket_->Submit([this, since = sessions::SteadyNow()] {
+    backend_.metrics.ObserveQueueWait(sessions::SteadyNow() - since);
     Proceed(/*on_worker=*/true);
   });
 }
 
 void Job::Finish(absl::Status status) {
-  Receipt receipt = status.ok() ? transaction_->receipt() : Receipt();
+  sessions::Receipt receipt =
+      status.ok() ? transaction_->receipt() : sessions::Receipt();
   CloseTransaction();
   ticket_.reset();
   intend_ = nullptr;
@@ -159,4 +163,4 @@ void Job::Finish(absl::Status status) {
   std::move(done)(std::move(receipt));
 }
 
-}  // namespace tensord
+}  // namespace tensord::rpc

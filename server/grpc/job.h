@@ -15,11 +15,11 @@
 #include "server/grpc/backend.h"
 #include "server/sessions/transaction.h"
 
-namespace tensord {
+namespace tensord::rpc {
 
 // One try at a request, on a fresh snapshot.
 struct Attempt {
-  Transaction& transaction;
+  sessions::Transaction& transaction;
   Context& context;  // It allows an overdraft.
   // If not, this is a thread of gRPC's, which may neither block nor compute for
   // more than a few microseconds.
@@ -35,33 +35,33 @@ class Job {
  public:
   // Says what the request will touch. It is asked again if a stored program has
   // changed since.
-  using Intend = absl::AnyInvocable<absl::StatusOr<Intent>()>;
+  using Intend = absl::AnyInvocable<absl::StatusOr<sessions::Intent>()>;
   // Computes, and stages any changes. Returns false to be tried on a worker
   // instead. It is also called again if the commit needs a new snapshot.
   using Body = absl::AnyInvocable<absl::StatusOr<bool>(const Attempt&)>;
   // Runs last, on any thread, once the request holds no lock. It may destroy
   // the job.
-  using Done = absl::AnyInvocable<void(absl::StatusOr<Receipt>) &&>;
+  using Done = absl::AnyInvocable<void(absl::StatusOr<sessions::Receipt>) &&>;
 
   // The first two must outlive the job.
-  Job(const Backend& backend, const Caller& caller, absl::Time deadline)
+  Job(const Backend& backend, const auth::Caller& caller, absl::Time deadline)
       : backend_(backend), caller_(caller), cancellation_(deadline) {}
 
-  const Caller& caller() const { return caller_; }
+  const auth::Caller& caller() const { return caller_; }
 
   // Lets the call's next request in, and keeps its handle from expiring until
   // the one after, or the end of the call.
   absl::Status Admit(std::string_view handle);
   // The same for a handle that the server has opened for the caller.
-  void Admit(Store::Lease lease);
+  void Admit(sessions::Store::Lease lease);
   // Stops counting as a call in progress, as a stream does between requests.
   void Idle();
 
   // The admitted handle, if any.
-  Handle* handle() const {
+  sessions::Handle* handle() const {
     return admission_ ? &admission_->handle() : nullptr;
   }
-  const Store::Lease& lease() const { return admission_->lease; }
+  const sessions::Store::Lease& lease() const { return admission_->lease; }
   Context MakeContext() const;
 
   // Counts a reply of `bytes` until the result is dropped.
@@ -69,13 +69,13 @@ class Job {
     return backend_.gate.HoldReply(caller_.tenant, bytes);
   }
   // The same for a plan.
-  absl::StatusOr<Overhead::Hold> HoldPlan(int64_t steps,
-                                          int64_t own_steps) const {
+  absl::StatusOr<transport::Overhead::Hold> HoldPlan(int64_t steps,
+                                                     int64_t own_steps) const {
     return backend_.gate.HoldPlan(steps, own_steps);
   }
 
   // Refuses what the handle or the caller's role may not do. Start calls it.
-  absl::Status Validate(const Intent& intent) const;
+  absl::Status Validate(const sessions::Intent& intent) const;
 
   // Runs the admitted request, whose message takes `bytes`.
   void Start(Intend intend, int64_t bytes, Body body, Done done);
@@ -89,12 +89,12 @@ class Job {
   void Proceed(bool on_worker);
   void Compute(bool on_worker);
   void Commit(bool on_worker);
-  Transaction::Resume ResumeFrom(bool on_worker);
+  sessions::Transaction::Resume ResumeFrom(bool on_worker);
   void Enqueue();
   void Finish(absl::Status status);
 
   const Backend& backend_;
-  const Caller& caller_;
+  const auth::Caller& caller_;
   Cancellation cancellation_;
   std::optional<Admission> admission_;
 
@@ -102,13 +102,13 @@ class Job {
   Body body_;
   Done done_;
   bool committing_ = false;
-  std::optional<WorkQueue::Ticket> ticket_;
+  std::optional<scheduler::WorkQueue::Ticket> ticket_;
 
   // Keeps Cancel away from the transaction's creation and destruction.
   absl::Mutex mutex_;
-  std::optional<Transaction> transaction_;
+  std::optional<sessions::Transaction> transaction_;
 };
 
-}  // namespace tensord
+}  // namespace tensord::rpc
 
 #endif  // TENSORD_SERVER_GRPC_JOB_H_

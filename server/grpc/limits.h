@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-namespace tensord {
+namespace tensord::rpc {
 
 // What a gRPC client accepts unless it is told otherwise.
 inline constexpr int64_t kMaxReplyBytes = 4 << 20;
@@ -28,6 +28,6 @@ inline constexpr int64_t kMaxProgramInfoBytes = 256 << 10;
 // Calls in progress, waiting ones included.
 inline constexpr int64_t kMaxCalls = 32'768;
 
-}  // namespace tensord
+}  // namespace tensord::rpc
 
 #endif  // TENSORD_SERVER_GRPC_LIMITS_H_

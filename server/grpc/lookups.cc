@@ -16,7 +16,7 @@
 #include "server/grpc/open_call.h"
 #include "server/grpc/pages.h"
 
-namespace tensord {
+namespace tensord::rpc {
 namespace {
 
 absl::StatusOr<absl::Duration> ReadTtl(
@@ -35,25 +35,26 @@ absl::StatusOr<absl::Duration> ReadTtl(
   return ttl;
 }
 
-absl::StatusOr<OpenOptions::Mode> ReadMode(v1::OpenSessionRequest::Mode mode) {
+absl::StatusOr<sessions::OpenOptions::Mode> ReadMode(
+    v1::OpenSessionRequest::Mode mode) {
   switch (mode) {
     case v1::OpenSessionRequest::MODE_UNSPECIFIED:
     case v1::OpenSessionRequest::MODE_EITHER:
-      return OpenOptions::Mode::kEither;
+      return sessions::OpenOptions::Mode::kEither;
     case v1::OpenSessionRequest::MODE_CREATE:
-      return OpenOptions::Mode::kCreate;
+      return sessions::OpenOptions::Mode::kCreate;
     case v1::OpenSessionRequest::MODE_EXISTING:
-      return OpenOptions::Mode::kExisting;
+      return sessions::OpenOptions::Mode::kExisting;
     default:
       return Error(Reason::kInvalidArgument, "there is no mode ",
                    static_cast<int>(mode));
   }
 }
 
-v1::Role ToProto(Role role) {
-  return role == Role::kAdmin   ? v1::ROLE_ADMIN
-         : role == Role::kWrite ? v1::ROLE_WRITE
-                                : v1::ROLE_READ;
+v1::Role ToProto(auth::Role role) {
+  return role == auth::Role::kAdmin   ? v1::ROLE_ADMIN
+         : role == auth::Role::kWrite ? v1::ROLE_WRITE
+                                      : v1::ROLE_READ;
 }
 
 std::map<std::string, int64_t> LimitsOf(const Backend& backend,
@@ -67,42 +68,44 @@ std::map<std::string, int64_t> LimitsOf(const Backend& backend,
   limits["max_connections"] = backend.max_connections;
   limits["max_reply_bytes"] = kMaxReplyBytes;
   limits["max_page_size"] = kMaxPageSize;
-  limits["max_steps"] = kMaxSteps;
-  limits["max_call_depth"] = kMaxCallDepth;
+  limits["max_steps"] = program::kMaxSteps;
+  limits["max_call_depth"] = program::kMaxCallDepth;
   limits["max_program_info_bytes"] = kMaxProgramInfoBytes;
   limits["max_rank"] = kMaxRank;
   return limits;
 }
 
 // A reader gets a read-only handle, and creates no named session.
-absl::Status ApplyRole(const Caller& caller, OpenOptions& options) {
-  if (caller.role != Role::kRead) return absl::OkStatus();
+absl::Status ApplyRole(const auth::Caller& caller,
+                       sessions::OpenOptions& options) {
+  if (caller.role != auth::Role::kRead) return absl::OkStatus();
   options.read_only = true;
   if (options.name.empty()) return absl::OkStatus();
-  if (options.mode == OpenOptions::Mode::kCreate) {
-    return caller.Require(Role::kWrite, "creating a named session");
+  if (options.mode == sessions::OpenOptions::Mode::kCreate) {
+    return caller.Require(auth::Role::kWrite, "creating a named session");
   }
-  options.mode = OpenOptions::Mode::kExisting;
+  options.mode = sessions::OpenOptions::Mode::kExisting;
   return absl::OkStatus();
 }
 
 // In a listing of all tenants, a page token has the tenant and a dot in front.
-absl::StatusOr<Page<SessionInfo>> ListAllTenants(
-    const Store& store, v1::ListSessionsRequest request) {
+absl::StatusOr<sessions::Page<sessions::SessionInfo>> ListAllTenants(
+    const sessions::Store& store, v1::ListSessionsRequest request) {
   std::string tenant;
   if (const size_t dot = request.page_token().rfind('.');
       dot != std::string::npos) {
     tenant = request.page_token().substr(0, dot);
     request.mutable_page_token()->erase(0, dot + 1);
   }
-  ABSL_ASSIGN_OR_RETURN(const PageRequest wanted, ReadPageRequest(request));
+  ABSL_ASSIGN_OR_RETURN(const sessions::PageRequest wanted,
+                        ReadPageRequest(request));
   return store.ListAll(wanted, tenant);
 }
 
 }  // namespace
 
-void WriteSession(const Store& store, const SessionInfo& info,
-                  v1::SessionInfo& message) {
+void WriteSession(const sessions::Store& store,
+                  const sessions::SessionInfo& info, v1::SessionInfo& message) {
   message.set_id(info.id);
   message.set_name(info.name);
   message.set_server(store.options().server_name);
@@ -121,17 +124,17 @@ void WriteSession(const Store& store, const SessionInfo& info,
   }
 }
 
-absl::Status Answer(const Backend& backend, const Caller& caller,
+absl::Status Answer(const Backend& backend, const auth::Caller& caller,
                     const v1::GetServerInfoRequest&,
                     v1::GetServerInfoResponse& response) {
   response.set_version(TENSORD_VERSION);
   response.set_server(backend.store.options().server_name);
   response.set_boot_id(backend.store.boot_id());
-  response.set_instruction_set(InstructionSet());
+  response.set_instruction_set(kernels::InstructionSet());
   response.set_threads(backend.pool.threads());
   response.set_address(backend.store.options().server_address);
   response.set_durable(backend.store.durable());
-  response.set_used_bytes(caller.role == Role::kAdmin
+  response.set_used_bytes(caller.role == auth::Role::kAdmin
                               ? backend.store.used_bytes()
                               : backend.store.used_bytes(caller.tenant));
   response.set_tenant(caller.tenant);
@@ -142,24 +145,24 @@ absl::Status Answer(const Backend& backend, const Caller& caller,
 
   for (const DtypeFacts& facts : kDtypes) {
     v1::DtypeInfo& info = *response.add_dtypes();
-    info.set_dtype(ToProto(facts.dtype));
+    info.set_dtype(ops::ToProto(facts.dtype));
     info.set_name(facts.name);
     info.set_byte_size(facts.size);
   }
-  for (std::string& name : AllOpNames()) response.add_ops(std::move(name));
+  for (std::string& name : ops::AllOpNames()) response.add_ops(std::move(name));
   return absl::OkStatus();
 }
 
-absl::Status Answer(const Backend& backend, const Caller& caller,
+absl::Status Answer(const Backend& backend, const auth::Caller& caller,
                     const v1::OpenSessionRequest& request,
                     v1::OpenSessionResponse& response) {
   ABSL_ASSIGN_OR_RETURN(const CallGate::Pass pass,
                         backend.gate.Enter(caller.tenant));
-  OpenOptions options{.name = request.name(),
-                      .tenant = caller.tenant,
-                      .read_only = request.read_only(),
-                      .durable = request.durable(),
-                      .in_memory = request.in_memory()};
+  sessions::OpenOptions options{.name = request.name(),
+                                .tenant = caller.tenant,
+                                .read_only = request.read_only(),
+                                .durable = request.durable(),
+                                .in_memory = request.in_memory()};
   ABSL_ASSIGN_OR_RETURN(options.mode, ReadMode(request.mode()));
   ABSL_RETURN_IF_ERROR(ApplyRole(caller, options));
   ABSL_ASSIGN_OR_RETURN(
@@ -168,7 +171,7 @@ absl::Status Answer(const Backend& backend, const Caller& caller,
   ABSL_ASSIGN_OR_RETURN(
       options.handle_ttl,
       ReadTtl("handle_ttl", request.has_handle_ttl(), request.handle_ttl()));
-  ABSL_ASSIGN_OR_RETURN(Store::Opened opened,
+  ABSL_ASSIGN_OR_RETURN(sessions::Store::Opened opened,
                         backend.cluster ? backend.cluster->Open(options)
                                         : backend.store.Open(options));
   LOG_IF(INFO, opened.created && !options.name.empty())
@@ -180,7 +183,7 @@ absl::Status Answer(const Backend& backend, const Caller& caller,
   return absl::OkStatus();
 }
 
-absl::Status Answer(const Backend& backend, const Caller& caller,
+absl::Status Answer(const Backend& backend, const auth::Caller& caller,
                     const v1::GetSessionRequest& request,
                     v1::GetSessionResponse& response) {
   ABSL_ASSIGN_OR_RETURN(const Admission admission,
@@ -190,40 +193,43 @@ absl::Status Answer(const Backend& backend, const Caller& caller,
   return absl::OkStatus();
 }
 
-absl::Status Answer(const Backend& backend, const Caller& caller,
+absl::Status Answer(const Backend& backend, const auth::Caller& caller,
                     const v1::CloseSessionRequest& request,
                     v1::CloseSessionResponse&) {
   // It does not pass the gate: closing ends waits, which relieves an overload.
-  ABSL_ASSIGN_OR_RETURN(const Store::Lease lease,
+  ABSL_ASSIGN_OR_RETURN(const sessions::Store::Lease lease,
                         backend.store.Acquire(request.handle(), caller.tenant));
   backend.store.Close(lease);
   return absl::OkStatus();
 }
 
-absl::Status Answer(const Backend& backend, const Caller& caller,
+absl::Status Answer(const Backend& backend, const auth::Caller& caller,
                     const v1::ListSessionsRequest& request,
                     v1::ListSessionsResponse& response) {
-  Page<SessionInfo> page;
+  sessions::Page<sessions::SessionInfo> page;
   if (request.all_tenants()) {
-    ABSL_RETURN_IF_ERROR(caller.Require(Role::kAdmin, "listing all tenants"));
+    ABSL_RETURN_IF_ERROR(
+        caller.Require(auth::Role::kAdmin, "listing all tenants"));
     ABSL_ASSIGN_OR_RETURN(page, ListAllTenants(backend.store, request));
     if (page.more) response.set_next_page_token(page.items.back().tenant + ".");
   } else {
-    ABSL_ASSIGN_OR_RETURN(const PageRequest wanted, ReadPageRequest(request));
+    ABSL_ASSIGN_OR_RETURN(const sessions::PageRequest wanted,
+                          ReadPageRequest(request));
     page = backend.store.List(wanted, caller.tenant);
   }
-  for (const SessionInfo& info : page.items) {
+  for (const sessions::SessionInfo& info : page.items) {
     WriteSession(backend.store, info, *response.add_sessions());
   }
   response.mutable_next_page_token()->append(NextPageToken(page));
   return absl::OkStatus();
 }
 
-absl::Status Answer(const Backend& backend, const Caller& caller,
+absl::Status Answer(const Backend& backend, const auth::Caller& caller,
                     const v1::DeleteSessionRequest& request,
                     v1::DeleteSessionResponse&) {
-  ABSL_RETURN_IF_ERROR(caller.Require(Role::kWrite, "deleting a session"));
-  SessionKey key{.name = request.name()};
+  ABSL_RETURN_IF_ERROR(
+      caller.Require(auth::Role::kWrite, "deleting a session"));
+  sessions::SessionKey key{.name = request.name()};
   ABSL_ASSIGN_OR_RETURN(key.tenant, TenantOf(caller, request));
   ABSL_RETURN_IF_ERROR(backend.cluster ? backend.cluster->Delete(key)
                                        : backend.store.Delete(key));
@@ -231,13 +237,15 @@ absl::Status Answer(const Backend& backend, const Caller& caller,
   return absl::OkStatus();
 }
 
-absl::Status Answer(const Backend& backend, const Caller& caller,
+absl::Status Answer(const Backend& backend, const auth::Caller& caller,
                     const v1::ListTensorsRequest& request,
                     v1::ListTensorsResponse& response) {
   ABSL_ASSIGN_OR_RETURN(const Admission admission,
                         backend.Admit(caller, request.handle()));
-  ABSL_ASSIGN_OR_RETURN(const PageRequest wanted, ReadPageRequest(request));
-  const Page<TensorInfo> page = admission.handle().List(wanted);
+  ABSL_ASSIGN_OR_RETURN(const sessions::PageRequest wanted,
+                        ReadPageRequest(request));
+  const sessions::Page<sessions::TensorInfo> page =
+      admission.handle().List(wanted);
   for (const auto& [name, type, version] : page.items) {
     WriteInfo(name, type, version, *response.add_tensors());
   }
@@ -245,4 +253,4 @@ absl::Status Answer(const Backend& backend, const Caller& caller,
   return absl::OkStatus();
 }
 
-}  // namespace tensord
+}  // namespace tensord::rpc

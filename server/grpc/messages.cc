@@ -11,7 +11,7 @@
 #include "server/sessions/parsed_size.h"
 #include "tensord/internal/v1/status.pb.h"
 
-namespace tensord {
+namespace tensord::rpc {
 namespace {
 
 using Codec = grpc::SerializationTraits<google::protobuf::Message>;
@@ -62,11 +62,11 @@ absl::StatusOr<int64_t> ParsedBytes(grpc::ByteBuffer& bytes,
                                     const google::protobuf::Descriptor& type,
                                     int64_t limit) {
   const int64_t size = bytes.Length();
-  if (size * kMaxParsedBytesPerByte <= kUncountedMessageBytes) {
-    return size * kMaxParsedBytesPerByte;
+  if (size * sessions::kMaxParsedBytesPerByte <= kUncountedMessageBytes) {
+    return size * sessions::kMaxParsedBytesPerByte;
   }
   grpc::ProtoBufferReader reader(&bytes);
-  const int64_t parsed = EstimateParsedBytes(reader, type);
+  const int64_t parsed = sessions::EstimateParsedBytes(reader, type);
   if (parsed <= limit) return parsed;
   return TooLarge("max_parsed_request_bytes", limit, parsed);
 }
@@ -133,7 +133,7 @@ grpc::Status ToGrpc(const absl::Status& status) {
 void WriteInfo(std::string_view name, const TensorType& type, uint64_t version,
                v1::TensorInfo& message) {
   message.set_name(name);
-  message.set_dtype(ToProto(type.dtype));
+  message.set_dtype(ops::ToProto(type.dtype));
   message.mutable_shape()->Assign(type.shape.begin(), type.shape.end());
   message.set_version(version);
 }
@@ -145,9 +145,9 @@ void WriteDuration(absl::Duration duration,
   message.set_nanos(absl::ToInt64Nanoseconds(duration));
 }
 
-std::vector<Precondition> FromProto(
+std::vector<sessions::Precondition> FromProto(
     const google::protobuf::RepeatedPtrField<v1::Precondition>& messages) {
-  std::vector<Precondition> preconditions;
+  std::vector<sessions::Precondition> preconditions;
   preconditions.reserve(messages.size());
   for (const v1::Precondition& message : messages) {
     preconditions.push_back({message.name(), message.version()});
@@ -155,4 +155,4 @@ std::vector<Precondition> FromProto(
   return preconditions;
 }
 
-}  // namespace tensord
+}  // namespace tensord::rpc

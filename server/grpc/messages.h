@@ -13,7 +13,7 @@
 #include "server/sessions/transaction.h"
 #include "tensord/v1/service.pb.h"
 
-namespace tensord {
+namespace tensord::rpc {
 
 // Fails if `bytes` are more than a request may have.
 absl::Status CheckLength(const grpc::ByteBuffer& bytes);
@@ -44,9 +44,9 @@ void WriteDuration(absl::Duration duration,
                    google::protobuf::Duration& message);
 
 // They point into `messages`.
-std::vector<Precondition> FromProto(
+std::vector<sessions::Precondition> FromProto(
     const google::protobuf::RepeatedPtrField<v1::Precondition>& messages);
 
-}  // namespace tensord
+}  // namespace tensord::rpc
 
 #endif  // TENSORD_SERVER_GRPC_MESSAGES_H_

@@ -6,7 +6,7 @@
 #include "server/grpc/messages.h"
 #include "server/transport/intake.h"
 
-namespace tensord {
+namespace tensord::rpc {
 namespace {
 
 // How long an interrupted call has to deliver its status. That cannot pass a
@@ -50,7 +50,7 @@ void OpenCall::Open() {
 }
 
 void OpenCall::Abandon() {
-  abandoned_memory_ = backend().gate.overhead().Force(kCallBytes);
+  abandoned_memory_ = backend().gate.overhead().Force(transport::kCallBytes);
   Stop();
 }
 
@@ -88,7 +88,7 @@ void OpenCall::Conclude(absl::Status status) {
 void OpenCall::BeginRead(absl::FunctionRef<void()> start) {
   mutex_.lock();
   if (!interruption_.ok()) return Conclude(interruption_);
-  reading_since_ = SteadyNow();
+  reading_since_ = sessions::SteadyNow();
   // Under the mutex, so that an interruption cannot end the call first.
   start();
   mutex_.unlock();
@@ -107,14 +107,14 @@ bool OpenCall::BeginWrite() {
     Conclude(interruption_);
     return false;
   }
-  writing_since_ = SteadyNow();
+  writing_since_ = sessions::SteadyNow();
   mutex_.unlock();
   return true;
 }
 
 void OpenCall::BeginReply() {
   const absl::MutexLock lock(mutex_);
-  writing_since_ = SteadyNow();
+  writing_since_ = sessions::SteadyNow();
 }
 
 void OpenCall::FinishWrite() {
@@ -155,7 +155,7 @@ void OpenCall::Interrupt(const absl::Status& reason) {
   mutex_.lock();
   if (!interruption_.ok()) return mutex_.unlock();
   interruption_ = reason;
-  interrupted_at_ = SteadyNow();
+  interrupted_at_ = sessions::SteadyNow();
   if (reading_since_ && !ended_) return Conclude(reason);
   // Its status has been counted, and only its last message is left to drop.
   if (ended_ && writing_since_) call_.RecordRefusal(reason);
@@ -165,7 +165,7 @@ void OpenCall::Interrupt(const absl::Status& reason) {
 
 void OpenCalls::Review(bool draining) {
   const absl::MutexLock lock(mutex_);
-  const absl::Time now = SteadyNow();
+  const absl::Time now = sessions::SteadyNow();
   for (OpenCall* call : calls_) call->Review(now, stall_timeout_, draining);
   EvictUnread(now);
 }
@@ -199,4 +199,4 @@ bool OpenCalls::AwaitNone(absl::Duration timeout) {
                                  timeout);
 }
 
-}  // namespace tensord
+}  // namespace tensord::rpc

@@ -16,7 +16,7 @@
 #include "grpcpp/support/status.h"
 #include "server/grpc/incoming_call.h"
 
-namespace tensord {
+namespace tensord::rpc {
 
 // The part of a reactor that is the same for every kind of RPC; reactor.h has
 // the rest. A call does one thing at a time: it reads, works or writes. It may
@@ -36,7 +36,7 @@ class OpenCall {
 
   const IncomingCall& call() const { return call_; }
   const Backend& backend() const { return call_.backend(); }
-  const Caller& caller() const { return call_.caller(); }
+  const auth::Caller& caller() const { return call_.caller(); }
 
   virtual void Begin() = 0;
   // Asks the work under way to give up and call End with CANCELLED. It comes
@@ -74,7 +74,7 @@ class OpenCall {
   const Kind kind_;
   CallGate::Pass stream_pass_;
   // The transport charges for a call only while its stream is open.
-  Overhead::Hold abandoned_memory_;
+  transport::Overhead::Hold abandoned_memory_;
   bool listed_ = false;
 
   absl::Mutex mutex_;
@@ -123,6 +123,6 @@ class OpenCalls {
   absl::flat_hash_set<OpenCall*> calls_ ABSL_GUARDED_BY(mutex_);
 };
 
-}  // namespace tensord
+}  // namespace tensord::rpc
 
 #endif  // TENSORD_SERVER_GRPC_OPEN_CALL_H_

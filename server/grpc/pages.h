@@ -11,18 +11,19 @@
 #include "server/grpc/limits.h"
 #include "server/sessions/page.h"
 
-namespace tensord {
+namespace tensord::rpc {
 
 template <typename Request>
-absl::StatusOr<PageRequest> ReadPageRequest(const Request& request) {
+absl::StatusOr<sessions::PageRequest> ReadPageRequest(const Request& request) {
   if (request.page_size() < 0) {
     return Error(Reason::kInvalidArgument,
                  "page_size is negative: ", request.page_size());
   }
-  PageRequest page{.prefix = request.prefix(),
-                   .size = request.page_size() == 0
-                               ? kMaxPageSize
-                               : std::min(request.page_size(), kMaxPageSize)};
+  sessions::PageRequest page{
+      .prefix = request.prefix(),
+      .size = request.page_size() == 0
+                  ? kMaxPageSize
+                  : std::min(request.page_size(), kMaxPageSize)};
   if (!request.page_token().empty() &&
       !(absl::WebSafeBase64Unescape(request.page_token(), &page.after) &&
         page.after.starts_with(page.prefix))) {
@@ -33,10 +34,10 @@ absl::StatusOr<PageRequest> ReadPageRequest(const Request& request) {
 }
 
 template <typename Item>
-std::string NextPageToken(const Page<Item>& page) {
+std::string NextPageToken(const sessions::Page<Item>& page) {
   return page.more ? absl::WebSafeBase64Escape(page.items.back().name) : "";
 }
 
-}  // namespace tensord
+}  // namespace tensord::rpc
 
 #endif  // TENSORD_SERVER_GRPC_PAGES_H_

@@ -7,7 +7,7 @@
 #include "core/program/stored_program.h"
 #include "server/grpc/programs.h"
 
-namespace tensord {
+namespace tensord::rpc {
 
 ProgramCall::ProgramCall(v1::CallProgramRequest& call,
                          v1::ExecuteRequest& request)
@@ -32,8 +32,8 @@ ProgramCall::ProgramCall(v1::CallProgramRequest& call,
   request.set_explain(call.explain());
 }
 
-absl::Status ProgramCall::Bind(ProgramTable::Find find) {
-  ABSL_ASSIGN_OR_RETURN(const ProgramTable::Entry* entry,
+absl::Status ProgramCall::Bind(sessions::ProgramTable::Find find) {
+  ABSL_ASSIGN_OR_RETURN(const sessions::ProgramTable::Entry* entry,
                         Require(find, step_.call().program()));
   const v1::Definition& definition = entry->program->definition();
 
@@ -57,4 +57,4 @@ absl::Status ProgramCall::Bind(ProgramTable::Find find) {
   return absl::OkStatus();
 }
 
-}  // namespace tensord
+}  // namespace tensord::rpc

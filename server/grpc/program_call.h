@@ -8,7 +8,7 @@
 #include "server/sessions/program_table.h"
 #include "tensord/v1/service.pb.h"
 
-namespace tensord {
+namespace tensord::rpc {
 
 class ProgramCall {
  public:
@@ -17,7 +17,7 @@ class ProgramCall {
 
   // Fills in what depends on the program's declarations: the results, and the
   // dtypes that arguments leave out. Call it again if the program is replaced.
-  absl::Status Bind(ProgramTable::Find find);
+  absl::Status Bind(sessions::ProgramTable::Find find);
 
  private:
   v1::Program& program_;
@@ -25,6 +25,6 @@ class ProgramCall {
   absl::InlinedVector<int, 4> untyped_;  // Among the step's inputs.
 };
 
-}  // namespace tensord
+}  // namespace tensord::rpc
 
 #endif  // TENSORD_SERVER_GRPC_PROGRAM_CALL_H_

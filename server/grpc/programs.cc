@@ -13,44 +13,45 @@
 #include "server/grpc/pages.h"
 #include "server/sessions/names.h"
 
-namespace tensord {
+namespace tensord::rpc {
 namespace {
 
 // A name that no call could ever use is better refused now.
 absl::Status ValidateTensorNames(const v1::Program& body) {
-  for (const std::string_view name : StoredInputs(body)) {
-    ABSL_RETURN_IF_ERROR(ValidateTensorName(name));
+  for (const std::string_view name : program::StoredInputs(body)) {
+    ABSL_RETURN_IF_ERROR(sessions::ValidateTensorName(name));
   }
   for (const v1::Store& store : body.store())
-    ABSL_RETURN_IF_ERROR(ValidateTensorName(store.name()));
+    ABSL_RETURN_IF_ERROR(sessions::ValidateTensorName(store.name()));
   for (const std::string& name : body.delete_())
-    ABSL_RETURN_IF_ERROR(ValidateTensorName(name));
+    ABSL_RETURN_IF_ERROR(sessions::ValidateTensorName(name));
   return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::StatusOr<ProgramTable::Program> Define(const Context& context,
-                                             const v1::NamedDefinition& named,
-                                             const Snapshot& snapshot) {
+absl::StatusOr<sessions::ProgramTable::Program> Define(
+    const Context& context, const v1::NamedDefinition& named,
+    const program::Snapshot& snapshot) {
   ABSL_RETURN_IF_ERROR(ValidateTensorNames(named.definition().body()));
-  ABSL_ASSIGN_OR_RETURN(ProgramTable::Program program,
-                        StoredProgram::Define(context, named.name(),
-                                              named.definition(), snapshot));
+  ABSL_ASSIGN_OR_RETURN(
+      sessions::ProgramTable::Program program,
+      program::StoredProgram::Define(context, named.name(), named.definition(),
+                                     snapshot));
   ABSL_RETURN_IF_ERROR(CheckInfoFits(*program));
   return program;
 }
 
-absl::StatusOr<const ProgramTable::Entry*> Require(ProgramTable::Find find,
-                                                   std::string_view name) {
-  ABSL_RETURN_IF_ERROR(ValidateProgramName(name));
-  const ProgramTable::Entry* entry = find(name);
-  if (entry == nullptr) return ProgramNotFound(name);
-  if (entry->lost()) return Lost("program", name);
+absl::StatusOr<const sessions::ProgramTable::Entry*> Require(
+    sessions::ProgramTable::Find find, std::string_view name) {
+  ABSL_RETURN_IF_ERROR(sessions::ValidateProgramName(name));
+  const sessions::ProgramTable::Entry* entry = find(name);
+  if (entry == nullptr) return program::ProgramNotFound(name);
+  if (entry->lost()) return sessions::Lost("program", name);
   return entry;
 }
 
-void WriteProgram(const StoredProgram& program, uint64_t version,
+void WriteProgram(const program::StoredProgram& program, uint64_t version,
                   v1::ProgramInfo& info) {
   const v1::Definition& definition = program.definition();
   info.set_name(program.name());
@@ -62,7 +63,7 @@ void WriteProgram(const StoredProgram& program, uint64_t version,
   info.set_constant_bytes(program.constant_bytes());
 }
 
-absl::Status CheckInfoFits(const StoredProgram& program) {
+absl::Status CheckInfoFits(const program::StoredProgram& program) {
   v1::ProgramInfo info;
   WriteProgram(program, /*version=*/0, info);
   const int64_t bytes = info.ByteSizeLong();
@@ -73,21 +74,22 @@ absl::Status CheckInfoFits(const StoredProgram& program) {
                    Quote(program.name()), " are too long: "));
 }
 
-absl::Status Answer(const Backend& backend, const Caller& caller,
+absl::Status Answer(const Backend& backend, const auth::Caller& caller,
                     const v1::GetProgramInfoRequest& request,
                     v1::GetProgramInfoResponse& response) {
   ABSL_ASSIGN_OR_RETURN(const Admission admission,
                         backend.Admit(caller, request.handle()));
-  const auto link = [&](ProgramTable::Find find) -> absl::StatusOr<Linkage> {
-    ABSL_ASSIGN_OR_RETURN(const ProgramTable::Entry* entry,
+  const auto link = [&](sessions::ProgramTable::Find find)
+      -> absl::StatusOr<program::Linkage> {
+    ABSL_ASSIGN_OR_RETURN(const sessions::ProgramTable::Entry* entry,
                           Require(find, request.name()));
     WriteProgram(*entry->program, entry->version, *response.mutable_program());
-    return Linkage::Survey(entry->program, [&](std::string_view name) {
-      const ProgramTable::Entry* callee = find(name);
+    return program::Linkage::Survey(entry->program, [&](std::string_view name) {
+      const sessions::ProgramTable::Entry* callee = find(name);
       return callee ? callee->program : nullptr;
     });
   };
-  ABSL_ASSIGN_OR_RETURN(const Linkage linkage,
+  ABSL_ASSIGN_OR_RETURN(const program::Linkage linkage,
                         admission.handle().session().programs().WithFind(link));
   for (const std::string_view name : linkage.reads) response.add_reads(name);
   for (const std::string_view name : linkage.stores) response.add_stores(name);
@@ -103,16 +105,17 @@ absl::Status Answer(const Backend& backend, const Caller& caller,
              : LimitExceeded("max_reply_bytes", kMaxReplyBytes, bytes);
 }
 
-absl::Status Answer(const Backend& backend, const Caller& caller,
+absl::Status Answer(const Backend& backend, const auth::Caller& caller,
                     const v1::ListProgramsRequest& request,
                     v1::ListProgramsResponse& response) {
   ABSL_ASSIGN_OR_RETURN(const Admission admission,
                         backend.Admit(caller, request.handle()));
-  ABSL_ASSIGN_OR_RETURN(const PageRequest wanted, ReadPageRequest(request));
-  Page<ProgramTable::Entry> page =
+  ABSL_ASSIGN_OR_RETURN(const sessions::PageRequest wanted,
+                        ReadPageRequest(request));
+  sessions::Page<sessions::ProgramTable::Entry> page =
       admission.handle().session().programs().List(wanted);
   int64_t bytes = 0;
-  for (const ProgramTable::Entry& entry : page.items) {
+  for (const sessions::ProgramTable::Entry& entry : page.items) {
     if (bytes > kMaxReplyBytes - 2 * kMaxProgramInfoBytes) break;
     v1::ProgramInfo& info = *response.add_programs();
     WriteProgram(*entry.program, entry.version, info);
@@ -124,4 +127,4 @@ absl::Status Answer(const Backend& backend, const Caller& caller,
   return absl::OkStatus();
 }
 
-}  // namespace tensord
+}  // namespace tensord::rpc

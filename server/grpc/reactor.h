@@ -16,7 +16,7 @@
 #include "server/grpc/limits.h"
 #include "server/grpc/open_call.h"
 
-namespace tensord {
+namespace tensord::rpc {
 
 // What gRPC wants from the handlers of the three kinds of stream.
 using RawReader = grpc::ServerReadReactor<grpc::ByteBuffer>;
@@ -227,6 +227,6 @@ class ConversationReactor : public Reading<Writing<Reactor<RawConversation>>> {
   void OnNoMoreMessages() final { End(absl::OkStatus()); }
 };
 
-}  // namespace tensord
+}  // namespace tensord::rpc
 
 #endif  // TENSORD_SERVER_GRPC_REACTOR_H_

@@ -7,7 +7,7 @@
 #include "server/grpc/incoming_call.h"
 #include "server/grpc/reactor.h"
 
-namespace tensord {
+namespace tensord::rpc {
 
 grpc::ServerUnaryReactor* StartExecute(IncomingCall call,
                                        const grpc::ByteBuffer& request,
@@ -35,6 +35,6 @@ RawReader* StartUpload(IncomingCall call, grpc::ByteBuffer& response);
 
 RawWriter* StartDownload(IncomingCall call, const grpc::ByteBuffer& request);
 
-}  // namespace tensord
+}  // namespace tensord::rpc
 
 #endif  // TENSORD_SERVER_GRPC_REACTORS_H_

@@ -6,7 +6,7 @@
 #include "absl/status/status.h"
 #include "server/grpc/messages.h"
 
-namespace tensord {
+namespace tensord::rpc {
 
 // `Raw` is one of gRPC's reactors.
 template <typename Raw>
@@ -18,6 +18,6 @@ class Refusal final : public Raw {
   void OnDone() override { delete this; }
 };
 
-}  // namespace tensord
+}  // namespace tensord::rpc
 
 #endif  // TENSORD_SERVER_GRPC_REFUSAL_H_

@@ -17,7 +17,7 @@
 #include "server/transport/transport.h"
 #include "tensord/v1/service.grpc.pb.h"
 
-namespace tensord {
+namespace tensord::rpc {
 namespace {
 
 // Each stream of the reflection service occupies a thread.
@@ -78,12 +78,13 @@ Server::Server(const Backend& backend)
           backend, v1::TensorService::service_full_name())) {}
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(
-    const Backend& backend, const std::vector<Address>& addresses,
-    const Certificates* certificates) {
+    const Backend& backend, const std::vector<host::Address>& addresses,
+    const auth::Certificates* certificates) {
   std::unique_ptr<Server> server(new Server(backend));
-  std::vector<std::unique_ptr<Listener>> listeners;
-  for (const Address& address : addresses) {
-    ABSL_ASSIGN_OR_RETURN(listeners.emplace_back(), Listener::Open(address));
+  std::vector<std::unique_ptr<transport::Listener>> listeners;
+  for (const host::Address& address : addresses) {
+    ABSL_ASSIGN_OR_RETURN(listeners.emplace_back(),
+                          transport::Listener::Open(address));
     server->addresses_.push_back(listeners.back()->address());
   }
 
@@ -103,16 +104,16 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(
     return absl::InternalError("gRPC did not start");
 
   CallGate& gate = backend.gate;
-  server->transport_ = std::make_unique<Transport>(
+  server->transport_ = std::make_unique<transport::Transport>(
       std::move(listeners),
-      Transport::Options{
+      transport::Transport::Options{
           .threads = std::clamp(backend.pool.threads() / 2, 2, 32),
           .max_connections = backend.max_connections,
           .tls =
               [certificates] {
                 return certificates ? certificates->Context() : nullptr;
               }},
-      ConnectionContext{
+      transport::ConnectionContext{
           .overhead = gate.overhead(),
           .parcels = gate.parcels(),
           .metrics = backend.metrics,
@@ -146,4 +147,4 @@ void Server::Drain() {
   backend_.store.RefuseWaits(CallGate::Draining());
 }
 
-}  // namespace tensord
+}  // namespace tensord::rpc

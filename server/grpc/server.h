@@ -18,10 +18,13 @@ class Server;
 class Service;
 }  // namespace grpc
 
-namespace tensord {
+namespace tensord::transport {
+class Transport;
+}  // namespace tensord::transport
+
+namespace tensord::rpc {
 
 class HealthService;
-class Transport;
 
 class Server {
  public:
@@ -31,14 +34,14 @@ class Server {
   // `certificates` is null for plain text. It and `backend` must outlive the
   // server.
   static absl::StatusOr<std::unique_ptr<Server>> Start(
-      const Backend& backend, const std::vector<Address>& addresses,
-      const Certificates* certificates);
+      const Backend& backend, const std::vector<host::Address>& addresses,
+      const auth::Certificates* certificates);
 
   // Cancels the calls that remain, and waits for them to end.
   ~Server();
 
   // With the port that the system chose, where it was 0.
-  const std::vector<Address>& addresses() const { return addresses_; }
+  const std::vector<host::Address>& addresses() const { return addresses_; }
 
   // Reports NOT_SERVING, and fails waits and new requests with DRAINING. The
   // backend's open calls tell when the requests under way have ended.
@@ -48,13 +51,13 @@ class Server {
   explicit Server(const Backend& backend);
 
   const Backend& backend_;
-  std::vector<Address> addresses_;
+  std::vector<host::Address> addresses_;
   std::unique_ptr<grpc::Service> service_;
   std::unique_ptr<HealthService> health_;
   std::unique_ptr<grpc::Server> server_;
-  std::unique_ptr<Transport> transport_;
+  std::unique_ptr<transport::Transport> transport_;
 };
 
-}  // namespace tensord
+}  // namespace tensord::rpc
 
 #endif  // TENSORD_SERVER_GRPC_SERVER_H_

@@ -13,7 +13,7 @@
 #include "server/grpc/reactors.h"
 #include "server/grpc/refusal.h"
 
-namespace tensord {
+namespace tensord::rpc {
 namespace {
 
 using CallContext = grpc::CallbackServerContext;
@@ -30,7 +30,7 @@ class AnswerReactor final : public UnaryReactor<Request, Response> {
   void Run(int64_t) override {
     if (!MayBlock(this->request_)) return Respond();
     // With an owner of its own, each request may have any of the threads.
-    absl::StatusOr<WorkQueue::Ticket> ticket =
+    absl::StatusOr<scheduler::WorkQueue::Ticket> ticket =
         this->backend().blocking.Admit(this, this->caller().tenant);
     if (!ticket.ok()) return this->Reply(ticket.status());
     ticket_.emplace(*std::move(ticket));
@@ -60,7 +60,7 @@ class AnswerReactor final : public UnaryReactor<Request, Response> {
 
   void Stop() override { cancellation_.Cancel(); }
 
-  std::optional<WorkQueue::Ticket> ticket_;
+  std::optional<scheduler::WorkQueue::Ticket> ticket_;
   CallGate::Pass reply_memory_;
   Cancellation cancellation_;
 };
@@ -146,4 +146,4 @@ std::unique_ptr<RawService> MakeService(const Backend& backend) {
   return std::make_unique<Service>(backend);
 }
 
-}  // namespace tensord
+}  // namespace tensord::rpc

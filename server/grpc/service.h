@@ -8,7 +8,7 @@
 #include "server/grpc/backend.h"
 #include "tensord/v1/service.grpc.pb.h"
 
-namespace tensord {
+namespace tensord::rpc {
 
 template <template <typename> typename Method,
           template <typename> typename... Others>
@@ -48,6 +48,6 @@ using RawService =
 // `backend` must outlive the service.
 std::unique_ptr<RawService> MakeService(const Backend& backend);
 
-}  // namespace tensord
+}  // namespace tensord::rpc
 
 #endif  // TENSORD_SERVER_GRPC_SERVICE_H_

@@ -19,7 +19,7 @@
 #include "server/grpc/reactors.h"
 #include "server/sessions/names.h"
 
-namespace tensord {
+namespace tensord::rpc {
 namespace {
 
 // Allocates the whole tensor when the header arrives, and copies each message
@@ -41,16 +41,17 @@ class UploadReactor final : public ReadReactor {
       return Conclude(status);
     }
     if (earlier_.already_applied) return Conclude(earlier_);
-    job_.Start(
-        [this] { return MakeIntent(); }, /*bytes=*/0,
-        [this](const Attempt& attempt) -> absl::StatusOr<bool> {
-          std::vector<Change> changes;
-          changes.emplace_back(std::move(tensor_));
-          ABSL_RETURN_IF_ERROR(attempt.transaction.Stage(
-              attempt.context.budget(), std::move(changes)));
-          return true;
-        },
-        [this](const absl::StatusOr<Receipt>& receipt) { Conclude(receipt); });
+    job_.Start([this] { return MakeIntent(); }, /*bytes=*/0,
+               [this](const Attempt& attempt) -> absl::StatusOr<bool> {
+                 std::vector<kernels::Change> changes;
+                 changes.emplace_back(std::move(tensor_));
+                 ABSL_RETURN_IF_ERROR(attempt.transaction.Stage(
+                     attempt.context.budget(), std::move(changes)));
+                 return true;
+               },
+               [this](const absl::StatusOr<sessions::Receipt>& receipt) {
+                 Conclude(receipt);
+               });
   }
 
   absl::Status Receive(grpc::ByteBuffer& bytes) {
@@ -83,14 +84,14 @@ class UploadReactor final : public ReadReactor {
   // Fails before any bytes travel if the commit is bound to fail.
   absl::Status Prepare() {
     ABSL_RETURN_IF_ERROR(job_.Admit(header_->handle()));
-    Intent intent = MakeIntent();
+    sessions::Intent intent = MakeIntent();
     ABSL_RETURN_IF_ERROR(job_.Validate(intent));
-    ABSL_ASSIGN_OR_RETURN(type_,
-                          TypeFromProto(header_->dtype(), header_->shape()));
+    ABSL_ASSIGN_OR_RETURN(
+        type_, ops::TypeFromProto(header_->dtype(), header_->shape()));
 
     // With nothing to read or write, a transaction never has to wait.
     intent.stores.clear();
-    Transaction preview(*job_.handle(), std::move(intent));
+    sessions::Transaction preview(*job_.handle(), std::move(intent));
     ABSL_RETURN_IF_ERROR(preview.Begin().status());
     earlier_ = preview.receipt();
     if (earlier_.already_applied) return absl::OkStatus();
@@ -106,15 +107,15 @@ class UploadReactor final : public ReadReactor {
       const auto* bytes = reinterpret_cast<const std::byte*>(piece.data());
       if (type_.dtype == Dtype::kBool) {
         std::memcpy(next, bytes, piece.size());
-        NormalizeBools({next, piece.size()});
-      } else if (type_.bytes() >= kStreamingBytes) {
-        StreamBytes(bytes, next, piece.size());
+        ops::NormalizeBools({next, piece.size()});
+      } else if (type_.bytes() >= kernels::kStreamingBytes) {
+        kernels::StreamBytes(bytes, next, piece.size());
       } else {
         std::memcpy(next, bytes, piece.size());
       }
       next += piece.size();
     }
-    FinishStreaming();
+    kernels::FinishStreaming();
   }
 
   absl::Status CheckWhole() const {
@@ -139,13 +140,13 @@ class UploadReactor final : public ReadReactor {
                  " were sent");
   }
 
-  Intent MakeIntent() const {
+  sessions::Intent MakeIntent() const {
     return {.stores = {header_->name()},
             .preconditions = FromProto(header_->preconditions()),
             .request_id = header_->request_id()};
   }
 
-  void Conclude(const absl::StatusOr<Receipt>& receipt) {
+  void Conclude(const absl::StatusOr<sessions::Receipt>& receipt) {
     tensor_ = Tensor();
     if (!receipt.ok()) return End(receipt.status());
     v1::UploadResponse response;
@@ -162,7 +163,7 @@ class UploadReactor final : public ReadReactor {
   CallGate::Pass header_memory_;
   TensorType type_;
   // If this is a retry, its bytes are counted and dropped.
-  Receipt earlier_;
+  sessions::Receipt earlier_;
   Tensor tensor_;
   int64_t received_ = 0;
   absl::crc32c_t crc_{0};
@@ -179,9 +180,10 @@ class DownloadReactor final : public WriteReactor<v1::DownloadRequest> {
         !status.ok()) {
       return End(status);
     }
-    job_.Start([this] { return Intent{.reads = {request_.name()}}; }, bytes,
+    job_.Start([this] { return sessions::Intent{.reads = {request_.name()}}; },
+               bytes,
                [this](const Attempt& attempt) { return Select(attempt); },
-               [this](const absl::StatusOr<Receipt>& receipt) {
+               [this](const absl::StatusOr<sessions::Receipt>& receipt) {
                  if (!receipt.ok()) return End(receipt.status());
                  WriteChunk();
                });
@@ -189,17 +191,19 @@ class DownloadReactor final : public WriteReactor<v1::DownloadRequest> {
 
   absl::StatusOr<bool> Select(const Attempt& attempt) {
     const auto& [transaction, context, on_worker] = attempt;
-    Snapshot snapshot = transaction.TakeSnapshot();
+    program::Snapshot snapshot = transaction.TakeSnapshot();
     if (snapshot.empty()) return TensorNotFound(request_.name());
 
     Tensor tensor = snapshot.begin()->second;
     if (request_.subscripts_size() > 0) {
       ABSL_ASSIGN_OR_RETURN(const v1::Program program, SliceProgram());
-      ABSL_ASSIGN_OR_RETURN(Plan plan,
-                            Plan::Check(context, program, std::move(snapshot)));
+      ABSL_ASSIGN_OR_RETURN(
+          program::Plan plan,
+          program::Plan::Check(context, program, std::move(snapshot)));
       if (!on_worker && !IsTiny(plan, /*fetches=*/1, /*stores=*/0))
         return false;
-      ABSL_ASSIGN_OR_RETURN(Outcome outcome, std::move(plan).Run(context));
+      ABSL_ASSIGN_OR_RETURN(program::Outcome outcome,
+                            std::move(plan).Run(context));
       tensor = std::move(outcome.fetched.front());
     }
     WriteInfo(request_.name(), tensor.type(),
@@ -264,4 +268,4 @@ RawWriter* StartDownload(IncomingCall call, const grpc::ByteBuffer& request) {
   return Launch<DownloadReactor>(std::move(call), request);
 }
 
-}  // namespace tensord
+}  // namespace tensord::rpc

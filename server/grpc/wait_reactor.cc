@@ -6,7 +6,7 @@
 #include "server/grpc/messages.h"
 #include "server/grpc/reactors.h"
 
-namespace tensord {
+namespace tensord::rpc {
 namespace {
 
 class WaitReactor final
@@ -25,10 +25,12 @@ class WaitReactor final
     waiting_.emplace(*std::move(admission));
     wait_ = waiting_->handle().Wait(
         request_.name(), request_.newer_than(),
-        [this](const absl::StatusOr<TensorInfo>& info) { Describe(info); });
+        [this](const absl::StatusOr<sessions::TensorInfo>& info) {
+          Describe(info);
+        });
   }
 
-  void Describe(const absl::StatusOr<TensorInfo>& info) {
+  void Describe(const absl::StatusOr<sessions::TensorInfo>& info) {
     if (info.ok()) {
       WriteInfo(info->name, info->type, info->version,
                 *response_.mutable_tensor());
@@ -43,7 +45,7 @@ class WaitReactor final
   }
 
   std::optional<Admission> waiting_;
-  Handle::WaitId wait_ = 0;
+  sessions::Handle::WaitId wait_ = 0;
 };
 
 }  // namespace
@@ -54,4 +56,4 @@ grpc::ServerUnaryReactor* StartGetTensorInfo(IncomingCall call,
   return Launch<WaitReactor>(std::move(call), request, response);
 }
 
-}  // namespace tensord
+}  // namespace tensord::rpc

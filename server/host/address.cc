@@ -13,7 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 
-namespace tensord {
+namespace tensord::host {
 
 absl::StatusOr<Address> Address::Parse(std::string_view text) {
   const auto refuse = [text](std::string_view why) {
@@ -71,4 +71,4 @@ std::string Address::Text() const {
                       : absl::StrCat("unix:", path);
 }
 
-}  // namespace tensord
+}  // namespace tensord::host

@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 
-namespace tensord {
+namespace tensord::host {
 
 // Either a host and a port, or the path of a Unix socket.
 struct Address {
@@ -29,6 +29,6 @@ struct Address {
   std::string Text() const;
 };
 
-}  // namespace tensord
+}  // namespace tensord::host
 
 #endif  // TENSORD_SERVER_HOST_ADDRESS_H_

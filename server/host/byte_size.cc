@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 
-namespace tensord {
+namespace tensord::host {
 namespace {
 
 constexpr std::string_view kPrefixes = "KMGTP";
@@ -46,4 +46,4 @@ std::string AbslUnparseFlag(ByteSize size) {
   return absl::StrCat(number, kPrefixes.substr(power - 1, 1), "iB");
 }
 
-}  // namespace tensord
+}  // namespace tensord::host

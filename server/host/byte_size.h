@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-namespace tensord {
+namespace tensord::host {
 
 struct ByteSize {
   int64_t bytes = 0;
@@ -20,6 +20,6 @@ bool AbslParseFlag(std::string_view text, ByteSize* size, std::string* error);
 // In the largest binary unit that leaves a whole number.
 std::string AbslUnparseFlag(ByteSize size);
 
-}  // namespace tensord
+}  // namespace tensord::host
 
 #endif  // TENSORD_SERVER_HOST_BYTE_SIZE_H_

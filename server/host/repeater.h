@@ -10,7 +10,7 @@
 #include "absl/synchronization/notification.h"
 #include "absl/time/time.h"
 
-namespace tensord {
+namespace tensord::host {
 
 class Repeater {
  public:
@@ -31,6 +31,6 @@ class Repeater {
   std::thread thread_;
 };
 
-}  // namespace tensord
+}  // namespace tensord::host
 
 #endif  // TENSORD_SERVER_HOST_REPEATER_H_

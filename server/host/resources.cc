@@ -11,7 +11,7 @@
 
 #include "absl/strings/str_split.h"
 
-namespace tensord {
+namespace tensord::host {
 namespace {
 
 // The numbers that a file begins with. "max", which means no limit, ends them.
@@ -79,4 +79,4 @@ int64_t RaiseFileLimit() {
   return sysconf(_SC_OPEN_MAX);
 }
 
-}  // namespace tensord
+}  // namespace tensord::host

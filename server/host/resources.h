@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <filesystem>
 
-namespace tensord {
+namespace tensord::host {
 
 struct Resources {
   int cpus = 0;
@@ -25,6 +25,6 @@ Resources WithinCgroups(Resources resources,
 // many that is.
 int64_t RaiseFileLimit();
 
-}  // namespace tensord
+}  // namespace tensord::host
 
 #endif  // TENSORD_SERVER_HOST_RESOURCES_H_

@@ -8,7 +8,7 @@
 
 #include "absl/time/time.h"
 
-namespace tensord {
+namespace tensord::host {
 
 // Takes SIGTERM and SIGINT. It must exist before any other thread, which then
 // inherits the mask and leaves the signals to it.
@@ -31,6 +31,6 @@ class StopSignals {
   sigset_t signals_{};
 };
 
-}  // namespace tensord
+}  // namespace tensord::host
 
 #endif  // TENSORD_SERVER_HOST_STOP_SIGNALS_H_

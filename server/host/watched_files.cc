@@ -12,7 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 
-namespace tensord {
+namespace tensord::host {
 namespace {
 
 constexpr size_t kMaxBytes = 16 << 20;
@@ -65,4 +65,4 @@ absl::StatusOr<bool> WatchedFiles::Poll() {
   return true;
 }
 
-}  // namespace tensord
+}  // namespace tensord::host

@@ -10,7 +10,7 @@
 
 #include "absl/status/statusor.h"
 
-namespace tensord {
+namespace tensord::host {
 
 // Files that belong together, such as a certificate and its key. Their contents
 // are compared, not their times, so it does not matter how they change: in
@@ -36,6 +36,6 @@ class WatchedFiles {
   absl::StatusOr<Texts> seen_ = Texts();
 };
 
-}  // namespace tensord
+}  // namespace tensord::host
 
 #endif  // TENSORD_SERVER_HOST_WATCHED_FILES_H_

@@ -11,7 +11,7 @@
 #include "absl/synchronization/notification.h"
 #include "httplib.h"
 
-namespace tensord {
+namespace tensord::metrics {
 namespace {
 
 constexpr const char* kText = "text/plain; charset=utf-8";
@@ -66,7 +66,7 @@ struct HttpEndpoint::State {
 };
 
 absl::StatusOr<std::unique_ptr<HttpEndpoint>> HttpEndpoint::Start(
-    Address address, Sources sources) {
+    host::Address address, Sources sources) {
   auto state = std::make_shared<State>();
   {
     const absl::MutexLock lock(state->mutex);
@@ -100,7 +100,7 @@ absl::StatusOr<std::unique_ptr<HttpEndpoint>> HttpEndpoint::Start(
       new HttpEndpoint(std::move(address), std::move(state)));
 }
 
-HttpEndpoint::HttpEndpoint(Address address, std::shared_ptr<State> state)
+HttpEndpoint::HttpEndpoint(host::Address address, std::shared_ptr<State> state)
     : address_(std::move(address)),
       state_(std::move(state)),
       thread_([state = state_] {
@@ -124,4 +124,4 @@ HttpEndpoint::~HttpEndpoint() {
   }
 }
 
-}  // namespace tensord
+}  // namespace tensord::metrics

@@ -11,7 +11,7 @@
 #include "absl/status/statusor.h"
 #include "server/host/address.h"
 
-namespace tensord {
+namespace tensord::metrics {
 
 // It has threads of its own, so it answers however busy the server is.
 class HttpEndpoint {
@@ -23,23 +23,23 @@ class HttpEndpoint {
   };
 
   // `address` is a host and a port.
-  static absl::StatusOr<std::unique_ptr<HttpEndpoint>> Start(Address address,
-                                                             Sources sources);
+  static absl::StatusOr<std::unique_ptr<HttpEndpoint>> Start(
+      host::Address address, Sources sources);
   ~HttpEndpoint();
 
   // With the port that the system chose, where it was 0.
-  const Address& address() const { return address_; }
+  const host::Address& address() const { return address_; }
 
  private:
   struct State;
 
-  HttpEndpoint(Address address, std::shared_ptr<State> state);
+  HttpEndpoint(host::Address address, std::shared_ptr<State> state);
 
-  const Address address_;
+  const host::Address address_;
   const std::shared_ptr<State> state_;
   std::thread thread_;
 };
 
-}  // namespace tensord
+}  // namespace tensord::metrics
 
 #endif  // TENSORD_SERVER_METRICS_HTTP_ENDPOINT_H_

@@ -7,7 +7,7 @@
 #include "prometheus/metric_family.h"
 #include "prometheus/text_serializer.h"
 
-namespace tensord {
+namespace tensord::metrics {
 namespace {
 
 using prometheus::ClientMetric;
@@ -162,4 +162,4 @@ std::string Metrics::Render(const Readings& readings) const {
   });
 }
 
-}  // namespace tensord
+}  // namespace tensord::metrics

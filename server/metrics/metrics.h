@@ -24,7 +24,7 @@ namespace prometheus {
 class Histogram;
 }  // namespace prometheus
 
-namespace tensord {
+namespace tensord::metrics {
 
 // The figures that other parts keep anyway, read at each scrape.
 struct Readings {
@@ -108,6 +108,6 @@ class Metrics {
   std::map<std::string, Refusals> refusals_ ABSL_GUARDED_BY(mutex_);
 };
 
-}  // namespace tensord
+}  // namespace tensord::metrics
 
 #endif  // TENSORD_SERVER_METRICS_METRICS_H_

@@ -7,7 +7,7 @@
 #include "absl/crc/crc32c.h"
 #include "server/persistence/commit_count.h"
 
-namespace tensord {
+namespace tensord::persistence {
 namespace {
 
 using Row = Database::Row;
@@ -410,4 +410,4 @@ absl::StatusOr<absl::flat_hash_set<int64_t>> Catalogue::Files() {
   return files;
 }
 
-}  // namespace tensord
+}  // namespace tensord::persistence

@@ -17,7 +17,7 @@
 #include "server/persistence/numbers.h"
 #include "server/persistence/update.h"
 
-namespace tensord {
+namespace tensord::persistence {
 
 // An object's pieces at one moment.
 struct PieceChain {
@@ -91,6 +91,6 @@ class Catalogue {
   const std::unique_ptr<File> count_file_ ABSL_PT_GUARDED_BY(mutex_);
 };
 
-}  // namespace tensord
+}  // namespace tensord::persistence
 
 #endif  // TENSORD_SERVER_PERSISTENCE_CATALOGUE_H_

@@ -6,7 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 
-namespace tensord {
+namespace tensord::persistence {
 namespace {
 
 constexpr int kDigits = 20;
@@ -33,4 +33,4 @@ absl::Status WriteCommitCount(File& file, int64_t count) {
   return file.Write(0, LineOf(count));
 }
 
-}  // namespace tensord
+}  // namespace tensord::persistence

@@ -11,7 +11,7 @@
 
 #include "server/persistence/file_system.h"
 
-namespace tensord {
+namespace tensord::persistence {
 
 inline constexpr const char* kCommitCountPath = "COMMITS";
 
@@ -20,6 +20,6 @@ absl::StatusOr<int64_t> ReadCommitCount(File& file);
 
 absl::Status WriteCommitCount(File& file, int64_t count);
 
-}  // namespace tensord
+}  // namespace tensord::persistence
 
 #endif  // TENSORD_SERVER_PERSISTENCE_COMMIT_COUNT_H_

@@ -10,7 +10,7 @@
 #include "server/persistence/catalogue.h"
 #include "server/persistence/format_file.h"
 
-namespace tensord {
+namespace tensord::persistence {
 namespace {
 
 // With less room than this, a deletion frees its room before it is answered.
@@ -288,4 +288,4 @@ absl::Status DataDirectory::Merge(const PieceChain& chain) {
   return Save(std::move(update));
 }
 
-}  // namespace tensord
+}  // namespace tensord::persistence

@@ -24,7 +24,7 @@
 #include "server/persistence/piece.h"
 #include "server/persistence/update.h"
 
-namespace tensord {
+namespace tensord::persistence {
 
 class Catalogue;
 struct PieceChain;
@@ -117,6 +117,6 @@ class DataDirectory {
   std::thread merger_;
 };
 
-}  // namespace tensord
+}  // namespace tensord::persistence
 
 #endif  // TENSORD_SERVER_PERSISTENCE_DATA_DIRECTORY_H_

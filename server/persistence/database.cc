@@ -5,7 +5,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "server/persistence/sqlite_vfs.h"
 
-namespace tensord {
+namespace tensord::persistence {
 
 int Database::Value::BindTo(sqlite3_stmt* statement, int index) const {
   if (const int64_t* number = std::get_if<int64_t>(&held)) {
@@ -144,4 +144,4 @@ absl::Status Database::Transact(absl::FunctionRef<absl::Status()> body) {
   return status;
 }
 
-}  // namespace tensord
+}  // namespace tensord::persistence

@@ -18,7 +18,7 @@
 struct sqlite3;
 struct sqlite3_stmt;
 
-namespace tensord {
+namespace tensord::persistence {
 
 class SqliteVfs;
 
@@ -87,6 +87,6 @@ class Database {
   absl::flat_hash_map<std::string_view, sqlite3_stmt*> statements_;
 };
 
-}  // namespace tensord
+}  // namespace tensord::persistence
 
 #endif  // TENSORD_SERVER_PERSISTENCE_DATABASE_H_

@@ -13,7 +13,7 @@
 
 #include "absl/log/log.h"
 
-namespace tensord {
+namespace tensord::persistence {
 namespace {
 
 namespace fs = std::filesystem;
@@ -196,4 +196,4 @@ absl::StatusOr<std::unique_ptr<FileSystem>> OpenFileSystem(
   return std::make_unique<PosixFileSystem>(std::move(path));
 }
 
-}  // namespace tensord
+}  // namespace tensord::persistence

@@ -16,7 +16,7 @@
 #include "absl/types/span.h"
 #include "core/runtime/error.h"
 
-namespace tensord {
+namespace tensord::persistence {
 
 // One thread at a time may use it.
 class File {
@@ -67,6 +67,6 @@ class FileSystem {
 absl::StatusOr<std::unique_ptr<FileSystem>> OpenFileSystem(
     const std::string& root);
 
-}  // namespace tensord
+}  // namespace tensord::persistence
 
 #endif  // TENSORD_SERVER_PERSISTENCE_FILE_SYSTEM_H_

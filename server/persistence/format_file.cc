@@ -9,7 +9,7 @@
 #include "absl/strings/strip.h"
 #include "server/persistence/catalogue.h"
 
-namespace tensord {
+namespace tensord::persistence {
 namespace {
 
 constexpr const char* kPath = "FORMAT";
@@ -65,4 +65,4 @@ absl::StatusOr<std::unique_ptr<File>> ClaimDirectory(FileSystem& files) {
   return file;
 }
 
-}  // namespace tensord
+}  // namespace tensord::persistence

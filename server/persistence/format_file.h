@@ -7,7 +7,7 @@
 
 #include "server/persistence/file_system.h"
 
-namespace tensord {
+namespace tensord::persistence {
 
 inline constexpr int kDataFormat = 1;
 
@@ -15,6 +15,6 @@ inline constexpr int kDataFormat = 1;
 // directory if it is new. Fails with FORMAT_TOO_NEW before it changes anything.
 absl::StatusOr<std::unique_ptr<File>> ClaimDirectory(FileSystem& files);
 
-}  // namespace tensord
+}  // namespace tensord::persistence
 
 #endif  // TENSORD_SERVER_PERSISTENCE_FORMAT_FILE_H_

@@ -7,7 +7,7 @@
 #include <atomic>
 #include <cstdint>
 
-namespace tensord {
+namespace tensord::persistence {
 
 // They rise, and one process never hands out the same twice.
 class Numbers {
@@ -22,6 +22,6 @@ class Numbers {
   std::atomic<int64_t> last_ = 0;
 };
 
-}  // namespace tensord
+}  // namespace tensord::persistence
 
 #endif  // TENSORD_SERVER_PERSISTENCE_NUMBERS_H_

@@ -11,7 +11,7 @@
 #include "absl/log/log.h"
 #include "absl/strings/numbers.h"
 
-namespace tensord {
+namespace tensord::persistence {
 namespace {
 
 // A run's header is the struct's own bytes.
@@ -253,4 +253,4 @@ absl::Status PieceFiles::CheckRoom(int64_t bytes) {
                " are kept for deletions");
 }
 
-}  // namespace tensord
+}  // namespace tensord::persistence

@@ -16,7 +16,7 @@
 #include "server/persistence/file_system.h"
 #include "server/persistence/numbers.h"
 
-namespace tensord {
+namespace tensord::persistence {
 
 // Adjacent bytes of an object.
 struct ByteRun {
@@ -117,6 +117,6 @@ class PieceFiles {
   Budget waiting_{"waiting pieces", 64 << 20};
 };
 
-}  // namespace tensord
+}  // namespace tensord::persistence
 
 #endif  // TENSORD_SERVER_PERSISTENCE_PIECE_H_

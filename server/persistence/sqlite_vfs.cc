@@ -6,7 +6,7 @@
 #include "absl/log/check.h"
 #include "absl/strings/str_format.h"
 
-namespace tensord {
+namespace tensord::persistence {
 
 // The functions that SQLite calls.
 struct SqliteVfs::Methods {
@@ -156,4 +156,4 @@ SqliteVfs::SqliteVfs(FileSystem& files)
 
 SqliteVfs::~SqliteVfs() { sqlite3_vfs_unregister(&vfs_); }
 
-}  // namespace tensord
+}  // namespace tensord::persistence

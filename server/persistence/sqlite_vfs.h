@@ -10,7 +10,7 @@
 
 #include "server/persistence/file_system.h"
 
-namespace tensord {
+namespace tensord::persistence {
 
 // It serves one connection in exclusive locking mode, which needs neither
 // shared memory nor graded locks. One thread at a time may use it.
@@ -37,6 +37,6 @@ class SqliteVfs {
   absl::Status failure_;
 };
 
-}  // namespace tensord
+}  // namespace tensord::persistence
 
 #endif  // TENSORD_SERVER_PERSISTENCE_SQLITE_VFS_H_

@@ -11,7 +11,7 @@
 #include "absl/time/time.h"
 #include "server/persistence/piece.h"
 
-namespace tensord {
+namespace tensord::persistence {
 
 // A time to live as it is saved: rounded up, and 0 if it is without end.
 inline int64_t TtlToMilliseconds(absl::Duration ttl) {
@@ -117,6 +117,6 @@ struct Update {
   std::vector<Mutation> mutations;
 };
 
-}  // namespace tensord
+}  // namespace tensord::persistence
 
 #endif  // TENSORD_SERVER_PERSISTENCE_UPDATE_H_

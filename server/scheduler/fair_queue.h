@@ -10,7 +10,7 @@
 
 #include "absl/container/node_hash_map.h"
 
-namespace tensord {
+namespace tensord::scheduler {
 
 // Whom work is done for. The tenant's name must outlive every queue that sees
 // it, and is empty on a server without tenants.
@@ -130,6 +130,6 @@ class FairQueue {
   std::deque<std::string_view> rotation_;
 };
 
-}  // namespace tensord
+}  // namespace tensord::scheduler
 
 #endif  // TENSORD_SERVER_SCHEDULER_FAIR_QUEUE_H_

@@ -2,7 +2,7 @@
 
 #include "core/runtime/error.h"
 
-namespace tensord {
+namespace tensord::scheduler {
 
 absl::Status Overloaded(std::string_view limit, int64_t value) {
   absl::Status status = Error(Reason::kOverloaded, "the limit ", limit, " of ",
@@ -49,4 +49,4 @@ void SharedLimit::Report(std::string_view tenant,
   if (!tenant.empty()) limits[tenant_name()] = tenant_value();
 }
 
-}  // namespace tensord
+}  // namespace tensord::scheduler

@@ -15,7 +15,7 @@
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
 
-namespace tensord {
+namespace tensord::scheduler {
 
 // OVERLOADED, with the limit's name and value in the message and the details.
 absl::Status Overloaded(std::string_view limit, int64_t value);
@@ -61,6 +61,6 @@ class SharedLimit {
   absl::node_hash_map<std::string, int64_t> used_by_ ABSL_GUARDED_BY(mutex_);
 };
 
-}  // namespace tensord
+}  // namespace tensord::scheduler
 
 #endif  // TENSORD_SERVER_SCHEDULER_SHARED_LIMIT_H_

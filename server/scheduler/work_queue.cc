@@ -13,7 +13,7 @@
 #include "core/runtime/pacer.h"
 #include "core/runtime/thread_pool.h"
 
-namespace tensord {
+namespace tensord::scheduler {
 namespace {
 
 constexpr const char* kOwnerLimit = "session_max_queued_requests";
@@ -345,4 +345,4 @@ void WorkQueue::Watch() {
   }
 }
 
-}  // namespace tensord
+}  // namespace tensord::scheduler

@@ -23,7 +23,7 @@
 #include "server/scheduler/fair_queue.h"
 #include "server/scheduler/shared_limit.h"
 
-namespace tensord {
+namespace tensord::scheduler {
 
 // Tenants take turns, and so do the owners within one, which are sessions. Each
 // owner's tasks start in order. No tenant gets every worker, and no owner all
@@ -139,6 +139,6 @@ class WorkQueue {
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
-}  // namespace tensord
+}  // namespace tensord::scheduler
 
 #endif  // TENSORD_SERVER_SCHEDULER_WORK_QUEUE_H_

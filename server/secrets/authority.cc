@@ -17,12 +17,12 @@
 #include "core/runtime/error.h"
 #include "server/auth/openssl.h"
 
-namespace tensord {
+namespace tensord::secrets {
 namespace {
 
-using openssl::Certificate;
-using openssl::Key;
-using openssl::Owned;
+using auth::openssl::Certificate;
+using auth::openssl::Key;
+using auth::openssl::Owned;
 
 // RFC 5280's date for a certificate that does not expire.
 constexpr char kNever[] = "99991231235959Z";
@@ -39,7 +39,7 @@ struct Issuer {
 using Extension = std::pair<int, std::string>;
 
 std::string Written(const auto& write) {
-  const openssl::Stream output(BIO_new(BIO_s_mem()));
+  const auth::openssl::Stream output(BIO_new(BIO_s_mem()));
   CHECK(write(output.get()));
   char* text = nullptr;
   const size_t size = BIO_get_mem_data(output.get(), &text);
@@ -112,8 +112,9 @@ Identity NewAuthority() {
 absl::StatusOr<Identity> NewServerIdentity(const Identity& authority,
                                            std::span<const std::string> hosts) {
   const Issuer issuer{
-      openssl::ReadCertificate(openssl::Open(authority.certificate)),
-      openssl::ReadKey(openssl::Open(authority.key))};
+      auth::openssl::ReadCertificate(
+          auth::openssl::Open(authority.certificate)),
+      auth::openssl::ReadKey(auth::openssl::Open(authority.key))};
   if (issuer.certificate == nullptr || issuer.key == nullptr ||
       X509_check_private_key(issuer.certificate.get(), issuer.key.get()) != 1) {
     return absl::FailedPreconditionError(
@@ -134,4 +135,4 @@ absl::StatusOr<Identity> NewServerIdentity(const Identity& authority,
                       {NID_subject_alt_name, absl::StrJoin(names, ",")}});
 }
 
-}  // namespace tensord
+}  // namespace tensord::secrets

@@ -12,7 +12,7 @@
 
 #include "absl/status/statusor.h"
 
-namespace tensord {
+namespace tensord::secrets {
 
 // Texts in PEM.
 struct Identity {
@@ -26,6 +26,6 @@ Identity NewAuthority();
 absl::StatusOr<Identity> NewServerIdentity(const Identity& authority,
                                            std::span<const std::string> hosts);
 
-}  // namespace tensord
+}  // namespace tensord::secrets
 
 #endif  // TENSORD_SERVER_SECRETS_AUTHORITY_H_

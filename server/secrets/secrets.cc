@@ -17,10 +17,10 @@
 #include "server/cluster/kubernetes_leases.h"
 #include "server/secrets/authority.h"
 
-namespace tensord {
+namespace tensord::secrets {
 namespace {
 
-using api::Json;
+using cluster::api::Json;
 using Data = std::map<std::string, std::string>;
 
 struct Kind {
@@ -31,14 +31,16 @@ struct Kind {
 constexpr Kind kSecret = {"Secret", "secrets", true};
 constexpr Kind kConfigMap = {"ConfigMap", "configmaps", false};
 
-absl::StatusOr<Json> Send(ApiServer& server, const ApiRequest& request) {
-  ABSL_ASSIGN_OR_RETURN(const ApiReply reply, server.Send(request));
-  return api::Parse(reply);
+absl::StatusOr<Json> Send(cluster::ApiServer& server,
+                          const cluster::ApiRequest& request) {
+  ABSL_ASSIGN_OR_RETURN(const cluster::ApiReply reply, server.Send(request));
+  return cluster::api::Parse(reply);
 }
 
 // Writes what `change` makes of an object's data. If another writer gets in
 // between, it fails and leaves that one's data.
-absl::Status Amend(ApiServer& server, const Kind& kind, const std::string& name,
+absl::Status Amend(cluster::ApiServer& server, const Kind& kind,
+                   const std::string& name,
                    absl::FunctionRef<absl::Status(Data&)> change) {
   const std::string path =
       absl::StrCat("/api/v1/namespaces/", server.pod_namespace(), "/",
@@ -57,11 +59,11 @@ absl::Status Amend(ApiServer& server, const Kind& kind, const std::string& name,
   ABSL_ASSIGN_OR_RETURN(
       Json object,
       Send(server, {"PATCH", path + "?fieldManager=tensord&force=true",
-                    api::Dump(empty)}));
+                    cluster::api::Dump(empty)}));
 
   Data data;
-  for (const auto& entry : api::Member(object, "data").items()) {
-    const std::string text = api::Text(object["data"], entry.key());
+  for (const auto& entry : cluster::api::Member(object, "data").items()) {
+    const std::string text = cluster::api::Text(object["data"], entry.key());
     std::string& value = data[entry.key()] = text;
     if (kind.in_base64 && !absl::Base64Unescape(text, &value)) {
       return absl::UnavailableError("a Secret came with data not in base64");
@@ -73,17 +75,19 @@ absl::Status Amend(ApiServer& server, const Kind& kind, const std::string& name,
   for (const auto& [key, value] : data) {
     object["data"][key] = kind.in_base64 ? absl::Base64Escape(value) : value;
   }
-  ABSL_RETURN_IF_ERROR(Send(server, {"PUT", path, api::Dump(object)}).status());
+  ABSL_RETURN_IF_ERROR(
+      Send(server, {"PUT", path, cluster::api::Dump(object)}).status());
   std::cout << "wrote the " << kind.name << " " << name << '\n';
   return absl::OkStatus();
 }
 
 absl::Status CompleteTokens(Data& data) {
   std::string entries;
-  for (const Role role : {Role::kAdmin, Role::kWrite}) {
-    std::string& token = data[absl::StrCat(RoleName(role), "-token")];
-    if (token.empty()) token = NewToken();
-    entries += FormatEntry(absl::StripAsciiWhitespace(token), "default", role);
+  for (const auth::Role role : {auth::Role::kAdmin, auth::Role::kWrite}) {
+    std::string& token = data[absl::StrCat(auth::RoleName(role), "-token")];
+    if (token.empty()) token = auth::NewToken();
+    entries +=
+        auth::FormatEntry(absl::StripAsciiWhitespace(token), "default", role);
   }
   data["entries"] = entries;
   return absl::OkStatus();
@@ -108,7 +112,8 @@ absl::Status CompleteCertificate(std::span<const std::string> hosts,
   return absl::OkStatus();
 }
 
-absl::Status MakeCertificate(ApiServer& server, const std::string& name,
+absl::Status MakeCertificate(cluster::ApiServer& server,
+                             const std::string& name,
                              std::span<const std::string> hosts) {
   std::string authority;
   ABSL_RETURN_IF_ERROR(
@@ -133,9 +138,9 @@ absl::Status MakeSecrets(std::span<const std::string> words) {
         absl::StrCat("unexpected argument ", Quote(words[0]), "; see --help"));
   }
   const std::string& name = words[1];
-  ABSL_RETURN_IF_ERROR(ValidateLabel("the Secret's name", name));
-  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<ApiServer> server,
-                        ApiServer::Find(kServiceAccountDir));
+  ABSL_RETURN_IF_ERROR(cluster::ValidateLabel("the Secret's name", name));
+  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<cluster::ApiServer> server,
+                        cluster::ApiServer::Find(cluster::kServiceAccountDir));
   const absl::Status made =
       tokens ? Amend(*server, kSecret, name, CompleteTokens)
              : MakeCertificate(*server, name, words.subspan(2));
@@ -143,4 +148,4 @@ absl::Status MakeSecrets(std::span<const std::string> words) {
   return WithPrefix(made, absl::StrCat("cannot complete ", Quote(name), ": "));
 }
 
-}  // namespace tensord
+}  // namespace tensord::secrets

@@ -11,7 +11,7 @@
 
 #include "absl/status/status.h"
 
-namespace tensord {
+namespace tensord::secrets {
 
 // Runs, in a pod, one of:
 //
@@ -26,6 +26,6 @@ namespace tensord {
 // Fails with INVALID_ARGUMENT for other words.
 absl::Status MakeSecrets(std::span<const std::string> words);
 
-}  // namespace tensord
+}  // namespace tensord::secrets
 
 #endif  // TENSORD_SERVER_SECRETS_SECRETS_H_

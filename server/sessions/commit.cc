@@ -11,7 +11,7 @@
 #include "server/sessions/patcher.h"
 #include "server/sessions/transaction.h"
 
-namespace tensord {
+namespace tensord::sessions {
 namespace {
 
 absl::Status CheckMayStore(const Budget& budget, std::string_view name,
@@ -40,7 +40,7 @@ std::vector<std::string> OtherPrograms(
 }  // namespace
 
 absl::Status Transaction::Stage(const Budget& budget,
-                                std::vector<Change> changes,
+                                std::vector<kernels::Change> changes,
                                 std::vector<ProgramTable::Program> programs) {
   CHECK_EQ(changes.size(), intent_.stores.size());
   CHECK_EQ(programs.size(), intent_.defines.size());
@@ -49,7 +49,7 @@ absl::Status Transaction::Stage(const Budget& budget,
   Tensors stored(changes.size());
   std::vector<Patcher::Target> targets;
   for (int i = 0; i < changes.size(); ++i) {
-    if (Patch* patch = std::get_if<Patch>(&changes[i])) {
+    if (kernels::Patch* patch = std::get_if<kernels::Patch>(&changes[i])) {
       targets.push_back({i, std::move(*patch)});
     } else if (Tensor* tensor = std::get_if<Tensor>(&changes[i])) {
       ABSL_RETURN_IF_ERROR(CheckMayStore(budget, intent_.stores[i], *tensor));
@@ -57,7 +57,7 @@ absl::Status Transaction::Stage(const Budget& budget,
     }
   }
   for (int i = 0; i < changes.size(); ++i) {
-    if (const auto* shared = std::get_if<ResultOfPatch>(&changes[i])) {
+    if (const auto* shared = std::get_if<kernels::ResultOfPatch>(&changes[i])) {
       std::ranges::lower_bound(targets, shared->index, {},
                                &Patcher::Target::index)
           ->sharers.push_back(i);
@@ -270,4 +270,4 @@ void Transaction::Install(Aftermath& aftermath) {
       intent_.request_id, version, session_.options().clock());
 }
 
-}  // namespace tensord
+}  // namespace tensord::sessions

@@ -13,7 +13,7 @@
 #include "server/sessions/names.h"
 #include "tensord/v1/program.pb.h"
 
-namespace tensord {
+namespace tensord::sessions {
 
 inline constexpr std::string_view kDumpMagic = "TENSDUMP";
 inline constexpr uint32_t kDumpFormat = 1;
@@ -25,7 +25,7 @@ inline constexpr int64_t kDumpWordBytes = sizeof(uint32_t);
 // then the "$" names that it captured. They point into `body`.
 struct ConstantNames {
   explicit ConstantNames(const v1::Program& body)
-      : captures(StoredInputs(body)) {
+      : captures(program::StoredInputs(body)) {
     for (const auto& [name, type] : body.inputs()) inputs.emplace_back(name);
     std::erase_if(captures, [](auto name) { return !IsPrivate(name); });
     std::ranges::sort(inputs);
@@ -36,6 +36,6 @@ struct ConstantNames {
   std::vector<std::string_view> captures;
 };
 
-}  // namespace tensord
+}  // namespace tensord::sessions
 
 #endif  // TENSORD_SERVER_SESSIONS_DUMP_FORMAT_H_

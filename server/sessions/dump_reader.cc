@@ -13,7 +13,7 @@
 #include "server/sessions/parsed_size.h"
 #include "server/sessions/request_log.h"
 
-namespace tensord {
+namespace tensord::sessions {
 namespace {
 
 constexpr int64_t kMaxRecordBytes = 16 << 10;
@@ -65,7 +65,7 @@ absl::StatusOr<SessionImage> DumpReader::Finish() {
   if (step_ != nullptr) return Damaged("it ends too soon");
   image_.budgets.bookkeeping->Refund(std::exchange(charged_, 0));
   names_.clear();
-  std::ranges::sort(image_.requests, {}, &SavedRequest::version);
+  std::ranges::sort(image_.requests, {}, &persistence::SavedRequest::version);
   return std::move(image_);
 }
 
@@ -168,7 +168,7 @@ absl::Status DumpReader::TakeSession(const dump::Session& session) {
   image_.key.name = session.name();
   image_.id = session.id();
   image_.durable = session.durable();
-  image_.ttl = TtlFromMilliseconds(session.ttl_milliseconds());
+  image_.ttl = persistence::TtlFromMilliseconds(session.ttl_milliseconds());
   image_.version = session.version();
   image_.last_number = session.last_number();
   AwaitRecord();
@@ -262,15 +262,16 @@ absl::Status DumpReader::FinishProgramIfWhole() {
     ABSL_RETURN_IF_ERROR(reserve_(parsed_bytes));
     v1::Tensor& message = definition.mutable_body()->mutable_inputs()->at(name);
     message.Clear();
-    WriteType(input.type(), message);
-    WriteBytes(input, message);
+    ops::WriteType(input.type(), message);
+    ops::WriteBytes(input, message);
   }
   absl::flat_hash_map<std::string_view, Tensor> captures;
   for (const std::string_view name : names.captures) {
     captures.emplace(name, std::move(*next++));
   }
   absl::StatusOr<ProgramTable::Program> program =
-      StoredProgram::Define(context_, record.name(), definition, captures);
+      program::StoredProgram::Define(context_, record.name(), definition,
+                                     captures);
   if (absl::IsResourceExhausted(program.status())) return program.status();
   if (!program.ok()) {
     return Damaged(absl::StrCat("the program ", Quote(record.name()),
@@ -287,4 +288,4 @@ absl::Status DumpReader::Damaged(std::string_view how) const {
                ": ", how);
 }
 
-}  // namespace tensord
+}  // namespace tensord::sessions

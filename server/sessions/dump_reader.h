@@ -20,7 +20,7 @@
 #include "server/sessions/session_image.h"
 #include "tensord/v1/program.pb.h"
 
-namespace tensord {
+namespace tensord::sessions {
 
 // It trusts nothing: a size counts only once its record has matched its
 // checksum, and is charged before it is allocated. Damage is DATA_LOSS, and a
@@ -104,6 +104,6 @@ class DumpReader {
   std::optional<PendingProgram> program_;
 };
 
-}  // namespace tensord
+}  // namespace tensord::sessions
 
 #endif  // TENSORD_SERVER_SESSIONS_DUMP_READER_H_

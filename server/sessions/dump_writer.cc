@@ -9,7 +9,7 @@
 #include "server/sessions/dump_format.h"
 #include "server/sessions/saved_elements.h"
 
-namespace tensord {
+namespace tensord::sessions {
 namespace {
 
 dump::Record SessionRecord(const SessionImage& image) {
@@ -18,7 +18,7 @@ dump::Record SessionRecord(const SessionImage& image) {
   session.set_name(image.key.name);
   session.set_id(image.id);
   session.set_durable(image.durable);
-  session.set_ttl_milliseconds(TtlToMilliseconds(image.ttl));
+  session.set_ttl_milliseconds(persistence::TtlToMilliseconds(image.ttl));
   session.set_version(image.version);
   session.set_last_number(image.last_number);
   return record;
@@ -46,7 +46,7 @@ absl::StatusOr<DumpWriter> DumpWriter::For(SessionImage image) {
     if (entry.lost()) return Lost("program", entry.name);
     writer.AddProgram(entry);
   }
-  for (SavedRequest& request : image.requests) {
+  for (persistence::SavedRequest& request : image.requests) {
     record.mutable_request()->set_id(std::move(request.id));
     record.mutable_request()->set_version(request.version);
     writer.Add(record);
@@ -57,7 +57,7 @@ absl::StatusOr<DumpWriter> DumpWriter::For(SessionImage image) {
 }
 
 void DumpWriter::AddProgram(const ProgramTable::Entry& entry) {
-  const StoredProgram& program = *entry.program;
+  const program::StoredProgram& program = *entry.program;
   dump::Record record;
   record.mutable_program()->set_name(entry.name);
   record.mutable_program()->set_version(entry.version);
@@ -151,4 +151,4 @@ void DumpWriter::CatchUpChecksum() {
       std::string_view(part_).substr(std::exchange(summed_, part_.size())));
 }
 
-}  // namespace tensord
+}  // namespace tensord::sessions

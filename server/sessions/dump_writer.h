@@ -12,7 +12,7 @@
 #include "dump.pb.h"
 #include "server/sessions/session_image.h"
 
-namespace tensord {
+namespace tensord::sessions {
 
 // It reads each tensor as a SlowRead, and lets go of it once that is written.
 class DumpWriter {
@@ -63,6 +63,6 @@ class DumpWriter {
   absl::crc32c_t checksum_{0};
 };
 
-}  // namespace tensord
+}  // namespace tensord::sessions
 
 #endif  // TENSORD_SERVER_SESSIONS_DUMP_WRITER_H_

@@ -10,7 +10,7 @@
 #include "server/sessions/patcher.h"
 #include "server/sessions/saved_elements.h"
 
-namespace tensord {
+namespace tensord::sessions {
 
 DurableCommit::~DurableCommit() {
   if (published_) return;
@@ -31,7 +31,7 @@ DurableCommit::~DurableCommit() {
 
 absl::StatusOr<DurableCommit::Verdict> DurableCommit::Begin(
     const Context& context) {
-  DataDirectory& directory = *session_.options().directory;
+  persistence::DataDirectory& directory = *session_.options().directory;
   directory.AwaitOverdueMerges(session_.options().number);
   {
     Tensors bases;
@@ -119,7 +119,7 @@ absl::StatusOr<DurableCommit::Verdict> DurableCommit::Finish(
 absl::Status DurableCommit::KeepOldBytes(Context context, int index) {
   Draft& draft = drafts_[index];
   int64_t bytes = 0;
-  for (const ByteRun& run : *draft.difference) {
+  for (const persistence::ByteRun& run : *draft.difference) {
     const int64_t length = std::min(run.end(), draft.old_bytes) - run.offset;
     if (length <= 0) break;
     draft.overwritten.push_back({run.offset, length});
@@ -165,18 +165,21 @@ absl::StatusOr<DurableCommit::Verdict> DurableCommit::Submit() {
   ABSL_ASSIGN_OR_RETURN(charged_, transaction.ChargeBookkeeping());
   const uint64_t version = transaction.Number();
 
-  for (Update::Mutation& mutation : mutations_) SetVersion(mutation, version);
+  for (persistence::Update::Mutation& mutation : mutations_)
+    SetVersion(mutation, version);
   for (size_t i = drafts_.size(); i < transaction.writes_.size(); ++i) {
     const SlotRef& slot = transaction.writes_[i];
     if (slot->version == 0 || IsPrivate(slot.name())) continue;
-    mutations_.emplace_back(
-        Update::RemoveObject{ObjectKind::kTensor, slot.name()});
+    mutations_.emplace_back(persistence::Update::RemoveObject{
+        persistence::ObjectKind::kTensor, slot.name()});
   }
   for (const std::string& name : transaction.deleted_programs_) {
-    mutations_.emplace_back(Update::RemoveObject{ObjectKind::kProgram, name});
+    mutations_.emplace_back(persistence::Update::RemoveObject{
+        persistence::ObjectKind::kProgram, name});
   }
   if (!id.empty()) {
-    mutations_.emplace_back(Update::AddRequest{{std::string(id), version}});
+    mutations_.emplace_back(
+        persistence::Update::AddRequest{{std::string(id), version}});
   }
   Mark(/*saving=*/true);
   transaction.saving_ = true;
@@ -221,4 +224,4 @@ void DurableCommit::Publish() {
   if (!handle.closure_.ok()) handle.private_.Clear(aftermath);
 }
 
-}  // namespace tensord
+}  // namespace tensord::sessions

@@ -21,7 +21,7 @@
 #include "server/sessions/saving.h"
 #include "server/sessions/transaction.h"
 
-namespace tensord {
+namespace tensord::sessions {
 
 class DurableCommit {
  public:
@@ -48,7 +48,7 @@ class DurableCommit {
     bool written = false;
     // Once a patch is applied in place: the bytes that it overwrote.
     std::shared_ptr<Buffer> undo;
-    std::vector<ByteRun> overwritten;
+    std::vector<persistence::ByteRun> overwritten;
   };
 
   // Gives what the stored names hold now.
@@ -65,7 +65,7 @@ class DurableCommit {
   Transaction& transaction_;
   Session& session_;
   std::vector<Draft> drafts_;
-  std::vector<Update::Mutation> mutations_;
+  std::vector<persistence::Update::Mutation> mutations_;
 
   int64_t growth_ = 0;  // Of the session's saved bytes.
   int64_t new_names_ = 0;
@@ -76,6 +76,6 @@ class DurableCommit {
   bool published_ = false;
 };
 
-}  // namespace tensord
+}  // namespace tensord::sessions
 
 #endif  // TENSORD_SERVER_SESSIONS_DURABLE_COMMIT_H_

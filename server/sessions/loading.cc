@@ -10,10 +10,11 @@
 #include "server/sessions/dump_reader.h"
 #include "server/sessions/saved_elements.h"
 
-namespace tensord {
+namespace tensord::sessions {
 namespace {
 
-absl::StatusOr<SavedElements> ElementsOf(const SavedObject& object) {
+absl::StatusOr<SavedElements> ElementsOf(
+    const persistence::SavedObject& object) {
   dump::Elements message;
   if (object.intact && message.ParseFromString(object.description)) {
     ABSL_ASSIGN_OR_RETURN(SavedElements elements,
@@ -24,8 +25,10 @@ absl::StatusOr<SavedElements> ElementsOf(const SavedObject& object) {
 }
 
 // Leaves a lost tensor in `tensor` if it fails.
-absl::Status LoadTensor(DataDirectory& directory, const Context& context,
-                        const SavedObject& object, Tensor& tensor) {
+absl::Status LoadTensor(persistence::DataDirectory& directory,
+                        const Context& context,
+                        const persistence::SavedObject& object,
+                        Tensor& tensor) {
   tensor = Tensor(Dtype::kU8, Layout::RowMajor({0}), nullptr);
   ABSL_ASSIGN_OR_RETURN(SavedElements elements, ElementsOf(object));
   tensor = elements.Lost();
@@ -41,9 +44,9 @@ absl::Status LoadTensor(DataDirectory& directory, const Context& context,
 }
 
 // A program is never patched, so its bytes come once and in order.
-absl::Status LoadProgram(DataDirectory& directory, const Context& context,
-                         const SessionBudgets& budgets,
-                         const SavedObject& object,
+absl::Status LoadProgram(persistence::DataDirectory& directory,
+                         const Context& context, const SessionBudgets& budgets,
+                         const persistence::SavedObject& object,
                          ProgramTable::Program& program) {
   DumpReader reader(context, budgets.bookkeeping);
   ABSL_RETURN_IF_ERROR(directory.Read(
@@ -58,9 +61,10 @@ absl::Status LoadProgram(DataDirectory& directory, const Context& context,
 }
 
 // Spares the reading of a session that is bound not to fit.
-absl::Status CheckRoom(Budget& memory, absl::Span<const SavedObject> objects) {
+absl::Status CheckRoom(Budget& memory,
+                       absl::Span<const persistence::SavedObject> objects) {
   int64_t bytes = 0;
-  for (const SavedObject& object : objects) {
+  for (const persistence::SavedObject& object : objects) {
     if (object.intact) bytes = SaturatingAdd(bytes, object.size);
   }
   ABSL_RETURN_IF_ERROR(memory.Charge(bytes));
@@ -70,21 +74,23 @@ absl::Status CheckRoom(Budget& memory, absl::Span<const SavedObject> objects) {
 
 }  // namespace
 
-absl::Status LoadContents(DataDirectory& directory, const Context& context,
-                          const SavedSession& session, SessionImage& image) {
+absl::Status LoadContents(persistence::DataDirectory& directory,
+                          const Context& context,
+                          const persistence::SavedSession& session,
+                          SessionImage& image) {
   if (!session.intact) {
     return Error(Reason::kDataLoss, "its row in the catalogue is damaged");
   }
-  ABSL_ASSIGN_OR_RETURN(const std::vector<SavedObject> objects,
+  ABSL_ASSIGN_OR_RETURN(const std::vector<persistence::SavedObject> objects,
                         directory.catalogue().Objects(session.number));
   ABSL_RETURN_IF_ERROR(CheckRoom(context.budget(), objects));
   ABSL_ASSIGN_OR_RETURN(image.requests,
                         directory.catalogue().Requests(session.number));
-  for (const SavedObject& object : objects) {
+  for (const persistence::SavedObject& object : objects) {
     const uint64_t version =
         object.intact ? std::max<uint64_t>(object.version, 1) : 1;
     image.version = std::max(image.version, version);
-    const bool is_tensor = object.kind == ObjectKind::kTensor;
+    const bool is_tensor = object.kind == persistence::ObjectKind::kTensor;
     absl::Status status;
     if (is_tensor) {
       image.tensors.push_back({.name = object.name, .version = version});
@@ -103,4 +109,4 @@ absl::Status LoadContents(DataDirectory& directory, const Context& context,
   return absl::OkStatus();
 }
 
-}  // namespace tensord
+}  // namespace tensord::sessions

@@ -7,14 +7,16 @@
 #include "server/persistence/data_directory.h"
 #include "server/sessions/session_image.h"
 
-namespace tensord {
+namespace tensord::sessions {
 
 // Adds the tensors, programs and request ids of `session` to
 // `image`, whose memory is the context's budget. What cannot be read is logged
 // and added as lost. Fails with MEMORY_LIMIT if they do not fit.
-absl::Status LoadContents(DataDirectory& directory, const Context& context,
-                          const SavedSession& session, SessionImage& image);
+absl::Status LoadContents(persistence::DataDirectory& directory,
+                          const Context& context,
+                          const persistence::SavedSession& session,
+                          SessionImage& image);
 
-}  // namespace tensord
+}  // namespace tensord::sessions
 
 #endif  // TENSORD_SERVER_SESSIONS_LOADING_H_

@@ -1,6 +1,6 @@
 #include "server/sessions/name_table.h"
 
-namespace tensord {
+namespace tensord::sessions {
 
 int64_t NameTable::CostOf(std::string_view name) {
   // The map's node, a Buffer object, and what malloc adds to each.
@@ -47,4 +47,4 @@ void SlotRef::Release() const {
   }
 }
 
-}  // namespace tensord
+}  // namespace tensord::sessions

@@ -17,7 +17,7 @@
 #include "core/runtime/budget.h"
 #include "core/tensor/tensor.h"
 
-namespace tensord {
+namespace tensord::sessions {
 
 class Handle;
 class Transaction;
@@ -129,6 +129,6 @@ class SlotRef {
   NameTable::Slots::iterator position_;
 };
 
-}  // namespace tensord
+}  // namespace tensord::sessions
 
 #endif  // TENSORD_SERVER_SESSIONS_NAME_TABLE_H_

@@ -13,10 +13,11 @@
 #include "server/sessions/saving.h"
 #include "server/sessions/session_store.h"
 
-namespace tensord {
+namespace tensord::sessions {
 namespace {
 
-SessionImage EmptyImageOf(const SavedSession& saved, SessionBudgets budgets) {
+SessionImage EmptyImageOf(const persistence::SavedSession& saved,
+                          SessionBudgets budgets) {
   return {.key = {saved.tenant, saved.name},
           .id = saved.id,
           .durable = true,
@@ -37,10 +38,10 @@ absl::Status Store::Load(const Disk& disk) {
     const absl::MutexLock lock(mutex_);  // Counts may be called already.
     disk_.emplace(disk);
   }
-  ABSL_ASSIGN_OR_RETURN(const std::vector<SavedSession> sessions,
+  ABSL_ASSIGN_OR_RETURN(const std::vector<persistence::SavedSession> sessions,
                         disk.directory.catalogue().Sessions());
   std::vector<Record> records;
-  for (const SavedSession& saved : sessions) {
+  for (const persistence::SavedSession& saved : sessions) {
     const SessionImage image = EmptyImageOf(saved, NewBudgets(saved.tenant));
     {
       std::shared_ptr<Session> session = MakeSession(image, saved.number);
@@ -163,7 +164,7 @@ absl::StatusOr<Store::Record> Store::Create(SessionImage image,
 // Saving comes last, since nothing may fail after it.
 absl::StatusOr<std::shared_ptr<Session>> Store::Build(SessionImage image) {
   if (image.id.empty()) image.id = RandomHex(kSecretBytes);
-  Update update;
+  persistence::Update update;
   if (image.durable) {
     const Context context(disk_->allocator, image.budgets.memory, disk_->pool);
     ABSL_ASSIGN_OR_RETURN(update, SaveImage(disk_->directory, context, image));
@@ -185,8 +186,8 @@ absl::StatusOr<std::shared_ptr<Session>> Store::Build(SessionImage image) {
 absl::Status Store::Remove(const Record& record, bool announce) {
   if (record->session->durable()) {
     // Commits that come before this are published first. Later ones fail.
-    Update update = {.session = record->session->options().number};
-    update.mutations.emplace_back(Update::RemoveSession());
+    persistence::Update update = {.session = record->session->options().number};
+    update.mutations.emplace_back(persistence::Update::RemoveSession());
     ABSL_RETURN_IF_ERROR(disk_->directory.Save(std::move(update)));
   }
   SessionInfo info;
@@ -269,4 +270,4 @@ absl::Status Store::Thaw(const SessionKey& key) {
   return absl::OkStatus();
 }
 
-}  // namespace tensord
+}  // namespace tensord::sessions

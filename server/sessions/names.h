@@ -10,7 +10,7 @@
 #include "core/runtime/error.h"
 #include "core/tensor/names.h"  // IWYU pragma: export
 
-namespace tensord {
+namespace tensord::sessions {
 
 inline constexpr int64_t kMaxNameBytes = 512;
 
@@ -52,6 +52,6 @@ inline absl::Status Lost(std::string_view kind, std::string_view name) {
                     "name", name);
 }
 
-}  // namespace tensord
+}  // namespace tensord::sessions
 
 #endif  // TENSORD_SERVER_SESSIONS_NAMES_H_

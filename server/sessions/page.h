@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-namespace tensord {
+namespace tensord::sessions {
 
 // Items in the order of their names.
 template <typename Item>
@@ -43,6 +43,6 @@ Page<Item> PageOf(const Map& map, const PageRequest& request,
   return page;
 }
 
-}  // namespace tensord
+}  // namespace tensord::sessions
 
 #endif  // TENSORD_SERVER_SESSIONS_PAGE_H_

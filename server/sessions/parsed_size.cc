@@ -2,7 +2,7 @@
 
 #include "google/protobuf/io/coded_stream.h"
 
-namespace tensord {
+namespace tensord::sessions {
 namespace {
 
 using google::protobuf::Descriptor;
@@ -86,4 +86,4 @@ int64_t EstimateParsedBytes(google::protobuf::io::ZeroCopyInputStream& input,
   return bytes;
 }
 
-}  // namespace tensord
+}  // namespace tensord::sessions

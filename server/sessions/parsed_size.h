@@ -9,7 +9,7 @@
 #include "google/protobuf/descriptor.h"
 #include "google/protobuf/io/zero_copy_stream.h"
 
-namespace tensord {
+namespace tensord::sessions {
 
 // The most that EstimateParsedBytes counts for one byte of input.
 inline constexpr int64_t kMaxParsedBytesPerByte = 64;
@@ -19,6 +19,6 @@ inline constexpr int64_t kMaxParsedBytesPerByte = 64;
 int64_t EstimateParsedBytes(google::protobuf::io::ZeroCopyInputStream& input,
                             const google::protobuf::Descriptor& type);
 
-}  // namespace tensord
+}  // namespace tensord::sessions
 
 #endif  // TENSORD_SERVER_SESSIONS_PARSED_SIZE_H_

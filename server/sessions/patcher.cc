@@ -4,7 +4,7 @@
 
 #include "absl/time/clock.h"
 
-namespace tensord {
+namespace tensord::sessions {
 namespace {
 
 // How long late readers may go on once the gate has closed, and so about the
@@ -144,4 +144,4 @@ void Patcher::Apply(const Context& context) const {
   }
 }
 
-}  // namespace tensord
+}  // namespace tensord::sessions

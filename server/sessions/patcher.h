@@ -24,13 +24,13 @@
 
 #include "server/sessions/transaction.h"
 
-namespace tensord {
+namespace tensord::sessions {
 
 class Patcher {
  public:
   struct Target {
     int index = 0;  // Among the transaction's stores.
-    Patch patch;
+    kernels::Patch patch;
     std::vector<int> sharers;   // The "$" names that get its result too.
     bool may_overwrite = true;  // If not, it is copied unless it only appends.
     Tensor base;                // Held only while it is worked on.
@@ -77,6 +77,6 @@ class Patcher {
   bool applying_ = false;
 };
 
-}  // namespace tensord
+}  // namespace tensord::sessions
 
 #endif  // TENSORD_SERVER_SESSIONS_PATCHER_H_

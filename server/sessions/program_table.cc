@@ -6,7 +6,7 @@
 #include "core/program/linkage.h"
 #include "server/sessions/name_table.h"
 
-namespace tensord {
+namespace tensord::sessions {
 
 const ProgramTable::Entry* ProgramTable::FindLocked(
     std::string_view name) const {
@@ -64,7 +64,7 @@ absl::Status ProgramTable::CheckChange(
     return entry ? entry->program : nullptr;
   };
   for (const Program& program : defined) {
-    ABSL_RETURN_IF_ERROR(Linkage::Of(program, find).status());
+    ABSL_RETURN_IF_ERROR(program::Linkage::Of(program, find).status());
   }
   if (deleted.empty()) return absl::OkStatus();
   for (const auto& [caller, entry] : entries_) {
@@ -98,4 +98,4 @@ void ProgramTable::Clear(Aftermath& aftermath) {
   aftermath.Call([freed = std::exchange(entries_, {})] {});
 }
 
-}  // namespace tensord
+}  // namespace tensord::sessions

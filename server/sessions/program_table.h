@@ -18,16 +18,19 @@
 #include "absl/types/span.h"
 #include "server/sessions/page.h"
 
-namespace tensord {
+namespace tensord::program {
+class StoredProgram;
+}  // namespace tensord::program
+
+namespace tensord::sessions {
 
 class Aftermath;
-class StoredProgram;
 
 // A program never changes, and a request keeps those that it found. The table
 // changes only in a commit, under its session's mutex. Thread-safe.
 class ProgramTable {
  public:
-  using Program = std::shared_ptr<const StoredProgram>;
+  using Program = std::shared_ptr<const program::StoredProgram>;
 
   struct Entry {
     std::string name;
@@ -76,6 +79,6 @@ class ProgramTable {
   std::map<std::string, Entry, std::less<>> entries_ ABSL_GUARDED_BY(mutex_);
 };
 
-}  // namespace tensord
+}  // namespace tensord::sessions
 
 #endif  // TENSORD_SERVER_SESSIONS_PROGRAM_TABLE_H_

@@ -14,7 +14,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "server/sessions/session_store.h"
 
-namespace tensord {
+namespace tensord::sessions {
 
 // Charges the process, if it has a budget, for as long as a record lives. It
 // may overdraw, so that a server which is full can still be opened and emptied.
@@ -53,7 +53,7 @@ struct Store::SessionRecord {
   absl::Status frozen;
   // Why its contents are only on disk, and what the catalogue says of it.
   absl::Status unloaded;
-  SavedSession saved;
+  persistence::SavedSession saved;
   RecordCharge charge;
 
   // Nobody can open one that is frozen or not loaded, so its time stands still.
@@ -109,6 +109,6 @@ inline constexpr int kSecretBytes = 16;
 absl::Status HandleExpired();
 absl::Status SessionNotFound(std::string_view name);
 
-}  // namespace tensord
+}  // namespace tensord::sessions
 
 #endif  // TENSORD_SERVER_SESSIONS_RECORDS_H_

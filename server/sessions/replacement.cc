@@ -3,7 +3,7 @@
 #include <utility>
 #include <vector>
 
-namespace tensord {
+namespace tensord::sessions {
 
 Intent ReplacementBy(const SessionImage& image) {
   Intent intent{.replaces_all = true};
@@ -16,7 +16,7 @@ Intent ReplacementBy(const SessionImage& image) {
 
 // The transaction reads nothing, so it never has to be staged again.
 absl::Status StageReplacement(SessionImage& image, Transaction& transaction) {
-  std::vector<Change> changes;
+  std::vector<kernels::Change> changes;
   changes.reserve(image.tensors.size());
   for (auto& named : image.tensors)
     changes.emplace_back(std::move(named.tensor));
@@ -28,4 +28,4 @@ absl::Status StageReplacement(SessionImage& image, Transaction& transaction) {
                            std::move(programs));
 }
 
-}  // namespace tensord
+}  // namespace tensord::sessions

@@ -8,7 +8,7 @@
 #include "server/sessions/session_image.h"
 #include "server/sessions/transaction.h"
 
-namespace tensord {
+namespace tensord::sessions {
 
 // `image` must outlive the transaction.
 Intent ReplacementBy(const SessionImage& image);
@@ -16,6 +16,6 @@ Intent ReplacementBy(const SessionImage& image);
 // `image` is charged to the session's memory. It keeps only its names.
 absl::Status StageReplacement(SessionImage& image, Transaction& transaction);
 
-}  // namespace tensord
+}  // namespace tensord::sessions
 
 #endif  // TENSORD_SERVER_SESSIONS_REPLACEMENT_H_

@@ -16,7 +16,7 @@
 #include "core/runtime/budget.h"
 #include "server/persistence/update.h"
 
-namespace tensord {
+namespace tensord::sessions {
 
 inline constexpr absl::Duration kRequestIdTtl = absl::Minutes(5);
 
@@ -66,8 +66,8 @@ class RequestLog {
   }
 
   // The ids of the commits that wrote shared names, oldest first.
-  std::vector<SavedRequest> Shared() const {
-    std::vector<SavedRequest> requests;
+  std::vector<persistence::SavedRequest> Shared() const {
+    std::vector<persistence::SavedRequest> requests;
     for (const Record& record : records_) {
       if (record.owner != kSession) continue;
       requests.push_back({record.id, record.version});
@@ -94,6 +94,6 @@ class RequestLog {
   uint64_t forgotten_ = 0;
 };
 
-}  // namespace tensord
+}  // namespace tensord::sessions
 
 #endif  // TENSORD_SERVER_SESSIONS_REQUEST_LOG_H_

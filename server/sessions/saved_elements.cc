@@ -5,7 +5,7 @@
 
 #include "core/ops/wire.h"
 
-namespace tensord {
+namespace tensord::sessions {
 
 Tensor SavedPart(const Tensor& tensor) {
   return tensor.View(tensor.layout().Unbroadcast());
@@ -59,9 +59,9 @@ absl::Span<char> SavedElements::room() const {
 Tensor SavedElements::Finish() && {
   const Tensor saved = std::move(tensor_);
   if (saved.dtype() == Dtype::kBool) {
-    NormalizeBools({saved.mutable_data(), static_cast<size_t>(bytes())});
+    ops::NormalizeBools({saved.mutable_data(), static_cast<size_t>(bytes())});
   }
   return saved.View(saved.layout().BroadcastTo(shape_));
 }
 
-}  // namespace tensord
+}  // namespace tensord::sessions

@@ -10,7 +10,7 @@
 #include "core/tensor/tensor.h"
 #include "dump.pb.h"
 
-namespace tensord {
+namespace tensord::sessions {
 
 // The view of `tensor` whose elements are saved, and its size.
 Tensor SavedPart(const Tensor& tensor);
@@ -40,6 +40,6 @@ class SavedElements {
   Tensor tensor_;
 };
 
-}  // namespace tensord
+}  // namespace tensord::sessions
 
 #endif  // TENSORD_SERVER_SESSIONS_SAVED_ELEMENTS_H_

@@ -9,16 +9,16 @@
 #include "server/sessions/dump_writer.h"
 #include "server/sessions/saved_elements.h"
 
-namespace tensord {
+namespace tensord::sessions {
 namespace {
 
 // The list of runs is charged to no budget.
 constexpr size_t kMaxRuns = 1 << 20;
 
 // Joins `run` to the last of `runs` if the gap costs no more than a header.
-void Extend(std::vector<ByteRun>& runs, ByteRun run) {
+void Extend(std::vector<persistence::ByteRun>& runs, persistence::ByteRun run) {
   if (runs.empty() || run.offset < runs.back().offset ||
-      run.offset > runs.back().end() + kRunHeaderBytes) {
+      run.offset > runs.back().end() + persistence::kRunHeaderBytes) {
     return runs.push_back(run);
   }
   runs.back().length =
@@ -27,24 +27,26 @@ void Extend(std::vector<ByteRun>& runs, ByteRun run) {
 
 }  // namespace
 
-Difference DifferenceOf(const Patch& patch, const Tensor& base) {
+Difference DifferenceOf(const kernels::Patch& patch, const Tensor& base) {
   const int64_t unit = SizeOf(base.dtype());
   const int64_t size = CountOf(patch.shape()) * unit;
-  if (size <= kMaxInlinePiece || SavedBytes(base) != base.bytes()) {
+  if (size <= persistence::kMaxInlinePiece ||
+      SavedBytes(base) != base.bytes()) {
     return std::nullopt;
   }
-  std::vector<ByteRun> found;
+  std::vector<persistence::ByteRun> found;
   if (size > base.bytes()) found.push_back({base.bytes(), size - base.bytes()});
   patch.VisitFootprint([&](int64_t begin, int64_t count) {
     if (found.size() <= kMaxRuns) Extend(found, {begin * unit, count * unit});
   });
   if (found.size() > kMaxRuns) return std::nullopt;
 
-  std::ranges::sort(found, {}, &ByteRun::offset);
-  std::vector<ByteRun> runs;
-  for (const ByteRun& run : found) Extend(runs, run);
+  std::ranges::sort(found, {}, &persistence::ByteRun::offset);
+  std::vector<persistence::ByteRun> runs;
+  for (const persistence::ByteRun& run : found) Extend(runs, run);
   int64_t bytes = 0;
-  for (const ByteRun& run : runs) bytes += kRunHeaderBytes + run.length;
+  for (const persistence::ByteRun& run : runs)
+    bytes += persistence::kRunHeaderBytes + run.length;
   if (bytes > size / 2) return std::nullopt;
   return runs;
 }
@@ -53,10 +55,11 @@ Difference DifferenceOf(const Patch& patch, const Tensor& base) {
 Difference DifferenceOf(const Tensor& tensor, const Tensor& base) {
   if (tensor.buffer() != base.buffer() || tensor.data() != base.data() ||
       !tensor.contiguous() || !base.contiguous() ||
-      tensor.bytes() > base.bytes() || tensor.bytes() <= kMaxInlinePiece) {
+      tensor.bytes() > base.bytes() ||
+      tensor.bytes() <= persistence::kMaxInlinePiece) {
     return std::nullopt;
   }
-  return std::vector<ByteRun>();
+  return std::vector<persistence::ByteRun>();
 }
 
 int64_t SavedBytes(const ProgramTable::Program& program) {
@@ -70,36 +73,35 @@ int64_t SavedBytes(const ProgramTable::Program& program) {
   return bytes;
 }
 
-absl::StatusOr<Update::Mutation> SaveTensor(DataDirectory& directory,
-                                            const Context& context,
-                                            std::string_view name,
-                                            const Tensor& tensor,
-                                            const Difference& difference) {
+absl::StatusOr<persistence::Update::Mutation> SaveTensor(
+    persistence::DataDirectory& directory, const Context& context,
+    std::string_view name, const Tensor& tensor, const Difference& difference) {
   const Tensor saved = SavedPart(tensor);
   const int64_t unit = SizeOf(saved.dtype());
-  const ByteRun whole = {0, saved.bytes()};
+  const persistence::ByteRun whole = {0, saved.bytes()};
   ABSL_ASSIGN_OR_RETURN(
-      NewPiece piece,
+      persistence::NewPiece piece,
       directory.Write(difference ? absl::MakeConstSpan(*difference)
                                  : absl::MakeConstSpan(&whole, 1),
                       [&](int64_t offset, absl::Span<char> into) {
-                        CopyRange(saved, offset / unit, into.size() / unit,
-                                  into.data());
+                        kernels::CopyRange(saved, offset / unit,
+                                           into.size() / unit, into.data());
                         return context.CheckCancelled();
                       }));
-  SavedObject object = {
-      .kind = ObjectKind::kTensor,
+  persistence::SavedObject object = {
+      .kind = persistence::ObjectKind::kTensor,
       .name = std::string(name),
       .description = DescribeElements(tensor).SerializeAsString(),
       .size = saved.bytes()};
   if (difference)
-    return Update::PatchObject{std::move(object), std::move(piece)};
-  return Update::PutObject{std::move(object), std::move(piece)};
+    return persistence::Update::PatchObject{std::move(object),
+                                            std::move(piece)};
+  return persistence::Update::PutObject{std::move(object), std::move(piece)};
 }
 
 // A program's bytes are the dump of a session that holds nothing else.
-absl::StatusOr<Update::Mutation> SaveProgram(
-    DataDirectory& directory, const Context& context,
+absl::StatusOr<persistence::Update::Mutation> SaveProgram(
+    persistence::DataDirectory& directory, const Context& context,
     const ProgramTable::Program& program) {
   ABSL_ASSIGN_OR_RETURN(
       DumpWriter writer,
@@ -109,7 +111,7 @@ absl::StatusOr<Update::Mutation> SaveProgram(
                        .programs = {{program->name(), program, 1}}}));
   std::string pending;
   ABSL_ASSIGN_OR_RETURN(
-      NewPiece piece,
+      persistence::NewPiece piece,
       directory.Write({{0, writer.size()}},
                       [&](int64_t, absl::Span<char> into) -> absl::Status {
                         if (pending.size() < into.size()) {
@@ -121,32 +123,34 @@ absl::StatusOr<Update::Mutation> SaveProgram(
                                       pending.copy(into.data(), into.size()));
                         return context.CheckCancelled();
                       }));
-  return Update::PutObject{{.kind = ObjectKind::kProgram,
-                            .name = program->name(),
-                            .size = writer.size()},
-                           std::move(piece)};
+  return persistence::Update::PutObject{
+      {.kind = persistence::ObjectKind::kProgram,
+       .name = program->name(),
+       .size = writer.size()},
+      std::move(piece)};
 }
 
-void SetVersion(Update::Mutation& mutation, uint64_t version) {
-  if (auto* put = std::get_if<Update::PutObject>(&mutation)) {
+void SetVersion(persistence::Update::Mutation& mutation, uint64_t version) {
+  if (auto* put = std::get_if<persistence::Update::PutObject>(&mutation)) {
     put->object.version = version;
-  } else if (auto* patch = std::get_if<Update::PatchObject>(&mutation)) {
+  } else if (auto* patch =
+                 std::get_if<persistence::Update::PatchObject>(&mutation)) {
     patch->object.version = version;
   }
 }
 
-absl::StatusOr<Update> SaveImage(DataDirectory& directory,
-                                 const Context& context,
-                                 const SessionImage& image) {
-  Update update = {.session = directory.NewNumber()};
-  std::vector<Update::Mutation>& mutations = update.mutations;
-  mutations.emplace_back(
-      Update::CreateSession{{.tenant = image.key.tenant,
-                             .name = image.key.name,
-                             .id = image.id,
-                             .ttl = image.ttl,
-                             .version = image.version,
-                             .reserved_version = image.last_number}});
+absl::StatusOr<persistence::Update> SaveImage(
+    persistence::DataDirectory& directory, const Context& context,
+    const SessionImage& image) {
+  persistence::Update update = {.session = directory.NewNumber()};
+  std::vector<persistence::Update::Mutation>& mutations = update.mutations;
+  mutations.emplace_back(persistence::Update::CreateSession{
+      {.tenant = image.key.tenant,
+       .name = image.key.name,
+       .id = image.id,
+       .ttl = image.ttl,
+       .version = image.version,
+       .reserved_version = image.last_number}});
   for (const auto& [name, tensor, version] : image.tensors) {
     ABSL_ASSIGN_OR_RETURN(
         mutations.emplace_back(),
@@ -158,10 +162,10 @@ absl::StatusOr<Update> SaveImage(DataDirectory& directory,
                           SaveProgram(directory, context, entry.program));
     SetVersion(mutations.back(), entry.version);
   }
-  for (const SavedRequest& request : image.requests) {
-    mutations.emplace_back(Update::AddRequest{request});
+  for (const persistence::SavedRequest& request : image.requests) {
+    mutations.emplace_back(persistence::Update::AddRequest{request});
   }
   return update;
 }
 
-}  // namespace tensord
+}  // namespace tensord::sessions

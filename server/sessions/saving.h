@@ -14,14 +14,14 @@
 #include "server/persistence/data_directory.h"
 #include "server/sessions/session_image.h"
 
-namespace tensord {
+namespace tensord::sessions {
 
 // The bytes in which a tensor differs from the one that it replaces, in order.
 // Nothing if it is better saved whole.
-using Difference = std::optional<std::vector<ByteRun>>;
+using Difference = std::optional<std::vector<persistence::ByteRun>>;
 
 // It takes time in proportion to what the patch changes.
-Difference DifferenceOf(const Patch& patch, const Tensor& base);
+Difference DifferenceOf(const kernels::Patch& patch, const Tensor& base);
 // It is known only where `tensor` is the beginning of `base`.
 Difference DifferenceOf(const Tensor& tensor, const Tensor& base);
 
@@ -29,23 +29,21 @@ Difference DifferenceOf(const Tensor& tensor, const Tensor& base);
 int64_t SavedBytes(const ProgramTable::Program& program);
 
 // These leave the object's version to the caller. The context only cancels.
-absl::StatusOr<Update::Mutation> SaveTensor(DataDirectory& directory,
-                                            const Context& context,
-                                            std::string_view name,
-                                            const Tensor& tensor,
-                                            const Difference& difference);
-absl::StatusOr<Update::Mutation> SaveProgram(
-    DataDirectory& directory, const Context& context,
+absl::StatusOr<persistence::Update::Mutation> SaveTensor(
+    persistence::DataDirectory& directory, const Context& context,
+    std::string_view name, const Tensor& tensor, const Difference& difference);
+absl::StatusOr<persistence::Update::Mutation> SaveProgram(
+    persistence::DataDirectory& directory, const Context& context,
     const ProgramTable::Program& program);
 
 // Sets the version of the object that `mutation` writes, if it writes one.
-void SetVersion(Update::Mutation& mutation, uint64_t version);
+void SetVersion(persistence::Update::Mutation& mutation, uint64_t version);
 
 // The update that creates a session with all that `image` holds.
-absl::StatusOr<Update> SaveImage(DataDirectory& directory,
-                                 const Context& context,
-                                 const SessionImage& image);
+absl::StatusOr<persistence::Update> SaveImage(
+    persistence::DataDirectory& directory, const Context& context,
+    const SessionImage& image);
 
-}  // namespace tensord
+}  // namespace tensord::sessions
 
 #endif  // TENSORD_SERVER_SESSIONS_SAVING_H_

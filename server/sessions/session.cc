@@ -6,7 +6,7 @@
 #include "server/sessions/names.h"
 #include "server/sessions/transaction.h"
 
-namespace tensord {
+namespace tensord::sessions {
 namespace {
 
 TensorInfo InfoOf(const SlotRef& slot) {
@@ -163,4 +163,4 @@ void Handle::Close(const absl::Status& reason, Aftermath& aftermath) {
   private_.Clear(aftermath);
 }
 
-}  // namespace tensord
+}  // namespace tensord::sessions

@@ -27,7 +27,7 @@
 #include "server/sessions/request_log.h"
 #include "server/sessions/session_image.h"
 
-namespace tensord {
+namespace tensord::sessions {
 
 // A time that never goes back. Any thread may ask for it.
 using Clock = std::function<absl::Time()>;
@@ -58,7 +58,7 @@ class Session : public std::enable_shared_from_this<Session> {
     // The most shared names, and the most "$" names of each handle.
     int64_t max_tensors = 0;
     // If it is durable: where it is saved, and its number there.
-    DataDirectory* directory = nullptr;
+    persistence::DataDirectory* directory = nullptr;
     int64_t number = 0;
     // For the bytes that it has on disk, which a restart would have to load.
     std::shared_ptr<Budget> saved;
@@ -108,8 +108,10 @@ class Session : public std::enable_shared_from_this<Session> {
   void WakeThoseAtGates(Aftermath& aftermath)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Submits under the mutex, so that commits reach the disk in their order.
-  void Save(uint64_t version, std::vector<Update::Mutation> mutations,
-            DataDirectory::Done done) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Save(uint64_t version,
+            std::vector<persistence::Update::Mutation> mutations,
+            persistence::DataDirectory::Done done)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const Options options_;
   ProgramTable programs_;
@@ -212,6 +214,6 @@ class Handle {
   absl::Status closure_;  // Why it was closed.
 };
 
-}  // namespace tensord
+}  // namespace tensord::sessions
 
 #endif  // TENSORD_SERVER_SESSIONS_SESSION_H_

@@ -7,7 +7,7 @@
 #include "server/sessions/saving.h"
 #include "server/sessions/session.h"
 
-namespace tensord {
+namespace tensord::sessions {
 namespace {
 
 // Commits of "$" names take numbers without being saved. So that none is used
@@ -101,10 +101,11 @@ void Session::AwaitSaves() {
       absl::Condition(+[](int* saves) { return *saves == 0; }, &saves_));
 }
 
-void Session::Save(uint64_t version, std::vector<Update::Mutation> mutations,
-                   DataDirectory::Done done) {
-  const Update::Advance advance = {version, last_number_ + kReservedNumbers,
-                                   requests_.forgotten_version()};
+void Session::Save(uint64_t version,
+                   std::vector<persistence::Update::Mutation> mutations,
+                   persistence::DataDirectory::Done done) {
+  const persistence::Update::Advance advance = {
+      version, last_number_ + kReservedNumbers, requests_.forgotten_version()};
   mutations.emplace(mutations.begin(), advance);
   ++saves_;
   options_.directory->Submit(
@@ -131,4 +132,4 @@ void Session::Maintain() {
   }
 }
 
-}  // namespace tensord
+}  // namespace tensord::sessions

@@ -17,7 +17,7 @@
 #include "server/sessions/program_table.h"
 #include "server/sessions/slow_read.h"
 
-namespace tensord {
+namespace tensord::sessions {
 
 struct SessionKey {
   std::string tenant;  // Empty where callers are not told apart.
@@ -58,7 +58,8 @@ struct SessionImage {
   // No name or id appears twice.
   std::vector<NamedTensor> tensors;
   std::vector<ProgramTable::Entry> programs;
-  std::vector<SavedRequest> requests;  // In the order of their versions.
+  std::vector<persistence::SavedRequest>
+      requests;  // In the order of their versions.
 
   // What its tensors and programs are charged to.
   SessionBudgets budgets;
@@ -66,6 +67,6 @@ struct SessionImage {
   std::shared_ptr<SlowReads> slow_reads;
 };
 
-}  // namespace tensord
+}  // namespace tensord::sessions
 
 #endif  // TENSORD_SERVER_SESSIONS_SESSION_IMAGE_H_

@@ -16,7 +16,7 @@
 #include "server/sessions/names.h"
 #include "server/sessions/records.h"
 
-namespace tensord {
+namespace tensord::sessions {
 namespace {
 
 // What each takes of the heap while it is empty.
@@ -495,4 +495,4 @@ void Store::RefuseWaits(const absl::Status& reason) {
   }
 }
 
-}  // namespace tensord
+}  // namespace tensord::sessions

@@ -22,7 +22,7 @@
 #include "core/runtime/budget.h"
 #include "server/sessions/session.h"
 
-namespace tensord {
+namespace tensord::sessions {
 
 // The machine's monotonic time.
 absl::Time SteadyNow();
@@ -94,7 +94,7 @@ struct StoreCounts {
 
 // Where durable sessions are saved, and what they are loaded with.
 struct Disk {
-  DataDirectory& directory;
+  persistence::DataDirectory& directory;
   Allocator& allocator;
   ThreadPool& pool;
 };
@@ -280,6 +280,6 @@ class Store {
   std::set<SessionKey> locked_names_ ABSL_GUARDED_BY(mutex_);
 };
 
-}  // namespace tensord
+}  // namespace tensord::sessions
 
 #endif  // TENSORD_SERVER_SESSIONS_SESSION_STORE_H_

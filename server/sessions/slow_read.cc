@@ -8,7 +8,7 @@
 #include "core/runtime/overdraft.h"
 #include "core/runtime/rounding.h"
 
-namespace tensord {
+namespace tensord::sessions {
 namespace {
 
 // A session that is full can still be written while it is dumped, on half of
@@ -32,7 +32,7 @@ bool SlowReads::IsSoleOwner(const Tensor& owner) const {
 }
 
 absl::StatusOr<Tensor> SlowReads::PrepareInPlace(const Context& context,
-                                                 const Patch& patch,
+                                                 const kernels::Patch& patch,
                                                  const Tensor& base) {
   const absl::MutexLock lock(mutex_);
   const auto found = by_buffer_.find(base.buffer().get());
@@ -88,7 +88,7 @@ absl::Status SlowRead::Next(int64_t bytes, void* to) {
   }
   const int64_t count = bytes / element_bytes_;
   if (blocks_.empty()) {
-    CopyRange(tensor_, read_, count, to);
+    kernels::CopyRange(tensor_, read_, count, to);
   } else {
     Gather(count, static_cast<std::byte*>(to));
   }
@@ -109,7 +109,7 @@ std::pair<int64_t, int64_t> SlowRead::Needed() const {
   return {first * element_bytes_, (last + 1) * element_bytes_};
 }
 
-bool SlowRead::Preserve(const Patch& patch, const Tensor& base) {
+bool SlowRead::Preserve(const kernels::Patch& patch, const Tensor& base) {
   const auto [needed_begin, needed_end] = Needed();
   const int64_t unit = SizeOf(base.dtype());
   bool fits = true;
@@ -175,4 +175,4 @@ void SlowRead::DropBlocksBefore(int64_t block) {
   if (dropped > 0) reads_->budget_->Refund(dropped * kBlockCost);
 }
 
-}  // namespace tensord
+}  // namespace tensord::sessions

@@ -22,7 +22,7 @@
 #include "core/kernels/indexing/patch.h"
 #include "core/tensor/tensor.h"
 
-namespace tensord {
+namespace tensord::sessions {
 
 class SlowRead;
 
@@ -39,7 +39,8 @@ class SlowReads {
   // Patch::Prepare for such an owner, or a copy of it. A slow read for whose
   // bytes there is no room is ended.
   absl::StatusOr<Tensor> PrepareInPlace(const Context& context,
-                                        const Patch& patch, const Tensor& base);
+                                        const kernels::Patch& patch,
+                                        const Tensor& base);
 
  private:
   friend class SlowRead;
@@ -80,7 +81,7 @@ class SlowRead {
   // The range of the buffer's bytes that it may still read.
   std::pair<int64_t, int64_t> Needed() const;
   // Returns false if there is no room.
-  bool Preserve(const Patch& patch, const Tensor& base);
+  bool Preserve(const kernels::Patch& patch, const Tensor& base);
   void Gather(int64_t count, std::byte* to) const;
   void CopyBytes(int64_t begin, int64_t end, std::byte* to) const;
   void DropBlocksBefore(int64_t block);
@@ -95,6 +96,6 @@ class SlowRead {
   std::map<int64_t, std::array<std::byte, kBlockBytes>> blocks_;
 };
 
-}  // namespace tensord
+}  // namespace tensord::sessions
 
 #endif  // TENSORD_SERVER_SESSIONS_SLOW_READ_H_

@@ -11,7 +11,7 @@
 #include "server/sessions/names.h"
 #include "server/sessions/patcher.h"
 
-namespace tensord {
+namespace tensord::sessions {
 namespace {
 
 absl::Status VersionConflict(const Precondition& wanted, uint64_t actual) {
@@ -321,7 +321,8 @@ absl::Status Transaction::CheckDeletes() const {
     }
   }
   for (const std::string_view name : intent_.program_deletes) {
-    if (session_.programs().VersionOf(name) == 0) return ProgramNotFound(name);
+    if (session_.programs().VersionOf(name) == 0)
+      return program::ProgramNotFound(name);
   }
   return absl::OkStatus();
 }
@@ -335,4 +336,4 @@ absl::Status Transaction::CheckPreconditions() const {
   return absl::OkStatus();
 }
 
-}  // namespace tensord
+}  // namespace tensord::sessions

@@ -37,7 +37,7 @@
 #include "server/sessions/name_table.h"
 #include "server/sessions/session.h"
 
-namespace tensord {
+namespace tensord::sessions {
 
 class DurableCommit;
 class Patcher;
@@ -131,7 +131,7 @@ class Transaction {
 
   // Takes a change for each of Intent::stores and a program for each of
   // Intent::defines, if `budget` and the session's other programs allow them.
-  absl::Status Stage(const Budget& budget, std::vector<Change> changes,
+  absl::Status Stage(const Budget& budget, std::vector<kernels::Change> changes,
                      std::vector<ProgramTable::Program> programs = {});
 
   // Commits what is staged, and the deletes. It blocks only if it is durable.
@@ -222,6 +222,6 @@ class Transaction {
   absl::AnyInvocable<void(absl::Status) &&> settled_;
 };
 
-}  // namespace tensord
+}  // namespace tensord::sessions
 
 #endif  // TENSORD_SERVER_SESSIONS_TRANSACTION_H_

@@ -10,7 +10,7 @@
 
 #include "absl/log/log.h"
 
-namespace tensord {
+namespace tensord::transport {
 namespace {
 
 using grpc_event_engine::experimental::Slice;
@@ -279,4 +279,4 @@ void Connection::Close() {
   --context_.metrics.connections();
 }
 
-}  // namespace tensord
+}  // namespace tensord::transport

@@ -24,7 +24,7 @@
 #include "server/transport/poller.h"
 #include "server/transport/socket.h"
 
-namespace tensord {
+namespace tensord::transport {
 
 using grpc_event_engine::experimental::EventEngine;
 
@@ -35,7 +35,7 @@ inline constexpr int64_t kConnectionBytes = 11 << 10;
 struct ConnectionContext {
   Overhead& overhead;
   Parcels& parcels;
-  Metrics& metrics;
+  metrics::Metrics& metrics;
   // How long a client may take nothing of what is sent to it.
   std::chrono::nanoseconds stall_timeout;
   // Whether replies that wait crowd others out.
@@ -107,6 +107,6 @@ class Connection final : public Poller::Client {
   Instant prompted_at_ ABSL_GUARDED_BY(mutex_);
 };
 
-}  // namespace tensord
+}  // namespace tensord::transport
 
 #endif  // TENSORD_SERVER_TRANSPORT_CONNECTION_H_

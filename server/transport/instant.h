@@ -5,10 +5,10 @@
 
 #include <chrono>
 
-namespace tensord {
+namespace tensord::transport {
 
 using Instant = std::chrono::steady_clock::time_point;
 
-}  // namespace tensord
+}  // namespace tensord::transport
 
 #endif  // TENSORD_SERVER_TRANSPORT_INSTANT_H_

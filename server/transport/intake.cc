@@ -5,7 +5,7 @@
 #include <utility>
 #include <variant>
 
-namespace tensord {
+namespace tensord::transport {
 namespace {
 
 using grpc_event_engine::experimental::Slice;
@@ -284,4 +284,4 @@ void Intake::Pass(std::string_view bytes, int payloads, SliceBuffer& out) {
       [](void* pointer) { delete static_cast<Copy*>(pointer); }, copy)));
 }
 
-}  // namespace tensord
+}  // namespace tensord::transport

@@ -19,7 +19,7 @@
 #include "server/transport/overhead.h"
 #include "server/transport/parcels.h"
 
-namespace tensord {
+namespace tensord::transport {
 
 using grpc_event_engine::experimental::SliceBuffer;
 
@@ -131,6 +131,6 @@ class Intake {
   std::optional<Instant> lacks_parcel_since_;
 };
 
-}  // namespace tensord
+}  // namespace tensord::transport
 
 #endif  // TENSORD_SERVER_TRANSPORT_INTAKE_H_

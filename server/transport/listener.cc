@@ -16,7 +16,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 
-namespace tensord {
+namespace tensord::transport {
 namespace {
 
 void SetOption(int descriptor, int level, int option, int value) {
@@ -31,7 +31,8 @@ in_port_t& PortOf(sockaddr& address) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Listener>> Listener::Open(Address address) {
+absl::StatusOr<std::unique_ptr<Listener>> Listener::Open(
+    host::Address address) {
   ABSL_RETURN_IF_ERROR(address.CheckVacant());
   const std::string text = address.Text();
   std::unique_ptr<Listener> listener(new Listener(std::move(address)));
@@ -108,4 +109,4 @@ absl::Status Listener::Bind(sockaddr* target, socklen_t size) {
   return absl::OkStatus();
 }
 
-}  // namespace tensord
+}  // namespace tensord::transport

@@ -12,33 +12,33 @@
 #include "absl/status/statusor.h"
 #include "server/host/address.h"
 
-namespace tensord {
+namespace tensord::transport {
 
 class Listener {
  public:
   // A host's name is served on each of its addresses, and either wildcard on
   // both IPv4 and IPv6.
-  static absl::StatusOr<std::unique_ptr<Listener>> Open(Address address);
+  static absl::StatusOr<std::unique_ptr<Listener>> Open(host::Address address);
 
   Listener(const Listener&) = delete;
   ~Listener();
 
   // With the port that the system chose, where it was 0.
-  const Address& address() const { return address_; }
+  const host::Address& address() const { return address_; }
   // They never block.
   const std::vector<int>& descriptors() const { return descriptors_; }
 
  private:
-  explicit Listener(Address address) : address_(std::move(address)) {}
+  explicit Listener(host::Address address) : address_(std::move(address)) {}
 
   absl::Status BindPath();
   absl::Status BindHost();
   absl::Status Bind(sockaddr* target, socklen_t size);
 
-  Address address_;
+  host::Address address_;
   std::vector<int> descriptors_;
 };
 
-}  // namespace tensord
+}  // namespace tensord::transport
 
 #endif  // TENSORD_SERVER_TRANSPORT_LISTENER_H_

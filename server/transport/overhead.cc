@@ -5,7 +5,7 @@
 #include "core/runtime/heap.h"
 #include "core/runtime/rounding.h"
 
-namespace tensord {
+namespace tensord::transport {
 namespace {
 
 // The budget is charged in steps, so most changes touch only one counter.
@@ -96,4 +96,4 @@ void Overhead::Cover(int64_t bytes) {
   options_.on_growth();
 }
 
-}  // namespace tensord
+}  // namespace tensord::transport

@@ -17,7 +17,7 @@
 #include "core/runtime/budget.h"
 #include "server/transport/instant.h"
 
-namespace tensord {
+namespace tensord::transport {
 
 // Thread-safe.
 class Overhead {
@@ -115,6 +115,6 @@ class Overhead {
   std::atomic<Instant> short_until_;
 };
 
-}  // namespace tensord
+}  // namespace tensord::transport
 
 #endif  // TENSORD_SERVER_TRANSPORT_OVERHEAD_H_

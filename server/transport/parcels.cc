@@ -7,7 +7,7 @@
 
 #include "grpcpp/support/byte_buffer.h"
 
-namespace tensord {
+namespace tensord::transport {
 namespace {
 
 using grpc_event_engine::experimental::Slice;
@@ -162,4 +162,4 @@ void Parcels::Review(Instant now) {
   chunks_lack_room_ = large_lack_room_ = false;
 }
 
-}  // namespace tensord
+}  // namespace tensord::transport

@@ -28,7 +28,7 @@ namespace grpc {
 class ByteBuffer;
 }  // namespace grpc
 
-namespace tensord {
+namespace tensord::transport {
 
 // Thread-safe.
 class Parcels {
@@ -109,6 +109,6 @@ class Parcels {
   bool large_lack_room_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
-}  // namespace tensord
+}  // namespace tensord::transport
 
 #endif  // TENSORD_SERVER_TRANSPORT_PARCELS_H_

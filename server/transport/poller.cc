@@ -10,7 +10,7 @@
 
 #include "absl/log/check.h"
 
-namespace tensord {
+namespace tensord::transport {
 namespace {
 
 constexpr uint32_t kInput = EPOLLIN | EPOLLRDHUP | EPOLLET;
@@ -123,4 +123,4 @@ void Poller::Serve(const std::shared_ptr<Client>& client, uint32_t events) {
   }
 }
 
-}  // namespace tensord
+}  // namespace tensord::transport

@@ -14,7 +14,7 @@
 #include "absl/synchronization/mutex.h"
 #include "server/transport/instant.h"
 
-namespace tensord {
+namespace tensord::transport {
 
 // Thread-safe.
 class Poller {
@@ -67,6 +67,6 @@ class Poller {
   std::thread thread_;
 };
 
-}  // namespace tensord
+}  // namespace tensord::transport
 
 #endif  // TENSORD_SERVER_TRANSPORT_POLLER_H_

@@ -14,7 +14,7 @@
 
 #include "absl/log/check.h"
 
-namespace tensord {
+namespace tensord::transport {
 namespace {
 
 using grpc_event_engine::experimental::SliceBuffer;
@@ -169,4 +169,4 @@ int64_t Socket::tls_bytes() const {
          kTlsBufferBytes * (SSL_has_pending(tls_.get()) + wants_to_write_);
 }
 
-}  // namespace tensord
+}  // namespace tensord::transport

@@ -13,7 +13,7 @@
 #include "absl/status/statusor.h"
 #include "grpc/event_engine/slice_buffer.h"
 
-namespace tensord {
+namespace tensord::transport {
 
 // One thread at a time may use it.
 class Socket {
@@ -54,6 +54,6 @@ class Socket {
   bool wants_to_write_ = false;
 };
 
-}  // namespace tensord
+}  // namespace tensord::transport
 
 #endif  // TENSORD_SERVER_TRANSPORT_SOCKET_H_

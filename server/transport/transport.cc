@@ -12,7 +12,7 @@
 #include "absl/log/log.h"
 #include "absl/time/clock.h"
 
-namespace tensord {
+namespace tensord::transport {
 
 Transport::Transport(std::vector<std::unique_ptr<Listener>> listeners,
                      Options options, ConnectionContext context)
@@ -83,4 +83,4 @@ void Transport::Accept(int listener) {
              descriptor);
 }
 
-}  // namespace tensord
+}  // namespace tensord::transport

@@ -15,7 +15,7 @@
 #include "server/transport/listener.h"
 #include "server/transport/poller.h"
 
-namespace tensord {
+namespace tensord::transport {
 
 class Transport {
  public:
@@ -47,6 +47,6 @@ class Transport {
   std::thread acceptor_;
 };
 
-}  // namespace tensord
+}  // namespace tensord::transport
 
 #endif  // TENSORD_SERVER_TRANSPORT_TRANSPORT_H_

@@ -5,7 +5,7 @@
 #include "gmock/gmock.h"
 #include "server/auth/tokens.h"
 
-namespace tensord {
+namespace tensord::auth {
 namespace {
 
 using ::testing::ElementsAre;
@@ -98,4 +98,4 @@ TEST(TokensTest, ACallerIsRevokedOnlyIfItLosesSomething) {
 }
 
 }  // namespace
-}  // namespace tensord
+}  // namespace tensord::auth

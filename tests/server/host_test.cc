@@ -12,7 +12,7 @@
 #include "server/host/resources.h"
 #include "server/host/watched_files.h"
 
-namespace tensord {
+namespace tensord::host {
 namespace {
 
 TEST(ByteSizeTest, ReadsBinaryAndDecimalUnits) {
@@ -121,4 +121,4 @@ TEST(WatchedFilesTest, AppliesEachChangeAndReportsEachFaultOnce) {
 }
 
 }  // namespace
-}  // namespace tensord
+}  // namespace tensord::host

@@ -14,7 +14,7 @@
 #include "tests/bare_client/http2.h"
 #include "tests/server/take_bytes.h"
 
-namespace tensord {
+namespace tensord::transport {
 namespace {
 
 using grpc_event_engine::experimental::Slice;
@@ -246,4 +246,4 @@ TEST_F(IntakeTest, FreedMemoryStaysChargedUntilItIsTrimmed) {
 }
 
 }  // namespace
-}  // namespace tensord
+}  // namespace tensord::transport

@@ -12,7 +12,7 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 
-namespace tensord {
+namespace tensord::rpc {
 namespace {
 
 using ::testing::Key;
@@ -55,4 +55,4 @@ TEST(MessagesResidentMemoryTest, ASerialisedChunkTakesNoMemoryOfItsOwn) {
 }
 
 }  // namespace
-}  // namespace tensord
+}  // namespace tensord::rpc

@@ -7,7 +7,7 @@
 #include "absl/time/clock.h"
 #include "tests/server/transaction_fixture.h"
 
-namespace tensord {
+namespace tensord::sessions {
 namespace {
 
 using Start = Transaction::Start;
@@ -19,7 +19,7 @@ constexpr int64_t kLarge = (1 << 20) / 8 / 10 * 9;
 class PatchTest : public TransactionFixture {
  protected:
   // A writer of "x" that is ready to commit.
-  std::unique_ptr<Transaction> Staged(Patch patch) {
+  std::unique_ptr<Transaction> Staged(kernels::Patch patch) {
     auto writer = Begun(handle(), {.reads = {"x"}, .stores = {"x"}});
     CHECK_OK(Stage(handle(), *writer, std::move(patch)));
     return writer;
@@ -31,7 +31,9 @@ class PatchTest : public TransactionFixture {
     return writer.Commit(ContextOf(handle()), [this] { resumed_ = true; })
                .value() == Transaction::Finish::kWaiting;
   }
-  void Apply(Patch patch) { EXPECT_FALSE(Waits(*Staged(std::move(patch)))); }
+  void Apply(kernels::Patch patch) {
+    EXPECT_FALSE(Waits(*Staged(std::move(patch))));
+  }
 
   std::unique_ptr<SlowRead> Download(Tensor tensor) {
     return std::make_unique<SlowRead>(std::move(tensor),
@@ -147,9 +149,9 @@ TEST_F(PatchTest, APatchCopiesASharedBufferOrASmallTensorThatIsBeingRead) {
 TEST_F(PatchTest, APrivateNameCanShareTheResultOfAPatchInPlace) {
   Put(handle(), "x", Numbers(kLarge, 1));
   const auto writer = Begun(handle(), {.reads = {"x"}, .stores = {"$y", "x"}});
-  ASSERT_TRUE(
-      Commit(handle(), *writer, ResultOfPatch{1}, SetElement(kLarge, 0, 9))
-          .value());
+  ASSERT_TRUE(Commit(handle(), *writer, kernels::ResultOfPatch{1},
+                     SetElement(kLarge, 0, 9))
+                  .value());
   EXPECT_EQ(Get(handle(), "x")[0], 9);
   EXPECT_EQ(Get(handle(), "$y")[0], 9);
 }
@@ -338,18 +340,18 @@ TEST_F(PatchTest, SlowReadsOnOtherThreadsSeeWholeCommits) {
   InThreads(3, [&](int thread) {
     for (int i = 1; i <= 200; ++i) {
       if (thread == 0) {
-        RunToCommit({.reads = {"x"}, .stores = {"x"}},
-                    [&](const auto&, auto& changes) {
-                      Patch patch = SetElement(kLarge / 2, 0, i);
-                      patch.Add({{kLarge / 2},
-                                 true,
-                                 [i](const Context&, const Tensor& target) {
-                                   target.mutable_data<int64_t>()[999] = i;
-                                   return absl::OkStatus();
-                                 },
-                                 [](VisitRun visit) { visit(999, 1); }});
-                      changes.emplace_back(std::move(patch));
-                    });
+        RunToCommit(
+            {.reads = {"x"}, .stores = {"x"}}, [&](const auto&, auto& changes) {
+              kernels::Patch patch = SetElement(kLarge / 2, 0, i);
+              patch.Add({{kLarge / 2},
+                         true,
+                         [i](const Context&, const Tensor& target) {
+                           target.mutable_data<int64_t>()[999] = i;
+                           return absl::OkStatus();
+                         },
+                         [](kernels::VisitRun visit) { visit(999, 1); }});
+              changes.emplace_back(std::move(patch));
+            });
         continue;
       }
       std::unique_ptr<SlowRead> read;
@@ -364,4 +366,4 @@ TEST_F(PatchTest, SlowReadsOnOtherThreadsSeeWholeCommits) {
 }
 
 }  // namespace
-}  // namespace tensord
+}  // namespace tensord::sessions

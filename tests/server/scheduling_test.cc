@@ -16,7 +16,7 @@
 #include "server/scheduler/work_queue.h"
 #include "tests/server/transaction_fixture.h"
 
-namespace tensord {
+namespace tensord::rpc {
 namespace {
 
 // Only their addresses matter.
@@ -27,7 +27,7 @@ constexpr char kThird = 0;
 // Occupies a worker until it is released.
 class Blocker {
  public:
-  explicit Blocker(const WorkQueue::Ticket& ticket) {
+  explicit Blocker(const scheduler::WorkQueue::Ticket& ticket) {
     ticket.Submit([state = state_] {
       state->started.Notify();
       state->released.WaitForNotification();
@@ -45,7 +45,7 @@ class Blocker {
 };
 
 TEST(WorkQueueTest, OwnersTakeTurns) {
-  WorkQueue queue({.workers = 2});
+  scheduler::WorkQueue queue({.workers = 2});
   const auto busy = queue.Admit(&kBusy).value();
   const auto quiet = queue.Admit(&kQuiet).value();
   const Blocker throughout(queue.Admit(&kThird).value());
@@ -67,7 +67,7 @@ TEST(WorkQueueTest, OneOwnerNeverHasEveryWorker) {
   std::atomic<bool> second_ran = false;
   absl::Notification quiet_ran;
   {
-    WorkQueue queue({.workers = 2});
+    scheduler::WorkQueue queue({.workers = 2});
     const auto busy = queue.Admit(&kBusy).value();
     const Blocker first(busy);
     busy.Submit([&] { second_ran = true; });
@@ -79,7 +79,7 @@ TEST(WorkQueueTest, OneOwnerNeverHasEveryWorker) {
 }
 
 TEST(WorkQueueTest, TheWorkerThatWentIdleLastIsWokenFirst) {
-  WorkQueue queue({.workers = 8});
+  scheduler::WorkQueue queue({.workers = 8});
   const auto ticket = queue.Admit(&kBusy).value();
   const auto worker = [&] {
     std::thread::id id;
@@ -98,19 +98,19 @@ TEST(WorkQueueTest, TheWorkerThatWentIdleLastIsWokenFirst) {
 }
 
 TEST(WorkQueueTest, RefusesWhatWouldPassALimit) {
-  WorkQueue queue({.max_requests = 3, .max_requests_per_owner = 2});
-  std::vector<WorkQueue::Ticket> tickets;
+  scheduler::WorkQueue queue({.max_requests = 3, .max_requests_per_owner = 2});
+  std::vector<scheduler::WorkQueue::Ticket> tickets;
   tickets.push_back(queue.Admit(&kBusy).value());
   tickets.push_back(queue.Admit(&kBusy).value());
-  EXPECT_THAT(queue.Admit(&kBusy), FailsWith("OVERLOADED"));
+  EXPECT_THAT(queue.Admit(&kBusy), sessions::FailsWith("OVERLOADED"));
   tickets.push_back(queue.Admit(&kQuiet).value());
-  EXPECT_THAT(queue.Admit(&kThird), FailsWith("OVERLOADED"));
+  EXPECT_THAT(queue.Admit(&kThird), sessions::FailsWith("OVERLOADED"));
   tickets.clear();
   EXPECT_TRUE(queue.Admit(&kBusy).ok());
 }
 
 TEST(WorkQueueTest, ATenantWithManyOwnersLeavesAWorkerAndTakesOneTurn) {
-  WorkQueue queue({.workers = 2});
+  scheduler::WorkQueue queue({.workers = 2});
   const auto first = queue.Admit(&kBusy, "big").value();
   const auto second = queue.Admit(&kQuiet, "big").value();
   const auto small = queue.Admit(&kThird, "small").value();
@@ -144,7 +144,7 @@ class LongTaskTest : public testing::Test {
     for (Program& program : programs_) program.cancellation.Cancel();
   }
 
-  Program& StartEndless(WorkQueue::Owner owner, int64_t bytes = 0,
+  Program& StartEndless(scheduler::WorkQueue::Owner owner, int64_t bytes = 0,
                         std::string_view tenant = "") {
     Program& program = programs_.emplace_back();
     queue_.Admit(owner, tenant)->Submit([this, &program, bytes] {
@@ -162,7 +162,8 @@ class LongTaskTest : public testing::Test {
   }
 
   // Returns once a task that needs the pool and a little memory has run.
-  void RunShort(WorkQueue::Owner owner, std::string_view tenant = "") {
+  void RunShort(scheduler::WorkQueue::Owner owner,
+                std::string_view tenant = "") {
     absl::Notification ran;
     queue_.Admit(owner, tenant)->Submit([&] {
       const Context context(allocator_, budget_, pool_);
@@ -191,7 +192,7 @@ class LongTaskTest : public testing::Test {
       std::make_shared<Budget>("memory_limit", 100 * kMiB);
   ThreadPool pool_{2};
   std::deque<Program> programs_;
-  WorkQueue queue_{{.workers = 3, .turns = 2, .max_long_tasks = 32}};
+  scheduler::WorkQueue queue_{{.workers = 3, .turns = 2, .max_long_tasks = 32}};
 };
 
 TEST_F(LongTaskTest, ShortTasksOfAnyOwnerRunAndEveryLongOneGetsTurns) {
@@ -284,7 +285,7 @@ TEST_F(LongTaskTest, TasksThatWouldNotFitTogetherWaitAndNoneFails) {
 }
 
 TEST(FairQueueTest, TurnsGoByTenantAndThenByOwner) {
-  FairQueue<char> turns(/*places=*/1, /*spare=*/0);
+  scheduler::FairQueue<char> turns(/*places=*/1, /*spare=*/0);
   for (const char task : {'1', '2'}) turns.Push({"big", &kBusy}, task);
   turns.Push({"big", &kQuiet}, '3');
   turns.Push({"small", &kThird}, 'a');
@@ -305,23 +306,23 @@ TEST(CallGateTest, BoundsCallsAndStreamsUntilItCloses) {
   CallGate gate(/*max_calls=*/1, /*max_open_streams=*/1);
   CallGate::Pass pass = gate.Enter("").value();
   const CallGate::Pass stream = gate.EnterStream("").value();
-  EXPECT_THAT(gate.Enter(""), FailsWith("OVERLOADED"));
-  EXPECT_THAT(gate.EnterStream(""), FailsWith("OVERLOADED"));
+  EXPECT_THAT(gate.Enter(""), sessions::FailsWith("OVERLOADED"));
+  EXPECT_THAT(gate.EnterStream(""), sessions::FailsWith("OVERLOADED"));
   pass.reset();
   EXPECT_TRUE(gate.Enter("").ok());
   gate.Close();
-  EXPECT_THAT(gate.Enter(""), FailsWith("DRAINING"));
-  EXPECT_THAT(gate.EnterStream(""), FailsWith("DRAINING"));
+  EXPECT_THAT(gate.Enter(""), sessions::FailsWith("DRAINING"));
+  EXPECT_THAT(gate.EnterStream(""), sessions::FailsWith("DRAINING"));
 }
 
 TEST(SharedLimitTest, ATenantGetsHalf) {
-  SharedLimit limit("max_things", 10);
-  SharedLimit::Share first = limit.Take("a", 5).value();
+  scheduler::SharedLimit limit("max_things", 10);
+  scheduler::SharedLimit::Share first = limit.Take("a", 5).value();
   EXPECT_THAT(
       DetailsOf(limit.Take("a").status()),
       testing::UnorderedElementsAre(testing::Pair("limit", "tenant_max_things"),
                                     testing::Pair("value", "5")));
-  const SharedLimit::Share second = limit.Take("b", 5).value();
+  const scheduler::SharedLimit::Share second = limit.Take("b", 5).value();
   EXPECT_THAT(
       DetailsOf(limit.Take("c").status()),
       testing::UnorderedElementsAre(testing::Pair("limit", "max_things"),
@@ -330,32 +331,33 @@ TEST(SharedLimitTest, ATenantGetsHalf) {
   EXPECT_TRUE(limit.Take("a", 5).ok());
 }
 
-class JobTest : public StoreFixture {
+class JobTest : public sessions::StoreFixture {
  protected:
   struct Call {
-    Call(const Backend& backend, const Caller& caller, absl::Time deadline)
+    Call(const Backend& backend, const auth::Caller& caller,
+         absl::Time deadline)
         : job(backend, caller, deadline) {}
 
     Job job;
     absl::Notification ended;
-    absl::StatusOr<Receipt> result = Receipt();
+    absl::StatusOr<sessions::Receipt> result = sessions::Receipt();
 
-    const absl::StatusOr<Receipt>& Await() const {
+    const absl::StatusOr<sessions::Receipt>& Await() const {
       ended.WaitForNotification();
       return result;
     }
   };
 
-  std::unique_ptr<Call> Start(Intent intent, Job::Body body,
+  std::unique_ptr<Call> Start(sessions::Intent intent, Job::Body body,
                               absl::Time deadline = absl::InfiniteFuture()) {
     auto call = std::make_unique<Call>(backend_, caller_, deadline);
     CHECK_OK(call->job.Admit(handle_));
-    call->job.Start([intent = std::move(intent)] { return intent; }, 0,
-                    std::move(body),
-                    [call = call.get()](absl::StatusOr<Receipt> result) {
-                      call->result = std::move(result);
-                      call->ended.Notify();
-                    });
+    call->job.Start(
+        [intent = std::move(intent)] { return intent; }, 0, std::move(body),
+        [call = call.get()](absl::StatusOr<sessions::Receipt> result) {
+          call->result = std::move(result);
+          call->ended.Notify();
+        });
     return call;
   }
 
@@ -371,12 +373,12 @@ class JobTest : public StoreFixture {
   }
 
   const std::string handle_ = Open();
-  const Store::Lease lease_ = store_->Acquire(handle_).value();
-  WorkQueue queue_{{.workers = 2, .max_requests = 11}};
+  const sessions::Store::Lease lease_ = store_->Acquire(handle_).value();
+  scheduler::WorkQueue queue_{{.workers = 2, .max_requests = 11}};
   CallGate gate_{100, 100};
   OpenCalls open_calls_{absl::InfiniteDuration()};
-  Metrics metrics_{{"Execute"}};
-  const Caller caller_;
+  metrics::Metrics metrics_{{"Execute"}};
+  const auth::Caller caller_;
   const Backend backend_{allocator_, pool_, *store_,     queue_,
                          queue_,     gate_, open_calls_, metrics_};
 };
@@ -395,9 +397,9 @@ TEST_F(JobTest, WritersWaitingForALockOccupyNoWorkerAndAreBounded) {
   EXPECT_EQ(StartWriting("y")->Await()->version, 1);
 
   const auto cancelled = StartWriting("x");
-  EXPECT_THAT(StartWriting("x")->Await(), FailsWith("OVERLOADED"));
+  EXPECT_THAT(StartWriting("x")->Await(), sessions::FailsWith("OVERLOADED"));
   cancelled->job.Cancel();
-  EXPECT_THAT(cancelled->Await(), FailsWith("CANCELLED"));
+  EXPECT_THAT(cancelled->Await(), sessions::FailsWith("CANCELLED"));
 
   holder.reset();
   for (int i = 0; i < 10; ++i) EXPECT_EQ(waiting[i]->Await()->version, i + 2);
@@ -413,17 +415,17 @@ TEST_F(JobTest, CancellingReachesTheArithmetic) {
       });
   computing.WaitForNotification();
   call->job.Cancel();
-  EXPECT_THAT(call->Await(), FailsWith("CANCELLED"));
+  EXPECT_THAT(call->Await(), sessions::FailsWith("CANCELLED"));
 }
 
 TEST_F(JobTest, APreemptedReaderRunsAgainAfterThePatch) {
-  Handle& handle = lease_.handle();
+  sessions::Handle& handle = lease_.handle();
   Put(handle, "x", {1});
   auto early = Begun(handle, {.reads = {"x"}});
   const auto writer = Begun(handle, {.reads = {"x"}, .stores = {"x"}});
-  CHECK_OK(Stage(handle, *writer, SetElement(1, 0, 2)));
+  CHECK_OK(Stage(handle, *writer, sessions::SetElement(1, 0, 2)));
   ASSERT_EQ(writer->Commit(ContextOf(handle)).value(),
-            Transaction::Finish::kWaiting);
+            sessions::Transaction::Finish::kWaiting);
 
   // It goes on for as long as it sees the old element.
   absl::Notification computing;
@@ -444,8 +446,8 @@ TEST_F(JobTest, APreemptedReaderRunsAgainAfterThePatch) {
 TEST_F(JobTest, NothingStartsAfterItsDeadline) {
   const auto call =
       Start({}, [](const Attempt&) { return true; }, absl::UnixEpoch());
-  EXPECT_THAT(call->Await(), FailsWith("DEADLINE_EXCEEDED"));
+  EXPECT_THAT(call->Await(), sessions::FailsWith("DEADLINE_EXCEEDED"));
 }
 
 }  // namespace
-}  // namespace tensord
+}  // namespace tensord::rpc

@@ -22,7 +22,7 @@
 #include "server/sessions/session_store.h"
 #include "server/sessions/transaction.h"
 
-namespace tensord {
+namespace tensord::sessions {
 
 inline absl::Status StatusOf(const absl::Status& status) { return status; }
 template <typename T>
@@ -92,7 +92,7 @@ class StoreFixture : public testing::Test {
   template <typename... Changes>
   absl::Status Stage(Handle& handle, Transaction& transaction,
                      Changes... changes) {
-    std::vector<Change> list;
+    std::vector<kernels::Change> list;
     (list.emplace_back(std::move(changes)), ...);
     return transaction.Stage(ContextOf(handle).budget(), std::move(list));
   }
@@ -176,6 +176,6 @@ class StoreFixture : public testing::Test {
   std::optional<Store> store_;
 };
 
-}  // namespace tensord
+}  // namespace tensord::sessions
 
 #endif  // TENSORD_TESTS_SERVER_SESSION_STORE_FIXTURE_H_

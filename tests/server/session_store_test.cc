@@ -1,7 +1,7 @@
 #include "absl/strings/str_format.h"
 #include "tests/server/session_store_fixture.h"
 
-namespace tensord {
+namespace tensord::sessions {
 namespace {
 
 using Mode = OpenOptions::Mode;
@@ -216,4 +216,4 @@ TEST_F(WaitTest, IsAnsweredOnceHoweverItEnds) {
 }
 
 }  // namespace
-}  // namespace tensord
+}  // namespace tensord::sessions

@@ -9,7 +9,7 @@
 #include "grpcpp/support/byte_buffer.h"
 #include "server/transport/intake.h"
 
-namespace tensord {
+namespace tensord::transport {
 
 // The first `count` bytes, in the slices that they are in.
 inline grpc::ByteBuffer TakeBytes(SliceBuffer& from, size_t count) {
@@ -22,6 +22,6 @@ inline grpc::ByteBuffer TakeBytes(SliceBuffer& from, size_t count) {
   return {slices.data(), slices.size()};
 }
 
-}  // namespace tensord
+}  // namespace tensord::transport
 
 #endif  // TENSORD_TESTS_SERVER_TAKE_BYTES_H_

@@ -2,7 +2,7 @@
 
 #include "tests/server/session_store_fixture.h"
 
-namespace tensord {
+namespace tensord::sessions {
 namespace {
 
 using TenantsTest = StoreFixture;
@@ -170,4 +170,4 @@ TEST_F(FreezingTest, AHandleSaysWhereItsServerIs) {
 }
 
 }  // namespace
-}  // namespace tensord
+}  // namespace tensord::sessions

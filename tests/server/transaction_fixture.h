@@ -10,19 +10,19 @@
 
 #include "tests/server/session_store_fixture.h"
 
-namespace tensord {
+namespace tensord::sessions {
 
 // Sets the element at `position` of a vector that then has `size` elements.
-inline Patch SetElement(int64_t size, int64_t position, int64_t value,
-                        bool overwrites = true) {
-  Patch patch;
+inline kernels::Patch SetElement(int64_t size, int64_t position, int64_t value,
+                                 bool overwrites = true) {
+  kernels::Patch patch;
   patch.Add({{size},
              overwrites,
              [=](const Context&, const Tensor& target) {
                target.mutable_data<int64_t>()[position] = value;
                return absl::OkStatus();
              },
-             [=](VisitRun visit) { visit(position, 1); }});
+             [=](kernels::VisitRun visit) { visit(position, 1); }});
   return patch;
 }
 
@@ -46,7 +46,7 @@ class TransactionFixture : public StoreFixture {
       CHECK_OK(Blocking([&](Transaction::Resume resume) {
         return transaction.Begin(std::move(resume));
       }));
-      std::vector<Change> changes;
+      std::vector<kernels::Change> changes;
       compute(transaction.TakeSnapshot(), changes);
       CHECK_OK(
           transaction.Stage(ContextOf(handle()).budget(), std::move(changes)));
@@ -64,6 +64,6 @@ class TransactionFixture : public StoreFixture {
   std::optional<Store::Lease> lease_;
 };
 
-}  // namespace tensord
+}  // namespace tensord::sessions
 
 #endif  // TENSORD_TESTS_SERVER_TRANSACTION_FIXTURE_H_

@@ -4,7 +4,7 @@
 
 #include "tests/server/transaction_fixture.h"
 
-namespace tensord {
+namespace tensord::sessions {
 namespace {
 
 using Start = Transaction::Start;
@@ -21,8 +21,8 @@ class TransactionTest : public TransactionFixture {
       definition.mutable_body()->add_steps()->mutable_call()->set_program(
           callee);
     }
-    return StoredProgram::Define(ContextOf(handle()), std::move(name),
-                                 definition, {})
+    return program::StoredProgram::Define(ContextOf(handle()), std::move(name),
+                                          definition, {})
         .value();
   }
 };
@@ -255,13 +255,13 @@ TEST_F(TransactionTest, ConcurrentIncrementsLoseNothing) {
   Put(handle(), "x", {0});
   InThreads(8, [&](int thread) {
     for (int i = 0; i < 200; ++i) {
-      RunToCommit(
-          {.reads = {"x"}, .stores = {"x"}}, [&](auto snapshot, auto& changes) {
-            const int64_t next = NumbersOf(snapshot.at("x"))[0] + 1;
-            std::this_thread::yield();
-            changes.push_back(thread % 2 ? Change(One(next))
-                                         : Change(SetElement(1, 0, next)));
-          });
+      RunToCommit({.reads = {"x"}, .stores = {"x"}}, [&](auto snapshot,
+                                                         auto& changes) {
+        const int64_t next = NumbersOf(snapshot.at("x"))[0] + 1;
+        std::this_thread::yield();
+        changes.push_back(thread % 2 ? kernels::Change(One(next))
+                                     : kernels::Change(SetElement(1, 0, next)));
+      });
     }
   });
   EXPECT_THAT(Get(handle(), "x"), ElementsAre(1600));
@@ -318,4 +318,4 @@ TEST_F(TransactionTest, WritersOfDifferentNamesAreSerialisable) {
 }
 
 }  // namespace
-}  // namespace tensord
+}  // namespace tensord::sessions

@@ -187,6 +187,6 @@ int main(int argc, char** argv) {
     return 2;
   }
   absl::SetMinLogLevel(absl::LogSeverityAtLeast::kWarning);
-  tensord::RaiseFileLimit();  // Each client takes two descriptors.
+  tensord::host::RaiseFileLimit();  // Each client takes two descriptors.
   return tensord::soak::Soak(absl::Seconds(seconds)) ? 0 : 1;
 }

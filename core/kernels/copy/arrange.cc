@@ -13,7 +13,7 @@
 #include "core/kernels/elementwise/as_dtype.h"
 #include "core/kernels/indexing/selection.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 Tensor Slice(const Tensor& tensor, int axis, int64_t start, int64_t count,
@@ -236,4 +236,4 @@ Layout DiagonalOf(const Layout& layout, int64_t k) {
   return diagonal;
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

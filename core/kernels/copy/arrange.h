@@ -9,7 +9,7 @@
 #include "absl/types/span.h"
 #include "core/tensor/tensor.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // The parts, cast, one after the other along `axis` of a tensor of `type`.
 absl::StatusOr<Tensor> Concat(const Context& context,
@@ -48,6 +48,6 @@ absl::StatusOr<Tensor> KeepTriangle(const Context& context, Tensor tensor,
 // Diagonal `k` of each matrix in the last two axes, as the last axis.
 Layout DiagonalOf(const Layout& layout, int64_t k);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_COPY_ARRANGE_H_

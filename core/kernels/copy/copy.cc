@@ -8,7 +8,7 @@
 #include "core/kernels/copy/move.h"
 #include "core/kernels/copy/strided_copy.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 absl::Status Copy(const Context& context, const Tensor& from,
                   const Tensor& to) {
@@ -105,4 +105,4 @@ absl::StatusOr<Tensor> Compact(const Context& context, Tensor tensor) {
   return clone.View(clone.layout().BroadcastTo(tensor.shape()));
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

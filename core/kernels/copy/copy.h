@@ -7,7 +7,7 @@
 
 #include "core/tensor/tensor.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // Writes `from`, broadcast if need be, into the view `to`. The two have one
 // dtype and do not overlap. Allocates nothing, so only cancellation makes it
@@ -38,6 +38,6 @@ absl::StatusOr<Tensor> Full(const Context& context, Dtype dtype,
 // `tensor`, or a copy if it would keep a much larger buffer alive.
 absl::StatusOr<Tensor> Compact(const Context& context, Tensor tensor);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_COPY_COPY_H_

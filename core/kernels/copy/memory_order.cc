@@ -7,7 +7,7 @@
 
 #include "core/kernels/copy/copy.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 Axes MemoryOrder(const Layout& layout) {
   Axes order = AllAxes(layout.rank());
@@ -46,4 +46,4 @@ absl::StatusOr<Tensor> InOrder(const Context& context, const Tensor& tensor,
   return copy;
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

@@ -7,7 +7,7 @@
 
 #include "core/tensor/tensor.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // The order in which `layout` lies; row-major if it is broadcast.
 Axes MemoryOrder(const Layout& layout);
@@ -22,6 +22,6 @@ absl::StatusOr<Tensor> AllocateInOrder(const Context& context, Dtype dtype,
 absl::StatusOr<Tensor> InOrder(const Context& context, const Tensor& tensor,
                                const Axes& order);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_COPY_MEMORY_ORDER_H_

@@ -9,7 +9,7 @@
 #include "hwy/cache_control.h"
 #include "hwy/highway.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
@@ -147,4 +147,4 @@ void Transpose(int64_t size, const std::byte* from, int64_t from_stride,
   transpose(from, from_stride, to, to_stride, rows, columns);
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace tensord {
+namespace tensord::kernels {
 
 // An output of this size would not stay in the cache, so it is best written
 // past it: that spares reading each line before overwriting it.
@@ -31,6 +31,6 @@ void Splat(const void* element, int64_t size, int64_t count, std::byte* to);
 void Transpose(int64_t size, const std::byte* from, int64_t from_stride,
                std::byte* to, int64_t to_stride, int64_t rows, int64_t columns);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_COPY_MOVE_H_

@@ -7,7 +7,7 @@
 #include "core/kernels/copy/move.h"
 #include "core/runtime/rounding.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 // A block's size: half of a small L1 cache.
@@ -143,4 +143,4 @@ void StridedCopy::CopyRun(const std::byte* from, std::byte* to,
   CopyBytes(from, to, bytes);
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

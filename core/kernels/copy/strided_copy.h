@@ -10,7 +10,7 @@
 #include "core/tensor/dtype.h"
 #include "core/tensor/shape.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // The axes are sorted and merged, and the two that are densest in memory make a
 // plane. A block is a rectangle of one plane; blocks are independent.
@@ -53,6 +53,6 @@ class StridedCopy {
   int64_t blocks_;
 };
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_COPY_STRIDED_COPY_H_

@@ -14,7 +14,7 @@
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
-namespace tensord::HWY_NAMESPACE {
+namespace tensord::kernels::HWY_NAMESPACE {
 namespace {
 
 template <typename V>
@@ -104,11 +104,11 @@ void DefineRows(FunctionTable& table) {
 }
 
 }  // namespace
-}  // namespace tensord::HWY_NAMESPACE
+}  // namespace tensord::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace tensord {
+namespace tensord::kernels {
 
 HWY_EXPORT(DefineRows);
 
@@ -116,5 +116,5 @@ void DefineActivations(FunctionTable& table) {
   HWY_DYNAMIC_DISPATCH(DefineRows)(table);
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 #endif

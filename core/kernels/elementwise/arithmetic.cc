@@ -15,7 +15,7 @@
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
-namespace tensord::HWY_NAMESPACE {
+namespace tensord::kernels::HWY_NAMESPACE {
 namespace {
 
 using Rule = Function::Rule;
@@ -105,11 +105,11 @@ void DefineRows(FunctionTable& table) {
 }
 
 }  // namespace
-}  // namespace tensord::HWY_NAMESPACE
+}  // namespace tensord::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace tensord {
+namespace tensord::kernels {
 
 HWY_EXPORT(DefineRows);
 
@@ -117,5 +117,5 @@ void DefineArithmetic(FunctionTable& table) {
   HWY_DYNAMIC_DISPATCH(DefineRows)(table);
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 #endif

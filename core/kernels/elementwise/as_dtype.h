@@ -8,7 +8,7 @@
 #include "core/kernels/elementwise/expression.h"
 #include "core/tensor/tensor.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // `tensor` in `dtype`, in any layout. Broadcast axes stay broadcast, so the
 // cost is that of the elements that really exist.
@@ -22,6 +22,6 @@ inline absl::StatusOr<Tensor> AsDtype(const Context& context, Tensor tensor,
   return cast.View(cast.layout().BroadcastTo(tensor.shape()));
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_ELEMENTWISE_AS_DTYPE_H_

@@ -14,7 +14,7 @@
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
-namespace tensord::HWY_NAMESPACE {
+namespace tensord::kernels::HWY_NAMESPACE {
 namespace {
 
 template <typename From, typename To>
@@ -125,11 +125,11 @@ DetectingLoop FindDetectingLoop(Dtype from, Dtype to) {
 }
 
 }  // namespace
-}  // namespace tensord::HWY_NAMESPACE
+}  // namespace tensord::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace tensord {
+namespace tensord::kernels {
 
 HWY_EXPORT(FindLoop);
 HWY_EXPORT(FindDetectingLoop);
@@ -149,5 +149,5 @@ Dtype CastStopover(Dtype from, Dtype to) {
   return Promote(from, Dtype::kF32);  // An integer on its way to f16 or bf16.
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 #endif

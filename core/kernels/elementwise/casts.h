@@ -7,7 +7,7 @@
 #include "core/kernels/elementwise/function.h"
 #include "core/tensor/dtype.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // Null if there is no direct loop.
 Loop CastLoop(Dtype from, Dtype to);
@@ -19,6 +19,6 @@ DetectingLoop DetectingCastLoop(Dtype from, Dtype to);
 // For a pair without a loop: a dtype to pass through that changes no result.
 Dtype CastStopover(Dtype from, Dtype to);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_ELEMENTWISE_CASTS_H_

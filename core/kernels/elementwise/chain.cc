@@ -12,7 +12,7 @@
 #include "core/kernels/simd/prefetch.h"
 #include "core/runtime/rounding.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 int64_t WholeLines(int64_t bytes) { return RoundUp(bytes, kCacheLine); }
@@ -325,4 +325,4 @@ const std::byte* Chain::Cursor::Read(int64_t begin, int64_t count,
   }
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

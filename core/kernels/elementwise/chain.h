@@ -17,7 +17,7 @@
 #include "core/kernels/elementwise/expression.h"
 #include "core/kernels/elementwise/function.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // The most elements that a cursor computes at a time.
 inline constexpr int64_t kTile = 1024;
@@ -124,6 +124,6 @@ class Chain::Cursor {
   absl::InlinedVector<Window, 3> windows_;           // By source.
 };
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_ELEMENTWISE_CHAIN_H_

@@ -8,7 +8,7 @@
 #include "absl/functional/any_invocable.h"
 #include "core/kernels/elementwise/expression.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // The kernel has allocated its result, but not written it. Elementwise
 // arithmetic that is built on `result` is applied to each part of it as soon as
@@ -29,6 +29,6 @@ struct Deferred {
   Evaluator evaluate = Evaluate;
 };
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_ELEMENTWISE_DEFERRED_H_

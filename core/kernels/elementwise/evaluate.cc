@@ -12,7 +12,7 @@
 #include "core/kernels/simd/target.h"
 #include "core/runtime/rounding.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 absl::StatusOr<Tensor> Evaluate(const Context& context, Expression expression) {
   return EvaluateInOrder(context, std::move(expression), {});
@@ -71,4 +71,4 @@ absl::StatusOr<Tensor> EvaluateInOrder(const Context& context,
   return result;
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

@@ -8,7 +8,7 @@
 #include "core/kernels/elementwise/function.h"
 #include "core/kernels/elementwise/node.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 using Node = Expression::Node;
@@ -253,4 +253,4 @@ Expression operator/(Expression a, Expression b) {
   return Binary("divide", std::move(a), std::move(b));
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

@@ -16,7 +16,7 @@
 #include "absl/types/span.h"
 #include "core/tensor/tensor.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 class Function;
 
@@ -81,6 +81,6 @@ Expression operator/(Expression a, Expression b);
 // it is, in any layout.
 absl::StatusOr<Tensor> Evaluate(const Context& context, Expression expression);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_ELEMENTWISE_EXPRESSION_H_

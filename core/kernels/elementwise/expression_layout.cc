@@ -9,7 +9,7 @@
 #include "core/kernels/elementwise/chain.h"
 #include "core/kernels/elementwise/node.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 using Node = Expression::Node;
@@ -90,4 +90,4 @@ Expression WithTrailingAxes(const Expression& expression, int count) {
   return Extended(expression, count, done);
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

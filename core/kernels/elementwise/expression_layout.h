@@ -5,7 +5,7 @@
 
 #include "core/kernels/elementwise/expression.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // Like Evaluate, into a tensor that is dense in an order as memory_order.h
 // describes it, or row-major if that is empty.
@@ -23,6 +23,6 @@ absl::StatusOr<Tensor> EvaluateInAnyOrder(const Context& context,
 // is 0. That lines a vector up with an earlier axis when it is broadcast.
 Expression WithTrailingAxes(const Expression& expression, int count);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_ELEMENTWISE_EXPRESSION_LAYOUT_H_

@@ -8,7 +8,7 @@
 #include "core/kernels/elementwise/expression.h"
 #include "core/kernels/reduce/reduce.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 // Whether a finite `part` rounds to an infinity of the real `dtype`.
@@ -103,4 +103,4 @@ absl::StatusOr<Tensor> Fitted(const Context& context, Tensor tensor,
   return cast.View(cast.layout().BroadcastTo(tensor.shape()));
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

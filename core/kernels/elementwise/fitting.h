@@ -12,7 +12,7 @@
 #include "absl/status/statusor.h"
 #include "core/tensor/tensor.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // VALUE_OUT_OF_RANGE, naming both, if `dtype` would change `number`.
 absl::Status CheckUnchanged(const Scalar& number, Dtype dtype);
@@ -23,6 +23,6 @@ absl::Status CheckUnchanged(const Scalar& number, Dtype dtype);
 absl::StatusOr<Tensor> Fitted(const Context& context, Tensor tensor,
                               Dtype dtype);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_ELEMENTWISE_FITTING_H_

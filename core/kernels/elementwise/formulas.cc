@@ -4,7 +4,7 @@
 #include <complex>
 #include <numbers>
 
-namespace tensord {
+namespace tensord::kernels {
 
 double LogAddExp(double a, double b) {
   if (a == b) return a + std::numbers::ln2;  // Also for two infinities.
@@ -80,4 +80,4 @@ Complex128 ComplexTanh(Complex128 z) {
   return std::tanh(z);
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

@@ -12,7 +12,7 @@
 #include "core/runtime/alarm.h"
 #include "core/tensor/dtype.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // Unsigned arithmetic wraps, and 64 bits are not promoted to int.
 template <typename T>
@@ -150,6 +150,6 @@ Complex128 ComplexLog1p(Complex128 z);
 Complex128 ComplexLog(Complex128 z, double log_of_base);
 Complex128 ComplexTanh(Complex128 z);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_ELEMENTWISE_FORMULAS_H_

@@ -1,6 +1,6 @@
 #include "core/kernels/elementwise/function.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 Dtype Promote(absl::Span<const Argument> arguments) {
   Dtype dtype = Dtype::kBool;
@@ -57,4 +57,4 @@ absl::StatusOr<Signature> Function::Resolve(
                    result, overload.loop, overload.detecting};
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

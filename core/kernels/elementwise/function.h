@@ -14,7 +14,7 @@
 #include "core/tensor/dtype.h"
 #include "core/tensor/scalar.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 inline constexpr int kMaxArity = 3;
 
@@ -96,6 +96,6 @@ using FunctionTable = absl::node_hash_map<std::string_view, Function>;
 // null.
 const Function* FindFunction(std::string_view name);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_ELEMENTWISE_FUNCTION_H_

@@ -10,17 +10,17 @@
 #include "hwy/highway.h"
 // clang-format on
 
-namespace tensord::HWY_NAMESPACE {
+namespace tensord::kernels::HWY_NAMESPACE {
 namespace {
 
 // A table for each target, since tests switch between them.
 const FunctionTable* GetTable() {
   static const absl::NoDestructor<FunctionTable> table([] {
     FunctionTable rows;
-    tensord::DefineActivations(rows);
-    tensord::DefineArithmetic(rows);
-    tensord::DefineLogic(rows);
-    tensord::DefineTranscendentals(rows);
+    tensord::kernels::DefineActivations(rows);
+    tensord::kernels::DefineArithmetic(rows);
+    tensord::kernels::DefineLogic(rows);
+    tensord::kernels::DefineTranscendentals(rows);
     return rows;
   }());
   return table.get();
@@ -29,10 +29,10 @@ const FunctionTable* GetTable() {
 int64_t Target() { return HWY_TARGET; }
 
 }  // namespace
-}  // namespace tensord::HWY_NAMESPACE
+}  // namespace tensord::kernels::HWY_NAMESPACE
 
 #if HWY_ONCE
-namespace tensord {
+namespace tensord::kernels {
 
 HWY_EXPORT(GetTable);
 HWY_EXPORT(Target);
@@ -48,5 +48,5 @@ std::string_view InstructionSet() {
   return target == HWY_AVX3 ? "AVX-512" : hwy::TargetName(target);
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 #endif

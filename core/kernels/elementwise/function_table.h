@@ -6,13 +6,13 @@
 
 #include "core/kernels/elementwise/function.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 void DefineActivations(FunctionTable& table);
 void DefineArithmetic(FunctionTable& table);
 void DefineLogic(FunctionTable& table);
 void DefineTranscendentals(FunctionTable& table);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_ELEMENTWISE_FUNCTION_TABLE_H_

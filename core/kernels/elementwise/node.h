@@ -10,7 +10,7 @@
 #include "core/kernels/elementwise/expression.h"
 #include "core/kernels/elementwise/function.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // One loop over operands that already have the dtypes that it takes, except
 // that a scalar is converted when the chain is compiled.
@@ -29,6 +29,6 @@ struct Expression::Node {
   int depth = 0;
 };
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_ELEMENTWISE_NODE_H_

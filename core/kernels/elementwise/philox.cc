@@ -11,7 +11,7 @@
 #include "hwy/highway.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace tensord::HWY_NAMESPACE {
+namespace tensord::kernels::HWY_NAMESPACE {
 namespace {
 
 PhiloxWords PhiloxTile(uint64_t seed, uint64_t tile, uint32_t attempt) {
@@ -48,11 +48,11 @@ PhiloxWords PhiloxTile(uint64_t seed, uint64_t tile, uint32_t attempt) {
 }
 
 }  // namespace
-}  // namespace tensord::HWY_NAMESPACE
+}  // namespace tensord::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace tensord {
+namespace tensord::kernels {
 
 HWY_EXPORT(PhiloxTile);
 
@@ -60,5 +60,5 @@ PhiloxWords Philox(uint64_t seed, uint64_t tile, uint32_t attempt) {
   return HWY_DYNAMIC_DISPATCH(PhiloxTile)(seed, tile, attempt);
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 #endif

@@ -7,7 +7,7 @@
 #include <array>
 #include <cstdint>
 
-namespace tensord {
+namespace tensord::kernels {
 
 inline constexpr int kPhiloxCounters = 64;
 using PhiloxWords = std::array<uint32_t, 4 * kPhiloxCounters>;
@@ -16,6 +16,6 @@ using PhiloxWords = std::array<uint32_t, 4 * kPhiloxCounters>;
 // has counters of its own.
 PhiloxWords Philox(uint64_t seed, uint64_t tile, uint32_t attempt);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_ELEMENTWISE_PHILOX_H_

@@ -15,7 +15,7 @@
 #include "core/kernels/elementwise/philox.h"
 #include "core/runtime/rounding.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 // The `index`th number of `words`, of which each takes one or two.
@@ -147,4 +147,4 @@ absl::StatusOr<Tensor> RandomIntegers(const Context& context, int64_t low,
   return result;
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

@@ -9,7 +9,7 @@
 
 #include "core/tensor/tensor.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 enum class Distribution {
   kUniform,  // On [0, 1), with as many random bits as the dtype's significand.
@@ -29,6 +29,6 @@ absl::StatusOr<Tensor> RandomIntegers(const Context& context, int64_t low,
                                       int64_t high, const TensorType& type,
                                       uint64_t seed);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_ELEMENTWISE_RANDOM_H_

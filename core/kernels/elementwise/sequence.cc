@@ -8,7 +8,7 @@
 
 #include "core/tensor/convert.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 constexpr int64_t kTile = 512;
@@ -136,4 +136,4 @@ absl::StatusOr<Tensor> Linspace(const Context& context, Dtype dtype,
                   });
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

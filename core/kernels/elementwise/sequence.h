@@ -10,7 +10,7 @@
 #include "absl/numeric/int128.h"
 #include "core/tensor/tensor.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // The number that a scalar of bool or an integer dtype holds.
 absl::int128 WideInteger(const Scalar& integer);
@@ -30,6 +30,6 @@ absl::StatusOr<Tensor> Linspace(const Context& context, Dtype dtype,
                                 int64_t count, const Scalar& start,
                                 const Scalar& stop, bool endpoint);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_ELEMENTWISE_SEQUENCE_H_

@@ -17,7 +17,7 @@
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
-namespace tensord::HWY_NAMESPACE {
+namespace tensord::kernels::HWY_NAMESPACE {
 namespace {
 
 using f32::Exp;
@@ -91,11 +91,11 @@ void DefineRows(FunctionTable& table) {
 }
 
 }  // namespace
-}  // namespace tensord::HWY_NAMESPACE
+}  // namespace tensord::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace tensord {
+namespace tensord::kernels {
 
 HWY_EXPORT(DefineRows);
 
@@ -103,5 +103,5 @@ void DefineTranscendentals(FunctionTable& table) {
   HWY_DYNAMIC_DISPATCH(DefineRows)(table);
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 #endif

@@ -11,7 +11,7 @@
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
-namespace tensord::HWY_NAMESPACE {
+namespace tensord::kernels::HWY_NAMESPACE {
 namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
@@ -147,11 +147,11 @@ void FloatPass(const Pass<float>& pass) { PassOf(pass); }
 void DoublePass(const Pass<double>& pass) { PassOf(pass); }
 
 }  // namespace
-}  // namespace tensord::HWY_NAMESPACE
+}  // namespace tensord::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace tensord {
+namespace tensord::kernels {
 
 HWY_EXPORT(FloatPass);
 HWY_EXPORT(DoublePass);
@@ -161,5 +161,5 @@ void RunPass(const Pass<double>& pass) {
   HWY_DYNAMIC_DISPATCH(DoublePass)(pass);
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 #endif  // HWY_ONCE

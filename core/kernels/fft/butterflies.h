@@ -7,7 +7,7 @@
 #include <complex>
 #include <cstdint>
 
-namespace tensord {
+namespace tensord::kernels {
 
 // A pass costs its radix per element, so larger primes go to Bluestein.
 inline constexpr int kMaxRadix = 31;
@@ -42,6 +42,6 @@ struct Pass {
 void RunPass(const Pass<float>& pass);
 void RunPass(const Pass<double>& pass);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_FFT_BUTTERFLIES_H_

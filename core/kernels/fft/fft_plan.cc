@@ -11,7 +11,7 @@
 
 #include "core/tensor/shape.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 // Elements from which a pass lasts long enough to ask about cancellation.
@@ -213,4 +213,4 @@ template absl::StatusOr<std::shared_ptr<Buffer>> RootsOfUnity<float>(
 template absl::StatusOr<std::shared_ptr<Buffer>> RootsOfUnity<double>(
     const Context&, int64_t, int64_t);
 
-}  // namespace tensord
+}  // namespace tensord::kernels

@@ -16,7 +16,7 @@
 #include "core/kernels/fft/butterflies.h"
 #include "core/runtime/context.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // exp(-2 pi i j / n) for j in [0, count), as std::complex<T>.
 template <typename T>
@@ -63,6 +63,6 @@ class FftPlan {
   std::shared_ptr<Buffer> filter_;
 };
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_FFT_FFT_PLAN_H_

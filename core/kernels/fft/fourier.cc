@@ -14,7 +14,7 @@
 #include "core/kernels/simd/target.h"
 #include "core/runtime/rounding.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 // Lines are transformed side by side, one to a SIMD lane, as long as they fit
@@ -234,4 +234,4 @@ absl::StatusOr<Tensor> Fourier(const Context& context, Tensor x,
   return result;
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

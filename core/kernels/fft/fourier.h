@@ -7,7 +7,7 @@
 
 #include "core/tensor/tensor.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 struct Transform {
   enum Form {
@@ -36,6 +36,6 @@ struct Transform {
 absl::StatusOr<Tensor> Fourier(const Context& context, Tensor x,
                                const Transform& transform, Dtype precision);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_FFT_FOURIER_H_

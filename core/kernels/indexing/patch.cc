@@ -5,7 +5,7 @@
 #include "absl/log/check.h"
 #include "core/kernels/copy/copy.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 // Where a tensor of `shape` would end in the buffer if it began where `base`
@@ -93,4 +93,4 @@ void Patch::Apply(const Context& context, const Tensor& prepared) const {
   }
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

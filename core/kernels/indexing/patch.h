@@ -12,7 +12,7 @@
 #include "absl/functional/function_ref.h"
 #include "core/tensor/tensor.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // Takes `count` adjacent elements, from the `begin`th in row-major order.
 using VisitRun = absl::FunctionRef<void(int64_t begin, int64_t count)>;
@@ -79,6 +79,6 @@ struct ResultOfPatch {
 // "$" name may also share a patch's result.
 using Change = std::variant<Tensor, Patch, ResultOfPatch>;
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_INDEXING_PATCH_H_

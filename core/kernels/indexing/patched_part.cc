@@ -11,7 +11,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "core/kernels/copy/copy.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 int64_t PageBytes() {
@@ -78,4 +78,4 @@ absl::StatusOr<Tensor> PatchedPart::Read(
   return Clone(context, result);
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

@@ -10,7 +10,7 @@
 #include "absl/functional/function_ref.h"
 #include "core/kernels/indexing/patch.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // It maps fresh addresses for the whole patched tensor, and fills only the
 // pages that are written or read. The others never take memory.
@@ -45,6 +45,6 @@ class PatchedPart {
   int64_t runs_ = 0;
 };
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_INDEXING_PATCHED_PART_H_

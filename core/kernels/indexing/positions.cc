@@ -12,7 +12,7 @@
 #include "core/kernels/elementwise/as_dtype.h"
 #include "core/runtime/rounding.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 constexpr int64_t kMaskBlock = 1 << 14;
@@ -184,4 +184,4 @@ absl::StatusOr<Tensors> Nonzero(const Context& context, const Tensor& tensor) {
   return indices;
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

@@ -8,7 +8,7 @@
 
 #include "core/tensor/tensor.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // An axis that is indexed. Errors call it by its `number`.
 struct IndexedAxis {
@@ -38,6 +38,6 @@ absl::StatusOr<Tensor> PositionsIn(const Context& context, const Layout& layout,
 // For each axis, the indices of the elements that are not zero.
 absl::StatusOr<Tensors> Nonzero(const Context& context, const Tensor& tensor);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_INDEXING_POSITIONS_H_

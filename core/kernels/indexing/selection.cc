@@ -26,7 +26,7 @@
 #include "core/tensor/convert.h"
 #include "hwy/cache_control.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 // Axes [begin, end) of `layout`, at offset 0.
@@ -615,4 +615,4 @@ absl::StatusOr<Edit> Scatter(const Context& context, const TensorType& target,
               }};
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

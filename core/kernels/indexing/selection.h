@@ -10,7 +10,7 @@
 #include "core/kernels/indexing/patch.h"
 #include "core/tensor/tensor.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // The cost of reaching a listed position, which is seldom in the cache.
 inline constexpr int64_t kJumpCost = 4;
@@ -79,6 +79,6 @@ absl::StatusOr<Edit> Scatter(const Context& context, const TensorType& target,
                              Selection selection, Tensor values,
                              Combine combine);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_INDEXING_SELECTION_H_

@@ -13,7 +13,7 @@
 #include "core/kernels/linalg/openblas.h"
 #include "core/runtime/rounding.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 MatrixBatch::MatrixBatch(ShapeView shape)
     : batch(shape.begin(), shape.end() - 2),
@@ -132,4 +132,4 @@ absl::Status Converged(int info) {
   return Error(Reason::kNoConvergence, "the iteration did not converge");
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

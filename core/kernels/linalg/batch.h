@@ -15,7 +15,7 @@
 #include "absl/functional/function_ref.h"
 #include "core/tensor/tensor.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // Like VisitDtype, for the four dtypes that LAPACK has.
 template <typename Visit>
@@ -154,6 +154,6 @@ absl::Status ForEachMatrixInterruptibly(
 // The outcome of a routine that iterates, from its `info`.
 absl::Status Converged(int info);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_LINALG_BATCH_H_

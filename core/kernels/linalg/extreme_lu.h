@@ -20,7 +20,7 @@
 
 #include "core/kernels/linalg/batch.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // NOLINTNEXTLINE(google-runtime-float): only its range matters.
 using Extended = long double;
@@ -192,6 +192,6 @@ class ExtremeLu {
   int64_t n_;
 };
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_LINALG_EXTREME_LU_H_

@@ -17,7 +17,7 @@
 #include "core/kernels/matmul/gemm.h"
 #include "core/runtime/rounding.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 template <typename T>
@@ -324,4 +324,4 @@ absl::StatusOr<Tensor> Inverse(const Context& context, const Tensor& x,
   return SolveInto(context, x, std::move(identity));
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

@@ -9,7 +9,7 @@
 
 #include "core/tensor/tensor.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // Reads the triangle that it gives, or fails with NOT_POSITIVE_DEFINITE.
 absl::StatusOr<Tensor> Cholesky(const Context& context, const Tensor& x,
@@ -34,6 +34,6 @@ absl::StatusOr<Tensor> Solve(const Context& context, const Tensor& x,
 absl::StatusOr<Tensor> Inverse(const Context& context, const Tensor& x,
                                Dtype dtype);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_LINALG_FACTOR_H_

@@ -9,7 +9,7 @@
 #include "absl/log/check.h"
 #include "core/kernels/linalg/multiply_add.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 // Of the call of Interruptibly that this thread is in, if any.
@@ -79,7 +79,7 @@ absl::Status Interruptibly(const Context& context,
   }
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and lists.
 
@@ -88,8 +88,9 @@ absl::Status Interruptibly(const Context& context,
                        const int* n, const int* k, const T* alpha, const T* a, \
                        const int* lda, const T* b, const int* ldb,             \
                        const T* beta, T* c, const int* ldc) {                  \
-    tensord::Multiply(tensord::Original<name>(#name), a_form, b_form, m, n, k, \
-                      alpha, a, lda, b, ldb, beta, c, ldc);                    \
+    tensord::kernels::Multiply(tensord::kernels::Original<name>(#name),        \
+                               a_form, b_form, m, n, k, alpha, a, lda, b, ldb, \
+                               beta, c, ldc);                                  \
   }
 
 TENSORD_GEMM(sgemm_, float)
@@ -112,11 +113,12 @@ TENSORD_GEMM(zgemm_, std::complex<double>)
 
 // The symbol is named apart from the function, which lapack.h may declare with
 // its real types.
-#define TENSORD_CHECK_BEFORE(Result, name, arguments)                       \
-  Result Checked_##name(TENSORD_##arguments(void*)) asm(#name);             \
-  Result Checked_##name(TENSORD_##arguments(void*)) {                       \
-    tensord::ThrowIfCancelled();                                            \
-    return tensord::Original<Checked_##name>(#name)(TENSORD_##arguments()); \
+#define TENSORD_CHECK_BEFORE(Result, name, arguments)           \
+  Result Checked_##name(TENSORD_##arguments(void*)) asm(#name); \
+  Result Checked_##name(TENSORD_##arguments(void*)) {           \
+    tensord::kernels::ThrowIfCancelled();                       \
+    return tensord::kernels::Original<Checked_##name>(#name)(   \
+        TENSORD_##arguments());                                 \
   }
 
 // NOLINTEND(bugprone-macro-parentheses)

@@ -11,7 +11,7 @@
 #include "absl/functional/function_ref.h"
 #include "core/runtime/context.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // Gives the result of `call`, or the error of context.CheckCancelled() if that
 // ended it, by an exception. Its large matrix products use the context's pool.
@@ -22,6 +22,6 @@ namespace tensord {
 absl::Status Interruptibly(const Context& context,
                            absl::FunctionRef<absl::Status()> call);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_LINALG_INTERRUPTION_H_

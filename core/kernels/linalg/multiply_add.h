@@ -12,7 +12,7 @@
 #include "core/runtime/context.h"
 #include "core/runtime/rounding.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // A column-major matrix, to be read as `form` says.
 template <typename T>
@@ -68,6 +68,6 @@ absl::Status MultiplyAdd(const Context& context, int64_t m, int64_t n,
   });
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_LINALG_MULTIPLY_ADD_H_

@@ -15,7 +15,7 @@ void xerbla_(const char* /*routine*/, const int* /*argument*/,
 
 }  // extern "C"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 // OpenBLAS starts a spinning thread per CPU of the host as it is loaded, before
@@ -29,4 +29,4 @@ __attribute__((constructor)) void StopOpenBlasThreads() {
 
 std::string_view OpenBlasKernels() { return openblas_get_corename(); }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

@@ -15,7 +15,7 @@
 #include <cblas.h>    // IWYU pragma: export
 #include <lapacke.h>  // IWYU pragma: export
 
-namespace tensord {
+namespace tensord::kernels {
 
 // The largest extent, stride or workspace that the libraries can be told of.
 inline constexpr int64_t kMaxBlasSize = std::numeric_limits<int32_t>::max();
@@ -23,6 +23,6 @@ inline constexpr int64_t kMaxBlasSize = std::numeric_limits<int32_t>::max();
 // The family of CPUs whose kernels OpenBLAS has chosen, such as "Zen".
 std::string_view OpenBlasKernels();
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_LINALG_OPENBLAS_H_

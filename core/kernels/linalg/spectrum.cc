@@ -7,7 +7,7 @@
 #include "core/kernels/linalg/batch.h"
 #include "core/kernels/linalg/openblas.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 // A real matrix's conjugate pair of eigenvectors comes as two real columns.
@@ -265,4 +265,4 @@ absl::StatusOr<Tensor> SingularValues(const Context& context, const Tensor& x,
   return values;
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

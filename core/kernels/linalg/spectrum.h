@@ -10,7 +10,7 @@
 
 #include "core/tensor/tensor.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // How many matrix products one of these decompositions is worth.
 inline constexpr int kSpectrumWeight = 16;
@@ -33,6 +33,6 @@ absl::StatusOr<Tensors> Svd(const Context& context, const Tensor& x,
 absl::StatusOr<Tensor> SingularValues(const Context& context, const Tensor& x,
                                       Dtype dtype);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_LINALG_SPECTRUM_H_

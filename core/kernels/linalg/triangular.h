@@ -14,7 +14,7 @@
 #include "core/kernels/linalg/multiply_add.h"
 #include "core/kernels/linalg/openblas.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace triangular_internal {
 
 inline constexpr int64_t kBlock = 256;
@@ -147,6 +147,6 @@ absl::Status FactorCholesky(const Context& context, T* a, int64_t n) {
   return absl::OkStatus();
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_LINALG_TRIANGULAR_H_

@@ -6,7 +6,7 @@
 #include "core/kernels/linalg/openblas.h"
 #include "core/runtime/rounding.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 bool ReadsAsIs(const Matrix& matrix) {
@@ -107,4 +107,4 @@ absl::Status BlasGemm(const Context& context, const Gemm& gemm) {
   });
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

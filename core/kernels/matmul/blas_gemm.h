@@ -5,7 +5,7 @@
 
 #include "core/kernels/matmul/gemm.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // Whether BLAS can read `matrix` in place, as it is or transposed.
 bool BlasCanRead(const Matrix& matrix);
@@ -14,6 +14,6 @@ bool BlasCanRead(const Matrix& matrix);
 // and c is row-major.
 absl::Status BlasGemm(const Context& context, const Gemm& gemm);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_MATMUL_BLAS_GEMM_H_

@@ -13,7 +13,7 @@
 #include "core/kernels/simd/target.h"
 #include "core/runtime/rounding.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 // A packed block of b takes half of the smallest L2 cache in use.
@@ -221,4 +221,4 @@ absl::Status BlockedGemm(const Context& context, const Gemm& gemm,
   return mirrored ? Mirror(context, gemm, blocking.columns) : absl::OkStatus();
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

@@ -10,7 +10,7 @@
 
 #include "core/kernels/matmul/gemm.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // A product with no more rows or columns than this is thin: it uses each
 // element of its large operand too few times to repay packing it.
@@ -21,6 +21,6 @@ inline constexpr int64_t kThin = 128;
 absl::Status BlockedGemm(const Context& context, const Gemm& gemm,
                          const Buffer& b_buffer);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_MATMUL_BLOCKED_GEMM_H_

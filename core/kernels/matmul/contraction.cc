@@ -16,7 +16,7 @@
 #include "core/kernels/matmul/matmul.h"
 #include "core/kernels/reduce/reduce.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 using LabelSet = std::bitset<kMaxLabels>;
@@ -287,4 +287,4 @@ absl::StatusOr<Tensor> Contraction::Run(const Context& context,
   return AsDtype(context, terms.front().Arranged(result_), dtype);
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

@@ -13,7 +13,7 @@
 #include "absl/types/span.h"
 #include "core/tensor/tensor.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // Enough for 52 letters and an ellipsis of the highest rank.
 inline constexpr int kMaxLabels = 52 + kMaxRank;
@@ -76,6 +76,6 @@ class Contraction {
   int64_t cost_ = 0;
 };
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_MATMUL_CONTRACTION_H_

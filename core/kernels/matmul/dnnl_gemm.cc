@@ -11,7 +11,7 @@
 #include "oneapi/dnnl/dnnl.hpp"
 #include "oneapi/dnnl/dnnl_threadpool.hpp"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 using DataType = dnnl::memory::data_type;
@@ -192,4 +192,4 @@ absl::StatusOr<bool> DnnlGemm(const Context& context, const Gemm& gemm) {
   }
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

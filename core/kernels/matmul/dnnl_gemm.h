@@ -5,7 +5,7 @@
 
 #include "core/kernels/matmul/gemm.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // What oneDNN may use of this CPU, which ONEDNN_MAX_CPU_ISA can lower.
 struct DnnlFeatures {
@@ -20,6 +20,6 @@ DnnlFeatures DnnlFeaturesInUse();
 // u32. The depth is not in parts, and c is row-major.
 absl::StatusOr<bool> DnnlGemm(const Context& context, const Gemm& gemm);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_MATMUL_DNNL_GEMM_H_

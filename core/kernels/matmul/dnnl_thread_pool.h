@@ -9,7 +9,7 @@
 #include "core/runtime/thread_pool.h"
 #include "oneapi/dnnl/dnnl_threadpool.hpp"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // Make it before any primitive, on the same thread: a primitive takes its
 // thread count from a thread-local, which the constructor sets.
@@ -38,6 +38,6 @@ class PoolAdapter : public dnnl::threadpool_interop::threadpool_iface {
   ThreadPool& pool_;
 };
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_MATMUL_DNNL_THREAD_POOL_H_

@@ -6,7 +6,7 @@
 
 #include "core/runtime/rounding.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 // About as long as it takes to read one element from memory.
@@ -95,4 +95,4 @@ int64_t SharedPiece(const Context& context, int64_t extent, int64_t others,
   return RoundUp(std::min(most, CeilDivide(extent, pieces)), multiple);
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

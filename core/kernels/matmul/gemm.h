@@ -11,7 +11,7 @@
 #include "core/runtime/rounding.h"
 #include "core/tensor/tensor.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // A view that does not own its elements. Strides count elements.
 struct Matrix {
@@ -146,6 +146,6 @@ constexpr int64_t EvenPiece(int64_t extent, int64_t most,
 int64_t SharedPiece(const Context& context, int64_t extent, int64_t others,
                     int64_t least, int64_t most, int64_t multiple);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_MATMUL_GEMM_H_

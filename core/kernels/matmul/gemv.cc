@@ -19,7 +19,7 @@
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
-namespace tensord::HWY_NAMESPACE {
+namespace tensord::kernels::HWY_NAMESPACE {
 namespace {
 
 // Rows that are read side by side.
@@ -157,11 +157,11 @@ void CombineRowsTile(const Product& product, bool accumulate, std::byte* sums) {
 }
 
 }  // namespace
-}  // namespace tensord::HWY_NAMESPACE
+}  // namespace tensord::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace tensord {
+namespace tensord::kernels {
 
 HWY_EXPORT(DotRowsTile);
 HWY_EXPORT(CombineRowsTile);
@@ -232,5 +232,5 @@ absl::Status CombineRows(const Context& context, const Gemm& gemm) {
                      });
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 #endif  // HWY_ONCE

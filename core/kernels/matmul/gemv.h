@@ -9,7 +9,7 @@
 
 #include "core/kernels/matmul/gemm.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // With more vectors than this, arithmetic is the bound and BlockedGemm wins.
 inline constexpr int64_t kMaxGemvVectors = 4;
@@ -20,6 +20,6 @@ absl::Status DotRows(const Context& context, const Gemm& gemm);
 // For an a of few rows: for each, a weighted sum of the rows of b.
 absl::Status CombineRows(const Context& context, const Gemm& gemm);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_MATMUL_GEMV_H_

@@ -18,7 +18,7 @@
 #include "core/kernels/reduce/reduce.h"
 #include "core/kernels/simd/target.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 ShapeView BatchOf(ShapeView shape) {
@@ -240,4 +240,4 @@ int64_t MatmulCost(ShapeView result, int64_t depth) {
   return cost;
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

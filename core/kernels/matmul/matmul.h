@@ -7,7 +7,7 @@
 
 #include "core/tensor/tensor.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // The shape of a @ b, or SHAPE_MISMATCH. A vector counts as a row on the left
 // and as a column on the right; axes before the last two broadcast.
@@ -22,6 +22,6 @@ absl::StatusOr<Tensor> Matmul(const Context& context, Tensor a, Tensor b,
 // In the unit of Work::cost_each, for a result of that shape.
 int64_t MatmulCost(ShapeView result, int64_t depth);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_MATMUL_MATMUL_H_

@@ -7,7 +7,7 @@
 #include "core/kernels/matmul/panels.h"
 #include "core/runtime/rounding.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 // A block of a strip, and the next that is being prefetched, take half of the
@@ -184,4 +184,4 @@ WeightTasks::Task WeightTasks::operator[](int64_t task) const {
           .columns = column_of(span + 1) - column_of(span)};
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

@@ -11,7 +11,7 @@
 #include "core/kernels/matmul/gemm.h"
 #include "core/runtime/rounding.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // Immutable, so any thread may use it.
 class PackedWeight {
@@ -87,6 +87,6 @@ class WeightTasks {
   int64_t cost_each_;
 };
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_MATMUL_PACKED_WEIGHT_H_

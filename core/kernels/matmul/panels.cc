@@ -21,7 +21,7 @@
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
-namespace tensord::HWY_NAMESPACE {
+namespace tensord::kernels::HWY_NAMESPACE {
 namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
@@ -259,11 +259,11 @@ void Multiply(const PanelProduct& product) {
 }
 
 }  // namespace
-}  // namespace tensord::HWY_NAMESPACE
+}  // namespace tensord::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace tensord {
+namespace tensord::kernels {
 
 HWY_EXPORT(PanelBytes);
 HWY_EXPORT(VectorBytes);
@@ -288,5 +288,5 @@ void MultiplyPanels(const PanelProduct& product) {
   HWY_DYNAMIC_DISPATCH(Multiply)(product);
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 #endif  // HWY_ONCE

@@ -10,7 +10,7 @@
 
 #include "core/kernels/matmul/gemm.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 inline constexpr int kSliverRows = 6;
 inline constexpr int64_t kPackedLines = 8;
@@ -40,6 +40,6 @@ struct PanelProduct {
 
 void MultiplyPanels(const PanelProduct& product);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_MATMUL_PANELS_H_

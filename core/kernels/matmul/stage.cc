@@ -15,7 +15,7 @@
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
-namespace tensord::HWY_NAMESPACE {
+namespace tensord::kernels::HWY_NAMESPACE {
 namespace {
 
 template <typename To, typename From>
@@ -69,11 +69,11 @@ void ConvertMatrix(const Matrix& from, const Matrix& to) {
 }
 
 }  // namespace
-}  // namespace tensord::HWY_NAMESPACE
+}  // namespace tensord::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace tensord {
+namespace tensord::kernels {
 
 HWY_EXPORT(ConvertMatrix);
 
@@ -83,5 +83,5 @@ Matrix StageCopy(const Matrix& from, Dtype dtype, std::byte* scratch) {
   return to;
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 #endif  // HWY_ONCE

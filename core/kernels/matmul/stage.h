@@ -9,7 +9,7 @@
 
 #include "core/kernels/matmul/gemm.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // Like VisitDtype, for the dtypes that SIMD products make their sums in. Signed
 // integers wrap to the same bits as unsigned ones.
@@ -35,6 +35,6 @@ inline Matrix Stage(const Matrix& from, Dtype dtype, std::byte* scratch) {
   return StageCopy(from, dtype, scratch);
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_MATMUL_STAGE_H_

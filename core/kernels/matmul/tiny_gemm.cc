@@ -6,7 +6,7 @@
 
 #include "core/kernels/matmul/stage.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 constexpr int kMaxExtent = 4;
@@ -60,4 +60,4 @@ absl::Status TinyGemm(const Context& context, const Gemm& gemm) {
       [&](int, int64_t begin, int64_t end) { multiply(gemm, begin, end); });
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

@@ -6,7 +6,7 @@
 
 #include "core/kernels/matmul/gemm.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // Whether it is that small, and all in one dtype.
 bool IsTiny(const Product& product);
@@ -14,6 +14,6 @@ bool IsTiny(const Product& product);
 // For tiny products in a dtype of VisitSumDtype.
 absl::Status TinyGemm(const Context& context, const Gemm& gemm);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_MATMUL_TINY_GEMM_H_

@@ -23,7 +23,7 @@
 #include "core/kernels/simd/target.h"
 #include "core/runtime/rounding.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
@@ -483,4 +483,4 @@ absl::StatusOr<Tensors> AttentionGradients(
   return totals;
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

@@ -8,7 +8,7 @@
 
 #include "core/tensor/tensor.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // The tensors have one dtype, f32 or f64, and are broadcast to one batch shape.
 struct Attention {
@@ -33,6 +33,6 @@ absl::StatusOr<Tensors> AttentionGradients(
     const Context& context, const Attention& attention, const Tensor& gradient,
     const std::optional<Shape>& mask_shape);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_NN_ATTENTION_H_

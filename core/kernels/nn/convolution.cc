@@ -18,7 +18,7 @@
 #include "core/kernels/simd/target.h"
 #include "core/runtime/rounding.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 // The most elements of windows that the backward products lay out at a time,
@@ -344,4 +344,4 @@ absl::StatusOr<Tensor> CorrelateWindows(const Context& context,
   return FromPixels(sums, weight, 1);
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

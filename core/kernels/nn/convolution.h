@@ -8,7 +8,7 @@
 #include "core/kernels/elementwise/deferred.h"
 #include "core/kernels/nn/windows.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // The convolution in `dtype`. `bias` may be null.
 absl::StatusOr<Deferred> Convolve(const Context& context,
@@ -29,6 +29,6 @@ absl::StatusOr<Tensor> CorrelateWindows(const Context& context,
                                         const Tensor& input,
                                         const Tensor& output, Dtype dtype);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_NN_CONVOLUTION_H_

@@ -5,7 +5,7 @@
 
 #include "core/kernels/copy/memory_order.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 absl::StatusOr<Deferred> Epilogue::Defer(const Context& context,
                                          const TensorType& type,
@@ -80,4 +80,4 @@ void Epilogue::Worker::FinishRange(int64_t begin, int64_t end) {
   }
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

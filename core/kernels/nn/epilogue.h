@@ -14,7 +14,7 @@
 #include "core/kernels/elementwise/deferred.h"
 #include "core/kernels/matmul/gemm.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // The kernel writes sums, a row-major matrix in the dtype that it computes in.
 // They are the elements of its result with one axis, the channels, moved last.
@@ -66,6 +66,6 @@ class Epilogue {
   std::byte* const results_;  // Null if the sums are the result.
 };
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_NN_EPILOGUE_H_

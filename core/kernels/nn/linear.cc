@@ -12,7 +12,7 @@
 #include "core/kernels/matmul/stage.h"
 #include "core/kernels/simd/target.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 // Enough rows that a weight streams from L3 unnoticed, and few enough that they
@@ -151,4 +151,4 @@ absl::StatusOr<Deferred> DeferMatmul(const Context& context, const Tensor& a,
   return deferred;
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

@@ -11,7 +11,7 @@
 #include "core/kernels/matmul/packed_weight.h"
 #include "core/kernels/nn/epilogue.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // A bias, which has one element or `channels`, as a dense vector of `dtype`;
 // zeros for null.
@@ -43,6 +43,6 @@ bool LooksLikeALayer(const TensorType& a, const TensorType& b, Dtype dtype);
 absl::StatusOr<Deferred> DeferMatmul(const Context& context, const Tensor& a,
                                      const Tensor& b);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_NN_LINEAR_H_

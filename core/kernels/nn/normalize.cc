@@ -10,7 +10,7 @@
 #include "core/kernels/reduce/conditioning.h"
 #include "core/kernels/reduce/reduce.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 // Longer rows go to the reductions, which share them between threads and sum
@@ -143,4 +143,4 @@ absl::StatusOr<Tensor> SumTo(const Context& context, Expression x,
   return Reshape(context, sum, shape);
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

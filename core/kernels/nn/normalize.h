@@ -7,7 +7,7 @@
 #include "core/kernels/elementwise/expression.h"
 #include "core/kernels/reduce/moments.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 absl::StatusOr<Tensor> Softmax(const Context& context, Tensor x, int axis,
                                bool logarithm);
@@ -39,6 +39,6 @@ absl::StatusOr<Tensor> Standardize(const Context& context, Tensor x,
 absl::StatusOr<Tensor> SumTo(const Context& context, Expression x,
                              ShapeView shape);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_NN_NORMALIZE_H_

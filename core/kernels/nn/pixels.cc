@@ -12,7 +12,7 @@
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
-namespace tensord::HWY_NAMESPACE {
+namespace tensord::kernels::HWY_NAMESPACE {
 namespace {
 
 using Floats = hn::ScalableTag<float>;
@@ -92,11 +92,11 @@ bool Back(const float* points, int64_t stride, const float* bias,
 }
 
 }  // namespace
-}  // namespace tensord::HWY_NAMESPACE
+}  // namespace tensord::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace tensord {
+namespace tensord::kernels {
 
 HWY_EXPORT(Weigh);
 HWY_EXPORT(Forward);
@@ -117,5 +117,5 @@ bool FromWinograd(const float* points, int64_t stride, const float* bias,
   return HWY_DYNAMIC_DISPATCH(Back)(points, stride, bias, channels, pixels);
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 #endif  // HWY_ONCE

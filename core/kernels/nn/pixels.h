@@ -9,7 +9,7 @@
 
 #include "core/kernels/matmul/gemm.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // For each channel, `bias` plus the sum of pixels[i] times row i of `weights`,
 // whose rows are dense. All are in its dtype, f32 or f64.
@@ -25,6 +25,6 @@ void ToWinograd(const std::array<const float*, 16>& pixels, int64_t channels,
 bool FromWinograd(const float* points, int64_t stride, const float* bias,
                   int64_t channels, const std::array<float*, 4>& pixels);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_NN_PIXELS_H_

@@ -13,7 +13,7 @@
 #include "core/kernels/matmul/gemm.h"
 #include "core/runtime/rounding.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 // The most adjacent elements that are worked on at a time.
@@ -243,4 +243,4 @@ absl::StatusOr<Tensor> ResampleGradient(const Context& context, Tensor gradient,
   return gradient;
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

@@ -10,7 +10,7 @@
 #include "absl/container/inlined_vector.h"
 #include "core/tensor/tensor.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // The positions along an axis that one position of the result is made from.
 struct Taps {
@@ -44,6 +44,6 @@ absl::StatusOr<Tensor> Resample(const Context& context, Tensor x,
 absl::StatusOr<Tensor> ResampleGradient(const Context& context, Tensor gradient,
                                         const Tensor& x, const Resampling& how);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_NN_RESAMPLE_H_

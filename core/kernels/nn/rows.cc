@@ -16,7 +16,7 @@
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
-namespace tensord::HWY_NAMESPACE {
+namespace tensord::kernels::HWY_NAMESPACE {
 namespace {
 
 template <typename T>
@@ -216,11 +216,11 @@ void Scores(const ScoreBlock& block) {
 }
 
 }  // namespace
-}  // namespace tensord::HWY_NAMESPACE
+}  // namespace tensord::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace tensord {
+namespace tensord::kernels {
 
 HWY_EXPORT(Softmax);
 HWY_EXPORT(Normalize);
@@ -238,5 +238,5 @@ void ExponentiateScores(const ScoreBlock& block) {
   HWY_DYNAMIC_DISPATCH(Scores)(block);
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 #endif  // HWY_ONCE

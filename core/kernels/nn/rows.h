@@ -9,7 +9,7 @@
 
 #include "core/kernels/matmul/gemm.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 void SoftmaxRows(const Matrix& from, const Matrix& to, bool logarithm);
 
@@ -41,6 +41,6 @@ struct ScoreBlock {
 
 void ExponentiateScores(const ScoreBlock& block);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_NN_ROWS_H_

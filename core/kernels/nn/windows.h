@@ -8,7 +8,7 @@
 
 #include "core/tensor/shape.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // How windows slide along one axis.
 struct Window {
@@ -61,6 +61,6 @@ struct ConvolutionShape {
   }
 };
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_NN_WINDOWS_H_

@@ -14,7 +14,7 @@
 #include "core/kernels/simd/target.h"
 #include "core/runtime/rounding.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 // A transformed tile has this many points, each with a product of its own.
@@ -209,4 +209,4 @@ absl::StatusOr<bool> ConvolveByWinograd(
   return finite.load();
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

@@ -12,7 +12,7 @@
 #include "core/kernels/nn/epilogue.h"
 #include "core/kernels/nn/windows.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // Whether it applies and is faster. That never depends on the batch size.
 bool SuitsWinograd(const ConvolutionShape& shape, Dtype dtype);
@@ -24,6 +24,6 @@ absl::StatusOr<bool> ConvolveByWinograd(
     const Context& context, const ConvolutionShape& shape, const Tensor& pixels,
     const Tensor& weight, const Tensor& bias, const Epilogue& epilogue);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_NN_WINOGRAD_H_

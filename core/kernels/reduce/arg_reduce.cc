@@ -11,7 +11,7 @@
 #include "core/kernels/reduce/reduce.h"
 #include "core/runtime/rounding.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 // Both have the shape [outer, blocks, inner].
@@ -160,4 +160,4 @@ absl::StatusOr<Tensor> ArgReduce(const Context& context, Fold fold,
   return result.View(Layout::RowMajor(shape));
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

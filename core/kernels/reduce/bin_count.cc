@@ -12,7 +12,7 @@
 #include "core/kernels/indexing/selection.h"
 #include "core/kernels/reduce/reduce.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 constexpr int64_t kShortestPart = 1 << 16;
@@ -146,4 +146,4 @@ absl::StatusOr<Tensor> BinSum(const Context& context, const Tensor& bins,
   return Totals(context, bins, min_length, kParting, WeightsIn<double>(wide));
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

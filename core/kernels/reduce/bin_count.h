@@ -7,7 +7,7 @@
 
 #include "core/tensor/tensor.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // For each integer from 0 to the largest of `bins`, and for at least
 // `min_length` of them, how often it occurs, as i64. `bins` is a vector of
@@ -20,6 +20,6 @@ absl::StatusOr<Tensor> BinCount(const Context& context, const Tensor& bins,
 absl::StatusOr<Tensor> BinSum(const Context& context, const Tensor& bins,
                               const Tensor& weights, int64_t min_length);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_REDUCE_BIN_COUNT_H_

@@ -7,7 +7,7 @@
 #include <cmath>
 #include <limits>
 
-namespace tensord {
+namespace tensord::kernels {
 
 // False if a sum of `count` powers may have overflowed, or lost more than a
 // rounding to underflow. Also false for NaN.
@@ -41,6 +41,6 @@ inline constexpr double kMostOffsetForDeviations = 8;
 // For a variance, in which that error counts only squared.
 inline constexpr double kMostOffsetForVariance = 256;
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_REDUCE_CONDITIONING_H_

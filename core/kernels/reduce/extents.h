@@ -9,7 +9,7 @@
 #include "absl/types/span.h"
 #include "core/tensor/shape.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 struct Extents {
   // Kept axes before the last of `axes` count as outer, and those after it as
@@ -37,6 +37,6 @@ struct Extents {
   Axes order;
 };
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_REDUCE_EXTENTS_H_

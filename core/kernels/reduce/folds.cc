@@ -16,7 +16,7 @@
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
-namespace tensord::HWY_NAMESPACE {
+namespace tensord::kernels::HWY_NAMESPACE {
 namespace {
 
 template <Fold kFold, typename T>
@@ -285,11 +285,11 @@ void Count(const void* input, size_t rows, size_t length, void* output) {
 }
 
 }  // namespace
-}  // namespace tensord::HWY_NAMESPACE
+}  // namespace tensord::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace tensord {
+namespace tensord::kernels {
 
 HWY_EXPORT(FindLoops);
 HWY_EXPORT(Count);
@@ -302,5 +302,5 @@ void CountRows(const void* input, size_t rows, size_t length, void* output) {
   HWY_DYNAMIC_DISPATCH(Count)(input, rows, length, output);
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 #endif

@@ -10,7 +10,7 @@
 #include "core/kernels/reduce/reduce.h"
 #include "core/tensor/dtype.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // Null where the dtype has no such operation. There are none for f16 and bf16.
 struct FoldLoops {
@@ -46,6 +46,6 @@ FoldLoops FoldLoopsFor(Fold fold, Dtype dtype);
 // As FoldLoops::rows, from bools to the number of true ones, in 64 bits.
 void CountRows(const void* input, size_t rows, size_t length, void* output);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_REDUCE_FOLDS_H_

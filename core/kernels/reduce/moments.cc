@@ -13,7 +13,7 @@
 #include "core/kernels/reduce/folds.h"
 #include "core/kernels/reduce/reduce.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 // Bools of `shape`, true where holds(row-major position); nothing if none is.
@@ -212,4 +212,4 @@ absl::StatusOr<Spread> SpreadOf(const Context& context, const Expression& x,
   return spread;
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

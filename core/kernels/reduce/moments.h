@@ -16,7 +16,7 @@
 
 #include "core/kernels/elementwise/expression.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 absl::StatusOr<Tensor> MeanOver(const Context& context, Expression x,
                                 const Axes& axes);
@@ -49,6 +49,6 @@ struct Spread {
 absl::StatusOr<Spread> SpreadOf(const Context& context, const Expression& x,
                                 const Axes& axes, double most_offset);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_REDUCE_MOMENTS_H_

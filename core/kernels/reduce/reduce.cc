@@ -19,7 +19,7 @@
 // folds in turn. Blocks bound the rounding error, and are the units of parallel
 // work.
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 // A block of a row is this many tiles.
@@ -287,4 +287,4 @@ Shape ReducedShape(ShapeView shape, absl::Span<const int> axes, bool keepdims) {
   return reduced;
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

@@ -10,7 +10,7 @@
 #include "core/kernels/elementwise/expression.h"
 #include "core/tensor/tensor.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 enum class Fold { kSum, kProduct, kMin, kMax };
 
@@ -33,6 +33,6 @@ Tensor DropAxes(const Tensor& reduced, absl::Span<const int> axes);
 // The shape of a reduction of `shape` over `axes`.
 Shape ReducedShape(ShapeView shape, absl::Span<const int> axes, bool keepdims);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_REDUCE_REDUCE_H_

@@ -11,7 +11,7 @@
 #include "core/kernels/reduce/folds.h"
 #include "core/runtime/rounding.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 // The input as [outer, along, inner], and where its totals go.
@@ -190,4 +190,4 @@ absl::StatusOr<Tensor> Scan(const Context& context, Fold fold, Expression input,
   return Evaluate(context, Cast(std::move(result), type.dtype));
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

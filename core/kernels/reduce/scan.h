@@ -6,7 +6,7 @@
 #include "core/kernels/elementwise/expression.h"
 #include "core/kernels/reduce/reduce.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // Folds `input` along `axis` from left to right, and keeps every
 // total; with `include_initial`, the first is that of no elements. `fold` is
@@ -15,6 +15,6 @@ namespace tensord {
 absl::StatusOr<Tensor> Scan(const Context& context, Fold fold, Expression input,
                             int axis, bool include_initial);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_REDUCE_SCAN_H_

@@ -12,7 +12,7 @@
 #include "core/kernels/sort/order.h"
 #include "core/kernels/sort/sort.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 // Searches that advance together, so that their cache misses overlap.
@@ -196,4 +196,4 @@ absl::StatusOr<Tensors> Unique(const Context& context, const Tensor& tensor,
   return results;
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

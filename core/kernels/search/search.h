@@ -6,7 +6,7 @@
 
 #include "core/tensor/tensor.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // Where a value goes among its equals.
 enum class Side { kLeft, kRight };
@@ -37,6 +37,6 @@ struct UniqueExtras {
 absl::StatusOr<Tensors> Unique(const Context& context, const Tensor& tensor,
                                UniqueExtras extras);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_SEARCH_SEARCH_H_

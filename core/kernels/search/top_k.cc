@@ -21,7 +21,7 @@
 #include "core/kernels/sort/sort_item.h"
 #include "core/runtime/rounding.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 constexpr int64_t kTile = 1024;         // Elements filtered at once.
@@ -225,4 +225,4 @@ absl::StatusOr<Tensors> TopK(const Context& context, const Tensor& tensor,
   return Tensors{std::move(values), std::move(indices)};
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

@@ -3,7 +3,7 @@
 #ifndef TENSORD_CORE_KERNELS_SIMD_CPU_H_
 #define TENSORD_CORE_KERNELS_SIMD_CPU_H_
 
-namespace tensord {
+namespace tensord::kernels {
 
 // Whether this is a Skylake server, or a successor with the same core.
 inline bool IsSkylakeServer() {
@@ -15,6 +15,6 @@ inline bool IsSkylakeServer() {
 #endif
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_SIMD_CPU_H_

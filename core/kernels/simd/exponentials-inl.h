@@ -16,7 +16,7 @@
 #include "hwy/highway.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace tensord::HWY_NAMESPACE::f32 {
+namespace tensord::kernels::HWY_NAMESPACE::f32 {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
@@ -84,7 +84,7 @@ HWY_INLINE Floats Tanh(Floats x) {
   return hn::CopySignToAbs(hn::Div(e, hn::Add(e, All(2))), x);
 }
 
-}  // namespace tensord::HWY_NAMESPACE::f32
+}  // namespace tensord::kernels::HWY_NAMESPACE::f32
 HWY_AFTER_NAMESPACE();
 
 #endif

@@ -34,7 +34,7 @@
 #define TERNARY(...) [](auto a, auto b, auto c) HWY_ATTR { return __VA_ARGS__; }
 
 HWY_BEFORE_NAMESPACE();
-namespace tensord::HWY_NAMESPACE {
+namespace tensord::kernels::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
@@ -211,7 +211,7 @@ class Define {
   Function& function_;
 };
 
-}  // namespace tensord::HWY_NAMESPACE
+}  // namespace tensord::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #endif

@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-namespace tensord {
+namespace tensord::kernels {
 
 inline constexpr int64_t kCacheLine = 64;
 inline constexpr int64_t kPrefetchDistance = 2048;
@@ -22,6 +22,6 @@ inline void PrefetchAhead(const void* reading, int64_t bytes) {
   }
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_SIMD_PREFETCH_H_

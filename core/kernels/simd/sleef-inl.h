@@ -78,7 +78,7 @@
 // NOLINTEND(bugprone-macro-parentheses)
 
 HWY_BEFORE_NAMESPACE();
-namespace tensord::HWY_NAMESPACE::sleef {
+namespace tensord::kernels::HWY_NAMESPACE::sleef {
 
 using F32 = hwy::HWY_NAMESPACE::Vec<hwy::HWY_NAMESPACE::ScalableTag<float>>;
 using F64 = hwy::HWY_NAMESPACE::Vec<hwy::HWY_NAMESPACE::ScalableTag<double>>;
@@ -109,7 +109,7 @@ SLEEF_BINARY(atan2, u10)
 SLEEF_BINARY(hypot, u05)
 SLEEF_BINARY(pow, u10)
 
-}  // namespace tensord::HWY_NAMESPACE::sleef
+}  // namespace tensord::kernels::HWY_NAMESPACE::sleef
 HWY_AFTER_NAMESPACE();
 
 #endif

@@ -5,11 +5,11 @@
 
 #include <string_view>
 
-namespace tensord {
+namespace tensord::kernels {
 
 // Such as "AVX2".
 std::string_view InstructionSet();
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_SIMD_TARGET_H_

@@ -16,7 +16,7 @@
 #include "hwy/highway.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace tensord::HWY_NAMESPACE {
+namespace tensord::kernels::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
@@ -55,7 +55,7 @@ HWY_INLINE hn::Vec<D> LoadWide(D d, const From* from, size_t count) {
   }
 }
 
-}  // namespace tensord::HWY_NAMESPACE
+}  // namespace tensord::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #endif  // TENSORD_CORE_KERNELS_SIMD_WIDEN_INL_H_

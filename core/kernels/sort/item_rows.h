@@ -28,7 +28,7 @@
 #include "core/runtime/rounding.h"
 #include "hwy/base.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 inline constexpr int64_t kItemsInL1 = 2048;
 
@@ -354,6 +354,6 @@ absl::StatusOr<Tensor> ReorderedElements(const Context& context,
       any_loops);
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_SORT_ITEM_ROWS_H_

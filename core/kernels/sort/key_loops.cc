@@ -16,7 +16,7 @@
 #include "hwy/highway.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace tensord::HWY_NAMESPACE {
+namespace tensord::kernels::HWY_NAMESPACE {
 namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
@@ -175,11 +175,11 @@ AnyKeyLoops LosslessLoopsOf(Dtype dtype) {
 }
 
 }  // namespace
-}  // namespace tensord::HWY_NAMESPACE
+}  // namespace tensord::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace tensord {
+namespace tensord::kernels {
 
 HWY_EXPORT(LoopsOf);
 HWY_EXPORT(LosslessLoopsOf);
@@ -192,5 +192,5 @@ AnyKeyLoops LosslessKeyLoopsOf(Dtype dtype) {
   return HWY_DYNAMIC_DISPATCH(LosslessLoopsOf)(dtype);
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 #endif

@@ -10,7 +10,7 @@
 #include "core/kernels/sort/order.h"
 #include "core/tensor/dtype.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 template <typename Key>
 struct KeyLoops {
@@ -44,6 +44,6 @@ AnyKeyLoops KeyLoopsOf(Dtype dtype);
 // share a key: -0.0 is below 0.0, and NaNs differ by their bits.
 AnyKeyLoops LosslessKeyLoopsOf(Dtype dtype);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_SORT_KEY_LOOPS_H_

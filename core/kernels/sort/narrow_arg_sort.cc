@@ -11,7 +11,7 @@
 #include "core/kernels/reduce/folds.h"
 #include "core/kernels/sort/item_rows.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 // A thread breaks the ties among about so many items at a time.
@@ -193,4 +193,4 @@ absl::Status NarrowArgSort(const Context& context,
   return Sorter(loops, in, direction, out).Run(context);
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

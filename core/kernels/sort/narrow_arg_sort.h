@@ -12,7 +12,7 @@
 #include "core/kernels/sort/order.h"
 #include "core/tensor/tensor.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // Whether NarrowArgSort takes rows of this length. Shorter ones do not repay
 // its extra passes, and in longer ones the dropped bits might not fit beside an
@@ -27,6 +27,6 @@ absl::Status NarrowArgSort(const Context& context,
                            const KeyLoops<int64_t>& loops, const Tensor& in,
                            Direction direction, const Tensor& out);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_SORT_NARROW_ARG_SORT_H_

@@ -13,7 +13,7 @@
 
 #include "core/tensor/dtype.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // Which parts are NaN, then the real part, then the imaginary one, as in NumPy.
 using ComplexKey = std::array<int64_t, 3>;
@@ -96,6 +96,6 @@ Key Directed(Key key, Direction direction) {
   }
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_SORT_ORDER_H_

@@ -21,7 +21,7 @@
 
 #include "core/kernels/sort/item_rows.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 constexpr int kFewItems = 64;          // Sorted faster than they are split.
@@ -244,4 +244,4 @@ int64_t PartitionCost(int64_t positions) {
   return OrderingCost(SaturatingMultiply(positions, kFewItems));
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

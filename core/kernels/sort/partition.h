@@ -13,7 +13,7 @@
 #include "absl/types/span.h"
 #include "core/tensor/tensor.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // Each of the positions `kth`, which ascend and are within the axis, gets what
 // a sort would put there, with nothing larger before it and nothing smaller
@@ -30,6 +30,6 @@ absl::StatusOr<Tensor> ArgPartition(const Context& context,
 // positions.
 int64_t PartitionCost(int64_t positions);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_SORT_PARTITION_H_

@@ -12,7 +12,7 @@
 #include "core/kernels/sort/item_rows.h"
 #include "core/kernels/sort/narrow_arg_sort.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 constexpr int64_t kShortRow = 1 << 15;  // Not worth a second thread.
@@ -106,4 +106,4 @@ int64_t OrderingCost(int64_t length) {
   return 8 + 2 * std::bit_width<uint64_t>(length);
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels

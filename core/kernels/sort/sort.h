@@ -9,7 +9,7 @@
 #include "core/kernels/sort/order.h"
 #include "core/tensor/tensor.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 absl::StatusOr<Tensor> Sort(const Context& context, const Tensor& tensor,
                             int axis, Direction direction);
@@ -22,6 +22,6 @@ absl::StatusOr<Tensor> ArgSort(const Context& context, const Tensor& tensor,
 // `length` are sorted or searched.
 int64_t OrderingCost(int64_t length);
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_SORT_SORT_H_

@@ -14,7 +14,7 @@
 #include "hwy/base.h"
 #include "hwy/contrib/sort/vqsort.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 using ComplexItem = std::array<int64_t, 4>;
 
@@ -78,6 +78,6 @@ void SelectItem(Item* items, int64_t count, int64_t position) {
   }
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_SORT_SORT_ITEM_H_

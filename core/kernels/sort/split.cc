@@ -8,7 +8,7 @@
 #include "hwy/highway.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace tensord::HWY_NAMESPACE {
+namespace tensord::kernels::HWY_NAMESPACE {
 namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
@@ -28,7 +28,8 @@ int SplitVectors(const Item* from, int count, Item pivot, Item* to) {
     hn::StoreU(hn::Reverse(d, hn::CompressNot(items, low)), d, back);
     below += hn::CountTrue(d, low);
   }
-  return below + tensord::SplitAt<Item>(from + i, count - i, pivot, to + below);
+  return below + tensord::kernels::SplitAt<Item>(from + i, count - i, pivot,
+                                                 to + below);
 }
 
 template <typename Item>
@@ -39,11 +40,11 @@ int CountVectors(const Item* items, int count, Item pivot) {
 }
 
 }  // namespace
-}  // namespace tensord::HWY_NAMESPACE
+}  // namespace tensord::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace tensord {
+namespace tensord::kernels {
 
 int SplitAt(const int32_t* from, int count, int32_t pivot, int32_t* to) {
   HWY_EXPORT_T(Table, SplitVectors<int32_t>);
@@ -65,5 +66,5 @@ int CountBelow(const int64_t* items, int count, int64_t pivot) {
   return HWY_DYNAMIC_DISPATCH_T(Table)(items, count, pivot);
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 #endif

@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-namespace tensord {
+namespace tensord::kernels {
 
 // Copies the items below `pivot` to the front of `to`, in their order, and
 // the others to its back, in reverse. Returns how many are below.
@@ -37,6 +37,6 @@ int CountBelow(const Item* items, int count, Item pivot) {
   return below;
 }
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_SORT_SPLIT_H_

@@ -9,7 +9,7 @@
 #include "core/ops/nn/nn.h"
 #include "core/ops/nn/operands.h"
 
-namespace tensord {
+namespace tensord::ops {
 namespace {
 
 using Op = v1::Activation;
@@ -24,28 +24,30 @@ double ThresholdOf(const Op& op) {
 bool IsTanh(const Op& op) { return op.approximate() == Op::APPROXIMATION_TANH; }
 
 // `x` has the dtype to compute in.
-Expression Activate(const Op& op, const Expression& x,
-                    absl::Span<const Expression> inputs) {
+kernels::Expression Activate(const Op& op, const kernels::Expression& x,
+                             absl::Span<const kernels::Expression> inputs) {
   switch (op.function()) {
     case Op::FUNCTION_RELU:
-      return IsFloat(x.dtype()) ? Call("relu", {x}) : Call("maximum", {x, 0});
+      return IsFloat(x.dtype()) ? kernels::Call("relu", {x})
+                                : kernels::Call("maximum", {x, 0});
     case Op::FUNCTION_LEAKY_RELU:
-      return Call("leaky_relu", {x, SlopeOf(op)});
+      return kernels::Call("leaky_relu", {x, SlopeOf(op)});
     case Op::FUNCTION_PRELU: {
       const int rank = std::ssize(x.shape());
-      return Call("leaky_relu",
-                  {x, Cast(AlongChannels(inputs[1], rank), x.dtype())});
+      return kernels::Call(
+          "leaky_relu", {x, Cast(AlongChannels(inputs[1], rank), x.dtype())});
     }
     case Op::FUNCTION_GELU:
-      return Call(IsTanh(op) ? "tanh_gelu" : "gelu", {x});
+      return kernels::Call(IsTanh(op) ? "tanh_gelu" : "gelu", {x});
     case Op::FUNCTION_SILU:
-      return Call("silu", {x});
+      return kernels::Call("silu", {x});
     case Op::FUNCTION_SIGMOID:
-      return Call("sigmoid", {x});
+      return kernels::Call("sigmoid", {x});
     default: {
-      const Expression scaled = x * BetaOf(op);
-      return Call("where", {Call("greater", {scaled, ThresholdOf(op)}), x,
-                            Softplus(scaled) / BetaOf(op)});
+      const kernels::Expression scaled = x * BetaOf(op);
+      return kernels::Call(
+          "where", {kernels::Call("greater", {scaled, ThresholdOf(op)}), x,
+                    Softplus(scaled) / BetaOf(op)});
     }
   }
 }
@@ -73,9 +75,13 @@ absl::StatusOr<int> AxisOf(const v1::Softmax& op, int rank) {
 
 }  // namespace
 
-Expression Softplus(const Expression& x) {
-  return Call("relu", {x}) +
-         Call("log1p", {Call("exp", {Call("negative", {Call("abs", {x})})})});
+kernels::Expression Softplus(const kernels::Expression& x) {
+  return kernels::Call("relu", {x}) +
+         kernels::Call(
+             "log1p",
+             {kernels::Call(
+                 "exp",
+                 {kernels::Call("negative", {kernels::Call("abs", {x})})})});
 }
 
 Term Sigmoid(const Term& x) {
@@ -104,7 +110,7 @@ absl::StatusOr<CheckedOp> CheckActivation(const Op& op, const Inputs& inputs) {
   }
   return CheckedOp{
       {type},
-      Link([&op, dtype = type.dtype](absl::Span<Expression> x, Alarm) {
+      Link([&op, dtype = type.dtype](absl::Span<kernels::Expression> x, Alarm) {
         return Cast(Activate(op, Cast(std::move(x[0]), ComputeDtype(dtype)), x),
                     dtype);
       }),
@@ -164,8 +170,8 @@ absl::StatusOr<CheckedOp> CheckSoftmax(const v1::Softmax& op,
       inputs[0], SaturatingMultiply(inputs[0].count(), 16),
       [axis, logarithm = op.function() == v1::Softmax::FUNCTION_LOG_SOFTMAX](
           const Context& context,
-          absl::Span<Tensor> x) -> absl::StatusOr<Expression> {
-        return Softmax(context, std::move(x[0]), axis, logarithm);
+          absl::Span<Tensor> x) -> absl::StatusOr<kernels::Expression> {
+        return kernels::Softmax(context, std::move(x[0]), axis, logarithm);
       });
 }
 
@@ -179,4 +185,4 @@ absl::Status DifferentiateSoftmax(const v1::Softmax& op, Backward& b) {
   return absl::OkStatus();
 }
 
-}  // namespace tensord
+}  // namespace tensord::ops

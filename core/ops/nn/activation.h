@@ -6,14 +6,14 @@
 #include "core/kernels/elementwise/expression.h"
 #include "core/ops/backward.h"
 
-namespace tensord {
+namespace tensord::ops {
 
 // log(1 + exp(x)), which does not overflow.
-Expression Softplus(const Expression& x);
+kernels::Expression Softplus(const kernels::Expression& x);
 
 // Adds a step.
 Term Sigmoid(const Term& x);
 
-}  // namespace tensord
+}  // namespace tensord::ops
 
 #endif  // TENSORD_CORE_OPS_NN_ACTIVATION_H_

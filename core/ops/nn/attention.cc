@@ -16,7 +16,7 @@
 #include "core/ops/nn/nn.h"
 #include "core/ops/nn/operands.h"
 
-namespace tensord {
+namespace tensord::ops {
 namespace {
 
 enum { kQuery, kKey, kValue, kMask };
@@ -100,7 +100,8 @@ absl::StatusOr<AttentionShape> ShapeOf(const v1::Attention& op,
       .result = stack(queries, width),
       .scale = op.has_scale() ? op.scale() : 1 / std::sqrt(depth),
       .causal = op.is_causal(),
-      .cost = MatmulCost(stack(queries + 1, keys + 1), depth + width + 16)};
+      .cost = kernels::MatmulCost(stack(queries + 1, keys + 1),
+                                  depth + width + 16)};
   for (const Shape& each : shape.broadcast)
     ABSL_RETURN_IF_ERROR(Validate(each));
   ABSL_RETURN_IF_ERROR(Validate(shape.result));
@@ -119,27 +120,30 @@ absl::StatusOr<AttentionShape> ShapeOf(const v1::Attention& op,
   return shape;
 }
 
-absl::StatusOr<Attention> Arrange(const Context& context,
-                                  const AttentionShape& shape,
-                                  absl::Span<const Tensor> inputs) {
+absl::StatusOr<kernels::Attention> Arrange(const Context& context,
+                                           const AttentionShape& shape,
+                                           absl::Span<const Tensor> inputs) {
   const Dtype dtype = inputs[kQuery].dtype();
   Tensors tensors;
   for (size_t i = 0; i < inputs.size(); ++i) {
     ABSL_ASSIGN_OR_RETURN(Tensor view,
-                          Reshape(context, inputs[i], shape.views[i]));
+                          kernels::Reshape(context, inputs[i], shape.views[i]));
     if (view.dtype() == Dtype::kBool) {
       ABSL_ASSIGN_OR_RETURN(
-          view,
-          Evaluate(context,
-                   Call("where", {view.View(view.layout().Unbroadcast()),
-                                  Cast(Scalar(0), dtype),
-                                  -std::numeric_limits<double>::infinity()})));
+          view, kernels::Evaluate(
+                    context,
+                    kernels::Call("where",
+                                  {view.View(view.layout().Unbroadcast()),
+                                   kernels::Cast(Scalar(0), dtype),
+                                   -std::numeric_limits<double>::infinity()})));
     }
-    ABSL_ASSIGN_OR_RETURN(view, AsDtype(context, std::move(view), dtype));
+    ABSL_ASSIGN_OR_RETURN(view,
+                          kernels::AsDtype(context, std::move(view), dtype));
     tensors.push_back(view.View(view.layout().BroadcastTo(shape.broadcast[i])));
   }
-  Attention attention = {tensors[kQuery], tensors[kKey], tensors[kValue],
-                         std::nullopt,    shape.scale,   shape.causal};
+  kernels::Attention attention = {tensors[kQuery], tensors[kKey],
+                                  tensors[kValue], std::nullopt,
+                                  shape.scale,     shape.causal};
   if (tensors.size() > kMask) attention.mask = tensors[kMask];
   return attention;
 }
@@ -161,12 +165,13 @@ absl::StatusOr<CheckedOp> CheckAttention(const v1::Attention& op,
   if (!shape.ok()) return NamingInputs(shape.status(), inputs);
   return ComputedAs(
       {dtype, shape->result}, shape->cost,
-      [shape = *shape](const Context& context,
-                       absl::Span<Tensor> x) -> absl::StatusOr<Expression> {
-        ABSL_ASSIGN_OR_RETURN(Attention attention, Arrange(context, shape, x));
+      [shape = *shape](const Context& context, absl::Span<Tensor> x)
+          -> absl::StatusOr<kernels::Expression> {
+        ABSL_ASSIGN_OR_RETURN(kernels::Attention attention,
+                              Arrange(context, shape, x));
         ABSL_ASSIGN_OR_RETURN(const Tensor result,
-                              Attend(context, std::move(attention)));
-        return Reshape(context, result, shape.result);
+                              kernels::Attend(context, std::move(attention)));
+        return kernels::Reshape(context, result, shape.result);
       },
       kKeepsMask);
 }
@@ -183,23 +188,24 @@ absl::Status DifferentiateAttention(const v1::Attention& op, Backward& b) {
   }
   GiveComputed(
       b, indices, SaturatingMultiply(shape.cost, 4),
-      [=](const Context& context, const Tensor& g,
-          absl::Span<Tensor> x) -> absl::StatusOr<std::vector<Expression>> {
-        ABSL_ASSIGN_OR_RETURN(const Attention attention,
+      [=](const Context& context, const Tensor& g, absl::Span<Tensor> x)
+          -> absl::StatusOr<std::vector<kernels::Expression>> {
+        ABSL_ASSIGN_OR_RETURN(const kernels::Attention attention,
                               Arrange(context, shape, x));
         Shape split = attention.query.shape();
         split.back() = g.shape().back();
         ABSL_ASSIGN_OR_RETURN(const Tensor gradient,
-                              Reshape(context, g, split));
-        ABSL_ASSIGN_OR_RETURN(
-            const Tensors totals,
-            AttentionGradients(context, attention, gradient, mask_shape));
-        std::vector<Expression> results;
+                              kernels::Reshape(context, g, split));
+        ABSL_ASSIGN_OR_RETURN(const Tensors totals,
+                              kernels::AttentionGradients(
+                                  context, attention, gradient, mask_shape));
+        std::vector<kernels::Expression> results;
         for (size_t i = 0; i < totals.size(); ++i) {
-          ABSL_ASSIGN_OR_RETURN(const Tensor sum,
-                                SumTo(context, totals[i], shape.views[i]));
+          ABSL_ASSIGN_OR_RETURN(
+              const Tensor sum,
+              kernels::SumTo(context, totals[i], shape.views[i]));
           ABSL_ASSIGN_OR_RETURN(results.emplace_back(),
-                                Reshape(context, sum, x[i].shape()));
+                                kernels::Reshape(context, sum, x[i].shape()));
         }
         return results;
       },
@@ -207,4 +213,4 @@ absl::Status DifferentiateAttention(const v1::Attention& op, Backward& b) {
   return absl::OkStatus();
 }
 
-}  // namespace tensord
+}  // namespace tensord::ops

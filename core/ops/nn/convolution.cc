@@ -10,7 +10,7 @@
 #include "core/ops/nn/nn.h"
 #include "core/ops/nn/operands.h"
 
-namespace tensord {
+namespace tensord::ops {
 namespace {
 
 using Op = v1::Convolution;
@@ -21,7 +21,7 @@ bool IsTransposed(const Op& op) {
 
 // Completes a window that has its kernel, stride, padding and dilation.
 absl::Status FitWindow(const Op& op, int64_t extent, int64_t output_padding,
-                       Window& window) {
+                       kernels::Window& window) {
   if (extent == 0 || window.kernel == 0) {
     return Error(Reason::kShapeMismatch, "a spatial axis is empty");
   }
@@ -57,8 +57,8 @@ absl::Status FitWindow(const Op& op, int64_t extent, int64_t output_padding,
 }
 
 // For a transpose, the shape of the convolution that it is the transpose of.
-absl::StatusOr<ConvolutionShape> ShapeOf(const Op& op, ShapeView input,
-                                         ShapeView weight) {
+absl::StatusOr<kernels::ConvolutionShape> ShapeOf(const Op& op, ShapeView input,
+                                                  ShapeView weight) {
   const bool transposed = IsTransposed(op);
   const int axes = (op.function() - Op::FUNCTION_CONV1D) % 3 + 1;
   const int rank = std::ssize(input);
@@ -67,9 +67,10 @@ absl::StatusOr<ConvolutionShape> ShapeOf(const Op& op, ShapeView input,
     return Error(Reason::kShapeMismatch, "the weight must have ", axes + 2,
                  " axes, and the input as many or one fewer");
   }
-  ConvolutionShape shape = {.batched = rank == axes + 2,
-                            .groups = op.has_groups() ? op.groups() : 1,
-                            .axes = axes};
+  kernels::ConvolutionShape shape = {
+      .batched = rank == axes + 2,
+      .groups = op.has_groups() ? op.groups() : 1,
+      .axes = axes};
   if (shape.groups < 1) {
     return Error(Reason::kInvalidArgument, "groups must be at least 1, not ",
                  shape.groups);
@@ -104,7 +105,7 @@ absl::StatusOr<ConvolutionShape> ShapeOf(const Op& op, ShapeView input,
       const Shape extra,
       PerAxis("output_padding", op.output_padding(), axes, 0, 0));
   for (int i = 0; i < axes; ++i) {
-    Window& window = shape.windows[3 - axes + i];
+    kernels::Window& window = shape.windows[3 - axes + i];
     window = {.kernel = weight[2 + i],
               .stride = stride[i],
               .padding = padding[i],
@@ -117,9 +118,9 @@ absl::StatusOr<ConvolutionShape> ShapeOf(const Op& op, ShapeView input,
   return shape;
 }
 
-int64_t CostOf(const ConvolutionShape& shape) {
-  return SaturatingAdd(MatmulCost(shape.output_shape(), shape.depth()),
-                       MatmulCost(shape.input_shape(), shape.taps()));
+int64_t CostOf(const kernels::ConvolutionShape& shape) {
+  return SaturatingAdd(kernels::MatmulCost(shape.output_shape(), shape.depth()),
+                       kernels::MatmulCost(shape.input_shape(), shape.taps()));
 }
 
 }  // namespace
@@ -130,10 +131,10 @@ absl::StatusOr<CheckedOp> CheckConvolution(const Op& op, const Inputs& inputs) {
   }
   ABSL_RETURN_IF_ERROR(inputs.Expect(2, 3));
   ABSL_ASSIGN_OR_RETURN(const Dtype dtype, FloatDtypeOf(inputs));
-  const absl::StatusOr<ConvolutionShape> checked =
+  const absl::StatusOr<kernels::ConvolutionShape> checked =
       ShapeOf(op, inputs[0].shape, inputs[1].shape);
   if (!checked.ok()) return NamingInputs(checked.status(), inputs);
-  const ConvolutionShape& shape = *checked;
+  const kernels::ConvolutionShape& shape = *checked;
   ABSL_RETURN_IF_ERROR(
       ExpectParameter(inputs, 2, "the bias",
                       {IsTransposed(op) ? shape.inputs : shape.outputs}));
@@ -141,43 +142,46 @@ absl::StatusOr<CheckedOp> CheckConvolution(const Op& op, const Inputs& inputs) {
     return CheckedOp{
         {{dtype, shape.output_shape()}},
         Producer([shape, dtype](const Context& context, absl::Span<Tensor> x) {
-          return Convolve(context, shape, x[0], x[1],
-                          x.size() > 2 ? &x[2] : nullptr, dtype);
+          return kernels::Convolve(context, shape, x[0], x[1],
+                                   x.size() > 2 ? &x[2] : nullptr, dtype);
         }),
         SaturatingAdd(CostOf(shape), 1)};
   }
   return ComputedAs(
       {dtype, shape.input_shape()}, CostOf(shape),
       [shape](const Context& context,
-              absl::Span<Tensor> x) -> absl::StatusOr<Expression> {
+              absl::Span<Tensor> x) -> absl::StatusOr<kernels::Expression> {
         ABSL_ASSIGN_OR_RETURN(
-            Expression sums,
-            ConvolveBack(context, shape, x[0], x[1], x[0].dtype()));
+            kernels::Expression sums,
+            kernels::ConvolveBack(context, shape, x[0], x[1], x[0].dtype()));
         if (x.size() == 2) return sums;
         return std::move(sums) + AlongChannels(x[2], shape.axes + 2);
       });
 }
 
 absl::Status DifferentiateConvolution(const Op& op, Backward& b) {
-  ABSL_ASSIGN_OR_RETURN(const ConvolutionShape shape,
+  ABSL_ASSIGN_OR_RETURN(const kernels::ConvolutionShape shape,
                         ShapeOf(op, b.input(0).shape(), b.input(1).shape()));
   const bool transposed = IsTransposed(op);
   GiveComputed(
       b, {0}, CostOf(shape),
-      [=](const Context& context, const Tensor& g,
-          absl::Span<Tensor> x) -> absl::StatusOr<std::vector<Expression>> {
+      [=](const Context& context, const Tensor& g, absl::Span<Tensor> x)
+          -> absl::StatusOr<std::vector<kernels::Expression>> {
         if (!transposed) {
-          return Only(ConvolveBack(context, shape, g, x[1], g.dtype()));
+          return Only(
+              kernels::ConvolveBack(context, shape, g, x[1], g.dtype()));
         }
-        ABSL_ASSIGN_OR_RETURN(Deferred sums, Convolve(context, shape, g, x[1],
-                                                      nullptr, g.dtype()));
+        ABSL_ASSIGN_OR_RETURN(
+            kernels::Deferred sums,
+            kernels::Convolve(context, shape, g, x[1], nullptr, g.dtype()));
         return Only(std::move(sums).Finish(context));
       });
   GiveComputed(
       b, {1}, CostOf(shape),
       [=](const Context& context, const Tensor& g, absl::Span<Tensor> x) {
-        return Only(CorrelateWindows(context, shape, transposed ? g : x[0],
-                                     transposed ? x[0] : g, g.dtype()));
+        return Only(
+            kernels::CorrelateWindows(context, shape, transposed ? g : x[0],
+                                      transposed ? x[0] : g, g.dtype()));
       });
   if (b.input_count() > 2 && b.wants(2)) {
     Axes others = AllAxes(b.gradient().rank());
@@ -187,4 +191,4 @@ absl::Status DifferentiateConvolution(const Op& op, Backward& b) {
   return absl::OkStatus();
 }
 
-}  // namespace tensord
+}  // namespace tensord::ops

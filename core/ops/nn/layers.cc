@@ -11,7 +11,7 @@
 #include "core/ops/nn/nn.h"
 #include "core/ops/nn/operands.h"
 
-namespace tensord {
+namespace tensord::ops {
 namespace {
 
 // `x` as a matrix of `rows`.
@@ -36,10 +36,10 @@ absl::StatusOr<CheckedOp> CheckLinear(const Inputs& inputs) {
   return CheckedOp{
       {type},
       Producer([dtype](const Context& context, absl::Span<Tensor> x) {
-        return Linear(context, x[0], x[1], x.size() > 2 ? &x[2] : nullptr,
-                      dtype);
+        return kernels::Linear(context, x[0], x[1],
+                               x.size() > 2 ? &x[2] : nullptr, dtype);
       }),
-      SaturatingAdd(MatmulCost(type.shape, weight[1]), 1)};
+      SaturatingAdd(kernels::MatmulCost(type.shape, weight[1]), 1)};
 }
 
 absl::Status DifferentiateLinear(Backward& b) {
@@ -75,9 +75,10 @@ absl::StatusOr<CheckedOp> CheckEmbedding(const v1::Embedding& op,
       Kernel([rows](const Context& context,
                     absl::Span<Tensor> x) -> absl::StatusOr<Tensors> {
         ABSL_RETURN_IF_ERROR(ExpectBelow(context, x[0], rows, "row"));
-        return OneResult(Take(context, x[1], x[0], 0));
+        return OneResult(kernels::Take(context, x[1], x[0], 0));
       }),
-      SaturatingMultiply(1 + inputs[0].count() + type.count(), kJumpCost)};
+      SaturatingMultiply(1 + inputs[0].count() + type.count(),
+                         kernels::kJumpCost)};
 }
 
 absl::Status DifferentiateEmbedding(const v1::Embedding& op, Backward& b) {
@@ -112,15 +113,17 @@ absl::StatusOr<CheckedOp> CheckDropout(const v1::Dropout& op,
                      0};
   }
   return ComputedAs(
-      inputs[0], SaturatingMultiply(inputs[0].count(), kRandomCost),
+      inputs[0], SaturatingMultiply(inputs[0].count(), kernels::kRandomCost),
       [p, seed](const Context& context,
-                absl::Span<Tensor> x) -> absl::StatusOr<Expression> {
-        ABSL_ASSIGN_OR_RETURN(Tensor draws,
-                              Random(context, Distribution::kUniform,
-                                     {Dtype::kF32, x[0].shape()}, seed));
-        return Call("where", {Call("greater_equal", {std::move(draws), p}),
-                              x[0] * (p < 1 ? 1 / (1 - p) : 0), 0});
+                absl::Span<Tensor> x) -> absl::StatusOr<kernels::Expression> {
+        ABSL_ASSIGN_OR_RETURN(
+            Tensor draws,
+            kernels::Random(context, kernels::Distribution::kUniform,
+                            {Dtype::kF32, x[0].shape()}, seed));
+        return kernels::Call(
+            "where", {kernels::Call("greater_equal", {std::move(draws), p}),
+                      x[0] * (p < 1 ? 1 / (1 - p) : 0), 0});
       });
 }
 
-}  // namespace tensord
+}  // namespace tensord::ops

@@ -13,7 +13,7 @@
 #include "core/ops/nn/nn.h"
 #include "core/ops/nn/operands.h"
 
-namespace tensord {
+namespace tensord::ops {
 namespace {
 
 using Op = v1::Loss;
@@ -26,30 +26,36 @@ double DeltaOf(const Op& op) { return op.has_delta() ? op.delta() : 1; }
 bool IsMean(const Op& op) { return op.reduction() <= Op::REDUCTION_MEAN; }
 
 // `count` is what a mean divides by.
-absl::StatusOr<Expression> Summarize(const Context& context, const Op& op,
-                                     Expression losses, Expression count) {
+absl::StatusOr<kernels::Expression> Summarize(const Context& context,
+                                              const Op& op,
+                                              kernels::Expression losses,
+                                              kernels::Expression count) {
   if (op.reduction() == Op::REDUCTION_NONE) return losses;
-  ABSL_ASSIGN_OR_RETURN(Expression sum, SumTo(context, std::move(losses), {}));
+  ABSL_ASSIGN_OR_RETURN(kernels::Expression sum,
+                        kernels::SumTo(context, std::move(losses), {}));
   return IsMean(op) ? std::move(sum) / std::move(count) : sum;
 }
 
 // logs * factors, but 0 where a factor is 0: the score of a class that does not
 // count may have been masked with -inf.
-Expression Weighted(const Expression& logs, const Expression& factors) {
-  return Call("where", {factors, logs * factors, 0});
+kernels::Expression Weighted(const kernels::Expression& logs,
+                             const kernels::Expression& factors) {
+  return kernels::Call("where", {factors, logs * factors, 0});
 }
 
 // The squares' sum may overflow where their mean does not.
-absl::StatusOr<Expression> MeanSquare(const Context& context,
-                                      const Expression& x) {
+absl::StatusOr<kernels::Expression> MeanSquare(const Context& context,
+                                               const kernels::Expression& x) {
   const Axes axes = AllAxes(static_cast<int>(x.shape().size()));
-  ABSL_ASSIGN_OR_RETURN(const auto squares, SumPowers(context, x, 2, axes));
-  const Expression mean =
+  ABSL_ASSIGN_OR_RETURN(const auto squares,
+                        kernels::SumPowers(context, x, 2, axes));
+  const kernels::Expression mean =
       squares.sums / static_cast<double>(CountOf(x.shape()));
   ABSL_ASSIGN_OR_RETURN(
       const Tensor result,
-      Evaluate(context, squares.units.Multiply(squares.units.Multiply(mean))));
-  return DropAxes(result, axes);
+      kernels::Evaluate(context,
+                        squares.units.Multiply(squares.units.Multiply(mean))));
+  return kernels::DropAxes(result, axes);
 }
 
 // The cross-entropy of one step's inputs. Its tensors keep the axis of the
@@ -61,8 +67,9 @@ class CrossEntropy {
   static absl::StatusOr<CrossEntropy> Of(const Context& context, const Op& op,
                                          absl::Span<const Tensor> inputs);
 
-  absl::StatusOr<Expression> Loss() const;
-  absl::StatusOr<Expression> Gradient(int index, Tensor gradient) const;
+  absl::StatusOr<kernels::Expression> Loss() const;
+  absl::StatusOr<kernels::Expression> Gradient(int index,
+                                               Tensor gradient) const;
 
  private:
   CrossEntropy(const Context& context, const Op& op)
@@ -74,7 +81,7 @@ class CrossEntropy {
   double smoothing() const { return op_.label_smoothing(); }
 
   // The factor of each negative logarithm, for a target of `probabilities`.
-  Expression Factors(const Expression& probabilities) const {
+  kernels::Expression Factors(const kernels::Expression& probabilities) const {
     return (probabilities * (1 - smoothing()) + smoothing() / classes()) *
            weight_;
   }
@@ -85,9 +92,9 @@ class CrossEntropy {
   Tensor logs_;    // The input's log_softmax.
   Tensor target_;  // Probabilities, or class numbers with 0 for those ignored.
   Tensor weight_;
-  Expression count_;  // What a mean divides by.
+  kernels::Expression count_;  // What a mean divides by.
   // For class numbers.
-  Expression counts_;
+  kernels::Expression counts_;
   Tensor target_weights_;
 };
 
@@ -97,8 +104,8 @@ absl::StatusOr<CrossEntropy> CrossEntropy::Of(const Context& context,
   CrossEntropy self(context, op);
   const Tensor& input = inputs[kInput];
   self.axis_ = ClassAxis(input.rank());
-  ABSL_ASSIGN_OR_RETURN(
-      self.logs_, Softmax(context, input, self.axis_, /*logarithm=*/true));
+  ABSL_ASSIGN_OR_RETURN(self.logs_, kernels::Softmax(context, input, self.axis_,
+                                                     /*logarithm=*/true));
   ABSL_ASSIGN_OR_RETURN(const Tensor weight,
                         inputs.size() > kWeight
                             ? inputs[kWeight]
@@ -110,7 +117,7 @@ absl::StatusOr<CrossEntropy> CrossEntropy::Of(const Context& context,
   self.weight_ = weight.View(std::move(along));
   self.target_ = inputs[kTarget];
   self.count_ = static_cast<double>(
-      CountOf(ReducedShape(input.shape(), {self.axis_}, false)));
+      CountOf(kernels::ReducedShape(input.shape(), {self.axis_}, false)));
   if (self.has_numbers()) {
     ABSL_RETURN_IF_ERROR(self.TakeClassNumbers(
         self.target_.View(self.target_.layout().Expanded(self.axis_))));
@@ -119,64 +126,72 @@ absl::StatusOr<CrossEntropy> CrossEntropy::Of(const Context& context,
 }
 
 absl::Status CrossEntropy::TakeClassNumbers(const Tensor& numbers) {
-  counts_ = Call("not_equal",
-                 {numbers, op_.has_ignore_index() ? op_.ignore_index() : -100});
+  counts_ = kernels::Call(
+      "not_equal",
+      {numbers, op_.has_ignore_index() ? op_.ignore_index() : -100});
   ABSL_ASSIGN_OR_RETURN(
-      target_, Evaluate(context_, Call("where", {counts_, numbers, 0})));
+      target_, kernels::Evaluate(
+                   context_, kernels::Call("where", {counts_, numbers, 0})));
   ABSL_RETURN_IF_ERROR(ExpectBelow(context_, target_, classes(), "class"));
-  ABSL_ASSIGN_OR_RETURN(target_weights_,
-                        TakeAlongAxis(context_, weight_, target_, axis_));
+  ABSL_ASSIGN_OR_RETURN(
+      target_weights_,
+      kernels::TakeAlongAxis(context_, weight_, target_, axis_));
   ABSL_ASSIGN_OR_RETURN(
       count_,
-      SumTo(context_, Call("where", {counts_, target_weights_, 0}), {}));
+      kernels::SumTo(
+          context_, kernels::Call("where", {counts_, target_weights_, 0}), {}));
   return absl::OkStatus();
 }
 
-absl::StatusOr<Expression> CrossEntropy::Loss() const {
-  Expression losses;
+absl::StatusOr<kernels::Expression> CrossEntropy::Loss() const {
+  kernels::Expression losses;
   if (has_numbers()) {
     // Only the target's logarithm is read: that of another class may be -inf.
-    ABSL_ASSIGN_OR_RETURN(const Tensor logs,
-                          TakeAlongAxis(context_, logs_, target_, axis_));
+    ABSL_ASSIGN_OR_RETURN(
+        const Tensor logs,
+        kernels::TakeAlongAxis(context_, logs_, target_, axis_));
     losses = Weighted(logs, target_weights_ * (1 - smoothing()));
     if (smoothing() > 0) {
-      ABSL_ASSIGN_OR_RETURN(
-          const Tensor all,
-          Reduce(context_, Fold::kSum, Weighted(logs_, weight_), {axis_}));
+      ABSL_ASSIGN_OR_RETURN(const Tensor all,
+                            kernels::Reduce(context_, kernels::Fold::kSum,
+                                            Weighted(logs_, weight_), {axis_}));
       losses = losses + all * (smoothing() / classes());
     }
-    losses = Call("where", {counts_, losses, 0});
+    losses = kernels::Call("where", {counts_, losses, 0});
   } else {
     ABSL_ASSIGN_OR_RETURN(
-        losses, Reduce(context_, Fold::kSum, Weighted(logs_, Factors(target_)),
-                       {axis_}));
+        losses, kernels::Reduce(context_, kernels::Fold::kSum,
+                                Weighted(logs_, Factors(target_)), {axis_}));
   }
-  ABSL_ASSIGN_OR_RETURN(const Tensor each, Evaluate(context_, 0 - losses));
-  return Summarize(context_, op_, DropAxes(each, {axis_}), count_);
+  ABSL_ASSIGN_OR_RETURN(const Tensor each,
+                        kernels::Evaluate(context_, 0 - losses));
+  return Summarize(context_, op_, kernels::DropAxes(each, {axis_}), count_);
 }
 
-absl::StatusOr<Expression> CrossEntropy::Gradient(int index,
-                                                  Tensor gradient) const {
+absl::StatusOr<kernels::Expression> CrossEntropy::Gradient(
+    int index, Tensor gradient) const {
   if (op_.reduction() == Op::REDUCTION_NONE) {
     gradient = gradient.View(gradient.layout().Expanded(axis_));
   }
-  const Expression g = IsMean(op_) ? gradient / count_ : gradient;
+  const kernels::Expression g = IsMean(op_) ? gradient / count_ : gradient;
   if (index == kTarget) return g * weight_ * (smoothing() - 1) * logs_;
 
-  Expression probabilities = target_;
+  kernels::Expression probabilities = target_;
   if (has_numbers()) {
     ABSL_ASSIGN_OR_RETURN(
         const Tensor all,
-        IntegerSequence(context_, Dtype::kI64, classes(), 0, 1));
-    probabilities =
-        Cast(Call("equal", {target_, AlongChannels(all, logs_.rank())}),
-             logs_.dtype());
+        kernels::IntegerSequence(context_, Dtype::kI64, classes(), 0, 1));
+    probabilities = Cast(
+        kernels::Call("equal", {target_, AlongChannels(all, logs_.rank())}),
+        logs_.dtype());
   }
-  const Expression factors = Factors(probabilities);
-  ABSL_ASSIGN_OR_RETURN(const Tensor total,
-                        Reduce(context_, Fold::kSum, factors, {axis_}));
-  const Expression slopes = g * (Call("exp", {logs_}) * total - factors);
-  return has_numbers() ? Call("where", {counts_, slopes, 0}) : slopes;
+  const kernels::Expression factors = Factors(probabilities);
+  ABSL_ASSIGN_OR_RETURN(
+      const Tensor total,
+      kernels::Reduce(context_, kernels::Fold::kSum, factors, {axis_}));
+  const kernels::Expression slopes =
+      g * (kernels::Call("exp", {logs_}) * total - factors);
+  return has_numbers() ? kernels::Call("where", {counts_, slopes, 0}) : slopes;
 }
 
 // ComputedAs must leave class numbers as they are.
@@ -195,7 +210,7 @@ absl::StatusOr<CheckedOp> CheckCrossEntropy(const Op& op,
   if (shape.empty())
     return Mismatch("the input needs an axis of classes", inputs);
   const int axis = CrossEntropy::ClassAxis(inputs[kInput].rank());
-  const Shape samples = ReducedShape(shape, {axis}, false);
+  const Shape samples = kernels::ReducedShape(shape, {axis}, false);
   if (inputs[kTarget].shape != (numbers ? samples : shape)) {
     return Mismatch(
         absl::StrCat("the target must be class numbers of shape ",
@@ -210,7 +225,7 @@ absl::StatusOr<CheckedOp> CheckCrossEntropy(const Op& op,
       SaturatingMultiply(inputs[kInput].count() + CountOf(samples),
                          kCostPerElement),
       [&op](const Context& context,
-            absl::Span<Tensor> x) -> absl::StatusOr<Expression> {
+            absl::Span<Tensor> x) -> absl::StatusOr<kernels::Expression> {
         ABSL_ASSIGN_OR_RETURN(const auto entropy,
                               CrossEntropy::Of(context, op, x));
         return entropy.Loss();
@@ -228,9 +243,9 @@ absl::Status DifferentiateCrossEntropy(const Op& op, Backward& b) {
         SaturatingMultiply(
             b.input(kInput).type().count() + b.input(kTarget).type().count(),
             kCostPerElement),
-        [&op, index](
-            const Context& context, const Tensor& g,
-            absl::Span<Tensor> x) -> absl::StatusOr<std::vector<Expression>> {
+        [&op, index](const Context& context, const Tensor& g,
+                     absl::Span<Tensor> x)
+            -> absl::StatusOr<std::vector<kernels::Expression>> {
           ABSL_ASSIGN_OR_RETURN(const auto entropy,
                                 CrossEntropy::Of(context, op, x));
           return Only(entropy.Gradient(index, g));
@@ -241,21 +256,23 @@ absl::Status DifferentiateCrossEntropy(const Op& op, Backward& b) {
 }
 
 // The losses other than cross-entropy, before their reduction.
-Expression ElementLosses(const Op& op, absl::Span<const Tensor> x) {
+kernels::Expression ElementLosses(const Op& op, absl::Span<const Tensor> x) {
   if (op.function() == Op::FUNCTION_BINARY_CROSS_ENTROPY_WITH_LOGITS) {
-    Expression if_true = Softplus(Call("negative", {x[kInput]}));
+    kernels::Expression if_true =
+        Softplus(kernels::Call("negative", {x[kInput]}));
     if (x.size() > kPositiveWeight) {
       if_true = if_true * ((x[kPositiveWeight] - 1) * x[kTarget] + 1);
     }
-    const Expression losses = (1 - x[kTarget]) * x[kInput] + if_true;
+    const kernels::Expression losses = (1 - x[kTarget]) * x[kInput] + if_true;
     return x.size() > kWeight ? losses * x[kWeight] : losses;
   }
-  const Expression error = x[kInput] - x[kTarget];
+  const kernels::Expression error = x[kInput] - x[kTarget];
   if (op.function() == Op::FUNCTION_MSE_LOSS) return error * error;
   const double delta = DeltaOf(op);
-  const Expression size = Call("abs", {error});
-  return Call("where", {Call("less", {size, delta}), error * error * 0.5,
-                        (size - delta / 2) * delta});
+  const kernels::Expression size = kernels::Call("abs", {error});
+  return kernels::Call(
+      "where", {kernels::Call("less", {size, delta}), error * error * 0.5,
+                (size - delta / 2) * delta});
 }
 
 // `g` is the gradient of each element's loss.
@@ -347,4 +364,4 @@ absl::Status DifferentiateLoss(const Op& op, Backward& b) {
   return absl::OkStatus();
 }
 
-}  // namespace tensord
+}  // namespace tensord::ops

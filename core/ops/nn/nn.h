@@ -7,7 +7,7 @@
 #include "core/ops/op.h"
 #include "tensord/v1/nn.pb.h"
 
-namespace tensord {
+namespace tensord::ops {
 
 // layers.cc
 absl::StatusOr<CheckedOp> CheckLinear(const Inputs& inputs);
@@ -56,6 +56,6 @@ absl::Status DifferentiateAttention(const v1::Attention& op, Backward& b);
 absl::StatusOr<CheckedOp> CheckLoss(const v1::Loss& op, const Inputs& inputs);
 absl::Status DifferentiateLoss(const v1::Loss& op, Backward& b);
 
-}  // namespace tensord
+}  // namespace tensord::ops
 
 #endif  // TENSORD_CORE_OPS_NN_NN_H_

@@ -13,7 +13,7 @@
 #include "core/ops/nn/operands.h"
 #include "core/ops/norms.h"
 
-namespace tensord {
+namespace tensord::ops {
 namespace {
 
 using Op = v1::Normalization;
@@ -35,7 +35,7 @@ double EpsOf(const Op& op, Dtype dtype) {
 
 // Any of the norms, as a standardization of a view of the input.
 struct Recipe {
-  Standardization how;
+  kernels::Standardization how;
   Shape view;
   Shape parameter_view;  // Of a weight or a bias that is not a scalar.
   int weight = 1;        // Its position; the bias follows.
@@ -48,7 +48,7 @@ struct Recipe {
       return Tensor::Of(context, inputs[0].dtype(), Scalar(otherwise));
     }
     if (inputs[index].rank() == 0) return inputs[index];
-    return Reshape(context, inputs[index], parameter_view);
+    return kernels::Reshape(context, inputs[index], parameter_view);
   }
 };
 
@@ -123,20 +123,21 @@ CheckedOp ElementwiseBatchNorm(const TensorType& type, double eps) {
   return {
       {type},
       Link([dtype = type.dtype, rank = type.rank(), eps](
-               absl::Span<Expression> x, Alarm) {
+               absl::Span<kernels::Expression> x, Alarm) {
         const Dtype compute = ComputeDtype(dtype);
         const auto parameter = [&](int index, int otherwise) {
           return Cast(
               index < std::ssize(x) ? AlongChannels(x[index], rank) : otherwise,
               compute);
         };
-        const Expression scale = parameter(kBatchWeight, 1) /
-                                 Call("sqrt", {parameter(kVariance, 1) + eps});
-        const Expression deviation =
+        const kernels::Expression scale =
+            parameter(kBatchWeight, 1) /
+            kernels::Call("sqrt", {parameter(kVariance, 1) + eps});
+        const kernels::Expression deviation =
             Cast(std::move(x[0]), compute) - parameter(kMean, 0);
-        return Cast(
-            Call("multiply_add", {deviation, scale, parameter(kBatchBias, 0)}),
-            dtype);
+        return Cast(kernels::Call("multiply_add",
+                                  {deviation, scale, parameter(kBatchBias, 0)}),
+                    dtype);
       })};
 }
 
@@ -172,37 +173,40 @@ absl::StatusOr<Tensor> GradientOf(const Context& context, const Recipe& recipe,
                                   int index, const Tensor& gradient,
                                   absl::Span<const Tensor> inputs) {
   ABSL_ASSIGN_OR_RETURN(const Tensor g,
-                        Reshape(context, gradient, recipe.view));
-  Expression terms = g;
+                        kernels::Reshape(context, gradient, recipe.view));
+  kernels::Expression terms = g;
   if (index <= recipe.weight) {
     ABSL_ASSIGN_OR_RETURN(const Tensor x,
-                          Reshape(context, inputs[0], recipe.view));
-    ABSL_ASSIGN_OR_RETURN(const Moments moments,
-                          MomentsOf(context, x, recipe.how));
-    const Expression standard = moments.deviations * moments.scale;
+                          kernels::Reshape(context, inputs[0], recipe.view));
+    ABSL_ASSIGN_OR_RETURN(const kernels::Moments moments,
+                          kernels::MomentsOf(context, x, recipe.how));
+    const kernels::Expression standard = moments.deviations * moments.scale;
     terms = g * standard;
     if (index == 0) {
       ABSL_ASSIGN_OR_RETURN(
           const Tensor weight,
           recipe.Parameter(context, inputs, recipe.weight, 1));
-      ABSL_ASSIGN_OR_RETURN(const Tensor slope,
-                            MeanOver(context, terms * weight, recipe.how.axes));
+      ABSL_ASSIGN_OR_RETURN(
+          const Tensor slope,
+          kernels::MeanOver(context, terms * weight, recipe.how.axes));
       terms = g * weight - standard * slope;
       if (recipe.how.centred) {
-        ABSL_ASSIGN_OR_RETURN(const Tensor mean,
-                              MeanOver(context, g * weight, recipe.how.axes));
+        ABSL_ASSIGN_OR_RETURN(
+            const Tensor mean,
+            kernels::MeanOver(context, g * weight, recipe.how.axes));
         terms = terms - mean;
       }
       terms = terms * moments.units.Divide(moments.scale);
     }
   }
   const Shape& shape = inputs[index].shape();
-  ABSL_ASSIGN_OR_RETURN(const Tensor sum,
-                        SumTo(context, std::move(terms),
-                              index == 0      ? recipe.view
-                              : shape.empty() ? shape
-                                              : recipe.parameter_view));
-  return Reshape(context, sum, shape);
+  ABSL_ASSIGN_OR_RETURN(
+      const Tensor sum,
+      kernels::SumTo(context, std::move(terms),
+                     index == 0      ? recipe.view
+                     : shape.empty() ? shape
+                                     : recipe.parameter_view));
+  return kernels::Reshape(context, sum, shape);
 }
 
 absl::StatusOr<Axes> VectorAxes(const v1::Normalize& op, int rank) {
@@ -240,17 +244,18 @@ absl::StatusOr<CheckedOp> CheckNormalization(const Op& op,
       type, SaturatingMultiply(type.count(), kCostPerElement),
       [recipe = RecipeOf(op, type), shape = type.shape](
           const Context& context,
-          absl::Span<Tensor> x) -> absl::StatusOr<Expression> {
+          absl::Span<Tensor> x) -> absl::StatusOr<kernels::Expression> {
         ABSL_ASSIGN_OR_RETURN(const Tensor weight,
                               recipe.Parameter(context, x, recipe.weight, 1));
         ABSL_ASSIGN_OR_RETURN(
             const Tensor bias,
             recipe.Parameter(context, x, recipe.weight + 1, 0));
-        ABSL_ASSIGN_OR_RETURN(x[0], Reshape(context, x[0], recipe.view));
-        ABSL_ASSIGN_OR_RETURN(
-            const Tensor result,
-            Standardize(context, std::move(x[0]), recipe.how, weight, bias));
-        return Reshape(context, result, shape);
+        ABSL_ASSIGN_OR_RETURN(x[0],
+                              kernels::Reshape(context, x[0], recipe.view));
+        ABSL_ASSIGN_OR_RETURN(const Tensor result,
+                              kernels::Standardize(context, std::move(x[0]),
+                                                   recipe.how, weight, bias));
+        return kernels::Reshape(context, result, shape);
       });
 }
 
@@ -281,16 +286,18 @@ absl::StatusOr<CheckedOp> CheckNormalize(const v1::Normalize& op,
       inputs[0], SaturatingMultiply(inputs[0].count(), kCostPerElement),
       [axes, p = OrderOf(op), eps = EpsOf(op)](
           const Context& context,
-          absl::Span<Tensor> x) -> absl::StatusOr<Expression> {
+          absl::Span<Tensor> x) -> absl::StatusOr<kernels::Expression> {
         if (x[0].count() == 0) return x[0];
         ABSL_ASSIGN_OR_RETURN(const Norms norms,
                               NormsOf(context, x[0], p, axes));
-        const Expression length = Cast(norms.values, x[0].dtype());
+        const kernels::Expression length = Cast(norms.values, x[0].dtype());
         if (!norms.units.sizes) {
-          return std::move(x[0]) / Call("maximum", {length, eps});
+          return std::move(x[0]) / kernels::Call("maximum", {length, eps});
         }
-        return Call("where", {Call("less", {norms.units.Multiply(length), eps}),
-                              x[0] / eps, norms.units.Divide(x[0]) / length});
+        return kernels::Call(
+            "where",
+            {kernels::Call("less", {norms.units.Multiply(length), eps}),
+             x[0] / eps, norms.units.Divide(x[0]) / length});
       });
 }
 
@@ -325,4 +332,4 @@ absl::Status DifferentiateNormalize(const v1::Normalize& op, Backward& b) {
   return absl::OkStatus();
 }
 
-}  // namespace tensord
+}  // namespace tensord::ops

@@ -9,15 +9,15 @@
 #include "core/kernels/nn/normalize.h"
 #include "core/kernels/reduce/reduce.h"
 
-namespace tensord {
+namespace tensord::ops {
 namespace {
 
 absl::Status Convert(const Context& context, absl::Span<Tensor> tensors,
                      Dtype dtype, unsigned integers) {
   for (size_t i = 0; i < tensors.size(); ++i) {
     if (integers >> i & 1) continue;
-    ABSL_ASSIGN_OR_RETURN(tensors[i],
-                          AsDtype(context, std::move(tensors[i]), dtype));
+    ABSL_ASSIGN_OR_RETURN(
+        tensors[i], kernels::AsDtype(context, std::move(tensors[i]), dtype));
   }
   return absl::OkStatus();
 }
@@ -25,7 +25,7 @@ absl::Status Convert(const Context& context, absl::Span<Tensor> tensors,
 }  // namespace
 
 absl::StatusOr<Dtype> FloatDtypeOf(const Inputs& inputs, int count) {
-  absl::InlinedVector<Argument, 5> arguments;
+  absl::InlinedVector<kernels::Argument, 5> arguments;
   for (int i = 0; i < inputs.size(); ++i) {
     if (IsComplex(inputs[i].dtype)) {
       return Error(Reason::kDtypeUnsupported,
@@ -88,10 +88,10 @@ absl::StatusOr<Shape> PerAxis(
 absl::Status ExpectBelow(const Context& context, const Tensor& numbers,
                          int64_t count, std::string_view role) {
   if (numbers.count() == 0) return absl::OkStatus();
-  for (const Fold fold : {Fold::kMin, Fold::kMax}) {
+  for (const kernels::Fold fold : {kernels::Fold::kMin, kernels::Fold::kMax}) {
     ABSL_ASSIGN_OR_RETURN(
         const Tensor extreme,
-        Reduce(context, fold, numbers, AllAxes(numbers.rank())));
+        kernels::Reduce(context, fold, numbers, AllAxes(numbers.rank())));
     const auto number = extreme.At(0).As<int64_t>();
     if (number < 0 || number >= count) {
       return Error(Reason::kIndexOutOfRange, role, " ", extreme.At(0).Text(),
@@ -107,8 +107,8 @@ Shape AlongChannels(ShapeView vector, int rank) {
   return shape;
 }
 
-Expression AlongChannels(const Expression& vector, int rank) {
-  return WithTrailingAxes(vector, std::max(rank - 2, 0));
+kernels::Expression AlongChannels(const kernels::Expression& vector, int rank) {
+  return kernels::WithTrailingAxes(vector, std::max(rank - 2, 0));
 }
 
 CheckedOp ComputedAs(const TensorType& type, int64_t cost, FloatKernel kernel,
@@ -119,17 +119,18 @@ CheckedOp ComputedAs(const TensorType& type, int64_t cost, FloatKernel kernel,
                      absl::Span<Tensor> inputs) -> absl::StatusOr<Tensors> {
             ABSL_RETURN_IF_ERROR(
                 Convert(context, inputs, ComputeDtype(dtype), integers));
-            ABSL_ASSIGN_OR_RETURN(Expression result, kernel(context, inputs));
-            return OneResult(
-                EvaluateInAnyOrder(context, Cast(std::move(result), dtype)));
+            ABSL_ASSIGN_OR_RETURN(kernels::Expression result,
+                                  kernel(context, inputs));
+            return OneResult(kernels::EvaluateInAnyOrder(
+                context, Cast(std::move(result), dtype)));
           }),
           std::max<int64_t>(cost, 1)};
 }
 
-absl::StatusOr<std::vector<Expression>> Only(
-    absl::StatusOr<Expression> result) {
+absl::StatusOr<std::vector<kernels::Expression>> Only(
+    absl::StatusOr<kernels::Expression> result) {
   if (!result.ok()) return result.status();
-  return std::vector<Expression>{*std::move(result)};
+  return std::vector<kernels::Expression>{*std::move(result)};
 }
 
 void GiveComputed(Backward& b, const std::vector<int>& indices, int64_t cost,
@@ -143,13 +144,13 @@ void GiveComputed(Backward& b, const std::vector<int>& indices, int64_t cost,
                  const Context& context,
                  absl::Span<Tensor> inputs) -> absl::StatusOr<Tensors> {
         ABSL_RETURN_IF_ERROR(Convert(context, inputs, dtype, integers << 1));
-        ABSL_ASSIGN_OR_RETURN(std::vector<Expression> terms,
+        ABSL_ASSIGN_OR_RETURN(std::vector<kernels::Expression> terms,
                               kernel(context, inputs[0], inputs.subspan(1)));
         Tensors results;
         for (size_t i = 0; i < terms.size(); ++i) {
           ABSL_ASSIGN_OR_RETURN(
               results.emplace_back(),
-              SumTo(context, std::move(terms[i]), types[i].shape));
+              kernels::SumTo(context, std::move(terms[i]), types[i].shape));
         }
         return results;
       });
@@ -159,4 +160,4 @@ void GiveComputed(Backward& b, const std::vector<int>& indices, int64_t cost,
   for (size_t i = 0; i < indices.size(); ++i) b.Give(indices[i], terms[i]);
 }
 
-}  // namespace tensord
+}  // namespace tensord::ops

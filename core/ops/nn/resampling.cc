@@ -12,7 +12,7 @@
 #include "core/ops/nn/operands.h"
 #include "core/runtime/rounding.h"
 
-namespace tensord {
+namespace tensord::ops {
 namespace {
 
 int SpatialAxes(const v1::Pool& op) {
@@ -25,7 +25,7 @@ absl::Status ExpectElementsAlong(ShapeView spatial) {
 }
 
 // The elements of a window that are not padding.
-Taps TapsWithin(const Window& w, int64_t window) {
+kernels::Taps TapsWithin(const kernels::Window& w, int64_t window) {
   const int64_t start = w.At(window, 0);
   const int64_t skipped = start < 0 ? CeilDivide(-start, w.dilation) : 0;
   const int64_t end =
@@ -34,7 +34,7 @@ Taps TapsWithin(const Window& w, int64_t window) {
   return {w.At(window, skipped), end - skipped, w.dilation};
 }
 
-absl::Status CountWindows(bool ceil_mode, Window& w) {
+absl::Status CountWindows(bool ceil_mode, kernels::Window& w) {
   if (2 * w.padding > w.kernel) {
     return Error(Reason::kInvalidArgument,
                  "padding must be at most half of kernel_size");
@@ -50,22 +50,22 @@ absl::Status CountWindows(bool ceil_mode, Window& w) {
   return absl::OkStatus();
 }
 
-ResampledAxis AdaptiveAxis(int axis, int64_t input, int64_t output) {
+kernels::ResampledAxis AdaptiveAxis(int axis, int64_t input, int64_t output) {
   return {axis, output, input / std::max<int64_t>(output, 1) + 2,
           [=](int64_t i) {
             const auto first =
                 static_cast<int64_t>(absl::int128(i) * input / output);
             const auto end = static_cast<int64_t>(
                 (absl::int128(i + 1) * input + output - 1) / output);
-            return Taps{.first = first,
-                        .count = end - first,
-                        .divisor = static_cast<double>(end - first)};
+            return kernels::Taps{.first = first,
+                                 .count = end - first,
+                                 .divisor = static_cast<double>(end - first)};
           }};
 }
 
 // `sizes` is the resolved output_size, or the result's spatial extents.
-absl::StatusOr<Resampling> PlanPool(const v1::Pool& op, ShapeView shape,
-                                    ShapeView sizes) {
+absl::StatusOr<kernels::Resampling> PlanPool(const v1::Pool& op,
+                                             ShapeView shape, ShapeView sizes) {
   const int axes = SpatialAxes(op);
   const int first = std::ssize(shape) - axes;
   if (first != 1 && first != 2) {
@@ -73,7 +73,8 @@ absl::StatusOr<Resampling> PlanPool(const v1::Pool& op, ShapeView shape,
                  " or ", axes + 2, " axes");
   }
   ABSL_RETURN_IF_ERROR(ExpectElementsAlong(shape.last(axes)));
-  Resampling how = {.maximum = op.function() < v1::Pool::FUNCTION_AVG_POOL1D};
+  kernels::Resampling how = {.maximum =
+                                 op.function() < v1::Pool::FUNCTION_AVG_POOL1D};
   if (op.function() >= v1::Pool::FUNCTION_ADAPTIVE_AVG_POOL1D) {
     ABSL_ASSIGN_OR_RETURN(const Shape extents,
                           PerAxis("output_size", sizes, axes, -1, -2));
@@ -104,14 +105,14 @@ absl::StatusOr<Resampling> PlanPool(const v1::Pool& op, ShapeView shape,
   const bool counts_padding =
       !op.has_count_include_pad() || op.count_include_pad();
   for (int i = 0; i < axes; ++i) {
-    Window w = {shape[first + i], 0,          kernel[i],
-                stride[i],        padding[i], dilation[i]};
+    kernels::Window w = {shape[first + i], 0,          kernel[i],
+                         stride[i],        padding[i], dilation[i]};
     ABSL_RETURN_IF_ERROR(CountWindows(op.ceil_mode(), w));
     const int fixed = !op.has_divisor_override() ? 0
                       : i == 0                   ? op.divisor_override()
                                                  : 1;
     how.axes.push_back({first + i, w.output, w.kernel, [=](int64_t window) {
-                          Taps taps = TapsWithin(w, window);
+                          kernels::Taps taps = TapsWithin(w, window);
                           const int64_t padded = std::min(
                               w.kernel, w.input + w.padding - w.At(window, 0));
                           taps.divisor = fixed != 0       ? fixed
@@ -124,7 +125,8 @@ absl::StatusOr<Resampling> PlanPool(const v1::Pool& op, ShapeView shape,
 }
 
 // `ratio` is the input's length for each unit of the result's.
-Taps NearestTap(int64_t input, int64_t output, double ratio, int64_t i) {
+kernels::Taps NearestTap(int64_t input, int64_t output, double ratio,
+                         int64_t i) {
   // PyTorch finds the position in f32, whose rounding then decides ties.
   const double position =
       std::max(input, output) <= 1 << 22
@@ -133,7 +135,7 @@ Taps NearestTap(int64_t input, int64_t output, double ratio, int64_t i) {
   return {std::min(static_cast<int64_t>(position), input - 1)};
 }
 
-Taps LinearTaps(int64_t input, double position) {
+kernels::Taps LinearTaps(int64_t input, double position) {
   const auto first = static_cast<int64_t>(position);
   if (first >= input - 1) return {input - 1};
   const double share = position - first;
@@ -143,8 +145,9 @@ Taps LinearTaps(int64_t input, double position) {
 }
 
 // `sizes` is the resolved size, or the result's spatial extents.
-absl::StatusOr<Resampling> PlanInterpolation(const v1::Interpolate& op,
-                                             ShapeView shape, ShapeView sizes) {
+absl::StatusOr<kernels::Resampling> PlanInterpolation(const v1::Interpolate& op,
+                                                      ShapeView shape,
+                                                      ShapeView sizes) {
   if (!v1::Interpolate::Mode_IsValid(op.mode())) {
     return UnknownEnumValue("mode", op.mode());
   }
@@ -168,7 +171,7 @@ absl::StatusOr<Resampling> PlanInterpolation(const v1::Interpolate& op,
   }
   ABSL_ASSIGN_OR_RETURN(const Shape extents,
                         PerAxis("size", sizes, axes, 1, 1));
-  Resampling how;
+  kernels::Resampling how;
   for (int i = 0; i < axes; ++i) {
     const int64_t input = shape[2 + i];
     int64_t output = extents[i];
@@ -185,7 +188,7 @@ absl::StatusOr<Resampling> PlanInterpolation(const v1::Interpolate& op,
     how.axes.push_back(
         {2 + i, output, 2, [=, corners = op.align_corners()](int64_t j) {
            if (nearest) return NearestTap(input, output, ratio, j);
-           if (output == input) return Taps{j};
+           if (output == input) return kernels::Taps{j};
            return LinearTaps(
                input, corners
                           ? (input - 1.0) * j / std::max<int64_t>(output - 1, 1)
@@ -195,9 +198,9 @@ absl::StatusOr<Resampling> PlanInterpolation(const v1::Interpolate& op,
   return how;
 }
 
-int64_t CostOf(Shape shape, const Resampling& how) {
+int64_t CostOf(Shape shape, const kernels::Resampling& how) {
   int64_t cost = 8;
-  for (const ResampledAxis& axis : how.axes) {
+  for (const kernels::ResampledAxis& axis : how.axes) {
     shape[axis.axis] = std::max(
         shape[axis.axis], SaturatingMultiply(axis.extent, axis.most_taps));
   }
@@ -205,29 +208,29 @@ int64_t CostOf(Shape shape, const Resampling& how) {
   return cost;
 }
 
-absl::StatusOr<CheckedOp> CheckResampling(absl::StatusOr<Resampling> how,
-                                          const Inputs& inputs) {
+absl::StatusOr<CheckedOp> CheckResampling(
+    absl::StatusOr<kernels::Resampling> how, const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(FloatDtypeOf(inputs).status());
   if (!how.ok()) return NamingInputs(how.status(), inputs);
   TensorType type = inputs[0];
-  for (const ResampledAxis& axis : how->axes)
+  for (const kernels::ResampledAxis& axis : how->axes)
     type.shape[axis.axis] = axis.extent;
   const int64_t cost = CostOf(inputs[0].shape, *how);
-  return ComputedAs(type, cost,
-                    [how = *std::move(how)](
-                        const Context& context,
-                        absl::Span<Tensor> x) -> absl::StatusOr<Expression> {
-                      return Resample(context, std::move(x[0]), how);
-                    });
+  return ComputedAs(
+      type, cost,
+      [how = *std::move(how)](const Context& context, absl::Span<Tensor> x)
+          -> absl::StatusOr<kernels::Expression> {
+        return kernels::Resample(context, std::move(x[0]), how);
+      });
 }
 
-absl::Status DifferentiateResampling(absl::StatusOr<Resampling> how,
+absl::Status DifferentiateResampling(absl::StatusOr<kernels::Resampling> how,
                                      Backward& b) {
   ABSL_RETURN_IF_ERROR(how.status());
   GiveComputed(b, {0}, CostOf(b.input(0).shape(), *how),
                [how = *how](const Context& context, const Tensor& g,
                             absl::Span<Tensor> x) {
-                 return Only(ResampleGradient(context, g, x[0], how));
+                 return Only(kernels::ResampleGradient(context, g, x[0], how));
                });
   return absl::OkStatus();
 }
@@ -266,4 +269,4 @@ absl::Status DifferentiateInterpolate(const v1::Interpolate& op, Backward& b) {
       b);
 }
 
-}  // namespace tensord
+}  // namespace tensord::ops

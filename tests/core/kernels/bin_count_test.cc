@@ -6,7 +6,7 @@
 
 #include "tests/core/kernels/threaded_test.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 using BinCountTest = ThreadedTest;
@@ -54,4 +54,4 @@ TEST_P(BinCountTest, RoundsAlikeOnAnyNumberOfThreads) {
 }
 
 }  // namespace
-}  // namespace tensord
+}  // namespace tensord::kernels

@@ -15,7 +15,7 @@
 #include "core/kernels/reduce/scan.h"
 #include "tests/core/kernels/threaded_test.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 class EngineTest : public ThreadedTest {
@@ -214,4 +214,4 @@ TEST_P(EngineTest, ScansAlongEveryAxis) {
 INSTANTIATE_TEST_SUITE_P(Threads, EngineTest, testing::Values(1, 3));
 
 }  // namespace
-}  // namespace tensord
+}  // namespace tensord::kernels

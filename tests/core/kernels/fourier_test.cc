@@ -12,7 +12,7 @@
 #include "hwy/targets.h"
 #include "tests/core/kernels/threaded_test.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 // NOLINTNEXTLINE(google-runtime-float): the reference needs more bits than f64.
@@ -167,4 +167,4 @@ TEST_P(FourierTest, RefusesALengthBeyondTheBudget) {
 INSTANTIATE_TEST_SUITE_P(Threads, FourierTest, testing::Values(3));
 
 }  // namespace
-}  // namespace tensord
+}  // namespace tensord::kernels

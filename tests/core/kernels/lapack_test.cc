@@ -24,7 +24,7 @@
 #include "gtest/gtest.h"
 #include "tests/core/kernels/threaded_test.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 constexpr Dtype kLapackDtypes[] = {Dtype::kF32, Dtype::kF64, Dtype::kC64,
@@ -348,4 +348,4 @@ TEST(OpenBlasTest, RunsOnTheCallingThreadAlone) {
 INSTANTIATE_TEST_SUITE_P(Threads, LapackTest, testing::Values(3));
 
 }  // namespace
-}  // namespace tensord
+}  // namespace tensord::kernels

@@ -17,7 +17,7 @@
 #include "hwy/targets.h"
 #include "tests/core/kernels/threaded_test.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 using enum Dtype;
@@ -382,4 +382,4 @@ TEST_P(MatmulTest, AnEndlessProductStopsAtItsDeadline) {
 INSTANTIATE_TEST_SUITE_P(Threads, MatmulTest, testing::Values(1, 3));
 
 }  // namespace
-}  // namespace tensord
+}  // namespace tensord::kernels

@@ -16,7 +16,7 @@
 #include "gtest/gtest.h"
 #include "tests/core/kernels/threaded_test.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 using ::testing::Contains;
@@ -228,4 +228,4 @@ TEST_P(NeuralNetworkTest, AttentionAndItsGradientsNeverHoldAllScores) {
 INSTANTIATE_TEST_SUITE_P(, NeuralNetworkTest, ThreadCounts());
 
 }  // namespace
-}  // namespace tensord
+}  // namespace tensord::kernels

@@ -13,7 +13,7 @@
 #include "hwy/targets.h"
 #include "tests/core/kernels/threaded_test.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 // Too long to be partitioned in a cache.
@@ -148,4 +148,4 @@ TEST_P(PartitionTest, DealsALongBucketAgain) {
 }
 
 }  // namespace
-}  // namespace tensord
+}  // namespace tensord::kernels

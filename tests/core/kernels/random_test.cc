@@ -13,7 +13,7 @@
 #include "hwy/targets.h"
 #include "tests/core/kernels/threaded_test.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 constexpr int64_t kCount = 50'001;
@@ -147,4 +147,4 @@ TEST_P(RandomTest, IntegersDependOnNeitherCountNorDtypeNorTarget) {
 }
 
 }  // namespace
-}  // namespace tensord
+}  // namespace tensord::kernels

@@ -10,7 +10,7 @@
 #include "core/kernels/indexing/positions.h"
 #include "tests/core/kernels/threaded_test.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 std::vector<int32_t> Counting(int64_t count) {
@@ -183,4 +183,4 @@ TEST_P(SelectionTest, ConcatenatesPartsOfManySizes) {
 }
 
 }  // namespace
-}  // namespace tensord
+}  // namespace tensord::kernels

@@ -15,7 +15,7 @@
 #include "hwy/targets.h"
 #include "tests/core/kernels/threaded_test.h"
 
-namespace tensord {
+namespace tensord::kernels {
 namespace {
 
 constexpr Direction kDirections[] = {Direction::kAscending,
@@ -266,4 +266,4 @@ TEST_P(OrderTest, SearchesForAscendingValues) {
 }
 
 }  // namespace
-}  // namespace tensord
+}  // namespace tensord::kernels

@@ -12,7 +12,7 @@
 #include "core/tensor/tensor.h"
 #include "gtest/gtest.h"
 
-namespace tensord {
+namespace tensord::kernels {
 
 // The parameter is the number of threads.
 class ThreadedTest : public testing::TestWithParam<int> {
@@ -44,6 +44,6 @@ class ThreadedTest : public testing::TestWithParam<int> {
 
 inline auto ThreadCounts() { return testing::Values(1, 2, 5); }
 
-}  // namespace tensord
+}  // namespace tensord::kernels
 
 #endif  // TENSORD_TESTS_CORE_KERNELS_THREADED_TEST_H_

@@ -9,7 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 
-namespace tensord::testing {
+namespace tensord::ops::testing {
 namespace {
 
 struct Format {
@@ -288,4 +288,4 @@ Array Einsum(Dtype dtype, const std::string& equation, const Arrays& operands) {
   return result;
 }
 
-}  // namespace tensord::testing
+}  // namespace tensord::ops::testing

@@ -15,7 +15,7 @@
 
 #include "core/tensor/dtype.h"
 
-namespace tensord::testing {
+namespace tensord::ops::testing {
 
 // NOLINTNEXTLINE(google-runtime-float): the assertion covers its portability.
 using Real = long double;
@@ -124,6 +124,6 @@ Ints Iota(int64_t count);
 // 1 broadcasts.
 Array Einsum(Dtype dtype, const std::string& equation, const Arrays& operands);
 
-}  // namespace tensord::testing
+}  // namespace tensord::ops::testing
 
 #endif  // TENSORD_TESTS_CORE_OPS_ARRAY_H_

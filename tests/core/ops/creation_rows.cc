@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "tests/core/ops/table.h"
 
-namespace tensord::testing {
+namespace tensord::ops::testing {
 namespace {
 
 constexpr Tolerance kNear = {4, Tolerance::kLargestElement};
@@ -197,4 +197,4 @@ Rows CreationRows() {
   return rows;
 }
 
-}  // namespace tensord::testing
+}  // namespace tensord::ops::testing

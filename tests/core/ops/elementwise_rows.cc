@@ -11,7 +11,7 @@
 #include "absl/strings/str_replace.h"
 #include "tests/core/ops/table.h"
 
-namespace tensord::testing {
+namespace tensord::ops::testing {
 namespace {
 
 // Rounded correctly. The reference is itself rounded, so a tie may go either
@@ -345,4 +345,4 @@ Rows ElementwiseRows() {
   return rows;
 }
 
-}  // namespace tensord::testing
+}  // namespace tensord::ops::testing

@@ -10,7 +10,7 @@
 #include "absl/log/check.h"
 #include "absl/strings/str_split.h"
 
-namespace tensord::testing {
+namespace tensord::ops::testing {
 namespace {
 
 // At most 32, so that 1,024 elements hold every pair.
@@ -231,4 +231,4 @@ Arrays MakeArrays(std::string_view description, Dtype tested,
   return arrays;
 }
 
-}  // namespace tensord::testing
+}  // namespace tensord::ops::testing

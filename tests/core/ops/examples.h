@@ -23,7 +23,7 @@
 
 #include "tests/core/ops/array.h"
 
-namespace tensord::testing {
+namespace tensord::ops::testing {
 
 // The same draws on every platform, which <random>'s distributions are not.
 class Dice {
@@ -57,6 +57,6 @@ enum class Elements {
 Arrays MakeArrays(std::string_view description, Dtype tested = Dtype::kF32,
                   Elements elements = Elements::kDrawn);
 
-}  // namespace tensord::testing
+}  // namespace tensord::ops::testing
 
 #endif  // TENSORD_TESTS_CORE_OPS_EXAMPLES_H_

@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "tests/core/ops/table.h"
 
-namespace tensord::testing {
+namespace tensord::ops::testing {
 namespace {
 
 using G = const Given&;
@@ -137,4 +137,4 @@ Rows FftRows() {
   // clang-format on
 }
 
-}  // namespace tensord::testing
+}  // namespace tensord::ops::testing

@@ -8,7 +8,7 @@
 #include "tests/core/ops/outcomes.h"
 #include "tests/core/ops/runner.h"
 
-namespace tensord::testing {
+namespace tensord::ops::testing {
 namespace {
 
 bool Fits(Number number, Dtype dtype) {
@@ -104,4 +104,4 @@ TEST(FittingTest, EveryOpThatCastsImplicitlyFollowsTheRule) {
 // clang-format on
 
 }  // namespace
-}  // namespace tensord::testing
+}  // namespace tensord::ops::testing

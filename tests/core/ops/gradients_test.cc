@@ -14,7 +14,7 @@
 #include "tests/core/ops/runner.h"
 #include "tests/core/ops/table.h"
 
-namespace tensord::testing {
+namespace tensord::ops::testing {
 namespace {
 
 // With more elements, a step could carry two of them past each other.
@@ -223,4 +223,4 @@ INSTANTIATE_TEST_SUITE_P(, GradientTest,
                          });
 
 }  // namespace
-}  // namespace tensord::testing
+}  // namespace tensord::ops::testing

@@ -9,7 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "tests/core/ops/table.h"
 
-namespace tensord::testing {
+namespace tensord::ops::testing {
 namespace {
 
 using G = const Given&;
@@ -451,4 +451,4 @@ Rows LinalgRows() {
   // clang-format on
 }
 
-}  // namespace tensord::testing
+}  // namespace tensord::ops::testing

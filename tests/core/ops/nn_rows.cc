@@ -14,7 +14,7 @@
 #include "tests/core/ops/runner.h"
 #include "tests/core/ops/table.h"
 
-namespace tensord::testing {
+namespace tensord::ops::testing {
 namespace {
 
 constexpr Tolerance kExactSums = {0, Tolerance::kElementOrAnyZero};
@@ -570,4 +570,4 @@ Rows NeuralNetworkRows() {
   // clang-format on
 }
 
-}  // namespace tensord::testing
+}  // namespace tensord::ops::testing

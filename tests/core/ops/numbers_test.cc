@@ -13,7 +13,7 @@
 #include "tests/core/ops/outcomes.h"
 #include "tests/core/ops/runner.h"
 
-namespace tensord::testing {
+namespace tensord::ops::testing {
 namespace {
 
 constexpr Tolerance kNear = {4, Tolerance::kElementOrAnyZero};
@@ -500,4 +500,4 @@ TEST(MaskTest, AValueThatIsAlsoUsedOutsideAWhereKeepsItsWholeGradient) {
 }
 
 }  // namespace
-}  // namespace tensord::testing
+}  // namespace tensord::ops::testing

@@ -10,7 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "tests/core/ops/table.h"
 
-namespace tensord::testing {
+namespace tensord::ops::testing {
 namespace {
 
 using G = const Given&;
@@ -226,4 +226,4 @@ Rows OrderRows() {
   // clang-format on
 }
 
-}  // namespace tensord::testing
+}  // namespace tensord::ops::testing

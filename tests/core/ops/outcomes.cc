@@ -6,7 +6,7 @@
 #include "tests/core/ops/examples.h"
 #include "tests/core/ops/runner.h"
 
-namespace tensord::testing {
+namespace tensord::ops::testing {
 namespace {
 
 void ExpectOutcome(const Case& c, Tolerance tolerance) {
@@ -34,4 +34,4 @@ void ExpectOutcomes(std::initializer_list<Case> cases, Tolerance tolerance) {
   for (const Case& c : cases) ExpectOutcome(c, tolerance);
 }
 
-}  // namespace tensord::testing
+}  // namespace tensord::ops::testing

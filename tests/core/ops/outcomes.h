@@ -8,7 +8,7 @@
 
 #include "tests/core/ops/tolerance.h"
 
-namespace tensord::testing {
+namespace tensord::ops::testing {
 
 struct Case {
   std::string step;    // As ParseStep reads it.
@@ -20,6 +20,6 @@ struct Case {
 void ExpectOutcomes(std::initializer_list<Case> cases,
                     Tolerance tolerance = {});
 
-}  // namespace tensord::testing
+}  // namespace tensord::ops::testing
 
 #endif  // TENSORD_TESTS_CORE_OPS_OUTCOMES_H_

@@ -12,7 +12,7 @@
 #include "tests/core/ops/runner.h"
 #include "tests/core/ops/table.h"
 
-namespace tensord::testing {
+namespace tensord::ops::testing {
 namespace {
 
 std::string LocalName(int step) { return absl::StrCat("v", step); }
@@ -330,4 +330,4 @@ TEST(SumTest, ErrorGrowsSlowlyAlongEitherAxis) {
 }
 
 }  // namespace
-}  // namespace tensord::testing
+}  // namespace tensord::ops::testing

@@ -10,7 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "tests/core/ops/table.h"
 
-namespace tensord::testing {
+namespace tensord::ops::testing {
 namespace {
 
 constexpr Tolerance kNear = {16, Tolerance::kAtLeastOne};
@@ -233,4 +233,4 @@ Rows ReductionRows() {
   return rows;
 }
 
-}  // namespace tensord::testing
+}  // namespace tensord::ops::testing

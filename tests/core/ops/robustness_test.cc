@@ -18,7 +18,7 @@
 #include "tests/core/ops/scramble.h"
 #include "tests/core/ops/table.h"
 
-namespace tensord::testing {
+namespace tensord::ops::testing {
 namespace {
 
 using google::protobuf::Message;
@@ -138,4 +138,4 @@ TEST(RobustnessTest, SoDoesItsGradient) { TryMutants(1); }
 TEST(RobustnessTest, SoDoesItsSecondDerivative) { TryMutants(2); }
 
 }  // namespace
-}  // namespace tensord::testing
+}  // namespace tensord::ops::testing

@@ -10,7 +10,7 @@
 #include "tests/core/ops/outcomes.h"
 #include "tests/core/ops/tolerance.h"
 
-namespace tensord::testing {
+namespace tensord::ops::testing {
 namespace {
 
 std::vector<std::string> Words(const char* line) {
@@ -464,4 +464,4 @@ TEST(NeuralNetworkRulesTest, PromoteAndRefuse) {
 // clang-format on
 
 }  // namespace
-}  // namespace tensord::testing
+}  // namespace tensord::ops::testing

@@ -12,7 +12,7 @@
 #include "google/protobuf/text_format.h"
 #include "hwy/targets.h"
 
-namespace tensord::testing {
+namespace tensord::ops::testing {
 namespace {
 
 // Calls visit(position in the buffer) for each element, in row-major order.
@@ -227,19 +227,20 @@ std::vector<Tensor> Runner::Place(const Arrays& arrays,
 absl::StatusOr<std::vector<Tensor>> Runner::Run(
     const v1::Program& program, std::vector<Tensor> inputs,
     const Cancellation* cancellation) {
-  Snapshot snapshot;
-  for (const std::string_view name : StoredInputs(program)) {
+  program::Snapshot snapshot;
+  for (const std::string_view name : program::StoredInputs(program)) {
     for (int i = 0; i < std::ssize(inputs); ++i) {
       if (name == InputName(i)) snapshot[name] = std::move(inputs[i]);
     }
   }
   const Context context(allocator_, budget_, pool_, cancellation);
-  ABSL_ASSIGN_OR_RETURN(Plan plan,
-                        Plan::Check(context, program, std::move(snapshot)));
+  ABSL_ASSIGN_OR_RETURN(
+      program::Plan plan,
+      program::Plan::Check(context, program, std::move(snapshot)));
   std::vector<std::optional<TensorType>> types(program.fetch_size());
   for (int i = 0; i < program.fetch_size(); ++i) types[i] = plan.FetchedType(i);
 
-  ABSL_ASSIGN_OR_RETURN(Outcome outcome, std::move(plan).Run(context));
+  ABSL_ASSIGN_OR_RETURN(program::Outcome outcome, std::move(plan).Run(context));
   for (int i = 0; i < program.fetch_size(); ++i) {
     const Tensor& result = outcome.fetched.at(i);
     if (types[i].has_value() && !HasType(result, *types[i])) {
@@ -251,7 +252,7 @@ absl::StatusOr<std::vector<Tensor>> Runner::Run(
     }
   }
   warnings_.clear();
-  for (const Warning& warning : outcome.warnings) {
+  for (const program::Warning& warning : outcome.warnings) {
     warnings_.push_back(
         absl::StrCat(warning.step, " ", ReasonName(warning.reason)));
   }
@@ -268,4 +269,4 @@ void ForEachSimdTarget(absl::FunctionRef<void(std::string_view)> body) {
   hwy::SetSupportedTargetsForTest(0);
 }
 
-}  // namespace tensord::testing
+}  // namespace tensord::ops::testing

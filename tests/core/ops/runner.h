@@ -13,7 +13,7 @@
 #include "tensord/v1/program.pb.h"
 #include "tests/core/ops/array.h"
 
-namespace tensord::testing {
+namespace tensord::ops::testing {
 
 // A step from the text format, with two short forms: "add" for that elementwise
 // function, and "@5" for the Integer 5. "$T" becomes the dtype `tested`.
@@ -76,6 +76,6 @@ class Runner {
 // first, with the target's name.
 void ForEachSimdTarget(absl::FunctionRef<void(std::string_view)> body);
 
-}  // namespace tensord::testing
+}  // namespace tensord::ops::testing
 
 #endif  // TENSORD_TESTS_CORE_OPS_RUNNER_H_

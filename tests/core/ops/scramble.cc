@@ -8,7 +8,7 @@
 #include "google/protobuf/descriptor.h"
 #include "tensord/v1/ops.pb.h"
 
-namespace tensord::testing {
+namespace tensord::ops::testing {
 namespace {
 
 using google::protobuf::FieldDescriptor;
@@ -98,4 +98,4 @@ void Scramble(Dice& dice, Message& message) {
   for (; count > 0; --count) Fill(dice, message, field);
 }
 
-}  // namespace tensord::testing
+}  // namespace tensord::ops::testing

@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "tests/core/ops/table.h"
 
-namespace tensord::testing {
+namespace tensord::ops::testing {
 namespace {
 
 using G = const Given&;
@@ -366,4 +366,4 @@ Rows IndexingRows() {
   return rows;
 }
 
-}  // namespace tensord::testing
+}  // namespace tensord::ops::testing

@@ -6,7 +6,7 @@
 #include "core/ops/registry.h"
 #include "tests/core/ops/runner.h"
 
-namespace tensord::testing {
+namespace tensord::ops::testing {
 namespace {
 
 // The rows, under the names that AllOpNames gives.
@@ -36,4 +36,4 @@ const Rows& RowsOf(const std::string& op) {
   return table[op];
 }
 
-}  // namespace tensord::testing
+}  // namespace tensord::ops::testing

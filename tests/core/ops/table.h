@@ -15,7 +15,7 @@
 #include "tests/core/ops/array.h"
 #include "tests/core/ops/tolerance.h"
 
-namespace tensord::testing {
+namespace tensord::ops::testing {
 
 // Sets of dtypes, with a bit for each Kind.
 enum Dtypes : unsigned {
@@ -107,6 +107,6 @@ inline Rows AllRows() {
 std::vector<std::string> OpsInTable();
 const Rows& RowsOf(const std::string& op);
 
-}  // namespace tensord::testing
+}  // namespace tensord::ops::testing
 
 #endif  // TENSORD_TESTS_CORE_OPS_TABLE_H_

@@ -11,7 +11,7 @@
 #include "tests/core/ops/examples.h"
 #include "tests/core/ops/runner.h"
 
-namespace tensord::testing {
+namespace tensord::ops::testing {
 namespace {
 
 Given MakeGiven(const Row& row, const std::string& example, Dtype dtype,
@@ -197,4 +197,4 @@ INSTANTIATE_TEST_SUITE_P(, OpTest, ::testing::ValuesIn(OpsInTable()),
                          });
 
 }  // namespace
-}  // namespace tensord::testing
+}  // namespace tensord::ops::testing

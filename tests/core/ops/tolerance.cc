@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 
-namespace tensord::testing {
+namespace tensord::ops::testing {
 namespace {
 
 Real FiniteMagnitude(Number number) {
@@ -72,4 +72,4 @@ std::string Difference(const Array& actual, const Array& expected,
   return "";
 }
 
-}  // namespace tensord::testing
+}  // namespace tensord::ops::testing

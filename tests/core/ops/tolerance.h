@@ -7,7 +7,7 @@
 
 #include "tests/core/ops/array.h"
 
-namespace tensord::testing {
+namespace tensord::ops::testing {
 
 // Integers, NaN and infinities must match whatever the tolerance.
 struct Tolerance {
@@ -34,6 +34,6 @@ inline constexpr Tolerance kAnyZero = {0, Tolerance::kElementOrAnyZero};
 std::string Difference(const Array& actual, const Array& expected,
                        Tolerance tolerance = {}, const Arrays& inputs = {});
 
-}  // namespace tensord::testing
+}  // namespace tensord::ops::testing
 
 #endif  // TENSORD_TESTS_CORE_OPS_TOLERANCE_H_

@@ -13,7 +13,7 @@
 #include "tests/core/ops/outcomes.h"
 #include "tests/core/ops/runner.h"
 
-namespace tensord::testing {
+namespace tensord::ops::testing {
 namespace {
 
 using ::testing::Contains;
@@ -223,4 +223,4 @@ TEST_F(WarningsTest, AStrictStepFailsAheadOfWhatItsStandInCauses) {
 }
 
 }  // namespace
-}  // namespace tensord::testing
+}  // namespace tensord::ops::testing

@@ -12,7 +12,7 @@
 #include "google/protobuf/text_format.h"
 #include "gtest/gtest.h"
 
-namespace tensord {
+namespace tensord::program {
 namespace {
 
 using ::testing::Contains;
@@ -74,7 +74,7 @@ class PlanTest : public testing::Test {
 
   // What a commit does.
   void CommitPatch(const Outcome& outcome) {
-    const auto& patch = std::get<Patch>(outcome.stored.at(0));
+    const auto& patch = std::get<kernels::Patch>(outcome.stored.at(0));
     const Tensor prepared = patch.Prepare(context_, x_).value();
     patch.Apply(context_, prepared);
     x_ = prepared;
@@ -85,7 +85,7 @@ class PlanTest : public testing::Test {
   const std::shared_ptr<Budget> budget_ =
       std::make_shared<Budget>("memory_limit", 64 * kMiB);
   Context context_{allocator_, budget_, pool_};
-  Tensor x_ = Full(context_, Dtype::kF32, {kMiB}, Scalar(3)).value();
+  Tensor x_ = kernels::Full(context_, Dtype::kF32, {kMiB}, Scalar(3)).value();
   v1::Program program_;
   std::vector<std::string> kernels_;
 };
@@ -117,7 +117,7 @@ TEST_F(PlanTest, AValueWithTwoConsumersIsComputedOnce) {
 }
 
 TEST_F(PlanTest, AChainOfAnyLengthWorksInOneBuffer) {
-  x_ = Full(context_, Dtype::kF32, {kMiB / 8}, Scalar(3)).value();
+  x_ = kernels::Full(context_, Dtype::kF32, {kMiB / 8}, Scalar(3)).value();
   LeaveRoomFor(1);
   std::string text = Step("v0", kAdd, {"X", "1"});
   for (int i = 1; i < 2000; ++i)
@@ -210,7 +210,7 @@ TEST_F(PlanTest, AWriteThroughViewsIsAPatchOfWholeRows) {
           .value();
   EXPECT_EQ(outcome.fetched[0].At(1023).As<double>(), 7);
   std::vector<std::pair<int64_t, int64_t>> runs;
-  std::get<Patch>(outcome.stored.at(0))
+  std::get<kernels::Patch>(outcome.stored.at(0))
       .VisitFootprint([&](int64_t begin, int64_t count) {
         runs.emplace_back(begin, count);
       });
@@ -276,8 +276,8 @@ TEST_F(PlanTest, AFewElementsAreReadBackFromAPatchWithoutACopy) {
                 testing::ElementsAre(35, 28, 17, 35));
   }
   EXPECT_EQ(outcome.fetched[2].At(0).As<double>(), 3);
-  EXPECT_TRUE(std::holds_alternative<Patch>(outcome.stored.at(0)));
-  EXPECT_EQ(std::get<ResultOfPatch>(outcome.stored.at(1)).index, 0);
+  EXPECT_TRUE(std::holds_alternative<kernels::Patch>(outcome.stored.at(0)));
+  EXPECT_EQ(std::get<kernels::ResultOfPatch>(outcome.stored.at(1)).index, 0);
   EXPECT_EQ(x_.At(0).As<double>(), 3);
 }
 
@@ -324,8 +324,9 @@ TEST_F(PlanTest, APatchStaysOneUnderOtherLocalNames) {
           Step("c", "append {}", {"b", "9"}) + Step("d", "index {}", {"c"}) +
           "store { name: '$too' local: 'c' } store { name: 'X' local: 'd' }")
           .value();
-  EXPECT_EQ(std::get<ResultOfPatch>(outcome.stored.at(0)).index, 1);
-  EXPECT_EQ(std::get<Patch>(outcome.stored.at(1)).shape(), Shape{kMiB + 1});
+  EXPECT_EQ(std::get<kernels::ResultOfPatch>(outcome.stored.at(0)).index, 1);
+  EXPECT_EQ(std::get<kernels::Patch>(outcome.stored.at(1)).shape(),
+            Shape{kMiB + 1});
 }
 
 TEST_F(PlanTest, EachUseOfAPatchedTensorSeesTheEditsBeforeIt) {
@@ -376,4 +377,4 @@ TEST_F(PlanTest, ASmallSliceIsStoredWithoutItsLargeBuffer) {
 }
 
 }  // namespace
-}  // namespace tensord
+}  // namespace tensord::program

@@ -19,7 +19,7 @@
 #include "google/protobuf/text_format.h"
 #include "gtest/gtest.h"
 
-namespace tensord {
+namespace tensord::program {
 namespace {
 
 using ::testing::Contains;
@@ -94,7 +94,7 @@ class StoredProgramTest : public testing::Test {
     message.set_dtype(v1::DTYPE_F64);
     message.add_shape(numbers.size());
     message.mutable_floats()->Add(numbers.begin(), numbers.end());
-    tensors_[name] = FromProto(context_, message).value();
+    tensors_[name] = ops::FromProto(context_, message).value();
   }
 
   Snapshot Everything() const { return {tensors_.begin(), tensors_.end()}; }
@@ -312,7 +312,7 @@ TEST_F(StoredProgramTest, ACallsWritesJoinItsCallersAndStayPatches) {
   EXPECT_THAT(linkage.deletes, ElementsAre("D"));
   const Outcome outcome = Run(context_, Step("", Call("f"), "")).value();
   EXPECT_THAT(Elements(std::get<Tensor>(outcome.stored.at(0))), ElementsAre(4));
-  EXPECT_TRUE(std::holds_alternative<Patch>(outcome.stored.at(1)));
+  EXPECT_TRUE(std::holds_alternative<kernels::Patch>(outcome.stored.at(1)));
   EXPECT_THAT(Try(Step("", Call("f"), "") + Step("y", Call("grow"), "5")),
               Fails("DUPLICATE_NAME", "only once"));
 }
@@ -325,7 +325,7 @@ TEST_F(StoredProgramTest, APatchDoesNotPinTheTensorThatItsValuesCameFrom) {
           Step("e", "index { subscripts { at { value: 5 } } }", "Large") +
               Step("g", "append {}", "X e") + "store { name: 'X' local: 'g' }")
           .value();
-  ASSERT_TRUE(std::holds_alternative<Patch>(outcome.stored.at(0)));
+  ASSERT_TRUE(std::holds_alternative<kernels::Patch>(outcome.stored.at(0)));
   tensors_.erase("Large");
   EXPECT_LT(budget_->used() - before, 10'000);
 }
@@ -655,4 +655,4 @@ TEST_F(StoredProgramTest, AStrictCallHoldsForTheProgramsThatItCalls) {
 }
 
 }  // namespace
-}  // namespace tensord
+}  // namespace tensord::program

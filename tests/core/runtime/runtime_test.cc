@@ -10,7 +10,7 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 
-namespace tensord {
+namespace tensord::inline runtime {
 namespace {
 
 using ::testing::Each;
@@ -225,4 +225,4 @@ TEST(CancellationTest, APassedDeadlineStopsWork) {
 }
 
 }  // namespace
-}  // namespace tensord
+}  // namespace tensord::inline runtime

@@ -9,7 +9,7 @@
 #include "core/tensor/scalar.h"
 #include "gtest/gtest.h"
 
-namespace tensord {
+namespace tensord::inline tensor {
 namespace {
 
 template <typename Half>
@@ -108,4 +108,4 @@ TEST(LayoutTest, CoalescingAndReshapingKeepEveryElementInItsPlace) {
 }
 
 }  // namespace
-}  // namespace tensord
+}  // namespace tensord::inline tensor

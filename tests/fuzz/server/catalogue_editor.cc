@@ -122,8 +122,8 @@ void CatalogueEditor::MendChecksums() {
       "WHERE object = objects.number)");
 }
 
-std::vector<std::string> CatalogueEditor::Run(const std::string& sql,
-                                              Database::Values values) {
+std::vector<std::string> CatalogueEditor::Run(
+    const std::string& sql, persistence::Database::Values values) {
   sqlite3_stmt*& statement = statements_[sql];
   if (statement == nullptr) {
     CHECK_EQ(
@@ -132,12 +132,12 @@ std::vector<std::string> CatalogueEditor::Run(const std::string& sql,
         << sql;
   }
   int index = 0;
-  for (const Database::Value& value : values) {
+  for (const persistence::Database::Value& value : values) {
     CHECK_EQ(value.BindTo(statement, ++index), SQLITE_OK);
   }
   std::vector<std::string> cells;
   while (sqlite3_step(statement) == SQLITE_ROW) {
-    cells.push_back(Database::Row(statement).Bytes(0));
+    cells.push_back(persistence::Database::Row(statement).Bytes(0));
   }
   sqlite3_reset(statement);
   return cells;

@@ -72,7 +72,7 @@ class CatalogueEditor {
 
   // Returns the first column. A change that breaks a constraint is not made.
   std::vector<std::string> Run(const std::string& sql,
-                               Database::Values values = {});
+                               persistence::Database::Values values = {});
 
   sqlite3* connection_ = nullptr;
   std::map<std::string, sqlite3_stmt*> statements_;

@@ -33,16 +33,17 @@ class DamagedShop : public Shop {
   DamagedShop() {
     // Its first piece has a file.
     CHECK_OK(Write({.stores = {"large"}}, Filled(2100, 9)));
-    CHECK_OK(Write({.stores = {"large"}}, SetElements(2100, 50, 60, 1)));
+    CHECK_OK(
+        Write({.stores = {"large"}}, sessions::SetElements(2100, 50, 60, 1)));
     whole_ = Observe();
     killed_ = disk_->Contents();
     Shutdown();
     stopped_ = disk_->Contents();
-    editor_.emplace(stopped_.at(Catalogue::kPath));
+    editor_.emplace(stopped_.at(persistence::Catalogue::kPath));
 
     // Otherwise every input could end at the first error, and pass.
     damaged_->Reset(stopped_);
-    damaged_->Bytes(Catalogue::kPath) = editor_->Edited({});
+    damaged_->Bytes(persistence::Catalogue::kPath) = editor_->Edited({});
     CHECK_OK(Load());
     CHECK(Observe() == whole_);
     Shutdown();
@@ -55,7 +56,7 @@ class DamagedShop : public Shop {
     damaged_->Reset(on_cells == 0 && edits.size() % 2 == 0 ? killed_
                                                            : stopped_);
     if (on_cells > 0) {
-      damaged_->Bytes(Catalogue::kPath) =
+      damaged_->Bytes(persistence::Catalogue::kPath) =
           editor_->Edited({edits.data(), on_cells});
     }
     for (const Edit& edit : on_files) EditFile(edit, *damaged_);
@@ -72,7 +73,8 @@ class DamagedShop : public Shop {
  private:
   absl::Status Load() {
     Restart();
-    ABSL_ASSIGN_OR_RETURN(directory_, DataDirectory::Open(damaged_));
+    ABSL_ASSIGN_OR_RETURN(directory_,
+                          persistence::DataDirectory::Open(damaged_));
     return store_->Load({*directory_, allocator_, pool_});
   }
 
@@ -86,17 +88,17 @@ class DamagedShop : public Shop {
   }
 
   void ChangeEverything() {
-    SessionImage image = Capture({.name = "shop"}).value();
+    sessions::SessionImage image = Capture({.name = "shop"}).value();
     for (auto& [name, held, version] : image.tensors) {
       // A program that patches a lost tensor fails when it reads it.
       const bool lost = held.buffer() == nullptr;
       // A patch would wait for whoever holds the buffer.
       const TensorType type = std::exchange(held, Tensor()).type();
-      if (!ValidateName("", name).ok()) continue;
+      if (!sessions::ValidateName("", name).ok()) continue;
       if (!lost && type.dtype == Dtype::kI64 && type.shape.size() == 1 &&
           type.shape[0] > 0) {
-        Succeeded(
-            Write({.stores = {name}}, SetElements(type.shape[0], 0, 1, 3)));
+        Succeeded(Write({.stores = {name}},
+                        sessions::SetElements(type.shape[0], 0, 1, 3)));
       } else {
         Succeeded(Write({.stores = {name}}, Filled(1, 3)));
       }

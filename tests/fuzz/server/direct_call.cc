@@ -163,15 +163,15 @@ class Call final : public DirectCall, private Stream {
 };
 
 using Unary = Call<grpc::ServerCallbackUnary, grpc::ServerUnaryReactor>;
-using Sending = Call<grpc::ServerCallbackReader<ByteBuffer>, RawReader>;
-using Receiving = Call<grpc::ServerCallbackWriter<ByteBuffer>, RawWriter>;
+using Sending = Call<grpc::ServerCallbackReader<ByteBuffer>, rpc::RawReader>;
+using Receiving = Call<grpc::ServerCallbackWriter<ByteBuffer>, rpc::RawWriter>;
 using Conversation =
     Call<grpc::ServerCallbackReaderWriter<ByteBuffer, ByteBuffer>,
-         RawConversation>;
+         rpc::RawConversation>;
 
 }  // namespace
 
-std::unique_ptr<DirectCall> DirectCall::Start(RawService& service,
+std::unique_ptr<DirectCall> DirectCall::Start(rpc::RawService& service,
                                               std::string_view method,
                                               Messages requests,
                                               absl::Duration timeout) {

@@ -25,7 +25,7 @@ class DirectCall {
 
   // `method` is a name such as "Execute". Unless it takes a stream, there is
   // one request.
-  static std::unique_ptr<DirectCall> Start(RawService& service,
+  static std::unique_ptr<DirectCall> Start(rpc::RawService& service,
                                            std::string_view method,
                                            Messages requests,
                                            absl::Duration timeout = kPatience);

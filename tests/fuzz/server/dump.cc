@@ -14,8 +14,9 @@
 namespace tensord::fuzz {
 namespace {
 
-std::string DumpOf(SessionImage image) {
-  DumpWriter writer = DumpWriter::For(std::move(image)).value();
+std::string DumpOf(sessions::SessionImage image) {
+  sessions::DumpWriter writer =
+      sessions::DumpWriter::For(std::move(image)).value();
   std::string bytes;
   while (!writer.done()) bytes += writer.Next(1 << 20).value();
   return bytes;
@@ -24,7 +25,7 @@ std::string DumpOf(SessionImage image) {
 // The size of the payload that follows a record, or -1 if none does.
 int64_t PayloadBytes(const dump::Record& record) {
   if (record.has_program()) return record.program().definition_bytes();
-  const auto elements = SavedElements::Check(
+  const auto elements = sessions::SavedElements::Check(
       record.has_tensor() ? record.tensor().elements() : record.constant());
   return elements.ok() ? elements->bytes() : -1;
 }
@@ -34,17 +35,17 @@ void MendChecksums(std::string& dump) {
   absl::crc32c_t checksum{0};
   size_t summed = 0;
   const auto mend = [&](size_t at) {
-    if (at + kDumpWordBytes > dump.size()) return false;
+    if (at + sessions::kDumpWordBytes > dump.size()) return false;
     checksum = absl::ExtendCrc32c(checksum, dump.substr(summed, at - summed));
-    std::memcpy(&dump[at], &checksum, kDumpWordBytes);
-    summed = at + kDumpWordBytes;
+    std::memcpy(&dump[at], &checksum, sessions::kDumpWordBytes);
+    summed = at + sessions::kDumpWordBytes;
     return true;
   };
-  for (size_t at = kDumpMagic.size() + kDumpWordBytes;
-       at + kDumpWordBytes <= dump.size(); at = summed) {
+  for (size_t at = sessions::kDumpMagic.size() + sessions::kDumpWordBytes;
+       at + sessions::kDumpWordBytes <= dump.size(); at = summed) {
     uint32_t length = 0;
-    std::memcpy(&length, &dump[at], kDumpWordBytes);
-    at += kDumpWordBytes;
+    std::memcpy(&length, &dump[at], sessions::kDumpWordBytes);
+    at += sessions::kDumpWordBytes;
     dump::Record record;
     if (!mend(at + length) || !record.ParseFromString(dump.substr(at, length)))
       return;
@@ -81,9 +82,10 @@ class RestoredShop : public Shop {
   }
 
  private:
-  absl::StatusOr<SessionImage> Read(std::string_view dump) {
-    const SessionBudgets budgets = store_->NewBudgets("");
-    DumpReader reader({allocator_, budgets.memory, pool_}, budgets.bookkeeping);
+  absl::StatusOr<sessions::SessionImage> Read(std::string_view dump) {
+    const sessions::SessionBudgets budgets = store_->NewBudgets("");
+    sessions::DumpReader reader({allocator_, budgets.memory, pool_},
+                                budgets.bookkeeping);
     ABSL_RETURN_IF_ERROR(reader.Feed(dump));
     return reader.Finish();
   }

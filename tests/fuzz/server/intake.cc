@@ -36,7 +36,7 @@ constexpr int64_t kMiB = 1 << 20;
 
 class Peer {
  public:
-  Peer(Overhead& overhead, Parcels& parcels)
+  Peer(transport::Overhead& overhead, transport::Parcels& parcels)
       : parcels_(parcels), intake_(overhead, parcels) {}
 
   void Play(std::string_view input) {
@@ -78,14 +78,15 @@ class Peer {
   }
 
   void Send(std::string_view bytes) {
-    SliceBuffer sent;
+    transport::SliceBuffer sent;
     sent.Append(Slice::FromCopiedString(bytes));
     intake_.Observe(sent);
   }
 
   // Takes the next bytes for a message, whether or not they are one.
   void Deliver(size_t size) {
-    grpc::ByteBuffer message = TakeBytes(seen_, std::min(size, seen_.Length()));
+    grpc::ByteBuffer message =
+        transport::TakeBytes(seen_, std::min(size, seen_.Length()));
     const size_t length = message.Length();
     parcels_.Exchange(message);
     grpc::Slice whole;
@@ -99,18 +100,19 @@ class Peer {
     intake_.CountStuck(now_, !held_back_.empty());
   }
 
-  Parcels& parcels_;
-  Intake intake_;
-  Instant now_ = Instant::clock::now();
+  transport::Parcels& parcels_;
+  transport::Intake intake_;
+  transport::Instant now_ = transport::Instant::clock::now();
   std::string held_back_;
-  SliceBuffer seen_;
+  transport::SliceBuffer seen_;
 };
 
 void Run(std::string_view input) {
-  Overhead overhead(
+  transport::Overhead overhead(
       {.process = std::make_shared<Budget>("process_memory_limit", 40 * kMiB)});
-  Parcels parcels(overhead, /*limit=*/16 * kMiB, /*largest=*/8 * kMiB,
-                  /*parsed=*/[] { return 0; });
+  transport::Parcels parcels(overhead, /*limit=*/16 * kMiB,
+                             /*largest=*/8 * kMiB,
+                             /*parsed=*/[] { return 0; });
   Peer(overhead, parcels).Play(input);
   CHECK_EQ(parcels.used(), 0);
   CHECK_EQ(overhead.used(), 0);

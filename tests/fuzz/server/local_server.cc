@@ -25,8 +25,8 @@ class LocalServer {
     return server;
   }
 
-  RawService& service() const { return *service_; }
-  const Store& store() const { return backend_->store; }
+  rpc::RawService& service() const { return *service_; }
+  const sessions::Store& store() const { return backend_->store; }
 
  private:
   LocalServer() {
@@ -40,14 +40,15 @@ class LocalServer {
     absl::ParseCommandLine(std::ssize(arguments), arguments.data());
     absl::SetMinLogLevel(absl::LogSeverityAtLeast::kWarning);
     thread_ = std::thread([this] {
-      CHECK_OK(Serve(ReadSettings().value(),
-                     {.files = std::make_shared<SimulatedDisk>(),
-                      .on_ready = [this](const Backend& backend) {
-                        ready_.set_value(&backend);
-                      }}));
+      CHECK_OK(
+          daemon::Serve(daemon::ReadSettings().value(),
+                        {.files = std::make_shared<sessions::SimulatedDisk>(),
+                         .on_ready = [this](const rpc::Backend& backend) {
+                           ready_.set_value(&backend);
+                         }}));
     });
     backend_ = ready_.get_future().get();
-    service_ = MakeService(*backend_);
+    service_ = rpc::MakeService(*backend_);
   }
 
   ~LocalServer() {
@@ -58,15 +59,15 @@ class LocalServer {
   }
 
   const cli::ScratchFolder folder_;
-  std::promise<const Backend*> ready_;
+  std::promise<const rpc::Backend*> ready_;
   std::thread thread_;
-  const Backend* backend_ = nullptr;
-  std::unique_ptr<RawService> service_;
+  const rpc::Backend* backend_ = nullptr;
+  std::unique_ptr<rpc::RawService> service_;
 };
 
 }  // namespace
 
-RawService& LocalService() { return LocalServer::Get().service(); }
+rpc::RawService& LocalService() { return LocalServer::Get().service(); }
 
 void EmptyLocalServer() {
   v1::ListSessionsRequest list;

@@ -13,7 +13,7 @@
 namespace tensord::fuzz {
 
 // The server starts on first use, and stops at exit.
-RawService& LocalService();
+rpc::RawService& LocalService();
 
 // A unary call of it.
 template <typename Response>

@@ -6,7 +6,7 @@
 
 namespace tensord::fuzz {
 
-class MemoryDisk::OpenFile final : public File {
+class MemoryDisk::OpenFile final : public persistence::File {
  public:
   OpenFile(absl::Mutex& mutex, std::string& bytes)
       : mutex_(mutex), bytes_(bytes) {}
@@ -63,8 +63,8 @@ std::vector<std::string> MemoryDisk::Paths() const {
   return paths;
 }
 
-absl::StatusOr<std::unique_ptr<File>> MemoryDisk::Open(const std::string& path,
-                                                       Mode mode) {
+absl::StatusOr<std::unique_ptr<persistence::File>> MemoryDisk::Open(
+    const std::string& path, Mode mode) {
   const absl::MutexLock lock(mutex_);
   Node& node = nodes_[path];
   if (!node.exists && mode == Mode::kExisting) return absl::NotFoundError(path);

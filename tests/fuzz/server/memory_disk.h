@@ -15,7 +15,7 @@
 
 namespace tensord::fuzz {
 
-class MemoryDisk final : public FileSystem {
+class MemoryDisk final : public persistence::FileSystem {
  public:
   // Each file's bytes, by path.
   using Files = std::map<std::string, std::string>;
@@ -25,8 +25,8 @@ class MemoryDisk final : public FileSystem {
   std::vector<std::string> Paths() const;
   std::string& Bytes(const std::string& path) { return nodes_.at(path).bytes; }
 
-  absl::StatusOr<std::unique_ptr<File>> Open(const std::string& path,
-                                             Mode mode) override;
+  absl::StatusOr<std::unique_ptr<persistence::File>> Open(
+      const std::string& path, Mode mode) override;
   absl::Status Remove(const std::string& path) override;
   absl::StatusOr<std::vector<std::string>> List(
       const std::string& path) override;

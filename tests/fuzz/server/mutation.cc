@@ -17,13 +17,13 @@ namespace {
 using google::protobuf::DynamicCastMessage;
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
-using testing::Dice;
+using ops::testing::Dice;
 
 constexpr int64_t kMaxLiteralBytes = 2048;
 
 // Repeats or cuts a literal's bytes to what its type takes.
 void Refill(v1::Tensor& tensor) {
-  const auto type = TypeFromProto(tensor.dtype(), tensor.shape());
+  const auto type = ops::TypeFromProto(tensor.dtype(), tensor.shape());
   if (!type.ok() || type->bytes() > 4 * kMaxLiteralBytes) return;
   std::string bytes = tensor.data().empty() ? "\1" : tensor.data();
   while (bytes.size() < type->bytes()) bytes += bytes;
@@ -31,30 +31,31 @@ void Refill(v1::Tensor& tensor) {
 }
 
 // The row's step on the first of its examples that is small.
-v1::Program ProgramOf(const testing::Row& row, Dtype dtype,
-                      testing::Runner& runner) {
-  const auto small = [](const testing::Array& array) {
-    return testing::Count(array.shape) * SizeOf(array.dtype) <=
+v1::Program ProgramOf(const ops::testing::Row& row, Dtype dtype,
+                      ops::testing::Runner& runner) {
+  const auto small = [](const ops::testing::Array& array) {
+    return ops::testing::Count(array.shape) * SizeOf(array.dtype) <=
            kMaxLiteralBytes;
   };
   const auto example =
       std::ranges::find_if(row.examples, [&](const auto& text) {
         return std::ranges::all_of(
-            testing::MakeArrays(text, dtype, testing::Elements::kListed),
+            ops::testing::MakeArrays(text, dtype,
+                                     ops::testing::Elements::kListed),
             small);
       });
-  testing::Arrays arrays = testing::MakeArrays(
+  ops::testing::Arrays arrays = ops::testing::MakeArrays(
       example == row.examples.end() ? row.examples[0] : *example, dtype);
   if (row.prepare) row.prepare(arrays);
-  v1::Program program =
-      testing::OneStep(testing::ParseStep(row.step, dtype), arrays, 1);
+  v1::Program program = ops::testing::OneStep(
+      ops::testing::ParseStep(row.step, dtype), arrays, 1);
   for (int i = 0; i < arrays.size(); ++i) {
     if (arrays[i].weak) continue;
     const Tensor tensor = runner.Place(arrays[i]);
     v1::Tensor& literal =
         *program.mutable_steps(0)->mutable_inputs(i)->mutable_literal();
-    WriteType(tensor.type(), literal);
-    WriteBytes(tensor, literal);
+    ops::WriteType(tensor.type(), literal);
+    ops::WriteBytes(tensor, literal);
   }
   return program;
 }
@@ -88,7 +89,7 @@ std::vector<Kind*> AllOf(Message& message) {
 }
 
 // Gives `step` a new result, and inserts it before step `position`.
-std::string Insert(Dice& dice, v1::Step step, int position,
+std::string Insert(ops::testing::Dice& dice, v1::Step step, int position,
                    v1::Program& program) {
   std::string name = absl::StrCat("v", dice.Between(0, 9999));
   step.clear_outputs();
@@ -101,7 +102,7 @@ std::string Insert(Dice& dice, v1::Step step, int position,
 }
 
 // Makes a new last step of `step`, and fetches its result in place of the last.
-void Append(Dice& dice, v1::Step step, v1::Program& program) {
+void Append(ops::testing::Dice& dice, v1::Step step, v1::Program& program) {
   const std::string name =
       Insert(dice, std::move(step), program.steps_size(), program);
   if (!program.fetch().empty()) program.mutable_fetch()->RemoveLast();
@@ -109,7 +110,7 @@ void Append(Dice& dice, v1::Step step, v1::Program& program) {
 }
 
 // Any value that the steps take or give; most often the last result.
-v1::Operand AnyValue(Dice& dice, const v1::Program& program) {
+v1::Operand AnyValue(ops::testing::Dice& dice, const v1::Program& program) {
   const v1::Step step =
       dice.OneIn(2) ? dice.Pick(program.steps()) : *program.steps().rbegin();
   if (!step.inputs().empty() && dice.OneIn(4)) return dice.Pick(step.inputs());
@@ -118,7 +119,7 @@ v1::Operand AnyValue(Dice& dice, const v1::Program& program) {
   return operand;
 }
 
-void AddExample(Dice& dice, v1::Program& program) {
+void AddExample(ops::testing::Dice& dice, v1::Program& program) {
   v1::Step step = dice.Pick(ExamplePrograms()).steps(0);
   for (v1::Operand& input : *step.mutable_inputs()) {
     if (!program.steps().empty() && !dice.OneIn(4))
@@ -128,22 +129,22 @@ void AddExample(Dice& dice, v1::Program& program) {
 }
 
 // Passes one input of a step through `first`.
-void Precede(Dice& dice, v1::Step first, v1::Operand& input, int position,
-             v1::Program& program) {
+void Precede(ops::testing::Dice& dice, v1::Step first, v1::Operand& input,
+             int position, v1::Program& program) {
   *first.add_inputs() = input;
   input.set_local(Insert(dice, std::move(first), position, program));
 }
 
 // Gives every axis of one extent another, so that the inputs still fit each
 // other. They become broadcast views, which may be of any size.
-void Stretch(Dice& dice, int position, v1::Program& program) {
+void Stretch(ops::testing::Dice& dice, int position, v1::Program& program) {
   v1::Step& step = *program.mutable_steps(position);
   const auto model = dice.Pick(step.inputs()).literal().shape();
   if (model.empty()) return;
   const int64_t from = dice.Pick(model);
   const int64_t to =
-      dice.Pick(testing::Ints{0, 1, 17, 64, 300, 4099, 70'001,
-                              (int64_t{1} << 31) + 1, int64_t{1} << 40});
+      dice.Pick(ops::testing::Ints{0, 1, 17, 64, 300, 4099, 70'001,
+                                   (int64_t{1} << 31) + 1, int64_t{1} << 40});
   for (v1::Operand& input : *step.mutable_inputs()) {
     if (std::ranges::count(input.literal().shape(), from) == 0) continue;
     v1::Step broadcast;
@@ -157,19 +158,19 @@ void Stretch(Dice& dice, int position, v1::Program& program) {
   }
 }
 
-void Differentiate(Dice& dice, v1::Operand& input, int position,
+void Differentiate(ops::testing::Dice& dice, v1::Operand& input, int position,
                    v1::Program& program) {
-  Precede(dice, testing::ParseStep("index {}"), input, position, program);
-  v1::Step sum = testing::ParseStep("reduce { function: FUNCTION_SUM }");
+  Precede(dice, ops::testing::ParseStep("index {}"), input, position, program);
+  v1::Step sum = ops::testing::ParseStep("reduce { function: FUNCTION_SUM }");
   *sum.add_inputs() = AnyValue(dice, program);
-  v1::Step gradient = testing::ParseStep("gradient {}");
+  v1::Step gradient = ops::testing::ParseStep("gradient {}");
   gradient.add_inputs()->set_local(
       Insert(dice, std::move(sum), program.steps_size(), program));
   *gradient.add_inputs() = input;
   Append(dice, std::move(gradient), program);
 }
 
-void Restructure(Dice& dice, v1::Program& program) {
+void Restructure(ops::testing::Dice& dice, v1::Program& program) {
   if (program.steps().empty() || dice.OneIn(3))
     return AddExample(dice, program);
   const int position = dice.Between(0, program.steps_size() - 1);
@@ -190,7 +191,7 @@ void Restructure(Dice& dice, v1::Program& program) {
     default:
       return Precede(
           dice,
-          testing::ParseStep(
+          ops::testing::ParseStep(
               dice.Pick(std::array{
                   "flip {}", "matrix_transpose {}", "cast { dtype: $T }",
                   "negative", "index { subscripts { slice { step @-2 } } }"}),
@@ -201,13 +202,14 @@ void Restructure(Dice& dice, v1::Program& program) {
 
 // Changes every literal's dtype, or one extent, wherever it occurs; or else one
 // literal's elements.
-void Retype(Dice& dice, const std::vector<v1::Tensor*>& literals) {
+void Retype(ops::testing::Dice& dice,
+            const std::vector<v1::Tensor*>& literals) {
   v1::Tensor& chosen = *dice.Pick(literals);
   const v1::Dtype dtype = chosen.dtype();
   if (dice.OneIn(3)) {
     chosen.set_data(MutateBytes(chosen.data()));
   } else if (chosen.shape().empty() || dice.OneIn(3)) {
-    const v1::Dtype other = ToProto(dice.Pick(kDtypes).dtype);
+    const v1::Dtype other = ops::ToProto(dice.Pick(kDtypes).dtype);
     for (v1::Tensor* literal : literals) {
       if (literal->dtype() == dtype) literal->set_dtype(other);
     }
@@ -221,7 +223,7 @@ void Retype(Dice& dice, const std::vector<v1::Tensor*>& literals) {
 }
 
 // Names are few, so that one call often finds what another left.
-bool Rename(Dice& dice, Message& message) {
+bool Rename(ops::testing::Dice& dice, Message& message) {
   const auto& type = *message.GetDescriptor();
   if (type.field_count() == 0) return false;
   const FieldDescriptor* field =
@@ -249,9 +251,9 @@ bool Rename(Dice& dice, Message& message) {
 const std::vector<v1::Program>& ExamplePrograms() {
   static const auto& examples = *new auto([] {
     std::vector<v1::Program> programs;
-    testing::Runner runner;
-    Dice dice(0);
-    for (const testing::Row& row : testing::AllRows()) {
+    ops::testing::Runner runner;
+    ops::testing::Dice dice(0);
+    for (const ops::testing::Row& row : ops::testing::AllRows()) {
       Dtype dtype = dice.Pick(kDtypes).dtype;
       while (!row.Takes(dtype)) dtype = dice.Pick(kDtypes).dtype;
       programs.push_back(ProgramOf(row, dtype, runner));
@@ -263,7 +265,7 @@ const std::vector<v1::Program>& ExamplePrograms() {
   return examples;
 }
 
-void Mutate(Dice& dice, Message& message) {
+void Mutate(ops::testing::Dice& dice, Message& message) {
   const std::vector<v1::Program*> programs = AllOf<v1::Program>(message);
   if (!programs.empty() && dice.OneIn(2))
     return Restructure(dice, *dice.Pick(programs));
@@ -273,7 +275,7 @@ void Mutate(Dice& dice, Message& message) {
   std::vector<Message*> all;
   Collect(message, all);
   Message& part = *dice.Pick(all);
-  if (!Rename(dice, part)) testing::Scramble(dice, part);
+  if (!Rename(dice, part)) ops::testing::Scramble(dice, part);
   if (auto* literal = DynamicCastMessage<v1::Tensor>(&part);
       literal && !dice.OneIn(4))
     Refill(*literal);

@@ -16,7 +16,7 @@ namespace tensord::fuzz {
 const std::vector<v1::Program>& ExamplePrograms();
 
 // Changes one field at any depth, or the structure of a program inside.
-void Mutate(testing::Dice& dice, google::protobuf::Message& message);
+void Mutate(ops::testing::Dice& dice, google::protobuf::Message& message);
 
 }  // namespace tensord::fuzz
 

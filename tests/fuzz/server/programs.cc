@@ -22,7 +22,7 @@ bool MayMultiplyMatrices(const v1::Step& step) {
 }
 
 void CheckFusion(const v1::Program& program, const std::vector<Tensor>& fused,
-                 const Cancellation& deadline, testing::Runner& runner) {
+                 const Cancellation& deadline, ops::testing::Runner& runner) {
   if (program.steps_size() < 2 ||
       std::ranges::any_of(program.steps(), MayMultiplyMatrices))
     return;
@@ -36,14 +36,14 @@ void CheckFusion(const v1::Program& program, const std::vector<Tensor>& fused,
   const auto unfused = runner.Run(apart, {}, &deadline);
   for (size_t i = 0; unfused.ok() && i < fused.size(); ++i) {
     if (fused[i].count() > 10'000) continue;
-    CHECK_EQ(testing::Difference(testing::ToArray(fused[i]),
-                                 testing::ToArray((*unfused)[i])),
+    CHECK_EQ(ops::testing::Difference(ops::testing::ToArray(fused[i]),
+                                      ops::testing::ToArray((*unfused)[i])),
              "")
         << program;
   }
 }
 
-void Run(std::string_view input, testing::Runner& runner) {
+void Run(std::string_view input, ops::testing::Runner& runner) {
   v1::Program program;
   if (!program.ParseFromString(input)) return;
   {
@@ -63,7 +63,7 @@ void Run(std::string_view input, testing::Runner& runner) {
 }  // namespace
 
 Target Programs() {
-  const auto runner = std::make_shared<testing::Runner>(
+  const auto runner = std::make_shared<ops::testing::Runner>(
       /*threads=*/2, /*memory_limit=*/4 << 20);
   return {.seeds =
               [] {
@@ -77,7 +77,7 @@ Target Programs() {
               [](std::string_view input, uint64_t seed) {
                 v1::Program program;
                 if (!program.ParseFromString(input)) program.Clear();
-                testing::Dice dice(seed);
+                ops::testing::Dice dice(seed);
                 Mutate(dice, program);
                 return program.SerializeAsString();
               }};

@@ -249,7 +249,7 @@ std::vector<std::string> Seeds() {
 }
 
 std::string Changed(std::string_view input, uint64_t seed) {
-  testing::Dice dice(seed);
+  ops::testing::Dice dice(seed);
   Requests requests = Decode(input);
   const auto anywhere = [&] {
     return requests.begin() + dice.Between(0, requests.size());

@@ -10,15 +10,16 @@
 
 namespace tensord::fuzz {
 
-class Shop : public DiskFixture {
+class Shop : public sessions::DiskFixture {
  protected:
   Shop() {
     options_.memory_limit = options_.session_memory_limit = 4 << 20;
-    DiskFixture::SetUp();
+    sessions::DiskFixture::SetUp();
     CHECK_OK(Write({.stores = {"x", "empty"}, .request_id = "first"},
                    Vector(handle(), {1, 2, 3, 4}), Vector(handle(), {})));
-    CHECK_OK(Write({.stores = {"x"}}, SetElements(4, 1, 3, 7)));
-    CHECK_OK(Write({.stores = {"x"}}, SetElements(6, 4, 6, 8, false)));
+    CHECK_OK(Write({.stores = {"x"}}, sessions::SetElements(4, 1, 3, 7)));
+    CHECK_OK(
+        Write({.stores = {"x"}}, sessions::SetElements(6, 4, 6, 8, false)));
     CHECK_OK(Write({.stores = {"broadcast"}},
                    Vector(handle(), {5, 6}).View({{3, 2}, {0, 1}})));
     DefineWithConstants();
@@ -45,8 +46,8 @@ class Shop : public DiskFixture {
              fetch: 'y' })",
         &definition));
     const Context context = ContextOf(handle());
-    const auto program = StoredProgram::Define(context, "f", definition,
-                                               {{"$c", Vector(handle(), {3})}});
+    const auto program = program::StoredProgram::Define(
+        context, "f", definition, {{"$c", Vector(handle(), {3})}});
     CHECK_OK(ChangePrograms(handle(), {program.value()}));
   }
 };

@@ -13,7 +13,7 @@
 #include "gtest/gtest.h"
 #include "tests/server/cluster/fake_leases.h"
 
-namespace tensord {
+namespace tensord::cluster {
 namespace {
 
 using ::testing::ElementsAre;
@@ -22,9 +22,9 @@ using ::testing::Pair;
 using ::testing::SizeIs;
 using ::testing::UnorderedElementsAre;
 using Fate = FakeLeases::Fate;
-using Mode = OpenOptions::Mode;
+using Mode = sessions::OpenOptions::Mode;
 
-SessionKey Shop() { return {"team", "shop"}; }
+sessions::SessionKey Shop() { return {"team", "shop"}; }
 
 // "OK", or the reason, followed by the server that it names.
 std::string Outcome(const absl::Status& status) {
@@ -48,12 +48,12 @@ class Node {
   ~Node() { std::filesystem::remove(mark_); }
 
   Cluster* operator->() { return &*cluster_; }
-  Store& store() { return store_; }
+  sessions::Store& store() { return store_; }
   const std::filesystem::path& mark() const { return mark_; }
 
   void Restart(bool durable = true) {
     cluster_.reset();
-    for (const SessionKey& key : store_.Names()) {
+    for (const sessions::SessionKey& key : store_.Names()) {
       ABSL_EXPECT_OK(durable ? store_.Thaw(key) : store_.Drop(key));
     }
     cluster_
@@ -67,7 +67,8 @@ class Node {
     Restart();
   }
 
-  std::string Open(Mode mode = Mode::kEither, const SessionKey& key = Shop()) {
+  std::string Open(Mode mode = Mode::kEither,
+                   const sessions::SessionKey& key = Shop()) {
     return Outcome(
         cluster_->Open({.name = key.name, .tenant = key.tenant, .mode = mode})
             .status());
@@ -98,8 +99,9 @@ class Node {
   }
 
  private:
-  static StoreOptions Options(const std::string& name, const absl::Time& now) {
-    StoreOptions options;
+  static sessions::StoreOptions Options(const std::string& name,
+                                        const absl::Time& now) {
+    sessions::StoreOptions options;
     options.server_name = name;
     options.server_address = name + ".svc:7070";
     options.memory_limit = options.session_memory_limit = 1 << 20;
@@ -110,7 +112,7 @@ class Node {
   FakeLeases& leases_;
   const std::filesystem::path mark_;
   int pod_ = 0;
-  Store store_;
+  sessions::Store store_;
   std::optional<Cluster> cluster_;
 };
 
@@ -156,7 +158,7 @@ TEST_F(ClusterTest, OthersNameTheOwnerAndItsAddress) {
 
 TEST_F(ClusterTest, RacingOpensEndInOneSession) {
   for (int round = 0; round < 20; ++round) {
-    const SessionKey key = {"team", absl::StrCat("race", round)};
+    const sessions::SessionKey key = {"team", absl::StrCat("race", round)};
     std::array<std::string, 9> outcomes;
     {
       std::array<std::jthread, 9> callers;
@@ -167,7 +169,7 @@ TEST_F(ClusterTest, RacingOpensEndInOneSession) {
     }
     const std::string owner = leases.Read(key)->holder.server;
     for (size_t i = 0; i < outcomes.size(); ++i) {
-      Store& store = all[i % 3]->store();
+      sessions::Store& store = all[i % 3]->store();
       const bool owns = store.options().server_name == owner;
       EXPECT_EQ(outcomes[i], owns ? "OK" : "WRONG_SERVER " + owner);
       EXPECT_EQ(store.Describe(key).ok(), owns);
@@ -282,7 +284,7 @@ TEST_F(ClusterTest, RestartInAnOutageServesOnlyAfterAShortPause) {
 }
 
 TEST_F(ClusterTest, ReleasedServerThatReturnsServesNoSecondCopy) {
-  const SessionKey untaken = {"team", "untaken"};
+  const sessions::SessionKey untaken = {"team", "untaken"};
   ASSERT_EQ(a.Open(), "OK");
   ASSERT_EQ(a.Open(Mode::kEither, untaken), "OK");
   leases.pods.erase("a");
@@ -515,4 +517,4 @@ TEST(ClusterSimulationTest, NoScheduleOfFaultsLosesOrDoublesASession) {
 }
 
 }  // namespace
-}  // namespace tensord
+}  // namespace tensord::cluster

@@ -12,7 +12,7 @@
 #include "core/runtime/error.h"
 #include "server/cluster/leases.h"
 
-namespace tensord {
+namespace tensord::cluster {
 
 // Thread-safe, except that `fate` and `pods` are set only between calls.
 class FakeLeases final : public Leases {
@@ -25,7 +25,7 @@ class FakeLeases final : public Leases {
     kDelayed,    // A write fails, and has its effect at Deliver.
   };
 
-  absl::StatusOr<NameLease> Read(const SessionKey& session) override {
+  absl::StatusOr<NameLease> Read(const sessions::SessionKey& session) override {
     ABSL_RETURN_IF_ERROR(Outcome(fate(false)));
     const absl::MutexLock lock(mutex_);
     const auto found = records_.find(session);
@@ -101,11 +101,11 @@ class FakeLeases final : public Leases {
   }
 
   absl::Mutex mutex_;
-  std::map<SessionKey, NameLease> records_;
+  std::map<sessions::SessionKey, NameLease> records_;
   std::vector<NameLease> delayed_;
   int writes_ = 0;
 };
 
-}  // namespace tensord
+}  // namespace tensord::cluster
 
 #endif  // TENSORD_TESTS_SERVER_CLUSTER_FAKE_LEASES_H_

@@ -9,7 +9,7 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 
-namespace tensord {
+namespace tensord::cluster {
 namespace {
 
 using ::testing::AllOf;
@@ -141,4 +141,4 @@ TEST_F(KubernetesLeasesTest, StrangeReplyNeverMakesANameLookFree) {
 }
 
 }  // namespace
-}  // namespace tensord
+}  // namespace tensord::cluster

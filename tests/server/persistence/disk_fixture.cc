@@ -4,11 +4,11 @@
 #include "core/kernels/copy/copy.h"
 #include "core/program/stored_program.h"
 
-namespace tensord {
+namespace tensord::sessions {
 
-Patch SetElements(int64_t size, int64_t begin, int64_t end, int64_t value,
-                  bool overwrites) {
-  Patch patch;
+kernels::Patch SetElements(int64_t size, int64_t begin, int64_t end,
+                           int64_t value, bool overwrites) {
+  kernels::Patch patch;
   patch.Add({{size},
              overwrites,
              [=](const Context&, const Tensor& target) {
@@ -16,7 +16,7 @@ Patch SetElements(int64_t size, int64_t begin, int64_t end, int64_t value,
                std::fill(elements + begin, elements + end, value);
                return absl::OkStatus();
              },
-             [=](VisitRun visit) { visit(begin, end - begin); }});
+             [=](kernels::VisitRun visit) { visit(begin, end - begin); }});
   return patch;
 }
 
@@ -36,7 +36,7 @@ absl::Status DiskFixture::Mount(std::shared_ptr<SimulatedDisk> disk) {
   Shutdown();
   Restart();
   disk_ = std::move(disk);
-  ABSL_ASSIGN_OR_RETURN(directory_, DataDirectory::Open(disk_));
+  ABSL_ASSIGN_OR_RETURN(directory_, persistence::DataDirectory::Open(disk_));
   return store_->Load({*directory_, allocator_, pool_});
 }
 
@@ -53,11 +53,12 @@ void DiskFixture::Boot(std::shared_ptr<SimulatedDisk> disk) {
 }
 
 Tensor DiskFixture::Filled(int64_t count, int64_t value) {
-  return Full(ContextOf(handle()), Dtype::kI64, {count}, Scalar(value)).value();
+  return kernels::Full(ContextOf(handle()), Dtype::kI64, {count}, Scalar(value))
+      .value();
 }
 
 DiskFixture::Pending DiskFixture::Submit(Intent intent,
-                                         std::vector<Change> changes) {
+                                         std::vector<kernels::Change> changes) {
   std::promise<absl::Status> promise;
   Pending pending = {std::make_unique<Transaction>(handle(), std::move(intent)),
                      promise.get_future()};
@@ -82,7 +83,8 @@ absl::Status DiskFixture::Define(const std::string& name,
   v1::Definition definition;
   definition.set_description(description);
   const Context context = ContextOf(handle());
-  const auto program = StoredProgram::Define(context, name, definition, {});
+  const auto program =
+      program::StoredProgram::Define(context, name, definition, {});
   return ChangePrograms(handle(), {program.value()});
 }
 
@@ -94,7 +96,7 @@ DiskFixture::State DiskFixture::Observe() {
     std::string& bytes = state[absl::StrCat(name, "@", version)] = "lost";
     if (tensor.buffer() == nullptr) continue;
     bytes.resize(tensor.bytes());
-    CopyRange(tensor, 0, tensor.count(), bytes.data());
+    kernels::CopyRange(tensor, 0, tensor.count(), bytes.data());
   }
   for (const auto& [name, program, version] : image->programs) {
     state[absl::StrCat(name, "()@", version)] =
@@ -112,4 +114,4 @@ std::vector<std::string> DiskFixture::PieceFiles() {
   return paths;
 }
 
-}  // namespace tensord
+}  // namespace tensord::sessions

@@ -13,12 +13,12 @@
 #include "tests/server/persistence/simulated_disk.h"
 #include "tests/server/session_store_fixture.h"
 
-namespace tensord {
+namespace tensord::sessions {
 
 // Sets the elements [begin, end) of a vector that then has `size`. It appends
 // if `overwrites` is false.
-Patch SetElements(int64_t size, int64_t begin, int64_t end, int64_t value,
-                  bool overwrites = true);
+kernels::Patch SetElements(int64_t size, int64_t begin, int64_t end,
+                           int64_t value, bool overwrites = true);
 
 class DiskFixture : public StoreFixture {
  protected:
@@ -46,10 +46,10 @@ class DiskFixture : public StoreFixture {
   Handle& handle() { return lease_->handle(); }
   Tensor Filled(int64_t count, int64_t value);
 
-  Pending Submit(Intent intent, std::vector<Change> changes);
+  Pending Submit(Intent intent, std::vector<kernels::Change> changes);
   template <typename... Changes>
   Pending Submit(Intent intent, Changes... changes) {
-    std::vector<Change> list;
+    std::vector<kernels::Change> list;
     (list.emplace_back(std::move(changes)), ...);
     return Submit(std::move(intent), std::move(list));
   }
@@ -65,13 +65,13 @@ class DiskFixture : public StoreFixture {
   std::vector<std::string> PieceFiles();
 
   std::shared_ptr<SimulatedDisk> disk_;
-  std::unique_ptr<DataDirectory> directory_;
+  std::unique_ptr<persistence::DataDirectory> directory_;
   std::optional<Store::Lease> lease_;
 };
 
 #define EXPECT_OK(status) EXPECT_EQ(StatusOf(status), absl::OkStatus())
 #define ASSERT_OK(status) ASSERT_EQ(StatusOf(status), absl::OkStatus())
 
-}  // namespace tensord
+}  // namespace tensord::sessions
 
 #endif  // TENSORD_TESTS_SERVER_PERSISTENCE_DISK_FIXTURE_H_

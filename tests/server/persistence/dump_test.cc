@@ -6,7 +6,7 @@
 #include "server/sessions/dump_writer.h"
 #include "tests/server/persistence/disk_fixture.h"
 
-namespace tensord {
+namespace tensord::sessions {
 namespace {
 
 using ::testing::HasSubstr;
@@ -155,4 +155,4 @@ TEST_F(DumpTest, ASessionWithALostTensorIsNotPassedOffAsWhole) {
 }
 
 }  // namespace
-}  // namespace tensord
+}  // namespace tensord::sessions

@@ -6,7 +6,7 @@
 #include "core/program/stored_program.h"
 #include "tests/server/persistence/disk_fixture.h"
 
-namespace tensord {
+namespace tensord::sessions {
 namespace {
 
 using DurableSessionTest = DiskFixture;
@@ -161,8 +161,8 @@ TEST_F(DurableSessionTest, ACommitBehindADeletionFailsAloneInItsGroup) {
   Pending first = Submit({.stores = {"a"}}, Filled(1, 1));
   disk_->AwaitHeldSync();
   Pending before = Submit({.stores = {"b"}}, Filled(1, 1));
-  Update removal = {.session = session};
-  removal.mutations.emplace_back(Update::RemoveSession());
+  persistence::Update removal = {.session = session};
+  removal.mutations.emplace_back(persistence::Update::RemoveSession());
   directory_->Submit(std::move(removal), [](const absl::Status&) {});
   Pending after = Submit({.stores = {"c"}}, Filled(1, 1));
   disk_->ReleaseSyncs();
@@ -258,7 +258,7 @@ TEST_F(DurableSessionTest, EveryReaderAndEveryCrashSeesTheSameTotal) {
         total += balances[name] = *tensor.data<int64_t>();
       }
       EXPECT_EQ(total, 400);
-      std::vector<Change> changes;
+      std::vector<kernels::Change> changes;
       if (!stores.empty()) {
         changes.emplace_back(
             SetElements(kSize, 0, 1, balances[stores[0]] - amount));
@@ -316,8 +316,8 @@ TEST_F(DurableSessionTest, EachProgramsConstantsCountTowardsARestart) {
     step.mutable_index();
     step.add_inputs()->set_stored("$w");
     const Context context = ContextOf(handle());
-    const auto program =
-        StoredProgram::Define(context, name, definition, {{"$w", weights}});
+    const auto program = program::StoredProgram::Define(
+        context, name, definition, {{"$w", weights}});
     return ChangePrograms(handle(), {program.value()});
   };
   ASSERT_OK(Write({.stores = {"w"}}, Filled(kMebi, 1)));
@@ -392,12 +392,13 @@ TEST_F(DurableSessionTest, PatchesNeverTakeMuchMoreDiskThanTheirTensors) {
 TEST_F(DurableSessionTest, ProgramsAndTensorsOfOneCommitAreSavedTogether) {
   ASSERT_OK(Define("old", "goes"));
   const auto program =
-      StoredProgram::Define(ContextOf(handle()), "new", {}, {}).value();
+      program::StoredProgram::Define(ContextOf(handle()), "new", {}, {})
+          .value();
   const auto change = [&]() -> absl::Status {
     const auto transaction = Begun(
         handle(),
         {.stores = {"w"}, .defines = {"new"}, .program_deletes = {"old"}});
-    std::vector<Change> changes;
+    std::vector<kernels::Change> changes;
     changes.emplace_back(Filled(1, 1));
     ABSL_RETURN_IF_ERROR(transaction->Stage(ContextOf(handle()).budget(),
                                             std::move(changes), {program}));
@@ -415,4 +416,4 @@ TEST_F(DurableSessionTest, ProgramsAndTensorsOfOneCommitAreSavedTogether) {
 }
 
 }  // namespace
-}  // namespace tensord
+}  // namespace tensord::sessions

@@ -5,7 +5,7 @@
 
 #include "tests/server/persistence/disk_fixture.h"
 
-namespace tensord {
+namespace tensord::sessions {
 namespace {
 
 // Large enough for a file, and for dropping most of it to be worth a merge.
@@ -134,4 +134,4 @@ TEST_F(FaultsTest, ACrashAtAnyMomentLeavesEachCommitWholeOrAbsent) {
 }
 
 }  // namespace
-}  // namespace tensord
+}  // namespace tensord::sessions

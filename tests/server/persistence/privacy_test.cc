@@ -13,7 +13,7 @@
 #include "server/persistence/data_directory.h"
 #include "tests/client/cli/scratch_folder.h"
 
-namespace tensord {
+namespace tensord::sessions {
 namespace {
 
 namespace fs = std::filesystem;
@@ -31,8 +31,10 @@ std::map<std::string, std::string> ModesUnder(const fs::path& root) {
   return modes;
 }
 
-std::unique_ptr<DataDirectory> Open(const fs::path& root) {
-  return DataDirectory::Open(OpenFileSystem(root).value()).value();
+std::unique_ptr<persistence::DataDirectory> Open(const fs::path& root) {
+  return persistence::DataDirectory::Open(
+             persistence::OpenFileSystem(root).value())
+      .value();
 }
 
 TEST(PrivacyTest, ANewDirectoryIsPrivateWhateverTheUmask) {
@@ -40,9 +42,9 @@ TEST(PrivacyTest, ANewDirectoryIsPrivateWhateverTheUmask) {
     const cli::ScratchFolder folder;
     const absl::Cleanup restore = [before = umask(mask)] { umask(before); };
     const auto directory = Open(folder.path() / "data");
-    const NewPiece piece =
+    const persistence::NewPiece piece =
         directory
-            ->Write({{0, kMaxInlinePiece}},
+            ->Write({{0, persistence::kMaxInlinePiece}},
                     [](int64_t, absl::Span<char>) { return absl::OkStatus(); })
             .value();
     EXPECT_THAT(ModesUnder(folder.path()),
@@ -79,4 +81,4 @@ TEST(PrivacyTest, ExistingFilesBecomePrivateAndTheRestOfTheVolumeStays) {
 }
 
 }  // namespace
-}  // namespace tensord
+}  // namespace tensord::sessions

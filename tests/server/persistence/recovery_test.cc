@@ -7,7 +7,7 @@
 
 #include "tests/server/persistence/disk_fixture.h"
 
-namespace tensord {
+namespace tensord::sessions {
 namespace {
 
 using ::testing::ElementsAre;
@@ -182,7 +182,7 @@ TEST_F(RecoveryTest, RefusesANewerOrUnknownFormatUntouched) {
         std::pair("", "DATA_LOSS")}) {
     const auto disk = disk_->AfterKill();
     disk->Replace("FORMAT", mark);
-    EXPECT_THAT(DataDirectory::Open(disk), FailsWith(reason));
+    EXPECT_THAT(persistence::DataDirectory::Open(disk), FailsWith(reason));
     EXPECT_EQ(disk->counts().changes, 0);
   }
 }
@@ -271,7 +271,9 @@ TEST_F(RecoveryTest, WritesToADirectoryThatHasGoneAreStorageFailures) {
   const std::string root = absl::StrCat(testing::TempDir(), "/gone", getpid());
   Shutdown();
   Restart();
-  directory_ = DataDirectory::Open(OpenFileSystem(root).value()).value();
+  directory_ = persistence::DataDirectory::Open(
+                   persistence::OpenFileSystem(root).value())
+                   .value();
   ASSERT_OK(store_->Load({*directory_, allocator_, pool_}));
   ASSERT_OK(OpenShop());
   std::filesystem::remove_all(root);
@@ -286,4 +288,4 @@ TEST_F(RecoveryTest, WritesToADirectoryThatHasGoneAreStorageFailures) {
 }
 
 }  // namespace
-}  // namespace tensord
+}  // namespace tensord::sessions

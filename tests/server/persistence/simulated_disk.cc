@@ -4,7 +4,7 @@
 #include <random>
 #include <utility>
 
-namespace tensord {
+namespace tensord::sessions {
 namespace {
 
 std::string ParentOf(const std::string& path) {
@@ -20,7 +20,7 @@ void SimulatedDisk::Change::ApplyTo(std::string& contents) const {
   contents.replace(offset, bytes->size(), *bytes);
 }
 
-class SimulatedDisk::OpenFile final : public File {
+class SimulatedDisk::OpenFile final : public persistence::File {
  public:
   OpenFile(SimulatedDisk& disk, std::shared_ptr<Node> node)
       : disk_(disk), node_(std::move(node)) {}
@@ -204,7 +204,7 @@ int64_t SimulatedDisk::UsedBytes() {
   return Used();
 }
 
-absl::StatusOr<std::unique_ptr<File>> SimulatedDisk::Open(
+absl::StatusOr<std::unique_ptr<persistence::File>> SimulatedDisk::Open(
     const std::string& path, Mode mode) {
   const absl::MutexLock lock(mutex_);
   if (!names_.contains(path)) {
@@ -255,4 +255,4 @@ absl::StatusOr<int64_t> SimulatedDisk::FreeBytes() {
   return capacity_ - Used();
 }
 
-}  // namespace tensord
+}  // namespace tensord::sessions

@@ -14,9 +14,9 @@
 #include "absl/synchronization/mutex.h"
 #include "server/persistence/file_system.h"
 
-namespace tensord {
+namespace tensord::sessions {
 
-class SimulatedDisk final : public FileSystem {
+class SimulatedDisk final : public persistence::FileSystem {
  public:
   struct Counts {
     int64_t changes = 0;  // The calls that write, sync, create or remove.
@@ -46,8 +46,8 @@ class SimulatedDisk final : public FileSystem {
   void Replace(const std::string& path, const std::string& bytes);
   int64_t UsedBytes();
 
-  absl::StatusOr<std::unique_ptr<File>> Open(const std::string& path,
-                                             Mode mode) override;
+  absl::StatusOr<std::unique_ptr<persistence::File>> Open(
+      const std::string& path, Mode mode) override;
   absl::Status Remove(const std::string& path) override;
   absl::Status MakeDirectory(const std::string& path) override;
   absl::StatusOr<std::vector<std::string>> List(
@@ -91,6 +91,6 @@ class SimulatedDisk final : public FileSystem {
   bool sync_is_held_ = false;
 };
 
-}  // namespace tensord
+}  // namespace tensord::sessions
 
 #endif  // TENSORD_TESTS_SERVER_PERSISTENCE_SIMULATED_DISK_H_
