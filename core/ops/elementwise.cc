@@ -53,7 +53,7 @@ kernels::Expression IntegerDifference(const kernels::Expression& a,
                                       const kernels::Expression& b) {
   const auto parts = [](const kernels::Expression& integer) {
     const kernels::Expression wide =
-        kernels::Cast(integer, SumDtype(integer.dtype()));
+        kernels::Cast(integer, AccumulatorDtype(integer.dtype()));
     const kernels::Expression lower =
         kernels::Call("bitwise_and", {wide, 0xffff});
     return std::pair(kernels::Cast(wide - lower, Dtype::kF64),

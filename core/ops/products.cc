@@ -291,7 +291,7 @@ absl::StatusOr<CheckedOp> CheckTrace(const v1::Trace& op,
   ABSL_RETURN_IF_ERROR(ExpectOneStackOfMatrices(inputs));
   const TensorType& x = inputs[0];
   ABSL_ASSIGN_OR_RETURN(const Dtype dtype,
-                        FromProto(op.dtype(), SumDtype(x.dtype)));
+                        FromProto(op.dtype(), AccumulatorDtype(x.dtype)));
   ABSL_RETURN_IF_ERROR(RefuseBool(dtype, inputs));
   ABSL_ASSIGN_OR_RETURN(const int64_t offset, inputs.Resolve(op.offset()));
   return CheckedOp{{{dtype, Shape(x.shape.begin(), x.shape.end() - 2)}},

@@ -67,7 +67,8 @@ absl::StatusOr<Tensor> Mean(const Reduction& r, const kernels::Expression& x) {
             kernels::Cast(r.Converted(x), ComputeDtype(r.dtype))));
   if (IsInexact(r.dtype)) return r.Finish(Divided(sum, r.count));
   // Truncated, as by a cast, but without passing through f64.
-  const kernels::Expression wide = kernels::Cast(sum, SumDtype(r.dtype));
+  const kernels::Expression wide =
+      kernels::Cast(sum, AccumulatorDtype(r.dtype));
   const kernels::Expression size =
       kernels::Cast(kernels::Call("abs", {wide}), Dtype::kU64);
   const kernels::Expression quotient = kernels::Call(
@@ -162,8 +163,8 @@ constexpr int kExtreme = kNeedsOrder | kNeedsElements;
 
 // clang-format off
 constexpr Row kRows[] = {
-    {v1::Reduce::FUNCTION_SUM,           SumDtype,             kTakesDtype, Folded<kernels::Fold::kSum>},
-    {v1::Reduce::FUNCTION_PROD,          SumDtype,             kTakesDtype, Folded<kernels::Fold::kProduct>},
+    {v1::Reduce::FUNCTION_SUM,           AccumulatorDtype,             kTakesDtype, Folded<kernels::Fold::kSum>},
+    {v1::Reduce::FUNCTION_PROD,          AccumulatorDtype,             kTakesDtype, Folded<kernels::Fold::kProduct>},
     {v1::Reduce::FUNCTION_MEAN,          MeanDtype,            kTakesDtype, Mean},
     {v1::Reduce::FUNCTION_VAR,           RealMean,             kNone,       Variance<false>},
     {v1::Reduce::FUNCTION_STD,           RealMean,             kNone,       Variance<true>},

@@ -20,7 +20,7 @@ absl::StatusOr<CheckedOp> CheckScan(const v1::Scan& op, const Inputs& inputs) {
   }
   ABSL_ASSIGN_OR_RETURN(const int axis, ResolveAxis(op.axis(), result.rank()));
   ABSL_ASSIGN_OR_RETURN(const Dtype dtype,
-                        FromProto(op.dtype(), SumDtype(result.dtype)));
+                        FromProto(op.dtype(), AccumulatorDtype(result.dtype)));
   if (dtype == Dtype::kBool) {
     return Error(Reason::kDtypeUnsupported, "there is no arithmetic in bool");
   }

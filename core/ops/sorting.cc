@@ -189,7 +189,7 @@ absl::StatusOr<CheckedOp> CheckSearchSorted(const v1::SearchSorted& op,
   }
   ABSL_ASSIGN_OR_RETURN(const Dtype compared, ComparedDtype(inputs));
   const bool mixed = MixesSigns(inputs, compared);
-  const Dtype dtype = mixed ? SumDtype(inputs[0].dtype) : compared;
+  const Dtype dtype = mixed ? AccumulatorDtype(inputs[0].dtype) : compared;
   const int64_t length = inputs[0].count();
   const int64_t copied = has_sorter || dtype != inputs[0].dtype ? length : 0;
   return CheckedOp{
@@ -288,7 +288,7 @@ absl::StatusOr<CheckedOp> CheckIsIn(const v1::IsIn& op, const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(2));
   ABSL_ASSIGN_OR_RETURN(const Dtype compared, ComparedDtype(inputs));
   const bool mixed = MixesSigns(inputs, compared);
-  const Dtype dtype = mixed ? SumDtype(inputs[1].dtype) : compared;
+  const Dtype dtype = mixed ? AccumulatorDtype(inputs[1].dtype) : compared;
   return CheckedOp{
       {{Dtype::kBool, inputs[0].shape}},
       Kernel([dtype, mixed, invert = op.invert()](

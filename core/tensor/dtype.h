@@ -99,7 +99,7 @@ constexpr Dtype RealDtype(Dtype dtype) {
 }
 
 // The default dtype of a sum: bools and integers widen to 64 bits.
-constexpr Dtype SumDtype(Dtype dtype) {
+constexpr Dtype AccumulatorDtype(Dtype dtype) {
   if (IsInexact(dtype)) return dtype;
   return KindOf(dtype) == Kind::kUnsigned ? Dtype::kU64 : Dtype::kI64;
 }

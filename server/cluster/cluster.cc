@@ -96,7 +96,8 @@ class Cluster::Turn {
   sessions::SessionKey session_;
 };
 
-Cluster::Cluster(sessions::Store& store, Leases& leases, Withholding::Mark mark)
+Cluster::Cluster(sessions::SessionStore& store, Leases& leases,
+                 Withholding::Mark mark)
     : store_(store),
       self_{store.options().server_name, store.options().server_address},
       leases_(leases),
@@ -253,7 +254,7 @@ absl::Status Cluster::Own(const sessions::SessionKey& session, bool claim) {
   });
 }
 
-absl::StatusOr<sessions::Store::Opened> Cluster::Open(
+absl::StatusOr<sessions::SessionStore::Opened> Cluster::Open(
     const sessions::OpenOptions& options) {
   if (options.name.empty()) return store_.Open(options);
   const sessions::SessionKey session{std::string(options.tenant),
@@ -262,7 +263,7 @@ absl::StatusOr<sessions::Store::Opened> Cluster::Open(
   ABSL_RETURN_IF_ERROR(
       Own(session,
           /*claim=*/options.mode != sessions::OpenOptions::Mode::kExisting));
-  absl::StatusOr<sessions::Store::Opened> opened = store_.Open(options);
+  absl::StatusOr<sessions::SessionStore::Opened> opened = store_.Open(options);
   if (!opened.ok() && !absl::IsNotFound(opened.status()) && !Holds(session)) {
     Reconcile(session).IgnoreError();
   }

@@ -59,7 +59,8 @@ class Cluster {
   using Install = absl::FunctionRef<absl::Status(const absl::Status& frozen)>;
 
   // The server's name and address are the store's.
-  Cluster(sessions::Store& store, Leases& leases, Withholding::Mark mark);
+  Cluster(sessions::SessionStore& store, Leases& leases,
+          Withholding::Mark mark);
   ~Cluster();
 
   // Checks the sessions that the store has loaded, and withholds those that may
@@ -67,7 +68,7 @@ class Cluster {
   void Resume();
 
   // As the store's, but they fail with WRONG_SERVER for another server's name.
-  absl::StatusOr<sessions::Store::Opened> Open(
+  absl::StatusOr<sessions::SessionStore::Opened> Open(
       const sessions::OpenOptions& options);
   absl::Status Delete(const sessions::SessionKey& session);
 
@@ -139,7 +140,7 @@ class Cluster {
   absl::Status Receive(NameLease lease, std::string_view ticket,
                        Install install);
 
-  sessions::Store& store_;
+  sessions::SessionStore& store_;
   const ServerAddress self_;
   WatchedLeases leases_;
   Withholding withholding_;

@@ -19,12 +19,12 @@ void KeepMaintaining(const std::stop_token& stop, Cluster* cluster) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Member>> Member::Create(
-    sessions::Store& store, const MemberOptions& options) {
+    sessions::SessionStore& store, const MemberOptions& options) {
   ABSL_ASSIGN_OR_RETURN(auto api, ApiServer::Find(options.service_account_dir));
   return std::unique_ptr<Member>(new Member(store, options, std::move(api)));
 }
 
-Member::Member(sessions::Store& store, const MemberOptions& options,
+Member::Member(sessions::SessionStore& store, const MemberOptions& options,
                std::unique_ptr<ApiServer> api)
     : api_(std::move(api)),
       leases_(

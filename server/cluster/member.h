@@ -25,7 +25,7 @@ class Member {
  public:
   // Fails outside a pod. It sends nothing yet.
   static absl::StatusOr<std::unique_ptr<Member>> Create(
-      sessions::Store& store, const MemberOptions& options);
+      sessions::SessionStore& store, const MemberOptions& options);
 
   // Call it once the store has loaded its sessions, and before it serves any.
   // An API server that does not answer delays it by a few seconds.
@@ -34,7 +34,7 @@ class Member {
   Cluster& cluster() { return cluster_; }
 
  private:
-  Member(sessions::Store& store, const MemberOptions& options,
+  Member(sessions::SessionStore& store, const MemberOptions& options,
          std::unique_ptr<ApiServer> api);
 
   const std::unique_ptr<ApiServer> api_;

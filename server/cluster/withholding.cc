@@ -16,7 +16,7 @@
 
 namespace tensord::cluster {
 
-Withholding::Withholding(sessions::Store& store, Mark mark)
+Withholding::Withholding(sessions::SessionStore& store, Mark mark)
     : store_(store), mark_(std::move(mark)) {}
 
 bool Withholding::OnlyPaused() const {

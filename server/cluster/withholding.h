@@ -32,7 +32,7 @@ class Withholding {
     std::string pod_uid;         // Empty if it is unknown.
   };
 
-  Withholding(sessions::Store& store, Mark mark);
+  Withholding(sessions::SessionStore& store, Mark mark);
 
   // Whether the last process was serving all of its sessions a moment ago.
   bool OnlyPaused() const;
@@ -51,7 +51,7 @@ class Withholding {
  private:
   absl::Status EraseMark() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  sessions::Store& store_;
+  sessions::SessionStore& store_;
   const Mark mark_;
 
   mutable absl::Mutex mutex_;

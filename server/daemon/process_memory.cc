@@ -29,7 +29,7 @@ std::shared_ptr<Budget> MakeProcessBudget(int64_t memory_limit, int threads) {
                                   total - OverdraftOn(total));
 }
 
-transport::Overhead::Options BesideTensors(const sessions::Store& store,
+transport::Overhead::Options BesideTensors(const sessions::SessionStore& store,
                                            Allocator& allocator) {
   const std::shared_ptr<Budget> process = store.options().process_memory;
   const int64_t limit = store.options().memory_limit;

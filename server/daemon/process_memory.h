@@ -18,7 +18,7 @@ namespace tensord::daemon {
 std::shared_ptr<Budget> MakeProcessBudget(int64_t memory_limit, int threads);
 
 // Fits the overhead into the budget of `store`'s process.
-transport::Overhead::Options BesideTensors(const sessions::Store& store,
+transport::Overhead::Options BesideTensors(const sessions::SessionStore& store,
                                            Allocator& allocator);
 
 // Decides when malloc gives freed memory back to the system.

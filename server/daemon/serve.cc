@@ -143,7 +143,7 @@ absl::Status Serve(const Settings& settings, const Embedding& embedding) {
   ThreadPool pool(settings.threads);
   std::unique_ptr<persistence::DataDirectory>
       directory;  // It outlives the store.
-  sessions::Store store(settings.store);
+  sessions::SessionStore store(settings.store);
   std::unique_ptr<cluster::Member> member;
   if (settings.member) {
     ABSL_ASSIGN_OR_RETURN(member,

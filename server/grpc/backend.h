@@ -26,7 +26,7 @@ class OpenCalls;
 // A request that has been let in, with the handle that it carries.
 struct Admission {
   CallGate::Pass pass;
-  sessions::Store::Lease lease;
+  sessions::SessionStore::Lease lease;
 
   sessions::Handle& handle() const { return lease.handle(); }
 };
@@ -35,7 +35,7 @@ struct Admission {
 struct Backend {
   Allocator& allocator;
   ThreadPool& pool;
-  sessions::Store& store;
+  sessions::SessionStore& store;
   scheduler::WorkQueue& queue;
   // For what waits on a disk or on another server, and so must hold up neither
   // gRPC's threads nor arithmetic.
@@ -53,7 +53,7 @@ struct Backend {
                                   std::string_view handle) const {
     ABSL_RETURN_IF_ERROR(caller.CheckCurrent());
     ABSL_ASSIGN_OR_RETURN(CallGate::Pass pass, gate.Enter(caller.tenant));
-    ABSL_ASSIGN_OR_RETURN(sessions::Store::Lease lease,
+    ABSL_ASSIGN_OR_RETURN(sessions::SessionStore::Lease lease,
                           store.Acquire(handle, caller.tenant));
     return Admission{std::move(pass), std::move(lease)};
   }

@@ -141,7 +141,7 @@ class DumpReactor final
   }
 
   absl::Status BeginWriting(sessions::SessionImage image) {
-    sessions::Store& store = backend().store;
+    sessions::SessionStore& store = backend().store;
     ABSL_ASSIGN_OR_RETURN(
         writer_memory_,
         HoldMemory(Counted(backend().gate, WriterBytes(image))));
@@ -296,7 +296,7 @@ class RestoreReactor final : public Stepping<ReadReactor> {
 
   // Fails before the rest of the dump travels, if installing is bound to fail.
   absl::Status ChooseName() {
-    const sessions::Store& store = backend().store;
+    const sessions::SessionStore& store = backend().store;
     key_.name = header_.name().empty() ? reader_->name() : header_.name();
     ABSL_RETURN_IF_ERROR(sessions::ValidateSessionName(key_.name));
     if (header_.replace()) {
@@ -314,7 +314,7 @@ class RestoreReactor final : public Stepping<ReadReactor> {
   }
 
   absl::Status OpenToReplace() {
-    sessions::Store& store = backend().store;
+    sessions::SessionStore& store = backend().store;
     cluster::Cluster* const cluster = backend().cluster;
     const sessions::OpenOptions options{
         .name = key_.name,
@@ -322,9 +322,9 @@ class RestoreReactor final : public Stepping<ReadReactor> {
         .mode = sessions::OpenOptions::Mode::kExisting,
         .durable = header_.durable()};
     ABSL_ASSIGN_OR_RETURN(
-        const sessions::Store::Opened opened,
+        const sessions::SessionStore::Opened opened,
         cluster ? cluster->Open(options) : store.Open(options));
-    ABSL_ASSIGN_OR_RETURN(sessions::Store::Lease lease,
+    ABSL_ASSIGN_OR_RETURN(sessions::SessionStore::Lease lease,
                           store.Acquire(opened.handle, key_.tenant));
     job_.Admit(std::move(lease));
     const sessions::Session::Options& session =
@@ -363,7 +363,7 @@ class RestoreReactor final : public Stepping<ReadReactor> {
   }
 
   absl::StatusOr<sessions::SessionInfo> Install(sessions::SessionImage image) {
-    sessions::Store& store = backend().store;
+    sessions::SessionStore& store = backend().store;
     cluster::Cluster* const cluster = backend().cluster;
     if (cluster == nullptr) return store.Install(std::move(image));
     sessions::SessionInfo info;

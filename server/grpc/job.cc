@@ -17,7 +17,7 @@ absl::Status Job::Admit(std::string_view handle) {
   return absl::OkStatus();
 }
 
-void Job::Admit(sessions::Store::Lease lease) {
+void Job::Admit(sessions::SessionStore::Lease lease) {
   admission_.emplace(Admission{.lease = std::move(lease)});
 }
 

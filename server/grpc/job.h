@@ -53,7 +53,7 @@ class Job {
   // the one after, or the end of the call.
   absl::Status Admit(std::string_view handle);
   // The same for a handle that the server has opened for the caller.
-  void Admit(sessions::Store::Lease lease);
+  void Admit(sessions::SessionStore::Lease lease);
   // Stops counting as a call in progress, as a stream does between requests.
   void Idle();
 
@@ -61,7 +61,9 @@ class Job {
   sessions::Handle* handle() const {
     return admission_ ? &admission_->handle() : nullptr;
   }
-  const sessions::Store::Lease& lease() const { return admission_->lease; }
+  const sessions::SessionStore::Lease& lease() const {
+    return admission_->lease;
+  }
   Context MakeContext() const;
 
   // Counts a reply of `bytes` until the result is dropped.

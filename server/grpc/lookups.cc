@@ -90,7 +90,7 @@ absl::Status ApplyRole(const auth::Caller& caller,
 
 // In a listing of all tenants, a page token has the tenant and a dot in front.
 absl::StatusOr<sessions::Page<sessions::SessionInfo>> ListAllTenants(
-    const sessions::Store& store, v1::ListSessionsRequest request) {
+    const sessions::SessionStore& store, v1::ListSessionsRequest request) {
   std::string tenant;
   if (const size_t dot = request.page_token().rfind('.');
       dot != std::string::npos) {
@@ -104,7 +104,7 @@ absl::StatusOr<sessions::Page<sessions::SessionInfo>> ListAllTenants(
 
 }  // namespace
 
-void WriteSession(const sessions::Store& store,
+void WriteSession(const sessions::SessionStore& store,
                   const sessions::SessionInfo& info, v1::SessionInfo& message) {
   message.set_id(info.id);
   message.set_name(info.name);
@@ -171,7 +171,7 @@ absl::Status Answer(const Backend& backend, const auth::Caller& caller,
   ABSL_ASSIGN_OR_RETURN(
       options.handle_ttl,
       ReadTtl("handle_ttl", request.has_handle_ttl(), request.handle_ttl()));
-  ABSL_ASSIGN_OR_RETURN(sessions::Store::Opened opened,
+  ABSL_ASSIGN_OR_RETURN(sessions::SessionStore::Opened opened,
                         backend.cluster ? backend.cluster->Open(options)
                                         : backend.store.Open(options));
   LOG_IF(INFO, opened.created && !options.name.empty())
@@ -197,7 +197,7 @@ absl::Status Answer(const Backend& backend, const auth::Caller& caller,
                     const v1::CloseSessionRequest& request,
                     v1::CloseSessionResponse&) {
   // It does not pass the gate: closing ends waits, which relieves an overload.
-  ABSL_ASSIGN_OR_RETURN(const sessions::Store::Lease lease,
+  ABSL_ASSIGN_OR_RETURN(const sessions::SessionStore::Lease lease,
                         backend.store.Acquire(request.handle(), caller.tenant));
   backend.store.Close(lease);
   return absl::OkStatus();

@@ -9,7 +9,7 @@
 
 namespace tensord::rpc {
 
-void WriteSession(const sessions::Store& store,
+void WriteSession(const sessions::SessionStore& store,
                   const sessions::SessionInfo& info, v1::SessionInfo& message);
 
 // Whether the Answer to a request may wait for a disk or for another server. If

@@ -29,11 +29,12 @@ SessionImage EmptyImageOf(const persistence::SavedSession& saved,
 
 }  // namespace
 
-void Store::OnSessionEnd(std::function<void(const SessionInfo&)> callback) {
+void SessionStore::OnSessionEnd(
+    std::function<void(const SessionInfo&)> callback) {
   on_session_end_ = std::move(callback);
 }
 
-absl::Status Store::Load(const Disk& disk) {
+absl::Status SessionStore::Load(const Disk& disk) {
   {
     const absl::MutexLock lock(mutex_);  // Counts may be called already.
     disk_.emplace(disk);
@@ -62,14 +63,14 @@ absl::Status Store::Load(const Disk& disk) {
   return absl::OkStatus();
 }
 
-absl::Status Store::EnsureLoaded(SessionRecord& record) {
+absl::Status SessionStore::EnsureLoaded(SessionRecord& record) {
   if (record.unloaded.ok()) return absl::OkStatus();
   ABSL_RETURN_IF_ERROR(BeginLoading(record));
   record.session->AwaitSaves();
   return absl::OkStatus();
 }
 
-absl::Status Store::BeginLoading(SessionRecord& record) {
+absl::Status SessionStore::BeginLoading(SessionRecord& record) {
   Session& session = *record.session;
   SessionImage image = EmptyImageOf(
       record.saved, {session.options().memory, session.options().bookkeeping});
@@ -88,7 +89,8 @@ absl::Status Store::BeginLoading(SessionRecord& record) {
   return status;
 }
 
-absl::StatusOr<Store::Record> Store::FindLive(const SessionKey& key) {
+absl::StatusOr<SessionStore::Record> SessionStore::FindLive(
+    const SessionKey& key) {
   Record record;
   {
     const absl::MutexLock lock(mutex_);
@@ -99,16 +101,16 @@ absl::StatusOr<Store::Record> Store::FindLive(const SessionKey& key) {
   return nullptr;
 }
 
-absl::StatusOr<Store::Record> Store::Require(const SessionKey& key) {
+absl::StatusOr<SessionStore::Record> SessionStore::Require(
+    const SessionKey& key) {
   ABSL_RETURN_IF_ERROR(ValidateSessionName(key.name));
   ABSL_ASSIGN_OR_RETURN(Record record, FindLive(key));
   if (record == nullptr) return SessionNotFound(key.name);
   return record;
 }
 
-absl::StatusOr<Store::Opened> Store::OpenNamed(const SessionKey& key,
-                                               const OpenOptions& options,
-                                               std::string text) {
+absl::StatusOr<SessionStore::Opened> SessionStore::OpenNamed(
+    const SessionKey& key, const OpenOptions& options, std::string text) {
   using Mode = OpenOptions::Mode;
   ABSL_ASSIGN_OR_RETURN(Record record, FindLive(key));
   if (record != nullptr) {
@@ -140,8 +142,8 @@ absl::StatusOr<Store::Opened> Store::OpenNamed(const SessionKey& key,
   return AddHandle(record, options, std::move(text), /*created=*/true);
 }
 
-absl::StatusOr<Store::Record> Store::Create(SessionImage image,
-                                            const absl::Status& frozen) {
+absl::StatusOr<SessionStore::Record> SessionStore::Create(
+    SessionImage image, const absl::Status& frozen) {
   const std::string tenant = image.key.tenant;
   const SessionBudgets budgets = image.budgets;  // They keep the tenant.
   {
@@ -162,7 +164,8 @@ absl::StatusOr<Store::Record> Store::Create(SessionImage image,
 }
 
 // Saving comes last, since nothing may fail after it.
-absl::StatusOr<std::shared_ptr<Session>> Store::Build(SessionImage image) {
+absl::StatusOr<std::shared_ptr<Session>> SessionStore::Build(
+    SessionImage image) {
   if (image.id.empty()) image.id = RandomHex(kSecretBytes);
   persistence::Update update;
   if (image.durable) {
@@ -183,7 +186,7 @@ absl::StatusOr<std::shared_ptr<Session>> Store::Build(SessionImage image) {
   return session;
 }
 
-absl::Status Store::Remove(const Record& record, bool announce) {
+absl::Status SessionStore::Remove(const Record& record, bool announce) {
   if (record->session->durable()) {
     // Commits that come before this are published first. Later ones fail.
     persistence::Update update = {.session = record->session->options().number};
@@ -201,21 +204,22 @@ absl::Status Store::Remove(const Record& record, bool announce) {
   return absl::OkStatus();
 }
 
-absl::Status Store::Delete(const SessionKey& key) {
+absl::Status SessionStore::Delete(const SessionKey& key) {
   const NameLock name_lock(*this, key);
   ABSL_ASSIGN_OR_RETURN(const Record record, Require(key));
   ABSL_RETURN_IF_ERROR(record->frozen);
   return Remove(record, /*announce=*/true);
 }
 
-absl::Status Store::Drop(const SessionKey& key) {
+absl::Status SessionStore::Drop(const SessionKey& key) {
   const NameLock name_lock(*this, key);
   ABSL_ASSIGN_OR_RETURN(const Record record, Require(key));
   return Remove(record, /*announce=*/false);
 }
 
-absl::Status Store::Capture(const SessionKey& key, bool even_if_frozen,
-                            absl::FunctionRef<absl::Status(SessionImage)> use) {
+absl::Status SessionStore::Capture(
+    const SessionKey& key, bool even_if_frozen,
+    absl::FunctionRef<absl::Status(SessionImage)> use) {
   Record record;
   {
     const NameLock name_lock(*this, key);
@@ -226,8 +230,8 @@ absl::Status Store::Capture(const SessionKey& key, bool even_if_frozen,
   return record->session->Capture(even_if_frozen, use);
 }
 
-absl::StatusOr<SessionInfo> Store::Install(SessionImage image,
-                                           const absl::Status& frozen) {
+absl::StatusOr<SessionInfo> SessionStore::Install(SessionImage image,
+                                                  const absl::Status& frozen) {
   const SessionKey key = image.key;
   ABSL_RETURN_IF_ERROR(ValidateSessionName(key.name));
   if (image.durable) ABSL_RETURN_IF_ERROR(CheckDurable());
@@ -243,7 +247,8 @@ absl::StatusOr<SessionInfo> Store::Install(SessionImage image,
   return record->Describe();
 }
 
-absl::Status Store::Freeze(const SessionKey& key, const absl::Status& why) {
+absl::Status SessionStore::Freeze(const SessionKey& key,
+                                  const absl::Status& why) {
   CHECK(!why.ok());
   const NameLock name_lock(*this, key);
   ABSL_ASSIGN_OR_RETURN(const Record record, Require(key));
@@ -260,7 +265,7 @@ absl::Status Store::Freeze(const SessionKey& key, const absl::Status& why) {
   return absl::OkStatus();
 }
 
-absl::Status Store::Thaw(const SessionKey& key) {
+absl::Status SessionStore::Thaw(const SessionKey& key) {
   const NameLock name_lock(*this, key);
   ABSL_ASSIGN_OR_RETURN(const Record record, Require(key));
   const absl::MutexLock lock(mutex_);

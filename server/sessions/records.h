@@ -35,7 +35,7 @@ class RecordCharge {
   std::shared_ptr<Budget> refund_;
 };
 
-struct Store::Tenant {
+struct SessionStore::Tenant {
   // Between the server's budgets and those of its sessions.
   SessionBudgets budgets;
   std::shared_ptr<Budget> saved;
@@ -45,7 +45,7 @@ struct Store::Tenant {
   int64_t handle_count = 0;
 };
 
-struct Store::SessionRecord {
+struct SessionStore::SessionRecord {
   std::shared_ptr<Session> session;
   Tenant& tenant;
   absl::Time last_closed;
@@ -65,7 +65,7 @@ struct Store::SessionRecord {
   SessionInfo Describe() const;
 };
 
-struct Store::HandleRecord {
+struct SessionStore::HandleRecord {
   std::string text;
   std::shared_ptr<SessionRecord> owner;
   Handle handle;
@@ -79,9 +79,10 @@ struct Store::HandleRecord {
 
 // The right to create, open, load, freeze or end the session of one name. It is
 // held across work on disk, which the store's mutex never is.
-class Store::NameLock {
+class SessionStore::NameLock {
  public:
-  NameLock(Store& store, const SessionKey& key) : store_(store), key_(key) {
+  NameLock(SessionStore& store, const SessionKey& key)
+      : store_(store), key_(key) {
     const auto free = [this] {
       store_.mutex_.AssertReaderHeld();
       return !store_.locked_names_.contains(key_);
@@ -97,7 +98,7 @@ class Store::NameLock {
   }
 
  private:
-  Store& store_;
+  SessionStore& store_;
   const SessionKey& key_;
 };
 

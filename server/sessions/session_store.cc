@@ -62,7 +62,7 @@ absl::Time SteadyNow() {
          absl::FromChrono(std::chrono::steady_clock::now().time_since_epoch());
 }
 
-SessionInfo Store::SessionRecord::Describe() const {
+SessionInfo SessionStore::SessionRecord::Describe() const {
   const Session::Options& options = session->options();
   return {.id = options.id,
           .tenant = options.tenant,
@@ -80,12 +80,13 @@ SessionInfo Store::SessionRecord::Describe() const {
           .problem = frozen.ok() ? unloaded : frozen};
 }
 
-Store::Lease::Lease(Store& store, std::shared_ptr<HandleRecord> record)
+SessionStore::Lease::Lease(SessionStore& store,
+                           std::shared_ptr<HandleRecord> record)
     : store_(store), record_(std::move(record)) {
   ++record_->leases;
 }
 
-Store::Lease::~Lease() {
+SessionStore::Lease::~Lease() {
   if (record_ == nullptr) return;
   const absl::Time expiry = store_.options_.clock() + record_->ttl;
   const absl::MutexLock lock(store_.mutex_);
@@ -93,9 +94,9 @@ Store::Lease::~Lease() {
   record_->expiry = std::max(record_->expiry, expiry);
 }
 
-Handle& Store::Lease::handle() const { return record_->handle; }
+Handle& SessionStore::Lease::handle() const { return record_->handle; }
 
-Store::Store(StoreOptions options)
+SessionStore::SessionStore(StoreOptions options)
     : options_(std::move(options)),
       boot_id_(RandomHex(kIdBytes)),
       memory_(std::make_shared<Budget>("memory_limit", options_.memory_limit,
@@ -105,13 +106,14 @@ Store::Store(StoreOptions options)
           options_.process_memory)),
       saved_(std::make_shared<Budget>("memory_limit", options_.memory_limit)) {}
 
-Store::~Store() = default;
+SessionStore::~SessionStore() = default;
 
-int64_t Store::BookkeepingLimit(int64_t memory_limit) const {
+int64_t SessionStore::BookkeepingLimit(int64_t memory_limit) const {
   return std::max(memory_limit / 8, options_.min_bookkeeping_limit);
 }
 
-std::map<std::string, int64_t> Store::Limits(std::string_view tenant) const {
+std::map<std::string, int64_t> SessionStore::Limits(
+    std::string_view tenant) const {
   std::map<std::string, int64_t> limits = {
       {"memory_limit", options_.memory_limit},
       {"session_memory_limit", options_.session_memory_limit},
@@ -137,13 +139,13 @@ std::map<std::string, int64_t> Store::Limits(std::string_view tenant) const {
   return limits;
 }
 
-int64_t Store::used_bytes(std::string_view tenant) const {
+int64_t SessionStore::used_bytes(std::string_view tenant) const {
   const absl::MutexLock lock(mutex_);
   const auto found = tenants_.find(tenant);
   return found == tenants_.end() ? 0 : found->second->budgets.memory->used();
 }
 
-StoreCounts Store::Counts() const {
+StoreCounts SessionStore::Counts() const {
   const absl::MutexLock lock(mutex_);
   return {.sessions = std::ssize(sessions_),
           .handles = std::ssize(handles_),
@@ -154,7 +156,7 @@ StoreCounts Store::Counts() const {
           .bookkeeping_bytes = bookkeeping_->used()};
 }
 
-Store::Tenant& Store::TenantNamed(std::string_view name) {
+SessionStore::Tenant& SessionStore::TenantNamed(std::string_view name) {
   std::unique_ptr<Tenant>& tenant = tenants_[std::string(name)];
   if (tenant != nullptr) return *tenant;
   tenant = std::make_unique<Tenant>();
@@ -168,7 +170,7 @@ Store::Tenant& Store::TenantNamed(std::string_view name) {
   return *tenant;
 }
 
-void Store::SetQuotas(const std::map<std::string, int64_t>& quotas) {
+void SessionStore::SetQuotas(const std::map<std::string, int64_t>& quotas) {
   const absl::MutexLock lock(mutex_);
   for (const auto& [name, bytes] : quotas) TenantNamed(name);
   for (const auto& [name, tenant] : tenants_) {
@@ -179,7 +181,7 @@ void Store::SetQuotas(const std::map<std::string, int64_t>& quotas) {
   }
 }
 
-SessionBudgets Store::NewBudgets(std::string_view tenant) {
+SessionBudgets SessionStore::NewBudgets(std::string_view tenant) {
   const int64_t limit = options_.session_memory_limit;
   const absl::MutexLock lock(mutex_);
   const auto& [memory, bookkeeping] = TenantNamed(tenant).budgets;
@@ -188,7 +190,7 @@ SessionBudgets Store::NewBudgets(std::string_view tenant) {
                                    BookkeepingLimit(limit), bookkeeping)};
 }
 
-absl::Status Store::CheckRoomForHandle(std::string_view tenant) {
+absl::Status SessionStore::CheckRoomForHandle(std::string_view tenant) {
   ABSL_RETURN_IF_ERROR(CheckRoom("tenant_max_handles",
                                  ShareOf(options_.max_handles, tenant),
                                  TenantNamed(tenant).handle_count));
@@ -197,7 +199,7 @@ absl::Status Store::CheckRoomForHandle(std::string_view tenant) {
   return CheckRoom("max_handles", options_.max_handles, handles_.size());
 }
 
-absl::Status Store::CheckRoomForSession(std::string_view tenant) {
+absl::Status SessionStore::CheckRoomForSession(std::string_view tenant) {
   ABSL_RETURN_IF_ERROR(CheckRoom("tenant_max_sessions",
                                  ShareOf(options_.max_sessions, tenant),
                                  TenantNamed(tenant).session_count));
@@ -206,14 +208,15 @@ absl::Status Store::CheckRoomForSession(std::string_view tenant) {
   return CheckRoom("max_sessions", options_.max_sessions, session_count_);
 }
 
-absl::Status Store::CheckDurable() const {
+absl::Status SessionStore::CheckDurable() const {
   if (durable()) return absl::OkStatus();
   return Error(Reason::kNotDurable,
                "no session can be durable: the server was started without "
                "--data_dir");
 }
 
-absl::StatusOr<Store::Opened> Store::Open(const OpenOptions& options) {
+absl::StatusOr<SessionStore::Opened> SessionStore::Open(
+    const OpenOptions& options) {
   if (options.durable && options.in_memory) {
     return Error(Reason::kInvalidArgument,
                  "a session cannot be both durable and in memory only");
@@ -250,8 +253,8 @@ absl::StatusOr<Store::Opened> Store::Open(const OpenOptions& options) {
                    /*created=*/true);
 }
 
-std::shared_ptr<Session> Store::MakeSession(const SessionImage& image,
-                                            int64_t number) {
+std::shared_ptr<Session> SessionStore::MakeSession(const SessionImage& image,
+                                                   int64_t number) {
   std::shared_ptr<Budget> saved;
   if (image.durable) {
     const absl::MutexLock lock(mutex_);
@@ -274,12 +277,12 @@ std::shared_ptr<Session> Store::MakeSession(const SessionImage& image,
                        .saved = std::move(saved)});
 }
 
-void Store::Count(Tenant& tenant, int sessions) {
+void SessionStore::Count(Tenant& tenant, int sessions) {
   tenant.session_count += sessions;
   session_count_ += sessions;
 }
 
-Store::Record Store::Register(std::shared_ptr<Session> session) {
+SessionStore::Record SessionStore::Register(std::shared_ptr<Session> session) {
   const Session::Options& options = session->options();
   Record record = std::make_shared<SessionRecord>(
       SessionRecord{.session = std::move(session),
@@ -291,8 +294,9 @@ Store::Record Store::Register(std::shared_ptr<Session> session) {
   return record;
 }
 
-Store::Opened Store::AddHandle(const Record& owner, const OpenOptions& options,
-                               std::string text, bool created) {
+SessionStore::Opened SessionStore::AddHandle(const Record& owner,
+                                             const OpenOptions& options,
+                                             std::string text, bool created) {
   const absl::Duration ttl = std::min(options.handle_ttl, options_.handle_ttl);
   const std::shared_ptr<HandleRecord> record(
       new HandleRecord{.text = text,
@@ -307,15 +311,15 @@ Store::Opened Store::AddHandle(const Record& owner, const OpenOptions& options,
   return {std::move(text), owner->Describe(), created, ttl};
 }
 
-Store::Record Store::Find(const SessionKey& key) const {
+SessionStore::Record SessionStore::Find(const SessionKey& key) const {
   const auto tenant = tenants_.find(key.tenant);
   if (tenant == tenants_.end()) return nullptr;
   const auto found = tenant->second->named.find(key.name);
   return found == tenant->second->named.end() ? nullptr : found->second;
 }
 
-absl::StatusOr<Store::Lease> Store::Acquire(std::string_view handle,
-                                            std::string_view tenant) {
+absl::StatusOr<SessionStore::Lease> SessionStore::Acquire(
+    std::string_view handle, std::string_view tenant) {
   const absl::Time now = options_.clock();
   {
     const absl::MutexLock lock(mutex_);
@@ -332,7 +336,7 @@ absl::StatusOr<Store::Lease> Store::Acquire(std::string_view handle,
 }
 
 // Says why a handle is not open. A message never repeats its secret.
-absl::Status Store::Diagnose(std::string_view handle) const {
+absl::Status SessionStore::Diagnose(std::string_view handle) const {
   const std::vector<std::string_view> parts =
       absl::StrSplit(handle, absl::MaxSplits('.', 2));
   if (parts.size() != 3 || parts[0].size() != 2 * kSecretBytes ||
@@ -359,19 +363,20 @@ absl::Status Store::Diagnose(std::string_view handle) const {
   return HandleExpired();
 }
 
-SessionInfo Store::Describe(const Lease& lease) const {
+SessionInfo SessionStore::Describe(const Lease& lease) const {
   const absl::MutexLock lock(mutex_);
   return lease.record_->owner->Describe();
 }
 
-absl::StatusOr<SessionInfo> Store::Describe(const SessionKey& key) const {
+absl::StatusOr<SessionInfo> SessionStore::Describe(
+    const SessionKey& key) const {
   const absl::MutexLock lock(mutex_);
   const Record record = Find(key);
   if (record == nullptr) return SessionNotFound(key.name);
   return record->Describe();
 }
 
-void Store::Close(const Lease& lease) {
+void SessionStore::Close(const Lease& lease) {
   Aftermath aftermath;
   const absl::MutexLock lock(mutex_);
   const Record& owner = lease.record_->owner;
@@ -381,8 +386,8 @@ void Store::Close(const Lease& lease) {
 }
 
 // May destroy `record`.
-void Store::CloseHandle(HandleRecord& record, absl::Time when,
-                        Aftermath& aftermath) {
+void SessionStore::CloseHandle(HandleRecord& record, absl::Time when,
+                               Aftermath& aftermath) {
   record.handle.Close(HandleExpired(), aftermath);
   SessionRecord& owner = *record.owner;
   owner.handles.erase(&record);
@@ -392,7 +397,7 @@ void Store::CloseHandle(HandleRecord& record, absl::Time when,
 }
 
 // `record` must not be the store's own pointer.
-void Store::EndSession(const Record& record, Aftermath& aftermath) {
+void SessionStore::EndSession(const Record& record, Aftermath& aftermath) {
   const absl::Time now = options_.clock();
   for (auto next = record->handles.begin(); next != record->handles.end();) {
     CloseHandle(**next++, now, aftermath);
@@ -403,8 +408,8 @@ void Store::EndSession(const Record& record, Aftermath& aftermath) {
   sessions_.erase(record);
 }
 
-Page<SessionInfo> Store::ListTenant(const Tenant& tenant,
-                                    const PageRequest& request) const {
+Page<SessionInfo> SessionStore::ListTenant(const Tenant& tenant,
+                                           const PageRequest& request) const {
   const absl::Time now = options_.clock();
   return PageOf<SessionInfo>(
       tenant.named, request,
@@ -415,16 +420,16 @@ Page<SessionInfo> Store::ListTenant(const Tenant& tenant,
       });
 }
 
-Page<SessionInfo> Store::List(const PageRequest& request,
-                              std::string_view tenant) const {
+Page<SessionInfo> SessionStore::List(const PageRequest& request,
+                                     std::string_view tenant) const {
   const absl::MutexLock lock(mutex_);
   const auto found = tenants_.find(tenant);
   if (found == tenants_.end()) return {};
   return ListTenant(*found->second, request);
 }
 
-Page<SessionInfo> Store::ListAll(const PageRequest& request,
-                                 std::string_view after_tenant) const {
+Page<SessionInfo> SessionStore::ListAll(const PageRequest& request,
+                                        std::string_view after_tenant) const {
   const absl::MutexLock lock(mutex_);
   Page<SessionInfo> page;
   for (auto next = tenants_.lower_bound(after_tenant);
@@ -440,7 +445,7 @@ Page<SessionInfo> Store::ListAll(const PageRequest& request,
   return page;
 }
 
-std::vector<SessionKey> Store::Names() const {
+std::vector<SessionKey> SessionStore::Names() const {
   const absl::MutexLock lock(mutex_);
   std::vector<SessionKey> keys;
   for (const auto& [tenant_name, tenant] : tenants_) {
@@ -451,7 +456,7 @@ std::vector<SessionKey> Store::Names() const {
   return keys;
 }
 
-void Store::Sweep() {
+void SessionStore::Sweep() {
   std::vector<SessionKey> expired;
   std::vector<std::shared_ptr<Session>> remaining;
   {
@@ -487,7 +492,7 @@ void Store::Sweep() {
   }
 }
 
-void Store::RefuseWaits(const absl::Status& reason) {
+void SessionStore::RefuseWaits(const absl::Status& reason) {
   Aftermath aftermath;
   const absl::MutexLock lock(mutex_);
   for (const auto& [text, record] : handles_) {

@@ -101,7 +101,7 @@ struct Disk {
 
 // Thread-safe. Tensors may outlive it, but leases may not. A method that "may
 // block" waits for the disk, so it is not for gRPC's threads.
-class Store {
+class SessionStore {
   struct Tenant;
   struct SessionRecord;
   struct HandleRecord;
@@ -119,11 +119,11 @@ class Store {
     Handle& handle() const;
 
    private:
-    friend class Store;
+    friend class SessionStore;
 
-    Lease(Store& store, std::shared_ptr<HandleRecord> record);
+    Lease(SessionStore& store, std::shared_ptr<HandleRecord> record);
 
-    Store& store_;
+    SessionStore& store_;
     std::shared_ptr<HandleRecord> record_;
   };
 
@@ -134,8 +134,8 @@ class Store {
     absl::Duration handle_ttl;
   };
 
-  explicit Store(StoreOptions options);
-  ~Store();
+  explicit SessionStore(StoreOptions options);
+  ~SessionStore();
 
   // These two are for before any call is served.
   //

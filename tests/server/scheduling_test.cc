@@ -373,7 +373,7 @@ class JobTest : public sessions::StoreFixture {
   }
 
   const std::string handle_ = Open();
-  const sessions::Store::Lease lease_ = store_->Acquire(handle_).value();
+  const sessions::SessionStore::Lease lease_ = store_->Acquire(handle_).value();
   scheduler::WorkQueue queue_{{.workers = 2, .max_requests = 11}};
   CallGate gate_{100, 100};
   OpenCalls open_calls_{absl::InfiniteDuration()};

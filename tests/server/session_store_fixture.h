@@ -50,7 +50,7 @@ class StoreFixture : public testing::Test {
   std::string Open(const OpenOptions& options = {.name = "shop"}) {
     return store_->Open(options).value().handle;
   }
-  Store::Lease Lease(const OpenOptions& options = {.name = "shop"}) {
+  SessionStore::Lease Lease(const OpenOptions& options = {.name = "shop"}) {
     return store_->Acquire(Open(options), options.tenant).value();
   }
 
@@ -173,7 +173,7 @@ class StoreFixture : public testing::Test {
       .clock = [this] { return absl::FromUnixMillis(millis_); }};
   Allocator allocator_;
   ThreadPool pool_{1};
-  std::optional<Store> store_;
+  std::optional<SessionStore> store_;
 };
 
 }  // namespace tensord::sessions

@@ -32,7 +32,7 @@ TEST_F(StoreTest, ModesDecideWhetherASessionMustExist) {
 }
 
 TEST_F(StoreTest, DeletingASessionEndsItsHandlesAndItsId) {
-  const Store::Opened first = store_->Open({.name = "a"}).value();
+  const SessionStore::Opened first = store_->Open({.name = "a"}).value();
   Put(store_->Acquire(first.handle)->handle(), "x", {1});
   ASSERT_TRUE(store_->Delete({.name = "a"}).ok());
   EXPECT_EQ(store_->used_bytes(), 0);
@@ -67,7 +67,7 @@ TEST_F(StoreTest, EachCallRenewsTheLease) {
 TEST_F(StoreTest, ACallInProgressHoldsTheLeaseOpen) {
   const std::string handle = Open();
   {
-    const Store::Lease call = store_->Acquire(handle).value();
+    const SessionStore::Lease call = store_->Acquire(handle).value();
     Advance(absl::Hours(1));
     store_->Sweep();
   }
@@ -95,7 +95,7 @@ TEST_F(StoreTest, ExpiryFreesWhatIsPrivateAndKeepsWhatIsShared) {
 
 TEST_F(StoreTest, ASessionsTimeToLiveStartsWhenItsLastHandleGoes) {
   {
-    const Store::Lease lease =
+    const SessionStore::Lease lease =
         Lease({.name = "a", .session_ttl = absl::Seconds(10)});
     Put(lease.handle(), "x", {1});
     Advance(absl::Hours(1));
@@ -112,8 +112,8 @@ TEST_F(StoreTest, ASessionsTimeToLiveStartsWhenItsLastHandleGoes) {
 }
 
 TEST_F(StoreTest, DollarNamesBelongToOneHandle) {
-  const Store::Lease mine = Lease();
-  const Store::Lease yours = Lease();
+  const SessionStore::Lease mine = Lease();
+  const SessionStore::Lease yours = Lease();
   Put(mine.handle(), "$t", {1});
   EXPECT_THAT(yours.handle().Describe("$t"), FailsWith("TENSOR_NOT_FOUND"));
   Put(yours.handle(), "$t", {2});
@@ -125,7 +125,7 @@ TEST_F(StoreTest, DollarNamesBelongToOneHandle) {
 }
 
 TEST_F(StoreTest, PagesFollowEachOtherWithinAPrefix) {
-  const Store::Lease lease = Lease();
+  const SessionStore::Lease lease = Lease();
   Handle& handle = lease.handle();
   for (const char* name : {"b2", "a", "b", "c", "b1"}) Put(handle, name, {0});
   const auto unfinished = Begun(handle, {.stores = {"b0"}});
@@ -143,7 +143,7 @@ TEST_F(StoreTest, BoundsSessionsAndHandles) {
   options_.max_handles = 3;
   Restart();
   Open({.name = "a"});
-  const Store::Lease second = Lease({});
+  const SessionStore::Lease second = Lease({});
   EXPECT_THAT(store_->Open({.name = "c"}), FailsWith("LIMIT_EXCEEDED"));
   Open({.name = "a"});
   EXPECT_THAT(store_->Open({.name = "a"}), FailsWith("LIMIT_EXCEEDED"));
@@ -154,7 +154,7 @@ TEST_F(StoreTest, BoundsSessionsAndHandles) {
 TEST_F(StoreTest, BoundsNamesThatTakeNoMemoryOfTheirOwn) {
   options_.min_bookkeeping_limit = 0;
   Restart();
-  const Store::Lease lease = Lease();
+  const SessionStore::Lease lease = Lease();
   Handle& handle = lease.handle();
   const Tensor shared = Vector(handle, {1});
   const auto alias = [&](int number) {
@@ -182,8 +182,8 @@ class WaitTest : public StoreFixture {
 };
 
 TEST_F(WaitTest, EndsAtTheFirstNewerVersion) {
-  const Store::Lease reader = Lease();
-  const Store::Lease writer = Lease();
+  const SessionStore::Lease reader = Lease();
+  const SessionStore::Lease writer = Lease();
   Wait(reader.handle(), 0);
   Wait(reader.handle(), 2);
   Put(writer.handle(), "y", {0});
@@ -199,11 +199,11 @@ TEST_F(WaitTest, EndsAtTheFirstNewerVersion) {
 }
 
 TEST_F(WaitTest, IsAnsweredOnceHoweverItEnds) {
-  const Store::Lease cancelled = Lease();
+  const SessionStore::Lease cancelled = Lease();
   const Handle::WaitId id = Wait(cancelled.handle(), 0);
   cancelled.handle().EndWait(id, Error(Reason::kCancelled, "first"));
   cancelled.handle().EndWait(id, Error(Reason::kCancelled, "second"));
-  const Store::Lease closed = Lease();
+  const SessionStore::Lease closed = Lease();
   Wait(closed.handle(), 0);
   store_->Close(closed);
   Wait(cancelled.handle(), 0);

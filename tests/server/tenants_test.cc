@@ -22,7 +22,7 @@ TEST_F(TenantsTest, OneNameIsADifferentSessionForEachTenant) {
   const std::string id = store_->Open({.name = "a", .tenant = "x"})->session.id;
   EXPECT_THAT(store_->Delete({"y", "a"}), FailsWith("SESSION_NOT_FOUND"));
   EXPECT_THAT(KeysOf(store_->List({.size = 10}, "y")), IsEmpty());
-  const Store::Opened other =
+  const SessionStore::Opened other =
       store_->Open({.name = "a", .tenant = "y"}).value();
   EXPECT_TRUE(other.created);
   EXPECT_TRUE(store_->Delete({"y", "a"}).ok());
@@ -95,7 +95,7 @@ TEST_F(TenantsTest, OneTenantCannotTakeEverySessionOrHandle) {
 TEST_F(TenantsTest, BoundsTheTensorsOfASession) {
   options_.session_max_tensors = 2;
   Restart();
-  const Store::Lease lease = Lease();
+  const SessionStore::Lease lease = Lease();
   Handle& handle = lease.handle();
   for (const char* name : {"a", "b", "a", "$a", "$b"}) Put(handle, name, {1});
   const Tensor one = Vector(handle, {1});
@@ -116,7 +116,7 @@ TEST_F(FreezingTest, NothingUsesOrEndsAFrozenSessionUntilItThaws) {
       Open({.name = "shop", .session_ttl = absl::Seconds(1)});
   const auto moving = FailsWith("SESSION_MOVING");
   {
-    const Store::Lease lease = store_->Acquire(text).value();
+    const SessionStore::Lease lease = store_->Acquire(text).value();
     Handle& handle = lease.handle();
     const auto writer = Begun(handle, {.stores = {"x"}});
     std::vector<absl::Status> waits;

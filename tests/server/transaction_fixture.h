@@ -61,7 +61,7 @@ class TransactionFixture : public StoreFixture {
     for (std::thread& thread : threads) thread.join();
   }
 
-  std::optional<Store::Lease> lease_;
+  std::optional<SessionStore::Lease> lease_;
 };
 
 }  // namespace tensord::sessions

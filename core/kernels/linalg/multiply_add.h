@@ -49,18 +49,18 @@ absl::Status MultiplyAdd(const Context& context, int64_t m, int64_t n,
   // Each call packs its operands anew, and takes 10 ms or so.
   const int64_t height = EvenPiece(m, 1024, 16);
   const int64_t width = EvenPiece(n, 512, 16);
-  const int64_t depth = EvenPiece(k, kIsComplex<T> ? 256 : 768);
+  const int64_t inner = EvenPiece(k, kIsComplex<T> ? 256 : 768);
   const int64_t down = CeilDivide(m, height);
   const Work work{down * CeilDivide(n, width), height * width / 8 * k};
   return context.ParallelFor(work, [&](int, int64_t begin, int64_t end) {
     for (int64_t tile = begin; tile < end; ++tile) {
       const int64_t i = tile % down * height;
       const int64_t j = tile / down * width;
-      for (int64_t p = 0; p < k; p += depth) {
+      for (int64_t p = 0; p < k; p += inner) {
         if (p > 0 && !context.CheckCancelled().ok()) return;
         const T kept = p == 0 ? beta : T{1};
         gemm(CblasColMajor, a.form, b.form, std::min(height, m - i),
-             std::min(width, n - j), std::min(depth, k - p), BlasScalar(alpha),
+             std::min(width, n - j), std::min(inner, k - p), BlasScalar(alpha),
              a.At(i, p), a.leading, b.At(p, j), b.leading, BlasScalar(kept),
              c + i + j * leading, leading);
       }

@@ -31,7 +31,7 @@ void Multiply(Routine gemm, const Tile& tile) {
          beta, c.as<T>(), c.leading());
   };
   const T alpha = 1;
-  const T beta = tile.depth > 0 ? 1 : 0;
+  const T beta = tile.inner > 0 ? 1 : 0;
   if constexpr (kIsComplex<T>) {
     call(&alpha, &beta);
   } else {
@@ -48,7 +48,7 @@ void MultiplyComplex(Matrices gemm, Vector gemv, const Tile& tile) {
   const auto step = [](const Matrix& v) {
     return v.rows == 1 ? 1 : v.row_stride;
   };
-  for (int64_t i = 0; tile.depth == 0 && i < c.rows; ++i) {
+  for (int64_t i = 0; tile.inner == 0 && i < c.rows; ++i) {
     c.as<T>()[i * c.row_stride] = 0;
   }
   const Matrix stored = Stored(a);
@@ -76,7 +76,7 @@ Tiling TilingFor(const Gemm& gemm, int threads) {
     ++(rows >= columns ? down : across);
   }
   return {CeilDivide(first.rows(), down), CeilDivide(first.columns(), across),
-          EvenPiece(first.depth(), 1024)};
+          EvenPiece(first.inner(), 1024)};
 }
 
 }  // namespace
@@ -89,7 +89,7 @@ absl::Status BlasGemm(const Context& context, const Gemm& gemm) {
   const Product& first = gemm.first;
   if (!BlasCanRead(first.a) || !BlasCanRead(first.b) || !ReadsAsIs(first.c)) {
     return LimitExceeded("BLAS row length", kMaxBlasSize,
-                         std::max(first.depth(), first.columns()));
+                         std::max(first.inner(), first.columns()));
   }
   const Tiling tiling = TilingFor(gemm, context.pool().threads());
   context.Explain("matmul: OpenBLAS ", OpenBlasKernels(), " tiles");

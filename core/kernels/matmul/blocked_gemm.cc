@@ -20,7 +20,7 @@ namespace {
 constexpr int64_t kBlockBytes = 256 << 10;
 constexpr int64_t kBlockRowBytes = 1024;
 // Rows of a that are converted at a time, if they cannot be read in place.
-constexpr int64_t kStagedRows = 8 * kSliverRows;
+constexpr int64_t kStagedRows = 8 * kMicroTileRows;
 
 // A weight is worth keeping packed if it overflows the L2 cache and meets few
 // rows. Above the upper size, a second copy costs more than it saves. A b with
@@ -33,11 +33,11 @@ struct Blocking {
   Dtype dtype;
   int64_t panel;
   int64_t columns;
-  int64_t depth;
+  int64_t inner;
 
-  int64_t block_bytes() const { return columns * depth * SizeOf(dtype); }
+  int64_t block_bytes() const { return columns * inner * SizeOf(dtype); }
   int64_t line_bytes() const {
-    return RoundUp(kPackedLines * std::max(columns, depth) * SizeOf(dtype),
+    return RoundUp(kPackedLines * std::max(columns, inner) * SizeOf(dtype),
                    Buffer::kAlignment);
   }
 
@@ -51,7 +51,7 @@ Blocking BlockingFor(const Product& product, int64_t block_bytes) {
   const int64_t columns =
       EvenPiece(product.columns(), kBlockRowBytes / size, panel);
   const int64_t most = std::min<int64_t>(block_bytes / size / columns, 1024);
-  return {dtype, panel, columns, EvenPiece(product.depth(), most, 16)};
+  return {dtype, panel, columns, EvenPiece(product.inner(), most, 16)};
 }
 
 // The last b that was read from a buffer and, from its second use on, its
@@ -61,13 +61,13 @@ struct PackedWeight : Buffer::Attachment {
       : b(b), blocking(blocking) {}
 
   int64_t bytes() const override { return blocks ? blocks->size() : 0; }
-  int64_t blocks_down() const { return CeilDivide(b.rows, blocking.depth); }
+  int64_t blocks_down() const { return CeilDivide(b.rows, blocking.inner); }
   int64_t block_count() const {
     return blocks_down() * CeilDivide(b.columns, blocking.columns);
   }
   std::byte* BlockAt(int64_t row, int64_t column) const {
     const int64_t index =
-        column / blocking.columns * blocks_down() + row / blocking.depth;
+        column / blocking.columns * blocks_down() + row / blocking.inner;
     return blocks->data() + index * blocking.block_bytes();
   }
 
@@ -79,7 +79,7 @@ struct PackedWeight : Buffer::Attachment {
 absl::Status PackBlocks(const Context& context, PackedWeight& weight) {
   const Matrix& b = weight.b;
   const Blocking& blocking = weight.blocking;
-  const Work work{weight.block_count(), blocking.columns * blocking.depth};
+  const Work work{weight.block_count(), blocking.columns * blocking.inner};
   ABSL_ASSIGN_OR_RETURN(weight.blocks,
                         context.Allocate(work.count * blocking.block_bytes()));
   ABSL_ASSIGN_OR_RETURN(
@@ -87,9 +87,9 @@ absl::Status PackBlocks(const Context& context, PackedWeight& weight) {
       context.Allocate(context.Workers(work) * blocking.line_bytes()));
   return context.ParallelFor(work, [&](int worker, int64_t begin, int64_t end) {
     for (int64_t index = begin; index < end; ++index) {
-      const int64_t row = index % weight.blocks_down() * blocking.depth;
+      const int64_t row = index % weight.blocks_down() * blocking.inner;
       const int64_t column = index / weight.blocks_down() * blocking.columns;
-      PackPanels(b.Block(row, column, std::min(blocking.depth, b.rows - row),
+      PackPanels(b.Block(row, column, std::min(blocking.inner, b.rows - row),
                          std::min(blocking.columns, b.columns - column)),
                  blocking.dtype, weight.BlockAt(row, column),
                  lines->data() + worker * blocking.line_bytes());
@@ -138,9 +138,9 @@ Matrix StageEitherWay(const Matrix& a, Dtype dtype, std::byte* scratch) {
 
 // Whether b is a transposed, and the results are cheaper to copy than to make.
 bool WorthMirroring(const Gemm& gemm) {
-  constexpr int64_t kLeastDepth = 64;
+  constexpr int64_t kLeastInner = 64;
   return gemm.first.b == gemm.first.a.Transposed() &&
-         gemm.a_batch == gemm.b_batch && gemm.first.depth() >= kLeastDepth;
+         gemm.a_batch == gemm.b_batch && gemm.first.inner() >= kLeastInner;
 }
 
 // In each strip of `width` columns, fills the results below the square on the
@@ -181,16 +181,16 @@ absl::Status BlockedGemm(const Context& context, const Gemm& gemm,
   const int64_t tile_rows =
       SharedPiece(context, first.rows(),
                   gemm.count() * CeilDivide(first.columns(), blocking.columns),
-                  /*least=*/96, /*most=*/2052, kSliverRows);
+                  /*least=*/96, /*most=*/2052, kMicroTileRows);
   const bool in_place = first.a.dtype == sum && first.a.dense_rows();
   const int64_t panel_bytes = weight ? 0 : blocking.block_bytes();
   const int64_t staged_bytes = in_place ? 0
                                         : std::min(kStagedRows, tile_rows) *
-                                              blocking.depth * SizeOf(sum);
+                                              blocking.inner * SizeOf(sum);
 
   context.Explain("matmul: Highway ", InstructionSet(), " panels",
                   weight ? " of a packed weight" : "");
-  const Tiling tiling{tile_rows, blocking.columns, blocking.depth,
+  const Tiling tiling{tile_rows, blocking.columns, blocking.inner,
                       panel_bytes + blocking.line_bytes() + staged_bytes};
   const bool mirrored = WorthMirroring(gemm);
   ABSL_RETURN_IF_ERROR(
@@ -202,7 +202,7 @@ absl::Status BlockedGemm(const Context& context, const Gemm& gemm,
         if (height <= 0) return;
         std::byte* const line = tile.scratch + panel_bytes;
         std::byte* const panels =
-            weight ? weight->BlockAt(tile.depth, tile.column) : tile.scratch;
+            weight ? weight->BlockAt(tile.inner, tile.column) : tile.scratch;
         if (!weight) PackPanels(b, sum, panels, line);
         const int64_t step = in_place ? height : kStagedRows;
         for (int64_t row = 0; row < height; row += step) {
@@ -214,7 +214,7 @@ absl::Status BlockedGemm(const Context& context, const Gemm& gemm,
           MultiplyPanels({.a = part,
                           .panels = panels,
                           .c = c.Block(row, 0, rows, c.columns),
-                          .accumulate = tile.depth > 0,
+                          .accumulate = tile.inner > 0,
                           .streams_panels = weight != nullptr});
         }
       }));

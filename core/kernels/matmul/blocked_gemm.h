@@ -1,5 +1,5 @@
 // The general matrix product: any strides, and any real dtypes, converted a
-// block at a time. Sums are made in a dtype of VisitSumDtype.
+// block at a time. The accumulators have a dtype of VisitAccumulatorDtype.
 //
 // Only b is packed, so a is read once and in place however tall it is. Orient
 // the product to suit. A matrix times its own transpose takes about half the

@@ -18,9 +18,9 @@ using DataType = dnnl::memory::data_type;
 
 // A primitive cannot be stopped, so each gets about 0.1 s of work per thread.
 constexpr int64_t kMultipliesPerThread = int64_t{1} << 32;
-// Pieces span the whole depth. Up to here, sums of 8-bit products also stay
-// clear of the bounds of i32, where oneDNN saturates.
-constexpr int64_t kMaxDepth = 1 << 14;
+// Pieces span the whole inner dimension. Up to here, sums of 8-bit products
+// also stay clear of the bounds of i32, where oneDNN saturates.
+constexpr int64_t kMaxInner = 1 << 14;
 // oneDNN's generated code holds the offsets within a block in 32 bits.
 constexpr int64_t kMaxStride = 1 << 20;
 
@@ -135,11 +135,11 @@ absl::StatusOr<bool> Multiply(const Context& context, const Product& product,
 absl::StatusOr<bool> MultiplyInPieces(const Context& context,
                                       const Gemm& gemm) {
   const int threads = context.pool().threads();
-  PoolAdapter pool(context.pool());
+  DnnlThreadPool pool(context.pool());
   dnnl::stream stream = dnnl::threadpool_interop::make_stream(Engine(), &pool);
 
   const Product& first = gemm.first;
-  const int64_t area = kMultipliesPerThread * threads / first.depth();
+  const int64_t area = kMultipliesPerThread * threads / first.inner();
   const int64_t width = EvenPiece(first.columns(), 2048, 64);
   const int64_t height = EvenPiece(first.rows(), area / width);
   for (int64_t index = 0; index < gemm.count(); ++index) {
@@ -180,7 +180,7 @@ DnnlFeatures DnnlFeaturesInUse() {
 
 absl::StatusOr<bool> DnnlGemm(const Context& context, const Gemm& gemm) {
   const auto& [a, b, c] = gemm.first;
-  if (a.columns > kMaxDepth || !CanRead(a) || !CanRead(b) || !CanRead(c)) {
+  if (a.columns > kMaxInner || !CanRead(a) || !CanRead(b) || !CanRead(c)) {
     return false;
   }
   try {

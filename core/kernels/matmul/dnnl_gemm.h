@@ -17,7 +17,7 @@ DnnlFeatures DnnlFeaturesInUse();
 // Computes one product after another, each on all threads, and returns true; or
 // returns false if oneDNN has no fast kernel that gives the right result. It
 // has them, on some CPUs, for f32 or bf16 into f32 and for 8-bit integers into
-// u32. The depth is not in parts, and c is row-major.
+// u32. The inner dimension is not in parts, and c is row-major.
 absl::StatusOr<bool> DnnlGemm(const Context& context, const Gemm& gemm);
 
 }  // namespace tensord::kernels

@@ -13,9 +13,9 @@ namespace tensord::kernels {
 
 // Make it before any primitive, on the same thread: a primitive takes its
 // thread count from a thread-local, which the constructor sets.
-class PoolAdapter : public dnnl::threadpool_interop::threadpool_iface {
+class DnnlThreadPool : public dnnl::threadpool_interop::threadpool_iface {
  public:
-  explicit PoolAdapter(ThreadPool& pool) : pool_(pool) {
+  explicit DnnlThreadPool(ThreadPool& pool) : pool_(pool) {
     dnnl_threadpool_interop_set_max_concurrency(pool.threads());
   }
 

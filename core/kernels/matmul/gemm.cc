@@ -15,11 +15,11 @@ constexpr int64_t kMultipliesPerCost = 8;
 // Enough that a thread which starts late leaves the others little to wait for.
 constexpr int64_t kTilesPerThread = 4;
 
-int64_t CostOf(int64_t rows, int64_t columns, int64_t depth) {
+int64_t CostOf(int64_t rows, int64_t columns, int64_t inner) {
   constexpr int64_t kCall = 64;
-  const int64_t per_depth =
+  const int64_t per_inner =
       rows + columns + rows * columns / kMultipliesPerCost;
-  return SaturatingAdd(SaturatingMultiply(per_depth, depth),
+  return SaturatingAdd(SaturatingMultiply(per_inner, inner),
                        rows * columns + kCall);
 }
 
@@ -32,11 +32,11 @@ Product Gemm::At(int64_t index) const {
   if (parts > 1) {
     const int64_t part = index / a_batch.count();
     index %= a_batch.count();
-    const int64_t size = first.depth() / parts;
+    const int64_t size = first.inner() / parts;
     const int64_t begin = part * size;
-    const int64_t depth = part == parts - 1 ? first.depth() - begin : size;
-    a = a.Block(0, begin, a.rows, depth);
-    b = b.Block(begin, 0, depth, b.columns);
+    const int64_t inner = part == parts - 1 ? first.inner() - begin : size;
+    a = a.Block(0, begin, a.rows, inner);
+    b = b.Block(begin, 0, inner, b.columns);
   }
   if (index > 0) {
     a.data += a_batch.PositionOf(index) * SizeOf(a.dtype);
@@ -54,7 +54,7 @@ absl::Status ForEachTile(const Context& context, const Gemm& gemm,
   const Work work{gemm.count() * blocks,
                   CostOf(std::min(tiling.rows, first.rows()),
                          std::min(tiling.columns, first.columns()),
-                         first.depth() / gemm.parts)};
+                         first.inner() / gemm.parts)};
   const int64_t share = RoundUp(tiling.scratch_bytes, Buffer::kAlignment);
   ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<Buffer> scratch,
                         context.Allocate(share * context.Workers(work)));
@@ -67,13 +67,13 @@ absl::Status ForEachTile(const Context& context, const Gemm& gemm,
           const int64_t column = index % across * tiling.columns;
           const int64_t rows = std::min(tiling.rows, c.rows - row);
           const int64_t columns = std::min(tiling.columns, c.columns - column);
-          for (int64_t k = 0; k < a.columns; k += tiling.depth) {
+          for (int64_t k = 0; k < a.columns; k += tiling.inner) {
             if (k > 0 && !context.CheckCancelled().ok()) return;
-            const int64_t depth = std::min(tiling.depth, a.columns - k);
-            kernel({.product = {a.Block(row, k, rows, depth),
-                                b.Block(k, column, depth, columns),
+            const int64_t inner = std::min(tiling.inner, a.columns - k);
+            kernel({.product = {a.Block(row, k, rows, inner),
+                                b.Block(k, column, inner, columns),
                                 c.Block(row, column, rows, columns)},
-                    .depth = k,
+                    .inner = k,
                     .column = column,
                     .row = row,
                     .scratch = scratch->data() + worker * share});

@@ -75,7 +75,7 @@ decltype(auto) VisitComputeDtype(Dtype dtype, Visit&& visit) {
   return visit.template operator()<double>();
 }
 
-// c = a b, with the sums made in the dtype of c. No extent is 0.
+// c = a b, accumulated in the dtype of c. No extent is 0.
 struct Product {
   Matrix a;
   Matrix b;
@@ -83,7 +83,7 @@ struct Product {
 
   int64_t rows() const { return c.rows; }
   int64_t columns() const { return c.columns; }
-  int64_t depth() const { return a.columns; }
+  int64_t inner() const { return a.columns; }
 
   Product Transposed() const {
     return {b.Transposed(), a.Transposed(), c.Transposed()};
@@ -96,8 +96,8 @@ struct Gemm {
   // How many elements from the first each a and each b begins.
   Layout a_batch;
   Layout b_batch;
-  // The depth is cut into this many parts, each with a batch of results of its
-  // own, which the caller adds up.
+  // The inner dimension is cut into this many parts, each with a batch of
+  // results of its own, which the caller adds up.
   int64_t parts = 1;
 
   int64_t count() const { return parts * a_batch.count(); }
@@ -111,15 +111,15 @@ struct Gemm {
 struct Tiling {
   int64_t rows;
   int64_t columns;
-  int64_t depth;
+  int64_t inner;
   int64_t scratch_bytes = 0;
 };
 
 struct Tile {
   Product product;
-  // Where its b begins in the whole b. Unless `depth` is 0, the kernel adds to
+  // Where its b begins in the whole b. Unless `inner` is 0, the kernel adds to
   // what c holds.
-  int64_t depth;
+  int64_t inner;
   int64_t column;
   // Where its a begins in the whole a.
   int64_t row;

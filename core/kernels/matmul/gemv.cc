@@ -33,7 +33,7 @@ HWY_INLINE void Dots(const Product& product, int64_t row, int64_t gap,
   constexpr int64_t kLanes = hn::MaxLanes(d);
   constexpr int64_t kAhead = 1024 / sizeof(From);
   const auto& [a, b, c] = product;
-  const int64_t depth = product.depth();
+  const int64_t inner = product.inner();
   const From* rows[kRows];
   for (int i = 0; i < kRows; ++i) {
     rows[i] = a.as<From>() + (row + i * gap) * a.row_stride;
@@ -44,7 +44,7 @@ HWY_INLINE void Dots(const Product& product, int64_t row, int64_t gap,
     hn::Vec<decltype(d)> odd[kRows];
     for (int i = 0; i < kRows; ++i) even[i] = odd[i] = hn::Zero(d);
     int64_t k = 0;
-    for (; k + 2 * kLanes <= depth; k += 2 * kLanes) {
+    for (; k + 2 * kLanes <= inner; k += 2 * kLanes) {
       const auto x = hn::LoadU(d, vector + k);
       const auto y = hn::LoadU(d, vector + k + kLanes);
       HWY_UNROLL(4)
@@ -54,11 +54,11 @@ HWY_INLINE void Dots(const Product& product, int64_t row, int64_t gap,
         odd[i] = hn::MulAdd(LoadWide(d, rows[i] + k + kLanes), y, odd[i]);
       }
     }
-    for (; k < depth; k += kLanes) {
-      const auto x = hn::LoadN(d, vector + k, depth - k);
+    for (; k < inner; k += kLanes) {
+      const auto x = hn::LoadN(d, vector + k, inner - k);
       HWY_UNROLL(4)
       for (int i = 0; i < kRows; ++i) {
-        even[i] = hn::MulAdd(LoadWide(d, rows[i] + k, depth - k), x, even[i]);
+        even[i] = hn::MulAdd(LoadWide(d, rows[i] + k, inner - k), x, even[i]);
       }
     }
     HWY_UNROLL(4)
@@ -117,10 +117,10 @@ void CombineRowsOf(const Product product, bool accumulate, T* sums) {
   const int64_t width = RoundUp(c.columns, hn::MaxLanes(hn::ScalableTag<T>()));
   std::fill_n(sums, c.rows * width, T{0});
   int64_t k = 0;
-  for (; k + kStreams <= product.depth(); k += kStreams) {
+  for (; k + kStreams <= product.inner(); k += kStreams) {
     AddRows<T, From, kStreams>(product, k, sums);
   }
-  for (; k < product.depth(); ++k) AddRows<T, From, 1>(product, k, sums);
+  for (; k < product.inner(); ++k) AddRows<T, From, 1>(product, k, sums);
   for (int64_t i = 0; i < c.rows; ++i) {
     for (int64_t j = 0; j < c.columns; ++j) {
       T& out = c.as<T>()[i * c.row_stride + j * c.column_stride];
@@ -137,8 +137,8 @@ void VisitTypes(Dtype sum, Dtype matrix, Visit visit) {
   } else if (matrix == Dtype::kBf16) {
     visit.template operator()<float, BFloat16>();
   } else {
-    VisitSumDtype(sum,
-                  [&]<typename T>() { visit.template operator()<T, T>(); });
+    VisitAccumulatorDtype(
+        sum, [&]<typename T>() { visit.template operator()<T, T>(); });
   }
 }
 
@@ -187,21 +187,21 @@ absl::Status DotRows(const Context& context, const Gemm& gemm) {
   const Product& first = gemm.first;
   const Dtype sum = first.c.dtype;
   const bool in_place = ReadsInPlace(first.a, sum);
-  const int64_t depth = EvenPiece(first.depth(), in_place ? 8192 : 4096, 32);
+  const int64_t inner = EvenPiece(first.inner(), in_place ? 8192 : 4096, 32);
   const int64_t rows = SharedPiece(
       context, first.rows(), gemm.count(), /*least=*/16,
-      (in_place ? kStreamedTile : kStagedTile) / depth, /*multiple=*/4);
-  const int64_t vectors = BytesOf(first.columns(), depth, sum);
-  const int64_t staged = in_place ? 0 : BytesOf(rows, depth, sum);
+      (in_place ? kStreamedTile : kStagedTile) / inner, /*multiple=*/4);
+  const int64_t vectors = BytesOf(first.columns(), inner, sum);
+  const int64_t staged = in_place ? 0 : BytesOf(rows, inner, sum);
   context.Explain("matmul: Highway ", InstructionSet(), " dot products");
   return ForEachTile(
-      context, gemm, {rows, first.columns(), depth, vectors + staged},
+      context, gemm, {rows, first.columns(), inner, vectors + staged},
       [&](const Tile& tile) {
         Product product = tile.product;
         auto& [a, b, c] = product;
         b = Stage(b.Transposed(), sum, tile.scratch).Transposed();
         if (!in_place) a = StageCopy(a, sum, tile.scratch + vectors);
-        HWY_DYNAMIC_DISPATCH(DotRowsTile)(product, tile.depth > 0);
+        HWY_DYNAMIC_DISPATCH(DotRowsTile)(product, tile.inner > 0);
       });
 }
 
@@ -212,15 +212,15 @@ absl::Status CombineRows(const Context& context, const Gemm& gemm) {
   const int64_t columns =
       SharedPiece(context, first.columns(), gemm.count(), /*least=*/512,
                   /*most=*/2048, /*multiple=*/16);
-  const int64_t depth =
-      std::min({first.depth(), int64_t{256},
+  const int64_t inner =
+      std::min({first.inner(), int64_t{256},
                 (in_place ? kStreamedTile : kStagedTile) / columns});
   const int64_t sums = BytesOf(first.rows(), columns, sum);
-  const int64_t vectors = BytesOf(first.rows(), depth, sum);
-  const int64_t staged = in_place ? 0 : BytesOf(depth, columns, sum);
+  const int64_t vectors = BytesOf(first.rows(), inner, sum);
+  const int64_t staged = in_place ? 0 : BytesOf(inner, columns, sum);
   context.Explain("matmul: Highway ", InstructionSet(), " weighted rows");
   return ForEachTile(context, gemm,
-                     {first.rows(), columns, depth, sums + vectors + staged},
+                     {first.rows(), columns, inner, sums + vectors + staged},
                      [&](const Tile& tile) {
                        Product product = tile.product;
                        auto& [a, b, c] = product;
@@ -228,7 +228,7 @@ absl::Status CombineRows(const Context& context, const Gemm& gemm) {
                        if (!in_place)
                          b = StageCopy(b, sum, tile.scratch + sums + vectors);
                        HWY_DYNAMIC_DISPATCH(CombineRowsTile)
-                       (product, tile.depth > 0, tile.scratch);
+                       (product, tile.inner > 0, tile.scratch);
                      });
 }
 

@@ -1,6 +1,6 @@
 // Products of a matrix and a few vectors. Memory bandwidth bounds them, so the
 // matrix is read once, in place, and f16 and bf16 are widened in registers.
-// Sums are made in a dtype of VisitSumDtype.
+// The accumulators have a dtype of VisitAccumulatorDtype.
 
 #ifndef TENSORD_CORE_KERNELS_MATMUL_GEMV_H_
 #define TENSORD_CORE_KERNELS_MATMUL_GEMV_H_

@@ -83,15 +83,15 @@ void StackRows(Gemm& gemm) {
   gemm.a_batch = gemm.b_batch = Layout::RowMajor({1});
 }
 
-// A deep product with few results has too few tiles for the threads. Cutting
-// its depth also keeps each run of additions short, and so accurate. The count
-// does not depend on the threads, so neither does the rounding.
-int64_t PartsFor(int64_t results, int64_t depth) {
+// A product with few results has too few tiles for the threads. Cutting
+// its inner dimension also keeps each run of additions short, and so accurate.
+// The count does not depend on the threads, so neither does the rounding.
+int64_t PartsFor(int64_t results, int64_t inner) {
   constexpr int64_t kMaxPartialResults = 1 << 20;
-  constexpr int64_t kMinDepth = 1 << 13;
+  constexpr int64_t kMinInner = 1 << 13;
   return std::max<int64_t>(
       1, std::min(
-             {depth / kMinDepth, kMaxPartialResults / results, int64_t{256}}));
+             {inner / kMinInner, kMaxPartialResults / results, int64_t{256}}));
 }
 
 // Whether the elements of a row lie closer together than those of a column.
@@ -104,7 +104,7 @@ bool LiesInRows(const Matrix& matrix) {
 bool IsLarge(const Product& product) {
   return std::min(product.rows(), product.columns()) > kThin &&
          SaturatingMultiply(product.rows() * product.columns(),
-                            product.depth()) >= (1 << 24);
+                            product.inner()) >= (1 << 24);
 }
 
 bool IsZen5() {
@@ -117,21 +117,21 @@ bool IsZen5() {
 
 // In f32 on two cores of a Zen 3 (AVX2), in ms:
 //
-//   rows x depth x columns   panels   oneDNN   OpenBLAS
+//   rows x inner x columns   panels   oneDNN   OpenBLAS
 //   2048 x 2048 x 2048          99      109       102
 //   1024 x  128 x 1024        1.62     1.59      1.83
 //     16 x 4096 x 4096         3.6      7.0       5.4
 //   256 of 64 x 64 x 64       0.88               1.14
 //
 // So there oneDNN takes only shallow products, for which it generates a loop of
-// just that depth. With AVX-512, at 2048^3, it is behind OpenBLAS on Skylake
-// (146 against 99) and Zen 4 (119 against 102), and ahead on Zen 5 (54 against
-// 59). Only it has the bf16 and 8-bit instructions.
+// just that inner dimension. With AVX-512, at 2048^3, it is behind OpenBLAS on
+// Skylake (146 against 99) and Zen 4 (119 against 102), and ahead on Zen 5 (54
+// against 59). Only it has the bf16 and 8-bit instructions.
 bool SuitsDnnl(const Gemm& gemm) {
   const Product& product = gemm.first;
   if (gemm.parts > 1 || !IsLarge(product)) return false;
   return product.a.dtype != Dtype::kF32 || IsZen5() ||
-         (product.depth() >= 64 && product.depth() <= 128);
+         (product.inner() >= 64 && product.inner() <= 128);
 }
 
 // The panels' block sizes are tuned on AVX2, where they beat OpenBLAS in f64 as
@@ -165,9 +165,9 @@ absl::Status Multiply(const Context& context, const Gemm& gemm,
     if (done) return absl::OkStatus();
   }
   if (SuitsBlas(gemm.first)) return BlasGemm(context, gemm);
-  // A large operand that lies along the depth is best read in place, as a; one
-  // that lies across it is best packed, as b. Turning the product round for
-  // that makes the stores scalar, which enough depth hides.
+  // A large operand that lies along the inner dimension is best read in place,
+  // as a; one that lies across it is best packed, as b. Turning the product
+  // round for that makes the stores scalar, which a long inner dimension hides.
   if (narrow <= kThin && large.rows > kThin && a.columns >= 2 * narrow &&
       turned == LiesInRows(large)) {
     return BlockedGemm(context, gemm.Transposed(), a_buffer);
@@ -234,8 +234,8 @@ absl::StatusOr<Tensor> Matmul(const Context& context, Tensor a, Tensor b,
   return Evaluate(context, Cast(sums.View(Layout::RowMajor(shape)), dtype));
 }
 
-int64_t MatmulCost(ShapeView result, int64_t depth) {
-  int64_t cost = SaturatingAdd(depth, 1);
+int64_t MatmulCost(ShapeView result, int64_t inner) {
+  int64_t cost = SaturatingAdd(inner, 1);
   for (const int64_t extent : result) cost = SaturatingMultiply(cost, extent);
   return cost;
 }

@@ -20,7 +20,7 @@ absl::StatusOr<Tensor> Matmul(const Context& context, Tensor a, Tensor b,
                               Dtype dtype);
 
 // In the unit of Work::cost_each, for a result of that shape.
-int64_t MatmulCost(ShapeView result, int64_t depth);
+int64_t MatmulCost(ShapeView result, int64_t inner);
 
 }  // namespace tensord::kernels
 

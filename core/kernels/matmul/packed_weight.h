@@ -24,14 +24,14 @@ class PackedWeight {
   static int64_t StripWidth(Dtype dtype) { return 256 / SizeOf(dtype); }
 
   // `weight` in that form as `count` matrices of `dtype`, f32 or f64. Unless
-  // they have been kept, `arrange` gives them as [count, depth, columns].
+  // they have been kept, `arrange` gives them as [count, inner, columns].
   static absl::StatusOr<std::shared_ptr<const PackedWeight>> Of(
       const Context& context, const Tensor& weight, Form form, int64_t count,
       Dtype dtype, absl::FunctionRef<absl::StatusOr<Tensor>()> arrange);
 
   Dtype dtype() const { return dtype_; }
   int64_t count() const { return count_; }
-  int64_t depth() const { return depth_; }
+  int64_t inner() const { return inner_; }
   int64_t columns() const { return columns_; }
   int64_t bytes() const { return blocks_->size(); }
 
@@ -47,10 +47,10 @@ class PackedWeight {
 
   Dtype dtype_ = Dtype::kF32;
   int64_t count_ = 0;
-  int64_t depth_ = 0;
+  int64_t inner_ = 0;
   int64_t columns_ = 0;
   int64_t panel_ = 0;
-  int64_t block_depth_ = 0;
+  int64_t block_inner_ = 0;
   std::shared_ptr<Buffer> blocks_;
 };
 

@@ -26,14 +26,14 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-// The sums of a sliver fill three quarters of the vector registers.
+// The accumulators of a micro-tile fill three quarters of the vector registers.
 constexpr int kPanelVectors = HWY_REGISTERS >= 32 ? 4 : 2;
 
 template <typename T>
 constexpr int64_t kLanes = hn::MaxLanes(hn::ScalableTag<T>());
 template <typename T>
 constexpr int64_t kPanel = kPanelVectors * kLanes<T>;
-// The depth that one cache line of a row of a covers.
+// How much of the inner dimension one cache line of a covers.
 template <typename T>
 constexpr int64_t kStretch = kCacheLine / sizeof(T);
 
@@ -83,9 +83,9 @@ void PackByColumns(const Matrix b, T* panels, std::byte* scratch) {
   }
 }
 
-// Memory to ask for while the arithmetic runs: with each stretch of depth,
-// `lines` cache lines `spread` bytes apart, then `advance` bytes further on.
-// Spread thinly like this, the requests never fill the miss queue.
+// Memory to ask for while the arithmetic runs: with each stretch of the inner
+// dimension, `lines` cache lines `spread` bytes apart, then `advance` bytes
+// further on. Spread thinly like this, the requests never fill the miss queue.
 struct Lookahead {
   const std::byte* address;
   int64_t lines;
@@ -115,8 +115,8 @@ HWY_NOINLINE void StoreRagged(const T* sums, int64_t width, const Matrix c,
 }
 
 template <typename T, int kRows, int kVectors>
-void MultiplySliver(const Matrix& a, const T* panel, const Matrix& c,
-                    bool accumulate, const Lookahead& lookahead) {
+void MultiplyMicroTile(const Matrix& a, const T* panel, const Matrix& c,
+                       bool accumulate, const Lookahead& lookahead) {
   const hn::ScalableTag<T> d;
   using Vector = hn::Vec<decltype(d)>;
   constexpr int64_t kWidth = kVectors * kLanes<T>;
@@ -193,49 +193,50 @@ void MultiplySliver(const Matrix& a, const T* panel, const Matrix& c,
   StoreRagged<T, kRows>(spilled, kWidth, c, accumulate);
 }
 
-// MultiplySliver for each count of rows, and within it each count of vectors.
+// MultiplyMicroTile for each count of rows, and within it each count of
+// vectors.
 template <typename T, int... kIndex>
-constexpr auto SliverKernels(std::integer_sequence<int, kIndex...>) {
-  return std::array{&MultiplySliver<T, kIndex / kPanelVectors + 1,
-                                    kIndex % kPanelVectors + 1>...};
+constexpr auto Microkernels(std::integer_sequence<int, kIndex...>) {
+  return std::array{&MultiplyMicroTile<T, kIndex / kPanelVectors + 1,
+                                       kIndex % kPanelVectors + 1>...};
 }
 
 template <typename T>
 void MultiplyPanelsOf(const PanelProduct& product) {
-  static constexpr auto kKernels = SliverKernels<T>(
-      std::make_integer_sequence<int, kSliverRows * kPanelVectors>());
+  static constexpr auto kKernels = Microkernels<T>(
+      std::make_integer_sequence<int, kMicroTileRows * kPanelVectors>());
   const auto& [a, bytes, c, accumulate, streams_panels] = product;
   const T* panels = reinterpret_cast<const T*>(bytes);
-  const int64_t depth = a.columns;
+  const int64_t inner = a.columns;
   const int64_t panel_count = CeilDivide(c.columns, kPanel<T>);
   const int64_t row_bytes = a.row_stride * int64_t{sizeof(T)};
 
   Lookahead lookahead{bytes, 0, row_bytes, kCacheLine};
-  int64_t rows_ahead = 0;  // How many rows of the next sliver a panel asks for.
+  int64_t rows_ahead = 0;  // How many rows of the next strip a panel asks for.
   if (streams_panels) {
     const int64_t lines =
-        CeilDivide(kPanel<T>, CeilDivide(c.rows, kSliverRows));
-    lookahead = {bytes + panel_count * kPanel<T> * depth * sizeof(T), lines,
+        CeilDivide(kPanel<T>, CeilDivide(c.rows, kMicroTileRows));
+    lookahead = {bytes + panel_count * kPanel<T> * inner * sizeof(T), lines,
                  kCacheLine, lines * kCacheLine};
   } else if (a.column_stride == 1) {
-    rows_ahead = CeilDivide(kSliverRows, panel_count);
+    rows_ahead = CeilDivide(kMicroTileRows, panel_count);
   }
 
-  for (int64_t i = 0; i < c.rows; i += kSliverRows) {
-    const int64_t rows = std::min<int64_t>(kSliverRows, c.rows - i);
-    const Matrix sliver = a.Block(i, 0, rows, depth);
+  for (int64_t i = 0; i < c.rows; i += kMicroTileRows) {
+    const int64_t rows = std::min<int64_t>(kMicroTileRows, c.rows - i);
+    const Matrix strip = a.Block(i, 0, rows, inner);
     for (int64_t p = 0; p < panel_count; ++p) {
       const int64_t j = p * kPanel<T>;
       const int64_t columns = std::min(kPanel<T>, c.columns - j);
       if (rows_ahead > 0) {
         lookahead.address =
-            sliver.data + (kSliverRows + p * rows_ahead) * row_bytes;
-        lookahead.lines = p * rows_ahead < kSliverRows ? rows_ahead : 0;
+            strip.data + (kMicroTileRows + p * rows_ahead) * row_bytes;
+        lookahead.lines = p * rows_ahead < kMicroTileRows ? rows_ahead : 0;
       }
       kKernels[(rows - 1) * kPanelVectors + (columns - 1) / kLanes<T>](
-          sliver, panels + j * depth, c.Block(i, j, rows, columns), accumulate,
+          strip, panels + j * inner, c.Block(i, j, rows, columns), accumulate,
           lookahead);
-      lookahead.address += lookahead.advance * (depth / kStretch<T>);
+      lookahead.address += lookahead.advance * (inner / kStretch<T>);
     }
   }
 }
@@ -244,7 +245,7 @@ int64_t VectorBytes() { return kLanes<double> * sizeof(double); }
 int64_t PanelBytes() { return kPanel<double> * sizeof(double); }
 
 void Pack(const Matrix& b, Dtype dtype, std::byte* panels, std::byte* scratch) {
-  VisitSumDtype(dtype, [&]<typename T>() {
+  VisitAccumulatorDtype(dtype, [&]<typename T>() {
     if (std::abs(b.column_stride) <= std::abs(b.row_stride)) {
       PackByRows(b, reinterpret_cast<T*>(panels), scratch);
     } else {
@@ -254,8 +255,8 @@ void Pack(const Matrix& b, Dtype dtype, std::byte* panels, std::byte* scratch) {
 }
 
 void Multiply(const PanelProduct& product) {
-  VisitSumDtype(product.c.dtype,
-                [&]<typename T>() { MultiplyPanelsOf<T>(product); });
+  VisitAccumulatorDtype(product.c.dtype,
+                        [&]<typename T>() { MultiplyPanelsOf<T>(product); });
 }
 
 }  // namespace

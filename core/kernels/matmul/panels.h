@@ -1,6 +1,6 @@
 // The inner loops of BlockedGemm. A block of b is packed into panels a few
-// vectors wide. A sliver of a few rows of a, read where it lies, then meets
-// each panel in turn, with that part of c in registers.
+// vectors wide. A micro-tile is a few rows of c by the width of a panel. The
+// microkernel keeps its accumulators in registers, and reads a where it lies.
 
 #ifndef TENSORD_CORE_KERNELS_MATMUL_PANELS_H_
 #define TENSORD_CORE_KERNELS_MATMUL_PANELS_H_
@@ -12,11 +12,11 @@
 
 namespace tensord::kernels {
 
-inline constexpr int kSliverRows = 6;
+inline constexpr int kMicroTileRows = 6;
 inline constexpr int64_t kPackedLines = 8;
 
 // The columns in a panel, for this instruction set and a dtype of
-// VisitSumDtype.
+// VisitAccumulatorDtype.
 int64_t PanelWidth(Dtype dtype);
 
 // Packs `b` as `dtype`. `panels` has room for its columns rounded up to whole

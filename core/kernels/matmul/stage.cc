@@ -63,7 +63,7 @@ struct ConvertRowsInto {
 };
 
 void ConvertMatrix(const Matrix& from, const Matrix& to) {
-  VisitSumDtype(to.dtype, [&]<typename To>() {
+  VisitAccumulatorDtype(to.dtype, [&]<typename To>() {
     VisitDtype(from.dtype, ConvertRowsInto<To>{from, to});
   });
 }

@@ -1,4 +1,4 @@
-// Brings a small block of a matrix into the dtype that sums are made in, so
+// Brings a small block of a matrix into the dtype of the accumulators, so
 // that no operand of a product is ever converted whole.
 
 #ifndef TENSORD_CORE_KERNELS_MATMUL_STAGE_H_
@@ -11,10 +11,10 @@
 
 namespace tensord::kernels {
 
-// Like VisitDtype, for the dtypes that SIMD products make their sums in. Signed
+// Like VisitDtype, for the dtypes that SIMD products accumulate in. Signed
 // integers wrap to the same bits as unsigned ones.
 template <typename Visit>
-decltype(auto) VisitSumDtype(Dtype dtype, Visit&& visit) {
+decltype(auto) VisitAccumulatorDtype(Dtype dtype, Visit&& visit) {
   // clang-format off
   switch (dtype) {
     case Dtype::kU32: return visit.template operator()<uint32_t>();

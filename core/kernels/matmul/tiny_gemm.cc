@@ -11,7 +11,7 @@ namespace {
 
 constexpr int kMaxExtent = 4;
 
-template <typename T, int kDepth>
+template <typename T, int kInner>
 void MultiplyRange(const Gemm& gemm, int64_t begin, int64_t end) {
   const auto [a, b, c] = gemm.first;
   const auto start = [](const Layout& batch, int64_t index) {
@@ -23,14 +23,14 @@ void MultiplyRange(const Gemm& gemm, int64_t begin, int64_t end) {
     const T* left = a.as<T>() + start(gemm.a_batch, index);
     const T* right = b.as<T>() + start(gemm.b_batch, index);
     for (int64_t i = 0; i < c.rows; ++i) {
-      std::array<T, kDepth> row;
-      for (int k = 0; k < kDepth; ++k) {
+      std::array<T, kInner> row;
+      for (int k = 0; k < kInner; ++k) {
         row[k] = left[i * a.row_stride + k * a.column_stride];
       }
 #pragma clang loop vectorize(disable) unroll(disable)
       for (int64_t j = 0; j < c.columns; ++j) {
         T sum = 0;
-        for (int k = 0; k < kDepth; ++k) {
+        for (int k = 0; k < kInner; ++k) {
           sum += row[k] * right[k * b.row_stride + j * b.column_stride];
         }
         *out++ = sum;
@@ -49,14 +49,14 @@ bool IsTiny(const Product& product) {
 
 absl::Status TinyGemm(const Context& context, const Gemm& gemm) {
   const Product& first = gemm.first;
-  const auto multiply = VisitSumDtype(first.c.dtype, [&]<typename T>() {
+  const auto multiply = VisitAccumulatorDtype(first.c.dtype, [&]<typename T>() {
     return std::array{MultiplyRange<T, 1>, MultiplyRange<T, 2>,
                       MultiplyRange<T, 3>,
-                      MultiplyRange<T, 4>}[first.depth() - 1];
+                      MultiplyRange<T, 4>}[first.inner() - 1];
   });
   context.Explain("matmul: scalar loops");
   return context.ParallelFor(
-      {gemm.count(), first.rows() * first.columns() * first.depth()},
+      {gemm.count(), first.rows() * first.columns() * first.inner()},
       [&](int, int64_t begin, int64_t end) { multiply(gemm, begin, end); });
 }
 

@@ -11,7 +11,7 @@ namespace tensord::kernels {
 // Whether it is that small, and all in one dtype.
 bool IsTiny(const Product& product);
 
-// For tiny products in a dtype of VisitSumDtype.
+// For tiny products in a dtype of VisitAccumulatorDtype.
 absl::Status TinyGemm(const Context& context, const Gemm& gemm);
 
 }  // namespace tensord::kernels

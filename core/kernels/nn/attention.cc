@@ -32,7 +32,7 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr int64_t kQueriesPerTask = 384;
 constexpr int64_t kKeysPerBlock = 128;
 // The scores of this many queries and a block of keys stay in L1.
-constexpr int64_t kQueriesAtOnce = 4 * kSliverRows;
+constexpr int64_t kQueriesAtOnce = 4 * kMicroTileRows;
 
 // The scores that the gradients compute at a time, if one query has no more.
 constexpr int64_t kScoresAtOnce = 1 << 20;
@@ -73,16 +73,16 @@ absl::StatusOr<Tensor> WithDenseRows(const Context& context,
 
 // Where the parts of a worker's scratch begin.
 struct Scratch {
-  Scratch(Dtype dtype, int64_t keys, int64_t depth, int64_t width) {
+  Scratch(Dtype dtype, int64_t keys, int64_t head_size, int64_t width) {
     const auto reserve = [&](int64_t rows, int64_t columns) {
       const int64_t size =
           SaturatingMultiply(rows, RoundUp(columns, 64) * SizeOf(dtype));
       return std::exchange(bytes, SaturatingAdd(bytes, size));
     };
-    packed_keys = reserve(depth, keys);
+    packed_keys = reserve(head_size, keys);
     packed_values = reserve(keys, width);
     scores = reserve(kQueriesAtOnce, keys);
-    lines = reserve(kPackedLines, std::max({keys, depth, width}));
+    lines = reserve(kPackedLines, std::max({keys, head_size, width}));
   }
 
   int64_t bytes = 0;
@@ -405,7 +405,7 @@ absl::StatusOr<Tensor> Attend(const Context& context, Attention attention) {
   const Dtype dtype = attention.query.dtype();
   const int last = attention.query.rank() - 1;
   const int64_t count = attention.query.shape()[last - 1];
-  const int64_t depth = attention.query.shape()[last];
+  const int64_t head_size = attention.query.shape()[last];
   const int64_t keys = attention.value.shape()[last - 1];
   const int64_t width = attention.value.shape()[last];
   Shape shape = attention.query.shape();
@@ -431,12 +431,12 @@ absl::StatusOr<Tensor> Attend(const Context& context, Attention attention) {
   const Stack results(result);
   const int64_t each =
       SharedPiece(context, count, queries.count(), kQueriesAtOnce,
-                  kQueriesPerTask, kSliverRows);
+                  kQueriesPerTask, kMicroTileRows);
   const int64_t blocks = CeilDivide(count, each);
   const Work work = {queries.count() * blocks,
                      SaturatingMultiply(SaturatingMultiply(each + 8, keys),
-                                        (depth + width) / 8 + 4)};
-  const Scratch at(dtype, std::min(keys, kKeysPerBlock), depth, width);
+                                        (head_size + width) / 8 + 4)};
+  const Scratch at(dtype, std::min(keys, kKeysPerBlock), head_size, width);
   ABSL_ASSIGN_OR_RETURN(
       const std::shared_ptr<Buffer> scratch,
       context.Allocate(SaturatingMultiply(at.bytes, context.Workers(work))));
@@ -448,7 +448,7 @@ absl::StatusOr<Tensor> Attend(const Context& context, Attention attention) {
           const int64_t rows = std::min(each, count - first);
           const Queries some = {
               first,
-              queries[head].Block(first, 0, rows, depth),
+              queries[head].Block(first, 0, rows, head_size),
               key_stack[head],
               values[head],
               masks ? (*masks)[head].Block(first, 0, rows, keys) : Matrix{},

@@ -12,8 +12,8 @@ namespace tensord::kernels {
 
 // The tensors have one dtype, f32 or f64, and are broadcast to one batch shape.
 struct Attention {
-  Tensor query;  // [batch..., queries, depth]
-  Tensor key;    // [batch..., keys, depth]
+  Tensor query;  // [batch..., queries, head_size]
+  Tensor key;    // [batch..., keys, head_size]
   Tensor value;  // [batch..., keys, width]
   // [batch..., queries, keys], added to the scores. -inf excludes a key, as
   // `causal` does: then nothing passes between it and the query, not even NaN.

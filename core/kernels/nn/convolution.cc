@@ -21,9 +21,9 @@
 namespace tensord::kernels {
 namespace {
 
-// The most elements of windows that the backward products lay out at a time,
+// The most elements that Im2col writes at a time for the backward products,
 // unless one window, or for ConvolveBack those of one image, are more.
-constexpr int64_t kLaidOut = 1 << 20;
+constexpr int64_t kIm2colElements = 1 << 20;
 
 // `tensor` as a row-major [pixels, channels] of `dtype`.
 absl::StatusOr<Tensor> Pixels(const Context& context, const Tensor& tensor,
@@ -44,14 +44,14 @@ Tensor FromPixels(const Tensor& pixels, ShapeView shape, int channel_axis) {
           .Moved(last, channel_axis));
 }
 
-// The weight as [groups, outputs of a group, depth], with the depth in the
+// The weight as [groups, outputs of a group, inner], with the last axis in the
 // order of a window's elements in memory.
 absl::StatusOr<Tensor> Filters(const Context& context,
                                const ConvolutionShape& shape,
                                const Tensor& weight) {
   return Reshape(context,
                  weight.View(weight.layout().Moved(1, weight.rank() - 1)),
-                 {shape.groups, shape.outputs / shape.groups, shape.depth()});
+                 {shape.groups, shape.outputs / shape.groups, shape.inner()});
 }
 
 Tensor SwapLastAxes(const Tensor& stack) {
@@ -89,8 +89,8 @@ void ForEachLine(const ConvolutionShape& shape, int64_t pixel, Visit visit) {
 }
 
 // Writes one group's channels of the windows of some output pixels, as rows.
-void LayOutWindows(const ConvolutionShape& shape, const Tensor& pixels,
-                   int64_t group, int64_t row, int64_t rows, std::byte* to) {
+void Im2col(const ConvolutionShape& shape, const Tensor& pixels, int64_t group,
+            int64_t row, int64_t rows, std::byte* to) {
   const Window& width = shape.windows[2];
   const int64_t pixel_bytes = shape.inputs * SizeOf(pixels.dtype());
   const int64_t bytes = pixel_bytes / shape.groups;
@@ -129,7 +129,7 @@ absl::Status ConvolveDirectly(const Context& context,
                          return SwapLastAxes(filters);
                        }));
   context.Explain("convolution: Highway ", InstructionSet(), " panels");
-  const int64_t depth = shape.depth();
+  const int64_t inner = shape.inner();
   const bool pointwise = std::ranges::all_of(shape.windows, [](Window w) {
     return w.kernel == 1 && w.stride == 1 && w.padding == 0;
   });
@@ -138,10 +138,10 @@ absl::Status ConvolveDirectly(const Context& context,
       context,
       [&](const WeightTasks::Task& task, std::byte* scratch) {
         if (pointwise) {
-          return all.Block(task.row, task.index * depth, task.rows, depth);
+          return all.Block(task.row, task.index * inner, task.rows, inner);
         }
-        LayOutWindows(shape, pixels, task.index, task.row, task.rows, scratch);
-        return Matrix{scratch, all.dtype, task.rows, depth, depth, 1};
+        Im2col(shape, pixels, task.index, task.row, task.rows, scratch);
+        return Matrix{scratch, all.dtype, task.rows, inner, inner, 1};
       },
       /*copies=*/!pointwise, *packed, bias, epilogue);
 }
@@ -198,11 +198,11 @@ void ForEachWindowOver(const Window& axis, int64_t position, Visit visit) {
   }
 }
 
-// The reverse of LayOutWindows: each of the input's pixels in [begin, end)
-// becomes the sum of its places in `windows`, [groups, output pixels, depth].
+// The reverse of Im2col: each of the input's pixels in [begin, end)
+// becomes the sum of its places in `windows`, [groups, output pixels, inner].
 template <typename T>
-void AddUpWindows(const ConvolutionShape& shape, const Tensor& windows,
-                  int64_t begin, int64_t end, T* pixels) {
+void Col2im(const ConvolutionShape& shape, const Tensor& windows, int64_t begin,
+            int64_t end, T* pixels) {
   const auto& [depth, height, width] = shape.windows;
   const int64_t channels = shape.inputs / shape.groups;
   const int64_t group_stride = windows.count() / shape.groups;
@@ -280,7 +280,7 @@ absl::StatusOr<Tensor> ConvolveBack(const Context& context,
   ABSL_ASSIGN_OR_RETURN(const Tensor result,
                         Tensor::Allocate(context, dtype, shape.input_shape()));
   const int64_t each = std::max<int64_t>(
-      1, kLaidOut / shape.output_pixels() / shape.taps() / shape.inputs);
+      1, kIm2colElements / shape.output_pixels() / shape.taps() / shape.inputs);
   for (int64_t image = 0; image < shape.batch; image += each) {
     const int64_t images = std::min(each, shape.batch - image);
     ABSL_ASSIGN_OR_RETURN(
@@ -295,7 +295,7 @@ absl::StatusOr<Tensor> ConvolveBack(const Context& context,
         {images * shape.input_pixels(), shape.taps() * (shape.inputs + 8)},
         [&](int, int64_t begin, int64_t end) {
           VisitComputeDtype(dtype, [&]<typename T>() {
-            AddUpWindows(shape, windows, begin, end, reinterpret_cast<T*>(to));
+            Col2im(shape, windows, begin, end, reinterpret_cast<T*>(to));
           });
         }));
   }
@@ -310,24 +310,24 @@ absl::StatusOr<Tensor> CorrelateWindows(const Context& context,
                         Pixels(context, input, shape.channel_axis(), dtype));
   ABSL_ASSIGN_OR_RETURN(const Tensor factors,
                         Pixels(context, output, shape.channel_axis(), dtype));
-  const int64_t depth = shape.depth();
+  const int64_t inner = shape.inner();
   ABSL_ASSIGN_OR_RETURN(
       Tensor sums,
-      Full(context, dtype, {shape.groups, shape.outputs / shape.groups, depth},
+      Full(context, dtype, {shape.groups, shape.outputs / shape.groups, inner},
            Scalar(0)));
   const int64_t count = factors.shape()[0];
-  const int64_t each = CeilDivide(kLaidOut, depth * shape.groups);
+  const int64_t each = CeilDivide(kIm2colElements, inner * shape.groups);
   for (int64_t row = 0; row < count; row += each) {
     const int64_t rows = std::min(each, count - row);
     ABSL_ASSIGN_OR_RETURN(
         const Tensor windows,
-        Tensor::Allocate(context, dtype, {shape.groups, rows, depth}));
+        Tensor::Allocate(context, dtype, {shape.groups, rows, inner}));
     std::byte* const to = windows.mutable_data();
     ABSL_RETURN_IF_ERROR(context.ParallelFor(
-        {rows, 2 * depth * shape.groups}, [&](int, int64_t begin, int64_t end) {
+        {rows, 2 * inner * shape.groups}, [&](int, int64_t begin, int64_t end) {
           for (int64_t group = 0; group < shape.groups; ++group) {
-            LayOutWindows(shape, pixels, group, row + begin, end - begin,
-                          to + (group * rows + begin) * depth * SizeOf(dtype));
+            Im2col(shape, pixels, group, row + begin, end - begin,
+                   to + (group * rows + begin) * inner * SizeOf(dtype));
           }
         }));
     ABSL_ASSIGN_OR_RETURN(

@@ -19,7 +19,7 @@ namespace {
 // stay in L2 meanwhile.
 int64_t RowsPerTask(const PackedWeight& weight) {
   constexpr int64_t kBytes = 192 << 10;
-  return std::clamp<int64_t>(kBytes / SizeOf(weight.dtype()) / weight.depth(),
+  return std::clamp<int64_t>(kBytes / SizeOf(weight.dtype()) / weight.inner(),
                              54, 96);
 }
 
@@ -77,7 +77,7 @@ absl::Status MultiplyRows(const Context& context, RowSource rows, bool copies,
                           RowsPerTask(weight));
   return epilogue.ParallelFor(
       context, tasks.work(),
-      copies ? tasks.most_rows() * weight.depth() * size : 0,
+      copies ? tasks.most_rows() * weight.inner() * size : 0,
       [&](Epilogue::Worker& worker, int64_t number) {
         const WeightTasks::Task task = tasks[number];
         const int64_t column = task.index * weight.columns() + task.column;
@@ -126,9 +126,9 @@ bool LooksLikeALayer(const TensorType& a, const TensorType& b, Dtype dtype) {
   }
   // Enough rows to repay packing even if b is used once, and a b so small that
   // keeping it packed costs little.
-  const int64_t depth = b.shape[0];
-  return depth >= 32 && depth <= 8192 && b.shape[1] >= 32 &&
-         b.bytes() <= 16 << 20 && a.count() / depth >= 64;
+  const int64_t inner = b.shape[0];
+  return inner >= 32 && inner <= 8192 && b.shape[1] >= 32 &&
+         b.bytes() <= 16 << 20 && a.count() / inner >= 64;
 }
 
 absl::StatusOr<Deferred> DeferMatmul(const Context& context, const Tensor& a,

@@ -45,8 +45,8 @@ struct ConvolutionShape {
   int64_t input_pixels() const { return Product(&Window::input); }
   int64_t output_pixels() const { return Product(&Window::output); }
   int64_t taps() const { return Product(&Window::kernel); }
-  // The terms of each sum.
-  int64_t depth() const { return taps() * (inputs / groups); }
+  // The inner dimension of the product after im2col.
+  int64_t inner() const { return taps() * (inputs / groups); }
 
   Shape input_shape() const { return ShapeOf(inputs, &Window::input); }
   Shape output_shape() const { return ShapeOf(outputs, &Window::output); }

@@ -30,9 +30,9 @@ class Search {
         loops_(FoldLoopsFor(fold, chain.dtype())),
         size_(SizeOf(chain.dtype())),
         width_(std::min(extents.inner, kTile)),
-        depth_(std::min(extents.along,
-                        (extents.inner == 1 ? 64 : 1024) * (kTile / width_))),
-        blocks_(CeilDivide(extents.along, depth_)) {}
+        height_(std::min(extents.along,
+                         (extents.inner == 1 ? 64 : 1024) * (kTile / width_))),
+        blocks_(CeilDivide(extents.along, height_)) {}
 
   absl::StatusOr<Winners> Run() {
     if (loops_.find == nullptr) {
@@ -49,8 +49,8 @@ class Search {
     const int64_t strips = CeilDivide(extents_.inner, width_);
     ABSL_RETURN_IF_ERROR(chain_.ParallelFor(
         context_,
-        {extents_.outer * blocks_ * strips, depth_ * width_ * chain_.cost()}, 0,
-        [&](Chain::Cursor& cursor, int64_t first, int64_t last) {
+        {extents_.outer * blocks_ * strips, height_ * width_ * chain_.cost()},
+        0, [&](Chain::Cursor& cursor, int64_t first, int64_t last) {
           if (extents_.inner == 1) return SearchRows(cursor, first, last);
           for (int64_t item = first; item < last; ++item) {
             SearchColumns(cursor, item / strips, item % strips * width_);
@@ -62,7 +62,7 @@ class Search {
  private:
   // The number of a block's first row, counting through all of the outer axis.
   int64_t TopOf(int64_t block) const {
-    return block / blocks_ * extents_.along + block % blocks_ * depth_;
+    return block / blocks_ * extents_.along + block % blocks_ * height_;
   }
 
   void SearchRows(Chain::Cursor& cursor, int64_t first, int64_t last) const {
@@ -125,7 +125,7 @@ class Search {
   const FoldLoops loops_;
   const int64_t size_;
   const int64_t width_;  // The columns and the rows of a block.
-  const int64_t depth_;
+  const int64_t height_;
   const int64_t blocks_;
   std::byte* values_ = nullptr;
   int64_t* positions_ = nullptr;

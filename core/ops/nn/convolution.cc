@@ -119,7 +119,7 @@ absl::StatusOr<kernels::ConvolutionShape> ShapeOf(const Op& op, ShapeView input,
 }
 
 int64_t CostOf(const kernels::ConvolutionShape& shape) {
-  return SaturatingAdd(kernels::MatmulCost(shape.output_shape(), shape.depth()),
+  return SaturatingAdd(kernels::MatmulCost(shape.output_shape(), shape.inner()),
                        kernels::MatmulCost(shape.input_shape(), shape.taps()));
 }
 

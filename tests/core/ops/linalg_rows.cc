@@ -398,7 +398,7 @@ Rows ProductRows() {
     Contracts("outer {}", "i,j->ij", {"T[3]:spiked T[67]:spiked", "T[0] T[3]"}),
     {"cross {}", kNumbers, {"T[3]:-4..4 T[3]:-4..4", "T[5,1,3]:-4..4 T[7,3]:-4..4", "T[0,3] T[3]"}, [](G x) { return Cross(x, -1); }, kAnyZero},
     {"cross { axis: -2 }", kNumbers, {"T[2,3,5]:-4..4 T[3,5]:-4..4"}, [](G x) { return Cross(x, -2); }, kAnyZero},
-    {"trace {}", kAll, {"T[2,3,5]:small", "T[37,37]:small", "T[0,3]"}, [](G x) { return Trace(SumDtype(x.dtype), x[0], 0); }, kAnyZero},
+    {"trace {}", kAll, {"T[2,3,5]:small", "T[37,37]:small", "T[0,3]"}, [](G x) { return Trace(AccumulatorDtype(x.dtype), x[0], 0); }, kAnyZero},
     {"trace { offset: @-1 dtype: $T }", kNumbers, {"T[5,3]:small", "u8[2,3,3]:small"}, [](G x) { return Trace(x.dtype, x[0], -1); }, kAnyZero},
   };
   // clang-format on

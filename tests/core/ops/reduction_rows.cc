@@ -139,13 +139,13 @@ Row WithDtype(const char* function, Number (*total)(Dtype, const Numbers&)) {
 }
 
 Row Scan(bool product, const char* parameters, int axis, bool include_initial,
-         Examples examples, DtypeRule result = SumDtype) {
+         Examples examples, DtypeRule result = AccumulatorDtype) {
   for (std::string& example : examples)
     example += product ? ":unit" : ":spiked";
   return {
       absl::StrCat("scan { function: FUNCTION_CUMULATIVE_",
                    product ? "PROD " : "SUM ", parameters, " }"),
-      result == SumDtype ? kAll : kNumbers, examples,
+      result == AccumulatorDtype ? kAll : kNumbers, examples,
       [=](const Given& x) {
         const Dtype dtype = result(x.dtype);
         const int64_t extent = x[0].extent(axis) + (include_initial ? 1 : 0);
@@ -187,8 +187,8 @@ Rows ReductionRows() {
   using E = const Numbers&;
   // clang-format off
   const Reduction reductions[] = {
-    {Reduce("sum"), kAll, SumDtype, ":spiked", kAnyZero, Sum},
-    {Reduce("prod"), kAll, SumDtype, ":unit", kAnyZero, Product},
+    {Reduce("sum"), kAll, AccumulatorDtype, ":spiked", kAnyZero, Sum},
+    {Reduce("prod"), kAll, AccumulatorDtype, ":unit", kAnyZero, Product},
     {Reduce("mean"), kAll, MeanDtype, ":small", {2, Tolerance::kElementOrAnyZero}, Mean},
     {Reduce("mean"), kFloats, MeanDtype, ":spiked", {2, Tolerance::kElementOrAnyZero}, Mean},
     {Reduce("var"), kAll, RealMean, ":small", kNear, [](Dtype, E x) { return Variance(x, 0); }},

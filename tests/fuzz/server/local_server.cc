@@ -26,7 +26,7 @@ class LocalServer {
   }
 
   rpc::RawService& service() const { return *service_; }
-  const sessions::Store& store() const { return backend_->store; }
+  const sessions::SessionStore& store() const { return backend_->store; }
 
  private:
   LocalServer() {

@@ -48,7 +48,7 @@ class Node {
   ~Node() { std::filesystem::remove(mark_); }
 
   Cluster* operator->() { return &*cluster_; }
-  sessions::Store& store() { return store_; }
+  sessions::SessionStore& store() { return store_; }
   const std::filesystem::path& mark() const { return mark_; }
 
   void Restart(bool durable = true) {
@@ -112,7 +112,7 @@ class Node {
   FakeLeases& leases_;
   const std::filesystem::path mark_;
   int pod_ = 0;
-  sessions::Store store_;
+  sessions::SessionStore store_;
   std::optional<Cluster> cluster_;
 };
 
@@ -169,7 +169,7 @@ TEST_F(ClusterTest, RacingOpensEndInOneSession) {
     }
     const std::string owner = leases.Read(key)->holder.server;
     for (size_t i = 0; i < outcomes.size(); ++i) {
-      sessions::Store& store = all[i % 3]->store();
+      sessions::SessionStore& store = all[i % 3]->store();
       const bool owns = store.options().server_name == owner;
       EXPECT_EQ(outcomes[i], owns ? "OK" : "WRONG_SERVER " + owner);
       EXPECT_EQ(store.Describe(key).ok(), owns);

@@ -41,7 +41,7 @@ absl::Status DiskFixture::Mount(std::shared_ptr<SimulatedDisk> disk) {
 }
 
 absl::Status DiskFixture::OpenShop() {
-  ABSL_ASSIGN_OR_RETURN(const Store::Opened opened,
+  ABSL_ASSIGN_OR_RETURN(const SessionStore::Opened opened,
                         store_->Open({.name = "shop", .durable = true}));
   lease_.emplace(store_->Acquire(opened.handle).value());
   return absl::OkStatus();

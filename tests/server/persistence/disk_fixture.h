@@ -66,7 +66,7 @@ class DiskFixture : public StoreFixture {
 
   std::shared_ptr<SimulatedDisk> disk_;
   std::unique_ptr<persistence::DataDirectory> directory_;
-  std::optional<Store::Lease> lease_;
+  std::optional<SessionStore::Lease> lease_;
 };
 
 #define EXPECT_OK(status) EXPECT_EQ(StatusOf(status), absl::OkStatus())

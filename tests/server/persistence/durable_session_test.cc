@@ -349,7 +349,7 @@ TEST_F(DurableSessionTest, CommitsThatOverlapCannotOutgrowARestartTogether) {
 TEST_F(DurableSessionTest, ATenantsQuotaBoundsWhatAllOfItsSessionsSave) {
   store_->SetQuotas({{"acme", 5 << 20}});
   // Saves 3 MiB, which take 1 MiB of memory.
-  const auto fill = [&](const Store::Lease& lease) -> absl::Status {
+  const auto fill = [&](const SessionStore::Lease& lease) -> absl::Status {
     Handle& own = lease.handle();
     const Tensor shared = Vector(own, Numbers(kMebi, 1));
     const auto transaction = Begun(own, {.stores = {"a", "b", "c"}});
@@ -357,7 +357,8 @@ TEST_F(DurableSessionTest, ATenantsQuotaBoundsWhatAllOfItsSessionsSave) {
         Commit(own, *transaction, shared, shared, shared).status());
     return Settled(*transaction);
   };
-  const Store::Lease second = Lease({.name = "second", .tenant = "acme"});
+  const SessionStore::Lease second =
+      Lease({.name = "second", .tenant = "acme"});
   ASSERT_OK(fill(Lease({.name = "first", .tenant = "acme"})));
   const int64_t written = disk_->counts().written_bytes;
   const absl::Status refusal = fill(second);
