@@ -45,7 +45,10 @@ type Program struct {
 	// result, named after its text. An error's metadata has its "line" and "column".
 	Source string `protobuf:"bytes,6,opt,name=source,proto3" json:"source,omitempty"`
 	// Weak numbers that `source` can use, by name.
-	Scalars       map[string]*Scalar `protobuf:"bytes,7,rep,name=scalars,proto3" json:"scalars,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Scalars map[string]*Scalar `protobuf:"bytes,7,rep,name=scalars,proto3" json:"scalars,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Other names that `source` can use for stored tensors, such as "q" for "$upload".
+	// It treats them as it does `inputs`.
+	Aliases       map[string]string `protobuf:"bytes,8,rep,name=aliases,proto3" json:"aliases,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -125,6 +128,13 @@ func (x *Program) GetSource() string {
 func (x *Program) GetScalars() map[string]*Scalar {
 	if x != nil {
 		return x.Scalars
+	}
+	return nil
+}
+
+func (x *Program) GetAliases() map[string]string {
+	if x != nil {
+		return x.Aliases
 	}
 	return nil
 }
@@ -2212,7 +2222,7 @@ var File_tensord_v1_program_proto protoreflect.FileDescriptor
 const file_tensord_v1_program_proto_rawDesc = "" +
 	"\n" +
 	"\x18tensord/v1/program.proto\x12\n" +
-	"tensord.v1\x1a\x13tensord/v1/nn.proto\x1a\x14tensord/v1/ops.proto\x1a\x17tensord/v1/tensor.proto\"\xb4\x03\n" +
+	"tensord.v1\x1a\x13tensord/v1/nn.proto\x1a\x14tensord/v1/ops.proto\x1a\x17tensord/v1/tensor.proto\"\xac\x04\n" +
 	"\aProgram\x127\n" +
 	"\x06inputs\x18\x01 \x03(\v2\x1f.tensord.v1.Program.InputsEntryR\x06inputs\x12&\n" +
 	"\x05steps\x18\x02 \x03(\v2\x10.tensord.v1.StepR\x05steps\x12\x14\n" +
@@ -2220,13 +2230,17 @@ const file_tensord_v1_program_proto_rawDesc = "" +
 	"\x05store\x18\x04 \x03(\v2\x11.tensord.v1.StoreR\x05store\x12\x16\n" +
 	"\x06delete\x18\x05 \x03(\tR\x06delete\x12\x16\n" +
 	"\x06source\x18\x06 \x01(\tR\x06source\x12:\n" +
-	"\ascalars\x18\a \x03(\v2 .tensord.v1.Program.ScalarsEntryR\ascalars\x1aM\n" +
+	"\ascalars\x18\a \x03(\v2 .tensord.v1.Program.ScalarsEntryR\ascalars\x12:\n" +
+	"\aaliases\x18\b \x03(\v2 .tensord.v1.Program.AliasesEntryR\aaliases\x1aM\n" +
 	"\vInputsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12(\n" +
 	"\x05value\x18\x02 \x01(\v2\x12.tensord.v1.TensorR\x05value:\x028\x01\x1aN\n" +
 	"\fScalarsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12(\n" +
-	"\x05value\x18\x02 \x01(\v2\x12.tensord.v1.ScalarR\x05value:\x028\x01\"1\n" +
+	"\x05value\x18\x02 \x01(\v2\x12.tensord.v1.ScalarR\x05value:\x028\x01\x1a:\n" +
+	"\fAliasesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"1\n" +
 	"\x05Store\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05local\x18\x02 \x01(\tR\x05local\"\xa3\x01\n" +
@@ -2374,7 +2388,7 @@ func file_tensord_v1_program_proto_rawDescGZIP() []byte {
 	return file_tensord_v1_program_proto_rawDescData
 }
 
-var file_tensord_v1_program_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_tensord_v1_program_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_tensord_v1_program_proto_goTypes = []any{
 	(*Program)(nil),        // 0: tensord.v1.Program
 	(*Store)(nil),          // 1: tensord.v1.Store
@@ -2388,168 +2402,170 @@ var file_tensord_v1_program_proto_goTypes = []any{
 	(*Extent)(nil),         // 9: tensord.v1.Extent
 	nil,                    // 10: tensord.v1.Program.InputsEntry
 	nil,                    // 11: tensord.v1.Program.ScalarsEntry
-	(*Scalar)(nil),         // 12: tensord.v1.Scalar
-	(*Tensor)(nil),         // 13: tensord.v1.Tensor
-	(*Elementwise)(nil),    // 14: tensord.v1.Elementwise
-	(*Cast)(nil),           // 15: tensord.v1.Cast
-	(*Reduce)(nil),         // 16: tensord.v1.Reduce
-	(*Matmul)(nil),         // 17: tensord.v1.Matmul
-	(*Index)(nil),          // 18: tensord.v1.Index
-	(*Write)(nil),          // 19: tensord.v1.Write
-	(*Reshape)(nil),        // 20: tensord.v1.Reshape
-	(*Permute)(nil),        // 21: tensord.v1.Permute
-	(*TopK)(nil),           // 22: tensord.v1.TopK
-	(*Fill)(nil),           // 23: tensord.v1.Fill
-	(*Arange)(nil),         // 24: tensord.v1.Arange
-	(*Linspace)(nil),       // 25: tensord.v1.Linspace
-	(*Eye)(nil),            // 26: tensord.v1.Eye
-	(*Random)(nil),         // 27: tensord.v1.Random
-	(*Meshgrid)(nil),       // 28: tensord.v1.Meshgrid
-	(*MoveAxis)(nil),       // 29: tensord.v1.MoveAxis
-	(*NoParameters)(nil),   // 30: tensord.v1.NoParameters
-	(*Broadcast)(nil),      // 31: tensord.v1.Broadcast
-	(*OverAxes)(nil),       // 32: tensord.v1.OverAxes
-	(*Diagonal)(nil),       // 33: tensord.v1.Diagonal
-	(*AlongAxis)(nil),      // 34: tensord.v1.AlongAxis
-	(*Concat)(nil),         // 35: tensord.v1.Concat
-	(*Roll)(nil),           // 36: tensord.v1.Roll
-	(*Tile)(nil),           // 37: tensord.v1.Tile
-	(*Pad)(nil),            // 38: tensord.v1.Pad
-	(*Triangle)(nil),       // 39: tensord.v1.Triangle
-	(*Tolerance)(nil),      // 40: tensord.v1.Tolerance
-	(*NanToNum)(nil),       // 41: tensord.v1.NanToNum
-	(*Scan)(nil),           // 42: tensord.v1.Scan
-	(*Diff)(nil),           // 43: tensord.v1.Diff
-	(*Sort)(nil),           // 44: tensord.v1.Sort
-	(*SearchSorted)(nil),   // 45: tensord.v1.SearchSorted
-	(*Unique)(nil),         // 46: tensord.v1.Unique
-	(*IsIn)(nil),           // 47: tensord.v1.IsIn
-	(*Einsum)(nil),         // 48: tensord.v1.Einsum
-	(*Tensordot)(nil),      // 49: tensord.v1.Tensordot
-	(*Trace)(nil),          // 50: tensord.v1.Trace
-	(*VectorNorm)(nil),     // 51: tensord.v1.VectorNorm
-	(*MatrixNorm)(nil),     // 52: tensord.v1.MatrixNorm
-	(*Linalg)(nil),         // 53: tensord.v1.Linalg
-	(*Fft)(nil),            // 54: tensord.v1.Fft
-	(*FftShift)(nil),       // 55: tensord.v1.FftShift
-	(*FftFrequencies)(nil), // 56: tensord.v1.FftFrequencies
-	(*Partition)(nil),      // 57: tensord.v1.Partition
-	(*BinCount)(nil),       // 58: tensord.v1.BinCount
-	(*Convolution)(nil),    // 59: tensord.v1.Convolution
-	(*Pool)(nil),           // 60: tensord.v1.Pool
-	(*Interpolate)(nil),    // 61: tensord.v1.Interpolate
-	(*Normalization)(nil),  // 62: tensord.v1.Normalization
-	(*Normalize)(nil),      // 63: tensord.v1.Normalize
-	(*Softmax)(nil),        // 64: tensord.v1.Softmax
-	(*Activation)(nil),     // 65: tensord.v1.Activation
-	(*Embedding)(nil),      // 66: tensord.v1.Embedding
-	(*Attention)(nil),      // 67: tensord.v1.Attention
-	(*Dropout)(nil),        // 68: tensord.v1.Dropout
-	(*Loss)(nil),           // 69: tensord.v1.Loss
-	(Dtype)(0),             // 70: tensord.v1.Dtype
+	nil,                    // 12: tensord.v1.Program.AliasesEntry
+	(*Scalar)(nil),         // 13: tensord.v1.Scalar
+	(*Tensor)(nil),         // 14: tensord.v1.Tensor
+	(*Elementwise)(nil),    // 15: tensord.v1.Elementwise
+	(*Cast)(nil),           // 16: tensord.v1.Cast
+	(*Reduce)(nil),         // 17: tensord.v1.Reduce
+	(*Matmul)(nil),         // 18: tensord.v1.Matmul
+	(*Index)(nil),          // 19: tensord.v1.Index
+	(*Write)(nil),          // 20: tensord.v1.Write
+	(*Reshape)(nil),        // 21: tensord.v1.Reshape
+	(*Permute)(nil),        // 22: tensord.v1.Permute
+	(*TopK)(nil),           // 23: tensord.v1.TopK
+	(*Fill)(nil),           // 24: tensord.v1.Fill
+	(*Arange)(nil),         // 25: tensord.v1.Arange
+	(*Linspace)(nil),       // 26: tensord.v1.Linspace
+	(*Eye)(nil),            // 27: tensord.v1.Eye
+	(*Random)(nil),         // 28: tensord.v1.Random
+	(*Meshgrid)(nil),       // 29: tensord.v1.Meshgrid
+	(*MoveAxis)(nil),       // 30: tensord.v1.MoveAxis
+	(*NoParameters)(nil),   // 31: tensord.v1.NoParameters
+	(*Broadcast)(nil),      // 32: tensord.v1.Broadcast
+	(*OverAxes)(nil),       // 33: tensord.v1.OverAxes
+	(*Diagonal)(nil),       // 34: tensord.v1.Diagonal
+	(*AlongAxis)(nil),      // 35: tensord.v1.AlongAxis
+	(*Concat)(nil),         // 36: tensord.v1.Concat
+	(*Roll)(nil),           // 37: tensord.v1.Roll
+	(*Tile)(nil),           // 38: tensord.v1.Tile
+	(*Pad)(nil),            // 39: tensord.v1.Pad
+	(*Triangle)(nil),       // 40: tensord.v1.Triangle
+	(*Tolerance)(nil),      // 41: tensord.v1.Tolerance
+	(*NanToNum)(nil),       // 42: tensord.v1.NanToNum
+	(*Scan)(nil),           // 43: tensord.v1.Scan
+	(*Diff)(nil),           // 44: tensord.v1.Diff
+	(*Sort)(nil),           // 45: tensord.v1.Sort
+	(*SearchSorted)(nil),   // 46: tensord.v1.SearchSorted
+	(*Unique)(nil),         // 47: tensord.v1.Unique
+	(*IsIn)(nil),           // 48: tensord.v1.IsIn
+	(*Einsum)(nil),         // 49: tensord.v1.Einsum
+	(*Tensordot)(nil),      // 50: tensord.v1.Tensordot
+	(*Trace)(nil),          // 51: tensord.v1.Trace
+	(*VectorNorm)(nil),     // 52: tensord.v1.VectorNorm
+	(*MatrixNorm)(nil),     // 53: tensord.v1.MatrixNorm
+	(*Linalg)(nil),         // 54: tensord.v1.Linalg
+	(*Fft)(nil),            // 55: tensord.v1.Fft
+	(*FftShift)(nil),       // 56: tensord.v1.FftShift
+	(*FftFrequencies)(nil), // 57: tensord.v1.FftFrequencies
+	(*Partition)(nil),      // 58: tensord.v1.Partition
+	(*BinCount)(nil),       // 59: tensord.v1.BinCount
+	(*Convolution)(nil),    // 60: tensord.v1.Convolution
+	(*Pool)(nil),           // 61: tensord.v1.Pool
+	(*Interpolate)(nil),    // 62: tensord.v1.Interpolate
+	(*Normalization)(nil),  // 63: tensord.v1.Normalization
+	(*Normalize)(nil),      // 64: tensord.v1.Normalize
+	(*Softmax)(nil),        // 65: tensord.v1.Softmax
+	(*Activation)(nil),     // 66: tensord.v1.Activation
+	(*Embedding)(nil),      // 67: tensord.v1.Embedding
+	(*Attention)(nil),      // 68: tensord.v1.Attention
+	(*Dropout)(nil),        // 69: tensord.v1.Dropout
+	(*Loss)(nil),           // 70: tensord.v1.Loss
+	(Dtype)(0),             // 71: tensord.v1.Dtype
 }
 var file_tensord_v1_program_proto_depIdxs = []int32{
 	10, // 0: tensord.v1.Program.inputs:type_name -> tensord.v1.Program.InputsEntry
 	3,  // 1: tensord.v1.Program.steps:type_name -> tensord.v1.Step
 	1,  // 2: tensord.v1.Program.store:type_name -> tensord.v1.Store
 	11, // 3: tensord.v1.Program.scalars:type_name -> tensord.v1.Program.ScalarsEntry
-	12, // 4: tensord.v1.Operand.scalar:type_name -> tensord.v1.Scalar
-	13, // 5: tensord.v1.Operand.literal:type_name -> tensord.v1.Tensor
-	2,  // 6: tensord.v1.Step.inputs:type_name -> tensord.v1.Operand
-	14, // 7: tensord.v1.Step.elementwise:type_name -> tensord.v1.Elementwise
-	15, // 8: tensord.v1.Step.cast:type_name -> tensord.v1.Cast
-	16, // 9: tensord.v1.Step.reduce:type_name -> tensord.v1.Reduce
-	17, // 10: tensord.v1.Step.matmul:type_name -> tensord.v1.Matmul
-	18, // 11: tensord.v1.Step.index:type_name -> tensord.v1.Index
-	19, // 12: tensord.v1.Step.write:type_name -> tensord.v1.Write
-	20, // 13: tensord.v1.Step.reshape:type_name -> tensord.v1.Reshape
-	21, // 14: tensord.v1.Step.permute:type_name -> tensord.v1.Permute
-	22, // 15: tensord.v1.Step.top_k:type_name -> tensord.v1.TopK
-	23, // 16: tensord.v1.Step.fill:type_name -> tensord.v1.Fill
-	24, // 17: tensord.v1.Step.arange:type_name -> tensord.v1.Arange
-	25, // 18: tensord.v1.Step.linspace:type_name -> tensord.v1.Linspace
-	26, // 19: tensord.v1.Step.eye:type_name -> tensord.v1.Eye
-	27, // 20: tensord.v1.Step.random:type_name -> tensord.v1.Random
-	28, // 21: tensord.v1.Step.meshgrid:type_name -> tensord.v1.Meshgrid
-	29, // 22: tensord.v1.Step.move_axis:type_name -> tensord.v1.MoveAxis
-	30, // 23: tensord.v1.Step.matrix_transpose:type_name -> tensord.v1.NoParameters
-	31, // 24: tensord.v1.Step.broadcast:type_name -> tensord.v1.Broadcast
-	32, // 25: tensord.v1.Step.flip:type_name -> tensord.v1.OverAxes
-	32, // 26: tensord.v1.Step.squeeze:type_name -> tensord.v1.OverAxes
-	32, // 27: tensord.v1.Step.expand:type_name -> tensord.v1.OverAxes
-	33, // 28: tensord.v1.Step.diagonal:type_name -> tensord.v1.Diagonal
-	34, // 29: tensord.v1.Step.unstack:type_name -> tensord.v1.AlongAxis
-	32, // 30: tensord.v1.Step.size:type_name -> tensord.v1.OverAxes
-	30, // 31: tensord.v1.Step.copy:type_name -> tensord.v1.NoParameters
-	35, // 32: tensord.v1.Step.concat:type_name -> tensord.v1.Concat
-	34, // 33: tensord.v1.Step.stack:type_name -> tensord.v1.AlongAxis
-	30, // 34: tensord.v1.Step.append:type_name -> tensord.v1.NoParameters
-	36, // 35: tensord.v1.Step.roll:type_name -> tensord.v1.Roll
-	34, // 36: tensord.v1.Step.repeat:type_name -> tensord.v1.AlongAxis
-	37, // 37: tensord.v1.Step.tile:type_name -> tensord.v1.Tile
-	38, // 38: tensord.v1.Step.pad:type_name -> tensord.v1.Pad
-	39, // 39: tensord.v1.Step.tril:type_name -> tensord.v1.Triangle
-	39, // 40: tensord.v1.Step.triu:type_name -> tensord.v1.Triangle
-	34, // 41: tensord.v1.Step.take:type_name -> tensord.v1.AlongAxis
-	34, // 42: tensord.v1.Step.take_along_axis:type_name -> tensord.v1.AlongAxis
-	34, // 43: tensord.v1.Step.scatter_add:type_name -> tensord.v1.AlongAxis
-	40, // 44: tensord.v1.Step.isclose:type_name -> tensord.v1.Tolerance
-	40, // 45: tensord.v1.Step.allclose:type_name -> tensord.v1.Tolerance
-	41, // 46: tensord.v1.Step.nan_to_num:type_name -> tensord.v1.NanToNum
-	42, // 47: tensord.v1.Step.scan:type_name -> tensord.v1.Scan
-	43, // 48: tensord.v1.Step.diff:type_name -> tensord.v1.Diff
-	44, // 49: tensord.v1.Step.sort:type_name -> tensord.v1.Sort
-	44, // 50: tensord.v1.Step.argsort:type_name -> tensord.v1.Sort
-	45, // 51: tensord.v1.Step.search_sorted:type_name -> tensord.v1.SearchSorted
-	30, // 52: tensord.v1.Step.nonzero:type_name -> tensord.v1.NoParameters
-	46, // 53: tensord.v1.Step.unique:type_name -> tensord.v1.Unique
-	47, // 54: tensord.v1.Step.isin:type_name -> tensord.v1.IsIn
-	48, // 55: tensord.v1.Step.einsum:type_name -> tensord.v1.Einsum
-	49, // 56: tensord.v1.Step.tensordot:type_name -> tensord.v1.Tensordot
-	34, // 57: tensord.v1.Step.vecdot:type_name -> tensord.v1.AlongAxis
-	30, // 58: tensord.v1.Step.outer:type_name -> tensord.v1.NoParameters
-	34, // 59: tensord.v1.Step.cross:type_name -> tensord.v1.AlongAxis
-	50, // 60: tensord.v1.Step.trace:type_name -> tensord.v1.Trace
-	51, // 61: tensord.v1.Step.vector_norm:type_name -> tensord.v1.VectorNorm
-	52, // 62: tensord.v1.Step.matrix_norm:type_name -> tensord.v1.MatrixNorm
-	53, // 63: tensord.v1.Step.linalg:type_name -> tensord.v1.Linalg
-	54, // 64: tensord.v1.Step.fft:type_name -> tensord.v1.Fft
-	55, // 65: tensord.v1.Step.fft_shift:type_name -> tensord.v1.FftShift
-	55, // 66: tensord.v1.Step.ifft_shift:type_name -> tensord.v1.FftShift
-	56, // 67: tensord.v1.Step.fft_frequencies:type_name -> tensord.v1.FftFrequencies
-	56, // 68: tensord.v1.Step.rfft_frequencies:type_name -> tensord.v1.FftFrequencies
-	57, // 69: tensord.v1.Step.partition:type_name -> tensord.v1.Partition
-	57, // 70: tensord.v1.Step.argpartition:type_name -> tensord.v1.Partition
-	58, // 71: tensord.v1.Step.bincount:type_name -> tensord.v1.BinCount
-	30, // 72: tensord.v1.Step.linear:type_name -> tensord.v1.NoParameters
-	59, // 73: tensord.v1.Step.convolution:type_name -> tensord.v1.Convolution
-	60, // 74: tensord.v1.Step.pool:type_name -> tensord.v1.Pool
-	61, // 75: tensord.v1.Step.interpolate:type_name -> tensord.v1.Interpolate
-	62, // 76: tensord.v1.Step.normalization:type_name -> tensord.v1.Normalization
-	63, // 77: tensord.v1.Step.normalize:type_name -> tensord.v1.Normalize
-	64, // 78: tensord.v1.Step.softmax:type_name -> tensord.v1.Softmax
-	65, // 79: tensord.v1.Step.activation:type_name -> tensord.v1.Activation
-	66, // 80: tensord.v1.Step.embedding:type_name -> tensord.v1.Embedding
-	67, // 81: tensord.v1.Step.attention:type_name -> tensord.v1.Attention
-	68, // 82: tensord.v1.Step.dropout:type_name -> tensord.v1.Dropout
-	69, // 83: tensord.v1.Step.loss:type_name -> tensord.v1.Loss
-	4,  // 84: tensord.v1.Step.call:type_name -> tensord.v1.Call
-	30, // 85: tensord.v1.Step.gradient:type_name -> tensord.v1.NoParameters
-	30, // 86: tensord.v1.Step.stop_gradient:type_name -> tensord.v1.NoParameters
-	5,  // 87: tensord.v1.Step.guard:type_name -> tensord.v1.Guard
-	7,  // 88: tensord.v1.Definition.parameters:type_name -> tensord.v1.Declaration
-	7,  // 89: tensord.v1.Definition.results:type_name -> tensord.v1.Declaration
-	0,  // 90: tensord.v1.Definition.body:type_name -> tensord.v1.Program
-	70, // 91: tensord.v1.Declaration.dtype:type_name -> tensord.v1.Dtype
-	8,  // 92: tensord.v1.Declaration.shape:type_name -> tensord.v1.Extents
-	9,  // 93: tensord.v1.Extents.values:type_name -> tensord.v1.Extent
-	13, // 94: tensord.v1.Program.InputsEntry.value:type_name -> tensord.v1.Tensor
-	12, // 95: tensord.v1.Program.ScalarsEntry.value:type_name -> tensord.v1.Scalar
-	96, // [96:96] is the sub-list for method output_type
-	96, // [96:96] is the sub-list for method input_type
-	96, // [96:96] is the sub-list for extension type_name
-	96, // [96:96] is the sub-list for extension extendee
-	0,  // [0:96] is the sub-list for field type_name
+	12, // 4: tensord.v1.Program.aliases:type_name -> tensord.v1.Program.AliasesEntry
+	13, // 5: tensord.v1.Operand.scalar:type_name -> tensord.v1.Scalar
+	14, // 6: tensord.v1.Operand.literal:type_name -> tensord.v1.Tensor
+	2,  // 7: tensord.v1.Step.inputs:type_name -> tensord.v1.Operand
+	15, // 8: tensord.v1.Step.elementwise:type_name -> tensord.v1.Elementwise
+	16, // 9: tensord.v1.Step.cast:type_name -> tensord.v1.Cast
+	17, // 10: tensord.v1.Step.reduce:type_name -> tensord.v1.Reduce
+	18, // 11: tensord.v1.Step.matmul:type_name -> tensord.v1.Matmul
+	19, // 12: tensord.v1.Step.index:type_name -> tensord.v1.Index
+	20, // 13: tensord.v1.Step.write:type_name -> tensord.v1.Write
+	21, // 14: tensord.v1.Step.reshape:type_name -> tensord.v1.Reshape
+	22, // 15: tensord.v1.Step.permute:type_name -> tensord.v1.Permute
+	23, // 16: tensord.v1.Step.top_k:type_name -> tensord.v1.TopK
+	24, // 17: tensord.v1.Step.fill:type_name -> tensord.v1.Fill
+	25, // 18: tensord.v1.Step.arange:type_name -> tensord.v1.Arange
+	26, // 19: tensord.v1.Step.linspace:type_name -> tensord.v1.Linspace
+	27, // 20: tensord.v1.Step.eye:type_name -> tensord.v1.Eye
+	28, // 21: tensord.v1.Step.random:type_name -> tensord.v1.Random
+	29, // 22: tensord.v1.Step.meshgrid:type_name -> tensord.v1.Meshgrid
+	30, // 23: tensord.v1.Step.move_axis:type_name -> tensord.v1.MoveAxis
+	31, // 24: tensord.v1.Step.matrix_transpose:type_name -> tensord.v1.NoParameters
+	32, // 25: tensord.v1.Step.broadcast:type_name -> tensord.v1.Broadcast
+	33, // 26: tensord.v1.Step.flip:type_name -> tensord.v1.OverAxes
+	33, // 27: tensord.v1.Step.squeeze:type_name -> tensord.v1.OverAxes
+	33, // 28: tensord.v1.Step.expand:type_name -> tensord.v1.OverAxes
+	34, // 29: tensord.v1.Step.diagonal:type_name -> tensord.v1.Diagonal
+	35, // 30: tensord.v1.Step.unstack:type_name -> tensord.v1.AlongAxis
+	33, // 31: tensord.v1.Step.size:type_name -> tensord.v1.OverAxes
+	31, // 32: tensord.v1.Step.copy:type_name -> tensord.v1.NoParameters
+	36, // 33: tensord.v1.Step.concat:type_name -> tensord.v1.Concat
+	35, // 34: tensord.v1.Step.stack:type_name -> tensord.v1.AlongAxis
+	31, // 35: tensord.v1.Step.append:type_name -> tensord.v1.NoParameters
+	37, // 36: tensord.v1.Step.roll:type_name -> tensord.v1.Roll
+	35, // 37: tensord.v1.Step.repeat:type_name -> tensord.v1.AlongAxis
+	38, // 38: tensord.v1.Step.tile:type_name -> tensord.v1.Tile
+	39, // 39: tensord.v1.Step.pad:type_name -> tensord.v1.Pad
+	40, // 40: tensord.v1.Step.tril:type_name -> tensord.v1.Triangle
+	40, // 41: tensord.v1.Step.triu:type_name -> tensord.v1.Triangle
+	35, // 42: tensord.v1.Step.take:type_name -> tensord.v1.AlongAxis
+	35, // 43: tensord.v1.Step.take_along_axis:type_name -> tensord.v1.AlongAxis
+	35, // 44: tensord.v1.Step.scatter_add:type_name -> tensord.v1.AlongAxis
+	41, // 45: tensord.v1.Step.isclose:type_name -> tensord.v1.Tolerance
+	41, // 46: tensord.v1.Step.allclose:type_name -> tensord.v1.Tolerance
+	42, // 47: tensord.v1.Step.nan_to_num:type_name -> tensord.v1.NanToNum
+	43, // 48: tensord.v1.Step.scan:type_name -> tensord.v1.Scan
+	44, // 49: tensord.v1.Step.diff:type_name -> tensord.v1.Diff
+	45, // 50: tensord.v1.Step.sort:type_name -> tensord.v1.Sort
+	45, // 51: tensord.v1.Step.argsort:type_name -> tensord.v1.Sort
+	46, // 52: tensord.v1.Step.search_sorted:type_name -> tensord.v1.SearchSorted
+	31, // 53: tensord.v1.Step.nonzero:type_name -> tensord.v1.NoParameters
+	47, // 54: tensord.v1.Step.unique:type_name -> tensord.v1.Unique
+	48, // 55: tensord.v1.Step.isin:type_name -> tensord.v1.IsIn
+	49, // 56: tensord.v1.Step.einsum:type_name -> tensord.v1.Einsum
+	50, // 57: tensord.v1.Step.tensordot:type_name -> tensord.v1.Tensordot
+	35, // 58: tensord.v1.Step.vecdot:type_name -> tensord.v1.AlongAxis
+	31, // 59: tensord.v1.Step.outer:type_name -> tensord.v1.NoParameters
+	35, // 60: tensord.v1.Step.cross:type_name -> tensord.v1.AlongAxis
+	51, // 61: tensord.v1.Step.trace:type_name -> tensord.v1.Trace
+	52, // 62: tensord.v1.Step.vector_norm:type_name -> tensord.v1.VectorNorm
+	53, // 63: tensord.v1.Step.matrix_norm:type_name -> tensord.v1.MatrixNorm
+	54, // 64: tensord.v1.Step.linalg:type_name -> tensord.v1.Linalg
+	55, // 65: tensord.v1.Step.fft:type_name -> tensord.v1.Fft
+	56, // 66: tensord.v1.Step.fft_shift:type_name -> tensord.v1.FftShift
+	56, // 67: tensord.v1.Step.ifft_shift:type_name -> tensord.v1.FftShift
+	57, // 68: tensord.v1.Step.fft_frequencies:type_name -> tensord.v1.FftFrequencies
+	57, // 69: tensord.v1.Step.rfft_frequencies:type_name -> tensord.v1.FftFrequencies
+	58, // 70: tensord.v1.Step.partition:type_name -> tensord.v1.Partition
+	58, // 71: tensord.v1.Step.argpartition:type_name -> tensord.v1.Partition
+	59, // 72: tensord.v1.Step.bincount:type_name -> tensord.v1.BinCount
+	31, // 73: tensord.v1.Step.linear:type_name -> tensord.v1.NoParameters
+	60, // 74: tensord.v1.Step.convolution:type_name -> tensord.v1.Convolution
+	61, // 75: tensord.v1.Step.pool:type_name -> tensord.v1.Pool
+	62, // 76: tensord.v1.Step.interpolate:type_name -> tensord.v1.Interpolate
+	63, // 77: tensord.v1.Step.normalization:type_name -> tensord.v1.Normalization
+	64, // 78: tensord.v1.Step.normalize:type_name -> tensord.v1.Normalize
+	65, // 79: tensord.v1.Step.softmax:type_name -> tensord.v1.Softmax
+	66, // 80: tensord.v1.Step.activation:type_name -> tensord.v1.Activation
+	67, // 81: tensord.v1.Step.embedding:type_name -> tensord.v1.Embedding
+	68, // 82: tensord.v1.Step.attention:type_name -> tensord.v1.Attention
+	69, // 83: tensord.v1.Step.dropout:type_name -> tensord.v1.Dropout
+	70, // 84: tensord.v1.Step.loss:type_name -> tensord.v1.Loss
+	4,  // 85: tensord.v1.Step.call:type_name -> tensord.v1.Call
+	31, // 86: tensord.v1.Step.gradient:type_name -> tensord.v1.NoParameters
+	31, // 87: tensord.v1.Step.stop_gradient:type_name -> tensord.v1.NoParameters
+	5,  // 88: tensord.v1.Step.guard:type_name -> tensord.v1.Guard
+	7,  // 89: tensord.v1.Definition.parameters:type_name -> tensord.v1.Declaration
+	7,  // 90: tensord.v1.Definition.results:type_name -> tensord.v1.Declaration
+	0,  // 91: tensord.v1.Definition.body:type_name -> tensord.v1.Program
+	71, // 92: tensord.v1.Declaration.dtype:type_name -> tensord.v1.Dtype
+	8,  // 93: tensord.v1.Declaration.shape:type_name -> tensord.v1.Extents
+	9,  // 94: tensord.v1.Extents.values:type_name -> tensord.v1.Extent
+	14, // 95: tensord.v1.Program.InputsEntry.value:type_name -> tensord.v1.Tensor
+	13, // 96: tensord.v1.Program.ScalarsEntry.value:type_name -> tensord.v1.Scalar
+	97, // [97:97] is the sub-list for method output_type
+	97, // [97:97] is the sub-list for method input_type
+	97, // [97:97] is the sub-list for extension type_name
+	97, // [97:97] is the sub-list for extension extendee
+	0,  // [0:97] is the sub-list for field type_name
 }
 
 func init() { file_tensord_v1_program_proto_init() }
@@ -2659,7 +2675,7 @@ func file_tensord_v1_program_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tensord_v1_program_proto_rawDesc), len(file_tensord_v1_program_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

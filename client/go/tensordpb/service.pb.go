@@ -2413,7 +2413,9 @@ func (x *Result) GetStreamedBytes() int64 {
 type ExecuteStreamRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The program and its options.
-	Request       *ExecuteRequest `protobuf:"bytes,1,opt,name=request,proto3" json:"request,omitempty"`
+	Request *ExecuteRequest `protobuf:"bytes,1,opt,name=request,proto3" json:"request,omitempty"`
+	// A stored program to run as CallProgram does, in place of `request`.
+	Call          *CallProgramRequest `protobuf:"bytes,2,opt,name=call,proto3" json:"call,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2451,6 +2453,13 @@ func (*ExecuteStreamRequest) Descriptor() ([]byte, []int) {
 func (x *ExecuteStreamRequest) GetRequest() *ExecuteRequest {
 	if x != nil {
 		return x.Request
+	}
+	return nil
+}
+
+func (x *ExecuteStreamRequest) GetCall() *CallProgramRequest {
+	if x != nil {
+		return x.Call
 	}
 	return nil
 }
@@ -4231,9 +4240,10 @@ const file_tensord_v1_service_proto_rawDesc = "" +
 	"\x06Result\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12*\n" +
 	"\x06tensor\x18\x02 \x01(\v2\x12.tensord.v1.TensorR\x06tensor\x12%\n" +
-	"\x0estreamed_bytes\x18\x03 \x01(\x03R\rstreamedBytes\"L\n" +
+	"\x0estreamed_bytes\x18\x03 \x01(\x03R\rstreamedBytes\"\x80\x01\n" +
 	"\x14ExecuteStreamRequest\x124\n" +
-	"\arequest\x18\x01 \x01(\v2\x1a.tensord.v1.ExecuteRequestR\arequest\"\x9f\x01\n" +
+	"\arequest\x18\x01 \x01(\v2\x1a.tensord.v1.ExecuteRequestR\arequest\x122\n" +
+	"\x04call\x18\x02 \x01(\v2\x1e.tensord.v1.CallProgramRequestR\x04call\"\x9f\x01\n" +
 	"\x15ExecuteStreamResponse\x129\n" +
 	"\bresponse\x18\x01 \x01(\v2\x1b.tensord.v1.ExecuteResponseH\x00R\bresponse\x12)\n" +
 	"\x05error\x18\x02 \x01(\v2\x11.tensord.v1.ErrorH\x00R\x05error\x12\x18\n" +
@@ -4511,75 +4521,76 @@ var file_tensord_v1_service_proto_depIdxs = []int32{
 	31, // 32: tensord.v1.ExecuteResponse.warnings:type_name -> tensord.v1.StepWarning
 	68, // 33: tensord.v1.Result.tensor:type_name -> tensord.v1.Tensor
 	27, // 34: tensord.v1.ExecuteStreamRequest.request:type_name -> tensord.v1.ExecuteRequest
-	30, // 35: tensord.v1.ExecuteStreamResponse.response:type_name -> tensord.v1.ExecuteResponse
-	35, // 36: tensord.v1.ExecuteStreamResponse.error:type_name -> tensord.v1.Error
-	60, // 37: tensord.v1.Error.metadata:type_name -> tensord.v1.Error.MetadataEntry
-	69, // 38: tensord.v1.ProgramInfo.parameters:type_name -> tensord.v1.Declaration
-	69, // 39: tensord.v1.ProgramInfo.results:type_name -> tensord.v1.Declaration
-	67, // 40: tensord.v1.DefineProgramRequest.definition:type_name -> tensord.v1.Definition
-	36, // 41: tensord.v1.DefineProgramResponse.program:type_name -> tensord.v1.ProgramInfo
-	36, // 42: tensord.v1.GetProgramInfoResponse.program:type_name -> tensord.v1.ProgramInfo
-	36, // 43: tensord.v1.ListProgramsResponse.programs:type_name -> tensord.v1.ProgramInfo
-	61, // 44: tensord.v1.CallProgramRequest.arguments:type_name -> tensord.v1.CallProgramRequest.ArgumentsEntry
-	70, // 45: tensord.v1.CallProgramRequest.store:type_name -> tensord.v1.Store
-	1,  // 46: tensord.v1.CallProgramRequest.encoding:type_name -> tensord.v1.Encoding
-	17, // 47: tensord.v1.CallProgramRequest.preconditions:type_name -> tensord.v1.Precondition
-	30, // 48: tensord.v1.CallProgramResponse.response:type_name -> tensord.v1.ExecuteResponse
-	8,  // 49: tensord.v1.DumpSessionResponse.session:type_name -> tensord.v1.SessionInfo
-	49, // 50: tensord.v1.RestoreSessionRequest.header:type_name -> tensord.v1.RestoreHeader
-	8,  // 51: tensord.v1.RestoreSessionResponse.session:type_name -> tensord.v1.SessionInfo
-	54, // 52: tensord.v1.ListServersResponse.servers:type_name -> tensord.v1.ServerAddress
-	54, // 53: tensord.v1.SettleSessionResponse.owner:type_name -> tensord.v1.ServerAddress
-	71, // 54: tensord.v1.CallProgramRequest.ArgumentsEntry.value:type_name -> tensord.v1.Operand
-	3,  // 55: tensord.v1.TensorService.GetServerInfo:input_type -> tensord.v1.GetServerInfoRequest
-	6,  // 56: tensord.v1.TensorService.OpenSession:input_type -> tensord.v1.OpenSessionRequest
-	9,  // 57: tensord.v1.TensorService.GetSession:input_type -> tensord.v1.GetSessionRequest
-	11, // 58: tensord.v1.TensorService.CloseSession:input_type -> tensord.v1.CloseSessionRequest
-	13, // 59: tensord.v1.TensorService.ListSessions:input_type -> tensord.v1.ListSessionsRequest
-	15, // 60: tensord.v1.TensorService.DeleteSession:input_type -> tensord.v1.DeleteSessionRequest
-	19, // 61: tensord.v1.TensorService.Upload:input_type -> tensord.v1.UploadRequest
-	21, // 62: tensord.v1.TensorService.Download:input_type -> tensord.v1.DownloadRequest
-	23, // 63: tensord.v1.TensorService.GetTensorInfo:input_type -> tensord.v1.GetTensorInfoRequest
-	25, // 64: tensord.v1.TensorService.ListTensors:input_type -> tensord.v1.ListTensorsRequest
-	27, // 65: tensord.v1.TensorService.Execute:input_type -> tensord.v1.ExecuteRequest
-	33, // 66: tensord.v1.TensorService.ExecuteStream:input_type -> tensord.v1.ExecuteStreamRequest
-	37, // 67: tensord.v1.TensorService.DefineProgram:input_type -> tensord.v1.DefineProgramRequest
-	39, // 68: tensord.v1.TensorService.GetProgramInfo:input_type -> tensord.v1.GetProgramInfoRequest
-	41, // 69: tensord.v1.TensorService.ListPrograms:input_type -> tensord.v1.ListProgramsRequest
-	43, // 70: tensord.v1.TensorService.CallProgram:input_type -> tensord.v1.CallProgramRequest
-	45, // 71: tensord.v1.TensorService.DeleteProgram:input_type -> tensord.v1.DeleteProgramRequest
-	47, // 72: tensord.v1.TensorService.DumpSession:input_type -> tensord.v1.DumpSessionRequest
-	50, // 73: tensord.v1.TensorService.RestoreSession:input_type -> tensord.v1.RestoreSessionRequest
-	52, // 74: tensord.v1.TensorService.ListServers:input_type -> tensord.v1.ListServersRequest
-	55, // 75: tensord.v1.TensorService.SettleSession:input_type -> tensord.v1.SettleSessionRequest
-	57, // 76: tensord.v1.TensorService.ReleaseServer:input_type -> tensord.v1.ReleaseServerRequest
-	4,  // 77: tensord.v1.TensorService.GetServerInfo:output_type -> tensord.v1.GetServerInfoResponse
-	7,  // 78: tensord.v1.TensorService.OpenSession:output_type -> tensord.v1.OpenSessionResponse
-	10, // 79: tensord.v1.TensorService.GetSession:output_type -> tensord.v1.GetSessionResponse
-	12, // 80: tensord.v1.TensorService.CloseSession:output_type -> tensord.v1.CloseSessionResponse
-	14, // 81: tensord.v1.TensorService.ListSessions:output_type -> tensord.v1.ListSessionsResponse
-	16, // 82: tensord.v1.TensorService.DeleteSession:output_type -> tensord.v1.DeleteSessionResponse
-	20, // 83: tensord.v1.TensorService.Upload:output_type -> tensord.v1.UploadResponse
-	22, // 84: tensord.v1.TensorService.Download:output_type -> tensord.v1.DownloadResponse
-	24, // 85: tensord.v1.TensorService.GetTensorInfo:output_type -> tensord.v1.GetTensorInfoResponse
-	26, // 86: tensord.v1.TensorService.ListTensors:output_type -> tensord.v1.ListTensorsResponse
-	30, // 87: tensord.v1.TensorService.Execute:output_type -> tensord.v1.ExecuteResponse
-	34, // 88: tensord.v1.TensorService.ExecuteStream:output_type -> tensord.v1.ExecuteStreamResponse
-	38, // 89: tensord.v1.TensorService.DefineProgram:output_type -> tensord.v1.DefineProgramResponse
-	40, // 90: tensord.v1.TensorService.GetProgramInfo:output_type -> tensord.v1.GetProgramInfoResponse
-	42, // 91: tensord.v1.TensorService.ListPrograms:output_type -> tensord.v1.ListProgramsResponse
-	44, // 92: tensord.v1.TensorService.CallProgram:output_type -> tensord.v1.CallProgramResponse
-	46, // 93: tensord.v1.TensorService.DeleteProgram:output_type -> tensord.v1.DeleteProgramResponse
-	48, // 94: tensord.v1.TensorService.DumpSession:output_type -> tensord.v1.DumpSessionResponse
-	51, // 95: tensord.v1.TensorService.RestoreSession:output_type -> tensord.v1.RestoreSessionResponse
-	53, // 96: tensord.v1.TensorService.ListServers:output_type -> tensord.v1.ListServersResponse
-	56, // 97: tensord.v1.TensorService.SettleSession:output_type -> tensord.v1.SettleSessionResponse
-	58, // 98: tensord.v1.TensorService.ReleaseServer:output_type -> tensord.v1.ReleaseServerResponse
-	77, // [77:99] is the sub-list for method output_type
-	55, // [55:77] is the sub-list for method input_type
-	55, // [55:55] is the sub-list for extension type_name
-	55, // [55:55] is the sub-list for extension extendee
-	0,  // [0:55] is the sub-list for field type_name
+	43, // 35: tensord.v1.ExecuteStreamRequest.call:type_name -> tensord.v1.CallProgramRequest
+	30, // 36: tensord.v1.ExecuteStreamResponse.response:type_name -> tensord.v1.ExecuteResponse
+	35, // 37: tensord.v1.ExecuteStreamResponse.error:type_name -> tensord.v1.Error
+	60, // 38: tensord.v1.Error.metadata:type_name -> tensord.v1.Error.MetadataEntry
+	69, // 39: tensord.v1.ProgramInfo.parameters:type_name -> tensord.v1.Declaration
+	69, // 40: tensord.v1.ProgramInfo.results:type_name -> tensord.v1.Declaration
+	67, // 41: tensord.v1.DefineProgramRequest.definition:type_name -> tensord.v1.Definition
+	36, // 42: tensord.v1.DefineProgramResponse.program:type_name -> tensord.v1.ProgramInfo
+	36, // 43: tensord.v1.GetProgramInfoResponse.program:type_name -> tensord.v1.ProgramInfo
+	36, // 44: tensord.v1.ListProgramsResponse.programs:type_name -> tensord.v1.ProgramInfo
+	61, // 45: tensord.v1.CallProgramRequest.arguments:type_name -> tensord.v1.CallProgramRequest.ArgumentsEntry
+	70, // 46: tensord.v1.CallProgramRequest.store:type_name -> tensord.v1.Store
+	1,  // 47: tensord.v1.CallProgramRequest.encoding:type_name -> tensord.v1.Encoding
+	17, // 48: tensord.v1.CallProgramRequest.preconditions:type_name -> tensord.v1.Precondition
+	30, // 49: tensord.v1.CallProgramResponse.response:type_name -> tensord.v1.ExecuteResponse
+	8,  // 50: tensord.v1.DumpSessionResponse.session:type_name -> tensord.v1.SessionInfo
+	49, // 51: tensord.v1.RestoreSessionRequest.header:type_name -> tensord.v1.RestoreHeader
+	8,  // 52: tensord.v1.RestoreSessionResponse.session:type_name -> tensord.v1.SessionInfo
+	54, // 53: tensord.v1.ListServersResponse.servers:type_name -> tensord.v1.ServerAddress
+	54, // 54: tensord.v1.SettleSessionResponse.owner:type_name -> tensord.v1.ServerAddress
+	71, // 55: tensord.v1.CallProgramRequest.ArgumentsEntry.value:type_name -> tensord.v1.Operand
+	3,  // 56: tensord.v1.TensorService.GetServerInfo:input_type -> tensord.v1.GetServerInfoRequest
+	6,  // 57: tensord.v1.TensorService.OpenSession:input_type -> tensord.v1.OpenSessionRequest
+	9,  // 58: tensord.v1.TensorService.GetSession:input_type -> tensord.v1.GetSessionRequest
+	11, // 59: tensord.v1.TensorService.CloseSession:input_type -> tensord.v1.CloseSessionRequest
+	13, // 60: tensord.v1.TensorService.ListSessions:input_type -> tensord.v1.ListSessionsRequest
+	15, // 61: tensord.v1.TensorService.DeleteSession:input_type -> tensord.v1.DeleteSessionRequest
+	19, // 62: tensord.v1.TensorService.Upload:input_type -> tensord.v1.UploadRequest
+	21, // 63: tensord.v1.TensorService.Download:input_type -> tensord.v1.DownloadRequest
+	23, // 64: tensord.v1.TensorService.GetTensorInfo:input_type -> tensord.v1.GetTensorInfoRequest
+	25, // 65: tensord.v1.TensorService.ListTensors:input_type -> tensord.v1.ListTensorsRequest
+	27, // 66: tensord.v1.TensorService.Execute:input_type -> tensord.v1.ExecuteRequest
+	33, // 67: tensord.v1.TensorService.ExecuteStream:input_type -> tensord.v1.ExecuteStreamRequest
+	37, // 68: tensord.v1.TensorService.DefineProgram:input_type -> tensord.v1.DefineProgramRequest
+	39, // 69: tensord.v1.TensorService.GetProgramInfo:input_type -> tensord.v1.GetProgramInfoRequest
+	41, // 70: tensord.v1.TensorService.ListPrograms:input_type -> tensord.v1.ListProgramsRequest
+	43, // 71: tensord.v1.TensorService.CallProgram:input_type -> tensord.v1.CallProgramRequest
+	45, // 72: tensord.v1.TensorService.DeleteProgram:input_type -> tensord.v1.DeleteProgramRequest
+	47, // 73: tensord.v1.TensorService.DumpSession:input_type -> tensord.v1.DumpSessionRequest
+	50, // 74: tensord.v1.TensorService.RestoreSession:input_type -> tensord.v1.RestoreSessionRequest
+	52, // 75: tensord.v1.TensorService.ListServers:input_type -> tensord.v1.ListServersRequest
+	55, // 76: tensord.v1.TensorService.SettleSession:input_type -> tensord.v1.SettleSessionRequest
+	57, // 77: tensord.v1.TensorService.ReleaseServer:input_type -> tensord.v1.ReleaseServerRequest
+	4,  // 78: tensord.v1.TensorService.GetServerInfo:output_type -> tensord.v1.GetServerInfoResponse
+	7,  // 79: tensord.v1.TensorService.OpenSession:output_type -> tensord.v1.OpenSessionResponse
+	10, // 80: tensord.v1.TensorService.GetSession:output_type -> tensord.v1.GetSessionResponse
+	12, // 81: tensord.v1.TensorService.CloseSession:output_type -> tensord.v1.CloseSessionResponse
+	14, // 82: tensord.v1.TensorService.ListSessions:output_type -> tensord.v1.ListSessionsResponse
+	16, // 83: tensord.v1.TensorService.DeleteSession:output_type -> tensord.v1.DeleteSessionResponse
+	20, // 84: tensord.v1.TensorService.Upload:output_type -> tensord.v1.UploadResponse
+	22, // 85: tensord.v1.TensorService.Download:output_type -> tensord.v1.DownloadResponse
+	24, // 86: tensord.v1.TensorService.GetTensorInfo:output_type -> tensord.v1.GetTensorInfoResponse
+	26, // 87: tensord.v1.TensorService.ListTensors:output_type -> tensord.v1.ListTensorsResponse
+	30, // 88: tensord.v1.TensorService.Execute:output_type -> tensord.v1.ExecuteResponse
+	34, // 89: tensord.v1.TensorService.ExecuteStream:output_type -> tensord.v1.ExecuteStreamResponse
+	38, // 90: tensord.v1.TensorService.DefineProgram:output_type -> tensord.v1.DefineProgramResponse
+	40, // 91: tensord.v1.TensorService.GetProgramInfo:output_type -> tensord.v1.GetProgramInfoResponse
+	42, // 92: tensord.v1.TensorService.ListPrograms:output_type -> tensord.v1.ListProgramsResponse
+	44, // 93: tensord.v1.TensorService.CallProgram:output_type -> tensord.v1.CallProgramResponse
+	46, // 94: tensord.v1.TensorService.DeleteProgram:output_type -> tensord.v1.DeleteProgramResponse
+	48, // 95: tensord.v1.TensorService.DumpSession:output_type -> tensord.v1.DumpSessionResponse
+	51, // 96: tensord.v1.TensorService.RestoreSession:output_type -> tensord.v1.RestoreSessionResponse
+	53, // 97: tensord.v1.TensorService.ListServers:output_type -> tensord.v1.ListServersResponse
+	56, // 98: tensord.v1.TensorService.SettleSession:output_type -> tensord.v1.SettleSessionResponse
+	58, // 99: tensord.v1.TensorService.ReleaseServer:output_type -> tensord.v1.ReleaseServerResponse
+	78, // [78:100] is the sub-list for method output_type
+	56, // [56:78] is the sub-list for method input_type
+	56, // [56:56] is the sub-list for extension type_name
+	56, // [56:56] is the sub-list for extension extendee
+	0,  // [0:56] is the sub-list for field type_name
 }
 
 func init() { file_tensord_v1_service_proto_init() }

@@ -105,7 +105,7 @@ type TensorServiceClient interface {
 	// Lists stored programs, in the order of their names.
 	ListPrograms(ctx context.Context, in *ListProgramsRequest, opts ...grpc.CallOption) (*ListProgramsResponse, error)
 	// Runs a stored program, as Execute runs a program of one `call` step, and fails
-	// as that does. For results of any size, send such a step to ExecuteStream.
+	// as that does. For results of any size, send its request to ExecuteStream.
 	CallProgram(ctx context.Context, in *CallProgramRequest, opts ...grpc.CallOption) (*CallProgramResponse, error)
 	// Removes a stored program. Fails with NOT_FOUND, PERMISSION_DENIED, or
 	// FAILED_PRECONDITION (PROGRAM_IN_USE) while another stored program calls it.
@@ -435,7 +435,7 @@ type TensorServiceServer interface {
 	// Lists stored programs, in the order of their names.
 	ListPrograms(context.Context, *ListProgramsRequest) (*ListProgramsResponse, error)
 	// Runs a stored program, as Execute runs a program of one `call` step, and fails
-	// as that does. For results of any size, send such a step to ExecuteStream.
+	// as that does. For results of any size, send its request to ExecuteStream.
 	CallProgram(context.Context, *CallProgramRequest) (*CallProgramResponse, error)
 	// Removes a stored program. Fails with NOT_FOUND, PERMISSION_DENIED, or
 	// FAILED_PRECONDITION (PROGRAM_IN_USE) while another stored program calls it.
