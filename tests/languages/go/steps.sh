@@ -34,6 +34,7 @@ go_package() {
   # Go takes a version never to change, so it must forget what an earlier run fetched.
   modules=$(go env GOMODCACHE)
   rm -rf "$modules"/{,cache/download/}git.example
+  export GODEBUG=goindex=0 # The build cache has a list of its files too.
   # The tests above fetched the dependencies, so no proxy need be asked about this module.
   export GOPROXY=file://$PWD/dist/go,file://$modules/cache/download GOSUMDB=off
   go mod init example
