@@ -6,14 +6,19 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"os"
-	"regexp"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
 )
 
 const defaultAddress = "127.0.0.1:7070"
@@ -30,29 +35,73 @@ type Config struct {
 	TLSCA string
 	// TLSCert and TLSKey are PEM files that identify this client.
 	TLSCert, TLSKey string
-	// Peers are the other servers that may be sent the token, as HOST:PORT
-	// patterns in which "*" stands for a leading part of the host or for the port.
-	Peers []string
 	// AllowPlaintextTokens lets the token go to other machines without TLS, as
 	// behind a service mesh.
 	AllowPlaintextTokens bool
+	// RetryWindow is how long a call is retried after its first failure. Zero
+	// turns retries off. Nil is 2 minutes, or 30 seconds until a server has answered.
+	RetryWindow *time.Duration
 }
 
 // ConfigFromEnv reads TENSORD_ADDRESS, TENSORD_TOKEN, TENSORD_TLS,
-// TENSORD_TLS_CA, TENSORD_TLS_CERT, TENSORD_TLS_KEY, TENSORD_PEERS and
+// TENSORD_TLS_CA, TENSORD_TLS_CERT, TENSORD_TLS_KEY, TENSORD_RETRY_SECONDS and
 // TENSORD_ALLOW_PLAINTEXT_TOKENS.
 func ConfigFromEnv() Config {
-	return Config{
+	config := Config{
 		Address: cmp.Or(os.Getenv("TENSORD_ADDRESS"), defaultAddress),
 		Token:   strings.TrimSpace(os.Getenv("TENSORD_TOKEN")),
 		TLS:     !slices.Contains([]string{"", "0", "false"}, strings.ToLower(os.Getenv("TENSORD_TLS"))),
 		TLSCA:   os.Getenv("TENSORD_TLS_CA"),
 		TLSCert: os.Getenv("TENSORD_TLS_CERT"),
 		TLSKey:  os.Getenv("TENSORD_TLS_KEY"),
-		Peers:   strings.Fields(strings.ReplaceAll(os.Getenv("TENSORD_PEERS"), ",", " ")),
 
 		AllowPlaintextTokens: slices.Contains([]string{"1", "true"}, strings.ToLower(os.Getenv("TENSORD_ALLOW_PLAINTEXT_TOKENS"))),
 	}
+	if text := os.Getenv("TENSORD_RETRY_SECONDS"); text != "" {
+		config.RetryWindow = new(time.Duration(-1)) // NewClient refuses this.
+		if seconds, err := strconv.ParseFloat(text, 64); err == nil && seconds >= 0 {
+			*config.RetryWindow = time.Duration(min(seconds, 1e9) * float64(time.Second))
+		}
+	}
+	return config
+}
+
+func (c Config) dial(options []grpc.DialOption) (*grpc.ClientConn, error) {
+	credentials, err := c.credentials()
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("cannot set up TLS: %w", err)
+	case c.RetryWindow != nil && *c.RetryWindow < 0:
+		return nil, errors.New("the retry window, TENSORD_RETRY_SECONDS, must be a number that is not negative")
+	case strings.ContainsFunc(c.Token, func(r rune) bool { return r <= ' ' || r > '~' }):
+		return nil, errors.New("the token may hold only printable ASCII, without spaces")
+	case c.Token != "" && credentials.Info().SecurityProtocol != "tls" && !isLocal(c.Address) && !c.AllowPlaintextTokens:
+		return nil, fmt.Errorf("the token would go to %s in plain text; turn on TLS or, "+
+			"if the network is encrypted in another way, set TENSORD_ALLOW_PLAINTEXT_TOKENS=1", c.Address)
+	}
+	target := c.Address
+	if !strings.HasPrefix(target, "unix:") {
+		if _, _, err := net.SplitHostPort(target); err != nil {
+			return nil, err
+		}
+		// This looks the name up for each connection. gRPC's own resolver would
+		// keep a restarted pod's old address for 30 seconds.
+		target = "passthrough:///" + target
+	}
+	own := []grpc.DialOption{
+		grpc.WithTransportCredentials(credentials),
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: firstPause, Multiplier: 2, Jitter: 0.2, MaxDelay: longestPause},
+			MinConnectTimeout: 5 * time.Second, // The address of a pod that is gone never refuses.
+		}),
+		// A server that has vanished must not hold a wait open for ever.
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: time.Minute, Timeout: time.Minute}),
+	}
+	if isLocal(c.Address) {
+		// A proxy could be on another machine, and would see the token.
+		own = append(own, grpc.WithNoProxy())
+	}
+	return grpc.NewClient(target, append(own, options...)...)
 }
 
 func (c Config) credentials() (credentials.TransportCredentials, error) {
@@ -83,33 +132,9 @@ func (c Config) credentials() (credentials.TransportCredentials, error) {
 	return credentials.NewTLS(&config), nil
 }
 
-var hostAndPort = regexp.MustCompile(`^([a-z0-9._-]+|\[[0-9a-f:.]+\]):([0-9]+)$`)
-
 // isLocal reports whether an address is a Unix socket, localhost or a loopback address.
 func isLocal(address string) bool {
-	if ip, err := netip.ParseAddrPort(address); err == nil {
-		return ip.Addr().IsLoopback()
-	}
-	parts := hostAndPort.FindStringSubmatch(strings.ToLower(address))
-	return strings.HasPrefix(address, "unix:") || parts != nil && parts[1] == "localhost"
-}
-
-// covers reports whether the token may go to an address that a server named.
-func (c Config) covers(address string) bool {
-	if address == c.Address {
-		return true
-	}
-	parts := hostAndPort.FindStringSubmatch(strings.ToLower(address))
-	if parts == nil {
-		return false
-	}
-	own := []string{c.Address, "*." + c.Address}
-	return slices.ContainsFunc(append(own, c.Peers...), func(pattern string) bool {
-		pattern = strings.ToLower(pattern)
-		if host, ok := strings.CutSuffix(pattern, ":*"); ok {
-			pattern = host + ":" + parts[2]
-		}
-		suffix, wild := strings.CutPrefix(pattern, "*")
-		return pattern == parts[0] || wild && strings.Contains(suffix, ":") && strings.HasSuffix(parts[0], suffix)
-	})
+	host, _, _ := net.SplitHostPort(address)
+	ip, _ := netip.ParseAddr(host)
+	return strings.HasPrefix(address, "unix:") || strings.EqualFold(host, "localhost") || ip.IsLoopback()
 }

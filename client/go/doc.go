@@ -1,10 +1,12 @@
 // Package tensord is the client of tensord, a server that keeps named tensors
 // in memory and computes on them there.
 //
-// A [Client] opens a [Session], which uploads and downloads a [Tensor] and
-// executes a [Program]. Ops and every other message of the protocol are the
-// generated types of package [tensord/tensordpb]. A failed call returns an
-// [*Error].
+// A [Client] opens a [Session], which uploads and downloads a [Tensor], and
+// runs text or a [Program] of steps. Ops and every other message of the protocol
+// are the generated types of package [tensord/tensordpb].
+//
+// Calls ride out a restart of the server, and each write takes effect once. A
+// failed call returns an error that wraps an [*Error].
 package tensord
 
 //go:generate buf generate

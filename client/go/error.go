@@ -47,13 +47,6 @@ func (e *Error) GRPCStatus() *status.Status {
 	return status.New(e.Code, e.Message)
 }
 
-// adding returns a copy of e with more to say.
-func (e *Error) adding(format string, args ...any) *Error {
-	longer := *e
-	longer.Message += "; " + fmt.Sprintf(format, args...)
-	return &longer
-}
-
 func invalid(reason, format string, args ...any) *Error {
 	return &Error{Code: codes.InvalidArgument, Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
@@ -71,9 +64,4 @@ func typed(err error) error {
 		}
 	}
 	return e
-}
-
-// ended returns the error for a call whose context is done.
-func ended(ctx context.Context) error {
-	return typed(status.FromContextError(ctx.Err()).Err())
 }

@@ -83,19 +83,15 @@ func At(position int64) *pb.Subscript {
 // The zero value is an empty program. Once built, it may be executed many
 // times, also concurrently.
 type Program struct {
-	// RequestID, if not empty, makes a retry take effect only once.
+	// RequestID, if not empty, makes the caller's own retries take effect only once.
 	RequestID string
 
 	body                pb.Program
 	parameters, results []*pb.Declaration
 	preconditions       []*pb.Precondition
-	define              []namedProgram
+	define              []*pb.NamedDefinition
 	deletePrograms      []string
-}
-
-type namedProgram struct {
-	name    string
-	program *Program
+	err                 error // Why it cannot be executed.
 }
 
 // Local names are unique in the process, so that the server refuses a value of
@@ -151,9 +147,13 @@ func (p *Program) Delete(name string) {
 	p.body.Delete = append(p.body.Delete, name)
 }
 
-// Define keeps another program in the session, in the same commit as this one's stores.
+// Define keeps another program, as it is now, in the session, in the same commit as this one's stores.
 func (p *Program) Define(name string, program *Program) {
-	p.define = append(p.define, namedProgram{name, program})
+	if len(program.preconditions)+len(program.define)+len(program.deletePrograms) > 0 || program.RequestID != "" {
+		p.err = invalid("INVALID_ARGUMENT", "a stored program cannot have preconditions or a request id, or change programs")
+	}
+	definition := &pb.Definition{Parameters: program.parameters, Results: program.results, Body: &program.body}
+	p.define = append(p.define, &pb.NamedDefinition{Name: name, Definition: proto.CloneOf(definition)})
 }
 
 // DeleteProgram removes a stored program, which must exist, in the same commit.
@@ -165,13 +165,6 @@ func (p *Program) DeleteProgram(name string) {
 // is at this version or, for version 0, absent.
 func (p *Program) Require(name string, version uint64) {
 	p.preconditions = append(p.preconditions, &pb.Precondition{Name: name, Version: version})
-}
-
-func (p *Program) definition() (*pb.Definition, error) {
-	if len(p.preconditions)+len(p.define)+len(p.deletePrograms) > 0 || p.RequestID != "" {
-		return nil, invalid("INVALID_ARGUMENT", "a stored program cannot have preconditions or a request id, or change programs")
-	}
-	return &pb.Definition{Parameters: p.parameters, Results: p.results, Body: &p.body}, nil
 }
 
 func (p *Program) local(value Value) Local {

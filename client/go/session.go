@@ -2,37 +2,41 @@ package tensord
 
 import (
 	"context"
-	"io"
-	"slices"
+	"crypto/rand"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	pb "tensord/tensordpb"
 )
 
-const chunkBytes = 1 << 20
+const (
+	maxReopenings = 4               // Within one call.
+	resendLimit   = 4 * time.Minute // The server keeps a request id for five.
+)
 
-// Session is an open handle on a session, which it renews until it is closed.
-// It is safe for concurrent use.
+var errClosed = &Error{Code: codes.FailedPrecondition, Reason: "SESSION_CLOSED", Message: "the session is closed"}
+
+// Session is an open handle on a session. It renews the handle until it is
+// closed, and replaces it after a move or a restart. It is safe for concurrent use.
 type Session struct {
-	lease *lease
+	client      *Client
+	request     *pb.OpenSessionRequest
+	opened      atomic.Pointer[pb.OpenSessionResponse] // Nil once closed.
+	reopening   chan struct{}                          // A lock that a context can give up on.
+	stopRenewal context.CancelFunc
+
+	mu       sync.Mutex
+	answered []string // Request ids that the server may forget.
 }
 
 // RPC is a call that takes a handle. It must use the context that it is given.
 type RPC func(ctx context.Context, stub pb.TensorServiceClient, handle string) error
-
-// Results is what a program gave.
-type Results struct {
-	// Tensors holds the fetched values by name.
-	Tensors map[string]Tensor
-	// Version is the number of the commit, or 0 if the program wrote nothing.
-	Version uint64
-	// AlreadyApplied says that a program with this request id had committed
-	// before, so that this one did nothing and has no tensors.
-	AlreadyApplied bool
-	// Called holds the version of each stored program that ran, by name.
-	Called map[string]uint64
-	// Warnings lists the steps that had no right answer for some element.
-	Warnings []*pb.StepWarning
-}
 
 // Open opens a session, and creates it if need be. With an empty name the
 // session is private, and ends when it is closed. A new named one is durable if
@@ -43,172 +47,142 @@ func (c *Client) Open(ctx context.Context, name string) (*Session, error) {
 
 // OpenWith is [Client.Open] with every option, such as InMemory and ReadOnly.
 func (c *Client) OpenWith(ctx context.Context, request *pb.OpenSessionRequest) (*Session, error) {
-	lease, err := openLease(ctx, c, request)
+	renewal, stop := context.WithCancel(context.Background())
+	s := &Session{client: c, request: proto.CloneOf(request), reopening: make(chan struct{}, 1), stopRenewal: stop}
+	opened, err := s.open(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return &Session{lease}, nil
+	s.request.Mode = pb.OpenSessionRequest_MODE_EXISTING
+	s.opened.Store(opened)
+	go s.renew(renewal, max(opened.GetHandleTtl().AsDuration()/3, 10*time.Millisecond))
+	return s, nil
 }
 
 // Close gives the handle back, which frees its "$" names.
 func (s *Session) Close() error {
-	return s.lease.close()
+	s.stopRenewal()
+	if last := s.opened.Swap(nil); last != nil {
+		if err := s.release(last); !handleLost(err) {
+			return err
+		}
+	}
+	return nil
 }
 
-// Invoke makes any call that takes a handle, such as ListTensors. It runs rpc
-// again if the handle had to be replaced, and turns its error into an [*Error].
+// Invoke is [Client.Invoke] for a call that takes a handle, such as ListPrograms.
 func (s *Session) Invoke(ctx context.Context, rpc RPC) error {
-	return s.lease.invoke(ctx, rpc)
+	return s.call(ctx, hadNoEffect, rpc)
 }
 
-// Upload stores a tensor of any size, replacing any of that name.
-func (s *Session) Upload(ctx context.Context, name string, tensor Tensor) (*pb.TensorInfo, error) {
-	var reply *pb.UploadResponse
-	err := s.Invoke(ctx, func(ctx context.Context, stub pb.TensorServiceClient, handle string) error {
-		stream, err := stub.Upload(ctx)
-		if err != nil {
-			return err
-		}
-		header := &pb.UploadHeader{Handle: handle, Name: name, Dtype: tensor.dtype, Shape: tensor.shape}
-		err = stream.Send(&pb.UploadRequest{Header: header})
-		for chunk := range slices.Chunk(tensor.data, chunkBytes) {
-			if err != nil {
-				break
+// call makes a call with retries, and with a new handle if the old one is lost.
+func (s *Session) call(ctx context.Context, repeatable policy, rpc RPC) error {
+	for reopenings := 0; ; reopenings++ {
+		var used *pb.OpenSessionResponse
+		err := s.client.retry(ctx, repeatable, func(ctx context.Context, stub pb.TensorServiceClient) error {
+			if used = s.opened.Load(); used == nil {
+				return errClosed
 			}
-			err = stream.Send(&pb.UploadRequest{Data: chunk})
-		}
-		// After io.EOF, the call's status says why the server stopped reading.
-		if err == nil || err == io.EOF {
-			reply, err = stream.CloseAndRecv()
-		}
-		return err
-	})
-	return reply.GetTensor(), err
-}
-
-// Download returns a stored tensor of any size.
-func (s *Session) Download(ctx context.Context, name string) (Tensor, error) {
-	var whole *pb.Tensor
-	err := s.Invoke(ctx, func(ctx context.Context, stub pb.TensorServiceClient, handle string) error {
-		stream, err := stub.Download(ctx, &pb.DownloadRequest{Handle: handle, Name: name})
-		if err != nil {
-			return err
-		}
-		whole = &pb.Tensor{}
-		for {
-			part, err := stream.Recv()
-			if err == io.EOF {
-				return nil
-			} else if err != nil {
-				return err
-			}
-			if header := part.GetHeader(); header != nil {
-				whole.Dtype, whole.Shape = header.GetDtype(), header.GetShape()
-				whole.Data = make([]byte, 0, max(0, byteCount(whole.Dtype, whole.Shape)))
-			}
-			whole.Data = append(whole.Data, part.GetData()...)
-		}
-	})
-	if err != nil {
-		return Tensor{}, err
-	}
-	return TensorFromProto(whole)
-}
-
-// Info returns a stored tensor's dtype, shape and version.
-func (s *Session) Info(ctx context.Context, name string) (*pb.TensorInfo, error) {
-	return s.info(ctx, &pb.GetTensorInfoRequest{Name: name})
-}
-
-// Wait is [Session.Info] once the tensor exists at a version above newerThan.
-// It waits for as long as ctx lasts.
-func (s *Session) Wait(ctx context.Context, name string, newerThan uint64) (*pb.TensorInfo, error) {
-	return s.info(ctx, &pb.GetTensorInfoRequest{Name: name, Wait: true, NewerThan: newerThan})
-}
-
-func (s *Session) info(ctx context.Context, request *pb.GetTensorInfoRequest) (*pb.TensorInfo, error) {
-	var reply *pb.GetTensorInfoResponse
-	err := s.Invoke(ctx, func(ctx context.Context, stub pb.TensorServiceClient, handle string) (err error) {
-		request.Handle = handle
-		reply, err = stub.GetTensorInfo(ctx, request)
-		return err
-	})
-	return reply.GetTensor(), err
-}
-
-// Execute runs a program. What it fetches must fit in 4 MiB: store a larger
-// result under a "$" name, and download that.
-func (s *Session) Execute(ctx context.Context, program *Program) (Results, error) {
-	var define []*pb.NamedDefinition
-	for _, named := range program.define {
-		definition, err := named.program.definition()
-		if err != nil {
-			return Results{}, err
-		}
-		define = append(define, &pb.NamedDefinition{Name: named.name, Definition: definition})
-	}
-	var reply *pb.ExecuteResponse
-	err := s.Invoke(ctx, func(ctx context.Context, stub pb.TensorServiceClient, handle string) (err error) {
-		reply, err = stub.Execute(ctx, &pb.ExecuteRequest{
-			Handle:         handle,
-			Program:        &program.body,
-			Preconditions:  program.preconditions,
-			RequestId:      program.RequestID,
-			Define:         define,
-			DeletePrograms: program.deletePrograms,
+			return rpc(ctx, stub, used.GetHandle())
 		})
-		return err
-	})
-	if err != nil {
-		return Results{}, err
-	}
-	for i, declared := range program.results[:min(len(program.results), len(reply.GetResults()))] {
-		reply.Results[i].Name = declared.GetName()
-	}
-	return resultsOf(reply)
-}
-
-// Define keeps a program in the session, for any client to call by name.
-func (s *Session) Define(ctx context.Context, name string, program *Program) error {
-	definition, err := program.definition()
-	if err != nil {
-		return err
-	}
-	return s.Invoke(ctx, func(ctx context.Context, stub pb.TensorServiceClient, handle string) error {
-		_, err := stub.DefineProgram(ctx, &pb.DefineProgramRequest{Handle: handle, Name: name, Definition: definition})
-		return err
-	})
-}
-
-// Call runs a stored program, with an argument for each of its parameters.
-func (s *Session) Call(ctx context.Context, name string, arguments map[string]Value) (Results, error) {
-	request := &pb.CallProgramRequest{Name: name, Arguments: map[string]*pb.Operand{}}
-	for parameter, value := range arguments {
-		request.Arguments[parameter] = value.operand()
-	}
-	var reply *pb.CallProgramResponse
-	err := s.Invoke(ctx, func(ctx context.Context, stub pb.TensorServiceClient, handle string) (err error) {
-		request.Handle = handle
-		reply, err = stub.CallProgram(ctx, request)
-		return err
-	})
-	if err != nil {
-		return Results{}, err
-	}
-	return resultsOf(reply.GetResponse())
-}
-
-func resultsOf(reply *pb.ExecuteResponse) (Results, error) {
-	results := Results{map[string]Tensor{}, reply.GetVersion(), reply.GetAlreadyApplied(), map[string]uint64{}, reply.GetWarnings()}
-	for _, program := range reply.GetCalled() {
-		results.Called[program.GetName()] = program.GetVersion()
-	}
-	for _, result := range reply.GetResults() {
-		tensor, err := TensorFromProto(result.GetTensor())
-		if err != nil {
-			return Results{}, err
+		if !handleLost(err) || s.request.GetName() == "" || reopenings == maxReopenings {
+			return err
 		}
-		results.Tensors[result.GetName()] = tensor
+		if failure := s.reopen(ctx, used, err); failure != nil {
+			return failure
+		} else if !repeatable(err) {
+			return err
+		}
 	}
-	return results, nil
+}
+
+// write makes a call that may commit, once it has filled in the request's id,
+// if that is empty, and the ids to forget. version gives the reply's commit, or 0.
+func (s *Session) write(ctx context.Context, id *string, forget *[]string, rpc RPC, version func() uint64) error {
+	own := *id == ""
+	if own {
+		*id = rand.Text()
+	}
+	s.mu.Lock()
+	*forget, s.answered = s.answered, nil
+	s.mu.Unlock()
+
+	began, resent := time.Now(), false
+	err := s.call(ctx, func(error) bool {
+		resent = true
+		return time.Since(began) < resendLimit
+	}, rpc)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err != nil || version() == 0 {
+		s.answered = append(s.answered, *forget...)
+	} else if own && !resent { // Otherwise the first copy may still be on its way.
+		s.answered = append(s.answered, *id)
+	}
+	return err
+}
+
+func (s *Session) open(ctx context.Context) (opened *pb.OpenSessionResponse, err error) {
+	err = s.client.retry(ctx, always, func(ctx context.Context, stub pb.TensorServiceClient) (err error) {
+		opened, err = stub.OpenSession(ctx, s.request)
+		return err
+	})
+	return opened, err
+}
+
+// reopen replaces a handle that was refused, unless another caller has done so.
+func (s *Session) reopen(ctx context.Context, stale *pb.OpenSessionResponse, refusal error) error {
+	select {
+	case s.reopening <- struct{}{}:
+		defer func() { <-s.reopening }()
+	case <-ctx.Done():
+		return typed(status.FromContextError(ctx.Err()).Err())
+	}
+	if s.opened.Load() != stale {
+		return nil
+	}
+	fresh, err := s.open(ctx)
+	switch {
+	case Reason(err) == "SESSION_NOT_FOUND":
+		return fmt.Errorf("%w; the session no longer exists", refusal)
+	case err != nil:
+		return err
+	case fresh.GetSession().GetId() != stale.GetSession().GetId():
+		err = fmt.Errorf("%w; another session now has its name", refusal)
+	case s.opened.CompareAndSwap(stale, fresh):
+		return nil
+	}
+	_ = s.release(fresh) // Failing that, it expires.
+	return err
+}
+
+func (s *Session) release(opened *pb.OpenSessionResponse) error {
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	return s.client.attempt(ctx, func(ctx context.Context, stub pb.TensorServiceClient) error {
+		_, err := stub.CloseSession(ctx, &pb.CloseSessionRequest{Handle: opened.GetHandle()})
+		return err
+	})
+}
+
+// renew touches the handle until ctx ends. A lasting failure is left for the next call to report.
+func (s *Session) renew(ctx context.Context, period time.Duration) {
+	for err := error(nil); Reason(err) != "CLIENT_CLOSED"; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(period):
+		}
+		touch, cancel := context.WithTimeout(ctx, period)
+		err = s.call(touch, always, func(ctx context.Context, stub pb.TensorServiceClient, handle string) error {
+			_, err := stub.GetSession(ctx, &pb.GetSessionRequest{Handle: handle})
+			return err
+		})
+		cancel()
+	}
+}
+
+func handleLost(err error) bool {
+	return Reason(err) == "HANDLE_EXPIRED" || Reason(err) == "SERVER_RESTARTED"
 }

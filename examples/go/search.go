@@ -7,7 +7,6 @@ import (
 	"log"
 
 	"tensord"
-	pb "tensord/tensordpb"
 )
 
 func main() {
@@ -35,26 +34,19 @@ func run(ctx context.Context) error {
 	if err := printBestRows(ctx, session, []float32{0, 1}); err != nil {
 		return err
 	}
-
-	var update tensord.Program
-	write := &pb.Step{Op: &pb.Step_Write{Write: &pb.Write{Subscripts: []*pb.Subscript{tensord.At(0)}}}}
-	update.Store("docs", update.Apply(write, tensord.Stored("docs"), tensord.NewTensor([]float32{0, 2}, 2)))
-	if _, err := session.Execute(ctx, &update); err != nil {
+	if _, err := session.Eval(ctx, "docs[0] = [0, 2]", nil); err != nil {
 		return err
 	}
 	return printBestRows(ctx, session, []float32{0, 1})
 }
 
 func printBestRows(ctx context.Context, session *tensord.Session, query []float32) error {
-	var search tensord.Program
-	scores := search.Apply(&pb.Step{Op: &pb.Step_Matmul{}}, tensord.Stored("docs"), tensord.NewTensor(query, 2))
-	best := search.ApplyN(2, &pb.Step{Op: &pb.Step_TopK{TopK: &pb.TopK{K: tensord.Integer(2)}}}, scores)
-	search.Fetch("rows", best[1])
-	results, err := session.Execute(ctx, &search)
+	q := tensord.NewTensor(query, 2)
+	results, err := session.Eval(ctx, "top_k(docs @ q, 2).indices", tensord.Inputs{"q": q})
 	if err != nil {
 		return err
 	}
-	rows, err := tensord.Elements[int64](results.Tensors["rows"])
+	rows, err := tensord.Elements[int64](results.Values[0])
 	if err != nil {
 		return err
 	}

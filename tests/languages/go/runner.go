@@ -6,12 +6,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
 
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/proto"
 
 	"tensord"
@@ -23,12 +26,19 @@ type runner struct {
 }
 
 func main() {
+	if dns := os.Getenv("RUNNER_DNS"); dns != "" {
+		dial := func(context.Context, string, string) (net.Conn, error) { return net.Dial("udp", dns) }
+		net.DefaultResolver = &net.Resolver{PreferGo: true, Dial: dial}
+	}
 	var r runner
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
 		words := strings.Split(lines.Text(), "\t")
 		answer, err := r.run(context.Background(), words[0], words[1:])
 		if e, ok := errors.AsType[*tensord.Error](err); ok {
-			fmt.Printf("error\t%d\t%s\t%q\n", e.Code, e.Reason, e.Message)
+			if line := e.Metadata["line"]; line != "" {
+				e.Message += " at " + line + ":" + e.Metadata["column"]
+			}
+			fmt.Printf("error\t%d\t%s\t%s\n", e.Code, e.Reason, strings.ReplaceAll(e.Message, "\n", " "))
 		} else {
 			fmt.Printf("ok\t%v\n", must(answer, err))
 		}
@@ -39,13 +49,13 @@ func (r *runner) run(ctx context.Context, command string, args []string) (any, e
 	var p tensord.Program
 	switch command {
 	case "open":
-		client, err := tensord.NewClient(tensord.ConfigFromEnv())
+		client, err := newClient()
 		if err == nil {
 			r.session, err = client.OpenWith(ctx, &pb.OpenSessionRequest{Name: args[0], InMemory: len(args) > 1})
 		}
 		return "", err
 	case "drop":
-		client := must(tensord.NewClient(tensord.ConfigFromEnv()))
+		client := must(newClient())
 		defer client.Close()
 		return "", client.Invoke(ctx, func(ctx context.Context, stub pb.TensorServiceClient) error {
 			_, err := stub.DeleteSession(ctx, &pb.DeleteSessionRequest{Name: args[0]})
@@ -55,6 +65,17 @@ func (r *runner) run(ctx context.Context, command string, args []string) (any, e
 		return "", r.session.Close()
 	case "upload":
 		return version(r.session.Upload(ctx, args[0], operand(args[1]).(tensord.Tensor)))
+	case "append":
+		return version(r.session.Append(ctx, args[0], operand(args[1]).(tensord.Tensor)))
+	case "delete":
+		return "", r.session.Delete(ctx, args[0])
+	case "list":
+		infos, err := r.session.List(ctx, args[0])
+		var names []string
+		for _, info := range infos {
+			names = append(names, info.GetName())
+		}
+		return strings.Join(names, " "), err
 	case "download":
 		return "", save(r.session.Download(ctx, args[0]))
 	case "numbers":
@@ -88,12 +109,31 @@ func (r *runner) run(ctx context.Context, command string, args []string) (any, e
 		p.Store(args[0], p.Elementwise(pb.Elementwise_FUNCTION_ADD, tensord.Stored(args[0]), tensord.Int(1)))
 		errs := make([]error, must(strconv.Atoi(args[1])))
 		var group sync.WaitGroup
+		var fetched error
+		if len(args) > 3 {
+			var large tensord.Program
+			large.Fetch("y", operand(args[3]))
+			group.Go(func() { fetched = saveY(r.session.Execute(ctx, &large)) })
+		}
 		for i := range errs {
 			group.Go(func() { _, errs[i] = r.session.Execute(ctx, &p) })
 		}
 		group.Wait()
-		return "", errors.Join(errs...)
+		return "", errors.Join(append(errs, fetched)...)
+	case "eval":
+		inputs := tensord.Inputs{}
+		for i := 1; i < len(args); i += 2 {
+			inputs[args[i]] = operand(args[i+1])
+		}
+		results, err := r.session.Eval(ctx, args[0], inputs)
+		if n := len(results.Values); n > 0 {
+			err = save(results.Values[n-1], err)
+		}
+		return strings.Join(results.Names, "|"), err
 	case "define":
+		if len(args) > 1 {
+			return "", r.session.DefineText(ctx, args[0], args[1], args[2])
+		}
 		return "", r.session.Define(ctx, args[0], scale())
 	case "deploy":
 		p.Define(args[0], scale())
@@ -108,6 +148,19 @@ func (r *runner) run(ctx context.Context, command string, args []string) (any, e
 		return "", saveY(r.session.Call(ctx, args[0], map[string]tensord.Value{"x": operand(args[1])}))
 	}
 	panic(command)
+}
+
+func newClient() (*tensord.Client, error) {
+	marked := func(ctx context.Context) context.Context {
+		return metadata.AppendToOutgoingContext(ctx, "x-runner", "yes")
+	}
+	unary := func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, next grpc.UnaryInvoker, options ...grpc.CallOption) error {
+		return next(marked(ctx), method, request, reply, conn, options...)
+	}
+	stream := func(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, next grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
+		return next(marked(ctx), desc, conn, method, options...)
+	}
+	return tensord.NewClient(tensord.ConfigFromEnv(), grpc.WithUnaryInterceptor(unary), grpc.WithStreamInterceptor(stream))
 }
 
 func scale() *tensord.Program {

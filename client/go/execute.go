@@ -1,0 +1,183 @@
+package tensord
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"google.golang.org/grpc/codes"
+
+	pb "tensord/tensordpb"
+)
+
+// Inputs holds the inputs of a text, or the arguments of a stored program, by name.
+type Inputs = map[string]Value
+
+// Results is what a program gave.
+type Results struct {
+	// Values holds the results in order, and Names their names. The name of a
+	// text's result is its expression.
+	Values []Tensor
+	Names  []string
+	// Tensors holds the same results by name.
+	Tensors map[string]Tensor
+	// Version is the number of the commit, or 0 if the program wrote nothing.
+	Version uint64
+	// AlreadyApplied says that a program with the caller's [Program.RequestID]
+	// had committed before, and that these are its results.
+	AlreadyApplied bool
+	// Called holds the version of each stored program that ran, by name.
+	Called map[string]uint64
+	// Warnings lists the steps that had no right answer for some element.
+	Warnings []*pb.StepWarning
+}
+
+// Eval runs statements such as "top_k(docs @ q, 5)". A name in them is one of
+// the inputs, or else a stored tensor. An assignment stores, and each bare
+// expression is a result.
+func (s *Session) Eval(ctx context.Context, source string, inputs Inputs) (Results, error) {
+	program := &pb.Program{Source: source, Inputs: map[string]*pb.Tensor{}, Scalars: map[string]*pb.Scalar{}, Aliases: map[string]string{}}
+	for name, value := range inputs {
+		switch given := value.operand().GetSource().(type) {
+		case *pb.Operand_Literal:
+			program.Inputs[name] = given.Literal
+		case *pb.Operand_Scalar:
+			program.Scalars[name] = given.Scalar
+		case *pb.Operand_Stored:
+			program.Aliases[name] = given.Stored
+		default:
+			return Results{}, invalid("INVALID_ARGUMENT", "the input %q belongs to a Program", name)
+		}
+	}
+	return resultsOf(s.run(ctx, &pb.ExecuteRequest{Program: program}, execute))
+}
+
+// Execute runs a program of steps.
+func (s *Session) Execute(ctx context.Context, program *Program) (Results, error) {
+	if program.err != nil {
+		return Results{}, program.err
+	}
+	reply, err := s.run(ctx, &pb.ExecuteRequest{
+		Program:        &program.body,
+		Preconditions:  program.preconditions,
+		RequestId:      program.RequestID,
+		Define:         program.define,
+		DeletePrograms: program.deletePrograms,
+	}, execute)
+	for i, result := range reply.GetResults()[:min(len(program.results), len(reply.GetResults()))] {
+		result.Name = program.results[i].GetName()
+	}
+	results, err := resultsOf(reply, err)
+	results.AlreadyApplied = program.RequestID != "" && reply.GetAlreadyApplied()
+	return results, err
+}
+
+// Define keeps a program in the session, for any client to call by name.
+func (s *Session) Define(ctx context.Context, name string, program *Program) error {
+	var p Program
+	p.Define(name, program)
+	_, err := s.Execute(ctx, &p)
+	return err
+}
+
+// DefineText is [Session.Define] for statements as in [Session.Eval]. The
+// signature lists the parameters, as in "q: f32[384], k".
+func (s *Session) DefineText(ctx context.Context, name, signature, source string) error {
+	definition := &pb.Definition{Signature: signature, Body: &pb.Program{Source: source}}
+	_, err := s.run(ctx, &pb.ExecuteRequest{Define: []*pb.NamedDefinition{{Name: name, Definition: definition}}}, execute)
+	return err
+}
+
+// Call runs a stored program, with an argument for each of its parameters.
+func (s *Session) Call(ctx context.Context, name string, arguments Inputs) (Results, error) {
+	call := &pb.CallProgramRequest{Name: name, Arguments: map[string]*pb.Operand{}}
+	for parameter, value := range arguments {
+		call.Arguments[parameter] = value.operand()
+	}
+	return resultsOf(s.run(ctx, &pb.ExecuteRequest{}, func(ctx context.Context, stub pb.TensorServiceClient, request *pb.ExecuteRequest) (*pb.ExecuteResponse, error) {
+		call.Handle, call.RequestId, call.ForgetRequestIds = request.Handle, request.RequestId, request.ForgetRequestIds
+		reply, err := stub.CallProgram(ctx, call)
+		if tooLarge(err) {
+			return stream(ctx, stub, &pb.ExecuteStreamRequest{Call: call})
+		}
+		return reply.GetResponse(), err
+	}))
+}
+
+// A sender makes one attempt at a request.
+type sender func(context.Context, pb.TensorServiceClient, *pb.ExecuteRequest) (*pb.ExecuteResponse, error)
+
+func (s *Session) run(ctx context.Context, request *pb.ExecuteRequest, send sender) (reply *pb.ExecuteResponse, err error) {
+	err = s.write(ctx, &request.RequestId, &request.ForgetRequestIds, func(ctx context.Context, stub pb.TensorServiceClient, handle string) (err error) {
+		request.Handle = handle
+		reply, err = send(ctx, stub, request)
+		return err
+	}, func() uint64 { return reply.GetVersion() })
+	return reply, err
+}
+
+func execute(ctx context.Context, stub pb.TensorServiceClient, request *pb.ExecuteRequest) (*pb.ExecuteResponse, error) {
+	reply, err := stub.Execute(ctx, request)
+	if tooLarge(err) {
+		return stream(ctx, stub, &pb.ExecuteStreamRequest{Request: request})
+	}
+	return reply, err
+}
+
+// tooLarge reports whether a request was refused, before its commit, because its results need a stream.
+func tooLarge(err error) bool {
+	e, ok := errors.AsType[*Error](typed(err))
+	return ok && e.Metadata["limit"] == "max_reply_bytes"
+}
+
+// stream runs one request through ExecuteStream, and puts the streamed bytes into the reply.
+func stream(ctx context.Context, stub pb.TensorServiceClient, request *pb.ExecuteStreamRequest) (*pb.ExecuteResponse, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	parts, err := stub.ExecuteStream(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(unlessEOF(parts.Send(request)), parts.CloseSend()); err != nil {
+		return nil, err
+	}
+	first, err := parts.Recv()
+	if e := first.GetError(); e != nil {
+		return nil, &Error{codes.Code(e.GetCode()), e.GetReason(), e.GetMessage(), e.GetMetadata()}
+	}
+	for _, result := range first.GetResponse().GetResults() {
+		data := make([]byte, 0, result.GetStreamedBytes())
+		for err == nil && len(data) < cap(data) {
+			var part *pb.ExecuteStreamResponse
+			part, err = parts.Recv()
+			data = append(data, part.GetData()...)
+			result.Tensor.Data = data
+		}
+	}
+	if err == nil {
+		_, _ = parts.Recv() // Lets the call end, so that the server does not count it as cancelled.
+	}
+	return first.GetResponse(), err
+}
+
+func resultsOf(reply *pb.ExecuteResponse, err error) (Results, error) {
+	if err != nil {
+		return Results{}, err
+	} else if reply.GetResultsLost() {
+		message := fmt.Sprintf("the program committed at version %d, but its results were too large to keep for a retry", reply.GetVersion())
+		return Results{}, &Error{Code: codes.DataLoss, Reason: "RESULTS_LOST", Message: message}
+	}
+	results := Results{Tensors: map[string]Tensor{}, Version: reply.GetVersion(), Called: map[string]uint64{}, Warnings: reply.GetWarnings()}
+	for _, program := range reply.GetCalled() {
+		results.Called[program.GetName()] = program.GetVersion()
+	}
+	for _, result := range reply.GetResults() {
+		tensor, err := TensorFromProto(result.GetTensor())
+		if err != nil {
+			return Results{}, err
+		}
+		results.Values, results.Names = append(results.Values, tensor), append(results.Names, result.GetName())
+		results.Tensors[result.GetName()] = tensor
+	}
+	return results, nil
+}
