@@ -1,9 +1,12 @@
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import io.grpc.Metadata;
+import io.grpc.stub.MetadataUtils;
 import io.tensord.Client;
 import io.tensord.Config;
 import io.tensord.Half;
 import io.tensord.Program;
+import io.tensord.Results;
 import io.tensord.Session;
 import io.tensord.Tensor;
 import io.tensord.TensordException;
@@ -12,15 +15,18 @@ import io.tensord.v1.DeleteSessionRequest;
 import io.tensord.v1.Dtype;
 import io.tensord.v1.Elementwise.Function;
 import io.tensord.v1.OpenSessionRequest;
+import io.tensord.v1.TensorInfo;
 import java.io.BufferedReader;
 import java.io.IOException;
 import java.io.InputStreamReader;
 import java.io.PrintStream;
 import java.lang.reflect.Array;
+import java.net.InetAddress;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.Arrays;
+import java.util.HashMap;
 import java.util.Locale;
 import java.util.Map;
 import java.util.StringJoiner;
@@ -33,6 +39,9 @@ final class Runner {
   private Session session;
 
   public static void main(String[] arguments) throws IOException {
+    // Has the tests' hosts file pass for DNS: the JVM reads this once, at its first look-up.
+    InetAddress.getByName("127.0.0.1");
+    System.clearProperty("jdk.net.hosts.file");
     Runner runner = new Runner();
     BufferedReader in = new BufferedReader(new InputStreamReader(System.in, UTF_8));
     PrintStream out = new PrintStream(System.out, true, UTF_8);
@@ -41,6 +50,9 @@ final class Runner {
         out.println("ok\t" + runner.run(line.split("\t", -1)));
       } catch (TensordException e) {
         String message = e.getMessage().replace('\n', ' ');
+        if (e.metadata().containsKey("line")) {
+          message += " at " + e.metadata().get("line") + ":" + e.metadata().get("column");
+        }
         out.println("error\t" + e.code().value() + "\t" + e.reason() + "\t" + message);
       }
     }
@@ -52,10 +64,10 @@ final class Runner {
     switch (words[0]) {
       case "open" -> {
         var request = OpenSessionRequest.newBuilder().setName(name).setInMemory(words.length > 2);
-        session = new Client(Config.fromEnvironment()).open(request.build());
+        session = newClient().open(request.build());
       }
       case "drop" -> {
-        try (Client client = new Client(Config.fromEnvironment())) {
+        try (Client client = newClient()) {
           var request = DeleteSessionRequest.newBuilder().setName(name).build();
           client.invoke(stub -> stub.deleteSession(request));
         }
@@ -63,6 +75,13 @@ final class Runner {
       case "close" -> session.close();
       case "upload" -> {
         return session.upload(name, (Tensor) operand(words[2])).getVersion();
+      }
+      case "append" -> {
+        return session.append(name, (Tensor) operand(words[2])).getVersion();
+      }
+      case "delete" -> session.delete(name);
+      case "list" -> {
+        return String.join(" ", session.list(name).stream().map(TensorInfo::getName).toList());
       }
       case "download" -> save(session.download(name));
       case "numbers" -> {
@@ -89,12 +108,37 @@ final class Runner {
         Value sum = program.elementwise(Function.FUNCTION_ADD, Value.stored(name), Value.of(1));
         program.store(name, sum).requestId(words[3]);
         Executor threads = task -> new Thread(task).start();
+        CompletableFuture<Results> fetched = null;
+        if (words.length > 4) {
+          Program large = new Program().fetch("y", operand(words[4]));
+          fetched = CompletableFuture.supplyAsync(() -> session.execute(large), threads);
+        }
         Stream.generate(() -> CompletableFuture.runAsync(() -> session.execute(program), threads))
             .limit(Long.parseLong(words[2]))
             .toList()
             .forEach(CompletableFuture::join);
+        if (fetched != null) {
+          save(fetched.join().get("y"));
+        }
       }
-      case "define" -> session.define(name, scale());
+      case "eval" -> {
+        Map<String, Value> inputs = new HashMap<>();
+        for (int i = 2; i < words.length; i += 2) {
+          inputs.put(words[i], operand(words[i + 1]));
+        }
+        Results results = session.eval(name, inputs);
+        if (!results.values().isEmpty()) {
+          save(results.get(results.values().size() - 1));
+        }
+        return String.join("|", results.names());
+      }
+      case "define" -> {
+        if (words.length > 2) {
+          session.define(name, words[2], words[3]);
+        } else {
+          session.define(name, scale());
+        }
+      }
       case "deploy" -> {
         program.define(name, scale()).deleteProgram(words[2]).store("factor", operand(words[3]));
         session.execute(program);
@@ -106,6 +150,13 @@ final class Runner {
       default -> throw new IllegalArgumentException(words[0]);
     }
     return "";
+  }
+
+  private static Client newClient() {
+    Metadata mark = new Metadata();
+    mark.put(Metadata.Key.of("x-runner", Metadata.ASCII_STRING_MARSHALLER), "yes");
+    return new Client(
+        Config.fromEnvironment().intercept(MetadataUtils.newAttachHeadersInterceptor(mark)));
   }
 
   private static Program scale() {

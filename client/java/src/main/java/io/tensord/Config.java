@@ -1,34 +1,49 @@
 package io.tensord;
 
 import io.grpc.ChannelCredentials;
+import io.grpc.ClientInterceptor;
+import io.grpc.Grpc;
 import io.grpc.InsecureChannelCredentials;
+import io.grpc.ManagedChannel;
+import io.grpc.ManagedChannelBuilder;
+import io.grpc.Metadata;
 import io.grpc.TlsChannelCredentials;
+import io.grpc.netty.shaded.io.grpc.netty.NettyChannelBuilder;
+import io.grpc.netty.shaded.io.netty.channel.ChannelOption;
+import io.grpc.stub.MetadataUtils;
 import java.io.IOException;
 import java.net.InetAddress;
 import java.net.UnknownHostException;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.List;
-import java.util.Locale;
 import java.util.Map;
 import java.util.Objects;
+import java.util.concurrent.ThreadLocalRandom;
+import java.util.concurrent.TimeUnit;
+import java.util.function.Consumer;
 import java.util.function.Function;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
-import java.util.stream.Stream;
 
 /** How to reach a server. A {@link Client} keeps a copy, which later changes do not affect. */
-public final class Config {
-  static final Pattern HOST_AND_PORT =
+public final class Config implements Cloneable {
+  private static final Pattern HOST_AND_PORT =
       Pattern.compile("(?i)(?:[a-z0-9._-]+|\\[[0-9a-f:.]+\\])(:[0-9]+)");
   private static final Pattern LOCAL_HOST =
       Pattern.compile("(?i)localhost|127(\\.(25[0-5]|(2[0-4]|1[0-9]|[1-9])?[0-9])){3}");
+  private static final Metadata.Key<String> AUTHORIZATION =
+      Metadata.Key.of("authorization", Metadata.ASCII_STRING_MARSHALLER);
+  // Where a name stands for many servers, new sessions spread over them.
+  private static final Map<String, ?> ANY_ADDRESS =
+      Map.of("pick_first", Map.of("shuffleAddressList", true));
 
   String address = "127.0.0.1:7070";
-  String token = "";
-  List<String> peers = List.of();
-  boolean allowPlaintextTokens;
   Duration timeout;
+  Duration retryWindow;
+  private String token = "";
+  private boolean allowPlaintextTokens;
+  private Consumer<ManagedChannelBuilder<?>> customizer = builder -> {};
   private boolean tls;
   private Path tlsCa;
   private Path tlsCert;
@@ -39,7 +54,7 @@ public final class Config {
 
   /**
    * Reads TENSORD_ADDRESS, TENSORD_TOKEN, TENSORD_TLS, TENSORD_TLS_CA, TENSORD_TLS_CERT,
-   * TENSORD_TLS_KEY, TENSORD_PEERS and TENSORD_ALLOW_PLAINTEXT_TOKENS.
+   * TENSORD_TLS_KEY, TENSORD_RETRY_SECONDS and TENSORD_ALLOW_PLAINTEXT_TOKENS.
    */
   public static Config fromEnvironment() {
     Map<String, String> environment = System.getenv();
@@ -52,8 +67,13 @@ public final class Config {
             .tlsCa(file.apply("TLS_CA"))
             .tlsCert(file.apply("TLS_CERT"))
             .tlsKey(file.apply("TLS_KEY"))
-            .allowPlaintextTokens(text.apply("ALLOW_PLAINTEXT_TOKENS").matches("(?i)1|true"))
-            .peers(List.of(text.apply("PEERS").split("[,\\s]+")));
+            .allowPlaintextTokens(text.apply("ALLOW_PLAINTEXT_TOKENS").matches("(?i)1|true"));
+    String seconds = text.apply("RETRY_SECONDS");
+    if (seconds.matches("[0-9]*\\.?[0-9]+")) {
+      config.retryWindow(Duration.ofMillis((long) (Double.parseDouble(seconds) * 1000)));
+    } else if (!seconds.isEmpty()) {
+      throw invalid("TENSORD_RETRY_SECONDS must be a number that is not negative");
+    }
     return text.apply("ADDRESS").isEmpty() ? config : config.address(text.apply("ADDRESS"));
   }
 
@@ -93,34 +113,93 @@ public final class Config {
     return this;
   }
 
-  /**
-   * Sets the other servers that may be sent the token, as HOST:PORT patterns in which "*" stands
-   * for a leading part of the host or for the port.
-   */
-  public Config peers(List<String> peers) {
-    this.peers = List.copyOf(peers);
-    return this;
-  }
-
   /** Lets the token go to other machines without TLS, as behind a service mesh. */
   public Config allowPlaintextTokens(boolean allow) {
     allowPlaintextTokens = allow;
     return this;
   }
 
-  /** Sets how long each call may take, or null, the default, for no limit. */
+  /** Sets how long each call may take with its retries, or null, the default, for no limit. */
   public Config timeout(Duration timeout) {
     this.timeout = timeout;
     return this;
   }
 
+  /**
+   * Sets how long a call is retried after its first failure. Zero turns retries off. Null, the
+   * default, is 2 minutes, or 30 seconds until a server has answered.
+   */
+  public Config retryWindow(Duration window) {
+    retryWindow = window;
+    return this;
+  }
+
+  /** Adds interceptors, which see each attempt of each call. */
+  public Config intercept(ClientInterceptor... interceptors) {
+    List<ClientInterceptor> copy = List.of(interceptors);
+    return customizeChannel(builder -> builder.intercept(copy));
+  }
+
+  /** Adds a last step to the set-up of the channel, which is built anew after a lost connection. */
+  public Config customizeChannel(Consumer<ManagedChannelBuilder<?>> step) {
+    customizer = customizer.andThen(step);
+    return this;
+  }
+
+  Config checkedCopy() {
+    if (!token.matches("[!-~]*")) {
+      throw invalid("the token may hold only printable ASCII, without spaces");
+    } else if (!address.startsWith("unix:") && !HOST_AND_PORT.matcher(address).matches()) {
+      throw invalid("the address '" + address + "' is neither HOST:PORT nor unix:PATH");
+    }
+    try {
+      return (Config) clone();
+    } catch (CloneNotSupportedException e) {
+      throw new AssertionError(e);
+    }
+  }
+
+  ManagedChannel connect(ChannelCredentials credentials) {
+    boolean unix = address.startsWith("unix:");
+    String target =
+        unix ? "unix://" + Path.of(address.substring(5)).toUri().getRawPath() : anyCase(address);
+    Metadata headers = new Metadata();
+    if (!token.isEmpty()) {
+      headers.put(AUTHORIZATION, "Bearer " + token);
+    }
+    try {
+      var builder =
+          Grpc.newChannelBuilder(target, credentials)
+              .overrideAuthority(unix ? "localhost" : address)
+              .intercept(MetadataUtils.newAttachHeadersInterceptor(headers))
+              // A proxy could be on another machine, and would see the token.
+              .proxyDetector(isLocal(address) ? destination -> null : null)
+              .defaultServiceConfig(Map.of("loadBalancingConfig", List.of(ANY_ADDRESS)))
+              // A server that has vanished must not hold a wait open for ever.
+              .keepAliveTime(1, TimeUnit.MINUTES)
+              .keepAliveTimeout(1, TimeUnit.MINUTES);
+      if (builder instanceof NettyChannelBuilder netty) {
+        // The address of a pod that is gone never refuses.
+        netty.withOption(ChannelOption.CONNECT_TIMEOUT_MILLIS, 5000);
+      }
+      customizer.accept(builder);
+      return builder.build();
+    } catch (RuntimeException e) {
+      throw invalid("cannot connect to " + address + ": " + e.getMessage());
+    }
+  }
+
   ChannelCredentials credentials() {
     if (!tls && tlsCa == null && tlsCert == null && tlsKey == null) {
+      if (!token.isEmpty() && !isLocal(address) && !allowPlaintextTokens) {
+        throw invalid(
+            "the token would go to " + address + " in plain text; turn on TLS or, if the network"
+                + " is encrypted in another way, set TENSORD_ALLOW_PLAINTEXT_TOKENS=1");
+      }
       return InsecureChannelCredentials.create();
     }
     if ((tlsCert == null) != (tlsKey == null)) {
-      throw TensordException.invalid(
-          "INVALID_ARGUMENT", "a client certificate and its key go together");
+      throw invalid("a client certificate and its key go together");
     }
     TlsChannelCredentials.Builder builder = TlsChannelCredentials.newBuilder();
     try {
@@ -131,7 +210,7 @@ public final class Config {
         builder.keyManager(tlsCert.toFile(), tlsKey.toFile());
       }
     } catch (IOException e) {
-      throw TensordException.invalid("INVALID_ARGUMENT", "cannot set up TLS: %s", e.getMessage());
+      throw invalid("cannot set up TLS: " + e.getMessage());
     }
     return builder.build();
   }
@@ -152,19 +231,23 @@ public final class Config {
     }
   }
 
-  /** Returns whether the token may go to an address that a server named. */
-  boolean covers(String named) {
-    if (named.equals(address)) {
-      return true;
+  /**
+   * Returns a name with each letter in a random case. DNS ignores case, but the JVM caches each
+   * spelling apart, for 30 seconds that can be changed only for the whole process.
+   */
+  private static String anyCase(String name) {
+    if (System.getProperty("jdk.net.hosts.file") != null) {
+      return name; // That file replaces DNS, and is matched by case.
     }
-    Matcher parts = HOST_AND_PORT.matcher(named.toLowerCase(Locale.ROOT));
-    return parts.matches()
-        && Stream.concat(Stream.of(address, "*." + address), peers.stream())
-            .map(pattern -> pattern.toLowerCase(Locale.ROOT).replaceFirst(":\\*$", parts.group(1)))
-            .anyMatch(
-                pattern ->
-                    pattern.matches("\\*.*:.*")
-                        ? parts.group().endsWith(pattern.substring(1))
-                        : parts.group().equals(pattern));
+    StringBuilder spelling = new StringBuilder();
+    for (char c : name.toCharArray()) {
+      boolean upper = ThreadLocalRandom.current().nextBoolean();
+      spelling.append(upper ? Character.toUpperCase(c) : Character.toLowerCase(c));
+    }
+    return spelling.toString();
+  }
+
+  private static TensordException invalid(String message) {
+    return TensordException.invalid("INVALID_ARGUMENT", "%s", message);
   }
 }

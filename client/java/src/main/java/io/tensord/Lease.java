@@ -1,87 +1,79 @@
 package io.tensord;
 
+import static io.tensord.Client.ALWAYS;
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
+
 import io.grpc.Deadline;
 import io.grpc.Status;
-import io.tensord.Router.Route;
 import io.tensord.v1.CloseSessionRequest;
 import io.tensord.v1.GetSessionRequest;
-import io.tensord.v1.GetSessionResponse;
 import io.tensord.v1.OpenSessionRequest;
 import io.tensord.v1.OpenSessionResponse;
-import io.tensord.v1.SessionInfo;
-import io.tensord.v1.TensorServiceGrpc.TensorServiceBlockingStub;
 import java.time.Duration;
-import java.util.concurrent.TimeUnit;
-import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicReference;
 import java.util.concurrent.locks.ReentrantLock;
+import java.util.function.Predicate;
 
 /**
  * Keeps a usable handle on one session: it renews the handle, and replaces it when the session has
  * moved or its server has restarted.
  */
 final class Lease {
-  /** A handle and the way to its server. */
-  private record Link(Route route, OpenSessionResponse opened, AtomicBoolean unreachable) {
-    Link(Route route, OpenSessionResponse opened) {
-      this(route, opened, new AtomicBoolean());
-    }
+  private static final int MAX_REOPENINGS = 4; // Within one call.
 
-    SessionInfo session() {
-      return opened.getSession();
-    }
-  }
-
-  private final Router router;
+  private final Client client;
   private final OpenSessionRequest reopening;
-  private final AtomicReference<Link> link = new AtomicReference<>(); // Null once closed.
+  private final AtomicReference<OpenSessionResponse> opened; // Null once closed.
   private final ReentrantLock replacing = new ReentrantLock();
   private final Thread renewal;
 
-  Lease(Router router, OpenSessionRequest request) {
-    this.router = router;
-    Deadline deadline = router.deadline();
-    link.set(router.follow(router.front(""), route -> open(route, deadline, request)));
+  Lease(Client client, OpenSessionRequest request) {
+    this.client = client;
+    var first = client.retry(client.deadline(), ALWAYS, stub -> stub.openSession(request));
+    opened = new AtomicReference<>(first);
     reopening = request.toBuilder().setMode(OpenSessionRequest.Mode.MODE_EXISTING).build();
-    var ttl = link.get().opened().getHandleTtl();
+    var ttl = first.getHandleTtl();
     long period = Duration.ofSeconds(ttl.getSeconds(), ttl.getNanos()).toMillis() / 3;
     renewal = new Thread(() -> renew(Duration.ofMillis(Math.max(period, 10))), "tensord-lease");
     renewal.setDaemon(true);
     renewal.start();
   }
 
-  /** Makes a call with the handle. One that is refused for its handle had no effect. */
-  <T> T invoke(Deadline deadline, Session.Rpc<T> rpc) {
-    Link over = current();
-    if (over.unreachable().get()) {
-      over = replace(over, null, deadline);
-    }
-    for (int hops = 0; ; hops++) {
+  /** Makes a call as {@link Client#retry} does, with a new handle if the old one is lost. */
+  <T> T call(Deadline deadline, Predicate<TensordException> repeatable, Session.Rpc<T> rpc) {
+    for (int reopenings = 0; ; reopenings++) {
+      OpenSessionResponse used = current();
       try {
-        return send(over, deadline, rpc);
+        return client.retry(deadline, repeatable, stub -> rpc.call(stub, current().getHandle()));
       } catch (TensordException e) {
-        // A named session of a cluster may turn up on another server.
-        if (e.is("UNAVAILABLE") && isNamed() && !over.session().getAddress().isEmpty()) {
-          over.unreachable().set(true);
-        }
-        if (!isRefusal(e) || hops == Router.MAX_HOPS) {
+        if (!e.isHandleLost() || reopening.getName().isEmpty() || reopenings == MAX_REOPENINGS) {
           throw e;
         }
-        over = replace(over, e, deadline);
+        lock(deadline);
+        try {
+          if (current() == used) {
+            reopen(used, e, deadline);
+          }
+        } finally {
+          replacing.unlock();
+        }
+        if (!repeatable.test(e)) {
+          throw e;
+        }
       }
     }
   }
 
   void close() {
-    Link last = link.getAndSet(null);
+    OpenSessionResponse last = opened.getAndSet(null);
     renewal.interrupt();
     if (last != null) {
       release(last);
     }
   }
 
-  private Link current() {
-    Link current = link.get();
+  private OpenSessionResponse current() {
+    OpenSessionResponse current = opened.get();
     if (current == null) {
       throw new TensordException(
           Status.Code.FAILED_PRECONDITION, "SESSION_CLOSED", "the session is closed");
@@ -89,100 +81,56 @@ final class Lease {
     return current;
   }
 
-  /** Returns a link in place of a refused or unreachable one. Concurrent callers share it. */
-  private Link replace(Link stale, TensordException refusal, Deadline deadline) {
+  private void lock(Deadline deadline) {
     try {
-      long patience =
-          deadline == null ? Long.MAX_VALUE : deadline.timeRemaining(TimeUnit.NANOSECONDS);
-      if (!replacing.tryLock(patience, TimeUnit.NANOSECONDS)) {
-        throw new TensordException(
-            Status.Code.DEADLINE_EXCEEDED, "DEADLINE_EXCEEDED", "the time ran out");
+      long patience = deadline == null ? Long.MAX_VALUE : deadline.timeRemaining(NANOSECONDS);
+      if (!replacing.tryLock(patience, NANOSECONDS)) {
+        throw TensordException.of(Status.DEADLINE_EXCEEDED.asException());
       }
     } catch (InterruptedException e) {
-      throw Router.interrupted();
-    }
-    try {
-      Link current = current();
-      return current == stale ? reopen(stale, refusal, deadline) : current;
-    } finally {
-      replacing.unlock();
+      throw TensordException.interrupted();
     }
   }
 
-  private Link reopen(Link stale, TensordException refusal, Deadline deadline) {
-    Route start = stale.route();
-    if (refusal == null) {
-      start = router.front("");
-      refusal =
-          new TensordException(
-              Status.Code.FAILED_PRECONDITION, "HANDLE_EXPIRED", "the server was out of reach");
-    } else if (!isHandleLost(refusal)) {
-      start = router.front(refusal.metadata().getOrDefault("server", ""));
-    }
-    Link fresh;
+  private void reopen(OpenSessionResponse stale, TensordException refusal, Deadline deadline) {
+    OpenSessionResponse fresh;
     try {
-      fresh = router.follow(start, route -> relink(stale, route, deadline));
+      fresh = client.retry(deadline, ALWAYS, stub -> stub.openSession(reopening));
     } catch (TensordException e) {
       throw e.is("SESSION_NOT_FOUND") ? refusal.adding("the session no longer exists") : e;
     }
-    if (fresh.session().getId().equals(stale.session().getId())
-        && link.compareAndSet(stale, fresh)) {
-      return fresh;
-    }
-    TensordException replaced = refusal.adding("another session now has its name");
-    try {
-      release(fresh);
-    } catch (TensordException e) {
-      replaced.addSuppressed(e);
-    }
-    current();
-    throw replaced;
-  }
-
-  private Link relink(Link stale, Route route, Deadline deadline) {
-    if (!isNamed() || route.server().equals(stale.route().server())) {
-      // Perhaps only the route was wrong.
-      Link rerouted = new Link(route, stale.opened());
+    boolean same = fresh.getSession().getId().equals(stale.getSession().getId());
+    if (!same || !opened.compareAndSet(stale, fresh)) {
       try {
-        send(rerouted, deadline, Lease::touch);
-        return rerouted;
+        release(fresh);
       } catch (TensordException e) {
-        if (!isNamed() || !isHandleLost(e)) {
-          throw e;
-        }
+        refusal.addSuppressed(e); // The handle expires by itself.
       }
     }
-    return open(route, deadline, reopening);
+    if (!same) {
+      throw refusal.adding("another session now has its name");
+    }
   }
 
-  private Link open(Route route, Deadline deadline, OpenSessionRequest request) {
-    OpenSessionResponse opened = router.attempt(route, deadline, stub -> stub.openSession(request));
-    return new Link(new Route(route.address(), opened.getSession().getServer()), opened);
-  }
-
-  private void release(Link over) {
-    var request = CloseSessionRequest.newBuilder().setHandle(over.opened().getHandle()).build();
+  private void release(OpenSessionResponse unwanted) {
+    var request = CloseSessionRequest.newBuilder().setHandle(unwanted.getHandle()).build();
     try {
-      router.attempt(
-          over.route(), Router.after(Duration.ofSeconds(5)), stub -> stub.closeSession(request));
+      client.attempt(Client.after(Duration.ofSeconds(5)), stub -> stub.closeSession(request));
     } catch (TensordException e) {
-      if (!isRefusal(e)) {
+      if (!e.isHandleLost()) {
         throw e;
       }
     }
   }
 
-  private <T> T send(Link over, Deadline deadline, Session.Rpc<T> rpc) {
-    return router.attempt(
-        over.route(), deadline, stub -> rpc.call(stub, over.opened().getHandle()));
-  }
-
   /** Touches the handle until closed. A lasting failure is left for the next call to report. */
   private void renew(Duration period) {
-    while (link.get() != null) {
+    var request = GetSessionRequest.newBuilder();
+    Session.Rpc<?> touch = (stub, handle) -> stub.getSession(request.setHandle(handle).build());
+    while (opened.get() != null) {
       try {
         Thread.sleep(period.toMillis());
-        invoke(Router.after(period), Lease::touch);
+        call(Client.after(period), ALWAYS, touch);
       } catch (InterruptedException e) {
         return;
       } catch (TensordException e) {
@@ -191,21 +139,5 @@ final class Lease {
         }
       }
     }
-  }
-
-  private boolean isNamed() {
-    return !reopening.getName().isEmpty();
-  }
-
-  private static GetSessionResponse touch(TensorServiceBlockingStub stub, String handle) {
-    return stub.getSession(GetSessionRequest.newBuilder().setHandle(handle).build());
-  }
-
-  private static boolean isHandleLost(TensordException e) {
-    return e.is("HANDLE_EXPIRED") || e.is("SERVER_RESTARTED");
-  }
-
-  private static boolean isRefusal(TensordException e) {
-    return isHandleLost(e) || e.is("WRONG_SERVER");
   }
 }

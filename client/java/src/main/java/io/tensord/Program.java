@@ -112,7 +112,7 @@ public final class Program {
     return this;
   }
 
-  /** Makes a retry take effect only once. */
+  /** Makes the caller's own retries take effect only once. */
   public Program requestId(String id) {
     request.setRequestId(id);
     return this;

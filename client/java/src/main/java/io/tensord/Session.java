@@ -1,20 +1,34 @@
 package io.tensord;
 
-import com.google.protobuf.ByteString;
+import static io.tensord.Client.ALWAYS;
+
 import io.grpc.Deadline;
 import io.tensord.v1.CallProgramRequest;
-import io.tensord.v1.DefineProgramRequest;
+import io.tensord.v1.Definition;
 import io.tensord.v1.DownloadRequest;
-import io.tensord.v1.DownloadResponse;
 import io.tensord.v1.ExecuteRequest;
+import io.tensord.v1.ExecuteResponse;
+import io.tensord.v1.ExecuteStreamRequest;
 import io.tensord.v1.GetTensorInfoRequest;
+import io.tensord.v1.ListTensorsRequest;
+import io.tensord.v1.NoParameters;
+import io.tensord.v1.Operand;
+import io.tensord.v1.Step;
 import io.tensord.v1.TensorInfo;
 import io.tensord.v1.TensorServiceGrpc.TensorServiceBlockingStub;
 import io.tensord.v1.UploadHeader;
 import java.time.Duration;
-import java.util.Iterator;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.UUID;
+import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.LinkedBlockingQueue;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.function.BiFunction;
+import java.util.function.Predicate;
+import java.util.function.ToLongFunction;
 
 /** An open handle on a session, which a daemon thread renews until it is closed. Thread-safe. */
 public final class Session implements AutoCloseable {
@@ -25,37 +39,88 @@ public final class Session implements AutoCloseable {
     T call(TensorServiceBlockingStub stub, String handle);
   }
 
-  private final Router router;
-  private final Lease lease;
+  /** Makes one attempt at a write, given a request that has its handle and ids. */
+  private interface Sender<T> extends BiFunction<TensorServiceBlockingStub, ExecuteRequest, T> {}
 
-  Session(Router router, Lease lease) {
-    this.router = router;
+  // The server keeps a request id for five minutes.
+  private static final Duration RESEND_LIMIT = Duration.ofMinutes(4);
+
+  private final Client client;
+  private final Lease lease;
+  private final BlockingQueue<String> answeredIds = new LinkedBlockingQueue<>();
+
+  Session(Client client, Lease lease) {
+    this.client = client;
     this.lease = lease;
   }
 
   /** Stores a tensor, replacing any of that name. */
   public TensorInfo upload(String name, Tensor tensor) {
-    var message = tensor.toProto();
-    var header =
-        UploadHeader.newBuilder()
-            .setName(name)
-            .setDtype(message.getDtype())
-            .addAllShape(message.getShapeList());
-    return invoke(
-            (stub, handle) ->
-                new Upload(header.setHandle(handle).build(), message.getData()).send(stub))
-        .getTensor();
+    Sender<TensorInfo> send =
+        (stub, request) -> {
+          var header = UploadHeader.newBuilder().setName(name).setHandle(request.getHandle());
+          header.setRequestId(request.getRequestId());
+          header.addAllForgetRequestIds(request.getForgetRequestIdsList());
+          return Streams.upload(stub, header, tensor);
+        };
+    return write(ExecuteRequest.newBuilder(), send, TensorInfo::getVersion);
+  }
+
+  /** Adds one row, or many, to a stored tensor in one commit. */
+  public TensorInfo append(String name, Tensor rows) {
+    String staged = "$" + UUID.randomUUID();
+    boolean small = rows.toProto().getData().size() <= Streams.CHUNK_BYTES;
+    Program program = new Program();
+    var op = Step.newBuilder().setAppend(NoParameters.getDefaultInstance());
+    program.store(name, program.apply(op, Value.stored(name), small ? rows : Value.stored(staged)));
+    if (small) {
+      return run(program.toRequest()).getStored(0);
+    }
+    // A "$" name goes with its handle, so each attempt uploads the rows anew.
+    Sender<ExecuteResponse> send =
+        (stub, request) -> {
+          var header = UploadHeader.newBuilder().setName(staged).setHandle(request.getHandle());
+          Streams.upload(stub, header, rows);
+          return stub.execute(request);
+        };
+    try {
+      var request = program.toRequest().addRelease(staged);
+      return write(request, send, ExecuteResponse::getVersion).getStored(0);
+    } catch (TensordException e) {
+      // The rows may have arrived without the program that frees them.
+      CompletableFuture.runAsync(() -> run(ExecuteRequest.newBuilder().addRelease(staged)));
+      throw e;
+    }
+  }
+
+  /** Removes stored tensors, all or none. Each must exist. */
+  public void delete(String... names) {
+    var request = ExecuteRequest.newBuilder();
+    request.getProgramBuilder().addAllDelete(List.of(names));
+    run(request);
   }
 
   /** Returns a stored tensor. */
   public Tensor download(String name) {
     var request = DownloadRequest.newBuilder().setName(name);
-    return invoke((stub, handle) -> assemble(stub.download(request.setHandle(handle).build())));
+    return read((stub, handle) -> Streams.download(stub, request.setHandle(handle).build()));
+  }
+
+  /** Describes the stored tensors whose names begin with a prefix, in the order of their names. */
+  public List<TensorInfo> list(String prefix) {
+    List<TensorInfo> infos = new ArrayList<>();
+    var request = ListTensorsRequest.newBuilder().setPrefix(prefix);
+    do {
+      var page = read((stub, handle) -> stub.listTensors(request.setHandle(handle).build()));
+      infos.addAll(page.getTensorsList());
+      request.setPageToken(page.getNextPageToken());
+    } while (!request.getPageToken().isEmpty());
+    return infos;
   }
 
   /** Returns a stored tensor's dtype, shape and version. */
   public TensorInfo info(String name) {
-    return tensorInfo(GetTensorInfoRequest.newBuilder().setName(name), router.deadline());
+    return tensorInfo(GetTensorInfoRequest.newBuilder().setName(name), client.deadline());
   }
 
   /**
@@ -64,40 +129,67 @@ public final class Session implements AutoCloseable {
    */
   public TensorInfo await(String name, long newerThan, Duration timeout) {
     var request = GetTensorInfoRequest.newBuilder().setName(name);
-    return tensorInfo(request.setWait(true).setNewerThan(newerThan), Router.after(timeout));
+    return tensorInfo(request.setWait(true).setNewerThan(newerThan), Client.after(timeout));
   }
 
   /**
-   * Runs a program. What it fetches must fit in 4 MiB: store a larger result under a "$" name, and
-   * download that.
+   * Runs statements such as "top_k(docs @ q, 5)". A name in them is one of the inputs, or else a
+   * stored tensor. An assignment stores, and each bare expression is a result.
    */
+  public Results eval(String source, Map<String, ? extends Value> inputs) {
+    var request = ExecuteRequest.newBuilder();
+    var program = request.getProgramBuilder().setSource(source);
+    for (var input : inputs.entrySet()) {
+      Operand given = input.getValue().toOperand();
+      switch (given.getSourceCase()) {
+        case LITERAL -> program.putInputs(input.getKey(), given.getLiteral());
+        case SCALAR -> program.putScalars(input.getKey(), given.getScalar());
+        case STORED -> program.putAliases(input.getKey(), given.getStored());
+        default ->
+            throw TensordException.invalid(
+                "INVALID_ARGUMENT", "the input '%s' belongs to a Program", input.getKey());
+      }
+    }
+    return Results.of(run(request), List.of(), false);
+  }
+
+  /** Runs a program of steps. */
   public Results execute(Program program) {
     ExecuteRequest.Builder request = program.toRequest();
-    var reply = invoke((stub, handle) -> stub.execute(request.setHandle(handle).build()));
-    return Results.of(reply, program.results());
+    boolean callersId = !request.getRequestId().isEmpty();
+    return Results.of(run(request), program.results(), callersId);
   }
 
   /** Keeps a program in the session, for any client to call by name. */
   public void define(String name, Program program) {
-    var request =
-        DefineProgramRequest.newBuilder().setName(name).setDefinition(program.toDefinition());
-    invoke((stub, handle) -> stub.defineProgram(request.setHandle(handle).build()));
+    execute(new Program().define(name, program));
+  }
+
+  /** Keeps statements as a program. The signature lists its parameters: "q: f32[384], k". */
+  public void define(String name, String signature, String source) {
+    var request = ExecuteRequest.newBuilder();
+    Definition.Builder definition = request.addDefineBuilder().setName(name).getDefinitionBuilder();
+    definition.setSignature(signature).getBodyBuilder().setSource(source);
+    run(request);
   }
 
   /** Runs a stored program, with an argument for each of its parameters. */
   public Results call(String name, Map<String, ? extends Value> arguments) {
-    var request = CallProgramRequest.newBuilder().setName(name);
-    arguments.forEach((parameter, value) -> request.putArguments(parameter, value.toOperand()));
-    var reply = invoke((stub, handle) -> stub.callProgram(request.setHandle(handle).build()));
-    return Results.of(reply.getResponse(), List.of());
+    var call = CallProgramRequest.newBuilder().setName(name);
+    arguments.forEach((parameter, value) -> call.putArguments(parameter, value.toOperand()));
+    Sender<ExecuteResponse> send =
+        (stub, request) -> {
+          call.setHandle(request.getHandle()).setRequestId(request.getRequestId());
+          call.clearForgetRequestIds().addAllForgetRequestIds(request.getForgetRequestIdsList());
+          return Streams.execute(stub, ExecuteStreamRequest.newBuilder().setCall(call));
+        };
+    var reply = write(ExecuteRequest.newBuilder(), send, ExecuteResponse::getVersion);
+    return Results.of(reply, List.of(), false);
   }
 
-  /**
-   * Makes any call that takes a handle, such as {@code listTensors}. {@code rpc} runs again if the
-   * handle had to be replaced.
-   */
+  /** As {@link Client#invoke}, for a call that takes a handle, such as {@code listPrograms}. */
   public <T> T invoke(Rpc<T> rpc) {
-    return lease.invoke(router.deadline(), rpc);
+    return lease.call(client.deadline(), TensordException::hadNoEffect, rpc);
   }
 
   /** Gives the handle back, which frees its "$" names. */
@@ -107,19 +199,47 @@ public final class Session implements AutoCloseable {
   }
 
   private TensorInfo tensorInfo(GetTensorInfoRequest.Builder request, Deadline deadline) {
-    return lease
-        .invoke(deadline, (stub, handle) -> stub.getTensorInfo(request.setHandle(handle).build()))
-        .getTensor();
+    Rpc<TensorInfo> rpc =
+        (stub, handle) -> stub.getTensorInfo(request.setHandle(handle).build()).getTensor();
+    return lease.call(deadline, ALWAYS, rpc);
   }
 
-  private static Tensor assemble(Iterator<DownloadResponse> parts) {
-    DownloadResponse first = parts.next();
-    TensorInfo header = first.getHeader();
-    Tensor.byteCount(header.getDtype(), header.getShapeList()); // Refuses what could not be held.
-    ByteString data = first.getData();
-    while (parts.hasNext()) {
-      data = data.concat(parts.next().getData());
+  private <T> T read(Rpc<T> rpc) {
+    return lease.call(client.deadline(), ALWAYS, rpc);
+  }
+
+  private ExecuteResponse run(ExecuteRequest.Builder request) {
+    Sender<ExecuteResponse> send =
+        (stub, whole) -> Streams.execute(stub, ExecuteStreamRequest.newBuilder().setRequest(whole));
+    return write(request, send, ExecuteResponse::getVersion);
+  }
+
+  /** Makes a call that may commit. {@code version} gives a reply's commit, or 0. */
+  private <T> T write(ExecuteRequest.Builder request, Sender<T> send, ToLongFunction<T> version) {
+    // Not once it is sent twice, since its first copy may still be on its way.
+    AtomicBoolean forgettable = new AtomicBoolean(request.getRequestId().isEmpty());
+    if (forgettable.get()) {
+      request.setRequestId(UUID.randomUUID().toString());
     }
-    return Tensor.fromBytes(header.getDtype(), header.getShapeList(), data);
+    List<String> unforgotten = new ArrayList<>();
+    answeredIds.drainTo(unforgotten);
+    request.addAllForgetRequestIds(unforgotten);
+
+    Deadline lastResend = Client.after(RESEND_LIMIT);
+    Predicate<TensordException> repeatable =
+        failure -> {
+          forgettable.set(false);
+          return !lastResend.isExpired();
+        };
+    Rpc<T> rpc = (stub, handle) -> send.apply(stub, request.setHandle(handle).build());
+    try {
+      T reply = lease.call(client.deadline(), repeatable, rpc);
+      if (version.applyAsLong(reply) != 0) {
+        unforgotten = forgettable.get() ? List.of(request.getRequestId()) : List.of();
+      }
+      return reply;
+    } finally {
+      answeredIds.addAll(unforgotten);
+    }
   }
 }

@@ -6,6 +6,7 @@ import com.google.rpc.ErrorInfo;
 import io.grpc.Status;
 import io.grpc.protobuf.StatusProto;
 import java.io.IOException;
+import java.security.cert.CertificateException;
 import java.util.Map;
 
 /** A failure, found by the server or by this library. */
@@ -47,6 +48,19 @@ public final class TensordException extends RuntimeException {
     return new TensordException(Status.Code.INVALID_ARGUMENT, reason, format.formatted(arguments));
   }
 
+  /** Keeps the thread interrupted, and returns what its call then throws. */
+  static TensordException interrupted() {
+    Thread.currentThread().interrupt();
+    return new TensordException(Status.Code.CANCELLED, "CANCELLED", "the thread was interrupted");
+  }
+
+  static TensordException of(io.tensord.v1.Error error) {
+    var info = ErrorInfo.newBuilder().setReason(error.getReason());
+    info.putAllMetadata(error.getMetadataMap());
+    Status.Code code = Status.fromCodeValue(error.getCode()).getCode();
+    return new TensordException(code, info.build(), error.getMessage(), null);
+  }
+
   static TensordException of(Throwable failure) {
     Status status = Status.fromThrowable(failure);
     Status.Code code = status.getCode();
@@ -77,10 +91,29 @@ public final class TensordException extends RuntimeException {
     return reason().equals(reason);
   }
 
+  boolean isHandleLost() {
+    return is("HANDLE_EXPIRED") || is("SERVER_RESTARTED");
+  }
+
+  boolean hadNoEffect() {
+    return isHandleLost() || is("DRAINING") || is("OVERLOADED") || is("SESSION_MOVING");
+  }
+
+  /** Returns whether the failure may pass by itself. */
+  boolean isTransient() {
+    for (Throwable cause = getCause(); cause != null; cause = cause.getCause()) {
+      if (cause instanceof CertificateException) {
+        return false;
+      }
+    }
+    return code == Status.Code.UNAVAILABLE || is("OVERLOADED");
+  }
+
   /** Returns a copy that says that the server did not answer. */
-  TensordException unavailable() {
-    ErrorInfo unanswered = ErrorInfo.newBuilder().setReason("UNAVAILABLE").build();
-    return new TensordException(Status.Code.UNAVAILABLE, unanswered, getMessage(), getCause());
+  TensordException unanswered(String address) {
+    ErrorInfo unavailable = ErrorInfo.newBuilder().setReason("UNAVAILABLE").build();
+    String message = getMessage() + "; is tensord serving at " + address + "?";
+    return new TensordException(Status.Code.UNAVAILABLE, unavailable, message, getCause());
   }
 
   /** Returns a copy with more to say. */

@@ -2,8 +2,11 @@
  * The client of tensord, a server that keeps named tensors in memory and computes on them there.
  *
  * <p>A {@link io.tensord.Client} opens a {@link io.tensord.Session}, which uploads and downloads a
- * {@link io.tensord.Tensor} and executes a {@link io.tensord.Program}. Ops and every other message
- * of the protocol are the generated classes in {@code io.tensord.v1}. Calls block, end when their
- * thread is interrupted, and throw {@link io.tensord.TensordException}.
+ * {@link io.tensord.Tensor}, and runs text or a {@link io.tensord.Program} of steps. Ops and every
+ * other message of the protocol are the generated classes in {@code io.tensord.v1}.
+ *
+ * <p>Calls block, end when their thread is interrupted, and throw {@link
+ * io.tensord.TensordException}. They ride out a restart of the server, and each write takes effect
+ * once.
  */
 package io.tensord;

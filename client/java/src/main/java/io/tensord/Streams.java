@@ -1,0 +1,98 @@
+package io.tensord;
+
+import com.google.protobuf.ByteString;
+import io.grpc.StatusException;
+import io.grpc.StatusRuntimeException;
+import io.grpc.stub.ClientCalls;
+import io.tensord.v1.DownloadRequest;
+import io.tensord.v1.DownloadResponse;
+import io.tensord.v1.ExecuteResponse;
+import io.tensord.v1.ExecuteStreamRequest;
+import io.tensord.v1.ExecuteStreamResponse;
+import io.tensord.v1.Result;
+import io.tensord.v1.TensorInfo;
+import io.tensord.v1.TensorServiceGrpc;
+import io.tensord.v1.TensorServiceGrpc.TensorServiceBlockingStub;
+import io.tensord.v1.UploadHeader;
+import io.tensord.v1.UploadRequest;
+import java.util.Iterator;
+
+/** The calls that move bytes in chunks. Each is one attempt. */
+final class Streams {
+  static final int CHUNK_BYTES = 1 << 20;
+
+  private Streams() {}
+
+  static TensorInfo upload(TensorServiceBlockingStub stub, UploadHeader.Builder to, Tensor tensor) {
+    var message = tensor.toProto();
+    var header = to.clone().setDtype(message.getDtype()).addAllShape(message.getShapeList());
+    var call =
+        ClientCalls.blockingClientStreamingCall(
+            stub.getChannel(), TensorServiceGrpc.getUploadMethod(), stub.getCallOptions());
+    try {
+      boolean open = call.write(UploadRequest.newBuilder().setHeader(header).build());
+      for (ByteString unsent = message.getData(); open && !unsent.isEmpty(); ) {
+        ByteString chunk = unsent.substring(0, Math.min(unsent.size(), CHUNK_BYTES));
+        open = call.write(UploadRequest.newBuilder().setData(chunk).build());
+        unsent = unsent.substring(chunk.size());
+      }
+      call.halfClose();
+      TensorInfo stored = call.read().getTensor();
+      call.hasNext(); // Waits for the status.
+      return stored;
+    } catch (StatusException e) {
+      throw e.getStatus().asRuntimeException(e.getTrailers());
+    } catch (InterruptedException e) {
+      throw TensordException.interrupted();
+    }
+  }
+
+  static Tensor download(TensorServiceBlockingStub stub, DownloadRequest request) {
+    Iterator<DownloadResponse> parts = stub.download(request);
+    DownloadResponse first = parts.next();
+    TensorInfo header = first.getHeader();
+    Tensor.byteCount(header.getDtype(), header.getShapeList()); // Refuses what could not be held.
+    ByteString data = first.getData();
+    while (parts.hasNext()) {
+      data = data.concat(parts.next().getData());
+    }
+    return Tensor.fromBytes(header.getDtype(), header.getShapeList(), data);
+  }
+
+  /** Runs a program or a call in one round trip, unless its results need a stream. */
+  static ExecuteResponse execute(TensorServiceBlockingStub stub, ExecuteStreamRequest.Builder one) {
+    try {
+      return one.hasCall()
+          ? stub.callProgram(one.getCall()).getResponse()
+          : stub.execute(one.getRequest());
+    } catch (StatusRuntimeException e) {
+      // This refusal comes before the commit.
+      if (!"max_reply_bytes".equals(TensordException.of(e).metadata().get("limit"))) {
+        throw e;
+      }
+      return streamed(stub, one.build());
+    }
+  }
+
+  private static ExecuteResponse streamed(
+      TensorServiceBlockingStub stub, ExecuteStreamRequest request) {
+    var method = TensorServiceGrpc.getExecuteStreamMethod();
+    Iterator<ExecuteStreamResponse> parts =
+        ClientCalls.blockingServerStreamingCall(
+            stub.getChannel(), method, stub.getCallOptions(), request);
+    ExecuteStreamResponse first = parts.next();
+    if (first.hasError()) {
+      throw TensordException.of(first.getError());
+    }
+    ExecuteResponse.Builder reply = first.getResponse().toBuilder();
+    for (Result.Builder result : reply.getResultsBuilderList()) {
+      var tensor = result.getTensorBuilder();
+      Tensor.byteCount(tensor.getDtype(), tensor.getShapeList());
+      while (tensor.getData().size() < result.getStreamedBytes()) {
+        tensor.setData(tensor.getData().concat(parts.next().getData()));
+      }
+    }
+    parts.hasNext(); // Waits for the status.
+    return reply.build();
+  }
+}
