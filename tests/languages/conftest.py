@@ -1,6 +1,7 @@
 """Fixtures: one real server, a fresh session on it for each test, and runners."""
 
 import contextlib
+import os
 import uuid
 
 import pytest
@@ -28,6 +29,13 @@ def witness(server):
 def proxy(server):
     with contextlib.closing(Proxy(server.address)) as proxy:
         yield proxy
+
+
+@pytest.fixture
+def direct_connections(monkeypatch):
+    for name in list(os.environ):
+        if name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
 
 
 @contextlib.contextmanager

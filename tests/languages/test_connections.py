@@ -80,6 +80,12 @@ def test_wrong_credentials_are_a_typed_error(start, language, guarded, change, e
         start(language, retry_seconds=0, **guarded | change)("open", "")
 
 
+@pytest.mark.parametrize("language", [each for each in LANGUAGES if each in ("go", "java")])
+def test_a_refused_certificate_is_not_retried(start, language, guarded):
+    with pytest.raises(CallError, match=r"^UNAVAILABLE"):
+        start(language, retry_seconds=3600, **guarded | {"tls_ca": ""})("open", "")
+
+
 def test_an_interceptor_sees_every_call(start, language, proxy):
     run = start(language, address=proxy.address)
     assert_works(run)

@@ -1,6 +1,5 @@
 """No client lets a token leave the machine without TLS, unless it is told to."""
 
-import os
 import select
 import socket
 
@@ -16,12 +15,9 @@ def outside(address):
 
 
 @pytest.fixture(autouse=True)
-def direct_connections(monkeypatch):
+def ipv4(monkeypatch, direct_connections):
     # Netty would take 0.0.0.0 for ::, where nothing listens.
     monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-Djava.net.preferIPv4Stack=true")
-    for name in list(os.environ):
-        if name.lower().endswith("_proxy"):
-            monkeypatch.delenv(name)
 
 
 @pytest.mark.parametrize("allow", ["", "0"])
