@@ -1,7 +1,7 @@
 import { type Config, configure } from "./config.js";
-import { type CallOptions, Deadline } from "./deadline.js";
+import { type CallOptions, Deadline } from "./retry.js";
 import { Lease, type SessionOptions } from "./lease.js";
-import { Router, type Rpc } from "./router.js";
+import { Router, type Rpc } from "./connection.js";
 import { Session } from "./session.js";
 
 /** The connections to a server and to the others of its cluster. It connects on first use. */

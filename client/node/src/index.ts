@@ -6,12 +6,12 @@
 export { Code } from "@connectrpc/connect";
 export { Client } from "./client.js";
 export type { Config } from "./config.js";
-export type { CallOptions } from "./deadline.js";
+export type { CallOptions } from "./retry.js";
 export { TensordError } from "./error.js";
 export { Dtype } from "./gen/tensord/v1/tensor_pb.js";
 export { bfloat16, float16, type HalfFormat } from "./half.js";
 export type { SessionOptions } from "./lease.js";
 export { at, integer, type Op, type OpName, Program, stored, type Value } from "./program.js";
-export type { Stub } from "./router.js";
+export type { Stub } from "./connection.js";
 export type { Results, Session } from "./session.js";
 export { type Elements, Tensor } from "./tensor.js";

@@ -1,7 +1,7 @@
 import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import { durationMs } from "@bufbuild/protobuf/wkt";
 import { Code } from "@connectrpc/connect";
-import { type CallOptions, Deadline } from "./deadline.js";
+import { type CallOptions, Deadline } from "./retry.js";
 import { adding, hasReason, TensordError } from "./error.js";
 import {
   type OpenSessionRequest,
@@ -9,7 +9,7 @@ import {
   OpenSessionRequestSchema,
   type OpenSessionResponse,
 } from "./gen/tensord/v1/service_pb.js";
-import { MAX_HOPS, type Route, type Router, type Rpc, type Stub } from "./router.js";
+import { MAX_HOPS, type Route, type Router, type Rpc, type Stub } from "./connection.js";
 
 /** The fields of OpenSessionRequest, such as `name`, `inMemory` and `readOnly`. */
 export type SessionOptions = MessageInitShape<typeof OpenSessionRequestSchema>;

@@ -1,5 +1,5 @@
 import { Code } from "@connectrpc/connect";
-import { type CallOptions, Deadline } from "./deadline.js";
+import { type CallOptions, Deadline } from "./retry.js";
 import { invalid, TensordError } from "./error.js";
 import type { ExecuteResponse, StepWarning } from "./gen/tensord/v1/service_pb.js";
 import type { TensorInfo } from "./gen/tensord/v1/tensor_pb.js";

@@ -4,7 +4,7 @@ import * as tls from "node:tls";
 import { type Client, Code, createClient } from "@connectrpc/connect";
 import { createGrpcTransport, Http2SessionManager } from "@connectrpc/connect-node";
 import { type Config, covers, isLocal, secureContext } from "./config.js";
-import type { CallOptions, Deadline } from "./deadline.js";
+import type { CallOptions, Deadline } from "./retry.js";
 import { adding, hasReason, invalid, TensordError, typed } from "./error.js";
 import { TensorService } from "./gen/tensord/v1/service_pb.js";
 

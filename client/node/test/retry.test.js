@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { Deadline } from "../dist/deadline.js";
+import { Deadline } from "../dist/retry.js";
 
 const never = () => new Promise(() => {});
 
