@@ -1,6 +1,9 @@
 import { readFileSync } from "node:fs";
+import type { SecureClientSessionOptions } from "node:http2";
 import { BlockList } from "node:net";
 import { createSecureContext, type SecureContext } from "node:tls";
+import type { Interceptor } from "@connectrpc/connect";
+import type { Http2SessionOptions } from "@connectrpc/connect-node";
 import { invalid } from "./error.js";
 
 /** How to reach a server. */
@@ -18,20 +21,28 @@ export interface Config {
   /** The PEM file of that certificate's key. By default TENSORD_TLS_KEY. */
   tlsKey: string;
   /**
-   * The other servers that may be sent the token, as HOST:PORT patterns in which "*" stands for a
-   * leading part of the host or for the port. By default TENSORD_PEERS.
-   */
-  peers: readonly string[];
-  /**
    * Lets the token go to other machines without TLS, as behind a service mesh. By default
    * TENSORD_ALLOW_PLAINTEXT_TOKENS.
    */
   allowPlaintextTokens: boolean;
+  /**
+   * How long a call is retried after its first failure; 0 turns retries off. By default
+   * TENSORD_RETRY_SECONDS, else 120 seconds, or 30 until a server has answered this client.
+   */
+  retryWindowMs: number | undefined;
+  /** Connect's interceptors, which see each attempt of each call. */
+  interceptors: Interceptor[];
+  /** Connect's options for pings, the time that connecting may take, and Node's own options. */
+  http2: Http2SessionOptions & {
+    connectTimeoutMs?: number;
+    nodeOptions?: SecureClientSessionOptions;
+  };
 }
 
 /** Fills in what `options` leaves out from the environment. */
 export function configure(options: Partial<Config>): Config {
   const read = (name: string) => process.env[`TENSORD_${name}`] ?? "";
+  const retrySeconds = read("RETRY_SECONDS");
   const config = {
     address: (options.address ?? read("ADDRESS")) || "127.0.0.1:7070",
     token: options.token ?? read("TOKEN").trim(),
@@ -39,10 +50,16 @@ export function configure(options: Partial<Config>): Config {
     tlsCa: options.tlsCa ?? read("TLS_CA"),
     tlsCert: options.tlsCert ?? read("TLS_CERT"),
     tlsKey: options.tlsKey ?? read("TLS_KEY"),
-    peers: options.peers ?? read("PEERS").match(/[^,\s]+/g) ?? [],
     allowPlaintextTokens:
       options.allowPlaintextTokens ?? /^(1|true)$/i.test(read("ALLOW_PLAINTEXT_TOKENS")),
+    retryWindowMs:
+      options.retryWindowMs ?? (retrySeconds ? 1000 * Number(retrySeconds) : undefined),
+    interceptors: options.interceptors ?? [],
+    http2: options.http2 ?? {},
   };
+  if (!((config.retryWindowMs ?? 0) >= 0)) {
+    throw invalid("TENSORD_RETRY_SECONDS and retryWindowMs take a number that is at least 0");
+  }
   if (/[^!-~]/.test(config.token)) {
     throw invalid("the token may hold only printable ASCII, without spaces");
   }
@@ -71,17 +88,4 @@ export function isLocal(address: string): boolean {
   if (v4) return LOOPBACK.check(v4);
   if (v6) return LOOPBACK.check(v6, "ipv6");
   return address.startsWith("unix:") || /^localhost:[0-9]+$/i.test(address);
-}
-
-/** Whether the token may go to an address that a server named. */
-export function covers(config: Pick<Config, "address" | "peers">, address: string): boolean {
-  if (address === config.address) return true;
-  const named = address.toLowerCase();
-  const port = /^(?:[a-z0-9._-]+|\[[0-9a-f:.]+\])(:[0-9]+)$/.exec(named)?.[1];
-  if (!port) return false;
-  return [config.address, `*.${config.address}`, ...config.peers]
-    .map((pattern) => pattern.toLowerCase().replace(/:\*$/, port))
-    .some((pattern) =>
-      /^\*.*:/.test(pattern) ? named.endsWith(pattern.slice(1)) : named === pattern,
-    );
 }

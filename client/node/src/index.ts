@@ -6,12 +6,14 @@
 export { Code } from "@connectrpc/connect";
 export { Client } from "./client.js";
 export type { Config } from "./config.js";
-export type { CallOptions } from "./retry.js";
+export type { Stub } from "./connection.js";
 export { TensordError } from "./error.js";
 export { Dtype } from "./gen/tensord/v1/tensor_pb.js";
 export { bfloat16, float16, type HalfFormat } from "./half.js";
 export type { SessionOptions } from "./lease.js";
-export { at, integer, type Op, type OpName, Program, stored, type Value } from "./program.js";
-export type { Stub } from "./connection.js";
-export type { Results, Session } from "./session.js";
+export type { Inputs, Op, OpName, Value } from "./program.js";
+export { at, integer, Program, stored } from "./program.js";
+export type { Results } from "./results.js";
+export type { CallOptions } from "./retry.js";
+export type { Session } from "./session.js";
 export { type Elements, Tensor } from "./tensor.js";

@@ -1,31 +1,18 @@
 import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import { invalid } from "./error.js";
-import {
-  type Integer,
-  IntegerSchema,
-  type Subscript,
-  SubscriptSchema,
-} from "./gen/tensord/v1/ops_pb.js";
-import {
-  DeclarationSchema,
-  type Definition,
-  DefinitionSchema,
-  type Operand,
-  OperandSchema,
-  ProgramSchema,
-  StepSchema,
-  StoreSchema,
-} from "./gen/tensord/v1/program_pb.js";
-import type { Scalar } from "./gen/tensord/v1/tensor_pb.js";
 import { Tensor } from "./tensor.js";
+import * as v1 from "./v1.js";
 
 /**
  * An input of a step: a `stored` tensor, a parameter or a step's result in the same program, a
  * small Tensor, or a weak scalar. A `number` is a float, even 2; a `bigint` is an integer.
  */
-export type Value = Operand | Tensor | number | bigint | boolean;
+export type Value = v1.Operand | Tensor | number | bigint | boolean;
 
-type StepOp = NonNullable<MessageInitShape<typeof StepSchema>["op"]>;
+/** What text or a stored program is given, by name. */
+export type Inputs = Readonly<Record<string, Value>>;
+
+type StepOp = NonNullable<MessageInitShape<typeof v1.StepSchema>["op"]>;
 
 /** The name of an op, such as "matmul" or "topK". */
 export type OpName = NonNullable<StepOp["case"]>;
@@ -33,25 +20,25 @@ export type OpName = NonNullable<StepOp["case"]>;
 /** The parameters of an op. */
 export type Op<Name extends OpName> = Extract<StepOp, { case: Name }>["value"];
 
-type Tuple<N extends number, Items extends Operand[] = []> = number extends N
-  ? Operand[]
+type Tuple<N extends number, Items extends v1.Operand[] = []> = number extends N
+  ? v1.Operand[]
   : Items["length"] extends N
     ? Items
-    : Tuple<N, [...Items, Operand]>;
+    : Tuple<N, [...Items, v1.Operand]>;
 
 /** The tensor of this name in the session, as it is before the program's writes. */
-export function stored(name: string): Operand {
-  return create(OperandSchema, { source: { case: "stored", value: name } });
+export function stored(name: string): v1.Operand {
+  return create(v1.OperandSchema, { source: { case: "stored", value: name } });
 }
 
 /** A constant for an op's parameter, such as the `k` of "topK". */
-export function integer(value: number | bigint): Integer {
-  return create(IntegerSchema, { source: { case: "value", value: BigInt(value) } });
+export function integer(value: number | bigint): v1.Integer {
+  return create(v1.IntegerSchema, { source: { case: "value", value: BigInt(value) } });
 }
 
 /** The subscript that selects one position of an axis. */
-export function at(position: number | bigint): Subscript {
-  return create(SubscriptSchema, { kind: { case: "at", value: integer(position) } });
+export function at(position: number | bigint): v1.Subscript {
+  return create(v1.SubscriptSchema, { kind: { case: "at", value: integer(position) } });
 }
 
 /**
@@ -65,19 +52,34 @@ let locals = 0;
  * commits all of its writes or none. The server checks it; nothing is computed here.
  */
 export class Program {
-  readonly #body = create(ProgramSchema);
+  readonly #body = create(v1.ProgramSchema);
   /** The steps, parameters and results so far. */
-  readonly definition = create(DefinitionSchema, { body: this.#body });
+  readonly definition = create(v1.DefinitionSchema, { body: this.#body });
   /** What `require` has asked for. */
   readonly preconditions: { name: string; version: bigint }[] = [];
   /** What `define` and `deleteProgram` have asked for. */
-  readonly definitions: { name: string; definition: Definition }[] = [];
+  readonly definitions: { name: string; definition: v1.Definition }[] = [];
   readonly deletedPrograms: string[] = [];
-  /** If not empty, makes a retry take effect only once. */
+  /** If not empty, the program takes effect only once, however often it is executed. */
   requestId = "";
 
+  /** A program as text. A name in it is one of `inputs`, or else a stored tensor. */
+  static fromText(source: string, inputs: Inputs = {}): Program {
+    const program = new Program();
+    const body = program.#body;
+    body.source = source;
+    for (const [name, input] of Object.entries(inputs)) {
+      const { case: kind, value } = operand(input).source;
+      if (kind === "literal") body.inputs[name] = value;
+      else if (kind === "scalar") body.scalars[name] = value;
+      else if (kind === "stored") body.aliases[name] = value;
+      else throw invalid(`the input ${JSON.stringify(name)} belongs to another program`);
+    }
+    return program;
+  }
+
   /** Adds a step that has one result: `apply("matmul", {}, stored("docs"), query)`. */
-  apply<Name extends OpName>(op: Name, parameters: Op<Name>, ...inputs: Value[]): Operand {
+  apply<Name extends OpName>(op: Name, parameters: Op<Name>, ...inputs: Value[]): v1.Operand {
     return this.applyN(1, op, parameters, ...inputs)[0];
   }
 
@@ -90,25 +92,25 @@ export class Program {
   ): Tuple<N> {
     const outputs = Array.from({ length: count }, () => `%${++locals}`);
     const step = { op: { case: op, value: parameters } as StepOp, inputs: inputs.map(operand) };
-    this.#body.steps.push(create(StepSchema, { ...step, outputs }));
+    this.#body.steps.push(create(v1.StepSchema, { ...step, outputs }));
     return outputs.map(local) as Tuple<N>;
   }
 
   /** Declares what a call must give, in a program for `Session.define`. */
-  parameter(name: string): Operand {
-    this.definition.parameters.push(create(DeclarationSchema, { name }));
+  parameter(name: string): v1.Operand {
+    this.definition.parameters.push(create(v1.DeclarationSchema, { name }));
     return local(name);
   }
 
   /** Has a value sent back, under this name in the results. */
   fetch(name: string, value: Value): void {
     this.#body.fetch.push(this.#localName(value));
-    this.definition.results.push(create(DeclarationSchema, { name }));
+    this.definition.results.push(create(v1.DeclarationSchema, { name }));
   }
 
   /** Keeps a value in the session, replacing any tensor of that name. */
   store(name: string, value: Value): void {
-    this.#body.store.push(create(StoreSchema, { name, local: this.#localName(value) }));
+    this.#body.store.push(create(v1.StoreSchema, { name, local: this.#localName(value) }));
   }
 
   /** Removes a stored tensor, which must exist. */
@@ -137,7 +139,7 @@ export class Program {
   }
 }
 
-export function definitionOf(program: Program): Definition {
+export function definitionOf(program: Program): v1.Definition {
   const { preconditions, definitions, deletedPrograms, requestId } = program;
   if (preconditions.length + definitions.length + deletedPrograms.length > 0 || requestId) {
     throw invalid("a stored program cannot have preconditions or a request id, or change programs");
@@ -145,15 +147,15 @@ export function definitionOf(program: Program): Definition {
   return program.definition;
 }
 
-export function operand(value: Value): Operand {
+export function operand(value: Value): v1.Operand {
   if (value instanceof Tensor) {
-    return create(OperandSchema, { source: { case: "literal", value: value.toProto() } });
+    return create(v1.OperandSchema, { source: { case: "literal", value: value.toProto() } });
   }
   if (typeof value === "object" && "source" in value) return value;
-  return create(OperandSchema, { source: { case: "scalar", value: { kind: scalar(value) } } });
+  return create(v1.OperandSchema, { source: { case: "scalar", value: { kind: scalar(value) } } });
 }
 
-function scalar(value: number | bigint | boolean): Scalar["kind"] {
+function scalar(value: number | bigint | boolean): v1.Scalar["kind"] {
   if (typeof value === "number") return { case: "floatValue", value };
   if (typeof value === "boolean") return { case: "boolValue", value };
   if (typeof value !== "bigint") {
@@ -164,6 +166,6 @@ function scalar(value: number | bigint | boolean): Scalar["kind"] {
   throw invalid(`${value} does not fit in 64 bits`, "VALUE_OUT_OF_RANGE");
 }
 
-function local(name: string): Operand {
-  return create(OperandSchema, { source: { case: "local", value: name } });
+function local(name: string): v1.Operand {
+  return create(v1.OperandSchema, { source: { case: "local", value: name } });
 }

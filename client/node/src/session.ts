@@ -1,69 +1,55 @@
-import { Code } from "@connectrpc/connect";
-import { type CallOptions, Deadline } from "./retry.js";
-import { invalid, TensordError } from "./error.js";
-import type { ExecuteResponse, StepWarning } from "./gen/tensord/v1/service_pb.js";
-import type { TensorInfo } from "./gen/tensord/v1/tensor_pb.js";
+import { randomUUID } from "node:crypto";
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import type { Stub } from "./connection.js";
+import { present } from "./error.js";
 import type { HandleRpc, Lease } from "./lease.js";
-import { definitionOf, operand, type Program, type Value } from "./program.js";
+import { definitionOf, type Inputs, operand, Program, stored } from "./program.js";
+import { Results, streamIfTooLarge } from "./results.js";
+import type { CallOptions } from "./retry.js";
 import { Tensor } from "./tensor.js";
+import type * as v1 from "./v1.js";
 
 const CHUNK_BYTES = 1 << 20;
 
-/** What a program gave. */
-export class Results {
-  /** The fetched values by name. */
-  readonly tensors = new Map<string, Tensor>();
-  /** The number of the commit, or 0 if the program wrote nothing. */
-  readonly version: bigint;
-  /** Whether a program with this request id had committed before, so that this one did nothing. */
-  readonly alreadyApplied: boolean;
-  /** The version of each stored program that ran, by name. */
-  readonly called: ReadonlyMap<string, bigint>;
-  /** The steps that had no right answer for some element. */
-  readonly warnings: readonly StepWarning[];
+/** The fields that every request which may write has. */
+type WriteHeader = { handle: string; requestId?: string; forgetRequestIds?: string[] };
 
-  constructor(reply: ExecuteResponse, names: readonly string[] = []) {
-    for (const [i, { name, tensor }] of reply.results.entries()) {
-      this.tensors.set(names[i] ?? name, Tensor.fromProto(present(tensor)));
-    }
-    this.version = reply.version;
-    this.alreadyApplied = reply.alreadyApplied;
-    this.called = new Map(reply.called.map(({ name, version }) => [name, version]));
-    this.warnings = reply.warnings;
-  }
-
-  /** Returns a fetched value, and throws if there is none of that name. */
-  get(name: string): Tensor {
-    const tensor = this.tensors.get(name);
-    if (!tensor) throw invalid(`no result is named ${JSON.stringify(name)}`, "UNDEFINED_NAME");
-    return tensor;
-  }
-}
-
-/** An open handle on a session, which it renews until it is closed. Calls may overlap. */
+/**
+ * An open handle on a session, which it renews until it is closed. Calls may overlap. They wait out
+ * a restart of the server, and each write takes effect once. Leave a tensor's elements alone until
+ * the call that was given it has ended.
+ */
 export class Session implements AsyncDisposable {
   readonly #lease: Lease;
+  /** The ids of commits that were sent only once, which the server need not keep. */
+  readonly #spentIds: string[] = [];
 
   constructor(lease: Lease) {
     this.#lease = lease;
   }
 
-  /** Stores a tensor of any size, replacing any of that name. Leave its elements alone meanwhile. */
-  async upload(name: string, tensor: Tensor, options?: CallOptions): Promise<TensorInfo> {
-    const { dtype, shape, data } = tensor.toProto();
-    async function* messages(handle: string) {
-      yield { header: { handle, name, dtype, shape } };
-      for (let start = 0; start < data.length; start += CHUNK_BYTES) {
-        yield { data: data.subarray(start, start + CHUNK_BYTES) };
-      }
-    }
-    const reply = await this.invoke((stub, handle, o) => stub.upload(messages(handle), o), options);
-    return present(reply.tensor);
+  /** Stores a tensor of any size, replacing any of that name. */
+  upload(name: string, tensor: Tensor, options?: CallOptions): Promise<v1.TensorInfo> {
+    return this.#write(options, (stub, header, o) => upload(stub, { ...header, name }, tensor, o));
+  }
+
+  /** Adds any number of rows to the end of a stored tensor. */
+  async append(name: string, rows: Tensor, options?: CallOptions): Promise<v1.TensorInfo> {
+    const staged = rows.bytes.length > CHUNK_BYTES ? `$${randomUUID()}` : undefined;
+    const program = new Program();
+    program.store(name, program.apply("append", {}, stored(name), staged ? stored(staged) : rows));
+    const request = { program: program.definition.body, release: staged ? [staged] : [] };
+    const reply = await this.#write(options, async (stub, header, o) => {
+      // A "$" name goes with its handle, so each attempt uploads the rows again.
+      if (staged) await upload(stub, { handle: header.handle, name: staged }, rows, o);
+      return stub.execute({ ...request, ...header }, o);
+    });
+    return present(reply.stored[0]);
   }
 
   /** Returns a stored tensor of any size that one typed array can hold. */
   download(name: string, options?: CallOptions): Promise<Tensor> {
-    return this.invoke(async (stub, handle, o) => {
+    return this.#lease.call("read", options, async (stub, handle, o) => {
       let tensor: Tensor | undefined;
       let filled = 0;
       for await (const { header, data } of stub.download({ handle, name }, o)) {
@@ -72,65 +58,81 @@ export class Session implements AsyncDisposable {
         filled += data.length;
       }
       return present(filled === tensor?.bytes.length ? tensor : undefined);
-    }, options);
+    });
   }
 
   /** Returns a stored tensor's dtype, shape and version. */
-  info(name: string, options?: CallOptions): Promise<TensorInfo> {
+  info(name: string, options?: CallOptions): Promise<v1.TensorInfo> {
     return this.#info({ name }, options);
   }
 
   /** Returns `info` once the tensor exists at a version above `newerThan`. */
-  wait(name: string, newerThan = 0n, options?: CallOptions): Promise<TensorInfo> {
+  wait(name: string, newerThan = 0n, options?: CallOptions): Promise<v1.TensorInfo> {
     return this.#info({ name, wait: true, newerThan }, options);
   }
 
-  /**
-   * Runs a program. What it fetches must fit in 4 MiB: store a larger result under a "$" name, and
-   * download that.
-   */
+  /** Returns the `info` of every tensor whose name begins with `prefix`, in the order of names. */
+  list(prefix = "", options?: CallOptions): Promise<v1.TensorInfo[]> {
+    return this.#lease.call("read", options, async (stub, handle, o) => {
+      const tensors: v1.TensorInfo[] = [];
+      let pageToken = "";
+      do {
+        const page = await stub.listTensors({ handle, prefix, pageToken }, o);
+        tensors.push(...page.tensors);
+        pageToken = page.nextPageToken;
+      } while (pageToken);
+      return tensors;
+    });
+  }
+
+  /** Removes stored tensors, which must all exist, in one commit. */
+  async delete(names: string | readonly string[], options?: CallOptions): Promise<void> {
+    await this.#execute({ program: { delete: [names].flat() } }, options);
+  }
+
+  /** Runs a program that is text: `eval("top_k(docs @ q, 5)", { q })`. */
+  async eval(source: string, inputs?: Inputs, options?: CallOptions): Promise<Results> {
+    return this.execute(Program.fromText(source, inputs), options);
+  }
+
+  /** Runs a program. */
   async execute(program: Program, options?: CallOptions): Promise<Results> {
     const { definition, preconditions, requestId } = program;
     const changes = { define: program.definitions, deletePrograms: program.deletedPrograms };
     const request = { program: definition.body, preconditions, requestId, ...changes };
-    const reply = await this.invoke(
-      (stub, handle, o) => stub.execute({ ...request, handle }, o),
-      options,
-    );
-    const names = definition.results.map(({ name }) => name);
-    return new Results(reply, names);
+    return new Results(await this.#execute(request, options), program);
   }
 
   /** Keeps a program in the session, for any client to call by name. */
   async define(name: string, program: Program, options?: CallOptions): Promise<void> {
-    const definition = definitionOf(program);
-    await this.invoke(
-      (stub, handle, o) => stub.defineProgram({ handle, name, definition }, o),
-      options,
-    );
+    await this.#execute({ define: [{ name, definition: definitionOf(program) }] }, options);
+  }
+
+  /** The same from text: `defineText("search", "q: f32[384], k", "top_k(docs @ q, k)")`. */
+  async defineText(name: string, signature: string, source: string, options?: CallOptions) {
+    const definition = { signature, body: { source } };
+    await this.#execute({ define: [{ name, definition }] }, options);
   }
 
   /** Runs a stored program, with an argument for each of its parameters. */
-  async call(
-    name: string,
-    values: Readonly<Record<string, Value>> = {},
-    options?: CallOptions,
-  ): Promise<Results> {
+  async call(name: string, values: Inputs = {}, options?: CallOptions): Promise<Results> {
     const operands = Object.entries(values).map(([key, value]) => [key, operand(value)] as const);
-    const request = { name, arguments: Object.fromEntries(operands) };
-    const reply = await this.invoke(
-      (stub, handle, o) => stub.callProgram({ ...request, handle }, o),
-      options,
-    );
-    return new Results(present(reply.response));
+    const reply = await this.#write(options, (stub, header, o) => {
+      const call = { ...header, name, arguments: Object.fromEntries(operands) };
+      return stub.callProgram(call, o).then(
+        ({ response }) => present(response),
+        (error) => streamIfTooLarge(error, stub, { call }, o),
+      );
+    });
+    return new Results(reply);
   }
 
   /**
-   * Makes any call that takes a handle, such as `listTensors`. `rpc` must pass on the options that
-   * it is given, and runs again if the handle had to be replaced.
+   * Makes any call that takes a handle, such as `listPrograms`. `rpc` must pass on the options that
+   * it is given, and runs again only after a refusal that certainly had no effect.
    */
-  invoke<T>(rpc: HandleRpc<T>, options: CallOptions = {}): Promise<T> {
-    return this.#lease.invoke(rpc, new Deadline(options));
+  invoke<T>(rpc: HandleRpc<T>, options?: CallOptions): Promise<T> {
+    return this.#lease.call("unknown", options, rpc);
   }
 
   /** Gives the handle back, which frees its "$" names. */
@@ -142,19 +144,54 @@ export class Session implements AsyncDisposable {
     return this.close();
   }
 
-  async #info(
-    request: { name: string; wait?: boolean; newerThan?: bigint },
-    options?: CallOptions,
-  ): Promise<TensorInfo> {
-    const reply = await this.invoke(
-      (stub, handle, o) => stub.getTensorInfo({ ...request, handle }, o),
-      options,
+  #info(request: { name: string; wait?: boolean; newerThan?: bigint }, options?: CallOptions) {
+    return this.#lease.call("read", options, async (stub, handle, o) =>
+      present((await stub.getTensorInfo({ ...request, handle }, o)).tensor),
     );
-    return present(reply.tensor);
+  }
+
+  #execute(init: MessageInitShape<typeof v1.ExecuteRequestSchema>, options?: CallOptions) {
+    const send = (stub: Stub, header: WriteHeader, o: CallOptions) => {
+      const request = { ...init, ...header };
+      return stub
+        .execute(request, o)
+        .catch((error) => streamIfTooLarge(error, stub, { request }, o));
+    };
+    return this.#write(options, send, init.requestId);
+  }
+
+  /** Makes a call that may write, with one request id for all of its attempts. */
+  async #write<T extends { version: bigint }>(
+    options: CallOptions | undefined,
+    send: (stub: Stub, header: WriteHeader, options: CallOptions) => Promise<T>,
+    givenId = "",
+  ): Promise<T> {
+    const requestId = givenId || randomUUID();
+    const forgetRequestIds = this.#spentIds.splice(0);
+    let attempts = 0;
+    const reply = await this.#lease.call("write", options, (stub, handle, o) => {
+      attempts++;
+      return send(stub, { handle, requestId, forgetRequestIds }, o);
+    });
+    // Only a commit forgets ids. An earlier attempt may still be on its way, and needs its id kept.
+    if (!reply.version) this.#spentIds.push(...forgetRequestIds);
+    else if (attempts === 1 && !givenId) this.#spentIds.push(requestId);
+    return reply;
   }
 }
 
-function present<T>(part: T | undefined): T {
-  if (part !== undefined) return part;
-  throw new TensordError("the server's reply is incomplete", Code.Internal, "INTERNAL");
+async function upload(
+  stub: Stub,
+  header: WriteHeader & { name: string },
+  tensor: Tensor,
+  options: CallOptions,
+) {
+  const { dtype, shape, data } = tensor.toProto();
+  async function* messages() {
+    yield { header: { ...header, dtype, shape } };
+    for (let start = 0; start < data.length; start += CHUNK_BYTES) {
+      yield { data: data.subarray(start, start + CHUNK_BYTES) };
+    }
+  }
+  return present((await stub.upload(messages(), options)).tensor);
 }

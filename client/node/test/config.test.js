@@ -1,15 +1,7 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
-import { configure, covers, isLocal } from "../dist/config.js";
-
-test("the token goes only to covered addresses", () => {
-  const table = readFileSync("../../tests/languages/peers.txt", "utf8");
-  for (const line of table.match(/^[^#].*/gm)) {
-    const [answer, address, named, ...peers] = line.split(/ +/);
-    assert.equal(covers({ address, peers }, named), answer === "yes", line);
-  }
-});
+import { configure, isLocal } from "../dist/config.js";
 
 test("only this machine is local", () => {
   const table = readFileSync("../../tests/languages/local.txt", "utf8");
@@ -20,7 +12,7 @@ test("only this machine is local", () => {
 });
 
 test("an option overrides the environment", () => {
-  Object.assign(process.env, { TENSORD_TOKEN: "secret", TENSORD_PEERS: "a:1, b:2" });
-  const { token, peers } = configure({ token: "" });
-  assert.deepEqual({ token, peers }, { token: "", peers: ["a:1", "b:2"] });
+  Object.assign(process.env, { TENSORD_TOKEN: "secret", TENSORD_RETRY_SECONDS: "0.5" });
+  const { token, retryWindowMs } = configure({ token: "" });
+  assert.deepEqual({ token, retryWindowMs }, { token: "", retryWindowMs: 500 });
 });

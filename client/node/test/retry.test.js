@@ -1,20 +1,26 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { Deadline } from "../dist/retry.js";
+import { Code, TensordError } from "tensord";
+import { Retrier } from "../dist/retry.js";
 
-const never = () => new Promise(() => {});
+const retrier = new Retrier(3_600_000);
+const down = () => Promise.reject(new TensordError("down", Code.Unavailable));
 
-test("an abort ends the wait for shared work", async () => {
-  const controller = new AbortController();
-  const waiting = new Deadline({ signal: controller.signal }).race(never);
-  controller.abort();
-  await assert.rejects(waiting, { reason: "CANCELLED" });
+test("an abort ends the retries", async () => {
+  const signal = AbortSignal.timeout(5);
+  await assert.rejects(retrier.run("read", { signal }, down), { reason: "CANCELLED" });
 });
 
-test("no time is not taken for no limit", () => {
-  assert.throws(() => new Deadline({ timeoutMs: 0 }).remaining(), { reason: "DEADLINE_EXCEEDED" });
+test("a write is not sent again once the server may have forgotten its id", async (t) => {
+  const attempt = t.mock.fn(down);
+  t.mock.method(performance, "now", () => 100_000 * attempt.mock.callCount());
+  await assert.rejects(retrier.run("write", {}, attempt), { message: "down" });
+  assert.equal(attempt.mock.callCount(), 3);
 });
 
-test("a timeout beyond Node's timers does not end the call at once", () => {
-  assert.equal(new Deadline({ timeoutMs: 2 ** 40 }).remaining().timeoutMs, undefined);
+test("no time is not taken for no limit, nor a very long time for none", async () => {
+  await assert.rejects(retrier.run("read", { timeoutMs: 0 }, down), {
+    reason: "DEADLINE_EXCEEDED",
+  });
+  assert.equal(await retrier.run("read", { timeoutMs: 2 ** 40 }, (o) => o.timeoutMs), undefined);
 });

@@ -3,6 +3,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { createInterface } from "node:readline";
 import { fromBinary, toBinary } from "@bufbuild/protobuf";
+import type { Interceptor } from "@connectrpc/connect";
 import {
   bfloat16,
   Client,
@@ -19,7 +20,16 @@ import { Elementwise_Function, TensorSchema } from "tensord/v1";
 
 let session: Session;
 
-async function run([command, a = "", b = "", c = ""]: string[]): Promise<unknown> {
+function connect(): Client {
+  const mark: Interceptor = (next) => (request) => {
+    request.header.set("x-runner", "yes");
+    return next(request);
+  };
+  return new Client({ interceptors: [mark] });
+}
+
+async function run([command, ...words]: string[]): Promise<unknown> {
+  const [a = "", b = "", c = "", d = ""] = words;
   const program = new Program();
   const elementwise = (name: string, ...inputs: Value[]) => {
     const key = name.toUpperCase() as keyof typeof Elementwise_Function;
@@ -27,10 +37,10 @@ async function run([command, a = "", b = "", c = ""]: string[]): Promise<unknown
   };
   switch (command) {
     case "open":
-      session = await new Client().open({ name: a, inMemory: b !== "" });
+      session = await connect().open({ name: a, inMemory: b !== "" });
       return;
     case "drop": {
-      using client = new Client();
+      using client = connect();
       await client.invoke((stub, options) => stub.deleteSession({ name: a }, options));
       return;
     }
@@ -38,6 +48,19 @@ async function run([command, a = "", b = "", c = ""]: string[]): Promise<unknown
       return session.close();
     case "upload":
       return (await session.upload(a, operand(b) as Tensor)).version;
+    case "append":
+      return (await session.append(a, operand(b) as Tensor)).version;
+    case "delete":
+      return session.delete(a);
+    case "list":
+      return (await session.list(a)).map(({ name }) => name).join(" ");
+    case "eval": {
+      const inputs: Record<string, Value> = {};
+      for (let i = 1; i < words.length; i += 2) inputs[words[i]] = operand(words[i + 1]);
+      const results = await session.eval(a, inputs);
+      [...results].slice(-1).forEach(save);
+      return [...results.tensors.keys()].join("|");
+    }
     case "download":
       return save(await session.download(a));
     case "numbers":
@@ -56,13 +79,16 @@ async function run([command, a = "", b = "", c = ""]: string[]): Promise<unknown
       program.require(b, 0n);
       await session.execute(program);
       return;
-    case "increment":
+    case "increment": {
+      const beside = d && run(["fetch", d]);
       program.requestId = c;
       program.store(a, elementwise("add", stored(a), 1n));
-      await Promise.all(Array.from({ length: Number(b) }, () => session.execute(program)));
+      const increments = Array.from({ length: Number(b) }, () => session.execute(program));
+      await Promise.all([beside, ...increments]);
       return;
+    }
     case "define":
-      return session.define(a, scale());
+      return c ? session.defineText(a, b, c) : session.define(a, scale());
     case "deploy":
       program.define(a, scale());
       program.deleteProgram(b);
@@ -115,6 +141,8 @@ for await (const line of createInterface({ input: process.stdin })) {
     console.log(`ok\t${(await run(line.split("\t"))) ?? ""}`);
   } catch (error) {
     if (!(error instanceof TensordError)) throw error;
-    console.log(`error\t${error.code}\t${error.reason}\t${JSON.stringify(error.message)}`);
+    const { line, column } = error.metadata;
+    const message = JSON.stringify(error.message) + (line ? ` at ${line}:${column}` : "");
+    console.log(`error\t${error.code}\t${error.reason}\t${message}`);
   }
 }
