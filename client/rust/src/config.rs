@@ -1,15 +1,23 @@
 use std::net::{Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
 use std::{env, fmt, fs};
 
-use tonic::transport::{Certificate, ClientTlsConfig, Identity};
+use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
+use tonic::{Request, Status};
 
 use crate::{Error, Result};
 
+pub(crate) const DEFAULT_ADDRESS: &str = "127.0.0.1:7070";
+
+/// Adds to a request's metadata, or refuses the request, as a tonic interceptor does.
+pub type Interceptor = Arc<dyn Fn(Request<()>) -> Result<Request<()>, Status> + Send + Sync>;
+
 /// How to reach a server. Start from [`Config::from_env`].
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Config {
-    /// `HOST:PORT` or `unix:PATH`. The default is `127.0.0.1:7070`.
+    /// `HOST:PORT` or `unix:PATH`. Empty means `127.0.0.1:7070`.
     pub address: String,
     /// Sent with every call.
     pub token: Option<String>,
@@ -21,48 +29,78 @@ pub struct Config {
     pub tls_cert: Option<PathBuf>,
     /// The PEM file of that certificate's key.
     pub tls_key: Option<PathBuf>,
-    /// The other servers that may be sent the token, as `HOST:PORT` patterns in which `*` stands
-    /// for a leading part of the host or for the port.
-    pub peers: Vec<String>,
     /// Lets the token go to other machines without TLS, as behind a service mesh.
     pub allow_plaintext_tokens: bool,
-}
-
-impl Default for Config {
-    fn default() -> Self {
-        Self::from_variables(|_| None)
-    }
+    /// How long a call is retried after its first failure; zero turns retries off. `None` means
+    /// `TENSORD_RETRY_SECONDS`, else 120 seconds, or 30 until a server has answered this client.
+    pub retry_window: Option<Duration>,
+    /// Has the last word on tonic's settings: `Some(Arc::new(|e| e.concurrency_limit(64)))`.
+    pub endpoint: Option<Arc<dyn Fn(Endpoint) -> Endpoint + Send + Sync>>,
+    /// Sees each attempt of each call.
+    pub interceptor: Option<Interceptor>,
 }
 
 impl Config {
     /// Reads `TENSORD_ADDRESS`, `TENSORD_TOKEN`, `TENSORD_TLS`, `TENSORD_TLS_CA`,
-    /// `TENSORD_TLS_CERT`, `TENSORD_TLS_KEY`, `TENSORD_PEERS` and
-    /// `TENSORD_ALLOW_PLAINTEXT_TOKENS`.
+    /// `TENSORD_TLS_CERT`, `TENSORD_TLS_KEY` and `TENSORD_ALLOW_PLAINTEXT_TOKENS`.
     pub fn from_env() -> Self {
-        Self::from_variables(|name| {
-            let value = env::var_os(format!("TENSORD_{name}")).filter(|value| !value.is_empty())?;
-            Some(value.to_string_lossy().into_owned())
-        })
-    }
-
-    fn from_variables(read: impl Fn(&str) -> Option<String>) -> Self {
-        let peers = read("PEERS").unwrap_or_default().replace(',', " ");
         Self {
-            address: read("ADDRESS").unwrap_or_else(|| "127.0.0.1:7070".into()),
-            token: read("TOKEN").map(|token| token.trim().into()),
-            tls: read("TLS")
+            address: variable("ADDRESS").unwrap_or(DEFAULT_ADDRESS.into()),
+            token: variable("TOKEN").map(|token| token.trim().into()),
+            tls: variable("TLS")
                 .is_some_and(|value| value != "0" && !value.eq_ignore_ascii_case("false")),
-            tls_ca: read("TLS_CA").map(PathBuf::from),
-            tls_cert: read("TLS_CERT").map(PathBuf::from),
-            tls_key: read("TLS_KEY").map(PathBuf::from),
-            peers: peers.split_whitespace().map(String::from).collect(),
-            allow_plaintext_tokens: read("ALLOW_PLAINTEXT_TOKENS")
+            tls_ca: variable("TLS_CA").map(PathBuf::from),
+            tls_cert: variable("TLS_CERT").map(PathBuf::from),
+            tls_key: variable("TLS_KEY").map(PathBuf::from),
+            allow_plaintext_tokens: variable("ALLOW_PLAINTEXT_TOKENS")
                 .is_some_and(|value| value == "1" || value.eq_ignore_ascii_case("true")),
+            ..Self::default()
         }
     }
 
+    /// The variable is read here, where a malformed one can be an error.
+    pub(crate) fn to_retry_window(&self) -> Result<Option<Duration>> {
+        let (None, Some(text)) = (self.retry_window, variable("RETRY_SECONDS")) else {
+            return Ok(self.retry_window);
+        };
+        let window = text.parse().ok().and_then(|number| Duration::try_from_secs_f64(number).ok());
+        let message = format!("TENSORD_RETRY_SECONDS is {text:?}, not a number that is at least 0");
+        window.map(Some).ok_or(Error::invalid(message))
+    }
+
+    pub(crate) fn to_endpoint(&self) -> Result<Endpoint> {
+        let (address, tls) = (&self.address, self.tls_config()?);
+        let exposed = self.token.is_some() && tls.is_none() && !is_local(address);
+        if exposed && !self.allow_plaintext_tokens {
+            return Err(Error::invalid(format!(
+                "the token would go to {address} in plain text; turn on TLS or, if the network is \
+                 encrypted in another way, set TENSORD_ALLOW_PLAINTEXT_TOKENS=1"
+            )));
+        }
+        let unusable = |cause: &dyn fmt::Debug| {
+            Error::invalid(format!("cannot connect to {address:?}: {cause:?}"))
+        };
+        let endpoint = match (host_of(address), tls) {
+            (Some(_), None) => Endpoint::from_shared(format!("http://{address}")),
+            (Some(host), Some(tls)) => Endpoint::from_shared(format!("https://{address}"))
+                .and_then(|e| e.tls_config(tls.domain_name(host.trim_matches(['[', ']'])))),
+            (None, None) if address.starts_with("unix:") => Endpoint::from_shared(address.clone()),
+            _ => return Err(unusable(&"an address is HOST:PORT or, without TLS, unix:PATH")),
+        };
+        let endpoint = endpoint
+            .map_err(|error| unusable(&error))?
+            .connect_timeout(Duration::from_secs(20))
+            // A download moves at most one window in each round trip.
+            .initial_stream_window_size(8 << 20)
+            .initial_connection_window_size(16 << 20)
+            // A server that has vanished must not hold a call open for ever.
+            .http2_keep_alive_interval(Duration::from_secs(30))
+            .keep_alive_timeout(Duration::from_secs(30));
+        Ok(self.endpoint.iter().fold(endpoint, |endpoint, customise| customise(endpoint)))
+    }
+
     /// The settings of TLS, or `None` for plain text.
-    pub(crate) fn tls_config(&self) -> Result<Option<ClientTlsConfig>> {
+    fn tls_config(&self) -> Result<Option<ClientTlsConfig>> {
         let read = |file: &PathBuf| {
             fs::read(file)
                 .map_err(|error| Error::invalid(format!("cannot read {}: {error}", file.display())))
@@ -79,24 +117,6 @@ impl Config {
             _ => Err(Error::invalid("a client certificate and its key go together")),
         }
     }
-
-    /// Whether the token may go to an address that a server named.
-    pub(crate) fn covers(&self, address: &str) -> bool {
-        if address == self.address {
-            return true;
-        }
-        let address = address.to_ascii_lowercase();
-        let Some((host, port)) = host_and_port(&address) else {
-            return false;
-        };
-        let own = [self.address.clone(), format!("*.{}", self.address)];
-        own.iter().chain(&self.peers).any(|pattern| {
-            pattern.to_ascii_lowercase().rsplit_once(':').is_some_and(|(hosts, ports)| {
-                (ports == "*" || ports == port)
-                    && hosts.strip_prefix('*').map_or(hosts == host, |end| host.ends_with(end))
-            })
-        })
-    }
 }
 
 /// Leaves out the token.
@@ -106,21 +126,26 @@ impl fmt::Debug for Config {
     }
 }
 
-/// Splits a well-formed `HOST:PORT`.
-pub(crate) fn host_and_port(address: &str) -> Option<(&str, &str)> {
+fn variable(name: &str) -> Option<String> {
+    let value = env::var_os(format!("TENSORD_{name}")).filter(|value| !value.is_empty())?;
+    Some(value.to_string_lossy().into_owned())
+}
+
+/// The host of a well-formed `HOST:PORT`.
+fn host_of(address: &str) -> Option<&str> {
     let (host, port) = address.rsplit_once(':')?;
     let well_formed = match host.strip_prefix('[') {
         Some(rest) => rest.strip_suffix(']')?.parse::<Ipv6Addr>().is_ok(),
         None => host.bytes().all(|b| b.is_ascii_alphanumeric() || b"._-".contains(&b)),
     };
-    (well_formed && !host.is_empty() && port.parse::<u16>().is_ok()).then_some((host, port))
+    (well_formed && !host.is_empty() && port.parse::<u16>().is_ok()).then_some(host)
 }
 
 /// Whether an address is a Unix socket, `localhost` or a loopback address.
-pub(crate) fn is_local(address: &str) -> bool {
-    match (address.parse::<SocketAddr>(), host_and_port(address)) {
+fn is_local(address: &str) -> bool {
+    match (address.parse::<SocketAddr>(), host_of(address)) {
         (Ok(socket), _) => socket.ip().to_canonical().is_loopback(),
-        (_, Some((host, _))) => host.eq_ignore_ascii_case("localhost"),
+        (_, Some(host)) => host.eq_ignore_ascii_case("localhost"),
         _ => address.starts_with("unix:"),
     }
 }
@@ -135,17 +160,6 @@ mod tests {
         for line in table.lines().filter(|line| !line.starts_with('#')) {
             let (answer, address) = line.split_once(' ').unwrap();
             assert_eq!(is_local(address.trim()), answer == "yes", "{line}");
-        }
-    }
-
-    #[test]
-    fn the_token_goes_only_to_covered_addresses() {
-        let table = fs::read_to_string("../../tests/languages/peers.txt").unwrap();
-        for line in table.lines().filter(|line| !line.starts_with('#')) {
-            let row: Vec<String> = line.split_whitespace().map(String::from).collect();
-            let config =
-                Config { address: row[1].clone(), peers: row[3..].to_vec(), ..Config::default() };
-            assert_eq!(config.covers(&row[2]), row[0] == "yes", "{line}");
         }
     }
 }

@@ -1,8 +1,10 @@
 use std::collections::HashMap;
-use std::fmt::{self, Write};
+use std::{fmt, io, iter};
 
-use tonic::{Code, Status};
+use tonic::{Code, Status, TimeoutExpired};
 use tonic_types::StatusExt;
+
+use crate::v1;
 
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -14,6 +16,8 @@ pub struct Error {
     reason: String,
     message: String,
     metadata: HashMap<String, String>,
+    /// Whether either side refused the other's certificate, or the server speaks no TLS.
+    pub(crate) tls_refusal: bool,
 }
 
 impl Error {
@@ -33,13 +37,14 @@ impl Error {
         &self.message
     }
 
-    /// A detail by its name, such as `step`.
+    /// A detail by its name, such as `line` or `column`.
     pub fn detail(&self, name: &str) -> Option<&str> {
         self.metadata.get(name).map(String::as_str)
     }
 
     pub(crate) fn new(code: Code, reason: &str, message: impl Into<String>) -> Self {
-        Self { code, reason: reason.into(), message: message.into(), metadata: HashMap::new() }
+        let (reason, message) = (reason.into(), message.into());
+        Self { code, reason, message, metadata: HashMap::new(), tls_refusal: false }
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
@@ -54,17 +59,31 @@ impl Error {
 
 impl From<Status> for Error {
     fn from(status: Status) -> Self {
-        let mut message = status.message().to_owned();
-        let mut code = status.code();
-        let sources = std::iter::successors(std::error::Error::source(&status), |e| e.source());
-        if let Some(cause) = sources.last() {
-            // Only a failure of the connection has a source. tonic gives those several codes.
-            code = Code::Unavailable;
-            let _ = write!(message, ": {cause}");
+        let (code, message) = (status.code(), status.message());
+        if let Some(info) = status.get_details_error_info() {
+            return Self { metadata: info.metadata, ..Self::new(code, &info.reason, message) };
         }
-        match status.get_details_error_info() {
-            Some(info) => Self { code, reason: info.reason, message, metadata: info.metadata },
-            None => Self::new(code, &name_of(code), message),
+        let plain = |code| Self::new(code, &name_of(code), message);
+        // Only a failure of the connection has a source. tonic gives those several codes.
+        match iter::successors(std::error::Error::source(&status), |e| e.source()).last() {
+            Some(cause) if cause.is::<TimeoutExpired>() => plain(Code::DeadlineExceeded),
+            Some(cause) => {
+                let kind = cause.downcast_ref().map(io::Error::kind);
+                let tls_refusal = kind == Some(io::ErrorKind::InvalidData);
+                Self { tls_refusal, message: cause.to_string(), ..plain(Code::Unavailable) }
+            }
+            // A server that is stopping cancels the calls that it will not answer.
+            None if code == Code::Cancelled => plain(Code::Unavailable),
+            None => plain(code),
+        }
+    }
+}
+
+impl From<v1::Error> for Error {
+    fn from(error: v1::Error) -> Self {
+        Self {
+            metadata: error.metadata,
+            ..Self::new(error.code.into(), &error.reason, error.message)
         }
     }
 }

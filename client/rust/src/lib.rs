@@ -1,25 +1,28 @@
 //! The client of tensord, a server that keeps named tensors in memory and computes on them there.
 //!
-//! A [`Client`] opens a [`Session`], which uploads and downloads a [`Tensor`] and executes a
-//! [`Program`]. Ops and every other message of the protocol are the generated types in [`v1`].
-//! Everything runs on Tokio. To stop a call, and the server's work on it, drop its future, as
-//! `tokio::time::timeout` does.
+//! A [`Client`] opens a [`Session`], which uploads and downloads a [`Tensor`] and runs programs,
+//! as text or as a [`Program`]. The protocol's messages are the generated types in [`v1`].
+//! Everything runs on Tokio. To stop a call, its retries and the server's work on it, drop its
+//! future, as `tokio::time::timeout` does. A write that is stopped may have committed.
 
 mod client;
 mod config;
 mod error;
 mod lease;
 mod program;
+mod results;
+mod retry;
 mod session;
 mod tensor;
 
 pub use client::{Client, Headers, Stub};
-pub use config::Config;
+pub use config::{Config, Interceptor};
 pub use error::{Error, Result};
 pub use half::{bf16, f16};
 pub use num_complex::Complex;
 pub use program::{Program, Value};
-pub use session::{Results, Session};
+pub use results::Results;
+pub use session::Session;
 pub use tensor::{Element, Tensor};
 pub use tonic::Code;
 pub use v1::Dtype;

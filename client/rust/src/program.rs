@@ -63,19 +63,35 @@ impl v1::Subscript {
 /// commits all of its writes or none. The server checks it; nothing is computed here.
 #[derive(Clone, Debug, Default)]
 pub struct Program {
-    pub(crate) body: v1::Program,
+    body: v1::Program,
     parameters: Vec<v1::Declaration>,
     pub(crate) results: Vec<v1::Declaration>,
-    pub(crate) preconditions: Vec<v1::Precondition>,
-    pub(crate) request_id: String,
-    pub(crate) define: Vec<v1::NamedDefinition>,
-    pub(crate) delete_programs: Vec<String>,
+    /// What a request says besides its program.
+    pub(crate) request: v1::ExecuteRequest,
 }
 
 impl Program {
     /// An empty program.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// A program as text. A name in it is one of `inputs`, or else a stored tensor.
+    pub fn from_text(source: &str, inputs: &[(&str, Value)]) -> Result<Self> {
+        let mut body = v1::Program { source: source.into(), ..Default::default() };
+        for (name, Value(value)) in inputs.iter().cloned() {
+            match value {
+                Source::Literal(tensor) => _ = body.inputs.insert(name.into(), tensor),
+                Source::Scalar(number) => _ = body.scalars.insert(name.into(), number),
+                Source::Stored(stored) => _ = body.aliases.insert(name.into(), stored),
+                Source::Local(_) => {
+                    return Err(Error::invalid(format!(
+                        "the input {name:?} belongs to another program"
+                    )));
+                }
+            }
+        }
+        Ok(Self { body, ..Self::default() })
     }
 
     /// Adds a step, and returns as many of its results as the pattern on the left takes:
@@ -115,28 +131,31 @@ impl Program {
     /// Keeps another program in the session, in the same commit as this one's stores.
     pub fn define(&mut self, name: &str, program: &Self) -> Result<()> {
         let definition = Some(program.definition()?);
-        self.define.push(v1::NamedDefinition { name: name.into(), definition });
+        self.request.define.push(v1::NamedDefinition { name: name.into(), definition });
         Ok(())
     }
 
     /// Removes a stored program, which must exist, in the same commit.
     pub fn delete_program(&mut self, name: &str) {
-        self.delete_programs.push(name.into());
+        self.request.delete_programs.push(name.into());
     }
 
     /// Fails with `VERSION_CONFLICT` unless a stored tensor is at this version or, for 0, absent.
     pub fn require(&mut self, name: &str, version: u64) {
-        self.preconditions.push(v1::Precondition { name: name.into(), version });
+        self.request.preconditions.push(v1::Precondition { name: name.into(), version });
     }
 
-    /// Makes a retry take effect only once.
+    /// Makes the program take effect only once, however often it is executed.
     pub fn set_request_id(&mut self, id: &str) {
-        self.request_id = id.into();
+        self.request.request_id = id.into();
+    }
+
+    pub(crate) fn to_request(&self) -> v1::ExecuteRequest {
+        v1::ExecuteRequest { program: Some(self.body.clone()), ..self.request.clone() }
     }
 
     pub(crate) fn definition(&self) -> Result<v1::Definition> {
-        let changes_programs = !self.define.is_empty() || !self.delete_programs.is_empty();
-        if changes_programs || !self.preconditions.is_empty() || !self.request_id.is_empty() {
+        if self.request != v1::ExecuteRequest::default() {
             return Err(Error::invalid(
                 "a stored program cannot have preconditions or a request id, or change programs",
             ));
@@ -168,7 +187,8 @@ impl Program {
         let outputs =
             std::array::from_fn(|_| format!("%{}", LOCALS.fetch_add(1, Ordering::Relaxed)));
         let inputs = inputs.into_iter().map(Into::into).collect();
-        let step = v1::Step { op: Some(op), inputs, outputs: outputs.to_vec(), strict: false };
+        let step =
+            v1::Step { op: Some(op), inputs, outputs: outputs.to_vec(), ..Default::default() };
         self.body.steps.push(step);
         outputs
     }

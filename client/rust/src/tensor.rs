@@ -1,8 +1,12 @@
 use std::fmt;
 
+use bytemuck::checked::{CheckedBitPattern, pod_read_unaligned};
 use prost::bytes::Bytes;
 
 use crate::{Code, Complex, Dtype, Error, Result, bf16, f16, v1};
+
+#[cfg(target_endian = "big")]
+compile_error!("tensord needs a little-endian machine");
 
 /// A tensor in this process: a dtype, a shape, and elements in row-major order. Clones share the
 /// elements. Two tensors are equal if their bits are.
@@ -16,11 +20,7 @@ pub struct Tensor {
 impl Tensor {
     /// Copies elements that fill the shape. An empty shape means a single number.
     pub fn new<T: Element>(elements: &[T], shape: &[i64]) -> Result<Self> {
-        let mut data = vec![0; size_of_val(elements)];
-        for (bytes, element) in data.chunks_exact_mut(size_of::<T>()).zip(elements) {
-            element.encode(bytes);
-        }
-        Self::from_bytes(T::DTYPE, shape, data)
+        Self::from_bytes(T::DTYPE, shape, Bytes::copy_from_slice(bytemuck::cast_slice(elements)))
     }
 
     /// Takes little-endian bytes that fill the shape, without a copy.
@@ -39,7 +39,11 @@ impl Tensor {
             let message = format!("a tensor of {self:?} has no elements of {}", name_of(T::DTYPE));
             return Err(Error::new(Code::InvalidArgument, "DTYPE_UNSUPPORTED", message));
         }
-        Ok(self.data.chunks_exact(size_of::<T>()).map(T::decode).collect())
+        if T::DTYPE == Dtype::Bool {
+            // Any byte but 0 is true, while Rust's `true` must be 1.
+            return Ok(self.data.iter().map(|&byte| pod_read_unaligned(&[byte.min(1)])).collect());
+        }
+        Ok(self.data.chunks_exact(size_of::<T>()).map(pod_read_unaligned).collect())
     }
 
     /// The type of the elements.
@@ -80,19 +84,10 @@ impl TryFrom<v1::Tensor> for Tensor {
 }
 
 /// The Rust type of a dtype.
-pub trait Element: sealed::Wire {
+pub trait Element: bytemuck::NoUninit + CheckedBitPattern {
     /// The dtype.
     const DTYPE: Dtype;
 }
-
-mod sealed {
-    /// Both methods take exactly `size_of::<Self>()` bytes.
-    pub trait Wire: Copy {
-        fn encode(self, bytes: &mut [u8]);
-        fn decode(bytes: &[u8]) -> Self;
-    }
-}
-use sealed::Wire;
 
 macro_rules! elements {
     ($($dtype:ident => $element:ty),* $(,)?) => {
@@ -113,48 +108,6 @@ elements! {
     I8 => i8, I16 => i16, I32 => i32, I64 => i64,
     F16 => f16, Bf16 => bf16, F32 => f32, F64 => f64,
     Bool => bool, C64 => Complex<f32>, C128 => Complex<f64>,
-}
-
-macro_rules! numbers {
-    ($($number:ty),*) => {$(
-        impl Wire for $number {
-            #[inline]
-            fn encode(self, bytes: &mut [u8]) {
-                bytes.copy_from_slice(&self.to_le_bytes());
-            }
-
-            #[inline]
-            fn decode(bytes: &[u8]) -> Self {
-                Self::from_le_bytes(bytes.try_into().expect("the bytes of one element"))
-            }
-        }
-    )*};
-}
-numbers!(u8, u16, u32, u64, i8, i16, i32, i64, f16, bf16, f32, f64);
-
-impl Wire for bool {
-    #[inline]
-    fn encode(self, bytes: &mut [u8]) {
-        bytes[0] = self.into();
-    }
-
-    #[inline]
-    fn decode(bytes: &[u8]) -> Self {
-        bytes[0] != 0
-    }
-}
-
-impl<T: Wire> Wire for Complex<T> {
-    fn encode(self, bytes: &mut [u8]) {
-        let (re, im) = bytes.split_at_mut(size_of::<T>());
-        self.re.encode(re);
-        self.im.encode(im);
-    }
-
-    fn decode(bytes: &[u8]) -> Self {
-        let (re, im) = bytes.split_at(size_of::<T>());
-        Self::new(T::decode(re), T::decode(im))
-    }
 }
 
 /// The size of a tensor, if there can be such a tensor.

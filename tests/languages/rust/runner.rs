@@ -1,5 +1,7 @@
 //! Serves the commands of ../runner.py with the Rust client.
 
+use std::pin::Pin;
+use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, io};
 
@@ -22,19 +24,32 @@ async fn main() {
         };
         match outcome {
             Ok(line) => println!("{line}"),
-            Err(e) => println!("error\t{}\t{}\t{:?}", e.code() as i32, e.reason(), e.message()),
+            Err(e) => {
+                let place = e.detail("line").zip(e.detail("column"));
+                let place = place.map(|(l, c)| format!(" at {l}:{c}")).unwrap_or_default();
+                println!("error\t{}\t{}\t{:?}{place}", e.code() as i32, e.reason(), e.message());
+            }
         }
     }
 }
 
+fn connect() -> Result<Client> {
+    let mut config = Config::from_env();
+    config.interceptor = Some(Arc::new(|mut request| {
+        request.metadata_mut().insert("x-runner", "yes".parse().unwrap());
+        Ok(request)
+    }));
+    Client::new(config)
+}
+
 async fn open(name: &str, in_memory: bool, session: &mut Option<Session>) -> Result<String> {
     let request = v1::OpenSessionRequest { name: name.into(), in_memory, ..Default::default() };
-    *session = Some(Client::new(Config::from_env())?.open_with(request).await?);
+    *session = Some(connect()?.open_with(request).await?);
     Ok("ok\t".into())
 }
 
 async fn delete(name: &str) -> Result<String> {
-    let client = Client::new(Config::from_env())?;
+    let client = connect()?;
     let request = || v1::DeleteSessionRequest { name: name.into(), tenant: None };
     client.invoke(|mut stub| async move { stub.delete_session(request()).await }).await?;
     Ok("ok\t".into())
@@ -47,6 +62,20 @@ async fn run(session: &Session, words: &[&str]) -> Result<String> {
         ["close"] => session.close().await?,
         ["upload", name, tensor] => {
             answer = session.upload(name, &load(tensor)).await?.version.to_string();
+        }
+        ["append", name, rows] => {
+            answer = session.append(name, &load(rows)).await?.version.to_string();
+        }
+        ["delete", name] => session.delete(&[name]).await?,
+        ["list", prefix] => {
+            let tensors = session.list(prefix).await?;
+            answer = tensors.into_iter().map(|info| info.name).collect::<Vec<_>>().join(" ");
+        }
+        ["eval", source, ref inputs @ ..] => {
+            let inputs: Vec<_> = inputs.chunks(2).map(|pair| (pair[0], operand(pair[1]))).collect();
+            let results = session.eval(source, &inputs).await?.ordered;
+            results.last().inspect(|(_, tensor)| save(tensor));
+            answer = results.into_iter().map(|(name, _)| name).collect::<Vec<_>>().join("|");
         }
         ["download", name] => save(&session.download(name).await?),
         ["numbers", name] => answer = native(&session.download(name).await?, true).1,
@@ -76,6 +105,10 @@ async fn run(session: &Session, words: &[&str]) -> Result<String> {
             program.require(to, 0);
             session.execute(&program).await?;
         }
+        ["increment", name, count, id, large] => {
+            let (fetch, increment) = (["fetch", large], ["increment", name, count, id]);
+            tokio::try_join!(spawnable(session, &fetch), spawnable(session, &increment))?;
+        }
         ["increment", name, count, id] => {
             let [sum] = program.apply(Function::Add, [Value::stored(name), 1.into()]);
             program.store(name, sum);
@@ -88,6 +121,7 @@ async fn run(session: &Session, words: &[&str]) -> Result<String> {
             tasks.join_all().await.into_iter().collect::<Result<Vec<_>>>()?;
         }
         ["define", name] => session.define(name, &scale()).await?,
+        ["define", name, signature, source] => session.define_text(name, signature, source).await?,
         ["deploy", name, old, factor] => {
             program.define(name, &scale())?;
             program.delete_program(old);
@@ -104,8 +138,14 @@ async fn run(session: &Session, words: &[&str]) -> Result<String> {
 }
 
 /// Compiles only while every call can be spawned on a runtime of several threads.
-fn _calls_are_send(client: &Client, session: &Session) -> impl Send {
-    (client.open(""), run(session, &[]))
+fn spawnable<'a>(
+    session: &'a Session,
+    words: &'a [&str],
+) -> Pin<Box<dyn Future<Output = Result<String>> + Send + 'a>> {
+    fn _open(client: &Client) -> impl Send {
+        client.open("")
+    }
+    Box::pin(run(session, words))
 }
 
 fn scale() -> Program {
