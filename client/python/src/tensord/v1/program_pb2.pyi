@@ -9,7 +9,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Program(_message.Message):
-    __slots__ = ("inputs", "steps", "fetch", "store", "delete", "source", "scalars")
+    __slots__ = ("inputs", "steps", "fetch", "store", "delete", "source", "scalars", "aliases")
     class InputsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -24,6 +24,13 @@ class Program(_message.Message):
         key: str
         value: _tensor_pb2.Scalar
         def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[_tensor_pb2.Scalar, _Mapping]] = ...) -> None: ...
+    class AliasesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     INPUTS_FIELD_NUMBER: _ClassVar[int]
     STEPS_FIELD_NUMBER: _ClassVar[int]
     FETCH_FIELD_NUMBER: _ClassVar[int]
@@ -31,6 +38,7 @@ class Program(_message.Message):
     DELETE_FIELD_NUMBER: _ClassVar[int]
     SOURCE_FIELD_NUMBER: _ClassVar[int]
     SCALARS_FIELD_NUMBER: _ClassVar[int]
+    ALIASES_FIELD_NUMBER: _ClassVar[int]
     inputs: _containers.MessageMap[str, _tensor_pb2.Tensor]
     steps: _containers.RepeatedCompositeFieldContainer[Step]
     fetch: _containers.RepeatedScalarFieldContainer[str]
@@ -38,7 +46,8 @@ class Program(_message.Message):
     delete: _containers.RepeatedScalarFieldContainer[str]
     source: str
     scalars: _containers.MessageMap[str, _tensor_pb2.Scalar]
-    def __init__(self, inputs: _Optional[_Mapping[str, _tensor_pb2.Tensor]] = ..., steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ..., fetch: _Optional[_Iterable[str]] = ..., store: _Optional[_Iterable[_Union[Store, _Mapping]]] = ..., delete: _Optional[_Iterable[str]] = ..., source: _Optional[str] = ..., scalars: _Optional[_Mapping[str, _tensor_pb2.Scalar]] = ...) -> None: ...
+    aliases: _containers.ScalarMap[str, str]
+    def __init__(self, inputs: _Optional[_Mapping[str, _tensor_pb2.Tensor]] = ..., steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ..., fetch: _Optional[_Iterable[str]] = ..., store: _Optional[_Iterable[_Union[Store, _Mapping]]] = ..., delete: _Optional[_Iterable[str]] = ..., source: _Optional[str] = ..., scalars: _Optional[_Mapping[str, _tensor_pb2.Scalar]] = ..., aliases: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class Store(_message.Message):
     __slots__ = ("name", "local")

@@ -406,10 +406,12 @@ class Result(_message.Message):
     def __init__(self, name: _Optional[str] = ..., tensor: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., streamed_bytes: _Optional[int] = ...) -> None: ...
 
 class ExecuteStreamRequest(_message.Message):
-    __slots__ = ("request",)
+    __slots__ = ("request", "call")
     REQUEST_FIELD_NUMBER: _ClassVar[int]
+    CALL_FIELD_NUMBER: _ClassVar[int]
     request: ExecuteRequest
-    def __init__(self, request: _Optional[_Union[ExecuteRequest, _Mapping]] = ...) -> None: ...
+    call: CallProgramRequest
+    def __init__(self, request: _Optional[_Union[ExecuteRequest, _Mapping]] = ..., call: _Optional[_Union[CallProgramRequest, _Mapping]] = ...) -> None: ...
 
 class ExecuteStreamResponse(_message.Message):
     __slots__ = ("response", "error", "data")
