@@ -36,23 +36,10 @@ type Results struct {
 // the inputs, or else a stored tensor. An assignment stores, and each bare
 // expression is a result.
 func (s *Session) Eval(ctx context.Context, source string, inputs Inputs) (Results, error) {
-	program := &pb.Program{Source: source, Inputs: map[string]*pb.Tensor{}, Scalars: map[string]*pb.Scalar{}, Aliases: map[string]string{}}
-	for name, value := range inputs {
-		switch given := value.operand().GetSource().(type) {
-		case *pb.Operand_Literal:
-			program.Inputs[name] = given.Literal
-		case *pb.Operand_Scalar:
-			program.Scalars[name] = given.Scalar
-		case *pb.Operand_Stored:
-			program.Aliases[name] = given.Stored
-		default:
-			return Results{}, invalid("INVALID_ARGUMENT", "the input %q belongs to a Program", name)
-		}
-	}
-	return resultsOf(s.run(ctx, &pb.ExecuteRequest{Program: program}, execute))
+	return s.Execute(ctx, ProgramFromText(source, inputs))
 }
 
-// Execute runs a program of steps.
+// Execute runs a program.
 func (s *Session) Execute(ctx context.Context, program *Program) (Results, error) {
 	if program.err != nil {
 		return Results{}, program.err

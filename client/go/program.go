@@ -94,6 +94,25 @@ type Program struct {
 	err                 error // Why it cannot be executed.
 }
 
+// ProgramFromText returns the program that [Session.Eval] would run, so that it
+// can be given preconditions or a request id. It takes no further steps.
+func ProgramFromText(source string, inputs Inputs) *Program {
+	p := &Program{body: pb.Program{Source: source, Inputs: map[string]*pb.Tensor{}, Scalars: map[string]*pb.Scalar{}, Aliases: map[string]string{}}}
+	for name, value := range inputs {
+		switch given := value.operand().GetSource().(type) {
+		case *pb.Operand_Literal:
+			p.body.Inputs[name] = given.Literal
+		case *pb.Operand_Scalar:
+			p.body.Scalars[name] = given.Scalar
+		case *pb.Operand_Stored:
+			p.body.Aliases[name] = given.Stored
+		default:
+			p.err = invalid("INVALID_ARGUMENT", "the input %q belongs to another Program", name)
+		}
+	}
+	return p
+}
+
 // Local names are unique in the process, so that the server refuses a value of
 // another program and never takes it for one of this program's.
 var locals atomic.Uint64

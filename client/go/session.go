@@ -59,13 +59,12 @@ func (c *Client) OpenWith(ctx context.Context, request *pb.OpenSessionRequest) (
 	return s, nil
 }
 
-// Close gives the handle back, which frees its "$" names.
+// Close gives the handle back, which frees its "$" names. If the server is out
+// of reach, the handle expires instead.
 func (s *Session) Close() error {
 	s.stopRenewal()
 	if last := s.opened.Swap(nil); last != nil {
-		if err := s.release(last); !handleLost(err) {
-			return err
-		}
+		s.release(last)
 	}
 	return nil
 }
@@ -153,14 +152,14 @@ func (s *Session) reopen(ctx context.Context, stale *pb.OpenSessionResponse, ref
 	case s.opened.CompareAndSwap(stale, fresh):
 		return nil
 	}
-	_ = s.release(fresh) // Failing that, it expires.
+	s.release(fresh)
 	return err
 }
 
-func (s *Session) release(opened *pb.OpenSessionResponse) error {
+func (s *Session) release(opened *pb.OpenSessionResponse) {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
-	return s.client.attempt(ctx, func(ctx context.Context, stub pb.TensorServiceClient) error {
+	_ = s.client.attempt(ctx, func(ctx context.Context, stub pb.TensorServiceClient) error {
 		_, err := stub.CloseSession(ctx, &pb.CloseSessionRequest{Handle: opened.GetHandle()})
 		return err
 	})

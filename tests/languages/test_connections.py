@@ -7,7 +7,7 @@ import time
 
 import pytest
 from reference import assert_same, tensor
-from runner import LANGUAGES, CallError
+from runner import LANGUAGES, CallError, all_but
 
 import tensord as td
 
@@ -80,7 +80,8 @@ def test_wrong_credentials_are_a_typed_error(start, language, guarded, change, e
         start(language, retry_seconds=0, **guarded | change)("open", "")
 
 
-@pytest.mark.parametrize("language", [each for each in LANGUAGES if each in ("go", "java")])
+# gRPC's C core does not tell it apart from other failures to connect.
+@pytest.mark.parametrize("language", all_but("cpp", "python"))
 def test_a_refused_certificate_is_not_retried(start, language, guarded):
     with pytest.raises(CallError, match=r"^UNAVAILABLE"):
         start(language, retry_seconds=3600, **guarded | {"tls_ca": ""})("open", "")

@@ -101,11 +101,7 @@ final class Lease {
     }
     boolean same = fresh.getSession().getId().equals(stale.getSession().getId());
     if (!same || !opened.compareAndSet(stale, fresh)) {
-      try {
-        release(fresh);
-      } catch (TensordException e) {
-        refusal.addSuppressed(e); // The handle expires by itself.
-      }
+      release(fresh);
     }
     if (!same) {
       throw refusal.adding("another session now has its name");
@@ -117,9 +113,7 @@ final class Lease {
     try {
       client.attempt(Client.after(Duration.ofSeconds(5)), stub -> stub.closeSession(request));
     } catch (TensordException e) {
-      if (!e.isHandleLost()) {
-        throw e;
-      }
+      // The handle is gone already, or will expire.
     }
   }
 

@@ -12,6 +12,7 @@ import io.tensord.v1.Step;
 import io.tensord.v1.Store;
 import io.tensord.v1.Subscript;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.stream.Stream;
 
@@ -32,6 +33,27 @@ public final class Program {
 
   /** Starts an empty program. */
   public Program() {}
+
+  /**
+   * Returns the program that {@link Session#eval} would run, so that it can be given preconditions
+   * or a request id. It takes no further steps.
+   */
+  public static Program fromText(String source, Map<String, ? extends Value> inputs) {
+    Program program = new Program();
+    var body = program.body.setSource(source);
+    for (String name : inputs.keySet()) {
+      Operand given = inputs.get(name).toOperand();
+      switch (given.getSourceCase()) {
+        case LITERAL -> body.putInputs(name, given.getLiteral());
+        case SCALAR -> body.putScalars(name, given.getScalar());
+        case STORED -> body.putAliases(name, given.getStored());
+        default ->
+            throw TensordException.invalid(
+                "INVALID_ARGUMENT", "the input '%s' belongs to another Program", name);
+      }
+    }
+    return program;
+  }
 
   /** Returns a constant for an op's parameter, such as the k of TopK. */
   public static io.tensord.v1.Integer integer(long value) {

@@ -12,7 +12,6 @@ import io.tensord.v1.ExecuteStreamRequest;
 import io.tensord.v1.GetTensorInfoRequest;
 import io.tensord.v1.ListTensorsRequest;
 import io.tensord.v1.NoParameters;
-import io.tensord.v1.Operand;
 import io.tensord.v1.Step;
 import io.tensord.v1.TensorInfo;
 import io.tensord.v1.TensorServiceGrpc.TensorServiceBlockingStub;
@@ -137,23 +136,10 @@ public final class Session implements AutoCloseable {
    * stored tensor. An assignment stores, and each bare expression is a result.
    */
   public Results eval(String source, Map<String, ? extends Value> inputs) {
-    var request = ExecuteRequest.newBuilder();
-    var program = request.getProgramBuilder().setSource(source);
-    for (var input : inputs.entrySet()) {
-      Operand given = input.getValue().toOperand();
-      switch (given.getSourceCase()) {
-        case LITERAL -> program.putInputs(input.getKey(), given.getLiteral());
-        case SCALAR -> program.putScalars(input.getKey(), given.getScalar());
-        case STORED -> program.putAliases(input.getKey(), given.getStored());
-        default ->
-            throw TensordException.invalid(
-                "INVALID_ARGUMENT", "the input '%s' belongs to a Program", input.getKey());
-      }
-    }
-    return Results.of(run(request), List.of(), false);
+    return execute(Program.fromText(source, inputs));
   }
 
-  /** Runs a program of steps. */
+  /** Runs a program. */
   public Results execute(Program program) {
     ExecuteRequest.Builder request = program.toRequest();
     boolean callersId = !request.getRequestId().isEmpty();
@@ -192,7 +178,7 @@ public final class Session implements AutoCloseable {
     return lease.call(client.deadline(), TensordException::hadNoEffect, rpc);
   }
 
-  /** Gives the handle back, which frees its "$" names. */
+  /** Gives the handle back, which frees its "$" names. Failing that, the handle expires. */
   @Override
   public void close() {
     lease.close();
