@@ -86,6 +86,15 @@ def test_a_call_whose_reply_is_lost_is_made_once(pair, handle_survives):
     assert list(s.programs) == []
 
 
+@pytest.mark.parametrize("handle_survives", [True, False])
+def test_text_whose_reply_is_lost_runs_once_and_gives_its_results(pair, handle_survives):
+    s, _ = pair
+    s["n"], step = 0, td.arange(3)
+    td.evaluate(step)
+    lose_next_reply(s, "Execute", lambda: handle_survives or expire(s))
+    assert (int(s.eval("n += step[2]; n", step=step)), int(s["n"])) == (2, 2)
+
+
 def test_a_result_too_large_to_keep_is_reported_with_its_commit(pair):
     def grow():
         s.append("n", 1)

@@ -33,6 +33,7 @@ STATEMENTS = [
     "add(host.repeat(16))",  # A call carries up to 16 MiB itself.
     'add(s["x"] + host)',
     "with transaction(): add(host)",
+    "add_as_text(host.repeat(16))",
 ]
 
 
@@ -64,7 +65,7 @@ def with_numpy(statement, tensors):
     s = {name: tensor.copy() for name, tensor in tensors.items()}
     names = {"s": s, "xp": np, "transaction": contextlib.nullcontext}
     names["append"] = lambda name, more: s.update({name: np.concatenate([s[name], more])})
-    names["add"] = lambda more: s.update(m=s["m"] + np.max(more))
+    names["add"] = names["add_as_text"] = lambda more: s.update(m=s["m"] + np.max(more))
     exec(statement, {**names, **operands()})
     return s
 
@@ -85,6 +86,7 @@ def test_a_write_rides_out_a_restart_after_its_upload(durable, monkeypatch, stat
 
         monkeypatch.setattr(s._connection, "upload_from", upload_and_restart)
         names = {"s": s, "xp": td, "append": s.append, "transaction": s.transaction}
+        names["add_as_text"] = lambda more: s.eval("m += max(more)", more=more)
         exec(statement, {**names, "add": functools.partial(s.call, "add"), **operands()})
 
         stored = {name: np.asarray(tensor) for name, tensor in s.items()}

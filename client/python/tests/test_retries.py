@@ -161,9 +161,12 @@ def test_interceptors_see_every_kind_of_call_in_order(stand_in):
     front, outer, inner = stand_in(), Recorder("outer"), Recorder("inner")
     with td.connect(front.address, interceptors=[outer, inner]) as s:
         exercise(s)
+        assert s.eval("arange(1000000)").shape == (1_000_000,)
         with pytest.raises(td.NotFoundError, match="absent"):
             s["absent"]
-    assert {"Execute", "Upload", "Download"} <= {method for method, _ in outer.requests}
+    assert {"Execute", "ExecuteStream", "Upload", "Download"} <= {
+        method for method, _ in outer.requests
+    }
     assert set(outer.codes) == {Code.OK, Code.NOT_FOUND}
     assert {headers["x-last"] for headers in front.headers} == {"inner"}
 
@@ -213,6 +216,7 @@ WRITES = {
     "execute": lambda s: s["n"].__iadd__(1),
     "upload": lambda s: s.update(n=np.arange(300_000)),
     "call": lambda s: s.call("count"),
+    "eval": lambda s: s.eval("n += 1"),
     "define": lambda s: s.define("other", lambda: None),
     "delete": lambda s: s.__delitem__("n"),
     "delete a program": lambda s: s.programs.__delitem__("count"),

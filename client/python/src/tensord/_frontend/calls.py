@@ -22,7 +22,6 @@ from tensord._base.errors import (
     InvalidTypeError,
     InvalidValueError,
     NotFoundError,
-    ResourceError,
     SessionError,
 )
 from tensord._frontend import programs
@@ -35,7 +34,7 @@ from tensord._lazy.sender import CACHED_BYTES
 from tensord._lazy.staging import Draft
 from tensord._lazy.symbols import Symbol
 from tensord._rpc import wire
-from tensord._rpc.connection import HandleReplacedError
+from tensord._rpc.connection import HandleReplacedError, is_too_large_for_a_reply
 from tensord._rpc.retries import RequestId
 from tensord.v1 import service_pb2, tensor_pb2
 
@@ -238,7 +237,7 @@ def _foreseen_types(
     """Returns the types of a call's results, as far as they are known without the server."""
     if draft is not None and all(
         not isinstance(x, Value) or (x.dtype, x.shape) == example
-        for x, example in zip(given, draft.examples, strict=True)
+        for x, example in zip(given, draft.examples, strict=False)
     ):
         return draft.results
     return [None] * len(info.results)
@@ -280,8 +279,7 @@ def _send(
             continue
         except Error as error:
             everything = {result.name for result in info.results}
-            too_large = error.metadata.get("limit") == "max_reply_bytes"
-            if isinstance(error, ResourceError) and too_large and known.large != everything:
+            if is_too_large_for_a_reply(error) and known.large != everything:
                 known.large = everything
             elif "step" in error.metadata:
                 raise errors.blame(error, "call") from None

@@ -18,7 +18,7 @@ from tensord._base.errors import (
     NotFoundError,
 )
 from tensord._base.host import to_host
-from tensord._frontend import default, files, tracing
+from tensord._frontend import default, files, text, tracing
 from tensord._frontend.array import (
     Array,
     Operand,
@@ -261,20 +261,41 @@ class Session(Device, MutableMapping[str, Array]):
             names = [_checked(name) for name in ([names] if isinstance(names, str) else names)]
         return files.export_file(self._scheduler, path, names, prefix)
 
+    def eval(self, source: str, /, **inputs: Operand) -> Any:
+        """Runs statements in the language of `tensorctl eval`, as one commit.
+
+        A name in the text is one of the inputs, else a stored tensor. An assignment stores, and
+        each bare expression is a result: `best, ids = s.eval("top_k(docs @ q, 5)", q=query)`.
+        Arrays from `self[name]` show what the text stores, as after `call`. An error's `metadata`
+        has its "line" and "column". It cannot be used in a transaction or a traced function.
+
+        Args:
+            source: Statements, separated by lines or semicolons.
+            **inputs: Arrays or lists of any size, or Python numbers, which are weak.
+
+        Returns:
+            None, an array, or a tuple of arrays, for no result, one or several. They are
+            downloaded; to leave a large one on the server, assign it to a name.
+        """
+        with self._locked():
+            return text.evaluate(self, source, inputs)
+
     def define(
         self,
         name: str,
-        function: Callable[..., Any],
+        function: Callable[..., Any] | str,
         /,
         *examples: Operand,
+        signature: str = "",
         shapes: Mapping[str, tracing.Extents] | None = None,
         results: Sequence[str] | None = None,
         description: str | None = None,
     ) -> ProgramInfo:
-        """Traces a function to record its steps, and stores them as a program.
+        """Stores a program, from a Python function or from text as for `eval`.
 
-        The function runs twice, and is refused if the two runs differ: a program would repeat for
-        ever the first run's draws from `np.random`, or its value of a Python counter.
+        A function is traced to record its steps. It runs twice, and is refused if the two runs
+        differ: a program would repeat for ever the first run's draws from `np.random`, or its
+        value of a Python counter.
 
         The program reads stored tensors anew at each call, and makes the function's writes as one
         commit. Other arrays that the function uses are saved with it. Nothing is written now.
@@ -285,26 +306,35 @@ class Session(Device, MutableMapping[str, Array]):
         Args:
             name: What any client can call it by. It replaces a program of that name.
             function: Returns nothing, an array, or a tuple or dict of arrays. It cannot branch on
-                their elements.
+                their elements. Or text, whose bare expressions are the results.
             *examples: An array or a number for each parameter, which gives its dtype and rank. A
                 call may use other extents.
+            signature: For text, its parameters, such as "q: f32[n, 384], k".
             shapes: For some parameters, what each extent must be: a number, a name that stands for
                 one number throughout a call, or None for any.
             results: The results' names. By default the keys of a dict or the fields of a named
-                tuple, else "result", or "result0", "result1" and so on.
+                tuple, else "result", or "result0", "result1" and so on. Those of text are named
+                after its variables.
             description: What it does. By default the first paragraph of the docstring.
         """
         with self._locked():
             self._caller.forget(checked_name(name))
-            tracing.define(
-                self,
-                name,
-                function,
-                examples,
-                shapes=shapes or {},
-                results=results,
-                description=description,
-            )
+            if isinstance(function, str):
+                if examples or shapes:
+                    raise InvalidTypeError("define: text takes signature=, not examples or shapes=")
+                text.define(self._scheduler, name, function, signature, results, description)
+            elif signature:
+                raise InvalidTypeError("define: a function takes examples, not signature=")
+            else:
+                tracing.define(
+                    self,
+                    name,
+                    function,
+                    examples,
+                    shapes=shapes or {},
+                    results=results,
+                    description=description,
+                )
             return self._caller.learn(self, name)
 
     def call(self, name: str, /, *args: Operand, **kwargs: Operand) -> Any:
@@ -479,10 +509,10 @@ class Session(Device, MutableMapping[str, Array]):
 
 
 def _checked(name: object) -> str:
-    text = wire.text("a tensor's name", name)
-    if text.startswith(TEMPORARY_PREFIX):
+    checked = wire.text("a tensor's name", name)
+    if checked.startswith(TEMPORARY_PREFIX):
         raise InvalidValueError(f"names that begin with {TEMPORARY_PREFIX!r} are reserved")
-    return text
+    return checked
 
 
 def _version(number: int) -> int:

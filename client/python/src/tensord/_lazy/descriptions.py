@@ -42,7 +42,8 @@ class ProgramInfo:
         version: The number of the commit that defined it; 0 inside that transaction.
         step_count: The number of its own steps.
         constant_bytes: The size of the tensors that are saved with it.
-        reads: The stored tensors that a call reads, also through other programs.
+        reads: The stored tensors that a call reads, also through other programs. For text,
+            this and the three below are empty until its transaction has committed.
         stores: The tensors that a call stores.
         deletes: The tensors that a call deletes.
         calls: The other programs that it runs.

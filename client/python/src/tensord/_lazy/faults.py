@@ -56,12 +56,14 @@ class Faults:
     def __init__(self) -> None:
         self._found: collections.deque[tuple[str, str, str, str]] = collections.deque()
 
-    def note(self, reason: str, op: str, origin: str, chosen: Policy | None) -> None:
+    def note(
+        self, reason: str, op: str, origin: str, chosen: Policy | None, place: str = ""
+    ) -> None:
         """Notes a fault of the op that was called at `origin`, by default under today's policy."""
         if reason in _IN_NUMPY:
             action = (chosen or {}).get(reason) or policy((reason,), op)[reason]
             if action != "ignore":
-                self._found.append((reason, _message(reason, op), origin, action))
+                self._found.append((reason, _message(reason, op) + place, origin, action))
 
     def report(self) -> None:
         """Warns or raises, as NumPy would have."""

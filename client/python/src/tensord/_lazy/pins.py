@@ -119,6 +119,10 @@ class Pins:
                 for recipe in list(self._readers.get((name, thread), ())):
                     recipe.fix()
 
+    def names(self) -> list[str]:
+        """Returns the shared names that this thread's pinned values have read."""
+        return [name for name, thread in list(self._readers) if thread == threading.get_ident()]
+
     def cut(self, *, beyond: float = 0) -> None:
         """Frees the inputs of each thread's recipes, but for the latest up to a weight."""
         weights: dict[int, float] = collections.defaultdict(float)

@@ -18,15 +18,15 @@ class Draft(NamedTuple):
 
     Attributes:
         constants: The "$" tensors that it names, which the commit will save with it.
-        examples: The types of the arguments that it was traced with.
-        results: The types of its results for those.
+        examples: The types of the arguments that it was traced with. Text has none.
+        results: The types of its results for those, if they are known.
     """
 
     definition: program_pb2.Definition
     info: ProgramInfo
     constants: Sequence[Value]
     examples: Sequence[Type]
-    results: Sequence[Type]
+    results: Sequence[Type | None]
 
 
 class Commit(NamedTuple):

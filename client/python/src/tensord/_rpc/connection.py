@@ -102,7 +102,7 @@ class Connection(Handle):
         send = self._send if request.check_only else self._compute
         return send(_execute, request, bulk.literals(inputs), epoch, request_id)
 
-    def execute_streamed(
+    def execute_any_size(
         self,
         request: service_pb2.ExecuteRequest,
         inputs: Mapping[str, host.Host],
@@ -113,6 +113,11 @@ class Connection(Handle):
         streamed: list[host.Host] = []
 
         def transmit(route: Route, parts: Sequence[Bytes]) -> service_pb2.ExecuteResponse:
+            try:
+                return _execute(route, parts)  # A stream would cost a small call a third more.
+            except Error as error:
+                if not is_too_large_for_a_reply(error):
+                    raise
             reply, streamed[:] = _execute_streamed(route, parts)
             return reply
 
@@ -285,6 +290,11 @@ class Connection(Handle):
         except IndexError:
             pass  # Another thread took the last one.
         return taken
+
+
+def is_too_large_for_a_reply(error: Error) -> bool:
+    """Returns whether a request was refused, without effect, for the size of its results."""
+    return error.metadata.get("limit") == "max_reply_bytes"
 
 
 def _execute(route: Route, parts: Sequence[Bytes]) -> service_pb2.ExecuteResponse:
