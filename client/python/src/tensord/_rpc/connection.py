@@ -184,7 +184,7 @@ class Connection(Handle):
         def send(link: Link) -> host.Host:
             with contextlib.closing(_download(link, name)) as parts:
                 array = _assembled(next(parts), parts)
-                next(parts, None)
+                list(parts)  # Closing the stream before its end would cancel it.
             return array
 
         for _ in range(_DOWNLOAD_ATTEMPTS - 1):
@@ -316,7 +316,7 @@ def _execute_streamed(
         first = kind.FromString(next(stream))
         data = (bulk.data_of(message, kind) for message in stream)
         arrays = [_assembled(r.tensor, data) for r in first.response.results if r.streamed_bytes]
-        next(stream, None)  # Closing it before its end would cancel it.
+        list(stream)  # Closing it before its end would cancel it.
     if first.HasField("error"):
         error = first.error
         raise errors.from_reason(

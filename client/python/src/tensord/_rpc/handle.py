@@ -150,6 +150,8 @@ class Handle:
                 raise
             if failure.reason != "OVERLOADED":
                 self._mend(link, failure, backoff)
+            if backoff.has_expired():
+                raise failure
 
     def unary(self, method: str, request: Any) -> Any:
         """Sends a request with the handle filled in. It must be safe to repeat."""

@@ -67,6 +67,10 @@ class Backoff:
         """Returns the seconds until the last attempt."""
         return min(self._start + self.window, self._expires) - time.monotonic()
 
+    def has_expired(self) -> bool:
+        """Returns whether it is too late to send the call's request id again."""
+        return time.monotonic() > self._expires
+
     def wait(self, failure: Error, *, is_cured: bool = False) -> bool:
         """Waits for the next attempt, and returns False if there is none.
 
@@ -78,7 +82,7 @@ class Backoff:
         if now >= self.deadline:
             raise out_of_time(failure) from None
         if is_cured:
-            return now < self._expires
+            return True
         if (left := self.left()) <= 0:
             return False
         pause = self._pause * random.SystemRandom().uniform(0.5, 1)
