@@ -123,8 +123,16 @@ class ExecuteStreamReactor final : public ConversationReactor {
     absl::StatusOr<CallGate::Pass> memory = call().Receive(message, request);
     if (!memory.ok()) return answer(memory.status());
     request_memory_ = *std::move(memory);
-    execution_.emplace(job_, request.request(), *reply.mutable_response(),
-                       &streamed_);
+    if (request.has_request() && request.has_call()) {
+      return answer(Error(Reason::kInvalidArgument,
+                          "a message has a request or a call, not both"));
+    }
+    v1::ExecuteRequest& execute = *request.mutable_request();
+    execution_.emplace(job_, execute, *reply.mutable_response(), &streamed_);
+    if (request.has_call()) {
+      execution_->set_call(
+          &program_call_.emplace(*request.mutable_call(), execute));
+    }
     execution_->Start(bytes, answer);
   }
 
@@ -144,6 +152,7 @@ class ExecuteStreamReactor final : public ConversationReactor {
   void Forget() {
     job_.Idle();
     execution_.reset();
+    program_call_.reset();
     streamed_.clear();
     sending_ = 0;
     arena_.Reset();
@@ -155,6 +164,7 @@ class ExecuteStreamReactor final : public ConversationReactor {
   Job job_{backend(), caller(), call().deadline()};
   MessageArena arena_;
   CallGate::Pass request_memory_;
+  std::optional<ProgramCall> program_call_;
   std::optional<Execution> execution_;
   std::vector<Chunker> streamed_;
   size_t sending_ = 0;

@@ -66,6 +66,25 @@ class ProgramsTest : public ServiceFixture {
   }
 };
 
+TEST_F(ProgramsTest, AStreamTakesACallButNotBesideARequest) {
+  ASSERT_THAT(Define("scale", kScale), Succeeds());
+  Put("w", 3);
+  v1::ExecuteStreamRequest request;
+  *request.mutable_call() = WithHandle<v1::CallProgramRequest>(
+      absl::StrCat("name: 'scale' encoding: ENCODING_NUMBERS ", kOneTwo));
+  grpc::ClientContext context;
+  const auto stream = stub_->ExecuteStream(&context);
+  v1::ExecuteStreamResponse reply;
+  ASSERT_TRUE(stream->Write(request) && stream->Read(&reply));
+  ASSERT_EQ(reply.response().results_size(), 1);
+  EXPECT_EQ(reply.response().results(0).name(), "scaled");
+  EXPECT_THAT(reply.response().results(0).tensor().ints(), ElementsAre(3, 6));
+
+  request.mutable_request();
+  ASSERT_TRUE(stream->Write(request) && stream->Read(&reply));
+  EXPECT_EQ(reply.error().reason(), "INVALID_ARGUMENT");
+}
+
 TEST_F(ProgramsTest, ACallReadsTheTensorsOfItsOwnTime) {
   ASSERT_THAT(Define("scale", kScale), Succeeds());
   EXPECT_THAT(CallNamed("scale"),
