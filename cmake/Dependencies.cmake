@@ -17,6 +17,10 @@ endif()
 find_package(CURL 7.87 REQUIRED)
 find_package(nlohmann_json 3.11 CONFIG REQUIRED)
 find_package(libzip CONFIG REQUIRED)
+find_package(Parquet CONFIG REQUIRED)
+find_package(ICU REQUIRED COMPONENTS uc)
+find_package(CLI11 2.4 CONFIG REQUIRED)
+find_package(re2 CONFIG REQUIRED)
 
 # OpenBLAS's own package file differs from one packager to the next.
 find_library(OPENBLAS_LIBRARY openblas REQUIRED)

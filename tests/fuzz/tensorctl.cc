@@ -23,8 +23,6 @@ namespace tensord::fuzz {
 namespace {
 
 using Seeds = std::vector<std::string>;
-using Reader = absl::StatusOr<cli::TensorSource> (*)(cli::InputFile&,
-                                                     const cli::ReadOptions&);
 using ArchiveWriter = decltype(&cli::WriteNpz);
 
 // Calls `read` on a file of `contents`. The file is mapped, so AddressSanitizer
@@ -45,21 +43,20 @@ void WithFile(std::string_view contents, bool text,
   __asan_unpoison_memory_region(end, slack);
 }
 
-// Reads the elements in chunks of several sizes, and prints the first chunk.
-void Drain(absl::StatusOr<cli::TensorSource> source) {
+// Checks that the elements are as many as the shape says, and prints the first.
+void Drain(const absl::StatusOr<cli::TensorSource>& source) {
   if (!source.ok()) return;
-  const int64_t bytes = client::ByteCount(source->dtype, source->shape).value();
-  const int64_t size = client::ElementSize(source->dtype);
-  for (int64_t done = 0, count = 3; done < std::min<int64_t>(bytes, 1 << 20);
-       count *= 3) {
-    std::vector<char> chunk(std::min(count * size, bytes - done));
-    if (!source->read(absl::MakeSpan(chunk)).ok()) return;
+  int64_t done = 0;
+  const absl::Status status = source->write([&](std::string_view piece) {
     if (done == 0) {
       cli::TensorEncoder(cli::Format::kJson, source->dtype, source->shape)
-          .Encode({chunk.data(), chunk.size()});
+          .Encode(piece.substr(0, 48));
     }
-    done += std::ssize(chunk);
-  }
+    done += std::ssize(piece);
+    return done < 1 << 20 ? absl::OkStatus() : absl::CancelledError();
+  });
+  if (status.ok())
+    CHECK_EQ(done, *client::ByteCount(source->dtype, source->shape));
 }
 
 // The flags of `put`, from the bits of two bytes. "@@" gives none.
@@ -70,14 +67,15 @@ cli::ReadOptions OptionsFrom(uint8_t first, uint8_t second) {
   if (first & 32) options.csv.decimal = ',';
   if (second & 1) options.csv.header = (second & 2) != 0;
   if (second & 4) options.csv.skip_lines = 1;
-  if (second & 8) options.csv.columns.emplace_back("a");
-  if (second & 16) options.csv.columns.emplace_back("1:3");
-  options.csv.keep_empty_rows = (second & 32) != 0;
+  if (second & 8) options.columns.emplace_back("a");
+  if (second & 16) options.columns.emplace_back("1:3");
+  if (second & 32) options.csv.keep_empty_rows = (second & 2) != 0;
+  options.csv.skip_comments = (second & 128) != 0;
   return options;
 }
 
 // An input is two bytes of flags, and then the file.
-Target TensorFiles(Reader reader, Seeds seeds) {
+Target TensorFiles(cli::Reader* reader, Seeds seeds) {
   for (std::string& seed : seeds) seed.insert(0, "@@");
   return {
       .seeds = [seeds] { return seeds; },
@@ -86,28 +84,24 @@ Target TensorFiles(Reader reader, Seeds seeds) {
             if (input.size() < 2) return;
             const cli::ReadOptions options = OptionsFrom(input[0], input[1]);
             WithFile(
-                input.substr(2), /*text=*/reader != cli::ReadNpy,
+                input.substr(2),
+                /*text=*/reader == cli::ReadCsv || reader == cli::ReadJson,
                 [&](cli::InputFile& file) { Drain(reader(file, options)); });
           }};
 }
 
 std::string ArchiveOfThree(ArchiveWriter write) {
-  std::vector<v1::TensorInfo> tensors;
+  std::vector<cli::NamedTensor> tensors;
   for (const v1::Dtype dtype : {v1::DTYPE_BOOL, v1::DTYPE_I16, v1::DTYPE_F32}) {
-    v1::TensorInfo& tensor = tensors.emplace_back();
-    tensor.set_name(absl::StrCat("é.", dtype));
-    tensor.set_dtype(dtype);
-    while (tensor.shape_size() + 1 < tensors.size()) tensor.add_shape(2);
+    const std::vector<int64_t> shape(tensors.size(), 2);
+    const std::string bytes(*client::ByteCount(dtype, shape), 1);
+    tensors.push_back(
+        {absl::StrCat("é.", dtype),
+         {dtype, shape, [bytes](cli::Sink sink) { return sink(bytes); }}});
   }
   const cli::ScratchFolder folder;
   const auto file = cli::OutputFile::Create(folder.path() / "seed").value();
-  const auto writer = write(tensors, *file).value();
-  for (const v1::TensorInfo& tensor : tensors) {
-    CHECK_OK(writer->Begin(tensor));
-    CHECK_OK(writer->Write(
-        std::string(*client::ByteCount(tensor.dtype(), tensor.shape()), 1)));
-  }
-  CHECK_OK(writer->Finish());
+  CHECK_OK(write(tensors, *file));
   CHECK_OK(file->Commit());
   return cli::ReadFile(folder.path() / "seed");
 }

@@ -50,25 +50,29 @@ const std::vector<Command>& Commands() {
       {.name = "put",
        .operands = "NAME FILE",
        .summary = "store a file as a tensor",
-       .details =
-           "FILE is .npy, .npz, .safetensors, .csv, .tsv, .json or raw bytes; "
-           "- is\nstandard input. "
-           "Whatever is skipped or assumed is said on standard error.",
+       .details = "FILE is .npy, .npz, .safetensors, .parquet, .csv, .tsv, "
+                  ".json or raw "
+                  "bytes;\n- is standard input. Whatever is skipped or assumed "
+                  "is said on "
+                  "standard error.",
        .flags = {{"dtype", "DTYPE",
                   "such as f32; a value that does not fit is an error"},
                  {"shape", "N,...", "the shape; one extent may be -1"},
-                 {"format", "FORMAT", "npy, csv, tsv, json or raw"},
+                 {"format", "FORMAT", "one of those extensions, or raw"},
                  {"key", "NAME", ".npz and .safetensors: which of its tensors"},
                  {"columns", "LIST",
-                  "CSV: names, positions from 0, or ranges as 0:64"},
+                  "CSV, Parquet: names, positions from 0, or ranges as 0:64"},
                  {"delimiter", "CHAR",
                   "CSV: a character, or tab, space or none"},
                  {"decimal", "MARK", "CSV: the decimal mark, '.' or ','"},
                  {"skip", "N", "CSV: skip the first N lines"},
+                 {"skip_last", "N",
+                  "CSV: skip the last N lines that are not blank"},
                  {"header", "", "CSV: the first row is a header"},
                  {"no_header", "", "CSV: the first row is data"},
-                 {"keep_empty_rows", "",
-                  "CSV: read a row of only separators as NaN"}},
+                 {"keep_empty_rows", "", "CSV: read empty rows as NaN"},
+                 {"skip_empty_rows", "", "CSV: leave empty rows out"},
+                 {"skip_comments", "", "CSV: skip lines that begin with #"}},
        .examples = {"put docs docs.npy",
                     "put prices prices.csv --columns=open,close --dtype=f32",
                     "put image image.bin --dtype=u8 --shape=480,640,3"},

@@ -1,4 +1,4 @@
-// Moves tensors between files and the server.
+#include "client/cli/commands/transfer.h"
 
 #include <iostream>
 #include <memory>
@@ -8,6 +8,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "client/cli/commands/commands.h"
+#include "client/cli/files/csv_rows.h"
+#include "client/cli/files/pump.h"
 #include "client/cli/files/reader.h"
 #include "client/cli/files/writer.h"
 #include "client/cli/terminal/progress_bar.h"
@@ -19,7 +21,7 @@ absl::StatusOr<std::optional<Format>> FormatFlag(const Invocation& invocation) {
   const auto name = invocation.Flag("format");
   if (name && !FormatNamed(*name))
     return BadFlag("format", *name,
-                   "npy, npz, safetensors, csv, tsv, json or raw");
+                   "npy, npz, safetensors, parquet, csv, tsv, json or raw");
   return FormatNamed(name.value_or(""));
 }
 
@@ -48,15 +50,22 @@ absl::StatusOr<CsvOptions> CsvFlags(const Invocation& invocation) {
       (!absl::SimpleAtoi(*text, &csv.skip_lines) || csv.skip_lines < 0)) {
     return BadFlag("skip", *text, "a number of lines");
   }
-  csv.keep_empty_rows = invocation.Flag("keep_empty_rows").has_value();
-  if (invocation.Flag("header")) csv.header = true;
-  if (invocation.Flag("no_header")) {
-    if (csv.header)
-      return UsageError("--header and --no_header contradict each other");
-    csv.header = false;
+  if (const auto text = invocation.Flag("skip_last");
+      text && (!absl::SimpleAtoi(*text, &csv.skip_last_lines.emplace()) ||
+               csv.skip_last_lines < 0)) {
+    return BadFlag("skip_last", *text, "a number of lines");
   }
-  if (const auto text = invocation.Flag("columns"))
-    csv.columns = absl::StrSplit(*text, ',');
+  for (const auto& [yes, no, choice] :
+       {std::tuple("header", "no_header", &csv.header),
+        std::tuple("keep_empty_rows", "skip_empty_rows",
+                   &csv.keep_empty_rows)}) {
+    if (invocation.Flag(yes) && invocation.Flag(no))
+      return UsageError(
+          absl::StrCat("--", yes, " and --", no, " contradict each other"));
+    if (invocation.Flag(yes) || invocation.Flag(no))
+      *choice = !invocation.Flag(no);
+  }
+  csv.skip_comments = invocation.Flag("skip_comments").has_value();
   return csv;
 }
 
@@ -65,6 +74,8 @@ absl::StatusOr<ReadOptions> ReadFlags(const Invocation& invocation) {
   ABSL_ASSIGN_OR_RETURN(options.format, FormatFlag(invocation));
   ABSL_ASSIGN_OR_RETURN(options.csv, CsvFlags(invocation));
   options.key = invocation.Flag("key");
+  if (const auto text = invocation.Flag("columns"))
+    options.columns = absl::StrSplit(*text, ',');
   if (const auto name = invocation.Flag("dtype")) {
     options.dtype = client::DtypeFromName(*name);
     if (!options.dtype) {
@@ -86,46 +97,54 @@ absl::StatusOr<ReadOptions> ReadFlags(const Invocation& invocation) {
   return options;
 }
 
-absl::Status CheckName(const std::string& name) {
-  if (!name.starts_with('$')) return absl::OkStatus();
-  return UsageError(
-      "a name that begins with $ would last only as long as this command");
+}  // namespace
+
+absl::Status InFile(std::string_view place, const absl::Status& status) {
+  if (status.ok()) return status;
+  return absl::InvalidArgumentError(
+      absl::StrCat(place, ": ", status.message()));
 }
 
-}  // namespace
+absl::StatusOr<v1::UploadResponse> Upload(const Invocation& invocation,
+                                          const client::Session& session,
+                                          std::string_view name,
+                                          std::string_view place,
+                                          const TensorSource& source) {
+  std::optional<Pump> pump(source.write);
+  ProgressBar bar;
+  return session.UploadFrom(
+      name, source.dtype, source.shape,
+      [&](absl::Span<char> chunk) { return InFile(place, pump->Read(chunk)); },
+      {.progress = std::bind_front(&ProgressBar::Update, &bar),
+       .timeout = invocation.timeout,
+       .rewind = [&] {
+         pump.emplace(source.write);
+         return absl::OkStatus();
+       }});
+}
 
 absl::Status Put(const Invocation& invocation) {
   const std::string& name = invocation.operands[0];
   const std::string& path = invocation.operands[1];
-  ABSL_RETURN_IF_ERROR(CheckName(name));
+  if (name.starts_with('$')) {
+    return UsageError(
+        "a name that begins with $ would last only as long as this command");
+  }
   ABSL_ASSIGN_OR_RETURN(ReadOptions options, ReadFlags(invocation));
-  const std::string place = path == "-" ? "standard input: " : path + ": ";
-  const auto in_file = [&](const absl::Status& status) {
-    return status.ok() ? status
-                       : absl::InvalidArgumentError(
-                             absl::StrCat(place, status.message()));
-  };
+  const std::string place = path == "-" ? "standard input" : path;
   options.note = [&](std::string_view note) {
-    Note(absl::StrCat(place, note));
+    Note(absl::StrCat(place, ": ", note));
   };
 
   // Reading can take long and uses up a pipe, so the server must answer first.
   const client::Client client = invocation.Connect();
   ABSL_RETURN_IF_ERROR(client.GetServerInfo().status());
-  absl::StatusOr<TensorSource> source = OpenTensorFile(path, options);
-  ABSL_RETURN_IF_ERROR(in_file(source.status()));
+  const absl::StatusOr<TensorSource> source = OpenTensorFile(path, options);
+  ABSL_RETURN_IF_ERROR(InFile(place, source.status()));
   ABSL_ASSIGN_OR_RETURN(const client::Session session,
                         invocation.OpenSession(client, Invocation::kStore));
-  auto bar = std::make_unique<ProgressBar>();
-  ABSL_ASSIGN_OR_RETURN(
-      const v1::UploadResponse response,
-      session.UploadFrom(
-          name, source->dtype, source->shape,
-          [&](absl::Span<char> chunk) { return in_file(source->read(chunk)); },
-          {.progress = [&](int64_t done,
-                           int64_t total) { bar->Update(done, total); },
-           .timeout = invocation.timeout}));
-  bar.reset();
+  ABSL_ASSIGN_OR_RETURN(const v1::UploadResponse response,
+                        Upload(invocation, session, name, place, *source));
   std::cout << (invocation.json()
                     ? ToJson(response.tensor()).Finish()
                     : absl::StrCat(
@@ -146,7 +165,7 @@ absl::Status Get(const Invocation& invocation) {
     format = in_object   ? Format::kJson
              : to_output ? Format::kCsv
                          : FormatOfPath(path);
-  if (!format) {
+  if (!format || format == Format::kParquet) {
     return UsageError(absl::StrCat(
         Quote(path),
         " should end in .npy, .csv, .tsv, .json or .bin; or pass --format"));

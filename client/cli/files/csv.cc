@@ -1,144 +1,224 @@
-// Reads CSV in two passes. The first finds the shape, the decimal mark and the
-// dtype, and cuts the file into blocks of rows. The second converts the blocks,
-// a few ahead on other threads.
+// Reads the data of a CSV file in two passes. The first finds the shape, the
+// decimal mark and the dtype, and cuts the rows into blocks. The second
+// converts the blocks, a few ahead on other threads.
 
 #include <algorithm>
 #include <deque>
 #include <future>
 #include <memory>
-#include <numeric>
 #include <thread>
 #include <utility>
 
 #include "absl/status/status_macros.h"
-#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "client/cli/files/csv_checks.h"
+#include "client/cli/files/csv_layout.h"
 #include "client/cli/files/reader.h"
+#include "client/cli/terminal/text.h"
 #include "tensord/client/tensor.h"
 
 namespace tensord::cli {
 namespace {
 
-// The first block is small, because the way to skim the others comes from it.
-constexpr int64_t kFirstBlockBytes = 4 << 10;
+constexpr size_t kSkimBytes = 16 << 10;
 constexpr int64_t kBlockBytes = 512 << 10;
 constexpr unsigned kMostBlocksAhead = 8;
 
-// The rows of data, without empty rows and comments.
-struct DataRows {
-  bool Next(CsvRow& row) {
-    for (;; ++skipped) {
-      if (IsCommentAmongRows(scanner.rest())) {
-        scanner.SkipLine();
-        continue;
-      }
-      if (!scanner.Next(row)) return false;
-      if (!IsSkippedAsEmpty(row, options)) return true;
-      if (row.cells.size() > 1) ++skipped_with_separators;
+bool IsDigit(char c) { return static_cast<uint8_t>(c - '0') < 10; }
+
+// The number of lines in `text`, which ends in a line feed; or 0 unless they
+// hold only the characters of integers, or of `reals`, in `width` cells on
+// average and none empty. The second pass checks the rest.
+int64_t CountPlainLines(std::string_view text, char delimiter, int64_t width,
+                        bool reals) {
+  if (!IsDigit(text[0]) && text[0] != '-') return 0;
+  int64_t lines = 0;
+  int64_t cells = 0;
+  // Without branches, and with counts of one byte, the compiler vectorises it.
+  constexpr size_t kRun = 224;
+  for (size_t begin = 1; begin < text.size(); begin += kRun) {
+    uint8_t line_ends = 0, cell_ends = 0, faults = 0;
+    for (size_t i = begin, end = std::min(i + kRun, text.size()); i < end;
+         ++i) {
+      const char c = text[i];
+      const char before = text[i - 1];
+      const bool ends_cell = (c == delimiter) | (c == '\n');
+      const bool begins_cell = (before == delimiter) | (before == '\n');
+      const bool in_number =
+          IsDigit(c) | (c == '-') |
+          (reals & ((c == '.') | (c == '+') | ((c | 0x20) == 'e')));
+      line_ends += c == '\n';
+      cell_ends += ends_cell;
+      faults |= (!in_number & (begins_cell | !(ends_cell | (c == '\r')))) |
+                ((before == '\r') & (c != '\n'));
     }
+    if (faults != 0) return 0;
+    lines += line_ends;
+    cells += cell_ends;
+  }
+  // An integer of 19 digits may need u64.
+  const auto digit = [](char c, bool) { return IsDigit(c); };
+  const bool is_long = !reals && std::search_n(text.begin(), text.end(), 19,
+                                               true, digit) != text.end();
+  return cells == lines * width && !is_long ? lines : 0;
+}
+
+// Finds the number of columns, and refuses ragged rows. Empty cells at the ends
+// of all rows are trailing separators, not columns.
+class WidthCheck {
+ public:
+  explicit WidthCheck(const std::optional<CsvRow>& header) : fixed_(header) {
+    if (header) widest_ = {header->line, header->Width()};
   }
 
-  const CsvOptions& options;
-  CsvScanner scanner;
-  int64_t skipped = 0;
-  int64_t skipped_with_separators = 0;
-};
-
-struct Block {
-  std::string_view text;
-  int64_t line;
-  int64_t rows = 0;
-  bool skimmed = false;  // Its rows have been counted, but not checked.
-};
-
-struct Checks {
   absl::Status Add(const CsvRow& row) {
+    const int64_t width = std::max<int64_t>(row.Width(), 1);
     const int64_t cells = row.cells.size();
-    for (int64_t i = layout.first_column; layout.columns.empty() && i < cells;
-         ++i)
-      ABSL_RETURN_IF_ERROR(numbers.Add(row, i));
-    for (const int64_t column : layout.columns) {
-      if (column < cells) ABSL_RETURN_IF_ERROR(numbers.Add(row, column));
-    }
-    return widths.Add(row);
+    if (width > widest_.cells && !fixed_) widest_ = {row.line, width};
+    if (cells < narrowest_.cells) narrowest_ = {row.line, cells};
+    if (width > widest_.cells) return Ragged(row, width, widest_);
+    if (cells < widest_.cells) return Ragged(row, cells, widest_);
+    if (width > narrowest_.cells) return Ragged(row, width, narrowest_);
+    // Where rows end in a separator, "4,5," after "1,2,3," is short.
+    if (cells > width && width == widest_.cells) trailing_ = {row.line, width};
+    if (width < cells && cells == trailing_.cells)
+      return Ragged(row, width, trailing_);
+    return absl::OkStatus();
   }
 
-  const CsvLayout& layout;
-  WidthCheck widths;
-  NumberCheck numbers;
+  int64_t width() const { return widest_.cells; }
+  // Whether another row of that many cells would change nothing.
+  bool settled() const { return narrowest_.cells == width(); }
+
+ private:
+  struct Extent {
+    int64_t line = 0;
+    int64_t cells = 0;
+  };
+
+  absl::Status Ragged(const CsvRow& row, int64_t cells, Extent other) const {
+    std::string hint;
+    if (fixed_ && other.line == widest_.line) {
+      hint =
+          absl::StrCat("; if that is not a header, pass --skip=", other.line);
+    } else if (cells + other.cells == 3) {
+      hint = "; if this is one column, pass --delimiter=none";
+    }
+    return row.Error(
+        std::min(cells, other.cells),
+        absl::StrCat("this row has ", Count(cells, "cell"), ", but line ",
+                     other.line, " has ", other.cells, hint));
+  }
+
+  bool fixed_;  // By a header.
+  Extent widest_;
+  Extent narrowest_ = {0, INT64_MAX};
+  Extent trailing_;
 };
 
-struct Converted {
-  std::string elements;
-  int64_t rounded_integers = 0;
+// The cells so far, as they read with one decimal mark.
+struct Reading {
+  bool Add(std::string_view cell) {
+    if (!possible) return false;
+    std::optional<NumberKind> kind = KindOf(cell);
+    if (kind && (decimal == '.' || kind == NumberKind::kInteger)) {
+      plain = cell;
+    } else {
+      kind = Respell(cell, decimal, plain);
+      respelled = true;
+    }
+    if (kind) guess.Add(*kind, plain);
+    return possible = kind.has_value();
+  }
+
+  char decimal;
+  bool possible;
+  bool respelled = false;  // Whether any cell may not be in plain spelling.
+  DtypeGuess guess;
+  std::string plain;  // The last cell.
 };
 
 class Sheet {
  public:
-  Sheet(CsvLayout layout, const ReadOptions& options)
-      : layout_(std::move(layout)),
+  Sheet(InputFile& file, CsvLayout layout, const ReadOptions& options)
+      : file_(file),
+        layout_(std::move(layout)),
         options_(options),
-        checks_{layout_, WidthCheck(layout_), {layout_, options.csv.decimal}} {}
-  Sheet(const Sheet&) = delete;
+        widths_(layout_.header),
+        point_{'.', options.csv.decimal != ','},
+        comma_{',', options.csv.decimal != '.'} {}
 
-  // The first pass.
-  absl::Status Survey(InputFile& file) {
-    DataRows rows = {options_.csv, layout_.rows};
-    for (int64_t bytes = kFirstBlockBytes; !rows.scanner.rest().empty();
-         bytes = std::min(2 * bytes, kBlockBytes)) {
-      file.DoneBefore(rows.scanner.rest());
-      Block block = Skim(rows.scanner, bytes);
-      if (!block.skimmed) {
-        ABSL_ASSIGN_OR_RETURN(block, Check(rows, bytes));
+  absl::Status Survey() {
+    CsvScanner scanner = layout_.rows;
+    blocks_.push_back({scanner});
+    const char* unskimmed = scanner.rest.data();
+    int64_t empty_rows = 0;  // Since the last row of data.
+    CsvRow first_empty;
+    int64_t total_line = 0;  // That row's, if it is labelled as a total.
+    for (CsvRow row; !scanner.rest.empty();) {
+      int64_t rows =
+          scanner.rest.data() >= unskimmed ? Skim(scanner, unskimmed) : 0;
+      if (rows == 0 && scanner.Next(row)) {
+        if (IsComment(row)) {
+          ++skipped_;
+          continue;
+        }
+        // A row of separators is kept even at the end.
+        if (row.IsEmpty() && !(keeps_empty_rows() && row.cells.size() > 1)) {
+          if (empty_rows++ == 0) first_empty = row;
+          continue;
+        }
+        if (!row.IsEmpty()) ABSL_RETURN_IF_ERROR(Explain(row, Check(row)));
+        rows = 1;
+        total_line =
+            absl::EqualsIgnoreCase(row.cells[0], "total") ? row.line : 0;
       }
-      if (block.rows > 0) blocks_.push_back(block);
-      rows_ += block.rows;
-      if (block.skimmed) skimmed_rows_ += block.rows;
+      if (empty_rows > 0 && !options_.csv.keep_empty_rows) {
+        return first_empty.Error(
+            0,
+            "this row is empty; --keep_empty_rows reads it as missing values, "
+            "and --skip_empty_rows leaves it out");
+      }
+      (keeps_empty_rows() ? rows : skipped_) += std::exchange(empty_rows, 0);
+      rows_ += rows;
+      blocks_.back().rows += rows;
+      if (scanner.rest.data() - blocks_.back().start.rest.data() >
+          kBlockBytes) {
+        blocks_.push_back({scanner});
+        file_.DoneBefore(scanner.rest);
+      }
     }
-    ABSL_ASSIGN_OR_RETURN(reading_, checks_.numbers.Finish());
-    columns_ = layout_.columns;
-    if (columns_.empty()) {
-      columns_.resize(checks_.widths.width() - layout_.first_column);
-      std::iota(columns_.begin(), columns_.end(), layout_.first_column);
+    skipped_ += empty_rows;
+    if (total_line > 0 && !options_.csv.skip_last_lines) {
+      return CsvRow{total_line}.Error(
+          0,
+          "this line may be data or a total; say which with --skip_last=0 or "
+          "--skip_last=1");
     }
-    if (missing() > 0) reading_.guess.Add(NumberKind::kReal, "nan");
-    Report(rows);
+    return Conclude();
+  }
+
+  absl::Status Write(Sink sink) const {
+    const size_t threads =
+        std::min(std::thread::hardware_concurrency(), kMostBlocksAhead);
+    std::deque<std::future<absl::StatusOr<Converted>>> ahead;
+    int64_t rounded_integers = 0;
+    for (size_t i = 0; i < blocks_.size(); ++i) {
+      file_.DoneBefore(blocks_[i].start.rest);
+      while (ahead.size() <= threads && i + ahead.size() < blocks_.size())
+        ahead.push_back(
+            std::async(&Sheet::Convert, this, blocks_[i + ahead.size()]));
+      ABSL_ASSIGN_OR_RETURN(const Converted converted, ahead.front().get());
+      ahead.pop_front();
+      rounded_integers += converted.rounded_integers;
+      ABSL_RETURN_IF_ERROR(sink(converted.elements));
+    }
+    NoteRoundedIntegers(options_, rounded_integers, dtype());
     return absl::OkStatus();
   }
 
-  // The second pass, for one block, in the memory of `spare`. Thread-safe.
-  absl::StatusOr<Converted> Convert(const Block& block,
-                                    std::string spare) const {
-    const int size = client::ElementSize(dtype());
-    Converted converted = {std::move(spare)};
-    converted.elements.resize(block.rows * columns_.size() * size);
-    if (block.skimmed &&
-        ParsePlainLines(LinesOf(block.text), layout_.first_column, dtype(),
-                        absl::MakeSpan(converted.elements))) {
-      return converted;
-    }
-    DataRows rows = {options_.csv, {block.text, layout_.delimiter, block.line}};
-    ElementWriter writer(dtype(), options_.dtype.has_value());
-    Checks checks = checks_;
-    std::string plain;
-    char* element = converted.elements.data();
-    CsvRow row;
-    for (int64_t i = 0; i < block.rows; ++i) {
-      if (!rows.Next(row)) row.cells.clear();
-      if (block.skimmed) ABSL_RETURN_IF_ERROR(checks.Add(row));
-      for (const int64_t column : columns_) {
-        ABSL_RETURN_IF_ERROR(ConvertCell(row, column, writer, plain, element));
-        element += size;
-      }
-    }
-    converted.rounded_integers = writer.rounded_integers();
-    return converted;
-  }
-
-  const std::vector<Block>& blocks() const { return blocks_; }
   v1::Dtype dtype() const {
-    return options_.dtype.value_or(reading_.guess.dtype());
+    return options_.dtype.value_or(reading().guess.dtype());
   }
   std::vector<int64_t> shape() const {
     if (columns_.size() > 1) return {rows_, std::ssize(columns_)};
@@ -146,80 +226,181 @@ class Sheet {
   }
 
  private:
-  PlainLines LinesOf(std::string_view text) const {
-    return {text, layout_.delimiter, checks_.widths.width()};
+  struct Block {
+    CsvScanner start;
+    int64_t rows = 0;
+  };
+  struct Converted {
+    std::string elements;
+    int64_t rounded_integers = 0;
+  };
+
+  bool keeps_empty_rows() const { return options_.csv.keep_empty_rows == true; }
+  bool whole_rows() const {
+    return layout_.columns.empty() && layout_.first_column == 0;
+  }
+  const Reading& reading() const { return point_.possible ? point_ : comma_; }
+
+  // Among the data, a line is a comment if the user says so, or if it is
+  // "# a remark" that cannot be a row: it has too few cells, or no digit to
+  // read.
+  bool IsComment(const CsvRow& row) const {
+    if (!row.text.starts_with('#') || IsMissing(row.cells[0])) return false;
+    if (options_.csv.skip_comments) return true;
+    return row.text.starts_with("# ") &&
+           ((row.cells.size() == 1 && layout_.rows.delimiter != kNoDelimiter) ||
+            (whole_rows() && std::ranges::none_of(row.text, IsDigit)));
   }
 
-  // Passes about `bytes` of lines, if they could teach the checks nothing.
-  Block Skim(CsvScanner& scanner, int64_t bytes) const {
-    const std::string_view rest = scanner.rest();
-    const size_t last = rest.substr(0, bytes).rfind('\n');
-    if (last == rest.npos || !layout_.columns.empty() ||
-        !checks_.widths.settled())
-      return {};
-    const std::string_view text = rest.substr(0, last + 1);
-    const int64_t rows =
-        CountPlainLines(LinesOf(text), checks_.numbers.Settled());
-    if (rows == 0) return {};
-    const Block block = {text, scanner.line(), rows, /*skimmed=*/true};
-    scanner = CsvScanner(rest.substr(text.size()), layout_.delimiter,
-                         block.line + rows);
-    return block;
+  // Passes the next lines, and counts them, if they can teach the checks
+  // nothing. Sets `end` to the end of those that it looked at.
+  int64_t Skim(CsvScanner& scanner, const char*& end) {
+    const v1::Dtype so_far = point_.guess.dtype();
+    if (!widths_.settled() || numbers_ == 0 || !point_.possible ||
+        so_far == v1::DTYPE_BOOL)
+      return 0;
+    std::string_view text = scanner.rest.substr(0, kSkimBytes);
+    if (const size_t last = text.rfind('\n'); last != text.npos)
+      text = text.substr(0, last + 1);
+    end = text.end();
+    if (!text.ends_with('\n')) return 0;
+    const int64_t lines = CountPlainLines(
+        text, scanner.delimiter, widths_.width(),
+        KindOf(so_far) >= NumberKind::kReal && !comma_.possible);
+    if (lines == 0) return 0;
+    scanner.rest.remove_prefix(text.size());
+    scanner.line += lines;
+    skimmed_rows_ += lines;
+    return lines;
   }
 
-  absl::StatusOr<Block> Check(DataRows& rows, int64_t bytes) {
-    const std::string_view rest = rows.scanner.rest();
-    Block block = {.line = rows.scanner.line()};
-    for (CsvRow row;
-         rest.size() - rows.scanner.rest().size() < bytes && rows.Next(row);
-         ++block.rows) {
-      ABSL_RETURN_IF_ERROR(checks_.Add(row));
+  absl::Status Check(const CsvRow& row) {
+    const int64_t cells = row.cells.size();
+    for (int64_t i = layout_.first_column; layout_.columns.empty() && i < cells;
+         ++i)
+      ABSL_RETURN_IF_ERROR(CheckCell(row, i));
+    for (const int64_t column : layout_.columns) {
+      if (column < cells) ABSL_RETURN_IF_ERROR(CheckCell(row, column));
     }
-    block.text = rest.substr(0, rest.size() - rows.scanner.rest().size());
-    return block;
+    return widths_.Add(row);
   }
 
-  int64_t missing() const {
-    return (rows_ - skimmed_rows_) * std::ssize(columns_) -
-           checks_.numbers.numbers();
+  // Reads it with both decimal marks, until the file has ruled one out.
+  absl::Status CheckCell(const CsvRow& row, int64_t column) {
+    const std::string_view cell = row.cells[column];
+    if (IsMissing(cell)) return absl::OkStatus();
+    ++numbers_;
+    const bool open = point_.possible && comma_.possible;
+    const char ruled_out = point_.possible ? ',' : '.';
+    const bool as_point = point_.Add(cell);
+    const bool as_comma = comma_.Add(cell);
+    if (!as_point && !as_comma) {
+      if (std::string plain; Respell(cell, ruled_out, plain))
+        return row.Error(
+            column,
+            Quote(cell) + " has another decimal mark than " + evidence_);
+      return row.Error(
+          column, Quote(cell) +
+                      (IsUtf8(cell) ? " is not a number" : " is not UTF-8") +
+                      "; --columns chooses the columns to read");
+    }
+    if (open && as_point != as_comma)
+      evidence_ = absl::StrCat(Quote(cell), " in line ", row.line);
+    // "1.234" is doubtful only among semicolons, which go with decimal commas.
+    if (as_point && as_comma && point_.plain != comma_.plain && doubt_.ok() &&
+        (point_.plain != cell || layout_.rows.delimiter == ';')) {
+      doubt_ = row.Error(column,
+                         absl::StrCat(Quote(cell), " is ", point_.plain,
+                                      " with --decimal=. and ", comma_.plain,
+                                      " with --decimal=, so pass one of them"));
+    }
+    return absl::OkStatus();
   }
 
-  void Report(const DataRows& rows) const {
-    const auto& note = options_.note;
-    for (const std::string& line : layout_.notes) note(line);
-    if (rows.skipped > 0) {
-      note(absl::StrCat(
-          "skipped ", Count(rows.skipped, "empty or comment line"),
-          rows.skipped_with_separators > 0
-              ? "; --keep_empty_rows reads those with separators as NaN"
-              : ""));
+  // Adds the flags that would skip the row.
+  absl::Status Explain(const CsvRow& row, const absl::Status& status) const {
+    if (status.ok()) return status;
+    std::string message(status.message());
+    if (row.text.starts_with('#')) {
+      message += "; --skip_comments skips lines that begin with #";
+    } else if (rows_ == 0) {
+      absl::StrAppend(&message,
+                      layout_.header ? "" : "; --header skips a header",
+                      "; --skip=", row.line, " skips the lines up to this one");
     }
-    if (checks_.widths.has_trailing_separators())
-      note("ignored the empty cells at the ends of the rows");
-    if (reading_.respelled && !options_.csv.decimal) {
-      note(absl::StrCat("read '", std::string(1, reading_.decimal),
-                        "' as the decimal mark"));
+    return absl::InvalidArgumentError(message);
+  }
+
+  absl::Status Conclude() {
+    if (point_.possible && comma_.possible) ABSL_RETURN_IF_ERROR(doubt_);
+    if (rows_ == 0) return absl::InvalidArgumentError("it holds no numbers");
+    columns_ = layout_.columns;
+    for (int64_t i = layout_.first_column;
+         layout_.columns.empty() && i < widths_.width(); ++i)
+      columns_.push_back(i);
+    if (std::ranges::max(columns_) >= widths_.width())
+      return absl::InvalidArgumentError(
+          "--columns asks for more than its rows hold");
+    if (skipped_ > 0)
+      options_.note(
+          absl::StrCat("skipped ", Count(skipped_, "empty or comment line")));
+    if (!point_.possible && !options_.csv.decimal)
+      options_.note("read ',' as the decimal mark");
+    if (const int64_t missing =
+            (rows_ - skimmed_rows_) * std::ssize(columns_) - numbers_;
+        missing > 0) {
+      (point_.possible ? point_ : comma_).guess.Add(NumberKind::kReal, "nan");
+      options_.note(
+          absl::StrCat("read ", Count(missing, "missing value"), " as NaN"));
     }
-    if (missing() > 0)
-      note(absl::StrCat("read ", Count(missing(), "missing value"), " as NaN"));
-    if (reading_.bools > 0 && reading_.guess.dtype() != v1::DTYPE_BOOL)
-      note("read true as 1 and false as 0");
+    return absl::OkStatus();
+  }
+
+  // The second pass, for one block. Thread-safe.
+  absl::StatusOr<Converted> Convert(const Block& block) const {
+    const v1::Dtype dtype = this->dtype();
+    const int size = client::ElementSize(dtype);
+    const size_t row_bytes = columns_.size() * size;
+    std::string elements(block.rows * row_bytes, '\0');
+    std::string all_cells(widths_.width() * size, '\0');
+    ElementWriter writer(dtype, options_.dtype.has_value());
+    WidthCheck widths = widths_;
+    CsvScanner scanner = block.start;
+    CsvRow row;
+    for (char* to = elements.data(); to != elements.data() + elements.size();) {
+      const size_t parsed =
+          point_.possible ? ParseQuickly(scanner.rest, scanner.delimiter, dtype,
+                                         {whole_rows() ? to : all_cells.data(),
+                                          all_cells.size()})
+                          : 0;
+      if (parsed > 0 && scanner.SkipLineOfSize(parsed)) {
+        for (size_t i = 0; !whole_rows() && i < columns_.size(); ++i)
+          all_cells.copy(to + i * size, size, columns_[i] * size);
+      } else {
+        if (!scanner.Next(row))
+          return absl::DataLossError("it changed while it was read");
+        if (IsComment(row) || (row.IsEmpty() && !keeps_empty_rows())) continue;
+        if (row.IsEmpty())
+          row.cells.resize(widths.width());
+        else
+          ABSL_RETURN_IF_ERROR(widths.Add(row));
+        for (size_t i = 0; i < columns_.size(); ++i)
+          ABSL_RETURN_IF_ERROR(
+              ConvertCell(row, columns_[i], writer, to + i * size));
+      }
+      to += row_bytes;
+    }
+    return Converted{std::move(elements), writer.rounded_integers()};
   }
 
   absl::Status ConvertCell(const CsvRow& row, int64_t column,
-                           ElementWriter& writer, std::string& plain,
-                           char* element) const {
-    if (column >= row.cells.size())
-      return row.Error(column, "the file changed while it was read");
+                           ElementWriter& writer, char* element) const {
     std::string_view cell = row.cells[column];
-    const bool missing =
-        cell.empty() || (!absl::ascii_isdigit(cell.back()) && IsMissing(cell));
-    if (missing) {
-      cell = "nan";
-    } else if (reading_.respelled && Respell(cell, reading_.decimal, plain)) {
+    std::string plain;
+    const bool missing = IsMissing(cell);
+    if (reading().respelled && Respell(cell, reading().decimal, plain))
       cell = plain;
-    }
-    absl::Status status = writer.Parse(cell, element);
+    absl::Status status = writer.Parse(missing ? "nan" : cell, element);
     if (status.ok()) return status;
     return row.Error(
         column, missing
@@ -227,81 +408,31 @@ class Sheet {
                     : status.message());
   }
 
+  InputFile& file_;
   const CsvLayout layout_;
   const ReadOptions& options_;
-  Checks checks_;
+  WidthCheck widths_;
+  Reading point_;
+  Reading comma_;
+  std::string evidence_ = "--decimal gives";  // What ruled a reading out.
+  absl::Status doubt_;  // The first cell that the two read differently.
   std::vector<Block> blocks_;
+  std::vector<int64_t> columns_;
   int64_t rows_ = 0;
   int64_t skimmed_rows_ = 0;
-  std::vector<int64_t> columns_;
-  NumberCheck::Reading reading_ = {};
-};
-
-// Hands out the blocks' elements in order.
-class BlockStream {
- public:
-  BlockStream(InputFile& file, std::unique_ptr<const Sheet> sheet,
-              const ReadOptions& options)
-      : file_(file), options_(options), sheet_(std::move(sheet)) {}
-
-  absl::Status operator()(absl::Span<char> chunk) {
-    while (!chunk.empty()) {
-      if (used_ == current_.size()) ABSL_RETURN_IF_ERROR(TakeBlock());
-      const size_t copied = current_.copy(chunk.data(), chunk.size(), used_);
-      used_ += copied;
-      chunk.remove_prefix(copied);
-    }
-    return absl::OkStatus();
-  }
-
- private:
-  absl::Status TakeBlock() {
-    const std::vector<Block>& blocks = sheet_->blocks();
-    if (taken_ == blocks.size())
-      return absl::InvalidArgumentError("it has no more elements");
-    file_.DoneBefore(blocks[taken_].text);
-    while (ahead_.size() <= threads_ &&
-           taken_ + ahead_.size() < blocks.size()) {
-      ahead_.push_back(std::async(&Sheet::Convert, sheet_.get(),
-                                  blocks[taken_ + ahead_.size()],
-                                  std::exchange(current_, {})));
-    }
-    absl::StatusOr<Converted> converted = ahead_.front().get();
-    ahead_.pop_front();
-    ++taken_;
-    ABSL_RETURN_IF_ERROR(converted.status());
-    current_ = std::move(converted->elements);
-    used_ = 0;
-    rounded_integers_ += converted->rounded_integers;
-    if (taken_ == blocks.size())
-      NoteRoundedIntegers(options_, rounded_integers_, sheet_->dtype());
-    return absl::OkStatus();
-  }
-
-  InputFile& file_;
-  const ReadOptions& options_;
-  const size_t threads_ =
-      std::min(std::thread::hardware_concurrency(), kMostBlocksAhead);
-  std::unique_ptr<const Sheet> sheet_;
-  // Destroying these waits for them, so they go before the sheet.
-  std::deque<std::future<absl::StatusOr<Converted>>> ahead_;
-  size_t taken_ = 0;
-  std::string current_;
-  size_t used_ = 0;
-  int64_t rounded_integers_ = 0;
+  int64_t numbers_ = 0;  // In the other rows.
+  int64_t skipped_ = 0;
 };
 
 }  // namespace
 
 absl::StatusOr<TensorSource> ReadCsv(InputFile& file,
                                      const ReadOptions& options) {
-  ABSL_ASSIGN_OR_RETURN(CsvLayout layout,
-                        FindLayout(file.contents(), options.csv));
-  auto sheet = std::make_unique<Sheet>(std::move(layout), options);
-  ABSL_RETURN_IF_ERROR(sheet->Survey(file));
-  TensorSource source = {.dtype = sheet->dtype(), .shape = sheet->shape()};
-  source.read = BlockStream(file, std::move(sheet), options);
-  return source;
+  ABSL_ASSIGN_OR_RETURN(CsvLayout layout, FindLayout(file.contents(), options));
+  const auto sheet = std::make_shared<Sheet>(file, std::move(layout), options);
+  ABSL_RETURN_IF_ERROR(sheet->Survey());
+  return TensorSource{sheet->dtype(), sheet->shape(),
+                      std::bind_front(&Sheet::Write, sheet)};
 }
 
 }  // namespace tensord::cli

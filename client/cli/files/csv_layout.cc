@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <tuple>
-#include <utility>
 
 #include "absl/algorithm/container.h"
 #include "absl/status/status_macros.h"
@@ -12,9 +12,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
-#include "absl/types/span.h"
 #include "client/cli/terminal/text.h"
+#include "re2/re2.h"
 
 namespace tensord::cli {
 namespace {
@@ -23,6 +22,7 @@ constexpr int kSampleRows = 200;
 constexpr int64_t kSampleBytes = 1 << 20;  // Once there are a few rows.
 
 using Rows = absl::Span<const CsvRow>;
+using CellTest = bool (*)(std::string_view);
 
 bool IsNumber(std::string_view cell) {
   std::string plain;
@@ -31,52 +31,71 @@ bool IsNumber(std::string_view cell) {
 bool IsText(std::string_view cell) {
   return !IsMissing(cell) && !IsNumber(cell);
 }
-bool IsEmpty(std::string_view cell) { return cell.empty(); }
-bool HasText(const CsvRow& row) {
-  return std::ranges::any_of(row.cells, IsText);
+bool IsFilled(std::string_view cell) { return !cell.empty(); }
+bool IsFraction(std::string_view cell) {
+  return IsNumber(cell) && cell.find_first_of(".,eE") != cell.npos;
 }
-int64_t NumberCount(const CsvRow& row) {
-  return std::ranges::count_if(row.cells, IsNumber);
-}
-
-// What people type for a value that they do not have, though no tool agrees.
-bool IsPlaceholder(std::string_view cell) {
-  constexpr std::string_view kWords[] = {"?",    "??",   "-",       ".",
-                                         "n.a.", "n.d.", "missing", "unknown"};
-  return std::ranges::any_of(kWords, [&](std::string_view word) {
-    return absl::EqualsIgnoreCase(cell, word);
-  });
+bool IsYear(std::string_view cell) {
+  return cell.size() == 4 && IsNumber(cell) && cell >= "1800" && cell <= "2200";
 }
 
-// Text such as "5%", "$3", "#DIV/0!", "?" or full-width digits: a faulty value
-// rather than a name.
-bool IsFaultyValue(std::string_view cell) {
-  if (IsPlaceholder(cell)) return true;
-  return !cell.empty() &&
-         (absl::ascii_isdigit(cell[0]) || (cell >= "０" && cell < "：") ||
-          (cell.size() > 1 && absl::StrContains("$-+.(", cell[0]) &&
-           absl::ascii_isdigit(cell[1])) ||
-          (cell[0] == '#' && (cell.ends_with('!') || cell.ends_with('?'))));
+// Text that can be a name, unlike "5%", "$3", "#DIV/0!" or "?": those are
+// faulty values.
+bool IsName(std::string_view cell) {
+  static constexpr LazyRE2 kFaultyValue = {
+      R"((?i)[^\pL\pN]*\pN[\pN\pP]*\PN*|#.*[!?]|[-.?]+|n\.[ad]\.|missing|unknown)"};
+  static constexpr LazyRE2 kDate = {R"(\d+([-/]\d+)+|\d+\.\d+\.\d+)"};
+  return IsText(cell) &&
+         (!RE2::FullMatch(cell, *kFaultyValue) || RE2::FullMatch(cell, *kDate));
 }
 
-bool IsCommentAboveRows(const CsvRow& row) {
-  const std::string_view line = absl::StripLeadingAsciiWhitespace(row.text);
-  if (line.starts_with('#')) {
-    return !IsMissing(row.cells[0]) && !IsFaultyValue(row.cells[0]);
+bool Has(const CsvRow& row, CellTest test) {
+  return absl::c_any_of(row.cells, test);
+}
+
+// The share of a column's values that pass the test; 0 if it has none.
+double Share(Rows rows, int64_t column, CellTest test) {
+  int values = 0;
+  double passed = 0;
+  for (const CsvRow& row : rows) {
+    if (column >= row.cells.size() || IsMissing(row.cells[column])) continue;
+    ++values;
+    if (test(row.cells[column])) ++passed;
   }
-  return line.starts_with('%') || line.starts_with("//");
+  return passed / std::max(values, 1);
 }
 
-// The first rows that hold anything but a comment.
-std::vector<CsvRow> Sample(CsvScanner scanner, const CsvOptions& options) {
-  const char* const start = scanner.rest().data();
+// Whether the cells are 0, 1, 2 and so on, as pandas labels rows and columns.
+bool CountsFromZero(absl::Span<const std::string_view> cells) {
+  for (int64_t i = 0; i < cells.size(); ++i) {
+    if (cells[i] != absl::StrCat(i)) return false;
+  }
+  return !cells.empty();
+}
+
+bool HasCommentMark(const CsvRow& row) {
+  const std::string_view line = absl::StripLeadingAsciiWhitespace(row.text);
+  if (!line.starts_with('#'))
+    return line.starts_with('%') || line.starts_with("//");
+  // A spreadsheet's errors, such as #N/A and #REF!, are values.
+  const std::string_view cell = row.cells[0];
+  return !IsMissing(cell) && (absl::StrContains(cell, ' ') ||
+                              !absl::StrContains("!?", cell.back()));
+}
+
+// The first rows that are not empty.
+std::vector<CsvRow> Sample(CsvScanner scanner, char delimiter,
+                           const CsvOptions& options) {
+  scanner.delimiter = delimiter;
+  const char* const start = scanner.rest.data();
   std::vector<CsvRow> rows;
-  bool numbers_began = false;
-  for (CsvRow row; rows.size() < kSampleRows && scanner.Next(row);) {
-    if (IsSkippedAsEmpty(row, options)) continue;
-    if (numbers_began ? IsCommentAmongRows(row.text) : IsCommentAboveRows(row))
+  int count = 0;
+  for (CsvRow row; count < kSampleRows && scanner.Next(row);) {
+    if (row.IsEmpty()) continue;
+    if (!HasCommentMark(row))
+      ++count;
+    else if (options.skip_comments && row.text.starts_with('#'))
       continue;
-    numbers_began = numbers_began || !HasText(row);
     rows.push_back(row);
     if (rows.size() >= 5 && row.text.data() - start > kSampleBytes) break;
   }
@@ -84,21 +103,19 @@ std::vector<CsvRow> Sample(CsvScanner scanner, const CsvOptions& options) {
 }
 
 // The delimiter that makes the most rows of nothing but numbers.
-char ChooseDelimiter(const CsvScanner& start, const CsvOptions& options) {
-  const auto sample = [&](char delimiter) {
-    return Sample(CsvScanner(start.rest(), delimiter, start.line()), options);
-  };
+char BestDelimiter(const CsvScanner& start, const CsvOptions& options) {
   char best = kNoDelimiter;
   std::tuple<int64_t, bool, int64_t> best_score;
   for (const char delimiter : {'\t', ';', '|', ',', kSpaces}) {
     int64_t clean_rows = 0;
     int64_t numbers = 0;
-    for (const CsvRow& row : sample(delimiter)) {
+    for (const CsvRow& row : Sample(start, delimiter, options)) {
       if (row.cells.size() < 2) continue;
       if (delimiter == options.decimal && !absl::StrContains(row.text, '"'))
         continue;
-      numbers += NumberCount(row);
-      if (!HasText(row)) ++clean_rows;
+      numbers += absl::c_count_if(row.cells, IsFilled) -
+                 absl::c_count_if(row.cells, IsText);
+      if (!Has(row, IsText)) ++clean_rows;
     }
     // Spaces also pad cells and set off thousands, so they lose a tie.
     const std::tuple score(clean_rows, delimiter != kSpaces, numbers);
@@ -107,280 +124,324 @@ char ChooseDelimiter(const CsvScanner& start, const CsvOptions& options) {
       best_score = score;
     }
   }
+  if (std::get<0>(best_score) > 0) return best;
   // If only a title can be split, there is one column.
-  if (std::get<0>(best_score) == 0 &&
-      !std::ranges::all_of(sample(kNoDelimiter), HasText)) {
+  const auto has_text = [](const CsvRow& row) { return Has(row, IsText); };
+  return absl::c_all_of(Sample(start, kNoDelimiter, options), has_text)
+             ? best
+             : kNoDelimiter;
+}
+
+// A comma or a space may also stand inside one number, as in "1,5" and "1 234".
+absl::StatusOr<char> ChooseDelimiter(const CsvScanner& start,
+                                     const ReadOptions& options) {
+  const char delimiter = BestDelimiter(start, options.csv);
+  const bool spaces = delimiter == kSpaces;
+  if (!spaces && delimiter != ',') return delimiter;
+  const std::vector<CsvRow> rows = Sample(start, delimiter, options.csv);
+  const CsvRow* above = nullptr;
+  const CsvRow* split = nullptr;
+  std::set<int64_t> widths;
+  // "1,05" has a leading zero, "1.234,56" another mark, and "1 234" a short
+  // lead.
+  static constexpr LazyRE2 kSignsOfOne = {
+      R"([ ,]0\d|[^\d\s,eE+-]|^\s*-?\d\d? \d)"};
+  bool signs_of_one = false;
+  for (const CsvRow& row : rows) {
+    if (Has(row, IsText)) {
+      if (widths.empty() && !HasCommentMark(row)) above = &row;
+      continue;
+    }
+    widths.insert(row.cells.size());
+    if (row.cells.size() == 1) continue;
+    if (!IsNumber(absl::StripAsciiWhitespace(row.text))) return delimiter;
+    if (split == nullptr) split = &row;
+    signs_of_one |= RE2::PartialMatch(row.text, *kSignsOfOne);
+  }
+  if (split == nullptr ||
+      (!spaces && above && above->Width() == split->Width()))
+    return delimiter;
+  const bool one_name = above && above->cells.size() == 1;
+  if (spaces && (widths.size() > 1 || (one_name && signs_of_one &&
+                                       above->line + 1 == split->line))) {
+    options.note("read one number a line; --delimiter=space reads several");
     return kNoDelimiter;
   }
-  return best;
-}
-
-// The commonest width of the rows that hold numbers.
-int64_t UsualWidth(Rows rows) {
-  std::map<int64_t, int> counts;
-  int64_t usual = 0;
-  for (const CsvRow& row : rows) {
-    if (NumberCount(row) > 0 && ++counts[row.Width()] >= counts[usual])
-      usual = row.Width();
+  const std::string_view for_one =
+      spaces ? "--delimiter=none reads one"
+             : "--delimiter=none reads one, with --decimal=, or --decimal=.";
+  if (!one_name && !signs_of_one) {
+    options.note(absl::StrCat("read several numbers a line; ", for_one));
+    return delimiter;
   }
-  return usual;
+  return split->Error(
+      0, absl::StrCat(Quote(split->text),
+                      " may be one number or several; --delimiter=",
+                      spaces ? "space" : ",", " reads several, and ", for_one));
 }
 
-bool IsWords(const CsvRow& row) {
-  return NumberCount(row) == 0 &&
-         std::ranges::any_of(row.cells, [](std::string_view cell) {
-           return IsText(cell) && !IsFaultyValue(cell);
-         });
-}
-
-// The number of rows of words and titles before the numbers.
-int64_t CountLeadingText(Rows rows, int64_t width, bool text_columns) {
-  for (int64_t i = 0; i < rows.size(); ++i) {
-    const CsvRow& row = rows[i];
-    const bool full_width = row.Width() == width;
-    const bool above_words = i + 1 < rows.size() && IsWords(rows[i + 1]);
-    if (IsWords(row)) {
-      if (width > 1 && full_width && (text_columns || !above_words))
-        return i + 1;
-      continue;
+// Divides the sample into what stands above the data, and the data.
+class Division {
+ public:
+  Division(Rows rows, char delimiter, const ReadOptions& options)
+      : rows_(rows), options_(options), spaces_(delimiter == kSpaces) {
+    // The table is as wide as most rows with numbers are.
+    std::map<int64_t, std::pair<int, int64_t>> count_and_width;
+    std::pair<int, int64_t> usual = {0, rows.back().Width()};
+    for (const CsvRow& row : rows) {
+      if (!Has(row, IsNumber) || HasCommentMark(row)) continue;
+      auto& [count, width] = count_and_width[row.cells.size()];
+      width = std::max(width, row.Width());
+      if (++count >= usual.first) usual = {count, width};
     }
-    // A title with a number in it, such as "Exported,2024", or a gap below one.
-    const bool is_title = above_words ? (HasText(row) || row.Width() == 0) &&
-                                            !(text_columns && full_width)
-                                      : row.cells.size() < width &&
-                                            IsText(row.cells[0]) &&
-                                            !IsFaultyValue(row.cells[0]);
-    if (!is_title) return i;
+    width_ = usual.second;
+    positions_ = ChooseColumns(options.columns, {}, width_);
   }
-  return rows.size();
-}
 
-// The number of rows that are titles or headers. A row that might be faulty
-// data is not among them, so that reading it reports the fault.
-int64_t CountHeadings(Rows rows, const CsvOptions& options) {
-  const int64_t width = UsualWidth(rows);
-  // With --columns, rows of data may hold text and even no number.
-  const int64_t count = CountLeadingText(rows, width, !options.columns.empty());
-  if (count == 0 || count == rows.size()) return count;
-  const CsvRow& last = rows[count - 1];
-  // Such as "about 1.5" in a single column, or "unknown," below a header.
-  const bool faulty =
-      width == 1
-          ? last.line + 1 == rows[count].line &&
-                absl::c_any_of(absl::StrSplit(last.cells[0], ' '), IsNumber)
-          : count > 1 && rows[count - 2].Width() == width &&
-                last.cells.size() >= width &&
-                std::ranges::any_of(absl::MakeSpan(last.cells).first(width),
-                                    IsMissing) &&
-                IsWords(rows[count - 2]);
-  return faulty ? count - 1 : count;
-}
-
-// Whether the cells are 0, 1, 2 and so on, as pandas labels columns by default.
-bool CountsFromZero(absl::Span<const std::string_view> cells) {
-  for (int64_t i = 0; i < cells.size(); ++i) {
-    if (cells[i] != absl::StrCat(i)) return false;
-  }
-  return !cells.empty();
-}
-
-// Whether the first of `rows`, which is all numbers, is a header of pandas'.
-absl::StatusOr<bool> IsNumberedHeader(Rows rows,
-                                      std::vector<std::string>& notes) {
-  if (rows.size() < 2 || rows[0].Width() < 2) return false;
-  const auto labels = absl::MakeSpan(rows[0].cells).first(rows[0].Width());
-  std::vector<std::string_view> index;
-  for (const CsvRow& row : rows.subspan(1)) index.push_back(row.cells[0]);
-  bool doubtful = false;
-  if (labels[0].empty()) {
-    if (CountsFromZero(labels.subspan(1)) &&
-        std::ranges::none_of(index, IsEmpty))
-      return true;
-    doubtful = index.size() > 1 && CountsFromZero(index);
-  } else if (CountsFromZero(labels)) {
-    doubtful = std::ranges::all_of(rows[1].cells, [](std::string_view cell) {
-      return cell.empty() ||
-             cell.find_first_of(".,eE") != std::string_view::npos;
-    });
-    notes.push_back(absl::StrCat("read line ", rows[0].line,
-                                 " as numbers; --header skips it"));
-  }
-  if (!doubtful) return false;
-  return rows[0].Error(0,
-                       "this line may be numbers or a header; say which with "
+  absl::Status Run() {
+    if (options_.csv.header != false) FindHeader();
+    if (header_ != nullptr) return absl::OkStatus();
+    while (first_ < rows_.size() && IsAboveData(rows_[first_])) ++first_;
+    ABSL_RETURN_IF_ERROR(ReclaimComments());
+    if (first_ == rows_.size() || options_.csv.header == false)
+      return absl::OkStatus();
+    const CsvRow& row = rows_[first_];
+    Verdict verdict = JudgeFirstRow();
+    // It is one step nearer to a header if --columns fits only its cells.
+    if (!positions_.ok() && Names(row))
+      verdict = verdict == kData ? kDoubtful : kHeader;
+    if (verdict == kDoubtful && !options_.csv.header) {
+      return row.Error(0,
+                       "this line may be data or a header; say which with "
                        "--no_header or --header");
-}
-
-// Whether a row that can be read as one number probably is one: "1,05" has a
-// cell with a leading zero, and "1.234,56" has both of a number's marks.
-bool SuggestsOneNumber(const CsvRow& row) {
-  return row.cells.size() > 1 &&
-         std::ranges::any_of(row.cells, [](std::string_view cell) {
-           return (cell.size() > 1 && cell[0] == '0' &&
-                   absl::ascii_isdigit(cell[1])) ||
-                  cell.find_first_not_of("0123456789+-eE") != cell.npos;
-         });
-}
-
-// Fails if two columns, such as "1,50", may well be one, and says so if they
-// only might.
-absl::Status CheckCommasSeparate(Rows rows, const CsvRow* above,
-                                 std::vector<std::string>& notes) {
-  if ((above && above->Width() > 1 && above->Width() == UsualWidth(rows)) ||
-      !std::ranges::all_of(rows, IsNumber, &CsvRow::text)) {
-    return absl::OkStatus();
-  }
-  if (!(above && above->cells.size() == 1) &&
-      std::ranges::none_of(rows, SuggestsOneNumber)) {
-    notes.emplace_back(
-        "read ',' as the delimiter; --decimal=, reads one number a line");
-    return absl::OkStatus();
-  }
-  return rows[0].Error(
-      0, absl::StrCat(
-             Quote(rows[0].text),
-             " may be one number or several; pass --delimiter=, for several, "
-             "--decimal=, for a decimal comma, or --delimiter=none --decimal=. "
-             "for thousands"));
-}
-
-absl::StatusOr<std::vector<int64_t>> ResolveColumns(
-    absl::Span<const std::string> choices, Rows headings, int64_t width) {
-  std::vector<std::string> names;
-  std::map<std::string_view, std::vector<int64_t>> positions;
-  for (const CsvRow& row : headings) {
-    for (int64_t i = 0; row.Width() == width && i < width; ++i) {
-      names.emplace_back(row.cells[i]);
-      positions[row.cells[i]].push_back(i);
     }
+    // NumPy writes a header as a comment.
+    if (verdict == kData && options_.csv.header && CouldBeData(row) &&
+        first_ > 0 && last_above()->Width() == width_) {
+      return row.Error(
+          0, absl::StrCat("the header may be this line or the comment above "
+                          "it; say which with --skip=",
+                          row.line - 1, " or by leaving out --header"));
+    }
+    if (verdict == kHeader || options_.csv.header) header_ = &rows_[first_++];
+    return absl::OkStatus();
   }
-  std::vector<int64_t> columns;
-  for (const std::string& choice : choices) {
-    if (const auto named = positions.find(choice); named != positions.end()) {
-      if (named->second.size() > 1) {
-        return absl::InvalidArgumentError(
-            absl::StrCat("several columns are named ", Quote(choice),
-                         "; give --columns a position"));
+
+  const CsvRow* header() const { return header_; }
+  Rows data() const { return rows_.subspan(first_); }
+  const CsvRow* last_above() const {
+    return first_ > 0 ? &rows_[first_ - 1] : nullptr;
+  }
+  int64_t width() const { return width_; }
+
+ private:
+  enum Verdict { kData, kDoubtful, kHeader };
+
+  bool chosen() const { return !options_.columns.empty(); }
+  bool IsRead(int64_t column) const {
+    return !chosen() || !positions_.ok() ||
+           absl::c_contains(*positions_, column);
+  }
+  bool Reads(const CsvRow& row, CellTest test) const {
+    for (int64_t i = 0; i < row.cells.size(); ++i) {
+      if (test(row.cells[i]) && IsRead(i)) return true;
+    }
+    return false;
+  }
+  bool CouldBeData(const CsvRow& row) const {
+    return !Reads(row, IsText) && Reads(row, IsFilled);
+  }
+  bool Names(const CsvRow& row) const {
+    return ChooseColumns(options_.columns, row.cells, row.Width()).ok();
+  }
+
+  bool IsHeader(const CsvRow& row) const {
+    if (absl::IsNotFound(positions_.status()) && Names(row))
+      return HasCommentMark(row) ? row.Width() == width_
+                                 : row.Width() >= width_;
+    if (HasCommentMark(row) || Has(row, IsNumber) || !Reads(row, IsName))
+      return false;
+    // "about 1.5" is a faulty value, and any sentence splits at its spaces.
+    if (width_ == 1 && absl::c_any_of(absl::StrSplit(row.text, ' '), IsNumber))
+      return false;
+    return row.Width() == width_ || (row.Width() > 1 && !spaces_);
+  }
+
+  // Takes the first header. A later one replaces it if the first has the wrong
+  // width or lacks the chosen names, or if the later cannot be a row of the
+  // table.
+  void FindHeader() {
+    for (size_t i = 0; i < rows_.size(); ++i) {
+      const CsvRow& row = rows_[i];
+      if (IsHeader(row) &&
+          (!header_ || header_->Width() != width_ ||
+           (!Names(*header_) && Names(row)) ||
+           (!chosen() && row.Width() == width_ &&
+            absl::c_all_of(absl::MakeSpan(row.cells).first(width_), IsName)))) {
+        header_ = &row;
+        first_ = i + 1;
+      } else if (!HasCommentMark(row) &&
+                 (IsNumber(row.cells[0]) || CouldBeData(row))) {
+        return;
       }
-      columns.push_back(named->second[0]);
-      continue;
     }
-    const auto position = [&](std::string_view text, int64_t& value) {
-      if (!absl::SimpleAtoi(text, &value)) return false;
-      if (value < 0) value += width;
-      return true;
-    };
-    const std::pair<std::string_view, std::string_view> ends =
-        absl::StrSplit(choice, absl::MaxSplits(':', 1));
-    const bool range = absl::StrContains(choice, ':');
-    int64_t first = 0;
-    int64_t stop = width;
-    if (!((range && ends.first.empty()) || position(ends.first, first)) ||
-        !(ends.second.empty() || position(ends.second, stop))) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          "no column is named ", Quote(choice), DidYouMean(choice, names)));
-    }
-    if (!range) stop = std::min(first, width) + 1;
-    if (first < 0 || stop > width || first >= stop) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("--columns asks for ", Quote(choice),
-                       ", but the columns are 0 to ", width - 1));
-    }
-    while (first < stop) columns.push_back(first++);
   }
-  return columns;
-}
+
+  // Whether a row above a table without a header is a comment or a title.
+  bool IsAboveData(const CsvRow& row) const {
+    if (HasCommentMark(row)) return true;
+    if (!IsName(row.cells[0])) return false;
+    if (spaces_ && !Has(row, IsNumber)) return row.Width() != width_;
+    if (chosen()) return row.cells.size() == 1 && width_ > 1;
+    return row.cells.size() < width_ || (row.Width() == 1 && width_ > 1);
+  }
+
+  // "#python,20" is data if its first column is text, and is not read.
+  absl::Status ReclaimComments() {
+    for (size_t i = 0; i < first_; ++i) {
+      const CsvRow& row = rows_[i];
+      if (row.cells.size() < width_ || row.Width() > width_ ||
+          !CouldBeData(row))
+        continue;
+      if (options_.csv.header ||
+          (!absl::StrContains(row.cells[0], ' ') && row.cells[0].size() > 1 &&
+           Share(data(), 0, IsNumber) == 0)) {
+        first_ = i;
+        break;
+      }
+      return row.Error(0,
+                       absl::StrCat("this line may be data or a comment; say "
+                                    "which with --no_header or --skip=",
+                                    rows_[first_ - 1].line));
+    }
+    return absl::OkStatus();
+  }
+
+  // A header can hold numbers: years, pandas' 0, 1, 2, or integers above
+  // fractions.
+  Verdict JudgeFirstRow() const {
+    const CsvRow& row = rows_[first_];
+    const Rows below = rows_.subspan(first_ + 1);
+    std::vector<std::string_view> labels;
+    bool years = true, above_fractions = true;     // Every label is.
+    bool any_fractions = false, any_text = false;  // A whole column is.
+    bool read_name = false, unread_name = false;   // One is above numbers.
+    for (int64_t i = 0; i < row.cells.size(); ++i) {
+      any_text |= Share(below, i, IsText) == 1;
+      if (IsName(row.cells[i]) && Share(below, i, IsNumber) > 0.5)
+        (IsRead(i) ? read_name : unread_name) = true;
+      if (!IsNumber(row.cells[i])) continue;
+      labels.push_back(row.cells[i]);
+      years &= IsYear(row.cells[i]) && Share(below, i, IsYear) < 0.5;
+      above_fractions &= Share(below, i, IsFraction) >= 0.5;
+      any_fractions |= Share(below, i, IsFraction) == 1;
+    }
+    const bool several = labels.size() > 1;
+    const bool no_corner = row.cells[0].empty() && !below.empty();
+    std::vector<std::string_view> index;
+    for (const CsvRow& other : below) index.push_back(other.cells[0]);
+    const bool named_rows = no_corner && Share(below, 0, IsText) == 1;
+    const bool indexed = no_corner && CountsFromZero(index);
+    if (named_rows && IsRead(0)) return kHeader;
+    if (CountsFromZero(labels)) {
+      if (indexed || (no_corner && (any_text || any_fractions)) ||
+          (several && IsName(row.cells[0]) && (read_name || unread_name))) {
+        return kHeader;
+      }
+      if (no_corner || any_fractions || (several && any_text)) return kDoubtful;
+      if (several && !options_.csv.header)
+        options_.note(absl::StrCat("read line ", row.line,
+                                   " as data; --header skips it"));
+    }
+    if (unread_name || (indexed && index.size() > 1) || (named_rows))
+      return kDoubtful;
+    if (labels.empty() || below.empty()) return kData;
+    const bool distinct =
+        std::set(labels.begin(), labels.end()).size() == labels.size();
+    const bool integers = absl::c_all_of(labels, [](std::string_view cell) {
+      return KindOf(cell) == NumberKind::kInteger;
+    });
+    return years || (several && distinct && integers && above_fractions)
+               ? kDoubtful
+               : kData;
+  }
+
+  const Rows rows_;
+  const ReadOptions& options_;
+  const bool spaces_;
+  int64_t width_;
+  // Of the chosen columns, unless it takes a header to tell.
+  absl::StatusOr<std::vector<int64_t>> positions_;
+  const CsvRow* header_ = nullptr;
+  size_t first_ = 0;  // The first row of data.
+};
 
 }  // namespace
 
 absl::StatusOr<CsvLayout> FindLayout(std::string_view text,
-                                     const CsvOptions& options) {
-  if (absl::StrContains(text.substr(0, 4096), '\0')) {
-    return absl::InvalidArgumentError(
-        "this is not text; raw bytes need --dtype and --shape");
+                                     const ReadOptions& options) {
+  for (int64_t i = 0; i < options.csv.skip_last_lines && !text.empty(); ++i) {
+    text = absl::StripTrailingAsciiWhitespace(text);
+    text = text.substr(0, text.find_last_of("\r\n") + 1);
   }
-  CsvScanner start(text, kNoDelimiter, 1);
-  while (start.line() <= options.skip_lines && !start.rest().empty())
-    start.SkipLine();
-  const int64_t first_line = start.line();
-  std::optional<char> stated = options.delimiter;
+  CsvScanner scanner = {text};
+  while (scanner.line <= options.csv.skip_lines && !scanner.rest.empty())
+    scanner.SkipLine();
+  const int64_t first_line = scanner.line;
+  std::optional<char> delimiter = options.csv.delimiter;
   // Excel's way to name the delimiter.
-  if (const std::string_view line = CsvScanner(start).SkipLine();
+  if (const std::string_view line = CsvScanner(scanner).SkipLine();
       line.size() == 5 && absl::StartsWithIgnoreCase(line, "sep=")) {
-    stated = stated.value_or(start.SkipLine().back());
+    delimiter = delimiter.value_or(scanner.SkipLine().back());
   }
-  const char delimiter = stated ? *stated : ChooseDelimiter(start, options);
-  const std::vector<CsvRow> sample =
-      Sample(CsvScanner(start.rest(), delimiter, start.line()), options);
-  const Rows rows = sample;
-
-  std::vector<std::string> notes;
-  int64_t headings = options.header == false ? 0 : CountHeadings(rows, options);
-  const auto header_fits = [&] {
-    return headings > 0 &&
-           rows[headings - 1].Width() >= UsualWidth(rows.subspan(headings));
-  };
-  if (options.header == true) {
-    if (!header_fits()) ++headings;
-  } else if (!options.header && !header_fits()) {
-    ABSL_ASSIGN_OR_RETURN(const bool numbered,
-                          IsNumberedHeader(rows.subspan(headings), notes));
-    if (numbered) ++headings;
+  if (!delimiter) {
+    ABSL_ASSIGN_OR_RETURN(delimiter, ChooseDelimiter(scanner, options));
   }
-  if (headings >= rows.size()) {
-    return absl::InvalidArgumentError(
-        rows.empty()
-            ? "it holds no numbers"
-            : absl::StrCat("it holds no numbers in lines ", first_line, " to ",
-                           rows.back().line, ", the last of which is ",
-                           Quote(rows.back().text)));
-  }
-  const CsvRow& first = rows[headings];
-  const CsvRow* above = headings > 0 ? &rows[headings - 1] : nullptr;
-  if (!stated && delimiter == ',') {
-    ABSL_RETURN_IF_ERROR(
-        CheckCommasSeparate(rows.subspan(headings), above, notes));
+  scanner.delimiter = *delimiter;
+  const std::vector<CsvRow> rows = Sample(scanner, *delimiter, options.csv);
+  if (rows.empty()) return absl::InvalidArgumentError("it holds no numbers");
+  Division division(rows, *delimiter, options);
+  ABSL_RETURN_IF_ERROR(division.Run());
+  if (division.data().empty()) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "it holds no numbers in lines ", first_line, " to ", rows.back().line,
+        ", the last of which is ", Quote(rows.back().text)));
   }
 
-  CsvLayout layout = {
-      .rows = CsvScanner(text.substr(first.text.data() - text.data()),
-                         delimiter, first.line),
-      .delimiter = delimiter,
-      .notes = std::move(notes)};
-  // A single cell above several columns is a title, and so may any words be
-  // that spaces split.
-  const int64_t usual_width = UsualWidth(rows.subspan(headings));
-  if (above && (above->Width() == usual_width ||
-                (above->Width() > 1 && delimiter != kSpaces &&
-                 NumberCount(*above) == 0))) {
-    layout.header = *above;
-  }
-  if (const int64_t end = layout.header ? layout.header->line : first.line;
-      end > first_line) {
-    layout.notes.push_back(
-        absl::StrCat("skipped ", Count(end - first_line, "line"), " above the ",
-                     layout.header ? "header" : "numbers"));
-  }
-  if (layout.header) {
-    layout.notes.push_back(absl::StrCat("skipped the header in line ",
-                                        above->line, ": ", Quote(above->text)));
-    if (first.line > above->line + 1) {
-      layout.notes.push_back(
-          absl::StrCat("skipped ", Count(first.line - above->line - 1, "line"),
-                       " below it"));
+  const CsvRow* const header = division.header();
+  CsvRow row;
+  while (division.last_above() && row.line < division.last_above()->line)
+    scanner.Next(row);
+  // In a single column, a blank line may be the first value, and missing.
+  if (division.width() > 1 ||
+      !(header || options.csv.keep_empty_rows == true)) {
+    for (CsvScanner ahead = scanner;
+         ahead.Next(row) && row.IsEmpty() && row.cells.size() == 1;) {
+      scanner = ahead;
     }
   }
-  if (!options.columns.empty()) {
-    int64_t width = layout.header ? layout.header->Width() : 0;
-    for (const CsvRow& row : rows.subspan(headings))
-      width = std::max(width, row.Width());
-    ABSL_ASSIGN_OR_RETURN(
-        layout.columns,
-        ResolveColumns(options.columns, rows.first(headings), width));
-  } else if (layout.header && above->Width() > 1 &&
-             (above->cells[0].empty() || above->cells[0] == "Unnamed: 0")) {
+  if (const int64_t lines = (header ? header->line : scanner.line) - first_line;
+      lines > 0) {
+    options.note(absl::StrCat("skipped ", Count(lines, "line"), " above the ",
+                              header ? "header" : "data"));
+  }
+  CsvLayout layout = {scanner};
+  int64_t width = header ? header->Width() : 0;
+  for (const CsvRow& data : division.data())
+    width = std::max(width, data.Width());
+  if (header) {
+    layout.header = *header;
+    options.note(absl::StrCat("skipped the header in line ", header->line, ": ",
+                              Quote(header->text)));
+  }
+  ABSL_ASSIGN_OR_RETURN(
+      layout.columns,
+      ChooseColumns(options.columns, layout.header.value_or(CsvRow()).cells,
+                    width));
+  if (layout.columns.empty() && header && header->Width() > 1 &&
+      (header->cells[0].empty() || header->cells[0] == "Unnamed: 0")) {
     layout.first_column = 1;
-    layout.notes.emplace_back(
+    options.note(
         "skipped the first column, an index without a name; --columns=: keeps "
         "it");
   }

@@ -8,21 +8,17 @@
 #include <cerrno>
 #include <cstdio>
 #include <filesystem>
-#include <optional>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/status/status_macros.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "client/cli/terminal/text.h"
+#include "unicode/ucnv.h"
 
 namespace tensord::cli {
 namespace {
-
-using std::string_view_literals::operator""sv;
-
-constexpr int64_t kBlockBytes = 1 << 20;
-constexpr int64_t kPipeBytes = 64 << 10;
 
 absl::Status Failure(std::string_view action) {
   return absl::ErrnoToStatus(errno, absl::StrCat("cannot ", action));
@@ -38,59 +34,31 @@ absl::Status WriteAll(int descriptor, std::string_view bytes,
   return absl::OkStatus();
 }
 
-// A nameless file in the folder for temporary files.
-class Spool {
- public:
-  Spool() {
-    std::error_code ignored;
-    std::string path =
-        std::filesystem::temp_directory_path(ignored) / "tensorctl-XXXXXX";
-    descriptor_ = mkstemp(path.data());
-    if (descriptor_ >= 0) {
-      unlink(path.c_str());
-    } else {
-      created_ = Failure("create a temporary file");
-    }
-  }
-  Spool(const Spool&) = delete;
-  ~Spool() { close(descriptor_); }
-
-  int descriptor() const { return descriptor_; }
-  absl::Status Write(std::string_view bytes) const {
-    ABSL_RETURN_IF_ERROR(created_);
-    return WriteAll(descriptor_, bytes, "write a temporary file");
-  }
-
- private:
-  int descriptor_;
-  absl::Status created_;
-};
-
-struct WideEncoding {
-  int unit_bytes;
-  bool big_endian;
-};
-
-std::optional<WideEncoding> DetectWideEncoding(std::string_view text) {
-  if (text.starts_with("\xFF\xFE\0\0"sv)) return WideEncoding{4, false};
-  if (text.starts_with("\0\0\xFE\xFF"sv)) return WideEncoding{4, true};
-  if (text.starts_with("\xFF\xFE")) return WideEncoding{2, false};
-  if (text.starts_with("\xFE\xFF")) return WideEncoding{2, true};
-  // Without a mark, two ASCII characters give UTF-16 away.
-  if (text.size() < 4) return std::nullopt;
-  if (text[0] && !text[1] && text[2] && !text[3]) return WideEncoding{2, false};
-  if (!text[0] && text[1] && !text[2] && text[3]) return WideEncoding{2, true};
-  return std::nullopt;
-}
-
-char32_t TakeUnit(std::string_view& text, WideEncoding encoding) {
-  char32_t unit = 0;
-  for (int i = 0; i < encoding.unit_bytes; ++i) {
-    const int at = encoding.big_endian ? i : encoding.unit_bytes - 1 - i;
-    unit = unit << 8 | static_cast<uint8_t>(text[at]);
-  }
-  text.remove_prefix(encoding.unit_bytes);
-  return unit;
+absl::Status Transcode(const char* encoding, const Producer& write, Sink sink) {
+  UErrorCode error = U_ZERO_ERROR;
+  const icu::LocalUConverterPointer from(ucnv_open(encoding, &error));
+  const icu::LocalUConverterPointer to(ucnv_open("UTF-8", &error));
+  ucnv_setToUCallBack(from.getAlias(), UCNV_TO_U_CALLBACK_STOP, nullptr,
+                      nullptr, nullptr, &error);
+  UChar pivot[1024];
+  UChar* pivot_read = pivot;
+  UChar* pivot_written = pivot;
+  std::string text;
+  const auto convert = [&](std::string_view piece) {
+    text.resize(4 * piece.size() + 4);
+    char* end = text.data();
+    const char* at = piece.data();
+    ucnv_convertEx(to.getAlias(), from.getAlias(), &end, end + text.size(), &at,
+                   at + piece.size(), pivot, &pivot_read, &pivot_written,
+                   std::end(pivot), /*reset=*/false, /*flush=*/piece.empty(),
+                   &error);
+    if (U_SUCCESS(error)) return sink({text.data(), end});
+    return absl::InvalidArgumentError(absl::StrCat(
+        "its byte-order mark says ", encoding, ", but the text ",
+        piece.empty() ? "ends in the middle of a character" : "is damaged"));
+  };
+  ABSL_RETURN_IF_ERROR(write(convert));
+  return convert("");
 }
 
 }  // namespace
@@ -109,26 +77,20 @@ absl::StatusOr<std::unique_ptr<InputFile>> InputFile::Open(
     ABSL_RETURN_IF_ERROR(file->Map(descriptor));
     return file;
   }
-  return Collect([descriptor]() -> absl::StatusOr<std::string> {
-    std::string block(kPipeBytes, '\0');
-    const ssize_t size =
-        TEMP_FAILURE_RETRY(read(descriptor, block.data(), block.size()));
-    if (size < 0) return Failure("read");
-    block.resize(size);
-    return block;
+  return Collect([descriptor](Sink sink) -> absl::Status {
+    for (std::string block(kPieceBytes, '\0');;) {
+      const ssize_t size =
+          TEMP_FAILURE_RETRY(read(descriptor, block.data(), block.size()));
+      if (size <= 0) return size == 0 ? absl::OkStatus() : Failure("read");
+      ABSL_RETURN_IF_ERROR(sink(std::string_view(block).substr(0, size)));
+    }
   });
 }
 
 absl::StatusOr<std::unique_ptr<InputFile>> InputFile::Collect(
-    absl::FunctionRef<absl::StatusOr<std::string>()> next) {
-  const Spool spool;
-  for (bool more = true; more;) {
-    ABSL_ASSIGN_OR_RETURN(const std::string block, next());
-    ABSL_RETURN_IF_ERROR(spool.Write(block));
-    more = !block.empty();
-  }
+    const Producer& write) {
   std::unique_ptr<InputFile> file(new InputFile);
-  ABSL_RETURN_IF_ERROR(file->Map(spool.descriptor()));
+  ABSL_RETURN_IF_ERROR(file->MapCopyOf(write));
   return file;
 }
 
@@ -150,43 +112,51 @@ absl::Status InputFile::Map(int descriptor) {
   return absl::OkStatus();
 }
 
+absl::Status InputFile::MapCopyOf(const Producer& write) {
+  std::error_code ignored;
+  std::string path =
+      std::filesystem::temp_directory_path(ignored) / "tensorctl-XXXXXX";
+  const int descriptor = mkstemp(path.data());
+  if (descriptor < 0) return Failure("create a temporary file");
+  const absl::Cleanup closer = [descriptor] { close(descriptor); };
+  unlink(path.c_str());
+  ABSL_RETURN_IF_ERROR(write([descriptor](std::string_view bytes) {
+    return WriteAll(descriptor, bytes, "write a temporary file");
+  }));
+  return Map(descriptor);
+}
+
+Producer InputFile::Bytes(std::string_view part) {
+  return [this, part](Sink sink) -> absl::Status {
+    for (size_t at = 0; at < part.size(); at += kPieceBytes) {
+      DoneBefore(part.substr(at));
+      ABSL_RETURN_IF_ERROR(sink(part.substr(at, kPieceBytes)));
+    }
+    return absl::OkStatus();
+  };
+}
+
 absl::Status InputFile::DecodeText() {
-  if (const auto encoding = DetectWideEncoding(contents_)) {
-    if (contents_.size() % encoding->unit_bytes != 0) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("the file ends in the middle of a UTF-",
-                       8 * encoding->unit_bytes, " character"));
-    }
-    const Spool spool;
-    std::string block;
-    for (std::string_view rest = contents_; !rest.empty();) {
-      char32_t character = TakeUnit(rest, *encoding);
-      if (std::string_view after = rest;
-          character >> 10 == 0x36 && !rest.empty()) {
-        if (const char32_t low = TakeUnit(after, *encoding);
-            low >> 10 == 0x37) {
-          character = 0x10000 + ((character & 0x3FF) << 10 | (low & 0x3FF));
-          rest = after;
-        }
-      }
-      AppendUtf8(character <= 0x10FFFF ? character : 0xFFFD, block);
-      if (block.size() >= kBlockBytes || rest.empty()) {
-        ABSL_RETURN_IF_ERROR(spool.Write(block));
-        block.clear();
-        DoneBefore(rest);
-      }
-    }
-    ABSL_RETURN_IF_ERROR(Map(spool.descriptor()));
+  UErrorCode error = U_ZERO_ERROR;
+  int32_t mark_bytes = 0;
+  const char* const encoding = ucnv_detectUnicodeSignature(
+      contents_.data(), contents_.substr(0, 8).size(), &mark_bytes, &error);
+  contents_.remove_prefix(mark_bytes);
+  if (encoding != nullptr && std::string_view(encoding) != "UTF-8") {
+    ABSL_RETURN_IF_ERROR(MapCopyOf([&](Sink sink) {
+      return Transcode(encoding, Bytes(contents_), sink);
+    }));
   }
-  while (contents_.starts_with("\xEF\xBB\xBF")) contents_.remove_prefix(3);
-  // DOS ended text with Ctrl-Z.
-  if (contents_.ends_with('\x1A')) contents_.remove_suffix(1);
-  return absl::OkStatus();
+  if (!absl::StrContains(contents_.substr(0, 4096), '\0'))
+    return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      "this is not UTF-8 text; UTF-16 and UTF-32 need a byte-order mark, and "
+      "raw bytes need --dtype and --shape");
 }
 
 void InputFile::DoneBefore(std::string_view rest) {
   const int64_t end =
-      (rest.data() - mapping_.data()) / kBlockBytes * kBlockBytes;
+      (rest.data() - mapping_.data()) / kPieceBytes * kPieceBytes;
   if (end == released_) return;
   // Going back to an earlier position releases all that was read after it.
   const int64_t size = (end > released_ ? end : mapping_.size()) - released_;

@@ -4,6 +4,7 @@
 #define TENSORD_CLIENT_CLI_FILES_FILE_H_
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -14,6 +15,14 @@
 
 namespace tensord::cli {
 
+// How much of a stream is held at a time.
+inline constexpr size_t kPieceBytes = 1 << 20;
+
+// Takes the next bytes of a stream.
+using Sink = absl::FunctionRef<absl::Status(std::string_view bytes)>;
+// Writes a whole stream, and stops if the sink fails. It can be run again.
+using Producer = std::function<absl::Status(Sink)>;
+
 // A file that can be read more than once without being held in memory. It is
 // mapped; a pipe is first copied to a nameless temporary file.
 class InputFile {
@@ -21,17 +30,19 @@ class InputFile {
   static absl::StatusOr<std::unique_ptr<InputFile>> Open(
       const std::string& path);
 
-  // A temporary file of what `next` gives, until it gives nothing.
+  // A temporary file of what `write` writes.
   static absl::StatusOr<std::unique_ptr<InputFile>> Collect(
-      absl::FunctionRef<absl::StatusOr<std::string>()> next);
+      const Producer& write);
 
   InputFile(const InputFile&) = delete;
   ~InputFile();
 
   std::string_view contents() const { return contents_; }
 
-  // Makes the contents UTF-8 without a byte order mark, if they are UTF-16 or
-  // UTF-32 or have one.
+  // Writes a part of the contents, in pieces of whole elements of any dtype.
+  Producer Bytes(std::string_view part);
+
+  // Makes the contents UTF-8, from the encoding that a byte-order mark names.
   absl::Status DecodeText();
 
   // Says that the contents before `rest` are not needed soon, which keeps
@@ -43,6 +54,7 @@ class InputFile {
  private:
   InputFile() = default;
   absl::Status Map(int descriptor);
+  absl::Status MapCopyOf(const Producer& write);
 
   std::string_view mapping_;
   std::string_view contents_;
@@ -64,6 +76,8 @@ class OutputFile {
 
   absl::Status Write(std::string_view bytes);
   absl::Status Commit();
+
+  int descriptor() const { return descriptor_; }
 
  private:
   OutputFile() = default;

@@ -12,7 +12,16 @@
 
 namespace tensord::cli {
 
-enum class Format { kNpy, kCsv, kTsv, kJson, kRaw, kNpz, kSafetensors };
+enum class Format {
+  kNpy,
+  kCsv,
+  kTsv,
+  kJson,
+  kRaw,
+  kNpz,
+  kSafetensors,
+  kParquet
+};
 
 // Whether a file of this format holds many named tensors.
 inline bool IsArchive(Format format) {
@@ -27,6 +36,7 @@ inline std::optional<Format> FormatNamed(std::string_view name) {
   if (lower == "safetensors") return Format::kSafetensors;
   if (lower == "csv" || lower == "txt") return Format::kCsv;
   if (lower == "tsv" || lower == "tab") return Format::kTsv;
+  if (lower == "parquet" || lower == "pq") return Format::kParquet;
   if (lower == "json") return Format::kJson;
   if (lower == "raw" || lower == "bin") return Format::kRaw;
   return std::nullopt;

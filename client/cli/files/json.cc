@@ -1,159 +1,188 @@
 // Reads nested JSON lists in two passes: one for the shape and the dtype, and
 // one that streams the elements. A document tree would take many times the
-// file's size, and would round integers.
+// file's size.
+
+#include "nlohmann/json.hpp"
 
 #include <algorithm>
-#include <array>
+#include <istream>
+#include <streambuf>
 
 #include "absl/status/status_macros.h"
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "client/cli/files/reader.h"
 #include "client/cli/terminal/text.h"
+#include "tensord/client/tensor.h"
 
 namespace tensord::cli {
 namespace {
 
 constexpr int kMaxRank = 32;
 
-class Scanner {
+// The file, with quotes round the words that Python writes although JSON has
+// none such.
+class Text : public std::streambuf {
  public:
-  explicit Scanner(InputFile& file) : file_(&file), rest_(file.contents()) {}
+  explicit Text(InputFile& file) : file_(file), rest_(file.contents()) {}
 
-  // The next bracket, comma or word; empty at the end.
-  std::string_view Next() {
-    rest_ = absl::StripLeadingAsciiWhitespace(rest_);
-    file_->DoneBefore(rest_);
-    size_t size = 0;
-    while (size < rest_.size() && !IsPunctuation(rest_[size]) &&
-           !absl::ascii_isspace(rest_[size])) {
-      ++size;
-    }
-    token_ = rest_.substr(0, std::max<size_t>(size, 1));
-    rest_.remove_prefix(token_.size());
-    return token_;
-  }
-
-  static bool IsPunctuation(char c) { return c == '[' || c == ']' || c == ','; }
-
-  // An error at the token that Next gave last.
-  absl::Status Error(std::string_view message) const {
-    const std::string_view all = file_->contents();
-    const std::string_view before = all.substr(0, token_.data() - all.data());
-    return absl::InvalidArgumentError(
-        absl::StrCat("line ", 1 + std::ranges::count(before, '\n'), ", column ",
-                     1 + CharacterCount(before.substr(before.rfind('\n') + 1)),
-                     ": ", message));
-  }
-
-  absl::Status Expected(std::string_view what) const {
-    return Error(absl::StrCat("expected ", what, ", found ",
-                              token_.empty() ? "the end" : Quote(token_)));
+  // Of the last token. The parser may have read one character more.
+  int64_t line() const {
+    return line_ + std::count(eback(), gptr() - (gptr() > eback()), '\n');
   }
 
  private:
-  InputFile* file_;
+  int_type underflow() override {
+    if (rest_.empty()) return traits_type::eof();
+    file_.DoneBefore(rest_);
+    line_ += std::ranges::count(piece_, '\n');
+    const std::string_view next = rest_.substr(0, rest_.find(',', kPieceBytes));
+    rest_.remove_prefix(next.size());
+    piece_ = absl::StrReplaceAll(next, {{"NaN", R"("nan")"},
+                                        {R"("NaN")", R"("nan")"},
+                                        {"Infinity", R"("inf")"},
+                                        {R"("Infinity")", R"("inf")"},
+                                        {"-Infinity", R"("-inf")"},
+                                        {R"("-Infinity")", R"("-inf")"}});
+    setg(piece_.data(), piece_.data(), piece_.data() + piece_.size());
+    return traits_type::to_int_type(piece_[0]);
+  }
+
+  InputFile& file_;
   std::string_view rest_;
-  std::string_view token_;
+  std::string piece_;
+  int64_t line_ = 1;
 };
 
-// Writers put in strings what JSON has no number for, and large integers.
-std::string_view PlainSpelling(std::string_view word) {
-  if (word == "null") return "nan";
-  if (word.size() > 2 && word.front() == '"' && word.back() == '"') {
-    return word.substr(1, word.size() - 2);
-  }
-  return word;
-}
-
-// The first pass.
-class Survey {
+// One pass, which checks that the lists are regular, and hands on each number
+// in plain spelling. The methods in lower case are the parser's events.
+class Pass {
  public:
-  explicit Survey(InputFile& file) : scanner_(file) { extents_.fill(-1); }
+  using OnNumber = absl::FunctionRef<absl::Status(std::string_view)>;
+  Pass(InputFile& file, OnNumber on_number)
+      : text_(file), on_number_(on_number) {}
 
   absl::Status Run() {
-    ABSL_RETURN_IF_ERROR(Value(scanner_.Next(), 0));
-    return scanner_.Next().empty() ? absl::OkStatus()
-                                   : scanner_.Expected("the end");
+    std::istream stream(&text_);
+    nlohmann::json::sax_parse(stream, this);
+    return status_;
   }
 
-  std::vector<int64_t> shape() const {
-    return {extents_.begin(), extents_.begin() + *rank_};
-  }
-  v1::Dtype dtype() const { return guess_.dtype(); }
+  const std::vector<int64_t>& shape() const { return shape_; }
   int64_t nulls() const { return nulls_; }
 
+  bool null() { return ++nulls_, string("nan"); }
+  bool boolean(bool value) { return string(value ? "true" : "false"); }
+  bool number_integer(int64_t n) { return string(absl::AlphaNum(n).Piece()); }
+  bool number_unsigned(uint64_t n) { return string(absl::AlphaNum(n).Piece()); }
+  bool number_float(double, std::string_view text) { return string(text); }
+  // Writers put in strings what JSON has no number for, and large integers.
+  bool string(std::string_view text) {
+    if (counts_.size() < shape_.size())
+      return Fail("expected a list, as before");
+    rank_known_ = true;
+    const absl::Status status = on_number_(text);
+    return status.ok() ? EndItem() : Fail(status.message());
+  }
+
+  bool start_array(size_t) {
+    if (counts_.size() == shape_.size()) {
+      if (rank_known_) return Fail("expected a number, as before");
+      if (shape_.size() == kMaxRank)
+        return Fail(absl::StrCat("a tensor has at most ", kMaxRank, " axes"));
+      shape_.push_back(-1);
+    }
+    counts_.push_back(0);
+    return true;
+  }
+
+  bool end_array() {
+    const int64_t count = counts_.back();
+    counts_.pop_back();
+    rank_known_ = true;
+    const int64_t before = std::exchange(shape_[counts_.size()], count);
+    if (before < 0 || before == count) return EndItem();
+    return Fail(absl::StrCat("this list has ", Count(count, "item"),
+                             ", but those before it have ", before));
+  }
+
+  bool start_object(size_t) {
+    return Fail("this is an object, and a tensor is nested lists of numbers");
+  }
+  bool key(std::string_view) { return false; }
+  bool end_object() { return false; }
+  bool binary(nlohmann::json::binary_t&) { return false; }
+
+  bool parse_error(size_t, std::string_view, const std::exception& error) {
+    // What comes before the first ": " or "] " says only where it was thrown.
+    const std::string_view what = error.what();
+    const size_t cause = std::min(what.find(": "), what.find("] number"));
+    return Fail(Prefix(what.substr(std::min(cause, what.size() - 2) + 2), 200));
+  }
+
  private:
-  absl::Status Value(std::string_view token, int depth) {
-    if (token == "[") return List(depth);
-    if (token.starts_with('{')) {
-      return scanner_.Error(
-          "this is an object, and a tensor is nested lists of numbers");
-    }
-    const std::string_view text = PlainSpelling(token);
-    const std::optional<NumberKind> kind = KindOf(text);
-    if (!kind) return scanner_.Expected("a number or a list");
-    if (rank_.value_or(depth) != depth)
-      return scanner_.Expected("a list, as before");
-    rank_ = depth;
-    guess_.Add(*kind, text);
-    if (token == "null") ++nulls_;
-    return absl::OkStatus();
+  bool EndItem() {
+    if (!counts_.empty()) ++counts_.back();
+    return true;
   }
 
-  absl::Status List(int depth) {
-    if (rank_ == depth) return scanner_.Expected("a number, as before");
-    if (depth == kMaxRank) {
-      return scanner_.Error(
-          absl::StrCat("a tensor has at most ", kMaxRank, " axes"));
-    }
-    int64_t count = 0;
-    for (std::string_view token = scanner_.Next(); token != "]"; ++count) {
-      if (count > 0) {
-        if (token != ",") return scanner_.Expected("',' or ']'");
-        token = scanner_.Next();
-      }
-      ABSL_RETURN_IF_ERROR(Value(token, depth + 1));
-      token = scanner_.Next();
-    }
-    if (!rank_) rank_ = depth + 1;
-    if (extents_[depth] >= 0 && extents_[depth] != count) {
-      return scanner_.Error(absl::StrCat("this list has ", Count(count, "item"),
-                                         ", but those before it have ",
-                                         extents_[depth]));
-    }
-    extents_[depth] = count;
-    return absl::OkStatus();
+  bool Fail(std::string_view message) {
+    std::string place = absl::StrCat("line ", text_.line());
+    if (!counts_.empty()) place += ", item ";
+    for (const int64_t index : counts_)
+      absl::StrAppend(&place, "[", index, "]");
+    status_ = absl::InvalidArgumentError(absl::StrCat(place, ": ", message));
+    return false;
   }
 
-  Scanner scanner_;
-  std::optional<int> rank_;
-  std::array<int64_t, kMaxRank> extents_;  // -1 until a list has ended there.
-  DtypeGuess guess_;
+  Text text_;
+  OnNumber on_number_;
+  std::vector<int64_t> shape_;   // -1 until a list has ended on that axis.
+  std::vector<int64_t> counts_;  // The items so far in each open list.
+  bool rank_known_ = false;
   int64_t nulls_ = 0;
+  absl::Status status_;
 };
+
+absl::Status WriteElements(InputFile& file, const ReadOptions& options,
+                           v1::Dtype dtype, Sink sink) {
+  ElementWriter writer(dtype, options.dtype.has_value());
+  const int size = client::ElementSize(dtype);
+  std::string piece(kPieceBytes, '\0');
+  size_t used = 0;
+  const auto convert = [&](std::string_view text) -> absl::Status {
+    if (used == piece.size()) {
+      ABSL_RETURN_IF_ERROR(sink(piece));
+      used = 0;
+    }
+    return writer.Parse(text, &piece[std::exchange(used, used + size)]);
+  };
+  ABSL_RETURN_IF_ERROR(Pass(file, convert).Run());
+  NoteRoundedIntegers(options, writer.rounded_integers(), dtype);
+  return sink(std::string_view(piece).substr(0, used));
+}
 
 }  // namespace
 
 absl::StatusOr<TensorSource> ReadJson(InputFile& file,
                                       const ReadOptions& options) {
-  Survey survey(file);
+  DtypeGuess guess;
+  const auto add = [&](std::string_view text) {
+    const std::optional<NumberKind> kind = KindOf(text);
+    if (!kind)
+      return absl::InvalidArgumentError(Quote(text) + " is not a number");
+    guess.Add(*kind, text);
+    return absl::OkStatus();
+  };
+  Pass survey(file, add);
   ABSL_RETURN_IF_ERROR(survey.Run());
-  if (survey.nulls() > 0) {
+  if (survey.nulls() > 0)
     options.note(
         absl::StrCat("read ", Count(survey.nulls(), "null"), " as NaN"));
-  }
-  return ElementByElement(
-      survey.dtype(), survey.shape(), options,
-      [scanner = Scanner(file)](ElementWriter& writer, char* element) mutable {
-        std::string_view token = scanner.Next();
-        while (!token.empty() && Scanner::IsPunctuation(token[0]))
-          token = scanner.Next();
-        if (token.empty())
-          return scanner.Error("the file changed while it was read");
-        const absl::Status status = writer.Parse(PlainSpelling(token), element);
-        return status.ok() ? status : scanner.Error(status.message());
-      });
+  const v1::Dtype dtype = options.dtype.value_or(guess.dtype());
+  return TensorSource{dtype, survey.shape(),
+                      std::bind_front(WriteElements, std::ref(file),
+                                      std::cref(options), dtype)};
 }
 
 }  // namespace tensord::cli

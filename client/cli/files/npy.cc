@@ -91,55 +91,34 @@ absl::StatusOr<std::vector<int64_t>> ParseShape(std::string_view text) {
   return shape;
 }
 
-// Copies out the elements in row-major order and little-endian.
-class ElementWalk {
- public:
-  ElementWalk(InputFile& file, const NpyFacts& header)
-      : file_(&file),
-        header_(header),
-        size_(client::ElementSize(header.dtype)),
-        index_(header.shape.size()),
-        at_(file.contents().data() + header.data_offset) {
-    uint64_t stride = size_;  // Unsigned: it may wrap if the array is empty.
-    for (const int64_t extent : header.shape) {
-      fortran_strides_.push_back(stride);
-      stride *= extent;
-    }
-  }
-
-  int size() const { return size_; }
-
-  void CopyNext(char* element) {
-    std::memcpy(element, at_, size_);
-    if (header_.big_endian) {
-      const int part =
-          KindOf(header_.dtype) == NumberKind::kComplex ? size_ / 2 : size_;
-      std::reverse(element, element + part);
-      std::reverse(element + part, element + size_);
-    }
-    if (!header_.fortran_order) {
-      at_ += size_;
-      file_->DoneBefore({at_, at_});
-      return;
-    }
-    for (int axis = index_.size() - 1; axis >= 0; --axis) {
-      if (++index_[axis] < header_.shape[axis]) {
-        at_ += fortran_strides_[axis];
-        return;
+// Writes the elements in row-major order and little-endian.
+absl::Status Rearrange(InputFile& file, const NpyFacts& header, Sink sink) {
+  const std::string_view data = file.contents().substr(header.data_offset);
+  const int size = client::ElementSize(header.dtype);
+  const int part =
+      KindOf(header.dtype) == NumberKind::kComplex ? size / 2 : size;
+  std::vector<int64_t> index(header.shape.size());
+  std::string piece;
+  for (size_t done = 0; done < data.size(); done += piece.size()) {
+    piece.resize(std::min(data.size() - done, kPieceBytes));
+    for (size_t at = 0; at < piece.size(); at += size) {
+      int64_t in_fortran_order = 0;
+      bool carry = true;
+      for (int axis = index.size() - 1; axis >= 0; --axis) {
+        in_fortran_order = in_fortran_order * header.shape[axis] + index[axis];
+        carry = carry && ++index[axis] == header.shape[axis];
+        if (carry) index[axis] = 0;
       }
-      at_ -= (index_[axis] - 1) * fortran_strides_[axis];
-      index_[axis] = 0;
+      data.copy(&piece[at], size,
+                header.fortran_order ? in_fortran_order * size : done + at);
     }
+    for (size_t at = 0; header.big_endian && at < piece.size(); at += part)
+      std::reverse(&piece[at], &piece[at + part]);
+    if (!header.fortran_order) file.DoneBefore(data.substr(done));
+    ABSL_RETURN_IF_ERROR(sink(piece));
   }
-
- private:
-  InputFile* file_;
-  NpyFacts header_;
-  int size_;
-  std::vector<int64_t> fortran_strides_;  // In bytes.
-  std::vector<int64_t> index_;
-  const char* at_;
-};
+  return absl::OkStatus();
+}
 
 }  // namespace
 
@@ -189,32 +168,13 @@ absl::StatusOr<TensorSource> ReadNpy(InputFile& file,
   ABSL_ASSIGN_OR_RETURN(
       const NpyFacts header,
       ParseNpyHeader(file.contents(), file.contents().size(), options));
-  if (header.IsReady(options)) {
-    return TensorSource{
-        .dtype = header.dtype,
-        .shape = header.shape,
-        .read = CopyBytes(file, file.contents().substr(header.data_offset))};
-  }
-  ElementWalk walk(file, header);
-  const v1::Dtype dtype = header.dtype;
-  if (options.dtype.value_or(dtype) != dtype) {
-    return ElementByElement(
-        dtype, header.shape, options,
-        [walk, dtype](ElementWriter& writer, char* element) mutable {
-          char original[16];
-          walk.CopyNext(original);
-          return writer.Store(LoadElement(dtype, original), element);
-        });
-  }
-  return TensorSource{.dtype = dtype,
-                      .shape = header.shape,
-                      .read = [walk](absl::Span<char> chunk) mutable {
-                        for (size_t at = 0; at < chunk.size();
-                             at += walk.size()) {
-                          walk.CopyNext(&chunk[at]);
-                        }
-                        return absl::OkStatus();
-                      }};
+  const Producer rearranged = [&file, header](Sink sink) {
+    return Rearrange(file, header, sink);
+  };
+  return TensorSource{
+      header.dtype, header.shape,
+      header.IsReady() ? file.Bytes(file.contents().substr(header.data_offset))
+                       : rearranged};
 }
 
 std::string NpyHeader(v1::Dtype dtype, client::Shape shape) {

@@ -26,10 +26,7 @@ struct NpyFacts {
   int64_t data_offset = 0;
 
   // Whether the elements can be sent as they lie.
-  bool IsReady(const ReadOptions& options) const {
-    return !big_endian && !fortran_order &&
-           options.dtype.value_or(dtype) == dtype;
-  }
+  bool IsReady() const { return !big_endian && !fortran_order; }
 };
 
 // Reads the header at the `start` of a file, and checks it against the file's
@@ -38,7 +35,12 @@ absl::StatusOr<NpyFacts> ParseNpyHeader(std::string_view start,
                                         int64_t file_bytes,
                                         const ReadOptions& options);
 
-// What goes before the elements. The format has no bf16.
+// The dtype in which a tensor is written. The format has no bf16.
+inline v1::Dtype NpyDtype(v1::Dtype dtype) {
+  return dtype == v1::DTYPE_BF16 ? v1::DTYPE_F32 : dtype;
+}
+
+// What goes before the elements.
 std::string NpyHeader(v1::Dtype dtype, client::Shape shape);
 
 }  // namespace tensord::cli

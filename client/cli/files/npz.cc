@@ -1,18 +1,22 @@
 // NumPy's .npz format: a zip archive with a .npy file for each tensor.
 
+#include <unistd.h>
 #include <zip.h>
-#include <zlib.h>
 
 #include <algorithm>
 #include <cstdint>
+#include <deque>
 #include <set>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/status/status_macros.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "client/cli/files/archive.h"
 #include "client/cli/files/npy.h"
+#include "client/cli/files/pump.h"
 #include "client/cli/files/writer.h"
 #include "client/cli/terminal/text.h"
 
@@ -25,212 +29,140 @@ constexpr std::string_view kSuffix = ".npy";
 constexpr uint64_t kMaxCompression = 1032;
 
 // Holds any header that NumPy writes for plain numbers, many times over.
-constexpr int64_t kHeaderBytes = 64 << 10;
+constexpr uint64_t kHeaderBytes = 64 << 10;
 
 absl::Status Damaged(std::string_view why) {
   return absl::InvalidArgumentError(
       absl::StrCat("the archive cannot be read: ", why));
 }
 
-// One file of the archive, read front to back.
-class Member {
- public:
-  static absl::StatusOr<Member> Open(std::shared_ptr<zip_t> archive,
-                                     const zip_stat_t& facts) {
-    zip_file_t* file = zip_fopen_index(archive.get(), facts.index, 0);
-    if (file == nullptr) return Damaged(zip_strerror(archive.get()));
-    return Member(std::move(archive), file, facts.size);
+// One file of an archive that is read.
+struct Member {
+  // Writes its bytes from `begin` to `end`. The last verify the checksum.
+  absl::Status Write(uint64_t begin, uint64_t end, Sink sink) const {
+    const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> member(
+        zip_fopen_index(archive.get(), facts.index, 0), zip_fclose);
+    if (member == nullptr) return Damaged(zip_strerror(archive.get()));
+    std::string piece;
+    const auto read = [&](uint64_t size, int64_t expected) {
+      piece.resize(size);
+      const int64_t got = zip_fread(member.get(), piece.data(), size);
+      if (got == expected) return absl::OkStatus();
+      return Damaged(got < 0 ? zip_file_strerror(member.get())
+                             : "a file in it is not of its stated size");
+    };
+    ABSL_RETURN_IF_ERROR(read(begin, begin));
+    for (uint64_t at = begin; at < end; at += kPieceBytes) {
+      const uint64_t size = std::min(end - at, kPieceBytes);
+      ABSL_RETURN_IF_ERROR(read(size, size));
+      ABSL_RETURN_IF_ERROR(sink(piece));
+      file.DoneWithAll();
+    }
+    return end == facts.size ? read(1, 0) : absl::OkStatus();
   }
 
-  int64_t left() const { return left_; }
-
-  // The checksum is verified with the last bytes.
-  absl::Status Read(absl::Span<char> chunk) {
-    left_ -= std::ssize(chunk);
-    const int64_t size = zip_fread(file_.get(), chunk.data(), chunk.size());
-    char extra = 0;
-    const int64_t more =
-        size >= 0 && left_ == 0 ? zip_fread(file_.get(), &extra, 1) : 0;
-    if (size < 0 || more < 0) return Damaged(zip_file_strerror(file_.get()));
-    if (size != chunk.size() || more > 0)
-      return Damaged("a file in it is not of its stated size");
-    return absl::OkStatus();
+  absl::StatusOr<TensorSource> operator()(const ReadOptions& options) const {
+    std::string start;
+    ABSL_RETURN_IF_ERROR(Write(0, std::min(facts.size, kHeaderBytes),
+                               [&](std::string_view bytes) {
+                                 start += bytes;
+                                 return absl::OkStatus();
+                               }));
+    ABSL_ASSIGN_OR_RETURN(const NpyFacts header,
+                          ParseNpyHeader(start, facts.size, options));
+    const auto from = [this](uint64_t begin) {
+      return std::bind_front(&Member::Write, *this, begin, facts.size);
+    };
+    if (header.IsReady())
+      return TensorSource{header.dtype, header.shape, from(header.data_offset)};
+    ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<InputFile> unpacked,
+                          InputFile::Collect(from(0)));
+    ABSL_ASSIGN_OR_RETURN(TensorSource source, ReadNpy(*unpacked, options));
+    source.files.push_back(unpacked);
+    return source;
   }
 
-  absl::StatusOr<std::string> Take(int64_t at_most) {
-    std::string bytes(std::min(at_most, left_), '\0');
-    ABSL_RETURN_IF_ERROR(Read(absl::MakeSpan(bytes)));
-    return bytes;
-  }
-
- private:
-  Member(std::shared_ptr<zip_t> archive, zip_file_t* file, int64_t size)
-      : archive_(std::move(archive)), file_(file, zip_fclose), left_(size) {}
-
-  std::shared_ptr<zip_t> archive_;
-  std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file_;
-  int64_t left_;
+  InputFile& file;
+  std::shared_ptr<zip_t> archive;
+  zip_stat_t facts;
 };
 
-// For elements that must be reordered or converted on their way.
-absl::StatusOr<TensorSource> ReadUnpacked(Member member, std::string start,
-                                          const ReadOptions& options) {
-  ABSL_ASSIGN_OR_RETURN(
-      std::unique_ptr<InputFile> file,
-      InputFile::Collect([&]() -> absl::StatusOr<std::string> {
-        if (!start.empty() || member.left() == 0)
-          return std::exchange(start, {});
-        return member.Take(1 << 20);
-      }));
-  ABSL_ASSIGN_OR_RETURN(TensorSource source, ReadNpy(*file, options));
-  source.read = [file = std::move(file), read = std::move(source.read)](
-                    absl::Span<char> chunk) mutable { return read(chunk); };
-  return source;
+absl::Status WriteNpy(const TensorSource& source, Sink sink) {
+  TensorEncoder encoder(Format::kNpy, source.dtype, source.shape);
+  ABSL_RETURN_IF_ERROR(sink(encoder.Begin()));
+  return source.write(
+      [&](std::string_view bytes) { return sink(encoder.Encode(bytes)); });
 }
 
-absl::StatusOr<TensorSource> ReadMember(InputFile& file, Member member,
-                                        const ReadOptions& options) {
-  const int64_t size = member.left();
-  ABSL_ASSIGN_OR_RETURN(std::string start, member.Take(kHeaderBytes));
-  ABSL_ASSIGN_OR_RETURN(const NpyFacts facts,
-                        ParseNpyHeader(start, size, options));
-  if (!facts.IsReady(options))
-    return ReadUnpacked(std::move(member), std::move(start), options);
-
-  auto read = [&file, member = std::move(member),
-               pending = start.substr(facts.data_offset)](
-                  absl::Span<char> chunk) mutable {
-    const size_t copied = pending.copy(chunk.data(), chunk.size());
-    pending.erase(0, copied);
-    if (copied == chunk.size()) return absl::OkStatus();
-    file.DoneWithAll();
-    return member.Read(chunk.subspan(copied));
-  };
-  return TensorSource{
-      .dtype = facts.dtype, .shape = facts.shape, .read = std::move(read)};
-}
-
-absl::StatusOr<std::shared_ptr<zip_t>> OpenZip(std::string_view contents) {
+// Takes over `source`.
+absl::StatusOr<zip_t*> OpenZip(zip_source_t* source, int flags) {
   zip_error_t error;
   zip_error_init(&error);
-  zip_source_t* source =
-      zip_source_buffer_create(contents.data(), contents.size(), 0, &error);
-  zip_t* archive = source == nullptr
-                       ? nullptr
-                       : zip_open_from_source(source, ZIP_RDONLY, &error);
+  if (zip_t* archive = zip_open_from_source(source, flags, &error))
+    return archive;
   absl::Status failure = Damaged(zip_error_strerror(&error));
   zip_error_fini(&error);
-  if (archive != nullptr) return std::shared_ptr<zip_t>(archive, zip_discard);
   zip_source_free(source);
   return failure;
 }
 
-template <typename... Field>
-std::string LittleEndian(Field... fields) {
-  std::string bytes;
-  (bytes.append(reinterpret_cast<const char*>(&fields), sizeof(fields)), ...);
-  return bytes;
-}
-
-// libzip pulls a file's bytes, whereas a download pushes them, so this lays out
-// the records of PKWARE's APPNOTE itself: always Zip64, never compressed, and
-// with each checksum after its bytes, so that a pipe will do as the output.
-class Writer : public ArchiveWriter {
- public:
-  explicit Writer(OutputFile& file) : file_(file) {}
-
-  absl::Status Begin(const v1::TensorInfo& tensor) override {
-    ABSL_RETURN_IF_ERROR(EndMember());
-    name_ = absl::StrCat(tensor.name(), kSuffix);
-    start_ = written_;
-    size_ = checksum_ = 0;
-    ABSL_RETURN_IF_ERROR(Put(
-        absl::StrCat("PK\3\4", SharedFields(20), name_, Zip64(size_, size_))));
-    return Add(
-        encoder_.emplace(Format::kNpy, tensor.dtype(), tensor.shape()).Begin());
+// Where libzip writes an archive. It goes back to each file's header, to fill
+// in the checksum.
+struct Destination {
+  static zip_int64_t Serve(void* self, void* data, zip_uint64_t size,
+                           zip_source_cmd_t command) {
+    auto& [file, failure] = *static_cast<Destination*>(self);
+    if (command == ZIP_SOURCE_WRITE) {
+      failure.Update(file.Write({static_cast<char*>(data), size}));
+      return failure.ok() ? static_cast<zip_int64_t>(size) : -1;
+    }
+    if (command == ZIP_SOURCE_TELL_WRITE)
+      return lseek(file.descriptor(), 0, SEEK_CUR);
+    if (command == ZIP_SOURCE_SEEK_WRITE) {
+      const auto& to = *static_cast<zip_source_args_seek_t*>(data);
+      return lseek(file.descriptor(), to.offset, to.whence);
+    }
+    return command == ZIP_SOURCE_SUPPORTS ? ZIP_SOURCE_SUPPORTS_WRITABLE : 0;
   }
 
-  absl::Status Write(std::string_view bytes) override {
-    return Add(encoder_.value().Encode(bytes));
+  OutputFile& file;
+  absl::Status failure;
+};
+
+// Where it reads a file that goes into that archive.
+struct NewMember {
+  static zip_int64_t Serve(void* self, void* data, zip_uint64_t size,
+                           zip_source_cmd_t command) {
+    auto& [write, bytes, failure, done, pump] = *static_cast<NewMember*>(self);
+    if (command == ZIP_SOURCE_STAT) {
+      static_cast<zip_stat_t*>(data)->size = bytes;
+      static_cast<zip_stat_t*>(data)->valid |= ZIP_STAT_SIZE;
+    }
+    if (command == ZIP_SOURCE_OPEN) pump = std::make_unique<Pump>(write);
+    if (command == ZIP_SOURCE_CLOSE) pump.reset();
+    if (command == ZIP_SOURCE_READ) {
+      size = std::min(size, bytes - done);
+      done += size;
+      failure.Update(pump->Read({static_cast<char*>(data), size}));
+      return failure.ok() ? static_cast<zip_int64_t>(size) : -1;
+    }
+    return command == ZIP_SOURCE_SUPPORTS ? ZIP_SOURCE_SUPPORTS_READABLE : 0;
   }
 
-  absl::Status Finish() override {
-    ABSL_RETURN_IF_ERROR(EndMember());
-    const uint64_t size = directory_.size();
-    const uint64_t start = written_;
-    ABSL_RETURN_IF_ERROR(Put(directory_));
-    return Put(absl::StrCat(
-        "PK\6\6",
-        LittleEndian(uint64_t{44}, kVersion, kVersion, uint64_t{0}, count_,
-                     count_, size, start),
-        "PK\6\7", LittleEndian(uint32_t{0}, written_, uint32_t{1}),  //
-        "PK\5\6",
-        LittleEndian(uint32_t{0}, kSeeZip64, kSeeZip64, kSeeZip64,
-                     uint16_t{0})));
-  }
-
- private:
-  static constexpr uint16_t kVersion = 45;
-  static constexpr uint32_t kSeeZip64 = 0xFFFFFFFF;
-
-  template <typename... Field>
-  static std::string Zip64(Field... fields) {
-    return LittleEndian(uint16_t{1}, uint16_t{8 * sizeof...(fields)},
-                        fields...);
-  }
-
-  // What a local header and an entry of the directory have in common.
-  std::string SharedFields(uint16_t extra_bytes) const {
-    constexpr uint16_t kUtf8AndDescriptor = 0x0808;
-    constexpr uint16_t kStored = 0;
-    constexpr uint32_t kNewYear1980 = 0x00210000;
-    return LittleEndian(kVersion, kUtf8AndDescriptor, kStored, kNewYear1980,
-                        checksum_, kSeeZip64, kSeeZip64,
-                        static_cast<uint16_t>(name_.size()), extra_bytes);
-  }
-
-  absl::Status EndMember() {
-    if (!encoder_) return absl::OkStatus();
-    ++count_;
-    // The zeros are for a comment, a disk number and attributes.
-    absl::StrAppend(&directory_, "PK\1\2", LittleEndian(kVersion),
-                    SharedFields(28), std::string(10, '\0'),
-                    LittleEndian(kSeeZip64), name_,
-                    Zip64(size_, size_, start_));
-    return Put(absl::StrCat("PK\7\10", LittleEndian(checksum_, size_, size_)));
-  }
-
-  absl::Status Add(std::string_view bytes) {
-    if (bytes.empty()) return absl::OkStatus();
-    checksum_ = crc32_z(checksum_, reinterpret_cast<const Bytef*>(bytes.data()),
-                        bytes.size());
-    size_ += bytes.size();
-    return Put(bytes);
-  }
-
-  absl::Status Put(std::string_view bytes) {
-    written_ += bytes.size();
-    return file_.Write(bytes);
-  }
-
-  OutputFile& file_;
-  uint64_t written_ = 0;
-  uint64_t count_ = 0;
-  std::string directory_;
-
-  // Of the member being written.
-  std::optional<TensorEncoder> encoder_;
-  std::string name_;
-  uint64_t start_ = 0;
-  uint64_t size_ = 0;
-  uint32_t checksum_ = 0;
+  Producer write;
+  uint64_t bytes;
+  absl::Status& failure;
+  uint64_t done = 0;
+  std::unique_ptr<Pump> pump;
 };
 
 }  // namespace
 
 absl::StatusOr<std::vector<ArchiveEntry>> ReadNpz(InputFile& file) {
-  ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<zip_t> archive,
-                        OpenZip(file.contents()));
+  zip_source_t* const source = zip_source_buffer_create(
+      file.contents().data(), file.contents().size(), /*freep=*/0, nullptr);
+  ABSL_ASSIGN_OR_RETURN(zip_t* const opened, OpenZip(source, ZIP_RDONLY));
+  const std::shared_ptr<zip_t> archive(opened, zip_discard);
   std::vector<ArchiveEntry> entries;
   std::set<std::string_view> names;
   uint64_t room = file.contents().size();
@@ -255,27 +187,47 @@ absl::StatusOr<std::vector<ArchiveEntry>> ReadNpz(InputFile& file) {
           absl::StrCat(Quote(name), " claims more bytes than the file holds"));
     }
     room -= facts.comp_size;
-    entries.push_back(
-        {std::string(name),
-         [&file, archive,
-          facts](const ReadOptions& options) -> absl::StatusOr<TensorSource> {
-           ABSL_ASSIGN_OR_RETURN(Member member, Member::Open(archive, facts));
-           return ReadMember(file, std::move(member), options);
-         }});
+    entries.push_back({std::string(name), Member{file, archive, facts}});
   }
   return entries;
 }
 
-absl::StatusOr<std::unique_ptr<ArchiveWriter>> WriteNpz(
-    absl::Span<const v1::TensorInfo> tensors, OutputFile& file) {
-  for (const v1::TensorInfo& tensor : tensors) {
-    if (tensor.name().find('\0') != std::string::npos) {
+absl::Status WriteNpz(absl::Span<const NamedTensor> tensors, OutputFile& file) {
+  if (lseek(file.descriptor(), 0, SEEK_CUR) != 0)
+    return absl::InvalidArgumentError("a .npz cannot be written to a pipe");
+  Destination destination = {file};
+  std::deque<NewMember> members;
+  ABSL_ASSIGN_OR_RETURN(zip_t* const archive,
+                        OpenZip(zip_source_function_create(
+                                    Destination::Serve, &destination, nullptr),
+                                ZIP_CREATE | ZIP_TRUNCATE));
+  absl::Cleanup discard = [archive] { zip_discard(archive); };
+  const auto failure = [&] {
+    return destination.failure.ok() ? absl::InternalError(zip_strerror(archive))
+                                    : destination.failure;
+  };
+  for (const auto& [name, source] : tensors) {
+    if (absl::StrContains(name, '\0')) {
       return absl::InvalidArgumentError(
-          absl::StrCat("a zip archive cannot hold ", Quote(tensor.name()),
+          absl::StrCat("a zip archive cannot hold ", Quote(name),
                        ", whose name has a zero byte"));
     }
+    const v1::Dtype dtype = NpyDtype(source.dtype);
+    ABSL_ASSIGN_OR_RETURN(const uint64_t bytes,
+                          client::ByteCount(dtype, source.shape));
+    members.push_back({std::bind_front(WriteNpy, std::cref(source)),
+                       NpyHeader(dtype, source.shape).size() + bytes,
+                       destination.failure});
+    const int64_t index = zip_file_add(
+        archive, absl::StrCat(name, kSuffix).c_str(),
+        zip_source_function(archive, NewMember::Serve, &members.back()),
+        ZIP_FL_ENC_UTF_8);
+    if (zip_set_file_compression(archive, index, ZIP_CM_STORE, 0) != 0)
+      return failure();
   }
-  return std::make_unique<Writer>(file);
+  if (zip_close(archive) != 0) return failure();
+  std::move(discard).Cancel();
+  return absl::OkStatus();
 }
 
 }  // namespace tensord::cli

@@ -1,17 +1,16 @@
 #include "client/cli/files/number.h"
 
 #include <algorithm>
-#include <bit>
 #include <charconv>
 #include <cmath>
 #include <cstring>
 #include <limits>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "client/cli/files/parse_common.h"
 #include "client/cli/terminal/text.h"
 #include "fast_float/fast_float.h"
 #include "tensord/client/tensor.h"
@@ -19,118 +18,80 @@
 namespace tensord::cli {
 namespace {
 
-bool AreEightDigits(uint64_t word) {
-  // A byte above "9" overflows into its top bit, and one below "0" borrows from
-  // it.
-  return (((word + 0x4646464646464646) | (word - 0x3030303030303030)) &
-          0x8080808080808080) == 0;
-}
 bool IsSign(char c) { return c == '-' || c == '+'; }
 bool IsSigned(v1::Dtype dtype) {
   return dtype >= v1::DTYPE_I8 && dtype <= v1::DTYPE_I64;
 }
-
-template <typename T>
-T Load(const char* bytes) {
-  T value;
-  std::memcpy(&value, bytes, sizeof(T));
-  return value;
+bool IsSingle(v1::Dtype dtype) {
+  return dtype == v1::DTYPE_F32 || dtype == v1::DTYPE_C64;
 }
 
-// The dtype of a complex number's parts; any other dtype itself.
-v1::Dtype PartDtype(v1::Dtype dtype) {
-  if (dtype == v1::DTYPE_C64) return v1::DTYPE_F32;
-  return dtype == v1::DTYPE_C128 ? v1::DTYPE_F64 : dtype;
+// Calls `visit` with a variable of a float dtype, or of a complex dtype's part.
+template <typename Visitor>
+double WithFloat(v1::Dtype dtype, Visitor visit) {
+  if (dtype == v1::DTYPE_F16) return visit(_Float16{});
+  if (dtype == v1::DTYPE_BF16) return visit(__bf16{});
+  return IsSingle(dtype) ? visit(float{}) : visit(double{});
 }
-
-// A 16-bit float format.
-struct Half {
-  explicit Half(v1::Dtype dtype)
-      : fraction_bits(dtype == v1::DTYPE_F16 ? 10 : 7),
-        least_exponent(dtype == v1::DTYPE_F16 ? -14 : -126),
-        infinity(0x7FFF >> fraction_bits << fraction_bits) {}
-
-  double Decode(uint16_t bits) const {
-    const int magnitude = bits & 0x7FFF;
-    const int binade = std::max((magnitude >> fraction_bits) - 1, 0);
-    const double value =
-        magnitude > infinity ? NAN
-        : magnitude == infinity
-            ? INFINITY
-            : std::ldexp(magnitude - (binade << fraction_bits),
-                         binade + least_exponent - fraction_bits);
-    return bits & 0x8000 ? -value : value;
-  }
-
-  uint16_t Encode(double value) const {
-    const int sign = std::signbit(value) ? 0x8000 : 0;
-    if (std::isnan(value)) return sign | infinity | 1 << (fraction_bits - 1);
-    if (std::isinf(value)) return sign | infinity;
-    const int exponent = std::max(std::ilogb(value), least_exponent);
-    const int steps =
-        std::nearbyint(std::ldexp(std::abs(value), fraction_bits - exponent));
-    return sign |
-           std::min(((exponent - least_exponent) << fraction_bits) + steps,
-                    infinity);
-  }
-
-  int fraction_bits;
-  int least_exponent;
-  int infinity;
-};
 
 double LoadReal(v1::Dtype dtype, const char* element) {
-  if (dtype == v1::DTYPE_F64) return Load<double>(element);
-  if (dtype == v1::DTYPE_F32) return Load<float>(element);
-  return Half(dtype).Decode(Load<uint16_t>(element));
+  return WithFloat(dtype, [element](auto part) {
+    std::memcpy(&part, element, sizeof(part));
+    return static_cast<double>(part);
+  });
 }
 
-// False if the number is finite and too large.
-bool StoreReal(double value, v1::Dtype dtype, char* element) {
-  if (dtype == v1::DTYPE_F64) {
-    std::memcpy(element, &value, 8);
-  } else if (dtype == v1::DTYPE_F32) {
-    const auto single = static_cast<float>(value);
-    std::memcpy(element, &single, 4);
-  } else {
-    const uint16_t bits = Half(dtype).Encode(value);
-    std::memcpy(element, &bits, 2);
-  }
-  return std::isinf(LoadReal(dtype, element)) == std::isinf(value);
+// Returns the value as it is stored.
+double StoreReal(double value, v1::Dtype dtype, char* element) {
+  return WithFloat(dtype, [value, element](auto part) {
+    part = static_cast<decltype(part)>(value);
+    std::memcpy(element, &part, sizeof(part));
+    return static_cast<double>(part);
+  });
+}
+
+template <typename T>
+fast_float::from_chars_result ParseFloat(std::string_view text, T& value) {
+  return fast_float::from_chars(
+      text.data(), text.data() + text.size(), value,
+      fast_float::chars_format::general |
+          fast_float::chars_format::allow_leading_plus);
 }
 
 // Reads straight into T, which rounds once. Nothing if the number is too large.
 template <typename T>
 std::optional<double> ParseAs(std::string_view text) {
-  if (text.starts_with('+')) text.remove_prefix(1);
   T value = 0;
-  const auto result =
-      fast_float::from_chars(text.data(), text.data() + text.size(), value);
-  if (result.ec != std::errc() && std::isinf(value)) return std::nullopt;
+  if (!ParseFloat(text, value) && std::isinf(value)) return std::nullopt;
   return value;
 }
 
-std::optional<double> ParseReal(std::string_view text, v1::Dtype dtype) {
-  return PartDtype(dtype) == v1::DTYPE_F32 ? ParseAs<float>(text)
-                                           : ParseAs<double>(text);
-}
-
 template <typename T>
-bool ParseWhole(std::string_view text, char* element) {
-  return !text.empty() &&
-         ParseCommon<T>(text.begin(), text.end(), element) == text.end();
+size_t ParseQuicklyAs(std::string_view text, char separator,
+                      absl::Span<char> elements) {
+  const char* at = text.data();
+  const char* const end = at + text.size();
+  for (size_t i = 0; i < elements.size(); i += sizeof(T)) {
+    if (i > 0 && (at == end || *at++ != separator)) return 0;
+    T value = 0;
+    const auto result = fast_float::from_chars(at, end, value);
+    if (!result) return 0;
+    if constexpr (std::is_floating_point_v<T>) {
+      // From this size on, a float may have rounded an integer.
+      constexpr T kExact = uint64_t{1} << std::numeric_limits<T>::digits;
+      if (std::abs(value) >= kExact) return 0;
+    }
+    std::memcpy(&elements[i], &value, sizeof(T));
+    at = result.ptr;
+  }
+  return at - text.data();
 }
 
 // The integer that decimal text stands for, as "1200", "1200.0" and "1.2e3" do.
 // Nothing if there is none of at most 38 digits.
 std::optional<absl::int128> ParseInteger(std::string_view text) {
-  int64_t small = 0;
-  const char* const end = text.data() + text.size();
-  if (const auto result =
-          std::from_chars(text.data(), text.data() + text.size(), small);
-      result.ec == std::errc() && result.ptr == end) {
-    return small;
-  }
+  absl::int128 value = 0;
+  if (absl::SimpleAtoi(text, &value)) return value;
   const size_t e = std::min(text.find_first_of("eE"), text.size());
   int32_t exponent = 0;
   if (e < text.size() && !absl::SimpleAtoi(text.substr(e + 1), &exponent)) {
@@ -142,13 +103,12 @@ std::optional<absl::int128> ParseInteger(std::string_view text) {
   for (const char c : text.substr(0, e)) {
     if (c == '.') in_fraction = true;
     if (c == '.' || IsSign(c)) continue;
-    if (!IsDigit(c)) return std::nullopt;
+    if (!absl::ascii_isdigit(c)) return std::nullopt;
     if (c != '0' || !digits.empty()) digits += c;
     if (in_fraction) --zeros;
   }
   if (digits.empty()) return 0;
   for (; digits.back() == '0'; ++zeros) digits.pop_back();
-  absl::int128 value = 0;
   if (zeros < 0 || zeros + digits.size() > 38 ||
       !absl::SimpleAtoi(digits.append(zeros, '0'), &value)) {
     return std::nullopt;
@@ -158,39 +118,18 @@ std::optional<absl::int128> ParseInteger(std::string_view text) {
 
 // Whether `value` is exactly the integer in `text`.
 bool IsExactly(double value, std::string_view text) {
-  if (text.size() <= 18)
-    return ParseInteger(text) == static_cast<int64_t>(value);
   text.remove_prefix(std::min(text.find_first_not_of("+-0"), text.size() - 1));
   return absl::StrFormat("%.0f", std::abs(value)) == text;
 }
 
 std::optional<NumberKind> KindOfReal(std::string_view text) {
-  const char* at = text.data();
-  const char* const end = at + text.size();
-  const auto skip_digits = [&] {
-    const char* const start = at;
-    while (end - at >= 8 && AreEightDigits(Load<uint64_t>(at))) at += 8;
-    while (at != end && IsDigit(*at)) ++at;
-    return at != start;
-  };
-  if (at != end && IsSign(*at)) ++at;
-  const std::string_view magnitude(at, end);
-  bool digits = skip_digits();
-  if (digits && at == end) return NumberKind::kInteger;
-  if (at != end && *at == '.') {
-    ++at;
-    digits |= skip_digits();
-  }
-  if (digits && at != end && (*at == 'e' || *at == 'E')) {
-    ++at;
-    if (at != end && IsSign(*at)) ++at;
-    digits = skip_digits();
-  }
-  if (digits && at == end) return NumberKind::kReal;
-  for (const std::string_view word : {"nan", "inf", "infinity"}) {
-    if (absl::EqualsIgnoreCase(magnitude, word)) return NumberKind::kReal;
-  }
-  return std::nullopt;
+  const std::string_view digits = text.substr(!text.empty() && IsSign(text[0]));
+  if (digits.empty()) return std::nullopt;
+  if (std::ranges::all_of(digits, [](char c) { return c >= '0' && c <= '9'; }))
+    return NumberKind::kInteger;
+  double value = 0;
+  if (ParseFloat(text, value).ptr != text.end()) return std::nullopt;
+  return NumberKind::kReal;
 }
 
 struct ComplexParts {
@@ -215,13 +154,13 @@ std::optional<ComplexParts> SplitComplex(std::string_view text) {
 }
 
 // The double with the fewest digits that rounds to the same 16-bit float.
-double Shorten(double value, const Half& half) {
+double Shorten(double value, v1::Dtype dtype) {
   for (int precision = 0; precision < 5; ++precision) {
     char buffer[32];
     const auto end = std::to_chars(buffer, buffer + sizeof(buffer), value,
                                    std::chars_format::scientific, precision);
     const double shorter = *ParseAs<double>({buffer, end.ptr});
-    if (half.Encode(shorter) == half.Encode(value)) return shorter;
+    if (StoreReal(shorter, dtype, buffer) == value) return shorter;
   }
   return value;
 }
@@ -241,7 +180,7 @@ void AppendReal(double value, v1::Dtype dtype, Spelling spelling,
     return;
   }
   if (dtype == v1::DTYPE_F16 || dtype == v1::DTYPE_BF16) {
-    value = Shorten(value, Half(dtype));
+    value = Shorten(value, dtype);
   }
   const bool fixed =
       value == 0 || (std::abs(value) >= 1e-4 && std::abs(value) < 1e16);
@@ -250,7 +189,7 @@ void AppendReal(double value, v1::Dtype dtype, Spelling spelling,
   char buffer[32];
   char* const limit = buffer + sizeof(buffer);
   char* const end =
-      dtype == v1::DTYPE_F32
+      IsSingle(dtype)
           ? std::to_chars(buffer, limit, static_cast<float>(value), format).ptr
           : std::to_chars(buffer, limit, value, format).ptr;
   text.append(buffer, end);
@@ -274,9 +213,9 @@ void AppendNumber(const Number& number, v1::Dtype dtype, Spelling spelling,
       const bool quoted = spelling == Spelling::kJson;
       if (quoted) spelling = Spelling::kPlain;
       std::string imag;
-      AppendReal(number.imag, PartDtype(dtype), spelling, imag);
+      AppendReal(number.imag, dtype, spelling, imag);
       if (quoted) text += '"';
-      AppendReal(number.real, PartDtype(dtype), spelling, text);
+      AppendReal(number.real, dtype, spelling, text);
       absl::StrAppend(&text, imag[0] == '-' ? "" : "+", imag,
                       quoted ? "j\"" : "j");
   }
@@ -287,7 +226,7 @@ void AppendNumber(const Number& number, v1::Dtype dtype, Spelling spelling,
 NumberKind KindOf(v1::Dtype dtype) {
   if (dtype == v1::DTYPE_BOOL) return NumberKind::kBool;
   if (dtype <= v1::DTYPE_I64) return NumberKind::kInteger;
-  return dtype == PartDtype(dtype) ? NumberKind::kReal : NumberKind::kComplex;
+  return dtype < v1::DTYPE_C64 ? NumberKind::kReal : NumberKind::kComplex;
 }
 
 std::optional<NumberKind> KindOf(std::string_view text) {
@@ -304,9 +243,9 @@ Number LoadElement(v1::Dtype dtype, const char* element) {
   Number number = {.kind = KindOf(dtype)};
   const int size = client::ElementSize(dtype);
   if (number.kind >= NumberKind::kReal) {
-    number.real = LoadReal(PartDtype(dtype), element);
+    number.real = LoadReal(dtype, element);
     if (number.kind == NumberKind::kComplex) {
-      number.imag = LoadReal(PartDtype(dtype), element + size / 2);
+      number.imag = LoadReal(dtype, element + size / 2);
     }
     return number;
   }
@@ -322,20 +261,26 @@ Number LoadElement(v1::Dtype dtype, const char* element) {
 
 void DtypeGuess::Add(NumberKind kind, std::string_view text) {
   kind_ = std::max(kind, kind_.value_or(kind));
-  if (kind != NumberKind::kInteger) return;
-  if (text[0] == '-') {
-    negative_ = true;
-  } else if (text.size() >= 19) {
+  if (kind == NumberKind::kInteger && text.size() >= 19)
     above_i64_ |= ParseInteger(text) > std::numeric_limits<int64_t>::max();
-  }
 }
 
 v1::Dtype DtypeGuess::dtype() const {
   if (kind_ == NumberKind::kBool) return v1::DTYPE_BOOL;
   if (kind_ == NumberKind::kInteger) {
-    return above_i64_ && !negative_ ? v1::DTYPE_U64 : v1::DTYPE_I64;
+    return above_i64_ ? v1::DTYPE_U64 : v1::DTYPE_I64;
   }
   return kind_ == NumberKind::kComplex ? v1::DTYPE_C128 : v1::DTYPE_F64;
+}
+
+size_t ParseQuickly(std::string_view text, char separator, v1::Dtype dtype,
+                    absl::Span<char> elements) {
+  const auto parse = dtype == v1::DTYPE_F64   ? ParseQuicklyAs<double>
+                     : dtype == v1::DTYPE_F32 ? ParseQuicklyAs<float>
+                     : dtype == v1::DTYPE_I64 ? ParseQuicklyAs<int64_t>
+                     : dtype == v1::DTYPE_I32 ? ParseQuicklyAs<int32_t>
+                                              : nullptr;
+  return parse == nullptr ? 0 : parse(text, separator, elements);
 }
 
 ElementWriter::ElementWriter(v1::Dtype dtype, bool chosen)
@@ -352,26 +297,28 @@ absl::Status ElementWriter::Store(const Number& number, char* element) {
 }
 
 absl::Status ElementWriter::Parse(std::string_view text, char* element) {
-  const bool done =
-      dtype_ == v1::DTYPE_F64 ? ParseWhole<double>(text, element)
-      : dtype_ == v1::DTYPE_F32
-          ? ParseWhole<float>(text, element)
-          : dtype_ == v1::DTYPE_I64 && ParseWhole<int64_t>(text, element);
-  return done || TryParse(text, element) ? absl::OkStatus() : DoesNotFit(text);
+  const size_t parsed =
+      ParseQuickly(text, 0, dtype_, absl::MakeSpan(element, size_));
+  if (parsed > 0 && parsed == text.size()) return absl::OkStatus();
+  const std::optional<NumberKind> kind = KindOf(text);
+  if (!kind)
+    return absl::InvalidArgumentError(Quote(text) + " is not a number");
+  return TryParse(*kind, text, element) ? absl::OkStatus() : DoesNotFit(text);
 }
 
 bool ElementWriter::TryStore(const Number& number, char* element) {
-  const v1::Dtype part = PartDtype(dtype_);
-  if (kind_ == NumberKind::kComplex
-          ? !StoreReal(number.imag, part, element + size_ / 2)
-          : number.imag != 0) {
+  const auto store = [this](double value, char* part) {
+    return std::isinf(StoreReal(value, dtype_, part)) == std::isinf(value);
+  };
+  if (kind_ == NumberKind::kComplex ? !store(number.imag, element + size_ / 2)
+                                    : number.imag != 0) {
     return false;
   }
   if (kind_ >= NumberKind::kReal) {
-    return StoreReal(number.real, part, element) &&
+    return store(number.real, element) &&
            (number.kind != NumberKind::kInteger ||
-            absl::int128(LoadReal(part, element)) == number.integer ||
-            NoteRoundedInteger());
+            absl::int128(LoadReal(dtype_, element)) == number.integer ||
+            CountRoundedInteger());
   }
   absl::int128 integer = number.integer;
   if (number.kind >= NumberKind::kReal) {
@@ -389,30 +336,30 @@ bool ElementWriter::TryStore(const Number& number, char* element) {
   return integer < limit && integer >= (IsSigned(dtype_) ? -limit : 0);
 }
 
-bool ElementWriter::TryParse(std::string_view text, char* element) {
-  if (text.back() == 'e' || text.back() == 'E') {  // True or false.
-    const int truth = text.size() == 4 ? 1 : 0;
-    return TryStore({NumberKind::kBool, truth, 1.0 * truth}, element);
+bool ElementWriter::TryParse(NumberKind kind, std::string_view text,
+                             char* element) {
+  if (kind == NumberKind::kBool) {
+    const int truth = absl::EqualsIgnoreCase(text, "true") ? 1 : 0;
+    return TryStore({kind, truth, 1.0 * truth}, element);
   }
+  const auto parse = IsSingle(dtype_) ? ParseAs<float> : ParseAs<double>;
   if (const auto parts = SplitComplex(text)) {
-    const auto real = ParseReal(parts->real, dtype_);
-    const auto imag = ParseReal(parts->imag, dtype_);
-    return real && imag &&
-           TryStore({NumberKind::kComplex, 0, *real, *imag}, element);
+    const auto real = parse(parts->real);
+    const auto imag = parse(parts->imag);
+    return real && imag && TryStore({kind, 0, *real, *imag}, element);
   }
   if (kind_ < NumberKind::kReal) {
     const auto integer = ParseInteger(text);
     return integer && TryStore({.integer = *integer}, element);
   }
-  const auto real = ParseReal(text, dtype_);
+  const auto real = parse(text);
   if (!real || !TryStore({NumberKind::kReal, 0, *real}, element)) return false;
   // Every float dtype holds the integers up to 256.
-  return std::abs(*real) <= 256 || KindOfReal(text) != NumberKind::kInteger ||
-         IsExactly(LoadReal(PartDtype(dtype_), element), text) ||
-         NoteRoundedInteger();
+  return kind != NumberKind::kInteger || std::abs(*real) <= 256 ||
+         IsExactly(LoadReal(dtype_, element), text) || CountRoundedInteger();
 }
 
-bool ElementWriter::NoteRoundedInteger() {
+bool ElementWriter::CountRoundedInteger() {
   ++rounded_integers_;
   return chosen_;
 }

@@ -13,6 +13,7 @@
 
 #include "absl/numeric/int128.h"
 #include "absl/status/status.h"
+#include "absl/types/span.h"
 #include "tensord/v1/tensor.pb.h"
 
 namespace tensord::cli {
@@ -39,13 +40,17 @@ class DtypeGuess {
  public:
   void Add(NumberKind kind, std::string_view text);
   v1::Dtype dtype() const;
-  bool has_negative_integer() const { return negative_; }
 
  private:
   std::optional<NumberKind> kind_;
-  bool negative_ = false;
   bool above_i64_ = false;
 };
+
+// The quick way to read most numbers: fills `elements` from the front of
+// `text`, which has one `separator` between each two. Returns the length of
+// what it read, or 0 if they need an ElementWriter's closer look.
+size_t ParseQuickly(std::string_view text, char separator, v1::Dtype dtype,
+                    absl::Span<char> elements);
 
 // Makes elements of one dtype. Floats are rounded to nearest; any other number
 // that the dtype cannot hold is an error.
@@ -55,15 +60,14 @@ class ElementWriter {
   ElementWriter(v1::Dtype dtype, bool chosen);
 
   absl::Status Store(const Number& number, char* element);
-  // `text` is in plain spelling.
   absl::Status Parse(std::string_view text, char* element);
 
   int64_t rounded_integers() const { return rounded_integers_; }
 
  private:
   bool TryStore(const Number& number, char* element);
-  bool TryParse(std::string_view text, char* element);
-  bool NoteRoundedInteger();
+  bool TryParse(NumberKind kind, std::string_view text, char* element);
+  bool CountRoundedInteger();
   absl::Status DoesNotFit(std::string_view text) const;
 
   v1::Dtype dtype_;

@@ -3,10 +3,15 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/algorithm/container.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "client/cli/arrow/module.h"
 #include "client/cli/files/archive.h"
 #include "client/cli/files/npy.h"
 #include "client/cli/terminal/text.h"
@@ -15,6 +20,8 @@
 namespace tensord::cli {
 namespace {
 
+using std::string_view_literals::operator""sv;
+
 absl::StatusOr<Format> ChooseFormat(const std::string& path,
                                     std::string_view contents,
                                     const ReadOptions& options) {
@@ -22,6 +29,8 @@ absl::StatusOr<Format> ChooseFormat(const std::string& path,
   if (contents.starts_with(kNpyMagic)) return Format::kNpy;
   const std::optional<Format> by_extension = FormatOfPath(path);
   if (by_extension == Format::kRaw) return Format::kRaw;
+  // The byte after the letters tells Parquet from a header of CSV.
+  if (contents.starts_with("PAR1\x15")) return Format::kParquet;
   if (!by_extension && options.dtype && options.shape) {
     if (std::ranges::all_of(contents.substr(0, 4096), [](char c) {
           return absl::ascii_isgraph(c) || absl::ascii_isspace(c);
@@ -39,8 +48,11 @@ absl::StatusOr<Format> ChooseFormat(const std::string& path,
         "NAME -");
   }
   if (by_extension) return *by_extension;
-  const size_t first = contents.find_first_not_of(
-      std::string_view(" \t\r\n\xEF\xBB\xBF\xFF\xFE\0", 10));
+  // The high bytes of the header's length, and its first character.
+  if (contents.size() > 8 && contents.substr(4, 5) == "\0\0\0\0{"sv)
+    return Format::kSafetensors;
+  const size_t first =
+      contents.find_first_not_of(" \t\r\n\xEF\xBB\xBF\xFF\xFE\0"sv);
   return first != std::string_view::npos &&
                  (contents[first] == '[' || contents[first] == '{')
              ? Format::kJson
@@ -59,9 +71,8 @@ absl::StatusOr<TensorSource> ReadRaw(InputFile& file,
         absl::StrCat("its ", bytes, " bytes are not a whole number of ",
                      client::DtypeName(*options.dtype), " elements"));
   }
-  return TensorSource{.dtype = *options.dtype,
-                      .shape = {bytes / size},
-                      .read = CopyBytes(file, file.contents())};
+  return TensorSource{
+      *options.dtype, {bytes / size}, file.Bytes(file.contents())};
 }
 
 absl::StatusOr<TensorSource> ReadFromArchive(InputFile& file,
@@ -87,21 +98,40 @@ absl::StatusOr<TensorSource> Read(Format format, InputFile& file,
   if (options.key && !IsArchive(format)) {
     return absl::InvalidArgumentError("--key is for .npz and safetensors only");
   }
-  if (format == Format::kCsv || format == Format::kTsv) {
-    ABSL_RETURN_IF_ERROR(file.DecodeText());
-    return ReadCsv(file, options);
-  }
-  if (options.csv != CsvOptions()) {
+  const bool is_csv = format == Format::kCsv || format == Format::kTsv;
+  if (!is_csv && format != Format::kParquet && !options.columns.empty())
+    return absl::InvalidArgumentError("--columns is for CSV and Parquet only");
+  if (!is_csv && options.csv != CsvOptions()) {
     return absl::InvalidArgumentError(
-        "flags such as --columns and --skip are for CSV and TSV only");
+        "flags such as --header and --skip are for CSV only");
+  }
+  if (is_csv || format == Format::kJson) {
+    ABSL_RETURN_IF_ERROR(file.DecodeText());
+    return is_csv ? ReadCsv(file, options) : ReadJson(file, options);
   }
   if (IsArchive(format)) return ReadFromArchive(file, options);
-  if (format == Format::kJson) {
-    ABSL_RETURN_IF_ERROR(file.DecodeText());
-    return ReadJson(file, options);
-  }
+  if (format == Format::kParquet) return Arrow().read_parquet(file, options);
   return format == Format::kNpy ? ReadNpy(file, options)
                                 : ReadRaw(file, options);
+}
+
+absl::Status WriteConverted(const TensorSource& source,
+                            const ReadOptions& options, Sink sink) {
+  const int from = client::ElementSize(source.dtype);
+  const int to = client::ElementSize(*options.dtype);
+  ElementWriter writer(*options.dtype, /*chosen=*/true);
+  std::string converted;
+  ABSL_RETURN_IF_ERROR(
+      source.write([&](std::string_view piece) -> absl::Status {
+        converted.resize(piece.size() / from * to);
+        for (size_t i = 0; i < piece.size() / from; ++i) {
+          ABSL_RETURN_IF_ERROR(writer.Store(
+              LoadElement(source.dtype, &piece[i * from]), &converted[i * to]));
+        }
+        return sink(converted);
+      }));
+  NoteRoundedIntegers(options, writer.rounded_integers(), *options.dtype);
+  return absl::OkStatus();
 }
 
 absl::Status Reshape(const std::vector<int64_t>& wanted, TensorSource& source) {
@@ -131,29 +161,58 @@ absl::StatusOr<TensorSource> OpenTensorFile(const std::string& path,
                         ChooseFormat(path, file->contents(), options));
   ABSL_ASSIGN_OR_RETURN(TensorSource source, Read(format, *file, options));
   if (options.shape) ABSL_RETURN_IF_ERROR(Reshape(*options.shape, source));
-  source.file = std::move(file);
-  return source;
+  source.files.push_back(std::move(file));
+  if (options.dtype.value_or(source.dtype) == source.dtype) return source;
+  return TensorSource{
+      *options.dtype, source.shape,
+      std::bind_front(WriteConverted, source, std::cref(options))};
 }
 
-TensorSource ElementByElement(
-    v1::Dtype guessed_dtype, std::vector<int64_t> shape,
-    const ReadOptions& options,
-    absl::AnyInvocable<absl::Status(ElementWriter&, char*)> write_next) {
-  const v1::Dtype dtype = options.dtype.value_or(guessed_dtype);
-  auto read = [dtype, &options, write_next = std::move(write_next),
-               writer = ElementWriter(dtype, options.dtype.has_value()),
-               left = client::ByteCount(dtype, shape).value_or(0)](
-                  absl::Span<char> chunk) mutable -> absl::Status {
-    const int size = client::ElementSize(dtype);
-    for (size_t at = 0; at < chunk.size(); at += size) {
-      ABSL_RETURN_IF_ERROR(write_next(writer, &chunk[at]));
-    }
-    left -= chunk.size();
-    if (left == 0)
-      NoteRoundedIntegers(options, writer.rounded_integers(), dtype);
-    return absl::OkStatus();
+absl::StatusOr<std::vector<int64_t>> ChooseColumns(
+    absl::Span<const std::string> choices,
+    absl::Span<const std::string_view> names, int64_t width) {
+  const auto position = [width](std::string_view text, int64_t& value) {
+    if (!absl::SimpleAtoi(text, &value)) return false;
+    if (value < 0) value += width;
+    return true;
   };
-  return {.dtype = dtype, .shape = std::move(shape), .read = std::move(read)};
+  std::vector<int64_t> columns;
+  for (const std::string& choice : choices) {
+    // Letter case matters only if it tells columns apart.
+    const auto named =
+        [&, exact = absl::c_contains(names, choice)](std::string_view name) {
+          return exact ? name == choice : absl::EqualsIgnoreCase(name, choice);
+        };
+    if (std::ranges::count_if(names, named) > 1) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("several columns are named ", Quote(choice),
+                       "; give --columns a position"));
+    }
+    const std::pair<std::string_view, std::string_view> ends =
+        absl::StrSplit(choice, absl::MaxSplits(':', 1));
+    int64_t first = std::ranges::find_if(names, named) - names.begin();
+    int64_t stop = width;
+    if (first < names.size() || position(choice, first)) {
+      stop = std::min(first, width) + 1;
+    } else if (first = 0;
+               !absl::StrContains(choice, ':') ||
+               !(ends.first.empty() || position(ends.first, first)) ||
+               !(ends.second.empty() || position(ends.second, stop))) {
+      return absl::NotFoundError(absl::StrCat(
+          "no column is named ", Quote(choice),
+          std::ranges::all_of(names, IsUtf8)
+              ? DidYouMean(choice,
+                           std::vector<std::string>(names.begin(), names.end()))
+              : "; the header is not UTF-8, so give --columns a position"));
+    }
+    if (first < 0 || stop > width || first >= stop) {
+      return absl::OutOfRangeError(
+          absl::StrCat("--columns asks for ", Quote(choice),
+                       ", but the columns are 0 to ", width - 1));
+    }
+    while (first < stop) columns.push_back(first++);
+  }
+  return columns;
 }
 
 void NoteRoundedIntegers(const ReadOptions& options, int64_t count,
@@ -161,15 +220,6 @@ void NoteRoundedIntegers(const ReadOptions& options, int64_t count,
   if (count == 0) return;
   options.note(absl::StrCat("rounded ", Count(count, "integer"), " that ",
                             client::DtypeName(dtype), " cannot hold"));
-}
-
-absl::AnyInvocable<absl::Status(absl::Span<char>)> CopyBytes(
-    InputFile& file, std::string_view part) {
-  return [&file, part](absl::Span<char> chunk) mutable {
-    part.remove_prefix(part.copy(chunk.data(), chunk.size()));
-    file.DoneBefore(part);
-    return absl::OkStatus();
-  };
 }
 
 }  // namespace tensord::cli

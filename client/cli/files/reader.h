@@ -12,17 +12,29 @@
 #include <string_view>
 #include <vector>
 
-#include "absl/functional/any_invocable.h"
-#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "client/cli/files/csv_layout.h"
 #include "client/cli/files/file.h"
 #include "client/cli/files/format.h"
 #include "client/cli/files/number.h"
 #include "tensord/v1/tensor.pb.h"
 
 namespace tensord::cli {
+
+// What the user has settled. The rest is worked out.
+struct CsvOptions {
+  bool operator==(const CsvOptions&) const = default;
+
+  std::optional<char> delimiter;
+  std::optional<char> decimal;
+  std::optional<bool> header;
+  int64_t skip_lines = 0;
+  std::optional<int64_t> skip_last_lines;
+  // Whether an empty row among the data is missing values, or is left out.
+  std::optional<bool> keep_empty_rows;
+  // Leave out the lines among the data that begin with "#".
+  bool skip_comments = false;
+};
 
 struct ReadOptions {
   // By default from the file's extension, else from its contents.
@@ -32,45 +44,42 @@ struct ReadOptions {
   std::optional<std::vector<int64_t>> shape;
   // Which tensor of an archive, if it has several.
   std::optional<std::string> key;
+  // Which columns of a table: names, positions from 0, or ranges such as
+  // "0:64".
+  std::vector<std::string> columns;
   CsvOptions csv;
   // Told whatever was skipped or assumed.
   std::function<void(std::string_view)> note = [](std::string_view) {};
 };
 
-// A tensor that is read front to back, a chunk at a time.
+// A tensor that need never be whole in memory.
 struct TensorSource {
-  // What `read` reads, perhaps ahead on other threads. So it is destroyed last.
-  std::unique_ptr<InputFile> file;
   v1::Dtype dtype;
   std::vector<int64_t> shape;
-  // Fills the chunk with the next whole elements, as they go on the wire.
-  absl::AnyInvocable<absl::Status(absl::Span<char> chunk)> read;
+  // Writes the elements as they go on the wire. A reader's pieces hold whole
+  // elements.
+  Producer write;
+  std::vector<std::shared_ptr<InputFile>> files;  // Those that `write` reads.
 };
 
 // `options` must outlive the source. Errors do not repeat the path.
 absl::StatusOr<TensorSource> OpenTensorFile(const std::string& path,
                                             const ReadOptions& options);
 
-// The readers behind OpenTensorFile, which gives the source its file.
-absl::StatusOr<TensorSource> ReadNpy(InputFile& file,
-                                     const ReadOptions& options);
-absl::StatusOr<TensorSource> ReadCsv(InputFile& file,
-                                     const ReadOptions& options);
-absl::StatusOr<TensorSource> ReadJson(InputFile& file,
-                                      const ReadOptions& options);
+// The readers behind OpenTensorFile, which gives the source its file and its
+// shape, and converts it if it is not yet of `options.dtype`.
+using Reader = absl::StatusOr<TensorSource>(InputFile& file,
+                                            const ReadOptions& options);
+Reader ReadCsv, ReadJson, ReadNpy;
 
-// A source of `shape` that asks `write_next` for each element in turn.
-TensorSource ElementByElement(
-    v1::Dtype guessed_dtype, std::vector<int64_t> shape,
-    const ReadOptions& options,
-    absl::AnyInvocable<absl::Status(ElementWriter&, char* element)> write_next);
+// The positions that `choices` stand for among `width` columns. Fails with
+// NOT_FOUND for a name, and with OUT_OF_RANGE for a position.
+absl::StatusOr<std::vector<int64_t>> ChooseColumns(
+    absl::Span<const std::string> choices,
+    absl::Span<const std::string_view> names, int64_t width);
 
 void NoteRoundedIntegers(const ReadOptions& options, int64_t count,
                          v1::Dtype dtype);
-
-// Reads a part of the file's contents as it is.
-absl::AnyInvocable<absl::Status(absl::Span<char>)> CopyBytes(
-    InputFile& file, std::string_view part);
 
 }  // namespace tensord::cli
 

@@ -3,105 +3,109 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <map>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "client/cli/files/archive.h"
 #include "client/cli/terminal/text.h"
-#include "google/protobuf/json/json.h"
-#include "google/protobuf/struct.pb.h"
+#include "nlohmann/json.hpp"
 #include "tensord/client/tensor.h"
 
 namespace tensord::cli {
 namespace {
 
-namespace pb = google::protobuf;
-
 constexpr std::string_view kMetadata = "__metadata__";
 constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
 
-struct Place {
-  v1::Dtype dtype;
-  std::vector<int64_t> shape;
-  int64_t begin;
-  int64_t end;
+// An 8-bit float format. Every value of each is also one of f16.
+struct Fp8 {
+  double Decode(uint8_t bits) const {
+    const int exponent = (bits & 0x7F) >> fraction_bits;
+    const int fraction = bits & ((1 << fraction_bits) - 1);
+    const double sign = bits & 0x80 ? -1 : 1;
+    if (bits == 0x80 && least_special > 0x7F) return NAN;
+    if ((bits & 0x7F) >= least_special)
+      return fraction == 0 ? sign * INFINITY : NAN;
+    return sign * std::ldexp(fraction + (exponent > 0 ? 1 << fraction_bits : 0),
+                             std::max(exponent, 1) - bias - fraction_bits);
+  }
+
+  std::string_view code;
+  int fraction_bits;
+  int bias;
+  // The least magnitude that is not finite. With none, NaN stands in for -0.
+  int least_special;
 };
+constexpr Fp8 kFp8Formats[] = {{"F8_E4M3", 3, 7, 0x7F},
+                               {"F8_E5M2", 2, 15, 0x7C},
+                               {"F8_E4M3FNUZ", 3, 8, 0x80},
+                               {"F8_E5M2FNUZ", 2, 16, 0x80}};
 
-const pb::Value& Member(const pb::Value& object, std::string_view key) {
-  const auto& members = object.struct_value().fields();
-  const auto found = members.find(key);
-  return found == members.end() ? pb::Value::default_instance() : found->second;
+absl::Status Widen(const Fp8& format, const Producer& write, Sink sink) {
+  uint16_t halves[256];
+  for (int bits = 0; bits < 256; ++bits)
+    halves[bits] =
+        std::bit_cast<uint16_t>(static_cast<_Float16>(format.Decode(bits)));
+  std::vector<uint16_t> widened;
+  return write([&](std::string_view piece) {
+    widened.resize(piece.size());
+    std::ranges::transform(piece, widened.begin(),
+                           [&](uint8_t bits) { return halves[bits]; });
+    return sink(client::BytesOf(widened));
+  });
 }
 
-absl::StatusOr<std::vector<int64_t>> Sizes(const pb::Value& object,
-                                           std::string_view key) {
-  const auto invalid = [&] {
-    return absl::InvalidArgumentError(
-        absl::StrCat("its ", key, " is not a list of sizes"));
-  };
-  if (!Member(object, key).has_list_value()) return invalid();
-  std::vector<int64_t> sizes;
-  for (const pb::Value& item : Member(object, key).list_value().values()) {
-    const double size = item.has_number_value() ? item.number_value() : -1;
-    if (size < 0 || size >= 0x1p53 || size != std::trunc(size))
-      return invalid();
-    sizes.push_back(size);
+// A tensor as the header describes it.
+struct Entry {
+  absl::Status Parse(const nlohmann::json& json, int64_t data_bytes) {
+    const auto sizes = [&json](const char* key, std::vector<int64_t>& values) {
+      if (!json.contains(key) || !json[key].is_array()) return false;
+      for (const nlohmann::json& item : json[key])
+        values.push_back(item.is_number_unsigned() ? item.get<int64_t>() : -1);
+      return std::ranges::all_of(values, [](int64_t n) { return n >= 0; });
+    };
+    if (!sizes("shape", shape) || !sizes("data_offsets", offsets) ||
+        offsets.size() != 2 || offsets[0] > offsets[1]) {
+      return absl::InvalidArgumentError(
+          "its shape or its data_offsets is not a list of sizes");
+    }
+    if (!json.contains("dtype") || !json["dtype"].is_string())
+      return absl::InvalidArgumentError("it has no dtype");
+    code = json["dtype"];
+    if (offsets[1] > data_bytes)
+      return absl::InvalidArgumentError("the file is cut short");
+    fp8 = std::ranges::find(kFp8Formats, code, &Fp8::code);
+    dtype = is_fp8() ? v1::DTYPE_U8
+                     : client::DtypeFromName(absl::AsciiStrToLower(code));
+    if (!dtype) return absl::OkStatus();
+    ABSL_ASSIGN_OR_RETURN(const int64_t bytes,
+                          client::ByteCount(*dtype, shape));
+    if (offsets[1] - offsets[0] == bytes) return absl::OkStatus();
+    return absl::InvalidArgumentError(absl::StrCat(
+        "it takes ", bytes, " bytes, which its data_offsets do not span"));
   }
-  return sizes;
-}
 
-absl::StatusOr<Place> ParsePlace(const pb::Value& entry, int64_t data_bytes) {
-  const std::string& code = Member(entry, "dtype").string_value();
-  const auto dtype = client::DtypeFromName(absl::AsciiStrToLower(code));
-  if (!dtype)
-    return absl::InvalidArgumentError(
-        absl::StrCat("tensord has no dtype for ", Quote(code)));
-  ABSL_ASSIGN_OR_RETURN(std::vector<int64_t> shape, Sizes(entry, "shape"));
-  ABSL_ASSIGN_OR_RETURN(const std::vector<int64_t> offsets,
-                        Sizes(entry, "data_offsets"));
-  ABSL_ASSIGN_OR_RETURN(const int64_t bytes, client::ByteCount(*dtype, shape));
-  if (offsets.size() != 2 || offsets[1] - offsets[0] != bytes) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(client::TypeName(*dtype, shape), " takes ", bytes,
-                     " bytes, which its data_offsets do not span"));
+  absl::StatusOr<TensorSource> Open(InputFile& file, std::string_view data,
+                                    const ReadOptions& options) const {
+    if (!dtype)
+      return absl::UnimplementedError("tensord has no dtype for " +
+                                      Quote(code));
+    const Producer bytes =
+        file.Bytes(data.substr(offsets[0], offsets[1] - offsets[0]));
+    if (!is_fp8()) return TensorSource{*dtype, shape, bytes};
+    options.note(absl::StrCat("widened ", code, " to f16, which is exact"));
+    return TensorSource{v1::DTYPE_F16, shape,
+                        std::bind_front(Widen, *fp8, bytes)};
   }
-  if (offsets[1] > data_bytes)
-    return absl::InvalidArgumentError("the file is cut short");
-  return Place{*dtype, std::move(shape), offsets[0], offsets[1]};
-}
 
-TensorSource ReadElements(InputFile& file, std::string_view bytes,
-                          const Place& place, const ReadOptions& options) {
-  const v1::Dtype dtype = place.dtype;
-  if (options.dtype.value_or(dtype) == dtype)
-    return {
-        .dtype = dtype, .shape = place.shape, .read = CopyBytes(file, bytes)};
-  return ElementByElement(
-      dtype, place.shape, options,
-      [&file, bytes, dtype](ElementWriter& writer, char* element) mutable {
-        const char* original = bytes.data();
-        bytes.remove_prefix(client::ElementSize(dtype));
-        file.DoneBefore(bytes);
-        return writer.Store(LoadElement(dtype, original), element);
-      });
-}
+  bool is_fp8() const { return fp8 != std::end(kFp8Formats); }
 
-class Writer : public ArchiveWriter {
- public:
-  explicit Writer(OutputFile& file) : file_(file) {}
-  absl::Status Begin(const v1::TensorInfo&) override {
-    return absl::OkStatus();
-  }
-  absl::Status Write(std::string_view bytes) override {
-    return file_.Write(bytes);
-  }
-  absl::Status Finish() override { return absl::OkStatus(); }
-
- private:
-  OutputFile& file_;
+  std::string code;
+  std::optional<v1::Dtype> dtype;  // As it lies in the file: FP8 is bytes.
+  const Fp8* fp8 = nullptr;
+  std::vector<int64_t> shape;
+  std::vector<int64_t> offsets;
 };
 
 }  // namespace
@@ -110,38 +114,38 @@ absl::StatusOr<std::vector<ArchiveEntry>> ReadSafetensors(InputFile& file) {
   const std::string_view contents = file.contents();
   uint64_t length = 0;
   contents.copy(reinterpret_cast<char*>(&length), sizeof(length));
-  pb::Struct header;
-  if (contents.size() < 8 ||
-      length > std::min<uint64_t>(contents.size() - 8, kMaxHeaderBytes) ||
-      !pb::json::JsonStringToMessage(contents.substr(8, length), &header)
-           .ok()) {
+  nlohmann::json header;
+  if (length <= kMaxHeaderBytes && 8 + length <= contents.size()) {
+    header = nlohmann::json::parse(contents.substr(8, length), nullptr,
+                                   /*allow_exceptions=*/false);
+  }
+  if (!header.is_object()) {
     return absl::InvalidArgumentError(
         "this is neither a safetensors nor a .npz file, or its header is "
         "damaged");
   }
+  header.erase(kMetadata);
   const std::string_view data = contents.substr(8 + length);
-  std::multimap<std::pair<int64_t, int64_t>, ArchiveEntry> by_place;
-  for (const auto& [name, entry] : header.fields()) {
-    if (name == kMetadata) continue;
-    const absl::StatusOr<Place> place = ParsePlace(entry, data.size());
-    if (!place.ok())
+  std::multimap<std::vector<int64_t>, ArchiveEntry> by_offsets;
+  for (const auto& [name, json] : header.items()) {
+    Entry entry;
+    if (const absl::Status status = entry.Parse(json, data.size());
+        !status.ok()) {
       return absl::InvalidArgumentError(
-          absl::StrCat(Quote(name), ": ", place.status().message()));
-    const auto open = [&file, data,
-                       place = *place](const ReadOptions& options) {
-      return ReadElements(file, data.substr(place.begin), place, options);
-    };
-    by_place.insert({{place->begin, place->end}, {name, open}});
+          absl::StrCat(Quote(name), ": ", status.message()));
+    }
+    by_offsets.insert(
+        {entry.offsets,
+         {name, std::bind_front(&Entry::Open, entry, std::ref(file), data)}});
   }
   std::vector<ArchiveEntry> entries;
   int64_t covered = 0;
-  for (auto& [range, entry] : by_place) {
-    if (range.first != covered) {
+  for (auto& [offsets, entry] : by_offsets) {
+    if (std::exchange(covered, offsets[1]) != offsets[0]) {
       return absl::InvalidArgumentError(
-          absl::StrCat(Quote(entry.name),
-                       " does not begin where the tensor before it ends"));
+          Quote(entry.name) +
+          " does not begin where the tensor before it ends");
     }
-    covered = range.second;
     entries.push_back(std::move(entry));
   }
   if (covered != data.size())
@@ -149,37 +153,34 @@ absl::StatusOr<std::vector<ArchiveEntry>> ReadSafetensors(InputFile& file) {
   return entries;
 }
 
-absl::StatusOr<std::unique_ptr<ArchiveWriter>> WriteSafetensors(
-    absl::Span<const v1::TensorInfo> tensors, OutputFile& file) {
-  JsonObject entries;
+absl::Status WriteSafetensors(absl::Span<const NamedTensor> tensors,
+                              OutputFile& file) {
+  nlohmann::json entries = nlohmann::json::object();
   int64_t offset = 0;
-  for (const v1::TensorInfo& tensor : tensors) {
-    if (tensor.dtype() == v1::DTYPE_C128 || tensor.name() == kMetadata) {
+  for (const auto& [name, source] : tensors) {
+    if (source.dtype == v1::DTYPE_C128 || name == kMetadata || !IsUtf8(name)) {
       return absl::InvalidArgumentError(
-          absl::StrCat("safetensors cannot hold ", Quote(tensor.name()),
+          absl::StrCat("safetensors cannot hold ", Quote(name),
                        ": it has no c128, and reserves ", kMetadata));
     }
     ABSL_ASSIGN_OR_RETURN(const int64_t bytes,
-                          client::ByteCount(tensor.dtype(), tensor.shape()));
-    entries.Raw(
-        tensor.name(),
-        JsonObject()
-            .String("dtype",
-                    absl::AsciiStrToUpper(client::DtypeName(tensor.dtype())))
-            .Raw("shape",
-                 absl::StrCat("[", absl::StrJoin(tensor.shape(), ","), "]"))
-            .Raw("data_offsets",
-                 absl::StrCat("[", offset, ",", offset + bytes, "]"))
-            .Finish());
+                          client::ByteCount(source.dtype, source.shape));
+    entries[name] = {
+        {"dtype", absl::AsciiStrToUpper(client::DtypeName(source.dtype))},
+        {"shape", source.shape},
+        {"data_offsets", {offset, offset + bytes}}};
     offset += bytes;
   }
-  std::string header = entries.Finish();
+  std::string header = entries.dump();
   header.append(-header.size() % 8, ' ');
-  const uint64_t length = header.size();
+  const std::array<uint64_t, 1> length = {header.size()};
   ABSL_RETURN_IF_ERROR(
-      file.Write({reinterpret_cast<const char*>(&length), sizeof(length)}));
-  ABSL_RETURN_IF_ERROR(file.Write(header));
-  return std::make_unique<Writer>(file);
+      file.Write(absl::StrCat(client::BytesOf(length), header)));
+  for (const NamedTensor& tensor : tensors) {
+    ABSL_RETURN_IF_ERROR(tensor.source.write(
+        [&file](std::string_view bytes) { return file.Write(bytes); }));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace tensord::cli

@@ -76,9 +76,7 @@ TensorEncoder::TensorEncoder(Format format, v1::Dtype dtype,
       index_(shape.size()) {}
 
 std::string TensorEncoder::Begin() const {
-  if (format_ == Format::kNpy) {
-    return NpyHeader(dtype_ == v1::DTYPE_BF16 ? v1::DTYPE_F32 : dtype_, shape_);
-  }
+  if (format_ == Format::kNpy) return NpyHeader(NpyDtype(dtype_), shape_);
   if (format_ != Format::kJson) return "";
   return absl::c_contains(shape_, 0) ? EmptyLists(shape_)
                                      : std::string(shape_.size(), '[');

@@ -1,4 +1,4 @@
-tensord_test(tensorctl_test tensord_cli tensord_server_process)
+tensord_test(tensorctl_test tensord_cli tensord_server_process Parquet::parquet_shared)
 add_dependencies(tensorctl_test tensord tensorctl)
 
 add_test(NAME demo_test COMMAND ${PROJECT_SOURCE_DIR}/examples/digits/demo.sh)

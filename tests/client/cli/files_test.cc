@@ -3,17 +3,21 @@
 
 #include "absl/status/status_matchers.h"
 #include "absl/strings/str_cat.h"
+#include "client/cli/files/csv_rows.h"
 #include "client/cli/files/npy.h"
+#include "client/cli/files/pump.h"
 #include "client/cli/files/reader.h"
 #include "client/cli/files/writer.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "tests/client/cli/parquet_file.h"
 #include "tests/client/cli/scratch_folder.h"
 
 namespace tensord::cli {
 namespace {
 
 using std::string_literals::operator""s;
+using ::testing::AllOf;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
@@ -27,7 +31,8 @@ absl::StatusOr<v1::Tensor> Load(std::string_view name,
   tensor.set_dtype(source.dtype);
   tensor.mutable_shape()->Assign(source.shape.begin(), source.shape.end());
   tensor.mutable_data()->resize(*client::ByteCount(source.dtype, source.shape));
-  ABSL_RETURN_IF_ERROR(source.read(absl::MakeSpan(*tensor.mutable_data())));
+  ABSL_RETURN_IF_ERROR(
+      Pump(source.write).Read(absl::MakeSpan(*tensor.mutable_data())));
   return tensor;
 }
 
@@ -72,11 +77,16 @@ TEST(CsvTest, EverySpellingGivesTheSameTensor) {
         " 1.5 , -2\t\n +3e3 , \"4\" \n"s,
         "15D-1,-2.\n.3E+4,04\n"s,
         "1.5,-2,\n3000,4,\n"s,
-        "\n1.5,-2\n\n,\n3000,4\n\n"s,
-        "\uFEFF1.5,-2\n3000,4\n\x1A"s,
+        "\n1.5,-2\n3000,4\n\n,\n \n\"\",\"\"\n"s,
+        "a,b\n\n1.5,-2\n3000,4\n"s,
+        "1.5, -2\n\"3,000\", \"4\"\n"s,
+        "2019-01,2019-02\n1.5,-2\n3000,4\n"s,
+        "Title\n1.5,-2\n3000,4\n"s,
+        "# a,\"b\n1.5,-2\n\"3000\",4\n"s,
+        "\uFEFF1.5,-2\n3000,4\n"s,
         "\xFF\xFE" + Utf16("1.5\t-2\r\n3000\t4\r\n", false),
         "\xFE\xFF" + Utf16("1.5,-2\n3000,4", true),
-        Utf16("1.5,-2\n3000,4", false),
+        "\xFF\xFE\0\0"s + Utf16(Utf16("1.5,-2\n3000,4", false), false),
         "a,b\n1.5,-2\n3000,4\n"s,
         "\"a,\n\"\"x\"\"\",b\n1.5,-2\n3000,4\n"s,
         "Report for 2024\n\nExported,2025\na,b\nkg,m\n1.5,-2\n3000,4\n"s,
@@ -114,14 +124,124 @@ TEST(CsvTest, PlaceholdersBelowTheHeaderAreNotHeadings) {
   EXPECT_THAT(Csv("v\nn.a.\nmissing\n2\n"), HasSubstr("line 2, column 1"));
 }
 
-// With --columns every cell is checked, and without it plain lines are skimmed.
-TEST(CsvTest, SkimmingALongFileChangesNothing) {
-  const auto repeated = [](std::string_view row) {
-    std::string rows;
-    for (int i = 0; i < 1500; ++i) rows += row;
-    return rows;
+TEST(CsvTest, SpacesInsideANumberDoNotSplitIt) {
+  EXPECT_EQ(Csv("amount\n1 234.50\n"), "f64 [1234.5]");
+  EXPECT_EQ(Csv("amount\n1 234\n12 345\n"), "i64 [1234, 12345]");
+  EXPECT_EQ(Csv("56\n1 234\n1 234 567\n"), "i64 [56, 1234, 1234567]");
+  EXPECT_EQ(Csv("100 200\n300 400\n"), "i64 [[100, 200], [300, 400]]");
+  EXPECT_EQ(Csv("x y\n1 2.5\n3 456\n"), "f64 [[1.0, 2.5], [3.0, 456.0]]");
+  for (const char* contents : {"1 234.50\n", "net amount\n1 234.50\n"}) {
+    EXPECT_THAT(Csv(contents), AllOf(HasSubstr("--delimiter=space"),
+                                     HasSubstr("--delimiter=none")));
+    EXPECT_EQ(Csv(contents, {.csv = {.delimiter = kNoDelimiter}}),
+              "f64 [1234.5]");
+    EXPECT_EQ(Csv(contents, {.csv = {.delimiter = kSpaces}}),
+              "f64 [[1.0, 234.5]]");
+  }
+}
+
+TEST(CsvTest, AFirstRowThatMayBeLabelsNeedsAFlag) {
+  struct Case {
+    std::string_view contents;
+    std::vector<std::string> columns;
+    std::string_view first_row, rest;
   };
-  for (const char* usual : {"12,345,6\n", "-1,2,3\r\n", "0.5,-2e3,7\n"}) {
+  const Case cases[] = {
+      {"country,2019,2020\nAruba,1.5,1.6\n",
+       {"1:3"},
+       "[2019.0, 2020.0]",
+       "[1.5, 1.6]"},
+      {"country,2019,2020\nAruba,15,16\n", {"1:3"}, "[2019, 2020]", "[15, 16]"},
+      {"country,2019\nAruba,1.5\n", {"1"}, "2019.0", "1.5"},
+      {"2019,2020\n1.5,2\n", {}, "[2019.0, 2020.0]", "[1.5, 2.0]"},
+      {"400,410\n1.5,2.5\n", {}, "[400.0, 410.0]", "[1.5, 2.5]"},
+      {"0,1\n7,2.5\n", {}, "[0.0, 1.0]", "[7.0, 2.5]"},
+      {"# Title\n,10,20\nx,1,2\n", {"1:"}, "[10, 20]", "[1, 2]"},
+      {"Title\n2019;2020\n1;2\n", {}, "[2019, 2020]", "[1, 2]"},
+      {"0\n2.5\n", {}, "0.0", "2.5"},
+      {"id,0,1\na,5,7\n", {"1:"}, "[0, 1]", "[5, 7]"},
+      {"id,3\n7,4\n", {"1"}, "3", "4"},
+      {"x,1,high\ny,2,3\n", {"1"}, "1", "2"}};
+  for (const auto& [contents, columns, first_row, rest] : cases) {
+    EXPECT_THAT(Csv(contents, {.columns = columns}),
+                HasSubstr("--no_header or --header"));
+    EXPECT_EQ(
+        Csv(contents, {.columns = columns, .csv = {.header = true}}).substr(4),
+        absl::StrCat("[", rest, "]"));
+    EXPECT_EQ(
+        Csv(contents, {.columns = columns, .csv = {.header = false}}).substr(4),
+        absl::StrCat("[", first_row, ", ", rest, "]"));
+  }
+}
+
+TEST(CsvTest, NumbersAreAHeaderWhereNothingElseFits) {
+  EXPECT_EQ(Csv("id,0,1\n7,0.5,1.5\n"), "f64 [[7.0, 0.5, 1.5]]");
+  EXPECT_EQ(Csv("id,0,1\n7,5,6\n", {.columns = {"1:3"}}), "i64 [[5, 6]]");
+  EXPECT_EQ(Csv("country,2019,2020\nAruba,1.5,1.6\n", {.columns = {"2020"}}),
+            "f64 [1.6]");
+  EXPECT_EQ(Csv(",10,20\nx,1,2\n"), "i64 [[1, 2]]");
+  EXPECT_EQ(Csv("0,1,2\n3,4,5\n"), "i64 [[0, 1, 2], [3, 4, 5]]");
+  EXPECT_EQ(Csv("2019,7\n2020,8.5\n"), "f64 [[2019.0, 7.0], [2020.0, 8.5]]");
+}
+
+TEST(CsvTest, NoRowOfDataIsTakenForAHeaderOrAComment) {
+  const std::pair<std::string_view, std::string_view> cases[] = {
+      {"tag,n\n#python,20\nrust,5\n", "i64 [20, 5]"},
+      {"# Tags\ntag,n\nrust,20\n# of tags,5\n", "i64 [20, 5]"},
+      {"tag,n\n%,20\n//,5\n", "i64 [20, 5]"},
+      {"# Tags\n#python,20\nrust,5\n", "i64 [20, 5]"},
+      {"#python,20\n#rust,5\n", "i64 [20, 5]"},
+      {"x,NA\ny,3\n", R"(f64 ["NaN", 3.0])"},
+      {"x,\ny,null\nz,3\n", R"(f64 ["NaN", "NaN", 3.0])"},
+      {"\"x,20\n\"y,5\n", "i64 [20, 5]"},
+      {"\"x,\ny\",20\n5\" nail,5\n", "i64 [20, 5]"},
+      {"x,?\ny,3\n", "error: line 1, column 2: '?' is not a number"},
+      {"x,5%\ny,3\n", "error: line 1, column 2: '5%' is not a number"},
+      {"tag,n\nx,none yet\ny,3\n", "error: line 2, column 2"},
+      {"tag,n\n#python\ny,3\n", "error: line 2, column 2: this row has 1 cell"},
+      {"#3,4\n5,6\n",
+       "error: line 1, column 1: this line may be data or a comment"}};
+  for (const auto& [contents, result] : cases) {
+    EXPECT_THAT(Csv(contents, {.columns = {"1"}}), testing::StartsWith(result))
+        << contents;
+  }
+  EXPECT_EQ(Csv("#3,4\n5,6\n", {.columns = {"1"}, .csv = {.header = false}}),
+            "i64 [4, 6]");
+  EXPECT_THAT(Csv("# x,y\n5,6\n7,8\n", {.csv = {.header = true}}),
+              HasSubstr("--skip=1 or by leaving out --header"));
+  EXPECT_EQ(Csv("1 2\n3 4\n# the end\n"), "i64 [[1, 2], [3, 4]]");
+  EXPECT_THAT(Csv("1,2\n#3,4\n5,6\n"),
+              AllOf(HasSubstr("line 2,"), HasSubstr("--skip_comments")));
+  EXPECT_EQ(Csv("1,2\n#3,4\n5,6\n", {.csv = {.skip_comments = true}}),
+            "i64 [[1, 2], [5, 6]]");
+}
+
+TEST(CsvTest, AnEmptyRowAmongTheDataNeedsAFlag) {
+  const std::string_view cases[][3] = {
+      {"1,2\n\n3,4\n\n", R"(f64 [[1.0, 2.0], ["NaN", "NaN"], [3.0, 4.0]])",
+       "i64 [[1, 2], [3, 4]]"},
+      {"a,b\n,\n3,4\n", R"(f64 [["NaN", "NaN"], [3.0, 4.0]])", "i64 [[3, 4]]"},
+      {"1\n \n3\n\n", R"(f64 [1.0, "NaN", 3.0])", "i64 [1, 3]"},
+      {"v\n\n3\n", R"(f64 ["NaN", 3.0])", "i64 [3]"}};
+  for (const auto& [contents, kept, skipped] : cases) {
+    EXPECT_THAT(Csv(contents),
+                AllOf(HasSubstr("line 2,"), HasSubstr("--keep_empty_rows"),
+                      HasSubstr("--skip_empty_rows")));
+    EXPECT_EQ(Csv(contents, {.csv = {.keep_empty_rows = true}}), kept);
+    EXPECT_EQ(Csv(contents, {.csv = {.keep_empty_rows = false}}), skipped);
+  }
+  EXPECT_EQ(Csv("1,2\n,\n\n", {.csv = {.keep_empty_rows = true}}),
+            R"(f64 [[1.0, 2.0], ["NaN", "NaN"]])");
+}
+
+// Plain lines are skimmed, and padded ones are checked cell by cell.
+TEST(CsvTest, SkimmingALongFileChangesNothing) {
+  for (const std::string usual : {"12,345,6\n", "-1,2,3\r\n", "0.5,-2e3,7\n"}) {
+    std::string plain, padded;
+    for (int i = 0; i < 300; ++i) {
+      plain += usual;
+      padded += " " + usual;
+    }
     for (const char* odd : {"",
                             "\n",
                             "# note\n",
@@ -143,34 +263,29 @@ TEST(CsvTest, SkimmingALongFileChangesNothing) {
                             "1,\"2\",3\n",
                             "1,9007199254740993,3\n",
                             "1,18446744073709551615,3\n"}) {
-      const std::string contents = repeated(usual) + odd + repeated(usual);
-      const std::string checked = Csv(contents, {.csv = {.columns = {"0:3"}}});
-      EXPECT_TRUE(Csv(contents) == checked)
-          << usual << odd << checked.substr(0, 200);
+      // Up to any advice on flags.
+      const auto read = [&](const std::string& rows) {
+        const std::string result = Csv(absl::StrCat(rows, odd, rows));
+        return result.substr(0, result.find(';'));
+      };
+      EXPECT_TRUE(read(plain) == read(padded))
+          << usual << odd << read(plain).substr(0, 200);
     }
   }
-  EXPECT_THAT(Csv(repeated("12,345,6\n") + "1,2-,3\n"),
-              HasSubstr("line 1501, column 2: '2-' is not a number"));
-  EXPECT_THAT(Csv(",a\n" + repeated("12345,0.5\n") + "1,2\n"),
-              testing::EndsWith("0.5, 0.5, 2.0]"));
 }
 
-TEST(CsvTest, SkimmedNumbersAreRoundedCorrectly) {
-  // NOLINTNEXTLINE(bugprone-random-generator-seed): repeatable
-  std::mt19937_64 random(1);
-  std::string contents = "0.5\n";
-  // They grow longer, up to more digits than any dtype holds.
-  for (int i = 0; i < 20'000; ++i) {
-    std::string number = absl::StrCat(random() | uint64_t{1} << 63);
-    number.resize(1 + i / 1100);
-    number.insert(1 + random() % std::min<size_t>(number.size(), 6), ".");
-    absl::StrAppend(&contents, i % 3 == 0 ? "-" : "", number, "\n-0.0\n");
+TEST(CsvTest, RowsKeepTheirNumbersFromBlockToBlock) {
+  std::string contents = "a,b\n";
+  std::vector<double> expected;
+  for (int i = 0; i < 200'000; ++i) {
+    const bool empty = i % 7'001 == 5;
+    absl::StrAppend(&contents, empty ? "" : absl::StrCat("0,", i), "\n");
+    expected.push_back(empty ? NAN : i);
   }
-  for (const v1::Dtype dtype : {v1::DTYPE_F32, v1::DTYPE_F64}) {
-    EXPECT_TRUE(Csv(contents, {.dtype = dtype}) ==
-                Csv(contents, {.dtype = dtype, .csv = {.columns = {"0"}}}));
-    EXPECT_THAT(Csv(contents, {.dtype = dtype}), testing::EndsWith(", -0.0]"));
-  }
+  const auto tensor = Load(
+      "x.csv", contents, {.columns = {"b"}, .csv = {.keep_empty_rows = true}});
+  ABSL_ASSERT_OK(tensor);
+  EXPECT_TRUE(tensor->data() == client::BytesOf(expected));
 }
 
 TEST(CsvTest, DtypeAndShapeFollowTheCells) {
@@ -196,7 +311,7 @@ TEST(CsvTest, FaultsAndDoubtsNameTheirPlace) {
       {"a,b\n1,5,2,5\n",
        "line 2, column 3: this row has 4 cells, but line 1 has 2"},
       {"1,2\n3,x\n", "line 2, column 2: 'x' is not a number"},
-      {"x,2\n3,4\n", "line 1, column 1: 'x' is not a number; --header"},
+      {"x,2\n3,4\n", "--header skips a header"},
       {"1,x\n3,4\n", "line 1, column 2: 'x' is not a number"},
       {"a,b\n1,2\ntotal,3\n", "line 3, column 1: 'total'"},
       {"v\nabout 1.5\n2\n", "line 2, column 1: 'about 1.5'"},
@@ -212,9 +327,14 @@ TEST(CsvTest, FaultsAndDoubtsNameTheirPlace) {
        "line 2, column 1: '2.5' has another decimal mark than '1,5' in line 1"},
       {"price\n1,5\n2,25\n", "--decimal=,"},
       {"1,05\n2,25\n", "--delimiter=,"},
-      {"0,1\n0.5,0.25\n", "--no_header or --header"},
       {"9007199254740993,0.5\n", "does not fit f64 exactly"},
-      {"-1,18446744073709551615\n", "does not fit i64"},
+      {"-1,18446744073709551615\n", "'-1' does not fit u64"},
+      {"1,2\n3,4\xA0\n", "line 2, column 2: '4\\xa0' is not UTF-8"},
+      {std::string_view("1\0\n\0", 4), "need a byte-order mark"},
+      {"\xFF\xFE"
+       "1",
+       "says UTF-16LE, but the text ends in the middle"},
+      {"\xFF\xFE\x01\xDC", "says UTF-16LE, but the text is damaged"},
       {"1e999\n", "does not fit f64"},
       {"a,b\n", "no numbers"},
       {"", "no numbers"}};
@@ -229,11 +349,15 @@ TEST(CsvTest, FlagsSettleDoubts) {
             "f64 [1.5, 2.0]");
   EXPECT_EQ(Csv("1,05\n", {.csv = {.delimiter = ','}}), "i64 [[1, 5]]");
   EXPECT_EQ(Csv("id,2019\n3,4\n", {.csv = {.header = true}}), "i64 [[3, 4]]");
-  EXPECT_EQ(Csv("0,1\n0.5,2.5\n", {.csv = {.header = false}}),
-            "f64 [[0.0, 1.0], [0.5, 2.5]]");
-  EXPECT_EQ(Csv("a,b\n,\n\n1,2\n", {.csv = {.keep_empty_rows = true}}),
-            R"(f64 [["NaN", "NaN"], [1.0, 2.0]])");
   EXPECT_EQ(Csv("7\n1,2\n", {.csv = {.skip_lines = 1}}), "i64 [[1, 2]]");
+  constexpr std::string_view kSummed = "Day,N\nMon,2\nTotal,2\n\n";
+  EXPECT_THAT(
+      Csv(kSummed, {.columns = {"n"}}),
+      AllOf(HasSubstr("line 3,"), HasSubstr("--skip_last=0 or --skip_last=1")));
+  EXPECT_EQ(Csv(kSummed, {.columns = {"n"}, .csv = {.skip_last_lines = 0}}),
+            "i64 [2, 2]");
+  EXPECT_EQ(Csv(kSummed, {.columns = {"n"}, .csv = {.skip_last_lines = 1}}),
+            "i64 [2]");
   EXPECT_EQ(Csv("1,2,3,4\n", {.shape = {{-1, 2}}}), "i64 [[1, 2], [3, 4]]");
   EXPECT_THAT(Csv("1,2,3\n", {.shape = {{-1, 2}}}),
               HasSubstr("does not fit --shape=-1,2"));
@@ -241,15 +365,13 @@ TEST(CsvTest, FlagsSettleDoubts) {
 
 TEST(CsvTest, ColumnsAreChosenByNameOrPosition) {
   constexpr std::string_view kTable = "name,open,close\nx y,1,2\nz,3,4\n";
-  EXPECT_EQ(Csv(kTable, {.csv = {.columns = {"close", "1"}}}),
-            "i64 [[2, 1], [4, 3]]");
-  EXPECT_EQ(Csv(kTable, {.csv = {.columns = {"1:"}}}), "i64 [[1, 2], [3, 4]]");
-  EXPECT_EQ(Csv(kTable, {.csv = {.columns = {"-1"}}}), "i64 [2, 4]");
-  EXPECT_EQ(Csv("id,n\na,\nb,2\n", {.csv = {.columns = {"n"}}}),
-            R"(f64 ["NaN", 2.0])");
-  EXPECT_THAT(Csv(kTable, {.csv = {.columns = {"clsoe"}}}),
+  EXPECT_EQ(Csv(kTable, {.columns = {"close", "1"}}), "i64 [[2, 1], [4, 3]]");
+  EXPECT_EQ(Csv(kTable, {.columns = {"1:"}}), "i64 [[1, 2], [3, 4]]");
+  EXPECT_EQ(Csv(kTable, {.columns = {"-1"}}), "i64 [2, 4]");
+  EXPECT_EQ(Csv("id,n\na,\nb,2\n", {.columns = {"n"}}), R"(f64 ["NaN", 2.0])");
+  EXPECT_THAT(Csv(kTable, {.columns = {"clsoe"}}),
               HasSubstr("did you mean 'close'?"));
-  EXPECT_THAT(Csv(kTable, {.csv = {.columns = {"3"}}}),
+  EXPECT_THAT(Csv(kTable, {.columns = {"3"}}),
               HasSubstr("the columns are 0 to 2"));
 }
 
@@ -279,7 +401,7 @@ TEST(CsvTest, ValuesMustFitTheChosenDtype) {
 
 TEST(CsvTest, SaysWhatItSkippedAndAssumed) {
   std::vector<std::string> notes;
-  Csv("Title\n;a;b\n0;1,5;\n\n1;2;3\n",
+  Csv("Title\n;a;b\n0;1,5;\n1;2;3\n\n",
       {.note = [&](std::string_view note) { notes.emplace_back(note); }});
   EXPECT_THAT(notes,
               ElementsAre("skipped 1 line above the header",
@@ -300,16 +422,17 @@ TEST(JsonTest, ReadsNestedLists) {
 
 TEST(JsonTest, RefusesWhatIsNoTensor) {
   const std::pair<std::string, std::string_view> cases[] = {
-      {"[[1, 2],\n [3]]", "line 2, column 4: this list has 1 item"},
+      {"[[1, 2],\n [3]]", "line 2, item [1]: this list has 1 item"},
       {"[1, [2]]", "expected a number"},
       {"[[1], 2]", "expected a list"},
       {"[[[1]], []]", "has 0 items"},
       {"[[], [[1]]]", "expected a number"},
-      {"[1 2]", "expected ','"},
-      {"[1,]", "found ']'"},
-      {"[1", "found the end"},
-      {"[1][2]", "expected the end"},
-      {R"(["a"])", "expected a number"},
+      {"[1 2]", "expected ']'"},
+      {"[1,]", "unexpected ']'"},
+      {"[1", "unexpected end"},
+      {"[1][2]", "expected end"},
+      {"[1e999]", "item [0]: number overflow"},
+      {R"(["a"])", "'a' is not a number"},
       {R"({"a": 1})", "object"},
       {std::string(100'000, '['), "at most 32 axes"}};
   for (const auto& [contents, error] : cases)
@@ -385,6 +508,86 @@ TEST(RawTest, NeedsADtypeAndIsNeverConfusedWithText) {
               HasSubstr("whole number"));
   EXPECT_THAT(Read("x", "1,2\n", {.dtype = v1::DTYPE_U16, .shape = {{2}}}),
               HasSubstr("--format"));
+}
+
+TEST(SafetensorsTest, Fp8IsWidenedToF16) {
+  const std::pair<std::string_view, std::string_view> cases[] = {
+      {"F8_E4M3", R"(f16 [0.001953, 1.0, 384.0, "NaN", -0.0, -448.0])"},
+      {"F8_E5M2", R"(f16 [1.526e-05, 0.5, "Infinity", "NaN", -0.0, "NaN"])"},
+      {"F8_E4M3FNUZ", R"(f16 [0.000977, 0.5, 192.0, 240.0, "NaN", -224.0])"},
+      {"F8_E5M2FNUZ",
+       R"(f16 [7.6e-06, 0.25, 32770.0, 57340.0, "NaN", -49150.0])"},
+      {"F6_E2M3", "error: tensord has no dtype for 'F6_E2M3'"}};
+  for (const auto& [code, result] : cases) {
+    std::string header =
+        absl::StrCat(R"({"a": {"dtype": ")", code,
+                     R"(", "shape": [6], "data_offsets": [0, 6]}})");
+    header.resize(100, ' ');
+    EXPECT_EQ(
+        Read("x", "\x64\0\0\0\0\0\0\0"s + header + "\x01\x38\x7C\x7F\x80\xFE"),
+        result);
+  }
+}
+
+TEST(ParquetTest, ColumnsArePromotedAsInNumPy) {
+  const std::string file = ParquetFile(
+      {{"flag", "bool", {"true", "false", "true"}},
+       {"small", "uint8", {"1", "2", "255"}},
+       {"signed", "int8", {"-1", "0", "1"}},
+       {"single", "float", {"0.5", "1.5", "2.5"}},
+       {"big", "int64", {"1", "2", "9007199254740993"}},
+       {"price", "decimal", {R"("0.10")", R"("-2.25")", R"("3.00")"}},
+       {"holes", "int8", {"1", "2", "null"}},
+       {"name", "string", {R"("a")", R"("b")", R"("c")"}}});
+  const std::pair<std::vector<std::string>, std::string_view> cases[] = {
+      {{"flag"}, "bool [true, false, true]"},
+      {{"signed", "small"}, "i16 [[-1, 1], [0, 2], [1, 255]]"},
+      {{"0", "single"}, "f32 [[1.0, 0.5], [0.0, 1.5], [1.0, 2.5]]"},
+      {{"big", "flag"}, "i64 [[1, 1], [2, 0], [9007199254740993, 1]]"},
+      {{"price"}, "f64 [0.1, -2.25, 3.0]"},
+      {{"holes"}, R"(f64 [1.0, 2.0, "NaN"])"},
+      {{"big", "single"},
+       "error: row 2 of column 'big': '9007199254740993' does not fit f64"},
+      {{}, "error: column 'name' holds 'string', not numbers; --columns"},
+      {{"smal"}, "error: no column is named 'smal'; did you mean 'small'?"}};
+  for (const auto& [columns, result] : cases)
+    EXPECT_THAT(Read("x", file, {.columns = columns}),
+                testing::StartsWith(result));
+  EXPECT_EQ(Read("x", file, {.dtype = v1::DTYPE_F16, .columns = {"small"}}),
+            "f16 [1.0, 2.0, 255.0]");
+  EXPECT_THAT(Read("x", file, {.dtype = v1::DTYPE_I8, .columns = {"holes"}}),
+              HasSubstr("row 2 of column 'holes': it is null"));
+}
+
+TEST(ParquetTest, ListsOfOneLengthAreRowsOfAMatrix) {
+  const std::string file =
+      ParquetFile({{"id", "int8", {"1", "2", "3"}},
+                   {"vec", "list", {"null", "[1, 2]", "[3, null]"}},
+                   {"pair", "pair", {"[1, 2]", "[3, 4]", "[5, 6]"}},
+                   {"ragged", "list", {"[1]", "[2]", "[]"}}});
+  EXPECT_EQ(Read("x", file, {.columns = {"vec"}}),
+            R"(f32 [["NaN", "NaN"], [1.0, 2.0], [3.0, "NaN"]])");
+  EXPECT_EQ(Read("x", file, {.columns = {"pair", "id"}}),
+            "f32 [[1.0, 2.0, 1.0], [3.0, 4.0, 2.0], [5.0, 6.0, 3.0]]");
+  EXPECT_THAT(Read("x", file),
+              HasSubstr("row 2 of column 'ragged': this list has 0 items"));
+}
+
+TEST(ParquetTest, TheIndexOfPandasIsLeftOut) {
+  const std::string file =
+      ParquetFile({{"a", "int8", {"5"}}, {"__index_level_0__", "int64", {"9"}}},
+                  R"({"index_columns": ["__index_level_0__"]})");
+  EXPECT_EQ(Read("x.parquet", file), "i8 [5]");
+  EXPECT_EQ(Read("x.parquet", file, {.columns = {":"}}), "i64 [[5, 9]]");
+}
+
+TEST(ParquetTest, RefusesAFileCutAnywhere) {
+  const std::string whole = ParquetFile({{"a", "int8", {"5", "6", "7"}}});
+  for (size_t size = 0; size < whole.size(); size += 7) {
+    EXPECT_THAT(Read("x.parquet", whole.substr(0, size)),
+                HasSubstr("is damaged"))
+        << size;
+  }
 }
 
 // Random bytes in which every element is valid and no float is NaN.

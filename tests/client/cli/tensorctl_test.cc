@@ -189,8 +189,6 @@ TEST_F(TensorctlTest, FaultySafetensorsFileStoresNothing) {
        "does not begin where"},
       {R"("dtype": "U8", "shape": [-1], "data_offsets": [1, 2])",
        "not a list of sizes"},
-      {R"("dtype": "F8_E4M3", "shape": [1], "data_offsets": [1, 2])",
-       "no dtype for 'F8_E4M3'"},
       {"oops", "header is damaged"}};
   for (const auto& [entry, error] : cases) {
     const std::string header = absl::StrCat(
@@ -203,6 +201,22 @@ TEST_F(TensorctlTest, FaultySafetensorsFileStoresNothing) {
                 FieldsAre(1, "", HasSubstr(error)));
   }
   EXPECT_THAT(Shell("tensorctl sessions"), FieldsAre(0, "", ""));
+}
+
+TEST_F(TensorctlTest, ATensorWithoutADtypeBlocksNoOther) {
+  std::string header =
+      R"({"a": {"dtype": "F4", "shape": [2], "data_offsets": [0, 1]},
+      "b": {"dtype": "F8_E4M3", "shape": [], "data_offsets": [1, 2]},
+      "c": {"dtype": "U8", "shape": [], "data_offsets": [2, 3]}})";
+  header.resize(255, ' ');
+  folder_.Write("m", "\xFF" + std::string(7, '\0') + header + "\x01\x38\x07");
+  EXPECT_THAT(
+      Shell(
+          "tensorctl import m; tensorctl put d m --key=c; tensorctl eval b d"),
+      FieldsAre(
+          0, "b f16[]\nc u8[]\nd u8[]\n1.0\n7\n",
+          AllOf(HasSubstr("'a': left out, since tensord has no dtype for 'F4'"),
+                HasSubstr("'b': widened F8_E4M3 to f16"))));
 }
 
 TEST_F(TensorctlTest, JsonIsForScripts) {
