@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <iostream>
 
+#include "CLI/CLI.hpp"
+#include "absl/algorithm/container.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "client/cli/commands/manual.h"
@@ -29,84 +31,108 @@ absl::StatusOr<const Command*> FindCommand(std::string_view name) {
                                  DidYouMean(name, names)));
 }
 
-// Flags are spelt with underscores, as the server's are, but hyphens will do.
-std::string WithUnderscores(std::string_view flag) {
-  if (!absl::ConsumePrefix(&flag, "--")) return std::string(flag);
-  return absl::StrCat("--", absl::StrReplaceAll(flag, {{"-", "_"}}));
+// The arguments as CLI11 is to see them: backwards, with underscores in the
+// flags, and with an empty value as a word of its own, since it would take the
+// word after "--name=" for the value.
+std::vector<std::string> Normalise(absl::Span<const std::string> arguments) {
+  std::vector<std::string> words;
+  bool flags_ended = false;
+  for (std::string word : arguments) {
+    flags_ended |= word == "--";
+    if (!flags_ended && word == "-h") word = "--help";
+    if (!flags_ended && word.starts_with("--")) {
+      std::replace(word.begin() + 2, std::ranges::find(word, '='), '-', '_');
+      if (word.find('=') == word.size() - 1) {
+        words.push_back(word.substr(0, word.size() - 1));
+        word.clear();
+      }
+    }
+    words.push_back(word);
+  }
+  return {words.rbegin(), words.rend()};
 }
 
-// Takes "--name", "--name=value" or "--name value" from the front.
-absl::Status TakeFlag(absl::Span<const std::string>& arguments,
-                      CommandLine& line) {
-  const std::string& argument = arguments.front();
-  arguments.remove_prefix(1);
-  const size_t equals = argument.find('=');
-  const std::string typed =
-      argument == "-h" ? "--help" : WithUnderscores(argument.substr(0, equals));
-  std::vector<Flag> flags = SharedFlags();
-  if (line.command)
-    flags.insert(flags.end(), line.command->flags.begin(),
-                 line.command->flags.end());
-  std::vector<std::string> names;
-  for (const Flag& flag : flags) {
-    if (names.emplace_back(absl::StrCat("--", flag.name)) != typed) continue;
-    std::string& value = line.invocation.flags[std::string(flag.name)];
-    if (flag.value.empty()) {
-      return equals == std::string::npos
-                 ? absl::OkStatus()
-                 : UsageError(absl::StrCat(typed, " takes no value"));
+// Takes out the flags of every command, and leaves the other words in `rest`.
+// CLI11 is told of no operands, since it would split "[1, 2]" and refuse "-x".
+absl::Status TakeFlags(absl::Span<const std::string> arguments,
+                       Invocation& invocation, std::vector<std::string>& rest) {
+  CLI::App parser;
+  parser.allow_extras()->set_help_flag();
+  for (const Command& command : Commands()) {
+    for (const Flag& flag : FlagsOf(&command)) {
+      const std::string name = absl::StrCat("--", flag.name);
+      if (parser.get_option_no_throw(name) != nullptr) continue;
+      (flag.value.empty() ? parser.add_flag(name) : parser.add_option(name))
+          ->take_last();
     }
-    if (equals != std::string::npos) {
-      value = argument.substr(equals + 1);
-    } else if (arguments.empty()) {
-      return UsageError(absl::StrCat(typed, " needs a value"));
-    } else {
-      value = arguments.front();
-      arguments.remove_prefix(1);
-    }
-    if (value.empty() && (typed == "--session" || typed == "--address")) {
-      return UsageError(absl::StrCat(typed, " cannot be empty"));
-    }
-    return IsUtf8(value) ? absl::OkStatus()
-                         : UsageError(absl::StrCat(typed, " is not UTF-8"));
   }
+  absl::Status status;
+  try {
+    parser.parse(Normalise(arguments));
+  } catch (const CLI::ParseError&) {
+    status = UsageError(absl::StrCat(arguments.back(), " needs a value"));
+  }
+  for (const CLI::Option* option : parser.parse_order()) {
+    const std::string& value = option->results().back();
+    const std::string name = option->get_name();
+    const bool is_switch = option->get_expected_max() == 0;
+    invocation.flags[name.substr(2)] = is_switch ? "" : value;
+    if (is_switch && value != "true")
+      status.Update(UsageError(name + " takes no value"));
+    if (!IsUtf8(value)) status.Update(UsageError(name + " is not UTF-8"));
+    if (value.empty() && (name == "--session" || name == "--address"))
+      status.Update(UsageError(name + " cannot be empty"));
+  }
+  rest = parser.remaining();
+  return status;
+}
+
+absl::Status CheckFlag(const std::string& typed, const Command* command) {
+  std::vector<std::string> names;
+  for (const Flag& flag : FlagsOf(command))
+    names.push_back(absl::StrCat("--", flag.name));
+  if (absl::c_contains(names, typed)) return absl::OkStatus();
   return UsageError(absl::StrCat("no flag is named ", Quote(typed),
                                  DidYouMean(typed, names)));
 }
 
 absl::Status ParseArguments(absl::Span<const std::string> arguments,
                             CommandLine& line) {
+  Invocation& invocation = line.invocation;
+  std::vector<std::string> words;
+  const absl::Status taken = TakeFlags(arguments, invocation, words);
   bool flags_ended = false;
-  while (!arguments.empty()) {
-    const std::string& argument = arguments.front();
+  for (const std::string& word : words) {
     // A statement may begin with a minus sign.
     const bool is_statement =
-        line.command && argument != "-h" &&
+        line.command &&
         (absl::StrContains(line.command->operands, "STATEMENT") ||
          absl::StrContains(line.command->operands, "ARGUMENT"));
-    const bool is_flag =
-        argument.starts_with(is_statement ? "--" : "-") && argument != "-";
-    if (!flags_ended && argument == "--") {
+    if (!flags_ended && word == "--") {
       flags_ended = true;
-    } else if (!flags_ended && is_flag) {
-      ABSL_RETURN_IF_ERROR(TakeFlag(arguments, line));
-      continue;
+    } else if (!flags_ended && word.starts_with(is_statement ? "--" : "-") &&
+               word != "-") {
+      return CheckFlag(word.substr(0, word.find('=')), line.command);
     } else if (line.command) {
-      line.invocation.operands.push_back(argument);
-    } else if (argument == "help") {
-      line.invocation.flags["help"];
+      invocation.operands.push_back(word);
+    } else if (word == "help") {
+      invocation.flags["help"];
     } else {
-      ABSL_ASSIGN_OR_RETURN(line.command, FindCommand(argument));
+      ABSL_ASSIGN_OR_RETURN(line.command, FindCommand(word));
     }
-    arguments.remove_prefix(1);
   }
-  if (line.invocation.Flag("durable") && line.invocation.Flag("no_durable"))
+  ABSL_RETURN_IF_ERROR(taken);
+  for (const auto& [name, value] : invocation.flags)
+    ABSL_RETURN_IF_ERROR(CheckFlag("--" + name, line.command));
+  if (invocation.Flag("durable") && invocation.Flag("no_durable"))
     return UsageError("--durable and --no_durable contradict each other");
-  const auto timeout = line.invocation.Flag("timeout");
-  if (timeout && (!absl::ParseDuration(*timeout, &line.invocation.timeout) ||
-                  line.invocation.timeout <= absl::ZeroDuration())) {
-    return UsageError(absl::StrCat(
-        "--timeout takes a duration such as 30s, not ", Quote(*timeout)));
+  const std::string retry = invocation.Flag("retry_seconds").value_or("0");
+  if (double seconds = 0; !absl::SimpleAtod(retry, &seconds) || !(seconds >= 0))
+    return BadFlag("retry_seconds", retry, "a number of seconds");
+  const auto timeout = invocation.Flag("timeout");
+  if (timeout && (!absl::ParseDuration(*timeout, &invocation.timeout) ||
+                  invocation.timeout <= absl::ZeroDuration())) {
+    return BadFlag("timeout", *timeout, "a duration such as 30s");
   }
   return absl::OkStatus();
 }

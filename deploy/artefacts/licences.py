@@ -11,7 +11,7 @@ from pathlib import Path
 from artefacts.commands import PackagingError
 
 # The packages whose code is compiled into the programs, so that no library betrays them.
-_COMPILED_IN = ("cpp-httplib", "fast_float", "libhwy", "nlohmann_json")
+_COMPILED_IN = ("cli11", "cpp-httplib", "fast_float", "libhwy", "nlohmann_json")
 _PUBLIC_DOMAIN = ("blessing",)  # SQLite.
 
 

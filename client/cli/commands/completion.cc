@@ -34,7 +34,7 @@ std::string BashScript() {
   done
   word=${COMP_WORDS[COMP_CWORD]}
   if [[ $word == -* ]]; then commands="$flags )",
-                      Words(SharedFlags()), R"sh("; fi
+                      Words(FlagsOf(nullptr)), R"sh("; fi
   COMPREPLY=($(compgen -W "$commands" -- "$word"))
 }
 complete -o default -F _tensorctl tensorctl

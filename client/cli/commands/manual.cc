@@ -20,8 +20,8 @@ std::string FlagTable(const std::vector<Flag>& flags) {
 
 }  // namespace
 
-const std::vector<Flag>& SharedFlags() {
-  static const auto* const flags = new std::vector<Flag>{
+std::vector<Flag> FlagsOf(const Command* command) {
+  std::vector<Flag> flags = {
       {"address", "HOST:PORT",
        "or unix:PATH (TENSORD_ADDRESS, 127.0.0.1:7070)"},
       {"session", "NAME", "the session (TENSORD_SESSION, default)"},
@@ -37,10 +37,14 @@ const std::vector<Flag>& SharedFlags() {
       {"allow_plaintext_tokens", "",
        "send the token to other machines without TLS"},
       {"timeout", "DURATION", "give up on a call after, say, 30s"},
+      {"retry_seconds", "N",
+       "retry for this long; 0 for not at all (TENSORD_RETRY_SECONDS)"},
       {"json", "", "print results and errors as JSON"},
       {"help", "", "print help"},
       {"version", "", "print tensorctl's version"}};
-  return *flags;
+  if (command)
+    flags.insert(flags.begin(), command->flags.begin(), command->flags.end());
+  return flags;
 }
 
 const std::vector<Command>& Commands() {
@@ -250,7 +254,7 @@ std::string Help() {
                     std::string(command.summary)});
   }
   return absl::StrCat("usage: tensorctl COMMAND [FLAG...]\n\nCommands:\n",
-                      Table(rows), "\nFlags:\n", FlagTable(SharedFlags()),
+                      Table(rows), "\nFlags:\n", FlagTable(FlagsOf(nullptr)),
                       "\n`tensorctl help COMMAND` says more, with examples.\n");
 }
 
@@ -260,9 +264,8 @@ std::string Help(const Command& command) {
                                   command.operands, " [FLAG...]\n\n",
                                   command.name, ": ", command.summary, ".\n");
   if (!command.details.empty()) absl::StrAppend(&text, command.details, "\n");
-  std::vector<Flag> flags = command.flags;
-  flags.insert(flags.end(), SharedFlags().begin(), SharedFlags().end());
-  absl::StrAppend(&text, "\nFlags:\n", FlagTable(flags), "\nExamples:\n");
+  absl::StrAppend(&text, "\nFlags:\n", FlagTable(FlagsOf(&command)),
+                  "\nExamples:\n");
   for (const std::string_view example : command.examples)
     absl::StrAppend(&text, "  tensorctl ", example, "\n");
   return text;

@@ -31,8 +31,9 @@ struct Command {
 };
 
 const std::vector<Command>& Commands();
-// The flags of every command.
-const std::vector<Flag>& SharedFlags();
+// Its own flags, if there is a command, and then those that all commands share.
+// A name is a switch either in every command that has it, or in none.
+std::vector<Flag> FlagsOf(const Command* command);
 
 std::string Help();
 std::string Help(const Command& command);
