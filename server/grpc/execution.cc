@@ -10,6 +10,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_set.h"
 #include "core/ops/wire.h"
+#include "server/grpc/kept_reply.h"
 #include "server/grpc/limits.h"
 #include "server/grpc/messages.h"
 #include "server/grpc/programs.h"
@@ -79,6 +80,20 @@ std::vector<std::string_view> UnneededReleases(
   return {names.begin(), names.end()};
 }
 
+// Whether clients answer this refusal by sending the request again.
+bool InvitesRetry(const absl::Status& status) {
+  return absl::IsUnavailable(status) ||
+         (!status.ok() && ReasonOf(status) == ReasonName(Reason::kOverloaded));
+}
+
+// Whether the request writes, and shows by itself that it has no results.
+bool OnlyWrites(const v1::ExecuteRequest& request) {
+  const v1::Program& program = request.program();
+  return program.fetch().empty() && program.source().empty() &&
+         !(program.store().empty() && program.delete_().empty() &&
+           request.define().empty() && request.delete_programs().empty());
+}
+
 void AddKernels(std::vector<std::string> lines, v1::ExecuteResponse& response) {
   if (lines.size() > kMaxKernelLines) {
     const size_t more = lines.size() - kMaxKernelLines;
@@ -122,10 +137,11 @@ void Execution::Start(int64_t bytes, Done done) {
   absl::Status status = job_.Admit(request_.handle());
   if (status.ok()) status = ValidateOptions(request_);
   if (!status.ok()) return Conclude(status);
+  job_.ForgetRequests(request_.forget_request_ids());
   job_.Start([this] { return Intend(); }, bytes,
              [this](const Attempt& attempt) { return Try(attempt); },
-             [this](const absl::StatusOr<sessions::Receipt>& receipt) {
-               Conclude(receipt);
+             [this](absl::StatusOr<sessions::Receipt> receipt) {
+               Conclude(std::move(receipt));
              });
 }
 
@@ -232,6 +248,12 @@ absl::StatusOr<bool> Execution::Try(const Attempt& attempt) {
         kWidest, *response_.add_stored());
   }
   ABSL_RETURN_IF_ERROR(ReserveReply());
+  if (!request_.request_id().empty()) {
+    transaction.KeepReply([this](const sessions::Receipt& receipt) {
+      DescribeCommit(receipt);
+      return PackReply(response_);
+    });
+  }
   ABSL_RETURN_IF_ERROR(transaction.Stage(
       context.budget(), std::move(outcome.stored), std::move(defined)));
   return true;
@@ -254,28 +276,62 @@ Execution::DefinePrograms(const program::Snapshot& snapshot) {
   return programs;
 }
 
-void Execution::Conclude(const absl::StatusOr<sessions::Receipt>& receipt) {
-  if (sessions::Handle* handle = job_.handle()) {
+void Execution::Conclude(absl::StatusOr<sessions::Receipt> receipt) {
+  sessions::Handle* const handle = job_.handle();
+  // A commit can keep its own retry from being linked, as when it has deleted a
+  // program that it calls.
+  if (handle != nullptr && !receipt.ok() && !request_.check_only() &&
+      !absl::IsPermissionDenied(receipt.status())) {
+    sessions::Transaction question(*handle,
+                                   {.request_id = request_.request_id()});
+    if (question.Begin().ok() && question.receipt().already_applied) {
+      receipt = question.receipt();
+    }
+  }
+  absl::Status status = receipt.status();
+  if (status.ok() && receipt->already_applied) {
+    status = Replay(*receipt);
+  } else if (status.ok()) {
+    DescribeCommit(*receipt);
+  }
+  if (handle != nullptr && !InvitesRetry(status)) {
     handle->Release(std::vector<std::string_view>(request_.release().begin(),
                                                   request_.release().end()));
   }
-  if (!receipt.ok() || receipt->already_applied) Discard();
-  if (receipt.ok()) {
-    for (int i = 0; i < receipt->stored_types.size(); ++i) {
-      WriteInfo(linkage_.stores[i], receipt->stored_types[i], receipt->version,
-                *response_.mutable_stored(i));
-    }
-    for (v1::ProgramInfo& info : *response_.mutable_defined()) {
-      info.set_version(receipt->version);
-    }
-    response_.set_version(receipt->version);
-    response_.set_already_applied(receipt->already_applied);
+  if (status.ok()) {
     WriteDuration(compute_time_, *response_.mutable_compute_time());
     WriteDuration(
         std::max(absl::Now() - arrival_ - compute_time_, absl::ZeroDuration()),
         *response_.mutable_queue_time());
+  } else {
+    Discard();
   }
-  std::exchange(done_, nullptr)(receipt.status());
+  std::exchange(done_, nullptr)(std::move(status));
+}
+
+void Execution::DescribeCommit(const sessions::Receipt& receipt) {
+  for (int i = 0; i < receipt.stored_types.size(); ++i) {
+    WriteInfo(linkage_.stores[i], receipt.stored_types[i], receipt.version,
+              *response_.mutable_stored(i));
+  }
+  for (v1::ProgramInfo& info : *response_.mutable_defined()) {
+    info.set_version(receipt.version);
+  }
+  response_.set_version(receipt.version);
+}
+
+absl::Status Execution::Replay(const sessions::Receipt& receipt) {
+  Discard();
+  Context context = job_.MakeContext();
+  context.set_overdraft(Overdraft::kAllowed);
+  if (!UnpackReply(context, receipt.earlier_reply, request_.encoding(),
+                   response_)) {
+    response_.set_results_lost(!OnlyWrites(request_));
+  }
+  response_.set_version(receipt.version);
+  response_.set_already_applied(true);
+  inlined_bytes_ = chunk_bytes_ = 0;
+  return ReserveReply();
 }
 
 // The arena keeps the reply's memory, so that stays charged.

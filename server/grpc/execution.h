@@ -49,7 +49,10 @@ class Execution {
   absl::StatusOr<sessions::Intent> Intend();
   absl::Status Link();
   absl::StatusOr<bool> Try(const Attempt& attempt);
-  void Conclude(const absl::StatusOr<sessions::Receipt>& receipt);
+  void Conclude(absl::StatusOr<sessions::Receipt> receipt);
+  void DescribeCommit(const sessions::Receipt& receipt);
+  // Answers as the earlier request with this id was answered.
+  absl::Status Replay(const sessions::Receipt& receipt);
 
   absl::StatusOr<std::vector<sessions::ProgramTable::Program>> DefinePrograms(
       const program::Snapshot& snapshot);

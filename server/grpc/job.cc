@@ -30,6 +30,14 @@ Context Job::MakeContext() const {
           backend_.pool, &cancellation_};
 }
 
+void Job::ForgetRequests(
+    const google::protobuf::RepeatedPtrField<std::string>& ids) const {
+  if (ids.empty()) return;
+  handle()->ForgetRequests(
+      absl::InlinedVector<std::string_view, 4>(ids.begin(), ids.end()),
+      caller_.role >= auth::Role::kWrite);
+}
+
 absl::Status Job::Validate(const sessions::Intent& intent) const {
   // The handle may have been opened with another of the tenant's tokens.
   if (sessions::WritesSharedNames(intent)) {

@@ -12,6 +12,7 @@
 #include "absl/time/time.h"
 #include "core/runtime/cancellation.h"
 #include "core/runtime/context.h"
+#include "google/protobuf/repeated_ptr_field.h"
 #include "server/grpc/backend.h"
 #include "server/sessions/transaction.h"
 
@@ -65,6 +66,10 @@ class Job {
     return admission_->lease;
   }
   Context MakeContext() const;
+
+  // Frees the request ids that this caller may free.
+  void ForgetRequests(
+      const google::protobuf::RepeatedPtrField<std::string>& ids) const;
 
   // Counts a reply of `bytes` until the result is dropped.
   absl::StatusOr<CallGate::Pass> HoldReply(int64_t bytes) const {

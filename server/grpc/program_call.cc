@@ -28,6 +28,7 @@ ProgramCall::ProgramCall(v1::CallProgramRequest& call,
   request.set_check_only(call.check_only());
   request.mutable_preconditions()->Swap(call.mutable_preconditions());
   request.set_request_id(call.request_id());
+  request.mutable_forget_request_ids()->Swap(call.mutable_forget_request_ids());
   request.mutable_release()->Swap(call.mutable_release());
   request.set_explain(call.explain());
 }

@@ -84,6 +84,7 @@ class UploadReactor final : public ReadReactor {
   // Fails before any bytes travel if the commit is bound to fail.
   absl::Status Prepare() {
     ABSL_RETURN_IF_ERROR(job_.Admit(header_->handle()));
+    job_.ForgetRequests(header_->forget_request_ids());
     sessions::Intent intent = MakeIntent();
     ABSL_RETURN_IF_ERROR(job_.Validate(intent));
     ABSL_ASSIGN_OR_RETURN(

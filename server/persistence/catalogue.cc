@@ -52,6 +52,16 @@ CREATE TABLE commits (count INTEGER NOT NULL);
 INSERT INTO commits VALUES (0);
 )sql";
 
+// A catalogue may lack this table, and must open on a full disk. So a commit
+// makes it.
+constexpr std::string_view kReplies = R"sql(
+CREATE TABLE IF NOT EXISTS replies (
+  session INTEGER NOT NULL,
+  version INTEGER NOT NULL,
+  bytes BLOB NOT NULL,
+  checksum INTEGER NOT NULL,
+  PRIMARY KEY (session, version)) WITHOUT ROWID)sql";
+
 // What a piece adds to a chain's debt beyond its size.
 constexpr int64_t kPieceOverhead = 1 << 10;
 constexpr int64_t kLeastDebtToMerge = 16 << 10;
@@ -80,6 +90,10 @@ uint32_t ChecksumOf(int64_t number, const SavedSession& session) {
 uint32_t ChecksumOf(int64_t session, const SavedObject& object) {
   return ChecksumOf({session, static_cast<int>(object.kind), object.name,
                      object.version, object.description, object.size});
+}
+
+uint32_t ChecksumOf(int64_t session, const SavedRequest& request) {
+  return ChecksumOf({session, request.version, request.id, request.reply});
 }
 
 int64_t Bounded(int64_t integer) {
@@ -123,6 +137,7 @@ class Mutator {
     for (const std::string_view sql :
          {"DELETE FROM objects WHERE session = ?",
           "DELETE FROM requests WHERE session = ?",
+          "DELETE FROM replies WHERE session = ?",
           "DELETE FROM sessions WHERE number = ?"}) {
       ABSL_RETURN_IF_ERROR(database_.Run(sql, {session_}));
     }
@@ -140,9 +155,12 @@ class Mutator {
     if (found == 0) {
       return Error(Reason::kHandleExpired, "the session has been deleted");
     }
+    ABSL_RETURN_IF_ERROR(
+        database_.Run("DELETE FROM requests WHERE session = ? AND version <= ?",
+                      {session_, advance.expired_version}));
     return database_.Run(
-        "DELETE FROM requests WHERE session = ? AND version <= ?",
-        {session_, advance.forgotten_version});
+        "DELETE FROM replies WHERE session = ? AND version <= ?",
+        {session_, std::max(advance.expired_version, advance.evicted_version)});
   }
 
   absl::Status operator()(const Update::PutObject& put) {
@@ -198,8 +216,23 @@ class Mutator {
   }
 
   absl::Status operator()(const Update::AddRequest& add) {
-    return database_.Run("INSERT OR REPLACE INTO requests VALUES (?, ?, ?)",
-                         {session_, add.request.version, add.request.id});
+    const auto& [id, version, reply] = add.request;
+    ABSL_RETURN_IF_ERROR(
+        database_.Run("INSERT OR REPLACE INTO requests VALUES (?, ?, ?)",
+                      {session_, version, id}));
+    if (reply.empty()) return absl::OkStatus();
+    return database_.Run(
+        "INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?)",
+        {session_, version, reply, ChecksumOf(session_, add.request)});
+  }
+
+  absl::Status operator()(const Update::RemoveRequest& remove) {
+    for (const std::string_view sql :
+         {"DELETE FROM requests WHERE session = ? AND version = ?",
+          "DELETE FROM replies WHERE session = ? AND version = ?"}) {
+      ABSL_RETURN_IF_ERROR(database_.Run(sql, {session_, remove.version}));
+    }
+    return absl::OkStatus();
   }
 
   absl::Status operator()(const Update::MergePieces& merge) {
@@ -289,6 +322,7 @@ absl::StatusOr<Catalogue::Chores> Catalogue::Commit(
   Chores chores;
   int64_t count = 0;
   ABSL_RETURN_IF_ERROR(database.Transact([&]() -> absl::Status {
+    ABSL_RETURN_IF_ERROR(database.Run(kReplies));
     for (const Update* update : updates) {
       Mutator mutator(database, numbers_, update->session, chores);
       for (const Update::Mutation& mutation : update->mutations) {
@@ -342,12 +376,20 @@ absl::StatusOr<std::vector<SavedSession>> Catalogue::Sessions() {
 
 absl::StatusOr<std::vector<SavedRequest>> Catalogue::Requests(int64_t session) {
   const absl::MutexLock lock(mutex_);
+  ABSL_ASSIGN_OR_RETURN(
+      const bool has_replies,
+      database_->Integer("SELECT 1 FROM sqlite_schema WHERE name = 'replies'"));
   std::vector<SavedRequest> requests;
   ABSL_RETURN_IF_ERROR(database_->Query(
-      "SELECT id, version FROM requests WHERE session = ? ORDER BY version",
+      has_replies ? "SELECT id, version, bytes, checksum FROM requests "
+                    "LEFT JOIN replies USING (session, version) "
+                    "WHERE session = ? ORDER BY version"
+                  : "SELECT id, version, '', 0 FROM requests "
+                    "WHERE session = ? ORDER BY version",
       {session}, [&](const Row& row) {
-        requests.push_back(
-            {row.Bytes(0), static_cast<uint64_t>(row.Integer(1))});
+        SavedRequest& request = requests.emplace_back(
+            row.Bytes(0), static_cast<uint64_t>(row.Integer(1)), row.Bytes(2));
+        if (ChecksumOf(session, request) != row.Integer(3)) request.reply = "";
       }));
   return requests;
 }

@@ -54,6 +54,7 @@ struct SavedObject {
 struct SavedRequest {
   std::string id;
   uint64_t version = 0;
+  std::string reply;  // Empty if it is not kept.
 };
 
 // Changes to one session, of which all take effect or none.
@@ -62,11 +63,13 @@ struct Update {
     SavedSession session;
   };
   struct RemoveSession {};
-  // Raises the session's numbers, and forgets the requests up to a version.
+  // Raises the session's numbers, and removes the requests up to one version
+  // and the replies up to another.
   struct Advance {
     uint64_t version = 0;
     uint64_t reserved_version = 0;
-    uint64_t forgotten_version = 0;
+    uint64_t expired_version = 0;
+    uint64_t evicted_version = 0;
   };
   // Replaces any object of that kind and name.
   struct PutObject {
@@ -86,6 +89,9 @@ struct Update {
   struct AddRequest {
     SavedRequest request;
   };
+  struct RemoveRequest {
+    uint64_t version;
+  };
   // Replaces an object's pieces up to `last_piece` with one, if it still
   // exists.
   struct MergePieces {
@@ -97,9 +103,9 @@ struct Update {
     NewPiece piece;
   };
 
-  using Mutation =
-      std::variant<CreateSession, RemoveSession, Advance, PutObject,
-                   PatchObject, RemoveObject, AddRequest, MergePieces>;
+  using Mutation = std::variant<CreateSession, RemoveSession, Advance,
+                                PutObject, PatchObject, RemoveObject,
+                                AddRequest, RemoveRequest, MergePieces>;
 
   // Calls visit(NewPiece&) for each of its pieces.
   template <typename Visit>

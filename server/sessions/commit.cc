@@ -241,7 +241,10 @@ uint64_t Transaction::Number() {
   for (const Tensor& tensor : stored_) {
     receipt_.stored_types.push_back(tensor.type());
   }
-  return receipt_.version = ++session_.last_number_;
+  receipt_.version = ++session_.last_number_;
+  if (make_reply_) reply_ = make_reply_(receipt_);
+  if (reply_.size() > kMaxKeptReplyBytes) reply_.clear();
+  return receipt_.version;
 }
 
 void Transaction::Install(Aftermath& aftermath) {
@@ -267,7 +270,8 @@ void Transaction::Install(Aftermath& aftermath) {
   if (intent_.request_id.empty()) return;
   session_.requests_.Add(
       writes_shared_names_ ? RequestLog::kSession : handle_.number_,
-      intent_.request_id, version, session_.options().clock());
+      {std::string(intent_.request_id), version, std::move(reply_)},
+      session_.options().clock());
 }
 
 }  // namespace tensord::sessions

@@ -17,6 +17,7 @@ namespace tensord::sessions {
 namespace {
 
 constexpr int64_t kMaxRecordBytes = 16 << 10;
+static_assert(kMaxNameBytes + kMaxKeptReplyBytes + 64 <= kMaxRecordBytes);
 // A definition arrives in one request, and may grow a little when it is kept.
 constexpr int64_t kMaxDefinitionBytes = 80 << 20;
 // Far more commits than any session will see, and far from overflowing.
@@ -144,9 +145,11 @@ absl::Status DumpReader::OnRecord() {
       return TakeElements(record_.constant());
     case dump::Record::kRequest: {
       const dump::Request& request = record_.request();
-      ABSL_RETURN_IF_ERROR(TakeName(request.id(), request.version(),
-                                    RequestLog::CostOf(request.id())));
-      image_.requests.push_back({request.id(), request.version()});
+      ABSL_RETURN_IF_ERROR(
+          TakeName(request.id(), request.version(),
+                   RequestLog::CostOf(request.id()) + request.reply().size()));
+      image_.requests.push_back(
+          {request.id(), request.version(), request.reply()});
       AwaitRecord();
       return absl::OkStatus();
     }

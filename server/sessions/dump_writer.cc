@@ -49,6 +49,7 @@ absl::StatusOr<DumpWriter> DumpWriter::For(SessionImage image) {
   for (persistence::SavedRequest& request : image.requests) {
     record.mutable_request()->set_id(std::move(request.id));
     record.mutable_request()->set_version(request.version);
+    record.mutable_request()->set_reply(std::move(request.reply));
     writer.Add(record);
   }
   record.mutable_end();

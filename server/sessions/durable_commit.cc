@@ -178,8 +178,8 @@ absl::StatusOr<DurableCommit::Verdict> DurableCommit::Submit() {
         persistence::ObjectKind::kProgram, name});
   }
   if (!id.empty()) {
-    mutations_.emplace_back(
-        persistence::Update::AddRequest{{std::string(id), version}});
+    mutations_.emplace_back(persistence::Update::AddRequest{
+        {std::string(id), version, transaction.reply_}});
   }
   Mark(/*saving=*/true);
   transaction.saving_ = true;

@@ -39,6 +39,7 @@ struct SessionStore::Tenant {
   // Between the server's budgets and those of its sessions.
   SessionBudgets budgets;
   std::shared_ptr<Budget> saved;
+  std::shared_ptr<Budget> kept_replies;
   // The keys point into the records.
   std::map<std::string_view, std::shared_ptr<SessionRecord>> named;
   int64_t session_count = 0;  // With the private ones and those being created.

@@ -1,17 +1,18 @@
-// The ids of a session's recent commits, which make retries safe.
+// The ids and replies of a session's recent commits, which make retries safe.
 
 #ifndef TENSORD_SERVER_SESSIONS_REQUEST_LOG_H_
 #define TENSORD_SERVER_SESSIONS_REQUEST_LOG_H_
 
 #include <cstdint>
-#include <deque>
+#include <list>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
+#include "absl/container/btree_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/time/time.h"
 #include "core/runtime/budget.h"
 #include "server/persistence/update.h"
@@ -19,10 +20,13 @@
 namespace tensord::sessions {
 
 inline constexpr absl::Duration kRequestIdTtl = absl::Minutes(5);
+// With its id, a reply must fit one record of a dump.
+inline constexpr int64_t kMaxKeptReplyBytes = 15 << 10;
 
-// No id is forgotten early, since its retry would then take effect twice. What
-// bounds the log is the budget: a commit whose id does not fit is refused.
-// Its session's mutex guards it.
+// An id goes before its time only if its caller says so, since its retry would
+// then take effect twice. So a commit whose id does not fit the bookkeeping
+// budget is refused. Replies have a budget of their own, and refuse nothing:
+// the oldest make room. Its session's mutex guards it.
 class RequestLog {
  public:
   // An id goes as far as its commit's effects. If those are all on "$" names,
@@ -37,46 +41,31 @@ class RequestLog {
     return kOverhead + id.size();
   }
 
-  explicit RequestLog(std::shared_ptr<Budget> bookkeeping)
-      : bookkeeping_(std::move(bookkeeping)) {}
+  RequestLog(std::shared_ptr<Budget> bookkeeping,
+             std::shared_ptr<Budget> reply_budget)
+      : bookkeeping_(std::move(bookkeeping)),
+        reply_budget_(std::move(reply_budget)) {}
   ~RequestLog() { Expire(absl::InfiniteFuture()); }
 
   // The version at which `id` was committed, as `handle` sees it, or 0.
-  uint64_t Find(Owner handle, std::string_view id) const {
-    auto found = versions_.find(Key(kSession, id));
-    if (found == versions_.end()) found = versions_.find(Key(handle, id));
-    return found == versions_.end() ? 0 : found->second;
-  }
+  uint64_t Find(Owner handle, std::string_view id) const;
+  // The reply of that commit; empty if it is not kept.
+  std::string_view ReplyOf(uint64_t version) const;
 
-  // `id` is new to `owner`, and the caller has charged CostOf(id).
-  void Add(Owner owner, std::string_view id, uint64_t version, absl::Time now) {
-    records_.push_back({owner, std::string(id), version, now + kRequestIdTtl});
-    versions_.emplace(Key(owner, records_.back().id), version);
-  }
+  // The caller has charged CostOf(request.id).
+  void Add(Owner owner, persistence::SavedRequest request, absl::Time now);
 
-  void Expire(absl::Time now) {
-    while (!records_.empty() && records_.front().expiry < now) {
-      const Record& oldest = records_.front();
-      bookkeeping_->Refund(CostOf(oldest.id));
-      versions_.erase(Key(oldest.owner, oldest.id));
-      if (oldest.owner == kSession) forgotten_ = oldest.version;
-      records_.pop_front();
-    }
-    if (records_.empty()) versions_.rehash(0);
-  }
+  // Removes an id and its reply. Returns its version, or 0 if there is none.
+  uint64_t Forget(Owner owner, std::string_view id);
+  void Expire(absl::Time now);
 
-  // The ids of the commits that wrote shared names, oldest first.
-  std::vector<persistence::SavedRequest> Shared() const {
-    std::vector<persistence::SavedRequest> requests;
-    for (const Record& record : records_) {
-      if (record.owner != kSession) continue;
-      requests.push_back({record.id, record.version});
-    }
-    return requests;
-  }
+  // The commits that wrote shared names, oldest first.
+  std::vector<persistence::SavedRequest> Shared() const;
 
   // The version of the last of those that has expired.
-  uint64_t forgotten_version() const { return forgotten_; }
+  uint64_t expired_version() const { return expired_; }
+  // The version of the last reply that has had to make room.
+  uint64_t evicted_version() const { return evicted_; }
 
  private:
   using Key = std::pair<Owner, std::string_view>;
@@ -87,11 +76,30 @@ class RequestLog {
     uint64_t version;
     absl::Time expiry;
   };
+  using Position = std::list<Record>::const_iterator;
+
+  // Hashes and compares positions by their keys.
+  struct ByKey {
+    using is_transparent = void;
+    static Key KeyOf(Key key) { return key; }
+    static Key KeyOf(Position record) { return {record->owner, record->id}; }
+    size_t operator()(const auto& x) const { return absl::HashOf(KeyOf(x)); }
+    bool operator()(const auto& a, const auto& b) const {
+      return KeyOf(a) == KeyOf(b);
+    }
+  };
+
+  void KeepReply(uint64_t version, std::string reply);
+  void DropReply(uint64_t version);
 
   const std::shared_ptr<Budget> bookkeeping_;
-  std::deque<Record> records_;                   // Oldest first.
-  absl::flat_hash_map<Key, uint64_t> versions_;  // Into records_.
-  uint64_t forgotten_ = 0;
+  const std::shared_ptr<Budget> reply_budget_;
+  std::list<Record> records_;  // Oldest first.
+  absl::flat_hash_set<Position, ByKey, ByKey> index_;
+  absl::btree_map<uint64_t, std::string> replies_;  // By version.
+  int64_t reply_bytes_ = 0;
+  uint64_t expired_ = 0;
+  uint64_t evicted_ = 0;
 };
 
 }  // namespace tensord::sessions

@@ -20,7 +20,7 @@ Session::Session(Options options)
       slow_reads_(std::make_shared<SlowReads>(options_.memory)),
       shared_(options_.bookkeeping),
       whole_(shared_.Reference("")),
-      requests_(options_.bookkeeping) {}
+      requests_(options_.bookkeeping, options_.kept_replies) {}
 
 uint64_t Session::version() const {
   const absl::MutexLock lock(mutex_);
@@ -153,6 +153,19 @@ void Handle::Release(absl::Span<const std::string_view> names) {
     const SlotRef slot = private_.Reference(name);
     slot.Erase(aftermath);
     slot.Release();
+  }
+}
+
+void Handle::ForgetRequests(absl::Span<const std::string_view> ids,
+                            bool may_write) {
+  const absl::MutexLock lock(session_->mutex_);
+  RequestLog& log = session_->requests_;
+  for (const std::string_view id : ids) {
+    if (log.Forget(number_, id) != 0 || !may_write || read_only_) continue;
+    const uint64_t version = log.Forget(RequestLog::kSession, id);
+    if (version != 0 && session_->durable()) {
+      session_->forgotten_.push_back(version);
+    }
   }
 }
 

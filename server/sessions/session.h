@@ -52,6 +52,8 @@ class Session : public std::enable_shared_from_this<Session> {
     std::shared_ptr<Budget> memory;
     // For names and request ids, which no buffer holds.
     std::shared_ptr<Budget> bookkeeping;
+    // For the replies that go with request ids.
+    std::shared_ptr<Budget> kept_replies;
     Clock clock;
     // A patch copies a tensor of up to this size rather than wait for readers.
     int64_t max_copied_bytes = 0;
@@ -150,7 +152,9 @@ class Session : public std::enable_shared_from_this<Session> {
   // Update::Advance.
   int64_t saved_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   uint64_t reserved_number_ ABSL_GUARDED_BY(mutex_) = 0;
-  uint64_t forgotten_on_disk_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t expired_on_disk_ ABSL_GUARDED_BY(mutex_) = 0;
+  // The versions whose ids were forgotten early, until the next save.
+  std::vector<uint64_t> forgotten_ ABSL_GUARDED_BY(mutex_);
 };
 
 // One caller's view of a session: its shared names, and "$" names of its own.
@@ -183,6 +187,10 @@ class Handle {
 
   // Frees those of `names` that are private and exist.
   void Release(absl::Span<const std::string_view> names);
+
+  // Frees those of the request ids that exist. Those of shared writes go only
+  // if the caller `may_write`, and so may the handle.
+  void ForgetRequests(absl::Span<const std::string_view> ids, bool may_write);
 
   // Frees the private names. Waits and transactions fail with `reason`.
   void Close(const absl::Status& reason, Aftermath& aftermath);

@@ -45,8 +45,8 @@ absl::Status Session::Fill(SessionImage image) {
     slot.Put(std::move(tensor), version, aftermath);
     slot.Release();
   }
-  for (const auto& [id, version] : image.requests) {
-    requests_.Add(RequestLog::kSession, id, version, options_.clock());
+  for (persistence::SavedRequest& request : image.requests) {
+    requests_.Add(RequestLog::kSession, std::move(request), options_.clock());
   }
   return absl::OkStatus();
 }
@@ -105,8 +105,12 @@ void Session::Save(uint64_t version,
                    std::vector<persistence::Update::Mutation> mutations,
                    persistence::DataDirectory::Done done) {
   const persistence::Update::Advance advance = {
-      version, last_number_ + kReservedNumbers, requests_.forgotten_version()};
+      version, last_number_ + kReservedNumbers, requests_.expired_version(),
+      requests_.evicted_version()};
   mutations.emplace(mutations.begin(), advance);
+  for (const uint64_t forgotten : std::exchange(forgotten_, {})) {
+    mutations.emplace_back(persistence::Update::RemoveRequest{forgotten});
+  }
   ++saves_;
   options_.directory->Submit(
       {options_.number, std::move(mutations)},
@@ -117,7 +121,7 @@ void Session::Save(uint64_t version,
         --self->saves_;
         if (!status.ok()) return;
         self->reserved_number_ = advance.reserved_version;
-        self->forgotten_on_disk_ = advance.forgotten_version;
+        self->expired_on_disk_ = advance.expired_version;
       });
 }
 
@@ -126,7 +130,7 @@ void Session::Maintain() {
   requests_.Expire(options_.clock());
   if (!durable() || ended_ || saves_ > 0) return;
   if (last_number_ + kReservedNumbers / 2 > reserved_number_ ||
-      requests_.forgotten_version() > forgotten_on_disk_) {
+      requests_.expired_version() > expired_on_disk_ || !forgotten_.empty()) {
     // After a failure, the next call tries again.
     Save(/*version=*/0, {}, [](const absl::Status&) {});
   }

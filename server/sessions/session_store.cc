@@ -104,6 +104,9 @@ SessionStore::SessionStore(StoreOptions options)
       bookkeeping_(std::make_shared<Budget>(
           "bookkeeping_limit", BookkeepingLimit(options_.memory_limit),
           options_.process_memory)),
+      kept_replies_(std::make_shared<Budget>("kept_reply_memory_limit",
+                                             bookkeeping_->limit() / 4,
+                                             options_.process_memory)),
       saved_(std::make_shared<Budget>("memory_limit", options_.memory_limit)) {}
 
 SessionStore::~SessionStore() = default;
@@ -121,6 +124,8 @@ std::map<std::string, int64_t> SessionStore::Limits(
       {"tenant_bookkeeping_limit", ShareOf(bookkeeping_->limit(), tenant)},
       {"session_bookkeeping_limit",
        BookkeepingLimit(options_.session_memory_limit)},
+      {"kept_reply_memory_limit", kept_replies_->limit()},
+      {"max_kept_reply_bytes", kMaxKeptReplyBytes},
       {"max_sessions", options_.max_sessions},
       {"tenant_max_sessions", ShareOf(options_.max_sessions, tenant)},
       {"max_handles", options_.max_handles},
@@ -153,7 +158,7 @@ StoreCounts SessionStore::Counts() const {
               sessions_, [](auto& record) { return !record->unloaded.ok(); }),
           .storage_errors = disk_ ? disk_->directory.error_count() : 0,
           .memory_bytes = memory_->used(),
-          .bookkeeping_bytes = bookkeeping_->used()};
+          .bookkeeping_bytes = bookkeeping_->used() + kept_replies_->used()};
 }
 
 SessionStore::Tenant& SessionStore::TenantNamed(std::string_view name) {
@@ -167,6 +172,9 @@ SessionStore::Tenant& SessionStore::TenantNamed(std::string_view name) {
                                bookkeeping_)};
   tenant->saved =
       std::make_shared<Budget>("tenant_memory_limit", kUnlimited, saved_);
+  tenant->kept_replies = std::make_shared<Budget>(
+      "kept_reply_memory_limit", ShareOf(kept_replies_->limit(), name),
+      kept_replies_);
   return *tenant;
 }
 
@@ -256,11 +264,13 @@ absl::StatusOr<SessionStore::Opened> SessionStore::Open(
 std::shared_ptr<Session> SessionStore::MakeSession(const SessionImage& image,
                                                    int64_t number) {
   std::shared_ptr<Budget> saved;
-  if (image.durable) {
+  std::shared_ptr<Budget> kept_replies;
+  {
     const absl::MutexLock lock(mutex_);
-    saved = std::make_shared<Budget>("session_memory_limit",
-                                     options_.session_memory_limit,
-                                     TenantNamed(image.key.tenant).saved);
+    const Tenant& tenant = TenantNamed(image.key.tenant);
+    saved = std::make_shared<Budget>(
+        "session_memory_limit", options_.session_memory_limit, tenant.saved);
+    kept_replies = tenant.kept_replies;
   }
   return std::make_shared<Session>(
       Session::Options{.id = image.id,
@@ -269,6 +279,7 @@ std::shared_ptr<Session> SessionStore::MakeSession(const SessionImage& image,
                        .ttl = image.ttl,
                        .memory = image.budgets.memory,
                        .bookkeeping = image.budgets.bookkeeping,
+                       .kept_replies = std::move(kept_replies),
                        .clock = options_.clock,
                        .max_copied_bytes = options_.max_copied_bytes,
                        .max_tensors = options_.session_max_tensors,

@@ -261,6 +261,7 @@ class SessionStore {
   const std::string boot_id_;
   const std::shared_ptr<Budget> memory_;
   const std::shared_ptr<Budget> bookkeeping_;
+  const std::shared_ptr<Budget> kept_replies_;
   // Names that share memory are saved and loaded apart, so the limits on memory
   // apply again to the bytes on disk.
   const std::shared_ptr<Budget> saved_;

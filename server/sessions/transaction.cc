@@ -305,6 +305,9 @@ bool Transaction::FindEarlierCommit() {
   const uint64_t version =
       session_.requests_.Find(handle_.number_, intent_.request_id);
   receipt_ = {version, version != 0};
+  if (version != 0) {
+    receipt_.earlier_reply = session_.requests_.ReplyOf(version);
+  }
   return receipt_.already_applied;
 }
 

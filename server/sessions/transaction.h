@@ -80,6 +80,8 @@ struct Receipt {
   uint64_t version = 0;  // Of the commit; 0 if nothing was written.
   // An earlier request with this id made that commit, and this did nothing.
   bool already_applied = false;
+  // That request's reply, if it is kept.
+  std::string earlier_reply;
   // What the commit stored, in the order of Intent::stores.
   absl::InlinedVector<TensorType, 2> stored_types;
 };
@@ -133,6 +135,11 @@ class Transaction {
   // Intent::defines, if `budget` and the session's other programs allow them.
   absl::Status Stage(const Budget& budget, std::vector<kernels::Change> changes,
                      std::vector<ProgramTable::Program> programs = {});
+
+  // Has `make` give the reply to keep with the request id, once the receipt is
+  // known. It runs within Commit, under the session's mutex.
+  using MakeReply = absl::AnyInvocable<std::string(const Receipt&)>;
+  void KeepReply(MakeReply make) { make_reply_ = std::move(make); }
 
   // Commits what is staged, and the deletes. It blocks only if it is durable.
   absl::StatusOr<Finish> Commit(const Context& context,
@@ -203,6 +210,8 @@ class Transaction {
   bool in_line_ = false;
   bool was_preempted_ = false;
   Receipt receipt_;
+  MakeReply make_reply_;
+  std::string reply_;
 
   // What is staged, while there is a patcher. A patch has no tensor until the
   // patcher gives it one.

@@ -14,27 +14,6 @@ constexpr int32_t kLarge = 6 << 20;
 
 class BackupTest : public DurableFixture {
  protected:
-  // The messages, joined. `meanwhile` runs after the first.
-  Reply<v1::DumpSessionResponse> Dump(
-      std::string_view request = "name: 'ledger'",
-      const std::function<void(grpc::ClientContext&)>& meanwhile = nullptr) {
-    grpc::ClientContext context;
-    const auto reader = stub_->DumpSession(
-        WithToken(context), Proto<v1::DumpSessionRequest>(request));
-    Reply<v1::DumpSessionResponse> reply;
-    if (reader->Read(&reply.response) && meanwhile) meanwhile(context);
-    absl::Cord bytes = reply.response.data();
-    for (v1::DumpSessionResponse message; reader->Read(&message);) {
-      EXPECT_FALSE(message.has_session());
-      bytes.Append(message.data());
-    }
-    reply.response.set_data(bytes);
-    reply.status = reader->Finish();
-    return reply;
-  }
-
-  std::string Dumped() { return std::string(Dump()->data()); }
-
   int64_t UsedBytes() { return Call(&Stub::GetServerInfo)->used_bytes(); }
 };
 

@@ -72,6 +72,7 @@ class DurabilityTest : public DurableFixture {
     EXPECT_THAT(sum->response().results().at(0).tensor().ints(),
                 ElementsAre(11, 22));
     EXPECT_TRUE(Put("big", 1, "request_id: 'first'")->already_applied());
+    EXPECT_TRUE(Execute("", "request_id: 'first'")->results_lost());
   }
 };
 

@@ -5,6 +5,7 @@
 
 #include <csignal>
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -40,6 +41,27 @@ class DurableFixture : public OperatedFixture {
   Reply<Downloaded> Get(std::string_view name) {
     return Download(absl::StrCat("name: '", name, "'"));
   }
+
+  // The messages, joined. `meanwhile` runs after the first.
+  Reply<v1::DumpSessionResponse> Dump(
+      std::string_view request = "name: 'ledger'",
+      const std::function<void(grpc::ClientContext&)>& meanwhile = nullptr) {
+    grpc::ClientContext context;
+    const auto reader = stub_->DumpSession(
+        WithToken(context), Proto<v1::DumpSessionRequest>(request));
+    Reply<v1::DumpSessionResponse> reply;
+    if (reader->Read(&reply.response) && meanwhile) meanwhile(context);
+    absl::Cord bytes = reply.response.data();
+    for (v1::DumpSessionResponse message; reader->Read(&message);) {
+      EXPECT_FALSE(message.has_session());
+      bytes.Append(message.data());
+    }
+    reply.response.set_data(bytes);
+    reply.status = reader->Finish();
+    return reply;
+  }
+
+  std::string Dumped() { return std::string(Dump()->data()); }
 
   Reply<v1::RestoreSessionResponse> Restore(std::string_view header,
                                             std::string_view bytes) {

@@ -102,8 +102,8 @@ DiskFixture::State DiskFixture::Observe() {
     state[absl::StrCat(name, "()@", version)] =
         program ? program->definition().description() : "lost";
   }
-  for (const auto& [id, version] : image->requests) {
-    state[absl::StrCat("#", id, "@", version)];
+  for (const auto& [id, version, reply] : image->requests) {
+    state[absl::StrCat("#", id, "@", version)] = reply;
   }
   return state;
 }
