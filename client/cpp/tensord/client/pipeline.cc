@@ -43,10 +43,9 @@ class Pipeline::Stream {
 
   ~Stream() { Abandon().IgnoreError(); }
 
-  void Send(v1::ExecuteRequest request) {
-    request.set_handle(handle_);
-    v1::ExecuteStreamRequest message;
-    *message.mutable_request() = std::move(request);
+  void Send(v1::ExecuteStreamRequest& message) {
+    if (message.has_call()) message.mutable_call()->set_handle(handle_);
+    if (message.has_request()) message.mutable_request()->set_handle(handle_);
     call_->Write(message);
   }
 
@@ -109,7 +108,15 @@ void Pipeline::Send(const Program& program, const ExecuteOptions& options) {
 }
 
 void Pipeline::Send(v1::ExecuteRequest request) {
-  stream_->Send(std::move(request));
+  v1::ExecuteStreamRequest message;
+  *message.mutable_request() = std::move(request);
+  stream_->Send(message);
+}
+
+void Pipeline::Send(v1::CallProgramRequest call) {
+  v1::ExecuteStreamRequest message;
+  *message.mutable_call() = std::move(call);
+  stream_->Send(message);
 }
 
 absl::StatusOr<v1::ExecuteResponse> Pipeline::Receive() {

@@ -55,6 +55,7 @@ class Pipeline {
   // Queues a program. Receive reports its fate, a broken stream included.
   void Send(const Program& program, const ExecuteOptions& options = {});
   void Send(v1::ExecuteRequest request);
+  void Send(v1::CallProgramRequest call);
 
   // Blocks for the outcome of the oldest program not yet received, with all of
   // its results' bytes. A failed program does not stop the next.

@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
 #include "tensord/client/internal/lease.h"
 
@@ -26,51 +25,6 @@ absl::Status SendUnary(const Attempt& attempt,
   absl::Status status = attempt.Send(&Stub::CallProgram, request, reply);
   response.Swap(reply.mutable_response());
   return status;
-}
-
-absl::StatusOr<v1::ExecuteRequest> AsExecute(
-    const Attempt&, const v1::ExecuteRequest& request) {
-  return request;
-}
-
-// The request that does what `call` does, which a stream cannot carry.
-absl::StatusOr<v1::ExecuteRequest> AsExecute(
-    const Attempt& attempt, const v1::CallProgramRequest& call) {
-  v1::GetProgramInfoRequest question;
-  question.set_handle(attempt.handle);
-  question.set_name(call.name());
-  v1::GetProgramInfoResponse info;
-  ABSL_RETURN_IF_ERROR(attempt.Send(&Stub::GetProgramInfo, question, info));
-  v1::ExecuteRequest request;
-  v1::Program& program = *request.mutable_program();
-  v1::Step& step = *program.add_steps();
-  step.mutable_call()->set_program(call.name());
-  for (const auto& [name, argument] : call.arguments()) {
-    step.mutable_call()->add_parameters(name);
-    v1::Operand& input = *step.add_inputs() = argument;
-    if (!input.has_literal() || input.literal().dtype() != 0) continue;
-    for (const v1::Declaration& parameter : info.program().parameters()) {
-      if (parameter.name() == name)
-        input.mutable_literal()->set_dtype(parameter.dtype());
-    }
-  }
-  *program.mutable_store() = call.store();
-  for (const v1::Declaration& result : info.program().results()) {
-    step.add_outputs(result.name());
-    if (absl::c_none_of(call.store(), [&](const v1::Store& store) {
-          return store.local() == result.name();
-        })) {
-      program.add_fetch(result.name());
-    }
-  }
-  request.set_encoding(call.encoding());
-  request.set_check_only(call.check_only());
-  *request.mutable_preconditions() = call.preconditions();
-  request.set_request_id(call.request_id());
-  *request.mutable_forget_request_ids() = call.forget_request_ids();
-  *request.mutable_release() = call.release();
-  request.set_explain(call.explain());
-  return request;
 }
 
 }  // namespace
@@ -220,9 +174,8 @@ absl::StatusOr<v1::ExecuteResponse> Session::Run(Request& request,
       if (status.ok() || ErrorDetail(status, "limit") != "max_reply_bytes")
         return status;
     }
-    ABSL_ASSIGN_OR_RETURN(auto execute, AsExecute(attempt, request));
     Pipeline pipeline(attempt);
-    pipeline.Send(std::move(execute));
+    pipeline.Send(request);
     ABSL_ASSIGN_OR_RETURN(response, pipeline.Receive());
     return absl::OkStatus();
   };
