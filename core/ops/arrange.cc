@@ -1,15 +1,18 @@
-#include "core/ops/arrange.h"
+// Ops that copy blocks of elements into a new arrangement.
+
+#include "core/kernels/copy/arrange.h"
 
 #include <algorithm>
 #include <cstdint>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "absl/algorithm/container.h"
-#include "core/kernels/copy/arrange.h"
 #include "core/kernels/copy/copy.h"
 #include "core/kernels/elementwise/fitting.h"
 #include "core/ops/expect.h"
+#include "core/ops/families.h"
 
 namespace tensord::ops {
 namespace {
@@ -66,10 +69,7 @@ absl::StatusOr<CheckedOp> CheckTriangle(const v1::Triangle& op,
       })};
 }
 
-}  // namespace
-
-absl::StatusOr<CheckedOp> CheckCopy(const v1::NoParameters&,
-                                    const Inputs& inputs) {
+absl::StatusOr<CheckedOp> CheckCopy(const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
   return CheckedOp{
       {inputs[0]}, Kernel([](const Context& context, absl::Span<Tensor> x) {
@@ -108,6 +108,26 @@ absl::StatusOr<CheckedOp> CheckConcat(const v1::Concat& op,
       })};
 }
 
+absl::Status DifferentiateConcat(const v1::Concat& op, Backward& b) {
+  ABSL_ASSIGN_OR_RETURN(
+      const int axis,
+      ResolveAxis(op.flatten() ? 0 : op.axis(), b.output().rank()));
+  int64_t stop = 0;
+  for (int i = 0; i < b.input_count(); ++i) {
+    const Shape shape = b.input(i).shape();
+    const int64_t start = stop;
+    stop += op.flatten() ? CountOf(shape) : shape[axis];
+    if (!b.wants(i)) continue;
+    b.Give(i, Reshape(Slice(b.gradient(), axis, start, stop), shape));
+  }
+  return absl::OkStatus();
+}
+
+bool BatchConcat(const v1::Concat& op, const Batch& batch) {
+  return batch.All() && !op.flatten() &&
+         !IsFirstAxis(op.axis(), batch.result());
+}
+
 absl::StatusOr<CheckedOp> CheckStack(const v1::AlongAxis& op,
                                      const Inputs& inputs) {
   ABSL_ASSIGN_OR_RETURN(const Dtype dtype, JoinedDtype(inputs));
@@ -131,8 +151,20 @@ absl::StatusOr<CheckedOp> CheckStack(const v1::AlongAxis& op,
       })};
 }
 
-absl::StatusOr<CheckedOp> CheckAppend(const v1::NoParameters&,
-                                      const Inputs& inputs) {
+absl::Status DifferentiateStack(const v1::AlongAxis& op, Backward& b) {
+  v1::Step unstack;
+  *unstack.mutable_unstack() = op;
+  const std::vector<Term> parts =
+      b.Emit(std::move(unstack), {b.gradient()}, b.input_count());
+  for (int i = 0; i < b.input_count(); ++i) b.Give(i, parts[i]);
+  return absl::OkStatus();
+}
+
+bool BatchStack(const v1::AlongAxis& op, const Batch& batch) {
+  return batch.All() && !IsFirstAxis(op.axis(), batch.result());
+}
+
+absl::StatusOr<CheckedOp> CheckAppend(const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(2));
   TensorType type = inputs[0];
   if (type.rank() == 0) {
@@ -165,6 +197,13 @@ absl::StatusOr<CheckedOp> CheckAppend(const v1::NoParameters&,
                   target.View(target.layout().Sliced(0, start, count)));
             }};
       })};
+}
+
+absl::Status DifferentiateAppend(Backward& b) {
+  const int64_t rows = b.input(0).shape()[0];
+  b.Give(0, Slice(b.gradient(), 0, 0, rows));
+  b.Give(1, Slice(b.gradient(), 0, rows, b.output().shape()[0]));
+  return absl::OkStatus();
 }
 
 absl::StatusOr<CheckedOp> CheckRoll(const v1::Roll& op, const Inputs& inputs) {
@@ -200,6 +239,10 @@ absl::StatusOr<CheckedOp> CheckRoll(const v1::Roll& op, const Inputs& inputs) {
             rolled, kernels::Roll(context, std::move(rolled), shifts));
         return OneResult(kernels::Reshape(context, rolled, x[0].shape()));
       })};
+}
+
+bool BatchRoll(const v1::Roll& op, const Batch& batch) {
+  return !op.axis().empty() && batch.Spares(op.axis());
 }
 
 absl::StatusOr<CheckedOp> CheckRepeat(const v1::AlongAxis& op,
@@ -291,6 +334,23 @@ absl::StatusOr<CheckedOp> CheckPad(const v1::Pad& op, const Inputs& inputs) {
       })};
 }
 
+absl::Status DifferentiatePad(const v1::Pad& op, Backward& b) {
+  if (op.mode() != v1::Pad::MODE_UNSPECIFIED &&
+      op.mode() != v1::Pad::MODE_CONSTANT) {
+    return DifferentiateSelection(b);
+  }
+  const Shape shape = b.input(0).shape();
+  Term inside = b.gradient();
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    ABSL_ASSIGN_OR_RETURN(
+        const int64_t before,
+        b.Resolve(op.pad_width(2 * axis % op.pad_width_size())));
+    inside = Slice(inside, axis, before, before + shape[axis]);
+  }
+  b.Give(0, inside);
+  return absl::OkStatus();
+}
+
 absl::StatusOr<CheckedOp> CheckTril(const v1::Triangle& op,
                                     const Inputs& inputs) {
   return CheckTriangle(op, inputs, kernels::Triangle::kLower);
@@ -299,6 +359,51 @@ absl::StatusOr<CheckedOp> CheckTril(const v1::Triangle& op,
 absl::StatusOr<CheckedOp> CheckTriu(const v1::Triangle& op,
                                     const Inputs& inputs) {
   return CheckTriangle(op, inputs, kernels::Triangle::kUpper);
+}
+
+}  // namespace
+
+OpDefs ArrangeOps() {
+  return {
+      Declare(&v1::Step::copy, {.signatures = {"ascontiguousarray(x)"},
+                                .check = CheckCopy,
+                                .gradient = DifferentiateReshape,
+                                .batch = BatchElementwise}),
+      Declare(&v1::Step::concat, {.signatures = {"concat([arrays], axis)"},
+                                  .check = CheckConcat,
+                                  .gradient = DifferentiateConcat,
+                                  .batch = BatchConcat}),
+      Declare(&v1::Step::stack, {.signatures = {"stack([arrays], axis)"},
+                                 .check = CheckStack,
+                                 .gradient = DifferentiateStack,
+                                 .batch = BatchStack}),
+      Declare(&v1::Step::append, {.signatures = {"append(x, rows)"},
+                                  .check = CheckAppend,
+                                  .gradient = DifferentiateAppend}),
+      Declare(&v1::Step::roll, {.signatures = {"roll(x, shift, axis)"},
+                                .check = CheckRoll,
+                                .gradient = DifferentiateSelection,
+                                .batch = BatchRoll}),
+      Declare(&v1::Step::repeat, {.signatures = {"repeat(x, repeats, axis)"},
+                                  .check = CheckRepeat,
+                                  .gradient = DifferentiateSelection,
+                                  .batch = BatchAlongAxis<v1::AlongAxis, 0>}),
+      Declare(&v1::Step::tile, {.signatures = {"tile(x, repetitions)"},
+                                .check = CheckTile,
+                                .gradient = DifferentiateSelection}),
+      Declare(&v1::Step::pad,
+              {.signatures = {"pad(x, pad_width, mode, constant_values)"},
+               .check = CheckPad,
+               .gradient = DifferentiatePad}),
+      Declare(&v1::Step::tril, {.signatures = {"tril(x, k)"},
+                                .check = CheckTril,
+                                .gradient = DifferentiateSymmetric,
+                                .batch = BatchMatrices}),
+      Declare(&v1::Step::triu, {.signatures = {"triu(x, k)"},
+                                .check = CheckTriu,
+                                .gradient = DifferentiateSymmetric,
+                                .batch = BatchMatrices}),
+  };
 }
 
 }  // namespace tensord::ops

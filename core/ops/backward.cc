@@ -56,11 +56,11 @@ absl::Status NoRuleFor(std::string_view what) {
                what);
 }
 
-Term Apply(std::string_view name, Terms operands) {
+Term Apply(ElementwiseName name, Terms operands) {
   v1::Elementwise::Function function;
   CHECK(v1::Elementwise::Function_Parse(
-      absl::StrCat("FUNCTION_", absl::AsciiStrToUpper(name)), &function))
-      << name;
+      absl::StrCat("FUNCTION_", absl::AsciiStrToUpper(name.text)), &function))
+      << name.text;
   v1::Step step;
   step.mutable_elementwise()->set_function(function);
   return Emit(std::move(step), operands);
@@ -176,6 +176,45 @@ Term Scatter(ShapeView shape, const Term& positions, const Term& values) {
   return Reshape(Emit(std::move(step),
                       {zeros, Reshape(positions, flat), Reshape(values, flat)}),
                  shape);
+}
+
+absl::Status DifferentiateBroadcast(Backward& b) {
+  for (int i = 0; i < b.input_count(); ++i) {
+    if (b.has_gradient(i)) b.Give(i, b.gradient(i));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status DifferentiateReshape(Backward& b) {
+  b.Give(0, Reshape(b.gradient(), b.input(0).shape()));
+  return absl::OkStatus();
+}
+
+absl::Status DifferentiateSymmetric(Backward& b) {
+  b.Give(0, b.Again({b.gradient()}));
+  return absl::OkStatus();
+}
+
+std::vector<Term> Replacing(Backward& b, Terms first) {
+  std::vector<Term> inputs(first.begin(), first.end());
+  for (int i = std::ssize(first); i < b.input_count(); ++i) {
+    inputs.push_back(b.input(i));
+  }
+  return inputs;
+}
+
+// Applied to the elements' positions, the op says where each came from.
+absl::Status DifferentiateSelection(Backward& b) {
+  const Shape shape = b.input(0).shape();
+  const Term positions = b.Again(Replacing(b, {b.Iota(shape)}));
+  b.Give(0, Scatter(shape, positions, b.gradient()));
+  return absl::OkStatus();
+}
+
+Term Flip(const Term& x, int axis) {
+  v1::Step step;
+  step.mutable_flip()->mutable_axis()->add_values(axis);
+  return Emit(std::move(step), {x});
 }
 
 }  // namespace tensord::ops

@@ -8,7 +8,7 @@
 //
 // which is given the gradients of a step's results, and adds ordinary steps
 // that compute those of its inputs. The step has passed its checks, and all of
-// its shapes are known. gradient_rules.cc lists the rules.
+// its shapes are known.
 
 #ifndef TENSORD_CORE_OPS_BACKWARD_H_
 #define TENSORD_CORE_OPS_BACKWARD_H_
@@ -19,6 +19,7 @@
 #include <vector>
 
 #include "absl/types/span.h"
+#include "core/kernels/elementwise/function_name.h"
 #include "core/ops/op.h"
 #include "tensord/v1/program.pb.h"
 
@@ -113,10 +114,36 @@ class Backward {
 // The error for a case that a rule does not cover, such as "complex numbers".
 absl::Status NoRuleFor(std::string_view what);
 
+// Rules that ops of several families have.
+
+// An op whose nth result is its nth input, broadcast or cast.
+absl::Status DifferentiateBroadcast(Backward& b);
+// An op that keeps the elements' row-major order.
+absl::Status DifferentiateReshape(Backward& b);
+// A linear op that is its own transpose.
+absl::Status DifferentiateSymmetric(Backward& b);
+// An op whose every element is one of its first input's, chosen by position.
+absl::Status DifferentiateSelection(Backward& b);
+
+// The step's inputs, with the first few replaced.
+std::vector<Term> Replacing(Backward& b, Terms first);
+
+// What the protocol calls an elementwise function, such as "greater". Any other
+// text fails to compile.
+struct ElementwiseName {
+  // NOLINTNEXTLINE(google-explicit-constructor): written as a literal.
+  consteval ElementwiseName(const char* literal) : text(literal) {
+    if (!kernels::IsAmong(text, kernels::kProtocolFunctions)) {
+      kernels::NoFunctionHasThisName();
+    }
+  }
+
+  std::string_view text;
+};
+
 // Each of these adds a step. At least one operand must be more than a number.
 
-// The elementwise function that the protocol calls `name`, such as "greater".
-Term Apply(std::string_view name, Terms operands);
+Term Apply(ElementwiseName name, Terms operands);
 Term operator+(const Term& a, const Term& b);
 Term operator-(const Term& a, const Term& b);
 Term operator*(const Term& a, const Term& b);
@@ -138,6 +165,7 @@ Term Slice(const Term& x, int axis, int64_t start, int64_t stop);
 Term Pad(const Term& x, int axis, int64_t before, int64_t after);
 // A view with axis `from` at `to`, and the others in their order.
 Term MoveAxis(const Term& x, int from, int to);
+Term Flip(const Term& x, int axis);
 Term Matmul(const Term& a, const Term& b);
 
 // The gradient of broadcasting from `shape`: `x` summed over the axes that were

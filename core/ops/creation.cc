@@ -1,4 +1,4 @@
-#include "core/ops/creation.h"
+// Ops that make tensors from a few numbers.
 
 #include <cmath>
 #include <cstdint>
@@ -11,6 +11,7 @@
 #include "core/kernels/elementwise/fitting.h"
 #include "core/kernels/elementwise/random.h"
 #include "core/kernels/elementwise/sequence.h"
+#include "core/ops/families.h"
 
 namespace tensord::ops {
 namespace {
@@ -160,8 +161,6 @@ absl::StatusOr<CheckedOp> CheckRandomIntegers(const v1::Random& op,
   return checked;
 }
 
-}  // namespace
-
 absl::StatusOr<CheckedOp> CheckFill(const v1::Fill& op, const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(0, 1));
   TensorType type = {Dtype::kF64};
@@ -193,6 +192,9 @@ absl::StatusOr<CheckedOp> CheckFill(const v1::Fill& op, const Inputs& inputs) {
     return kernels::Full(context, type.dtype, type.shape, element);
   });
 }
+
+// It takes only a type from its input.
+absl::Status DifferentiateFill(Backward&) { return absl::OkStatus(); }
 
 absl::StatusOr<CheckedOp> CheckArange(const v1::Arange& op,
                                       const Inputs& inputs) {
@@ -344,6 +346,59 @@ absl::StatusOr<CheckedOp> CheckMeshgrid(const v1::Meshgrid& op,
         return grids;
       });
   return checked;
+}
+
+absl::Status DifferentiateMeshgrid(const v1::Meshgrid& op, Backward& b) {
+  const int rank = b.input_count();
+  const bool swapped = op.indexing() != v1::Meshgrid::INDEXING_IJ && rank > 1;
+  for (int i = 0; i < rank; ++i) {
+    if (!b.wants(i) || !b.has_gradient(i)) continue;
+    Axes others = AllAxes(rank);
+    others.erase(others.begin() + (swapped && i < 2 ? 1 - i : i));
+    b.Give(i, Reshape(Sum(b.gradient(i), others), b.input(i).shape()));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+OpDefs CreationOps() {
+  return {
+      Declare(&v1::Step::fill,
+              {.signatures =
+                   {"fill(shape, how, dtype)",
+                    {v1::Fill::HOW_ZEROS, "zeros(shape, dtype)"},
+                    {v1::Fill::HOW_ZEROS, "zeros_like(x, dtype)"},
+                    {v1::Fill::HOW_ZEROS, "empty(shape, dtype)"},
+                    {v1::Fill::HOW_ZEROS, "empty_like(x, dtype)"},
+                    {v1::Fill::HOW_ONES, "ones(shape, dtype)"},
+                    {v1::Fill::HOW_ONES, "ones_like(x, dtype)"},
+                    {v1::Fill::HOW_FULL, "full(shape, fill_value, dtype)"},
+                    {v1::Fill::HOW_FULL, "full_like(x, fill_value, dtype)"}},
+               .check = CheckFill,
+               .gradient = DifferentiateFill}),
+      Declare(&v1::Step::arange,
+              {.signatures = {"arange(start, stop?, step?, dtype)"},
+               .check = CheckArange}),
+      Declare(&v1::Step::linspace,
+              {.signatures = {"linspace(start, stop, num, dtype, endpoint)"},
+               .check = CheckLinspace}),
+      Declare(&v1::Step::eye, {.signatures = {"eye(n_rows, n_cols, k, dtype)"},
+                               .check = CheckEye}),
+      Declare(
+          &v1::Step::random,
+          {.signatures = {{v1::Random::DISTRIBUTION_UNIFORM,
+                           "random.uniform(shape, seed, dtype)"},
+                          {v1::Random::DISTRIBUTION_NORMAL,
+                           "random.normal(shape, seed, dtype)"},
+                          {v1::Random::DISTRIBUTION_INTEGERS,
+                           "random.integers(low, high, shape, seed, dtype)"}},
+           .check = CheckRandom}),
+      Declare(&v1::Step::meshgrid,
+              {.signatures = {"meshgrid(*arrays, indexing)"},
+               .check = CheckMeshgrid,
+               .gradient = DifferentiateMeshgrid}),
+  };
 }
 
 }  // namespace tensord::ops

@@ -40,6 +40,20 @@ inline absl::Status ExpectOneStackOfMatrices(const Inputs& inputs) {
                "needs at least two axes: ", inputs.Describe(0));
 }
 
+inline absl::Status RefuseBool(Dtype dtype, const Inputs& inputs) {
+  if (dtype != Dtype::kBool) return absl::OkStatus();
+  return Error(Reason::kDtypeUnsupported,
+               "there is no arithmetic on bools; cast to a number first: ",
+               inputs.Describe());
+}
+
+// The dtype of a product of two inputs.
+inline absl::StatusOr<Dtype> ProductDtype(const Inputs& inputs) {
+  ABSL_RETURN_IF_ERROR(inputs.Expect(2));
+  ABSL_RETURN_IF_ERROR(RefuseBool(inputs.Promoted(), inputs));
+  return inputs.Promoted();
+}
+
 }  // namespace tensord::ops
 
 #endif  // TENSORD_CORE_OPS_EXPECT_H_

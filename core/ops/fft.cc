@@ -1,4 +1,4 @@
-#include "core/ops/fft.h"
+// Discrete Fourier transforms, and the order and values of their frequencies.
 
 #include <algorithm>
 #include <cmath>
@@ -9,6 +9,7 @@
 #include "absl/algorithm/container.h"
 #include "core/kernels/copy/copy.h"
 #include "core/kernels/fft/fourier.h"
+#include "core/ops/families.h"
 
 namespace tensord::ops {
 namespace {
@@ -145,35 +146,6 @@ absl::StatusOr<Tensor> RunTransforms(
   return x;
 }
 
-absl::StatusOr<CheckedOp> CheckShift(const v1::FftShift& op,
-                                     const Inputs& inputs, bool inverse) {
-  ABSL_RETURN_IF_ERROR(inputs.Expect(1));
-  ABSL_ASSIGN_OR_RETURN(const Axes axes,
-                        AxesOrAll(op.has_axes(), op.axes(), inputs[0].rank()));
-  return CheckedOp{
-      {inputs[0]},
-      Kernel([=](const Context& context,
-                 absl::Span<Tensor> in) -> absl::StatusOr<Tensors> {
-        Tensor x = std::move(in[0]);
-        for (const int axis : axes) {
-          const int64_t n = x.shape()[axis];
-          if (n == 1 || x.count() == 0) continue;
-          const int64_t shift = inverse ? n - n / 2 : n / 2;
-          ABSL_ASSIGN_OR_RETURN(
-              Tensor y, Tensor::Allocate(context, x.dtype(), x.shape()));
-          const auto move = [&](int64_t from, int64_t to, int64_t count) {
-            return kernels::Copy(context,
-                                 x.View(x.layout().Sliced(axis, from, count)),
-                                 y.View(y.layout().Sliced(axis, to, count)));
-          };
-          ABSL_RETURN_IF_ERROR(move(0, shift, n - shift));
-          ABSL_RETURN_IF_ERROR(move(n - shift, 0, shift));
-          x = std::move(y);
-        }
-        return Tensors{std::move(x)};
-      })};
-}
-
 // Element j is j steps, or j - n steps from `negative` on.
 absl::Status FillFrequencies(const Context& context, const Tensor& result,
                              int64_t n, int64_t negative, double step) {
@@ -185,36 +157,6 @@ absl::Status FillFrequencies(const Context& context, const Tensor& result,
                                }
                              });
 }
-
-absl::StatusOr<CheckedOp> CheckFrequencies(const v1::FftFrequencies& op,
-                                           const Inputs& inputs, bool real) {
-  ABSL_RETURN_IF_ERROR(inputs.Expect(0));
-  ABSL_ASSIGN_OR_RETURN(const Dtype dtype, FromProto(op.dtype(), Dtype::kF64));
-  if (!IsFloat(dtype)) {
-    return Error(Reason::kDtypeUnsupported,
-                 "frequencies need a real floating-point dtype, not ", dtype);
-  }
-  ABSL_ASSIGN_OR_RETURN(const int64_t n, inputs.Resolve(op.n()));
-  if (n < 1) {
-    return Error(Reason::kInvalidArgument, "n must be at least 1, not ", n);
-  }
-  const int64_t count = real ? n / 2 + 1 : n;
-  const int64_t negative = real ? count : n - n / 2;
-  const double step = 1 / (n * (op.has_d() ? op.d() : 1));
-  return CheckedOp{{{dtype, {count}}},
-                   Kernel([=](const Context& context,
-                              absl::Span<Tensor>) -> absl::StatusOr<Tensors> {
-                     ABSL_ASSIGN_OR_RETURN(
-                         Tensor result,
-                         Tensor::Allocate(context, Dtype::kF64, {count}));
-                     ABSL_RETURN_IF_ERROR(
-                         FillFrequencies(context, result, n, negative, step));
-                     return OneResult(kernels::Evaluate(
-                         context, kernels::Cast(std::move(result), dtype)));
-                   })};
-}
-
-}  // namespace
 
 absl::StatusOr<CheckedOp> CheckFft(const Op& op, const Inputs& inputs) {
   ABSL_ASSIGN_OR_RETURN(const Variant variant, VariantOf(op.function()));
@@ -246,14 +188,81 @@ absl::StatusOr<CheckedOp> CheckFft(const Op& op, const Inputs& inputs) {
                          kTransformCost * (std::ssize(transforms) + 1))};
 }
 
+bool BatchFft(const Op& op, const Batch& batch) {
+  if (VariantOf(op.function())->many_axes)
+    return op.has_axes() && batch.Spares(op.axes().values());
+  return BatchAlongAxis<Op, -1>(op, batch);
+}
+
+absl::StatusOr<CheckedOp> CheckShift(const v1::FftShift& op,
+                                     const Inputs& inputs, bool inverse) {
+  ABSL_RETURN_IF_ERROR(inputs.Expect(1));
+  ABSL_ASSIGN_OR_RETURN(const Axes axes,
+                        AxesOrAll(op.has_axes(), op.axes(), inputs[0].rank()));
+  return CheckedOp{
+      {inputs[0]},
+      Kernel([=](const Context& context,
+                 absl::Span<Tensor> in) -> absl::StatusOr<Tensors> {
+        Tensor x = std::move(in[0]);
+        for (const int axis : axes) {
+          const int64_t n = x.shape()[axis];
+          if (n == 1 || x.count() == 0) continue;
+          const int64_t shift = inverse ? n - n / 2 : n / 2;
+          ABSL_ASSIGN_OR_RETURN(
+              Tensor y, Tensor::Allocate(context, x.dtype(), x.shape()));
+          const auto move = [&](int64_t from, int64_t to, int64_t count) {
+            return kernels::Copy(context,
+                                 x.View(x.layout().Sliced(axis, from, count)),
+                                 y.View(y.layout().Sliced(axis, to, count)));
+          };
+          ABSL_RETURN_IF_ERROR(move(0, shift, n - shift));
+          ABSL_RETURN_IF_ERROR(move(n - shift, 0, shift));
+          x = std::move(y);
+        }
+        return Tensors{std::move(x)};
+      })};
+}
+
 absl::StatusOr<CheckedOp> CheckFftShift(const v1::FftShift& op,
                                         const Inputs& inputs) {
   return CheckShift(op, inputs, /*inverse=*/false);
 }
 
+bool BatchShift(const v1::FftShift& op, const Batch& batch) {
+  return op.has_axes() && batch.Spares(op.axes().values());
+}
+
 absl::StatusOr<CheckedOp> CheckIfftShift(const v1::FftShift& op,
                                          const Inputs& inputs) {
   return CheckShift(op, inputs, /*inverse=*/true);
+}
+
+absl::StatusOr<CheckedOp> CheckFrequencies(const v1::FftFrequencies& op,
+                                           const Inputs& inputs, bool real) {
+  ABSL_RETURN_IF_ERROR(inputs.Expect(0));
+  ABSL_ASSIGN_OR_RETURN(const Dtype dtype, FromProto(op.dtype(), Dtype::kF64));
+  if (!IsFloat(dtype)) {
+    return Error(Reason::kDtypeUnsupported,
+                 "frequencies need a real floating-point dtype, not ", dtype);
+  }
+  ABSL_ASSIGN_OR_RETURN(const int64_t n, inputs.Resolve(op.n()));
+  if (n < 1) {
+    return Error(Reason::kInvalidArgument, "n must be at least 1, not ", n);
+  }
+  const int64_t count = real ? n / 2 + 1 : n;
+  const int64_t negative = real ? count : n - n / 2;
+  const double step = 1 / (n * (op.has_d() ? op.d() : 1));
+  return CheckedOp{{{dtype, {count}}},
+                   Kernel([=](const Context& context,
+                              absl::Span<Tensor>) -> absl::StatusOr<Tensors> {
+                     ABSL_ASSIGN_OR_RETURN(
+                         Tensor result,
+                         Tensor::Allocate(context, Dtype::kF64, {count}));
+                     ABSL_RETURN_IF_ERROR(
+                         FillFrequencies(context, result, n, negative, step));
+                     return OneResult(kernels::Evaluate(
+                         context, kernels::Cast(std::move(result), dtype)));
+                   })};
 }
 
 absl::StatusOr<CheckedOp> CheckFftFrequencies(const v1::FftFrequencies& op,
@@ -264,6 +273,42 @@ absl::StatusOr<CheckedOp> CheckFftFrequencies(const v1::FftFrequencies& op,
 absl::StatusOr<CheckedOp> CheckRfftFrequencies(const v1::FftFrequencies& op,
                                                const Inputs& inputs) {
   return CheckFrequencies(op, inputs, /*real=*/true);
+}
+
+}  // namespace
+
+OpDefs FftOps() {
+  return {
+      Declare(
+          &v1::Step::fft,
+          {.signatures = {{Op::FUNCTION_FFT, "fft.fft(x, n, axis, norm)"},
+                          {Op::FUNCTION_IFFT, "fft.ifft(x, n, axis, norm)"},
+                          {Op::FUNCTION_RFFT, "fft.rfft(x, n, axis, norm)"},
+                          {Op::FUNCTION_IRFFT, "fft.irfft(x, n, axis, norm)"},
+                          {Op::FUNCTION_HFFT, "fft.hfft(x, n, axis, norm)"},
+                          {Op::FUNCTION_IHFFT, "fft.ihfft(x, n, axis, norm)"},
+                          {Op::FUNCTION_FFTN, "fft.fftn(x, s, axes, norm)"},
+                          {Op::FUNCTION_IFFTN, "fft.ifftn(x, s, axes, norm)"},
+                          {Op::FUNCTION_RFFTN, "fft.rfftn(x, s, axes, norm)"},
+                          {Op::FUNCTION_IRFFTN,
+                           "fft.irfftn(x, s, axes, norm)"}},
+           .check = CheckFft,
+           .batch = BatchFft}),
+      Declare(&v1::Step::fft_shift, {.signatures = {"fft.fftshift(x, axes)"},
+                                     .check = CheckFftShift,
+                                     .gradient = DifferentiateSelection,
+                                     .batch = BatchShift}),
+      Declare(&v1::Step::ifft_shift, {.signatures = {"fft.ifftshift(x, axes)"},
+                                      .check = CheckIfftShift,
+                                      .gradient = DifferentiateSelection,
+                                      .batch = BatchShift}),
+      Declare(&v1::Step::fft_frequencies,
+              {.signatures = {"fft.fftfreq(n, d, dtype)"},
+               .check = CheckFftFrequencies}),
+      Declare(&v1::Step::rfft_frequencies,
+              {.signatures = {"fft.rfftfreq(n, d, dtype)"},
+               .check = CheckRfftFrequencies}),
+  };
 }
 
 }  // namespace tensord::ops

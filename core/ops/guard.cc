@@ -1,6 +1,9 @@
 #include "core/ops/guard.h"
 
+#include "core/ops/families.h"
+
 namespace tensord::ops {
+namespace {
 
 absl::StatusOr<CheckedOp> CheckGuard(const v1::Guard& op,
                                      const Inputs& inputs) {
@@ -22,10 +25,22 @@ absl::StatusOr<CheckedOp> CheckGuard(const v1::Guard& op,
                expected.Text(), ", and now it is ", number.Text());
 }
 
+}  // namespace
+
 CheckedOp ConditionMet() {
   return {.compute = Kernel(
               [](const Context&, absl::Span<Tensor>) { return Tensors(); }),
           .cost = 0};
+}
+
+OpDefs ProgramOps() {
+  return {
+      Declare(&v1::Step::guard,
+              {.signatures = {"guard(x, value, what)"}, .check = CheckGuard}),
+      // core/program replaces these two by other steps.
+      Declare(&v1::Step::call, {.signatures = {"call(program, *arguments)"}}),
+      Declare(&v1::Step::gradient, {.signatures = {"gradient(y, *xs)"}}),
+  };
 }
 
 }  // namespace tensord::ops

@@ -8,8 +8,6 @@
 
 namespace tensord::ops {
 
-absl::StatusOr<CheckedOp> CheckGuard(const v1::Guard& op, const Inputs& inputs);
-
 // What is left of such a step once it has passed its check.
 CheckedOp ConditionMet();
 

@@ -1,4 +1,4 @@
-#include "core/ops/indexing.h"
+// Ops that read or write a selection of a tensor.
 
 #include <algorithm>
 #include <cstdint>
@@ -11,6 +11,7 @@
 #include "core/kernels/elementwise/fitting.h"
 #include "core/kernels/indexing/selection.h"
 #include "core/ops/expect.h"
+#include "core/ops/families.h"
 #include "core/ops/subscripts.h"
 #include "core/ops/views.h"
 
@@ -66,6 +67,58 @@ absl::Status ExpectValues(const Inputs& inputs, int index,
   return ExpectUnchanged(inputs, index, inputs[0].dtype);
 }
 
+absl::StatusOr<CheckedOp> CheckIndex(const v1::Index& op,
+                                     const Inputs& inputs) {
+  ABSL_ASSIGN_OR_RETURN(Subscripts subscripts,
+                        Subscripts::Check(op.subscripts(), inputs, 1));
+  CheckedOp checked = {
+      .results = {{inputs[0].dtype, subscripts.shape()}},
+      .cost = SaturatingMultiply(subscripts.cost(), kernels::kJumpCost)};
+  if (subscripts.is_view()) {
+    checked.compute =
+        Viewer([subscripts = std::move(subscripts)](const Layout& layout) {
+          return subscripts.View(layout);
+        });
+    return checked;
+  }
+  checked.reach = [subscripts](const Context& context, const Layout& layout,
+                               absl::Span<const Tensor> others) {
+    return subscripts.Select(context, layout, others);
+  };
+  checked.compute =
+      Kernel([subscripts = std::move(subscripts)](
+                 const Context& context,
+                 absl::Span<Tensor> x) -> absl::StatusOr<Tensors> {
+        ABSL_ASSIGN_OR_RETURN(
+            const kernels::Selection selection,
+            subscripts.Select(context, x[0].layout(), x.subspan(1)));
+        return OneResult(kernels::Gather(context, x[0], selection));
+      });
+  return checked;
+}
+
+absl::Status DifferentiateIndex(const v1::Index& op, Backward& b) {
+  if (op.subscripts().empty()) return DifferentiateReshape(b);
+  if (b.input_count() > 1) return DifferentiateSelection(b);
+  v1::Step write;
+  *write.mutable_write()->mutable_subscripts() = op.subscripts();
+  b.Give(0,
+         b.Emit(std::move(write), {b.Zeros(b.input(0).type()), b.gradient()}));
+  return absl::OkStatus();
+}
+
+// Only `x[:, ...]` with constant subscripts: tensors may move the first axis.
+bool BatchIndex(const v1::Index& op, const Batch& batch) {
+  if (op.subscripts().empty()) return true;
+  const v1::Subscript& first = op.subscripts(0);
+  return batch.input_count() == 1 && first.has_slice() &&
+         first.slice().ByteSizeLong() == 0;
+}
+
+absl::StatusOr<CheckedOp> CheckStopGradient(const Inputs& inputs) {
+  return CheckIndex(v1::Index::default_instance(), inputs);
+}
+
 // The edit that copies `values` into what `view` shows of a row-major tensor.
 absl::StatusOr<kernels::Edit> WriteView(const Context& context,
                                         const TensorType& type,
@@ -85,26 +138,6 @@ absl::StatusOr<kernels::Edit> WriteView(const Context& context,
 
 constexpr int kMaxViews = 1024;
 
-absl::StatusOr<CheckedOp> CheckView(const v1::View& view,
-                                    const Inputs& inputs) {
-  // clang-format off
-  switch (view.op_case()) {
-    case v1::View::kIndex:           return CheckIndex(view.index(), inputs);
-    case v1::View::kReshape:         return CheckReshape(view.reshape(), inputs);
-    case v1::View::kPermute:         return CheckPermute(view.permute(), inputs);
-    case v1::View::kMoveAxis:        return CheckMoveAxis(view.move_axis(), inputs);
-    case v1::View::kMatrixTranspose: return CheckMatrixTranspose(view.matrix_transpose(), inputs);
-    case v1::View::kFlip:            return CheckFlip(view.flip(), inputs);
-    case v1::View::kSqueeze:         return CheckSqueeze(view.squeeze(), inputs);
-    case v1::View::kExpand:          return CheckExpand(view.expand(), inputs);
-    case v1::View::kDiagonal:        return CheckDiagonal(view.diagonal(), inputs);
-    case v1::View::OP_NOT_SET:       break;
-  }
-  // clang-format on
-  return Error(Reason::kInvalidArgument,
-               "it has no op, or one that this server does not know");
-}
-
 absl::StatusOr<Layout> Viewed(const v1::View& view, const Inputs& inputs,
                               const Layout& layout) {
   if (std::ranges::any_of(view.index().subscripts(),
@@ -113,8 +146,11 @@ absl::StatusOr<Layout> Viewed(const v1::View& view, const Inputs& inputs,
                  "a `tensor` subscript gives a copy, not a view");
   }
   const TensorType type = {inputs[0].dtype, layout.shape};
+  const Input input = {&type};
+  const Inputs alone = inputs.With({&input, 1});
   ABSL_ASSIGN_OR_RETURN(const CheckedOp op,
-                        CheckView(view, inputs.With({{&type}})));
+                        view.has_index() ? CheckIndex(view.index(), alone)
+                                         : CheckView(view, alone));
   const Shape& shape = op.results[0].shape;
   ABSL_RETURN_IF_ERROR(Validate(shape));
   std::optional<Layout> viewed = std::get<Viewer>(op.compute)(layout);
@@ -154,38 +190,6 @@ absl::StatusOr<Subscripts> SubscriptsOf(const v1::Write& op,
   return Subscripts::Check(op.subscripts(), inputs.With(replaced), 2);
 }
 
-}  // namespace
-
-absl::StatusOr<CheckedOp> CheckIndex(const v1::Index& op,
-                                     const Inputs& inputs) {
-  ABSL_ASSIGN_OR_RETURN(Subscripts subscripts,
-                        Subscripts::Check(op.subscripts(), inputs, 1));
-  CheckedOp checked = {
-      .results = {{inputs[0].dtype, subscripts.shape()}},
-      .cost = SaturatingMultiply(subscripts.cost(), kernels::kJumpCost)};
-  if (subscripts.is_view()) {
-    checked.compute =
-        Viewer([subscripts = std::move(subscripts)](const Layout& layout) {
-          return subscripts.View(layout);
-        });
-    return checked;
-  }
-  checked.reach = [subscripts](const Context& context, const Layout& layout,
-                               absl::Span<const Tensor> others) {
-    return subscripts.Select(context, layout, others);
-  };
-  checked.compute =
-      Kernel([subscripts = std::move(subscripts)](
-                 const Context& context,
-                 absl::Span<Tensor> x) -> absl::StatusOr<Tensors> {
-        ABSL_ASSIGN_OR_RETURN(
-            const kernels::Selection selection,
-            subscripts.Select(context, x[0].layout(), x.subspan(1)));
-        return OneResult(kernels::Gather(context, x[0], selection));
-      });
-  return checked;
-}
-
 absl::StatusOr<CheckedOp> CheckWrite(const v1::Write& op,
                                      const Inputs& inputs) {
   if (inputs.size() == 0) return inputs.Expect(2, Inputs::kAnyNumber);
@@ -217,6 +221,41 @@ absl::StatusOr<CheckedOp> CheckWrite(const v1::Write& op,
   return checked;
 }
 
+// The step with the op of `view`, which has the same number in both.
+v1::Step StepOf(const v1::View& view) {
+  const auto* from = v1::View::descriptor()->FindFieldByNumber(view.op_case());
+  const auto* to = v1::Step::descriptor()->FindFieldByNumber(view.op_case());
+  v1::Step step;
+  v1::Step::GetReflection()->MutableMessage(&step, to)->CopyFrom(
+      v1::View::GetReflection()->GetMessage(view, from));
+  return step;
+}
+
+absl::Status DifferentiateWrite(const v1::Write& op, Backward& b) {
+  const Term g = b.gradient();
+  if (b.wants(0)) b.Give(0, b.Again(Replacing(b, {g, 0})));
+  if (!b.wants(1)) return absl::OkStatus();
+  if (b.input_count() == 2) {
+    Term viewed = g;
+    for (const v1::View& view : op.through()) {
+      viewed = b.Emit(StepOf(view), {viewed});
+    }
+    v1::Step index;
+    *index.mutable_index()->mutable_subscripts() = op.subscripts();
+    b.Give(1, b.Emit(std::move(index), {viewed}));
+    return absl::OkStatus();
+  }
+  // Writing the values' positions says which of them stayed. Elements that were
+  // not written point past the last.
+  const Shape shape = b.input(1).shape();
+  const int64_t count = CountOf(shape);
+  const Term positions = b.Again(
+      Replacing(b, {b.Full({Dtype::kI64, g.shape()}, count), b.Iota(shape)}));
+  b.Give(1, Reshape(Slice(Scatter({count + 1}, positions, g), 0, 0, count),
+                    shape));
+  return absl::OkStatus();
+}
+
 absl::StatusOr<CheckedOp> CheckTake(const v1::AlongAxis& op,
                                     const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(2));
@@ -246,6 +285,27 @@ absl::StatusOr<CheckedOp> CheckTake(const v1::AlongAxis& op,
       }};
 }
 
+absl::Status DifferentiateTake(const v1::AlongAxis& op, Backward& b) {
+  const Term x = b.input(0);
+  const Shape shape = op.has_axis() ? x.shape() : Shape{x.type().count()};
+  ABSL_ASSIGN_OR_RETURN(const int axis, ResolveAxis(op.axis(), shape.size()));
+  Shape taken = shape;
+  taken[axis] = b.input(1).type().count();
+  v1::Step scatter;
+  scatter.mutable_scatter_add()->set_axis(axis);
+  const Term sums =
+      b.Emit(std::move(scatter),
+             {b.Zeros({x.dtype(), shape}), Reshape(b.input(1), {taken[axis]}),
+              Reshape(b.gradient(), taken)});
+  b.Give(0, Reshape(sums, x.shape()));
+  return absl::OkStatus();
+}
+
+bool BatchTake(const v1::AlongAxis& op, const Batch& batch) {
+  if (batch.Only(1)) return IsFirstAxis(op.axis(), batch.input(0));
+  return batch.Spares({op.axis()});
+}
+
 absl::StatusOr<CheckedOp> CheckTakeAlongAxis(const v1::AlongAxis& op,
                                              const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(2));
@@ -259,6 +319,11 @@ absl::StatusOr<CheckedOp> CheckTakeAlongAxis(const v1::AlongAxis& op,
       Kernel([axis](const Context& context, absl::Span<Tensor> x) {
         return OneResult(kernels::TakeAlongAxis(context, x[0], x[1], axis));
       })};
+}
+
+bool BatchTakeAlongAxis(const v1::AlongAxis& op, const Batch& batch) {
+  return batch.Broadcasts() &&
+         !IsFirstAxis(op.has_axis() ? op.axis() : -1, batch.result());
 }
 
 absl::StatusOr<CheckedOp> CheckScatterAdd(const v1::AlongAxis& op,
@@ -292,6 +357,45 @@ absl::StatusOr<CheckedOp> CheckScatterAdd(const v1::AlongAxis& op,
       }),
       SaturatingMultiply(inputs[1].count() + CountOf(shape),
                          kernels::kJumpCost)};
+}
+
+absl::Status DifferentiateScatterAdd(const v1::AlongAxis& op, Backward& b) {
+  b.Give(0, b.gradient());
+  if (!b.wants(2)) return absl::OkStatus();
+  v1::Step take;
+  (b.input(1).rank() <= 1 ? take.mutable_take()
+                          : take.mutable_take_along_axis())
+      ->set_axis(op.axis());
+  b.Give(2, b.Emit(std::move(take), {b.gradient(), b.input(1)}));
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+OpDefs IndexingOps() {
+  return {
+      Declare(&v1::Step::index, {.check = CheckIndex,
+                                 .gradient = DifferentiateIndex,
+                                 .batch = BatchIndex}),
+      Declare(&v1::Step::stop_gradient, {.signatures = {"stop_gradient(x)"},
+                                         .check = CheckStopGradient,
+                                         .batch = BatchElementwise}),
+      Declare(&v1::Step::write,
+              {.check = CheckWrite, .gradient = DifferentiateWrite}),
+      Declare(&v1::Step::take, {.signatures = {"take(x, indices, axis)"},
+                                .check = CheckTake,
+                                .gradient = DifferentiateTake,
+                                .batch = BatchTake}),
+      Declare(&v1::Step::take_along_axis,
+              {.signatures = {"take_along_axis(x, indices, axis)"},
+               .check = CheckTakeAlongAxis,
+               .gradient = DifferentiateSelection,
+               .batch = BatchTakeAlongAxis}),
+      Declare(&v1::Step::scatter_add,
+              {.signatures = {"scatter_add(x, indices, values, axis)"},
+               .check = CheckScatterAdd,
+               .gradient = DifferentiateScatterAdd}),
+  };
 }
 
 }  // namespace tensord::ops

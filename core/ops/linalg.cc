@@ -1,4 +1,4 @@
-#include "core/ops/linalg.h"
+// Decompositions of matrices, and what follows from them.
 
 #include <algorithm>
 #include <bit>
@@ -13,6 +13,7 @@
 #include "core/kernels/linalg/spectrum.h"
 #include "core/kernels/matmul/matmul.h"
 #include "core/kernels/reduce/reduce.h"
+#include "core/ops/families.h"
 
 namespace tensord::ops {
 namespace {
@@ -280,8 +281,6 @@ absl::StatusOr<CheckedOp> CheckSquare(const Op& op, const Operand& x,
   }
 }
 
-}  // namespace
-
 absl::StatusOr<CheckedOp> CheckLinalg(const Op& op, const Inputs& inputs) {
   if (op.function() == Op::FUNCTION_UNSPECIFIED ||
       !Op::Function_IsValid(op.function())) {
@@ -297,6 +296,88 @@ absl::StatusOr<CheckedOp> CheckLinalg(const Op& op, const Inputs& inputs) {
   if (auto checked = CheckRectangular(op, x, inputs))
     return *std::move(checked);
   return CheckSquare(op, x, inputs);
+}
+
+Term Inverse(const Term& x) {
+  v1::Step step;
+  step.mutable_linalg()->set_function(v1::Linalg::FUNCTION_INV);
+  return x.backward()->Emit(std::move(step), {x});
+}
+
+// `x` with more axes of extent 1 at its end.
+Term Widened(const Term& x, int axes) {
+  Shape shape = x.shape();
+  shape.insert(shape.end(), axes, 1);
+  return Reshape(x, shape);
+}
+
+void DifferentiateSolve(Backward& b) {
+  const bool vector = b.input(1).rank() == 1;
+  const Term solution = Widened(b.output(), vector ? 1 : 0);
+  const Term back = b.Again(
+      {MatrixTranspose(b.input(0)), Widened(b.gradient(), vector ? 1 : 0)});
+  if (b.wants(0)) b.Give(0, -Matmul(back, MatrixTranspose(solution)));
+  if (b.wants(1)) b.Give(1, Reshape(back, b.output().shape()));
+}
+
+absl::Status DifferentiateLinalg(const v1::Linalg& op, Backward& b) {
+  const auto give_over_input = [&b](const Term& factor) {
+    b.Give(0, Widened(factor, 2) * MatrixTranspose(Inverse(b.input(0))));
+  };
+  switch (op.function()) {
+    case v1::Linalg::FUNCTION_INV: {
+      const Term inverse = MatrixTranspose(b.output());
+      b.Give(0, -Matmul(inverse, Matmul(b.gradient(), inverse)));
+      return absl::OkStatus();
+    }
+    case v1::Linalg::FUNCTION_DET:
+      give_over_input(b.gradient() * b.output());
+      return absl::OkStatus();
+    case v1::Linalg::FUNCTION_SLOGDET:
+      if (b.has_gradient(1)) give_over_input(b.gradient(1));
+      return absl::OkStatus();
+    case v1::Linalg::FUNCTION_SOLVE:
+      DifferentiateSolve(b);
+      return absl::OkStatus();
+    default:
+      return NoRuleFor("this function");
+  }
+}
+
+bool BatchLinalg(const Op& op, const Batch& batch) {
+  if (op.function() == Op::FUNCTION_SOLVE) return batch.Broadcasts(2);
+  return batch.SparesLast(2) &&
+         (batch.input_count() == 1 || batch.input(1).rank() == 0);
+}
+
+}  // namespace
+
+OpDefs LinalgOps() {
+  return {
+      Declare(
+          &v1::Step::linalg,
+          {.signatures =
+               {{Op::FUNCTION_CHOLESKY, "linalg.cholesky(x, upper)"},
+                {Op::FUNCTION_DET, "linalg.det(x)"},
+                {Op::FUNCTION_SLOGDET, "linalg.slogdet(x) -> sign, logabsdet"},
+                {Op::FUNCTION_EIG,
+                 "linalg.eig(x) -> eigenvalues, eigenvectors"},
+                {Op::FUNCTION_EIGVALS, "linalg.eigvals(x)"},
+                {Op::FUNCTION_EIGH,
+                 "linalg.eigh(x) -> eigenvalues, eigenvectors"},
+                {Op::FUNCTION_EIGVALSH, "linalg.eigvalsh(x)"},
+                {Op::FUNCTION_INV, "linalg.inv(x)"},
+                {Op::FUNCTION_PINV, "linalg.pinv(x, rtol?)"},
+                {Op::FUNCTION_MATRIX_RANK, "linalg.matrix_rank(x, rtol?)"},
+                {Op::FUNCTION_MATRIX_POWER, "linalg.matrix_power(x, n)"},
+                {Op::FUNCTION_QR, "linalg.qr(x, mode) -> Q, R"},
+                {Op::FUNCTION_SOLVE, "linalg.solve(x1, x2)"},
+                {Op::FUNCTION_SVD, "linalg.svd(x, full_matrices) -> U, S, Vh"},
+                {Op::FUNCTION_SVDVALS, "linalg.svdvals(x)"}},
+           .check = CheckLinalg,
+           .gradient = DifferentiateLinalg,
+           .batch = BatchLinalg}),
+  };
 }
 
 }  // namespace tensord::ops

@@ -11,6 +11,8 @@
 #include "core/kernels/linalg/spectrum.h"
 #include "core/kernels/reduce/reduce.h"
 #include "core/ops/expect.h"
+#include "core/ops/families.h"
+#include "core/ops/reduction_terms.h"
 
 namespace tensord::ops {
 namespace {
@@ -103,6 +105,84 @@ CheckedOp NormOp(const TensorType& type, Dtype input, const Compute& norm) {
       })};
 }
 
+Term OfNorm(const ReductionTerms& r, double ord) {
+  if (ord == 2) return r.g * r.OverResult(r.x);
+  const Term sign = Apply("sign", {r.x});
+  if (ord == 1) return r.g * sign;
+  const Term magnitude = Apply("abs", {r.x});
+  if (std::isinf(ord)) return r.Shared(magnitude) * sign;
+  const Term ratio = r.OverResult(magnitude);
+  const Term zero = Apply("equal", {ratio, 0});
+  return Where(zero, 0,
+               r.g * sign * Apply("pow", {Where(zero, 1, ratio), ord - 1}));
+}
+
+absl::StatusOr<CheckedOp> CheckVectorNorm(const v1::VectorNorm& op,
+                                          const Inputs& inputs) {
+  ABSL_RETURN_IF_ERROR(inputs.Expect(1));
+  const TensorType& x = inputs[0];
+  ABSL_ASSIGN_OR_RETURN(Axes axes,
+                        AxesOrAll(op.has_axis(), op.axis(), x.rank()));
+  absl::c_sort(axes);
+  const double ord = op.has_ord() ? op.ord() : 2;
+  if (std::isnan(ord)) return Error(Reason::kInvalidArgument, "ord is NaN");
+  ABSL_RETURN_IF_ERROR(CheckHasSmallest(
+      ord, absl::c_any_of(axes, [&](int axis) { return x.shape[axis] == 0; }),
+      inputs));
+  return NormOp({RealDtype(MeanDtype(x.dtype)),
+                 kernels::ReducedShape(x.shape, axes, op.keepdims())},
+                x.dtype,
+                [=](const Context& context, const kernels::Expression& in) {
+                  return Norm(context, in, ord, axes);
+                });
+}
+
+absl::Status DifferentiateVectorNorm(const v1::VectorNorm& op, Backward& b) {
+  ABSL_ASSIGN_OR_RETURN(Axes axes,
+                        AxesOrAll(op.has_axis(), op.axis(), b.input(0).rank()));
+  const double ord = op.has_ord() ? op.ord() : 2;
+  if (ord != 0) b.Give(0, OfNorm(ReductionTerms(b, std::move(axes)), ord));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<CheckedOp> CheckMatrixNorm(const v1::MatrixNorm& op,
+                                          const Inputs& inputs) {
+  ABSL_RETURN_IF_ERROR(ExpectOneStackOfMatrices(inputs));
+  ABSL_ASSIGN_OR_RETURN(const MatrixRecipe recipe, RecipeOf(op.ord()));
+  const TensorType& x = inputs[0];
+  const kernels::MatrixBatch shape(x.shape);
+  ABSL_RETURN_IF_ERROR(CheckHasSmallest(
+      recipe.ord, SourceLength(recipe.source, shape) == 0, inputs));
+  const Axes axes = {x.rank() - 2, x.rank() - 1};
+  CheckedOp checked = NormOp(
+      {RealDtype(MeanDtype(x.dtype)),
+       kernels::ReducedShape(x.shape, axes, op.keepdims())},
+      x.dtype,
+      [=](const Context& context,
+          kernels::Expression in) -> absl::StatusOr<kernels::Expression> {
+        ABSL_ASSIGN_OR_RETURN(const kernels::Expression source,
+                              SourceOf(context, std::move(in), recipe.source));
+        return Norm(context, source, recipe.ord, axes);
+      });
+  if (recipe.source == MatrixRecipe::kSingularValues) {
+    checked.cost = shape.CostOf(kernels::kSpectrumWeight);
+  } else if (x.count() == 0) {
+    checked.cost =
+        SaturatingMultiply(shape.count(), shape.rows + shape.columns + 1);
+  }
+  return checked;
+}
+
+absl::Status DifferentiateMatrixNorm(const v1::MatrixNorm& op, Backward& b) {
+  if (op.ord() != v1::MatrixNorm::ORDER_UNSPECIFIED &&
+      op.ord() != v1::MatrixNorm::ORDER_FRO) {
+    return NoRuleFor("orders other than \"fro\"");
+  }
+  const int rank = b.input(0).rank();
+  b.Give(0, OfNorm(ReductionTerms(b, {rank - 2, rank - 1}), 2));
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<Norms> NormsOf(const Context& context,
@@ -136,52 +216,19 @@ absl::StatusOr<Norms> NormsOf(const Context& context,
   return Norms{std::move(values), std::move(powers.units)};
 }
 
-absl::StatusOr<CheckedOp> CheckVectorNorm(const v1::VectorNorm& op,
-                                          const Inputs& inputs) {
-  ABSL_RETURN_IF_ERROR(inputs.Expect(1));
-  const TensorType& x = inputs[0];
-  ABSL_ASSIGN_OR_RETURN(Axes axes,
-                        AxesOrAll(op.has_axis(), op.axis(), x.rank()));
-  absl::c_sort(axes);
-  const double ord = op.has_ord() ? op.ord() : 2;
-  if (std::isnan(ord)) return Error(Reason::kInvalidArgument, "ord is NaN");
-  ABSL_RETURN_IF_ERROR(CheckHasSmallest(
-      ord, absl::c_any_of(axes, [&](int axis) { return x.shape[axis] == 0; }),
-      inputs));
-  return NormOp({RealDtype(MeanDtype(x.dtype)),
-                 kernels::ReducedShape(x.shape, axes, op.keepdims())},
-                x.dtype,
-                [=](const Context& context, const kernels::Expression& in) {
-                  return Norm(context, in, ord, axes);
-                });
-}
-
-absl::StatusOr<CheckedOp> CheckMatrixNorm(const v1::MatrixNorm& op,
-                                          const Inputs& inputs) {
-  ABSL_RETURN_IF_ERROR(ExpectOneStackOfMatrices(inputs));
-  ABSL_ASSIGN_OR_RETURN(const MatrixRecipe recipe, RecipeOf(op.ord()));
-  const TensorType& x = inputs[0];
-  const kernels::MatrixBatch shape(x.shape);
-  ABSL_RETURN_IF_ERROR(CheckHasSmallest(
-      recipe.ord, SourceLength(recipe.source, shape) == 0, inputs));
-  const Axes axes = {x.rank() - 2, x.rank() - 1};
-  CheckedOp checked = NormOp(
-      {RealDtype(MeanDtype(x.dtype)),
-       kernels::ReducedShape(x.shape, axes, op.keepdims())},
-      x.dtype,
-      [=](const Context& context,
-          kernels::Expression in) -> absl::StatusOr<kernels::Expression> {
-        ABSL_ASSIGN_OR_RETURN(const kernels::Expression source,
-                              SourceOf(context, std::move(in), recipe.source));
-        return Norm(context, source, recipe.ord, axes);
-      });
-  if (recipe.source == MatrixRecipe::kSingularValues) {
-    checked.cost = shape.CostOf(kernels::kSpectrumWeight);
-  } else if (x.count() == 0) {
-    checked.cost =
-        SaturatingMultiply(shape.count(), shape.rows + shape.columns + 1);
-  }
-  return checked;
+OpDefs NormOps() {
+  return {
+      Declare(&v1::Step::vector_norm,
+              {.signatures = {"linalg.vector_norm(x, axis, keepdims, ord)"},
+               .check = CheckVectorNorm,
+               .gradient = DifferentiateVectorNorm,
+               .batch = BatchOverAxes<v1::VectorNorm>}),
+      Declare(&v1::Step::matrix_norm,
+              {.signatures = {"linalg.matrix_norm(x, keepdims, ord)"},
+               .check = CheckMatrixNorm,
+               .gradient = DifferentiateMatrixNorm,
+               .batch = BatchMatrices}),
+  };
 }
 
 }  // namespace tensord::ops

@@ -20,11 +20,6 @@ absl::StatusOr<Norms> NormsOf(const Context& context,
                               const kernels::Expression& x, double ord,
                               absl::Span<const int> axes);
 
-absl::StatusOr<CheckedOp> CheckVectorNorm(const v1::VectorNorm& op,
-                                          const Inputs& inputs);
-absl::StatusOr<CheckedOp> CheckMatrixNorm(const v1::MatrixNorm& op,
-                                          const Inputs& inputs);
-
 }  // namespace tensord::ops
 
 #endif  // TENSORD_CORE_OPS_NORMS_H_

@@ -121,4 +121,19 @@ absl::Status UnknownEnumValue(std::string_view field, int number) {
   return Error(Reason::kInvalidArgument, "unknown ", field, " ", number);
 }
 
+absl::StatusOr<Shape> BroadcastInputs(const Inputs& inputs) {
+  Shape shape = inputs[0].shape;
+  for (int i = 1; i < inputs.size(); ++i) {
+    if (BroadcastsTo(inputs[i].shape, shape)) continue;
+    absl::StatusOr<Shape> both = BroadcastShapes(shape, inputs[i].shape);
+    if (!both.ok() &&
+        ReasonOf(both.status()) == ReasonName(Reason::kShapeMismatch)) {
+      return Error(Reason::kShapeMismatch,
+                   "the shapes do not broadcast: ", inputs.Describe());
+    }
+    ABSL_ASSIGN_OR_RETURN(shape, std::move(both));
+  }
+  return shape;
+}
+
 }  // namespace tensord::ops

@@ -1,12 +1,10 @@
-// What an op is. Each has one function,
+// What an op's check is. Each op has one function,
 //
-//   absl::StatusOr<CheckedOp> CheckTopK(const v1::TopK& op, const Inputs&
-//   inputs);
+//   absl::StatusOr<CheckedOp> CheckSort(const v1::Sort&, const Inputs&);
 //
 // which applies the shape rule to the inputs' types, touching no data, and
-// returns the results' types with a closure that computes them. registry.cc
-// lists these functions. The step's message outlives the closure; `inputs` does
-// not.
+// returns the results' types with a closure that computes them. The step's
+// message outlives the closure; the inputs do not.
 
 #ifndef TENSORD_CORE_OPS_OP_H_
 #define TENSORD_CORE_OPS_OP_H_
@@ -158,6 +156,9 @@ absl::StatusOr<Tensors> OneResult(absl::StatusOr<Tensor> result);
 
 // The axes of a rank, in the order given; all of them if `present` is false.
 absl::StatusOr<Axes> AxesOrAll(bool present, const v1::Axes& axes, int rank);
+
+// The shape that all inputs broadcast to.
+absl::StatusOr<Shape> BroadcastInputs(const Inputs& inputs);
 
 // SHAPE_MISMATCH, for a `rule` that the inputs break.
 absl::Status Mismatch(std::string_view rule, const Inputs& inputs);

@@ -1,83 +1,21 @@
-#include "core/ops/products.h"
+// Sums of products: matmul and its relatives.
 
 #include <algorithm>
 #include <cstdint>
-#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "absl/algorithm/container.h"
 #include "core/kernels/copy/copy.h"
 #include "core/kernels/elementwise/as_dtype.h"
-#include "core/kernels/matmul/contraction.h"
 #include "core/kernels/matmul/matmul.h"
 #include "core/kernels/nn/linear.h"
 #include "core/kernels/reduce/reduce.h"
-#include "core/ops/einsum_equation.h"
 #include "core/ops/expect.h"
+#include "core/ops/families.h"
 
 namespace tensord::ops {
 namespace {
-
-absl::Status RefuseBool(Dtype dtype, const Inputs& inputs) {
-  if (dtype != Dtype::kBool) return absl::OkStatus();
-  return Error(Reason::kDtypeUnsupported,
-               "there is no arithmetic on bools; cast to a number first: ",
-               inputs.Describe());
-}
-
-// The dtype of a product of two inputs.
-absl::StatusOr<Dtype> ProductDtype(const Inputs& inputs) {
-  ABSL_RETURN_IF_ERROR(inputs.Expect(2));
-  ABSL_RETURN_IF_ERROR(RefuseBool(inputs.Promoted(), inputs));
-  return inputs.Promoted();
-}
-
-absl::StatusOr<CheckedOp> CheckContraction(EinsumEquation equation, Dtype dtype,
-                                           const Inputs& inputs) {
-  std::vector<kernels::Contraction::Operand> operands;
-  for (int i = 0; i < inputs.size(); ++i) {
-    ABSL_RETURN_IF_ERROR(ExpectFits(inputs, i, dtype));
-    operands.push_back({std::move(equation.operands[i]), inputs[i].shape});
-  }
-  absl::StatusOr<kernels::Contraction> plan = kernels::Contraction::Plan(
-      std::move(operands), std::move(equation.result));
-  if (ReasonOf(plan.status()) == ReasonName(Reason::kShapeMismatch)) {
-    return Mismatch(plan.status().message(), inputs);
-  }
-  ABSL_RETURN_IF_ERROR(plan.status());
-  CheckedOp checked{.results = {{dtype, plan->shape()}}, .cost = plan->cost()};
-  checked.compute = Kernel([plan = *std::move(plan), dtype](
-                               const Context& context, absl::Span<Tensor> in) {
-    return OneResult(plan.Run(context, in, dtype));
-  });
-  return checked;
-}
-
-// The axes that tensordot sums over, for each input.
-absl::StatusOr<std::pair<Axes, Axes>> PairedAxes(const v1::Tensordot& op,
-                                                 const Inputs& inputs) {
-  if (op.x1_axes().empty() && op.x2_axes().empty()) {
-    const int count = op.has_axes() ? op.axes() : 2;
-    if (count < 0 || count > std::min(inputs[0].rank(), inputs[1].rank())) {
-      return Error(Reason::kAxisOutOfRange, "cannot sum over ", count,
-                   " axes: ", inputs.Describe());
-    }
-    Axes last(count);
-    absl::c_iota(last, inputs[0].rank() - count);
-    return std::pair(last, AllAxes(count));
-  }
-  if (op.has_axes() || op.x1_axes_size() != op.x2_axes_size()) {
-    return Error(Reason::kInvalidArgument,
-                 "give either a count of axes or two lists of one length");
-  }
-  std::pair<Axes, Axes> axes;
-  ABSL_ASSIGN_OR_RETURN(axes.first,
-                        ResolveAxes(op.x1_axes(), inputs[0].rank()));
-  ABSL_ASSIGN_OR_RETURN(axes.second,
-                        ResolveAxes(op.x2_axes(), inputs[1].rank()));
-  return axes;
-}
 
 // Two inputs that hold vectors of one length along an axis of each.
 struct VectorPairs {
@@ -164,7 +102,25 @@ absl::StatusOr<Tensor> Trace(const Context& context, const Tensor& x,
   return kernels::DropAxes(sums, {last});
 }
 
-}  // namespace
+Shape With(Shape shape, int axis, int64_t extent) {
+  shape.insert(shape.begin() + axis, extent);
+  return shape;
+}
+
+// For an op on vectors along an axis of each of two inputs. `rule` gets the
+// input's index and the other input, and works along the last axes.
+absl::Status DifferentiateVectors(
+    const v1::AlongAxis& op, Backward& b,
+    absl::FunctionRef<Term(int index, const Term& other)> rule) {
+  const int axis = op.has_axis() ? op.axis() : -1;
+  for (int i = 0; i < 2; ++i) {
+    if (!b.wants(i)) continue;
+    const Term term = rule(i, MoveAxis(b.input(1 - i), axis, -1));
+    const Term own = MoveAxis(b.input(i), axis, -1);
+    b.Give(i, MoveAxis(Unbroadcast(term, own.shape()), -1, axis));
+  }
+  return absl::OkStatus();
+}
 
 absl::StatusOr<CheckedOp> CheckMatmul(const v1::Matmul& op,
                                       const Inputs& inputs) {
@@ -198,39 +154,40 @@ absl::StatusOr<CheckedOp> CheckMatmul(const v1::Matmul& op,
   return checked;
 }
 
-absl::StatusOr<CheckedOp> CheckEinsum(const v1::Einsum& op,
-                                      const Inputs& inputs) {
-  ABSL_RETURN_IF_ERROR(inputs.Expect(1, kernels::kMaxContractionOperands));
-  std::vector<int> ranks(inputs.size());
-  for (int i = 0; i < inputs.size(); ++i) ranks[i] = inputs[i].rank();
-  absl::StatusOr<EinsumEquation> equation =
-      EinsumEquation::Parse(op.subscripts(), ranks);
-  if (!equation.ok()) {
-    return WithPrefix(equation.status(),
-                      absl::StrCat("in ", Quote(op.subscripts()), ", "));
+absl::Status DifferentiateMatmul(Backward& b) {
+  Shape left = b.input(0).shape();
+  Shape right = b.input(1).shape();
+  Shape product = b.output().shape();
+  if (right.size() == 1) {
+    right.push_back(1);
+    product.push_back(1);
   }
-  const bool only_views =
-      inputs.size() == 1 &&
-      absl::c_all_of(equation->operands[0], [&](int label) {
-        return absl::c_linear_search(equation->result, label);
-      });
-  if (!only_views) ABSL_RETURN_IF_ERROR(RefuseBool(inputs.Promoted(), inputs));
-  return CheckContraction(*std::move(equation), inputs.Promoted(), inputs);
+  if (left.size() == 1) {
+    left = With(left, 0, 1);
+    product = With(product, product.size() - 1, 1);
+  }
+  if (right.size() == 2) {
+    // One tall product, where batches would each make a gradient of the weight.
+    const int64_t rows = CountOf(ShapeView(left).first(left.size() - 1));
+    left = {rows, left.back()};
+    product = {rows, product.back()};
+  }
+  const Term g = Reshape(b.gradient(), product);
+  const auto matrices = [&](int index, const Shape& shape) {
+    return MatrixTranspose(Reshape(Cast(b.input(index), g.dtype()), shape));
+  };
+  const auto give = [&](int index, const Shape& shape, const Term& term) {
+    b.Give(index, Reshape(Unbroadcast(term, shape), b.input(index).shape()));
+  };
+  if (b.wants(0)) give(0, left, Matmul(g, matrices(1, right)));
+  if (b.wants(1)) give(1, right, Matmul(matrices(0, left), g));
+  return absl::OkStatus();
 }
 
-absl::StatusOr<CheckedOp> CheckTensordot(const v1::Tensordot& op,
-                                         const Inputs& inputs) {
-  ABSL_ASSIGN_OR_RETURN(const Dtype dtype, ProductDtype(inputs));
-  ABSL_ASSIGN_OR_RETURN(const auto summed, PairedAxes(op, inputs));
-  for (int i = 0; i < std::ssize(summed.first); ++i) {
-    if (inputs[0].shape[summed.first[i]] != inputs[1].shape[summed.second[i]]) {
-      return Mismatch("the summed axes' extents differ", inputs);
-    }
-  }
-  return CheckContraction(
-      EinsumEquation::Pairing(inputs[0].rank(), summed.first, inputs[1].rank(),
-                              summed.second),
-      dtype, inputs);
+bool BatchMatmul(const Batch& batch) {
+  return batch.input(1).rank() <= 2 && batch.input(0).rank() <= 2
+             ? batch.SparesLast(1)
+             : batch.Broadcasts(2);
 }
 
 absl::StatusOr<CheckedOp> CheckVecdot(const v1::AlongAxis& op,
@@ -248,6 +205,19 @@ absl::StatusOr<CheckedOp> CheckVecdot(const v1::AlongAxis& op,
       kernels::MatmulCost(pairs.batch, pairs.length)};
 }
 
+absl::Status DifferentiateVecdot(const v1::AlongAxis& op, Backward& b) {
+  const Term g = b.gradient();
+  return DifferentiateVectors(op, b, [&g](int, const Term& other) {
+    return Reshape(g, With(g.shape(), g.rank(), 1)) * other;
+  });
+}
+
+// An axis that counts from the front may be another one in each input.
+bool BatchVectors(const v1::AlongAxis& op, const Batch& batch) {
+  const int axis = op.has_axis() ? op.axis() : -1;
+  return axis < 0 && batch.Broadcasts(-axis);
+}
+
 absl::StatusOr<CheckedOp> CheckOuter(const Inputs& inputs) {
   ABSL_ASSIGN_OR_RETURN(const Dtype dtype, ProductDtype(inputs));
   if (inputs[0].rank() != 1 || inputs[1].rank() != 1) {
@@ -260,6 +230,12 @@ absl::StatusOr<CheckedOp> CheckOuter(const Inputs& inputs) {
             in[0].View(in[0].layout().Expanded(1));
         return OneResult(kernels::Evaluate(context, column * in[1]));
       })};
+}
+
+absl::Status DifferentiateOuter(Backward& b) {
+  if (b.wants(0)) b.Give(0, Matmul(b.gradient(), b.input(1)));
+  if (b.wants(1)) b.Give(1, Matmul(b.input(0), b.gradient()));
+  return absl::OkStatus();
 }
 
 absl::StatusOr<CheckedOp> CheckCross(const v1::AlongAxis& op,
@@ -286,6 +262,16 @@ absl::StatusOr<CheckedOp> CheckCross(const v1::AlongAxis& op,
       })};
 }
 
+absl::Status DifferentiateCross(const v1::AlongAxis& op, Backward& b) {
+  const Term g = MoveAxis(b.gradient(), op.has_axis() ? op.axis() : -1, -1);
+  return DifferentiateVectors(op, b, [&](int index, const Term& other) {
+    v1::Step cross;
+    cross.mutable_cross();
+    return b.Emit(std::move(cross),
+                  {index == 0 ? other : g, index == 0 ? g : other});
+  });
+}
+
 absl::StatusOr<CheckedOp> CheckTrace(const v1::Trace& op,
                                      const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(ExpectOneStackOfMatrices(inputs));
@@ -298,6 +284,48 @@ absl::StatusOr<CheckedOp> CheckTrace(const v1::Trace& op,
                    Kernel([=](const Context& context, absl::Span<Tensor> in) {
                      return OneResult(Trace(context, in[0], offset, dtype));
                    })};
+}
+
+absl::Status DifferentiateTrace(const v1::Trace& op, Backward& b) {
+  const Shape shape = b.input(0).shape();
+  const Term g = b.gradient();
+  v1::Step diagonal;
+  *diagonal.mutable_diagonal()->mutable_offset() = op.offset();
+  const Term positions = b.Emit(std::move(diagonal), {b.Iota(shape)});
+  b.Give(0, Scatter(shape, positions,
+                    BroadcastTo(Reshape(g, With(g.shape(), g.rank(), 1)),
+                                positions.shape())));
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+OpDefs ProductOps() {
+  return {
+      Declare(&v1::Step::matmul,
+              {.signatures = {"matmul(x1, x2, dtype)", "linalg.matmul(x1, x2)"},
+               .check = CheckMatmul,
+               .gradient = DifferentiateMatmul,
+               .batch = BatchMatmul}),
+      Declare(&v1::Step::vecdot, {.signatures = {"vecdot(x1, x2, axis)",
+                                                 "linalg.vecdot(x1, x2, axis)"},
+                                  .check = CheckVecdot,
+                                  .gradient = DifferentiateVecdot,
+                                  .batch = BatchVectors}),
+      Declare(&v1::Step::outer, {.signatures = {"linalg.outer(x1, x2)"},
+                                 .check = CheckOuter,
+                                 .gradient = DifferentiateOuter,
+                                 .batch = BatchFirstInput}),
+      Declare(&v1::Step::cross, {.signatures = {"linalg.cross(x1, x2, axis)"},
+                                 .check = CheckCross,
+                                 .gradient = DifferentiateCross,
+                                 .batch = BatchVectors}),
+      Declare(&v1::Step::trace,
+              {.signatures = {"linalg.trace(x, offset, dtype)"},
+               .check = CheckTrace,
+               .gradient = DifferentiateTrace,
+               .batch = BatchMatrices}),
+  };
 }
 
 }  // namespace tensord::ops

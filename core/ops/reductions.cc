@@ -1,4 +1,4 @@
-#include "core/ops/reductions.h"
+// Ops that summarise the elements along some axes.
 
 #include <algorithm>
 #include <cstdint>
@@ -8,6 +8,9 @@
 #include "core/kernels/reduce/conditioning.h"
 #include "core/kernels/reduce/moments.h"
 #include "core/kernels/reduce/reduce.h"
+#include "core/ops/families.h"
+#include "core/ops/reduction_terms.h"
+#include "core/ops/scans.h"
 
 namespace tensord::ops {
 namespace {
@@ -97,7 +100,7 @@ absl::StatusOr<kernels::Expression> WideVariance(const Reduction& r,
                           WideVariance(r, kernels::Call("real", {x}), root));
     ABSL_ASSIGN_OR_RETURN(const kernels::Expression imag,
                           WideVariance(r, kernels::Call("imag", {x}), root));
-    return kernels::Call(root ? "hypot" : "add", {real, imag});
+    return root ? kernels::Call("hypot", {real, imag}) : real + imag;
   }
   ABSL_ASSIGN_OR_RETURN(const kernels::Expression elements, ForSpread(r, x));
   ABSL_ASSIGN_OR_RETURN(const kernels::Spread spread,
@@ -196,8 +199,6 @@ absl::StatusOr<Dtype> ResultDtype(const v1::Reduce& op, const Row& row,
   return dtype;
 }
 
-}  // namespace
-
 absl::StatusOr<CheckedOp> CheckReduce(const v1::Reduce& op,
                                       const Inputs& inputs) {
   const Row* row = std::ranges::find(kRows, op.function(), &Row::function);
@@ -227,6 +228,93 @@ absl::StatusOr<CheckedOp> CheckReduce(const v1::Reduce& op,
     return kernels::DropAxes(reduced, axes);
   };
   return CheckedOp{{std::move(result)}, Sink(std::move(compute))};
+}
+
+// For each element, the product of the others. Dividing would fail at zeros.
+Term ProductsOfOthers(const ReductionTerms& r, const Shape& shape) {
+  Axes order = r.axes;
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    if (std::ranges::count(r.axes, axis) == 0) order.push_back(axis);
+  }
+  Axes back(order.size());
+  Shape permuted;
+  for (int i = 0; i < std::ssize(order); ++i) {
+    back[order[i]] = i;
+    permuted.push_back(shape[order[i]]);
+  }
+  const Term columns = Reshape(Permute(r.x, order), {r.count, CountOf(r.kept)});
+  const Term products =
+      ProductsBefore(columns, 0) * Flip(ProductsBefore(Flip(columns, 0), 0), 0);
+  return Permute(Reshape(products, permuted), back);
+}
+
+absl::Status DifferentiateReduce(const v1::Reduce& op, Backward& b) {
+  ABSL_ASSIGN_OR_RETURN(Axes axes,
+                        AxesOrAll(op.has_axis(), op.axis(), b.input(0).rank()));
+  const ReductionTerms r(b, std::move(axes));
+  const double freedom = r.count > op.correction()
+                             ? r.count - op.correction()
+                             : std::numeric_limits<double>::quiet_NaN();
+  switch (op.function()) {
+    case v1::Reduce::FUNCTION_SUM:
+      b.Give(0, r.g);
+      break;
+    case v1::Reduce::FUNCTION_MEAN:
+      b.Give(0, r.g / r.count);
+      break;
+    case v1::Reduce::FUNCTION_PROD:
+      b.Give(0, r.g * ProductsOfOthers(r, b.input(0).shape()));
+      break;
+    case v1::Reduce::FUNCTION_VAR:
+      b.Give(0, r.Deviations() * (r.g * (2 / freedom)));
+      break;
+    case v1::Reduce::FUNCTION_STD:
+      b.Give(0, r.OverResult(r.Deviations()) * (r.g / freedom));
+      break;
+    case v1::Reduce::FUNCTION_MIN:
+    case v1::Reduce::FUNCTION_MAX:
+      b.Give(0, r.Shared(r.x));
+      break;
+    case v1::Reduce::FUNCTION_LOGSUMEXP: {
+      // They would sum to 1 but for the rounding of y, which grows with y.
+      const Term shares = Apply("exp", {r.x - r.y});
+      b.Give(0, shares * (r.g / Sum(shares, r.axes)));
+      break;
+    }
+    default:
+      return NoRuleFor("this function");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+OpDefs ReductionOps() {
+  return {
+      Declare(
+          &v1::Step::reduce,
+          {.signatures =
+               {{v1::Reduce::FUNCTION_SUM, "sum(x, axis, dtype, keepdims)"},
+                {v1::Reduce::FUNCTION_PROD, "prod(x, axis, dtype, keepdims)"},
+                {v1::Reduce::FUNCTION_MEAN, "mean(x, axis, dtype, keepdims)"},
+                {v1::Reduce::FUNCTION_VAR,
+                 "var(x, axis, correction, keepdims)"},
+                {v1::Reduce::FUNCTION_STD,
+                 "std(x, axis, correction, keepdims)"},
+                {v1::Reduce::FUNCTION_MIN, "min(x, axis, keepdims)"},
+                {v1::Reduce::FUNCTION_MAX, "max(x, axis, keepdims)"},
+                {v1::Reduce::FUNCTION_ALL, "all(x, axis, keepdims)"},
+                {v1::Reduce::FUNCTION_ANY, "any(x, axis, keepdims)"},
+                {v1::Reduce::FUNCTION_COUNT_NONZERO,
+                 "count_nonzero(x, axis, keepdims)"},
+                {v1::Reduce::FUNCTION_ARGMIN, "argmin(x, axis, keepdims)"},
+                {v1::Reduce::FUNCTION_ARGMAX, "argmax(x, axis, keepdims)"},
+                {v1::Reduce::FUNCTION_LOGSUMEXP,
+                 "logsumexp(x, axis, keepdims)"}},
+           .check = CheckReduce,
+           .gradient = DifferentiateReduce,
+           .batch = BatchOverAxes<v1::Reduce>}),
+  };
 }
 
 }  // namespace tensord::ops

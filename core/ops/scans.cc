@@ -4,8 +4,19 @@
 #include <utility>
 
 #include "core/kernels/reduce/scan.h"
+#include "core/ops/families.h"
 
 namespace tensord::ops {
+namespace {
+
+Term Cumulative(v1::Scan::Function function, const Term& x, int axis,
+                bool include_initial) {
+  v1::Step step;
+  step.mutable_scan()->set_function(function);
+  step.mutable_scan()->set_axis(axis);
+  step.mutable_scan()->set_include_initial(include_initial);
+  return x.backward()->Emit(std::move(step), {x});
+}
 
 absl::StatusOr<CheckedOp> CheckScan(const v1::Scan& op, const Inputs& inputs) {
   const bool sum = op.function() == v1::Scan::FUNCTION_CUMULATIVE_SUM;
@@ -37,6 +48,32 @@ absl::StatusOr<CheckedOp> CheckScan(const v1::Scan& op, const Inputs& inputs) {
       })};
 }
 
+absl::Status DifferentiateScan(const v1::Scan& op, Backward& b) {
+  const Term x = Cast(b.input(0), ComputeDtype(b.output().dtype()));
+  ABSL_ASSIGN_OR_RETURN(const int axis,
+                        ResolveAxis(op.axis(), b.input(0).rank()));
+  const int64_t length = b.input(0).shape()[axis];
+  Term sums = b.gradient();
+  if (op.include_initial()) sums = Slice(sums, axis, 1, length + 1);
+  if (op.function() == v1::Scan::FUNCTION_CUMULATIVE_SUM) {
+    b.Give(0, Flip(Cumulative(op.function(), Flip(sums, axis), axis, false),
+                   axis));
+    return absl::OkStatus();
+  }
+  // s[i] = g[i] + x[i + 1] * s[i + 1], solved by doubling the distance, which
+  // needs no division and so is right at zeros.
+  sums = Cast(sums, x.dtype());
+  Term factors = Slice(x, axis, 1, length);
+  for (int64_t distance = 1; distance < length; distance *= 2) {
+    sums = sums + Pad(factors * Slice(sums, axis, distance, length), axis, 0,
+                      distance);
+    factors = Slice(factors, axis, 0, -distance) *
+              Slice(factors, axis, distance, length);
+  }
+  b.Give(0, sums * ProductsBefore(x, axis));
+  return absl::OkStatus();
+}
+
 absl::StatusOr<CheckedOp> CheckDiff(const v1::Diff& op, const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
   TensorType result = inputs[0];
@@ -58,19 +95,55 @@ absl::StatusOr<CheckedOp> CheckDiff(const v1::Diff& op, const Inputs& inputs) {
     if (result.count() == 0)
       return OneResult(Tensor::Allocate(context, result.dtype, result.shape));
     Tensor x = std::move(operands[0]);
+    kernels::FunctionName difference = "subtract";
+    if (x.dtype() == Dtype::kBool) difference = "not_equal";
     for (int64_t i = 0; i < times; ++i) {
       const int64_t length = x.shape()[axis] - 1;
       ABSL_ASSIGN_OR_RETURN(
-          x,
-          kernels::Evaluate(
-              context, kernels::Call(
-                           x.dtype() == Dtype::kBool ? "not_equal" : "subtract",
-                           {x.View(x.layout().Sliced(axis, 1, length)),
-                            x.View(x.layout().Sliced(axis, 0, length))})));
+          x, kernels::Evaluate(
+                 context,
+                 kernels::Call(difference,
+                               {x.View(x.layout().Sliced(axis, 1, length)),
+                                x.View(x.layout().Sliced(axis, 0, length))})));
     }
     return OneResult(std::move(x));
   };
   return CheckedOp{{result}, Kernel(std::move(compute)), cost};
+}
+
+absl::Status DifferentiateDiff(const v1::Diff& op, Backward& b) {
+  ABSL_ASSIGN_OR_RETURN(
+      const int axis,
+      ResolveAxis(op.has_axis() ? op.axis() : -1, b.input(0).rank()));
+  const int64_t times = b.input(0).shape()[axis] - b.output().shape()[axis];
+  const Term differences = b.Again({Pad(b.gradient(), axis, times, times)});
+  b.Give(0, times % 2 == 0 ? differences : -differences);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Term ProductsBefore(const Term& x, int axis) {
+  return Slice(Cumulative(v1::Scan::FUNCTION_CUMULATIVE_PROD, x, axis, true),
+               axis, 0, -1);
+}
+
+OpDefs ScanOps() {
+  return {
+      Declare(
+          &v1::Step::scan,
+          {.signatures = {{v1::Scan::FUNCTION_CUMULATIVE_SUM,
+                           "cumulative_sum(x, axis, dtype, include_initial)"},
+                          {v1::Scan::FUNCTION_CUMULATIVE_PROD,
+                           "cumulative_prod(x, axis, dtype, include_initial)"}},
+           .check = CheckScan,
+           .gradient = DifferentiateScan,
+           .batch = BatchAlongAxis<v1::Scan, 0>}),
+      Declare(&v1::Step::diff, {.signatures = {"diff(x, axis, n)"},
+                                .check = CheckDiff,
+                                .gradient = DifferentiateDiff,
+                                .batch = BatchAlongAxis<v1::Diff, -1>}),
+  };
 }
 
 }  // namespace tensord::ops

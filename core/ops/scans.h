@@ -3,12 +3,12 @@
 #ifndef TENSORD_CORE_OPS_SCANS_H_
 #define TENSORD_CORE_OPS_SCANS_H_
 
-#include "core/ops/op.h"
+#include "core/ops/backward.h"
 
 namespace tensord::ops {
 
-absl::StatusOr<CheckedOp> CheckScan(const v1::Scan& op, const Inputs& inputs);
-absl::StatusOr<CheckedOp> CheckDiff(const v1::Diff& op, const Inputs& inputs);
+// Adds steps for the product of the elements before each.
+Term ProductsBefore(const Term& x, int axis);
 
 }  // namespace tensord::ops
 

@@ -5,24 +5,15 @@
 #include <utility>
 #include <vector>
 
-#include "core/kernels/elementwise/as_dtype.h"
-#include "core/kernels/elementwise/expression.h"
 #include "core/kernels/indexing/positions.h"
 #include "core/kernels/indexing/selection.h"
-#include "core/kernels/reduce/bin_count.h"
-#include "core/kernels/search/search.h"
 #include "core/kernels/search/top_k.h"
 #include "core/kernels/sort/partition.h"
 #include "core/kernels/sort/sort.h"
-#include "core/ops/expect.h"
+#include "core/ops/families.h"
 
 namespace tensord::ops {
 namespace {
-
-// The cost of sorting or searching for `count` elements, in rows of `length`.
-int64_t CostOf(int64_t count, int64_t length) {
-  return SaturatingMultiply(count, kernels::OrderingCost(length));
-}
 
 // `sort` is Sort or ArgSort.
 absl::StatusOr<CheckedOp> CheckOrder(const v1::Sort& op, const Inputs& inputs,
@@ -39,7 +30,7 @@ absl::StatusOr<CheckedOp> CheckOrder(const v1::Sort& op, const Inputs& inputs,
                    Kernel([=](const Context& context, absl::Span<Tensor> x) {
                      return OneResult(sort(context, x[0], axis, direction));
                    }),
-                   CostOf(CountOf(shape), shape[axis])};
+                   SortCost(CountOf(shape), shape[axis])};
 }
 
 // `partition` is Partition or ArgPartition.
@@ -72,57 +63,26 @@ absl::StatusOr<CheckedOp> CheckPartialOrder(
                                       kernels::PartitionCost(std::ssize(kth)))};
 }
 
-// The dtype in which the first two inputs are compared.
-absl::StatusOr<Dtype> ComparedDtype(const Inputs& inputs) {
-  Dtype dtype = Promote(inputs[0].dtype, inputs[1].dtype);
-  for (int i = 0; i < 2; ++i) {
-    if (inputs.weak(i) && !inputs.weak(1 - i)) {
-      dtype = inputs.weak(i)->PromoteWith(inputs[1 - i].dtype);
-      ABSL_RETURN_IF_ERROR(ExpectFits(inputs, i, dtype));
-    }
-  }
-  return dtype;
+// For an op whose result is its input at `indices` along an axis.
+absl::Status DifferentiateOrder(Backward& b, const Term& indices, int axis) {
+  const Shape shape = b.input(0).shape();
+  v1::Step take;
+  take.mutable_take_along_axis()->set_axis(axis);
+  const Term positions = b.Emit(std::move(take), {b.Iota(shape), indices});
+  b.Give(0, Scatter(shape, positions, b.gradient()));
+  return absl::OkStatus();
 }
-
-// Whether the first two inputs are u64 and signed. No dtype holds both, so the
-// values are looked for in the 64-bit dtype of the other input's kind, and
-// those that it lacks are answered apart.
-bool MixesSigns(const Inputs& inputs, Dtype compared) {
-  return IsInteger(inputs[0].dtype) && IsInteger(inputs[1].dtype) &&
-         !IsInteger(compared);
-}
-
-// `answers`, but `stray` for the values that are negative or beyond i64.
-absl::StatusOr<Tensor> AnswerStrays(const Context& context,
-                                    const Tensor& values, Tensor answers,
-                                    Scalar stray) {
-  const kernels::Expression strays =
-      kernels::Call("less", {kernels::Cast(values, Dtype::kI64), 0});
-  return kernels::Evaluate(
-      context, kernels::Call("where", {strays, stray, std::move(answers)}));
-}
-
-absl::StatusOr<kernels::UniqueExtras> ExtrasOf(v1::Unique::Function function) {
-  switch (function) {
-    case v1::Unique::FUNCTION_UNIQUE_VALUES:
-      return kernels::UniqueExtras{};
-    case v1::Unique::FUNCTION_UNIQUE_COUNTS:
-      return kernels::UniqueExtras{.counts = true};
-    case v1::Unique::FUNCTION_UNIQUE_INVERSE:
-      return kernels::UniqueExtras{.inverse = true};
-    case v1::Unique::FUNCTION_UNIQUE_ALL:
-      return kernels::UniqueExtras{
-          .indices = true, .inverse = true, .counts = true};
-    default:
-      return UnknownEnumValue("function", function);
-  }
-}
-
-}  // namespace
 
 absl::StatusOr<CheckedOp> CheckSort(const v1::Sort& op, const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
   return CheckOrder(op, inputs, inputs[0].dtype, kernels::Sort);
+}
+
+absl::Status DifferentiateSort(const v1::Sort& op, Backward& b) {
+  v1::Step argsort;
+  *argsort.mutable_argsort() = op;
+  return DifferentiateOrder(b, b.Emit(std::move(argsort), {b.input(0)}),
+                            op.has_axis() ? op.axis() : -1);
 }
 
 absl::StatusOr<CheckedOp> CheckArgsort(const v1::Sort& op,
@@ -135,6 +95,13 @@ absl::StatusOr<CheckedOp> CheckPartition(const v1::Partition& op,
                                          const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
   return CheckPartialOrder(op, inputs, inputs[0].dtype, kernels::Partition);
+}
+
+absl::Status DifferentiatePartition(const v1::Partition& op, Backward& b) {
+  v1::Step argpartition;
+  *argpartition.mutable_argpartition() = op;
+  return DifferentiateOrder(b, b.Emit(std::move(argpartition), {b.input(0)}),
+                            op.has_axis() ? op.axis() : -1);
 }
 
 absl::StatusOr<CheckedOp> CheckArgpartition(const v1::Partition& op,
@@ -163,148 +130,44 @@ absl::StatusOr<CheckedOp> CheckTopK(const v1::TopK& op, const Inputs& inputs) {
                    Kernel([=](const Context& context, absl::Span<Tensor> x) {
                      return kernels::TopK(context, x[0], axis, k, direction);
                    }),
-                   CostOf(inputs[0].count(), k)};
+                   SortCost(inputs[0].count(), k)};
 }
 
-absl::StatusOr<CheckedOp> CheckSearchSorted(const v1::SearchSorted& op,
-                                            const Inputs& inputs) {
-  ABSL_RETURN_IF_ERROR(inputs.Expect(2, 3));
-  if (!v1::SearchSorted::Side_IsValid(op.side()))
-    return UnknownEnumValue("side", op.side());
-  const kernels::Side side = op.side() == v1::SearchSorted::SIDE_RIGHT
-                                 ? kernels::Side::kRight
-                                 : kernels::Side::kLeft;
-  if (inputs[0].rank() != 1) {
-    return Error(Reason::kShapeMismatch,
-                 "only a vector can be searched: ", inputs.Describe(0));
-  }
-  const bool has_sorter = inputs.size() == 3;
-  if (has_sorter) {
-    ABSL_RETURN_IF_ERROR(ExpectIntegers(inputs, 2, "the sorter's elements"));
-    if (inputs[2].shape != inputs[0].shape) {
-      return Error(Reason::kShapeMismatch,
-                   "the sorter must have the vector's shape: ",
-                   inputs.Describe(0), ", ", inputs.Describe(2));
-    }
-  }
-  ABSL_ASSIGN_OR_RETURN(const Dtype compared, ComparedDtype(inputs));
-  const bool mixed = MixesSigns(inputs, compared);
-  const Dtype dtype = mixed ? AccumulatorDtype(inputs[0].dtype) : compared;
-  const int64_t length = inputs[0].count();
-  const int64_t copied = has_sorter || dtype != inputs[0].dtype ? length : 0;
-  return CheckedOp{
-      {{Dtype::kI64, inputs[1].shape}},
-      Kernel([=](const Context& context,
-                 absl::Span<Tensor> x) -> absl::StatusOr<Tensors> {
-        if (has_sorter) {
-          ABSL_ASSIGN_OR_RETURN(x[0], kernels::Take(context, x[0], x[2], 0));
-        }
-        ABSL_ASSIGN_OR_RETURN(const Tensor sorted,
-                              kernels::AsDtype(context, x[0], dtype));
-        ABSL_ASSIGN_OR_RETURN(const Tensor values,
-                              kernels::AsDtype(context, x[1], dtype));
-        ABSL_ASSIGN_OR_RETURN(
-            Tensor indices,
-            kernels::SearchSorted(context, sorted, values, side));
-        if (!mixed) return OneResult(std::move(indices));
-        return OneResult(
-            AnswerStrays(context, values, std::move(indices),
-                         Scalar(dtype == Dtype::kU64 ? 0 : length)));
-      }),
-      CostOf(inputs[1].count() + copied, length)};
+absl::Status DifferentiateTopK(const v1::TopK& op, Backward& b) {
+  return DifferentiateOrder(b, b.output(1), op.has_axis() ? op.axis() : -1);
 }
 
-absl::StatusOr<CheckedOp> CheckNonzero(const v1::NoParameters&,
-                                       const Inputs& inputs) {
-  ABSL_RETURN_IF_ERROR(inputs.Expect(1));
-  const int rank = inputs[0].rank();
-  if (rank == 0) {
-    return Error(Reason::kShapeMismatch,
-                 "needs at least one axis: ", inputs.Describe(0));
-  }
-  CheckedOp checked = {
-      .cost = SaturatingMultiply(inputs[0].count(),
-                                 kernels::kJumpCost * rank * rank)};
-  checked.results.assign(rank, {Dtype::kI64, {kUnknownExtent}});
-  checked.compute = Kernel([](const Context& context, absl::Span<Tensor> x) {
-    return kernels::Nonzero(context, x[0]);
-  });
-  return checked;
+}  // namespace
+
+int64_t SortCost(int64_t count, int64_t length) {
+  return SaturatingMultiply(count, kernels::OrderingCost(length));
 }
 
-absl::StatusOr<CheckedOp> CheckUnique(const v1::Unique& op,
-                                      const Inputs& inputs) {
-  ABSL_RETURN_IF_ERROR(inputs.Expect(1));
-  ABSL_ASSIGN_OR_RETURN(const kernels::UniqueExtras extras,
-                        ExtrasOf(op.function()));
-  const TensorType per_value = {Dtype::kI64, {kUnknownExtent}};
-  CheckedOp checked = {
-      .results = {{inputs[0].dtype, per_value.shape}},
-      .cost = CostOf(2 * inputs[0].count(), inputs[0].count())};
-  if (extras.indices) checked.results.push_back(per_value);
-  if (extras.inverse) checked.results.push_back({Dtype::kI64, inputs[0].shape});
-  if (extras.counts) checked.results.push_back(per_value);
-  checked.compute =
-      Kernel([extras](const Context& context, absl::Span<Tensor> x) {
-        return kernels::Unique(context, x[0], extras);
-      });
-  return checked;
-}
-
-absl::StatusOr<CheckedOp> CheckBinCount(const v1::BinCount& op,
-                                        const Inputs& inputs) {
-  ABSL_RETURN_IF_ERROR(inputs.Expect(1, 2));
-  if (IsInexact(inputs[0].dtype)) {
-    return Error(
-        Reason::kDtypeUnsupported,
-        "only integers and bools can be counted: ", inputs.Describe(0));
-  }
-  if (inputs[0].rank() != 1) {
-    return Error(Reason::kShapeMismatch,
-                 "only a vector can be counted: ", inputs.Describe(0));
-  }
-  const bool weighted = inputs.size() == 2;
-  if (weighted && IsComplex(inputs[1].dtype)) {
-    return Error(Reason::kDtypeUnsupported,
-                 "the weights must be real: ", inputs.Describe(1));
-  }
-  if (weighted && inputs[1].shape != inputs[0].shape)
-    return Mismatch("the weights must have the vector's shape", inputs);
-  ABSL_ASSIGN_OR_RETURN(const int64_t least, inputs.Resolve(op.minlength()));
-  if (least < 0) {
-    return Error(Reason::kInvalidArgument,
-                 "minlength must not be negative, but is ", least);
-  }
-  // It has no cost to give: one large element makes a long result.
-  return CheckedOp{
-      {{weighted ? Dtype::kF64 : Dtype::kI64, {kUnknownExtent}}},
-      Kernel([=](const Context& context, absl::Span<Tensor> x) {
-        return OneResult(weighted ? kernels::BinSum(context, x[0], x[1], least)
-                                  : kernels::BinCount(context, x[0], least));
-      })};
-}
-
-absl::StatusOr<CheckedOp> CheckIsIn(const v1::IsIn& op, const Inputs& inputs) {
-  ABSL_RETURN_IF_ERROR(inputs.Expect(2));
-  ABSL_ASSIGN_OR_RETURN(const Dtype compared, ComparedDtype(inputs));
-  const bool mixed = MixesSigns(inputs, compared);
-  const Dtype dtype = mixed ? AccumulatorDtype(inputs[1].dtype) : compared;
-  return CheckedOp{
-      {{Dtype::kBool, inputs[0].shape}},
-      Kernel([dtype, mixed, invert = op.invert()](
-                 const Context& context,
-                 absl::Span<Tensor> x) -> absl::StatusOr<Tensors> {
-        ABSL_ASSIGN_OR_RETURN(const Tensor values,
-                              kernels::AsDtype(context, x[0], dtype));
-        ABSL_ASSIGN_OR_RETURN(const Tensor set,
-                              kernels::AsDtype(context, x[1], dtype));
-        ABSL_ASSIGN_OR_RETURN(Tensor found,
-                              kernels::IsIn(context, values, set, invert));
-        if (!mixed) return OneResult(std::move(found));
-        return OneResult(
-            AnswerStrays(context, values, std::move(found), Scalar(invert)));
-      }),
-      CostOf(inputs[0].count() + inputs[1].count(), inputs[1].count())};
+OpDefs SortingOps() {
+  return {
+      Declare(&v1::Step::sort, {.signatures = {"sort(x, axis, descending)"},
+                                .check = CheckSort,
+                                .gradient = DifferentiateSort,
+                                .batch = BatchAlongAxis<v1::Sort, -1>}),
+      Declare(&v1::Step::argsort,
+              {.signatures = {"argsort(x, axis, descending)"},
+               .check = CheckArgsort,
+               .batch = BatchAlongAxis<v1::Sort, -1>}),
+      Declare(&v1::Step::partition,
+              {.signatures = {"partition(x, kth, axis)"},
+               .check = CheckPartition,
+               .gradient = DifferentiatePartition,
+               .batch = BatchAlongAxis<v1::Partition, -1>}),
+      Declare(&v1::Step::argpartition,
+              {.signatures = {"argpartition(x, kth, axis)"},
+               .check = CheckArgpartition,
+               .batch = BatchAlongAxis<v1::Partition, -1>}),
+      Declare(&v1::Step::top_k,
+              {.signatures = {"top_k(x, k, axis, mode) -> values, indices"},
+               .check = CheckTopK,
+               .gradient = DifferentiateTopK,
+               .batch = BatchAlongAxis<v1::TopK, -1>}),
+  };
 }
 
 }  // namespace tensord::ops

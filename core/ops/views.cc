@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cstdint>
 #include <utility>
+#include <vector>
 
 #include "absl/algorithm/container.h"
 #include "core/kernels/copy/arrange.h"
 #include "core/ops/expect.h"
+#include "core/ops/families.h"
 
 namespace tensord::ops {
 namespace {
@@ -23,8 +25,6 @@ CheckedOp PermuteOp(const TensorType& type, Axes axes) {
     return layout.Permuted(axes);
   });
 }
-
-}  // namespace
 
 absl::StatusOr<CheckedOp> CheckReshape(const v1::Reshape& op,
                                        const Inputs& inputs) {
@@ -51,6 +51,11 @@ absl::StatusOr<CheckedOp> CheckReshape(const v1::Reshape& op,
       Viewer([shape](const Layout& layout) { return layout.Reshaped(shape); })};
 }
 
+bool BatchReshape(const v1::Reshape& op, const Batch& batch) {
+  return !op.shape().empty() && op.shape(0).value() == -1 &&
+         batch.result().shape[0] == batch.input(0).shape[0];
+}
+
 absl::StatusOr<CheckedOp> CheckPermute(const v1::Permute& op,
                                        const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
@@ -67,6 +72,20 @@ absl::StatusOr<CheckedOp> CheckPermute(const v1::Permute& op,
   }
   ABSL_ASSIGN_OR_RETURN(Axes axes, ResolveAxes(op.axes(), rank));
   return PermuteOp(inputs[0], std::move(axes));
+}
+
+absl::Status DifferentiatePermute(const v1::Permute& op, Backward& b) {
+  if (op.axes().empty()) return DifferentiateSymmetric(b);
+  ABSL_ASSIGN_OR_RETURN(const Axes axes,
+                        ResolveAxes(op.axes(), b.input(0).rank()));
+  Axes back(axes.size());
+  for (int i = 0; i < std::ssize(axes); ++i) back[axes[i]] = i;
+  b.Give(0, Permute(b.gradient(), back));
+  return absl::OkStatus();
+}
+
+bool BatchPermute(const v1::Permute& op, const Batch& batch) {
+  return !op.axes().empty() && IsFirstAxis(op.axes(0), batch.input(0));
 }
 
 absl::StatusOr<CheckedOp> CheckMoveAxis(const v1::MoveAxis& op,
@@ -88,8 +107,19 @@ absl::StatusOr<CheckedOp> CheckMoveAxis(const v1::MoveAxis& op,
   return PermuteOp(inputs[0], std::move(axes));
 }
 
-absl::StatusOr<CheckedOp> CheckMatrixTranspose(const v1::NoParameters&,
-                                               const Inputs& inputs) {
+absl::Status DifferentiateMoveAxis(const v1::MoveAxis& op, Backward& b) {
+  v1::Step back;
+  *back.mutable_move_axis()->mutable_source() = op.destination();
+  *back.mutable_move_axis()->mutable_destination() = op.source();
+  b.Give(0, b.Emit(std::move(back), {b.gradient()}));
+  return absl::OkStatus();
+}
+
+bool BatchMoveAxis(const v1::MoveAxis& op, const Batch& batch) {
+  return batch.Spares(op.source()) && batch.Spares(op.destination());
+}
+
+absl::StatusOr<CheckedOp> CheckMatrixTranspose(const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(ExpectOneStackOfMatrices(inputs));
   return ViewOp(inputs[0], [](const Layout& layout) {
     return layout.Moved(layout.rank() - 1, layout.rank() - 2);
@@ -174,6 +204,12 @@ absl::StatusOr<CheckedOp> CheckExpand(const v1::OverAxes& op,
   });
 }
 
+bool BatchExpand(const v1::OverAxes& op, const Batch& batch) {
+  return op.has_axis() && absl::c_none_of(op.axis().values(), [&](int axis) {
+           return IsFirstAxis(axis, batch.result());
+         });
+}
+
 absl::StatusOr<CheckedOp> CheckDiagonal(const v1::Diagonal& op,
                                         const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(ExpectOneStackOfMatrices(inputs));
@@ -183,12 +219,15 @@ absl::StatusOr<CheckedOp> CheckDiagonal(const v1::Diagonal& op,
   });
 }
 
-absl::StatusOr<CheckedOp> CheckUnstack(const v1::AlongAxis& op,
-                                       const Inputs& inputs, int named) {
+// Makes only the results that the step names, so that its work is bounded by
+// the size of the step and not by an extent.
+absl::StatusOr<CheckedOp> CheckUnstack(const v1::Step& step,
+                                       const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
   ABSL_ASSIGN_OR_RETURN(const int axis,
-                        ResolveAxis(op.axis(), inputs[0].rank()));
-  const int64_t count = std::min<int64_t>(inputs[0].shape[axis], named);
+                        ResolveAxis(step.unstack().axis(), inputs[0].rank()));
+  const int64_t count =
+      std::min<int64_t>(inputs[0].shape[axis], step.outputs_size());
   TensorType type = inputs[0];
   type.shape.erase(type.shape.begin() + axis);
   CheckedOp checked = {.cost = 0};
@@ -204,6 +243,26 @@ absl::StatusOr<CheckedOp> CheckUnstack(const v1::AlongAxis& op,
   return checked;
 }
 
+absl::Status DifferentiateUnstack(const v1::AlongAxis& op, Backward& b) {
+  std::vector<Term> parts;
+  int unused = -1;  // A part whose zeros the others without a gradient share.
+  for (int i = 0; i < b.output_count(); ++i) {
+    const bool zero = !b.has_gradient(i);
+    parts.push_back(zero && unused >= 0 ? parts[unused] : b.gradient(i));
+    if (zero) unused = i;
+  }
+  v1::Step stack;
+  *stack.mutable_stack() = op;
+  Term stacked = b.Emit(std::move(stack), parts);
+  const Shape shape = b.input(0).shape();
+  ABSL_ASSIGN_OR_RETURN(const int axis, ResolveAxis(op.axis(), shape.size()));
+  if (const int64_t unnamed = shape[axis] - b.output_count(); unnamed > 0) {
+    stacked = Pad(stacked, axis, 0, unnamed);
+  }
+  b.Give(0, stacked);
+  return absl::OkStatus();
+}
+
 absl::StatusOr<CheckedOp> CheckSize(const v1::OverAxes& op,
                                     const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
@@ -217,6 +276,79 @@ absl::StatusOr<CheckedOp> CheckSize(const v1::OverAxes& op,
         return OneResult(Tensor::Of(context, Dtype::kI64, Scalar(size)));
       }),
       0};
+}
+
+}  // namespace
+
+absl::StatusOr<CheckedOp> CheckView(const v1::View& view,
+                                    const Inputs& inputs) {
+  // clang-format off
+  switch (view.op_case()) {
+    case v1::View::kReshape:         return CheckReshape(view.reshape(), inputs);
+    case v1::View::kPermute:         return CheckPermute(view.permute(), inputs);
+    case v1::View::kMoveAxis:        return CheckMoveAxis(view.move_axis(), inputs);
+    case v1::View::kMatrixTranspose: return CheckMatrixTranspose(inputs);
+    case v1::View::kFlip:            return CheckFlip(view.flip(), inputs);
+    case v1::View::kSqueeze:         return CheckSqueeze(view.squeeze(), inputs);
+    case v1::View::kExpand:          return CheckExpand(view.expand(), inputs);
+    case v1::View::kDiagonal:        return CheckDiagonal(view.diagonal(), inputs);
+    default:                         break;
+  }
+  // clang-format on
+  return Error(Reason::kInvalidArgument,
+               "it has no op, or one that this server does not know");
+}
+
+OpDefs ViewOps() {
+  return {
+      Declare(&v1::Step::reshape, {.signatures = {"reshape(x, shape)"},
+                                   .check = CheckReshape,
+                                   .gradient = DifferentiateReshape,
+                                   .batch = BatchReshape}),
+      Declare(&v1::Step::permute, {.signatures = {"permute_dims(x, axes)"},
+                                   .check = CheckPermute,
+                                   .gradient = DifferentiatePermute,
+                                   .batch = BatchPermute}),
+      Declare(&v1::Step::move_axis,
+              {.signatures = {"moveaxis(x, source, destination)"},
+               .check = CheckMoveAxis,
+               .gradient = DifferentiateMoveAxis,
+               .batch = BatchMoveAxis}),
+      Declare(
+          &v1::Step::matrix_transpose,
+          {.signatures = {"matrix_transpose(x)", "linalg.matrix_transpose(x)"},
+           .check = CheckMatrixTranspose,
+           .gradient = DifferentiateSymmetric,
+           .batch = BatchMatrices}),
+      Declare(&v1::Step::broadcast,
+              {.signatures = {"broadcast_to(x, shape)",
+                              "broadcast_arrays(*arrays)"},
+               .check = CheckBroadcast,
+               .gradient = DifferentiateBroadcast}),
+      Declare(&v1::Step::flip, {.signatures = {"flip(x, axis)"},
+                                .check = CheckFlip,
+                                .gradient = DifferentiateSymmetric,
+                                .batch = BatchOverAxes<v1::OverAxes>}),
+      Declare(&v1::Step::squeeze, {.signatures = {"squeeze(x, axis)"},
+                                   .check = CheckSqueeze,
+                                   .gradient = DifferentiateReshape,
+                                   .batch = BatchOverAxes<v1::OverAxes>}),
+      Declare(&v1::Step::expand, {.signatures = {"expand_dims(x, axis)"},
+                                  .check = CheckExpand,
+                                  .gradient = DifferentiateReshape,
+                                  .batch = BatchExpand}),
+      Declare(&v1::Step::diagonal,
+              {.signatures = {"linalg.diagonal(x, offset)"},
+               .check = CheckDiagonal,
+               .gradient = DifferentiateSelection,
+               .batch = BatchMatrices}),
+      Declare(&v1::Step::unstack, {.signatures = {"unstack(x, axis)"},
+                                   .check = CheckUnstack,
+                                   .gradient = DifferentiateUnstack,
+                                   .batch = BatchAlongAxis<v1::AlongAxis, 0>}),
+      Declare(&v1::Step::size,
+              {.signatures = {"size(x, axis)"}, .check = CheckSize}),
+  };
 }
 
 }  // namespace tensord::ops

@@ -10,7 +10,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
-#include "core/ops/gradient_rules.h"
+#include "core/ops/registry.h"
 
 namespace tensord::program {
 namespace {

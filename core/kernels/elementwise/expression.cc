@@ -172,11 +172,10 @@ ShapeView Expression::shape() const {
   return tensor() ? ShapeView(tensor()->shape()) : ShapeView();
 }
 
-Expression Call(std::string_view name,
-                std::initializer_list<Expression> operands) {
-  const Function* function = FindFunction(name);
-  if (function == nullptr || function->arity() != std::ssize(operands)) {
-    return Mistake(Error(Reason::kInternal, "no function ", name, " takes ",
+Expression Call(FunctionName name, std::initializer_list<Expression> operands) {
+  const Function* function = FindFunction(name.text);
+  if (function->arity() != std::ssize(operands)) {
+    return Mistake(Error(Reason::kInternal, name.text, " does not take ",
                          operands.size(), " operands"));
   }
   absl::InlinedVector<Expression, kMaxArity> copies = operands;
@@ -233,9 +232,9 @@ Expression Cast(Expression operand, Dtype dtype, Alarm alarm) {
 
 namespace {
 
-Expression Binary(std::string_view name, Expression a, Expression b) {
+Expression Binary(FunctionName name, Expression a, Expression b) {
   std::array<Expression, 2> operands = {std::move(a), std::move(b)};
-  return Call(*FindFunction(name), absl::MakeSpan(operands));
+  return Call(*FindFunction(name.text), absl::MakeSpan(operands));
 }
 
 }  // namespace

@@ -1,8 +1,7 @@
 // Elementwise arithmetic, written down first and computed in one pass later.
 //
 //   Expression d = x - y;
-//   ABSL_ASSIGN_OR_RETURN(Tensor t, Evaluate(context, Call("tanh", {d * d}) *
-//   0.5));
+//   return Evaluate(context, Call("tanh", {d * d}) * 0.5);
 
 #ifndef TENSORD_CORE_KERNELS_ELEMENTWISE_EXPRESSION_H_
 #define TENSORD_CORE_KERNELS_ELEMENTWISE_EXPRESSION_H_
@@ -14,6 +13,7 @@
 #include <variant>
 
 #include "absl/types/span.h"
+#include "core/kernels/elementwise/function_name.h"
 #include "core/tensor/tensor.h"
 
 namespace tensord::kernels {
@@ -58,10 +58,8 @@ class Expression {
   std::variant<Scalar, Tensor, std::shared_ptr<const Node>> value_;
 };
 
-// The elementwise function that the protocol calls `name`, such as
-// "logical_and". Beyond those, "complex" joins a real and an imaginary part.
-Expression Call(std::string_view name,
-                std::initializer_list<Expression> operands);
+// The elementwise function of that name, such as "logical_and".
+Expression Call(FunctionName name, std::initializer_list<Expression> operands);
 
 // The same, moving from `operands`. Here and below, an element that has no
 // right answer raises `alarm` when it is computed.

@@ -1,12 +1,10 @@
-// Activations, and softmax.
-
 #include "core/ops/nn/activation.h"
 
 #include <numbers>
 #include <utility>
 
 #include "core/kernels/nn/normalize.h"
-#include "core/ops/nn/nn.h"
+#include "core/ops/families.h"
 #include "core/ops/nn/operands.h"
 
 namespace tensord::ops {
@@ -38,7 +36,8 @@ kernels::Expression Activate(const Op& op, const kernels::Expression& x,
           "leaky_relu", {x, Cast(AlongChannels(inputs[1], rank), x.dtype())});
     }
     case Op::FUNCTION_GELU:
-      return kernels::Call(IsTanh(op) ? "tanh_gelu" : "gelu", {x});
+      return IsTanh(op) ? kernels::Call("tanh_gelu", {x})
+                        : kernels::Call("gelu", {x});
     case Op::FUNCTION_SILU:
       return kernels::Call("silu", {x});
     case Op::FUNCTION_SIGMOID:
@@ -71,23 +70,6 @@ Term TanhGeluSlope(const Term& input) {
 
 absl::StatusOr<int> AxisOf(const v1::Softmax& op, int rank) {
   return ResolveAxis(op.has_dim() ? op.dim() : -1, rank);
-}
-
-}  // namespace
-
-kernels::Expression Softplus(const kernels::Expression& x) {
-  return kernels::Call("relu", {x}) +
-         kernels::Call(
-             "log1p",
-             {kernels::Call(
-                 "exp",
-                 {kernels::Call("negative", {kernels::Call("abs", {x})})})});
-}
-
-Term Sigmoid(const Term& x) {
-  v1::Step step;
-  step.mutable_activation()->set_function(Op::FUNCTION_SIGMOID);
-  return x.backward()->Emit(std::move(step), {x});
 }
 
 absl::StatusOr<CheckedOp> CheckActivation(const Op& op, const Inputs& inputs) {
@@ -183,6 +165,54 @@ absl::Status DifferentiateSoftmax(const v1::Softmax& op, Backward& b) {
                 ? y * (g - Sum(g * y, {axis}))
                 : g - Apply("exp", {y}) * Sum(g, {axis}));
   return absl::OkStatus();
+}
+
+bool BatchSoftmax(const v1::Softmax& op, const Batch& batch) {
+  return batch.Spares({*AxisOf(op, batch.input(0).rank())});
+}
+
+}  // namespace
+
+kernels::Expression Softplus(const kernels::Expression& x) {
+  return kernels::Call("relu", {x}) +
+         kernels::Call(
+             "log1p",
+             {kernels::Call(
+                 "exp",
+                 {kernels::Call("negative", {kernels::Call("abs", {x})})})});
+}
+
+Term Sigmoid(const Term& x) {
+  v1::Step step;
+  step.mutable_activation()->set_function(Op::FUNCTION_SIGMOID);
+  return x.backward()->Emit(std::move(step), {x});
+}
+
+OpDefs ActivationOps() {
+  return {
+      Declare(
+          &v1::Step::activation,
+          {.signatures = {{Op::FUNCTION_RELU, "nn.relu(input)"},
+                          {Op::FUNCTION_LEAKY_RELU,
+                           "nn.leaky_relu(input, negative_slope)"},
+                          {Op::FUNCTION_PRELU, "nn.prelu(input, weight)"},
+                          {Op::FUNCTION_GELU, "nn.gelu(input, approximate)"},
+                          {Op::FUNCTION_SILU, "nn.silu(input)"},
+                          {Op::FUNCTION_SIGMOID, "nn.sigmoid(input)"},
+                          {Op::FUNCTION_SOFTPLUS,
+                           "nn.softplus(input, beta, threshold)"}},
+           .check = CheckActivation,
+           .gradient = DifferentiateActivation,
+           .batch = BatchFirstInput}),
+      Declare(&v1::Step::softmax,
+              {.signatures = {{v1::Softmax::FUNCTION_SOFTMAX,
+                               "nn.softmax(input, dim)"},
+                              {v1::Softmax::FUNCTION_LOG_SOFTMAX,
+                               "nn.log_softmax(input, dim)"}},
+               .check = CheckSoftmax,
+               .gradient = DifferentiateSoftmax,
+               .batch = BatchSoftmax}),
+  };
 }
 
 }  // namespace tensord::ops

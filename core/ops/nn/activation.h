@@ -1,4 +1,4 @@
-// The activations that losses are made of.
+// Activations and softmax. Losses are made of the two below.
 
 #ifndef TENSORD_CORE_OPS_NN_ACTIVATION_H_
 #define TENSORD_CORE_OPS_NN_ACTIVATION_H_

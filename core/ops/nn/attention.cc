@@ -13,7 +13,7 @@
 #include "core/kernels/elementwise/as_dtype.h"
 #include "core/kernels/matmul/matmul.h"
 #include "core/kernels/nn/normalize.h"
-#include "core/ops/nn/nn.h"
+#include "core/ops/families.h"
 #include "core/ops/nn/operands.h"
 
 namespace tensord::ops {
@@ -148,8 +148,6 @@ absl::StatusOr<kernels::Attention> Arrange(const Context& context,
   return attention;
 }
 
-}  // namespace
-
 absl::StatusOr<CheckedOp> CheckAttention(const v1::Attention& op,
                                          const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(3, 4));
@@ -211,6 +209,24 @@ absl::Status DifferentiateAttention(const v1::Attention& op, Backward& b) {
       },
       kKeepsMask);
   return absl::OkStatus();
+}
+
+bool BatchAttention(const v1::Attention& op, const Batch& batch) {
+  return batch.Broadcasts(op.enable_gqa() ? 3 : 2);
+}
+
+}  // namespace
+
+OpDefs AttentionOps() {
+  return {
+      Declare(
+          &v1::Step::attention,
+          {.signatures = {"nn.scaled_dot_product_attention(query, key, value, "
+                          "attn_mask?, is_causal, scale, enable_gqa)"},
+           .check = CheckAttention,
+           .gradient = DifferentiateAttention,
+           .batch = BatchAttention}),
+  };
 }
 
 }  // namespace tensord::ops

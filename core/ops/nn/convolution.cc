@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/kernels/matmul/matmul.h"
-#include "core/ops/nn/nn.h"
+#include "core/ops/families.h"
 #include "core/ops/nn/operands.h"
 
 namespace tensord::ops {
@@ -123,8 +123,6 @@ int64_t CostOf(const kernels::ConvolutionShape& shape) {
                        kernels::MatmulCost(shape.input_shape(), shape.taps()));
 }
 
-}  // namespace
-
 absl::StatusOr<CheckedOp> CheckConvolution(const Op& op, const Inputs& inputs) {
   if (op.function() == 0 || !Op::Function_IsValid(op.function())) {
     return UnknownEnumValue("function", op.function());
@@ -189,6 +187,40 @@ absl::Status DifferentiateConvolution(const Op& op, Backward& b) {
     b.Give(2, Reshape(Sum(b.gradient(), others), {-1}));
   }
   return absl::OkStatus();
+}
+
+bool BatchConvolution(const Batch& batch) {
+  return batch.SparesLast(batch.input(1).rank() - 1);
+}
+
+}  // namespace
+
+OpDefs ConvolutionOps() {
+  return {
+      Declare(
+          &v1::Step::convolution,
+          {.signatures = {{Op::FUNCTION_CONV1D,
+                           "nn.conv1d(input, weight, bias?, stride, padding, "
+                           "dilation, groups)"},
+                          {Op::FUNCTION_CONV2D,
+                           "nn.conv2d(input, weight, bias?, stride, padding, "
+                           "dilation, groups)"},
+                          {Op::FUNCTION_CONV3D,
+                           "nn.conv3d(input, weight, bias?, stride, padding, "
+                           "dilation, groups)"},
+                          {Op::FUNCTION_CONV_TRANSPOSE1D,
+                           "nn.conv_transpose1d(input, weight, bias?, stride, "
+                           "padding, output_padding, groups, dilation)"},
+                          {Op::FUNCTION_CONV_TRANSPOSE2D,
+                           "nn.conv_transpose2d(input, weight, bias?, stride, "
+                           "padding, output_padding, groups, dilation)"},
+                          {Op::FUNCTION_CONV_TRANSPOSE3D,
+                           "nn.conv_transpose3d(input, weight, bias?, stride, "
+                           "padding, output_padding, groups, dilation)"}},
+           .check = CheckConvolution,
+           .gradient = DifferentiateConvolution,
+           .batch = BatchConvolution}),
+  };
 }
 
 }  // namespace tensord::ops

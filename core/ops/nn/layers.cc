@@ -8,7 +8,7 @@
 #include "core/kernels/matmul/matmul.h"
 #include "core/kernels/nn/linear.h"
 #include "core/ops/expect.h"
-#include "core/ops/nn/nn.h"
+#include "core/ops/families.h"
 #include "core/ops/nn/operands.h"
 
 namespace tensord::ops {
@@ -18,8 +18,6 @@ namespace {
 Term AsRows(const Term& x, int64_t rows) {
   return Reshape(x, {rows, x.shape().back()});
 }
-
-}  // namespace
 
 absl::StatusOr<CheckedOp> CheckLinear(const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(2, 3));
@@ -53,6 +51,8 @@ absl::Status DifferentiateLinear(Backward& b) {
   if (b.input_count() > 2) b.Give(2, g);
   return absl::OkStatus();
 }
+
+bool BatchLinear(const Batch& batch) { return batch.SparesLast(1); }
 
 absl::StatusOr<CheckedOp> CheckEmbedding(const v1::Embedding& op,
                                          const Inputs& inputs) {
@@ -124,6 +124,33 @@ absl::StatusOr<CheckedOp> CheckDropout(const v1::Dropout& op,
             "where", {kernels::Call("greater_equal", {std::move(draws), p}),
                       x[0] * (p < 1 ? 1 / (1 - p) : 0), 0});
       });
+}
+
+// In training, an element's draw depends on its position.
+bool BatchDropout(const v1::Dropout& op, const Batch&) {
+  return op.has_training() && !op.training();
+}
+
+}  // namespace
+
+OpDefs LayerOps() {
+  return {
+      Declare(&v1::Step::linear,
+              {.signatures = {"nn.linear(input, weight, bias?)"},
+               .check = CheckLinear,
+               .gradient = DifferentiateLinear,
+               .batch = BatchLinear}),
+      Declare(&v1::Step::embedding,
+              {.signatures = {"nn.embedding(input, weight, padding_idx)"},
+               .check = CheckEmbedding,
+               .gradient = DifferentiateEmbedding,
+               .batch = BatchFirstInput}),
+      Declare(&v1::Step::dropout,
+              {.signatures = {"nn.dropout(input, p, training, seed)"},
+               .check = CheckDropout,
+               .gradient = DifferentiateSymmetric,
+               .batch = BatchDropout}),
+  };
 }
 
 }  // namespace tensord::ops

@@ -9,8 +9,8 @@
 #include "core/kernels/nn/normalize.h"
 #include "core/kernels/reduce/moments.h"
 #include "core/kernels/reduce/reduce.h"
+#include "core/ops/families.h"
 #include "core/ops/nn/activation.h"
-#include "core/ops/nn/nn.h"
 #include "core/ops/nn/operands.h"
 
 namespace tensord::ops {
@@ -297,8 +297,6 @@ void DifferentiateBinaryCrossEntropy(const Term& g, Backward& b) {
   }
 }
 
-}  // namespace
-
 absl::StatusOr<CheckedOp> CheckLoss(const Op& op, const Inputs& inputs) {
   if (op.function() == 0 || !Op::Function_IsValid(op.function())) {
     return UnknownEnumValue("function", op.function());
@@ -362,6 +360,27 @@ absl::Status DifferentiateLoss(const Op& op, Backward& b) {
   b.Give(kInput, g * slope);
   b.Give(kTarget, -g * slope);
   return absl::OkStatus();
+}
+
+}  // namespace
+
+OpDefs LossOps() {
+  return {
+      Declare(&v1::Step::loss,
+              {.signatures =
+                   {{Op::FUNCTION_CROSS_ENTROPY,
+                     "nn.cross_entropy(input, target, weight?, ignore_index, "
+                     "reduction, label_smoothing)"},
+                    {Op::FUNCTION_BINARY_CROSS_ENTROPY_WITH_LOGITS,
+                     "nn.binary_cross_entropy_with_logits(input, target, "
+                     "weight?, reduction, pos_weight?)"},
+                    {Op::FUNCTION_MSE_LOSS,
+                     "nn.mse_loss(input, target, reduction)"},
+                    {Op::FUNCTION_HUBER_LOSS,
+                     "nn.huber_loss(input, target, reduction, delta)"}},
+               .check = CheckLoss,
+               .gradient = DifferentiateLoss}),
+  };
 }
 
 }  // namespace tensord::ops

@@ -9,7 +9,7 @@
 #include "core/kernels/copy/copy.h"
 #include "core/kernels/nn/normalize.h"
 #include "core/kernels/reduce/moments.h"
-#include "core/ops/nn/nn.h"
+#include "core/ops/families.h"
 #include "core/ops/nn/operands.h"
 #include "core/ops/norms.h"
 
@@ -219,8 +219,6 @@ double EpsOf(const v1::Normalize& op) {
   return op.has_eps() ? op.eps() : 1e-12;
 }
 
-}  // namespace
-
 absl::StatusOr<CheckedOp> CheckNormalization(const Op& op,
                                              const Inputs& inputs) {
   if (op.function() == 0 || !Op::Function_IsValid(op.function())) {
@@ -277,6 +275,11 @@ absl::Status DifferentiateNormalization(const Op& op, Backward& b) {
   return absl::OkStatus();
 }
 
+bool BatchNormalization(const Op& op, const Batch& batch) {
+  if (op.function() == Op::FUNCTION_BATCH_NORM && op.training()) return false;
+  return batch.SparesLast(op.normalized_shape_size());
+}
+
 absl::StatusOr<CheckedOp> CheckNormalize(const v1::Normalize& op,
                                          const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
@@ -330,6 +333,37 @@ absl::Status DifferentiateNormalize(const v1::Normalize& op, Backward& b) {
       Where(Apply("greater_equal", {norm, EpsOf(op)}), Sum(g * unit, axes), 0);
   b.Give(0, (g - along * slope) / length);
   return absl::OkStatus();
+}
+
+bool BatchNormalize(const v1::Normalize& op, const Batch& batch) {
+  return batch.Spares(*VectorAxes(op, batch.input(0).rank()));
+}
+
+}  // namespace
+
+OpDefs NormalizationOps() {
+  return {
+      Declare(&v1::Step::normalization,
+              {.signatures =
+                   {{Op::FUNCTION_BATCH_NORM,
+                     "nn.batch_norm(input, running_mean?, running_var?, "
+                     "weight?, bias?, training, eps)"},
+                    {Op::FUNCTION_LAYER_NORM,
+                     "nn.layer_norm(input, normalized_shape, weight?, bias?, "
+                     "eps)"},
+                    {Op::FUNCTION_GROUP_NORM,
+                     "nn.group_norm(input, num_groups, weight?, bias?, eps)"},
+                    {Op::FUNCTION_RMS_NORM,
+                     "nn.rms_norm(input, normalized_shape, weight?, eps)"}},
+               .check = CheckNormalization,
+               .gradient = DifferentiateNormalization,
+               .batch = BatchNormalization}),
+      Declare(&v1::Step::normalize,
+              {.signatures = {"nn.normalize(input, p, dim, eps)"},
+               .check = CheckNormalize,
+               .gradient = DifferentiateNormalize,
+               .batch = BatchNormalize}),
+  };
 }
 
 }  // namespace tensord::ops

@@ -8,7 +8,7 @@
 #include "absl/numeric/int128.h"
 #include "core/kernels/nn/resample.h"
 #include "core/kernels/nn/windows.h"
-#include "core/ops/nn/nn.h"
+#include "core/ops/families.h"
 #include "core/ops/nn/operands.h"
 #include "core/runtime/rounding.h"
 
@@ -235,8 +235,6 @@ absl::Status DifferentiateResampling(absl::StatusOr<kernels::Resampling> how,
   return absl::OkStatus();
 }
 
-}  // namespace
-
 absl::StatusOr<CheckedOp> CheckPool(const v1::Pool& op, const Inputs& inputs) {
   if (op.function() == 0 || !v1::Pool::Function_IsValid(op.function())) {
     return UnknownEnumValue("function", op.function());
@@ -254,6 +252,10 @@ absl::Status DifferentiatePool(const v1::Pool& op, Backward& b) {
       b);
 }
 
+bool BatchPool(const v1::Pool& op, const Batch& batch) {
+  return batch.SparesLast(SpatialAxes(op));
+}
+
 absl::StatusOr<CheckedOp> CheckInterpolate(const v1::Interpolate& op,
                                            const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
@@ -267,6 +269,48 @@ absl::Status DifferentiateInterpolate(const v1::Interpolate& op, Backward& b) {
       PlanInterpolation(op, b.input(0).shape(),
                         ShapeView(result.shape()).subspan(2)),
       b);
+}
+
+}  // namespace
+
+OpDefs ResamplingOps() {
+  return {
+      Declare(
+          &v1::Step::pool,
+          {.signatures = {{v1::Pool::FUNCTION_MAX_POOL1D,
+                           "nn.max_pool1d(input, kernel_size, stride, padding, "
+                           "dilation, ceil_mode)"},
+                          {v1::Pool::FUNCTION_MAX_POOL2D,
+                           "nn.max_pool2d(input, kernel_size, stride, padding, "
+                           "dilation, ceil_mode)"},
+                          {v1::Pool::FUNCTION_MAX_POOL3D,
+                           "nn.max_pool3d(input, kernel_size, stride, padding, "
+                           "dilation, ceil_mode)"},
+                          {v1::Pool::FUNCTION_AVG_POOL1D,
+                           "nn.avg_pool1d(input, kernel_size, stride, padding, "
+                           "ceil_mode, count_include_pad)"},
+                          {v1::Pool::FUNCTION_AVG_POOL2D,
+                           "nn.avg_pool2d(input, kernel_size, stride, padding, "
+                           "ceil_mode, count_include_pad, divisor_override)"},
+                          {v1::Pool::FUNCTION_AVG_POOL3D,
+                           "nn.avg_pool3d(input, kernel_size, stride, padding, "
+                           "ceil_mode, count_include_pad, divisor_override)"},
+                          {v1::Pool::FUNCTION_ADAPTIVE_AVG_POOL1D,
+                           "nn.adaptive_avg_pool1d(input, output_size)"},
+                          {v1::Pool::FUNCTION_ADAPTIVE_AVG_POOL2D,
+                           "nn.adaptive_avg_pool2d(input, output_size)"},
+                          {v1::Pool::FUNCTION_ADAPTIVE_AVG_POOL3D,
+                           "nn.adaptive_avg_pool3d(input, output_size)"}},
+           .check = CheckPool,
+           .gradient = DifferentiatePool,
+           .batch = BatchPool}),
+      Declare(&v1::Step::interpolate,
+              {.signatures = {"nn.interpolate(input, size, scale_factor, mode, "
+                              "align_corners)"},
+               .check = CheckInterpolate,
+               .gradient = DifferentiateInterpolate,
+               .batch = BatchFirstInput}),
+  };
 }
 
 }  // namespace tensord::ops

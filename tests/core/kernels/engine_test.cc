@@ -11,6 +11,7 @@
 
 #include "core/kernels/copy/copy.h"
 #include "core/kernels/elementwise/expression.h"
+#include "core/kernels/elementwise/function.h"
 #include "core/kernels/reduce/reduce.h"
 #include "core/kernels/reduce/scan.h"
 #include "tests/core/kernels/threaded_test.h"
@@ -141,7 +142,7 @@ TEST_P(EngineTest, AnyAndAllFindAFewElementsAnywhere) {
           any[at] |= elements[i] == 0;
           all[at] &= elements[i] != 0;
         }
-        const auto fold = [&](Fold how, std::string_view comparison) {
+        const auto fold = [&](Fold how, FunctionName comparison) {
           return ElementsOf<uint8_t>(
               Reduce(context_, how, Call(comparison, {x, 0}), {axis}).value());
         };
@@ -150,6 +151,13 @@ TEST_P(EngineTest, AnyAndAllFindAFewElementsAnywhere) {
       }
     }
   }
+}
+
+TEST(FunctionNameTest, EachNameThatCompilesHasAFunction) {
+  for (const auto name : kProtocolFunctions)
+    EXPECT_NE(FindFunction(name), nullptr) << name;
+  for (const auto name : kInternalFunctions)
+    EXPECT_NE(FindFunction(name), nullptr) << name;
 }
 
 TEST_P(EngineTest, ExtremesOfFilledNansHaveTheSameBitsFusedOrNot) {

@@ -127,6 +127,7 @@ Rows FftRows() {
     Shift("fft_shift {}", {"T[4,5]", "T[0,3]"}, {0, 1}, 1),
     Shift("fft_shift { axes { values: [-2] } }", {"T[3,5,7]"}, {1}, 1),
     Shift("fft_shift {}", {"T[]"}, {}, 1),
+    Shift("ifft_shift { axes { values: [1] } }", {"T[3,5]"}, {1}, 0),
     Shift("ifft_shift {}", {"T[4,5]", "T[0,3]"}, {0, 1}, 0),
     Shift("ifft_shift { axes { values: [0] } }", {"T[3,5,7]"}, {0}, 0),
     Frequencies("fft_frequencies { n: @4 dtype: $T }", {0, 0.25, -0.5, -0.25}),
