@@ -207,7 +207,7 @@ class Division {
       return absl::OkStatus();
     const CsvRow& row = rows_[first_];
     Verdict verdict = JudgeFirstRow();
-    // It is one step nearer to a header if --columns fits only its cells.
+    // "--columns=2019" is a sign of a header, unless there is such a position.
     if (!positions_.ok() && Names(row))
       verdict = verdict == kData ? kDoubtful : kHeader;
     if (verdict == kDoubtful && !options_.csv.header) {
@@ -238,10 +238,12 @@ class Division {
   enum Verdict { kData, kDoubtful, kHeader };
 
   bool chosen() const { return !options_.columns.empty(); }
+  // Every column may be, until a header has resolved the chosen names.
   bool IsRead(int64_t column) const {
     return !chosen() || !positions_.ok() ||
            absl::c_contains(*positions_, column);
   }
+  // Whether a cell that is read passes the test.
   bool Reads(const CsvRow& row, CellTest test) const {
     for (int64_t i = 0; i < row.cells.size(); ++i) {
       if (test(row.cells[i]) && IsRead(i)) return true;
@@ -251,6 +253,7 @@ class Division {
   bool CouldBeData(const CsvRow& row) const {
     return !Reads(row, IsText) && Reads(row, IsFilled);
   }
+  // Whether --columns would make sense with this row as the header.
   bool Names(const CsvRow& row) const {
     return ChooseColumns(options_.columns, row.cells, row.Width()).ok();
   }
@@ -267,14 +270,14 @@ class Division {
     return row.Width() == width_ || (row.Width() > 1 && !spaces_);
   }
 
-  // Takes the first header. A later one replaces it if the first has the wrong
-  // width or lacks the chosen names, or if the later cannot be a row of the
-  // table.
+  // Takes the first header. That was only a title if it is too narrow, if a
+  // later one has the chosen names, or if a later one has a name in every
+  // column.
   void FindHeader() {
     for (size_t i = 0; i < rows_.size(); ++i) {
       const CsvRow& row = rows_[i];
       if (IsHeader(row) &&
-          (!header_ || header_->Width() != width_ ||
+          (!header_ || header_->Width() < width_ ||
            (!Names(*header_) && Names(row)) ||
            (!chosen() && row.Width() == width_ &&
             absl::c_all_of(absl::MakeSpan(row.cells).first(width_), IsName)))) {
@@ -296,16 +299,19 @@ class Division {
     return row.cells.size() < width_ || (row.Width() == 1 && width_ > 1);
   }
 
-  // "#python,20" is data if its first column is text, and is not read.
+  // What looks like a comment may be a row: "#python,20" is, above other tags.
   absl::Status ReclaimComments() {
+    const bool above_text = Share(data(), 0, IsNumber) == 0;
     for (size_t i = 0; i < first_; ++i) {
       const CsvRow& row = rows_[i];
       if (row.cells.size() < width_ || row.Width() > width_ ||
-          !CouldBeData(row))
+          Reads(row, IsText))
         continue;
-      if (options_.csv.header ||
-          (!absl::StrContains(row.cells[0], ' ') && row.cells[0].size() > 1 &&
-           Share(data(), 0, IsNumber) == 0)) {
+      const bool is_tag = above_text && row.cells[0].size() > 1 &&
+                          !absl::StrContains(row.cells[0], ' ');
+      if (!is_tag && (options_.csv.header == true || !Reads(row, IsFilled)))
+        continue;
+      if (is_tag || options_.csv.header == false) {
         first_ = i;
         break;
       }
@@ -317,8 +323,9 @@ class Division {
     return absl::OkStatus();
   }
 
-  // A header can hold numbers: years, pandas' 0, 1, 2, or integers above
-  // fractions.
+  // A header can hold numbers: pandas' 0, 1, 2, years, or integers above
+  // fractions. Pandas leaves the corner above its index empty, unless that has
+  // a name.
   Verdict JudgeFirstRow() const {
     const CsvRow& row = rows_[first_];
     const Rows below = rows_.subspan(first_ + 1);
@@ -353,7 +360,7 @@ class Division {
         options_.note(absl::StrCat("read line ", row.line,
                                    " as data; --header skips it"));
     }
-    if (unread_name || (indexed && index.size() > 1) || (named_rows))
+    if (unread_name || (indexed && index.size() > 1) || named_rows)
       return kDoubtful;
     if (labels.empty() || below.empty()) return kData;
     const bool distinct =

@@ -139,8 +139,9 @@ Producer InputFile::Bytes(std::string_view part) {
 absl::Status InputFile::DecodeText() {
   UErrorCode error = U_ZERO_ERROR;
   int32_t mark_bytes = 0;
+  const std::string_view start = contents_.substr(0, 8);
   const char* const encoding = ucnv_detectUnicodeSignature(
-      contents_.data(), contents_.substr(0, 8).size(), &mark_bytes, &error);
+      start.data(), start.size(), &mark_bytes, &error);
   contents_.remove_prefix(mark_bytes);
   if (encoding != nullptr && std::string_view(encoding) != "UTF-8") {
     ABSL_RETURN_IF_ERROR(MapCopyOf([&](Sink sink) {

@@ -72,7 +72,8 @@ size_t ParseQuicklyAs(std::string_view text, char separator,
   const char* at = text.data();
   const char* const end = at + text.size();
   for (size_t i = 0; i < elements.size(); i += sizeof(T)) {
-    if (i > 0 && (at == end || *at++ != separator)) return 0;
+    if (i > 0 && (at == end || *at != separator)) return 0;
+    if (i > 0) ++at;
     T value = 0;
     const auto result = fast_float::from_chars(at, end, value);
     if (!result) return 0;

@@ -191,6 +191,7 @@ TEST(CsvTest, NoRowOfDataIsTakenForAHeaderOrAComment) {
       {"tag,n\n%,20\n//,5\n", "i64 [20, 5]"},
       {"# Tags\n#python,20\nrust,5\n", "i64 [20, 5]"},
       {"#python,20\n#rust,5\n", "i64 [20, 5]"},
+      {"#c,\nrust,3\n", R"(f64 ["NaN", 3.0])"},
       {"x,NA\ny,3\n", R"(f64 ["NaN", 3.0])"},
       {"x,\ny,null\nz,3\n", R"(f64 ["NaN", "NaN", 3.0])"},
       {"\"x,20\n\"y,5\n", "i64 [20, 5]"},
@@ -368,6 +369,11 @@ TEST(CsvTest, ColumnsAreChosenByNameOrPosition) {
   EXPECT_EQ(Csv(kTable, {.columns = {"close", "1"}}), "i64 [[2, 1], [4, 3]]");
   EXPECT_EQ(Csv(kTable, {.columns = {"1:"}}), "i64 [[1, 2], [3, 4]]");
   EXPECT_EQ(Csv(kTable, {.columns = {"-1"}}), "i64 [2, 4]");
+  EXPECT_EQ(Csv("id,n,note\na,1,\nb,NA,\n", {.columns = {"n"}}),
+            R"(f64 [1.0, "NaN"])");
+  EXPECT_EQ(Csv("# as of,2024\nid,2019\na,1\n",
+                {.columns = {"1"}, .csv = {.header = true}}),
+            "i64 [1]");
   EXPECT_EQ(Csv("id,n\na,\nb,2\n", {.columns = {"n"}}), R"(f64 ["NaN", 2.0])");
   EXPECT_THAT(Csv(kTable, {.columns = {"clsoe"}}),
               HasSubstr("did you mean 'close'?"));
