@@ -7,6 +7,7 @@ import sys
 import threading
 import uuid
 
+import grpc
 import numpy as np
 import pytest
 
@@ -109,6 +110,25 @@ def test_a_result_too_large_to_keep_is_reported_with_its_commit(pair):
         s.call("grow")
     assert (raised.value.reason, n.tolist()) == ("RESULTS_LOST", [0, 1])
     assert raised.value.metadata == {"version": str(s.version("n"))}
+
+
+class Forgetful(grpc.UnaryUnaryClientInterceptor):
+    """Answers a repeated write as a server does that has kept only its id."""
+
+    def intercept_unary_unary(self, continuation, details, request):
+        call = continuation(details, request)
+        if getattr(call.result(), "already_applied", False):
+            call.result().ClearField("stored")
+        return call
+
+
+def test_arrays_follow_a_write_whose_reply_the_server_did_not_keep(server):
+    with td.connect(server.address, interceptors=[Forgetful()]) as s:
+        s["x"] = [1]
+        x = s["x"]
+        lose_next_reply(s, "Execute")
+        s.append("x", [2, 3])
+        assert (x + 1).shape == (3,)
 
 
 def test_an_array_that_a_lost_handle_held_is_not_computed_from_later_writes(pair):

@@ -286,8 +286,8 @@ def _send(
             else:
                 raise
     stored = {info.name: info for info in reply.stored}
-    scheduler.note_stores(reply.read, stored)
-    if reply.results_lost or (info.results and not reply.called):
+    scheduler.note_stores(reply, stored)
+    if info.results and (reply.results_lost or not reply.called):
         raise results_lost(reply)
     values = {result.name: downloaded(host.from_tensor(result.tensor)) for result in reply.results}
     for name, temporary in kept.items():
@@ -348,7 +348,7 @@ def results_lost(reply: service_pb2.ExecuteResponse) -> Error:
     """Returns the error for a request that has committed, and whose first reply was not kept."""
     return SessionError(
         f"the call did commit, at version {reply.version}, but its reply was lost with the "
-        "connection, and the results were too large for the server to keep",
+        "connection, and the server had no room to keep the results",
         "RESULTS_LOST",
         Code.DATA_LOSS,
         {"version": str(reply.version)},

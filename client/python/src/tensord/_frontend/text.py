@@ -39,10 +39,11 @@ def evaluate(session: Device, source: str, inputs: Mapping[str, Any]) -> Any:
         if not isinstance(failure, Error) or failure.code in _IN_DOUBT:
             scheduler.pins.fix_readers(scheduler.pins.names())
         raise
-    scheduler.note_stores(reply.read, {info.name: info for info in reply.stored})
+    scheduler.note_stores(reply, {info.name: info for info in reply.stored})
     if reply.version and ("del" in source or reply.called):
         _note_deletions(scheduler)
     if reply.results_lost:
+        scheduler.pins.fix_readers(scheduler.pins.names())
         raise calls.results_lost(reply)
     for warning in reply.warnings:
         op, place = (

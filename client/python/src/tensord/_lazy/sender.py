@@ -161,14 +161,18 @@ class Sender:
         return value
 
     def note_stores(
-        self, read: Iterable[tensor_pb2.TensorInfo], written: Mapping[str, tensor_pb2.TensorInfo]
+        self, reply: service_pb2.ExecuteResponse, written: Mapping[str, tensor_pb2.TensorInfo]
     ) -> None:
-        """Takes note of the tensors that a program has read and written."""
+        """Takes note of the tensors that a program has read, and of these that it has written."""
         if self._has_other_writers:
-            self._note_types(read)
+            self._note_types(reply.read)
         if written:
             self._note_types(written.values())
             self.pins.fix_readers(written)
+        elif reply.already_applied and not reply.stored:  # The server had no room to keep the list.
+            for name, value in list(self._shared.items()):
+                with contextlib.suppress(NotFoundError):
+                    value.take_type(self.connection.tensor_info(name))
 
     def flush(self, values: Sequence[Value] = ()) -> None:
         """Computes and fixes these values, and computes all that is pending: a write may follow."""
@@ -446,7 +450,7 @@ class Sender:
             if value.is_stored(self.connection.epoch):
                 value.data = None
                 self._spared.remove(value)
-        self.note_stores(reply.read, stored)
+        self.note_stores(reply, stored)
 
     def _surviving(
         self, kept: Mapping[Value, Temporary], reply: service_pb2.ExecuteResponse
