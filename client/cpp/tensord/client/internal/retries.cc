@@ -56,11 +56,12 @@ bool Retries::Again(absl::Status& status) {
   if (!IsTransient(status)) return false;
   const absl::Time now = absl::Now();
   first_failure_ = std::min(first_failure_, now);
-  const absl::Duration window = policy_.window.value_or(
-      policy_.answered ? kWindow : kWindowWithoutAnswer);
+  const absl::Time end =
+      first_failure_ + policy_.window.value_or(
+                           policy_.answered ? kWindow : kWindowWithoutAnswer);
   const absl::Time next =
-      now + backoff_ * absl::Uniform(absl::BitGen(), .5, 1.);
-  if (next >= std::min(latest_, first_failure_ + window)) return false;
+      std::min(end, now + backoff_ * absl::Uniform(absl::BitGen(), 0.5, 1.0));
+  if (now >= end || next >= latest_) return false;
   if (deadline_ - next < kLongestPause) final_ = status;
   if (policy_.on_retry) policy_.on_retry(status, now - first_failure_);
   absl::SleepFor(next - absl::Now());
