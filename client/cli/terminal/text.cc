@@ -3,44 +3,33 @@
 #include <algorithm>
 #include <bit>
 #include <numeric>
-#include <optional>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "nlohmann/json.hpp"
+#include "unicode/uchar.h"
+#include "unicode/utf8.h"
 
 namespace tensord::cli {
 namespace {
 
-bool IsContinuation(char byte) { return (byte & 0xC0) == 0x80; }
-
-// Removes one character from the front; or, if there is none, one byte.
-std::optional<char32_t> TakeCharacter(std::string_view& text) {
-  const std::string_view whole = text;
-  const auto lead = static_cast<uint8_t>(whole[0]);
-  text.remove_prefix(1);
-  const int size = std::countl_one(lead);
-  if (size == 0) return lead;
-  if (size == 1 || size > 4 || size > whole.size()) return std::nullopt;
-  char32_t character = lead & (0x7F >> size);
-  for (int i = 1; i < size; ++i) {
-    if (!IsContinuation(whole[i])) return std::nullopt;
-    character = character << 6 | (whole[i] & 0x3F);
-  }
-  constexpr char32_t kSmallest[] = {0, 0, 0x80, 0x800, 0x10000};
-  if (character < kSmallest[size] || character > 0x10FFFF ||
-      (character >= 0xD800 && character <= 0xDFFF)) {
-    return std::nullopt;
-  }
-  text.remove_prefix(size - 1);
+// Removes one character from the front. If there is none, it removes one byte
+// and returns a negative number.
+UChar32 TakeCharacter(std::string_view& text) {
+  int size = 0;
+  UChar32 character = 0;
+  U8_NEXT(text.data(), size, std::min<int64_t>(text.size(), U8_MAX_LENGTH),
+          character);
+  text.remove_prefix(character < 0 ? 1 : size);
   return character;
 }
 
-bool ActsOnTerminal(char32_t c) {
-  return c < 0x20 || (c >= 0x7F && c < 0xA0) || c == 0x061C || c == 0x200E ||
-         c == 0x200F || (c >= 0x2028 && c <= 0x202E) ||
-         (c >= 0x2066 && c <= 0x2069);
+bool ActsOnTerminal(UChar32 character) {
+  return u_hasBinaryProperty(character, UCHAR_BIDI_CONTROL) ||
+         (U_GET_GC_MASK(character) &
+          (U_GC_CC_MASK | U_GC_ZL_MASK | U_GC_ZP_MASK)) != 0;
 }
 
 // The fewest insertions, deletions, changes and swaps of neighbours.
@@ -67,16 +56,17 @@ int EditDistance(std::string_view a, std::string_view b) {
 std::string Escape(std::string_view text) {
   std::string escaped;
   while (!text.empty()) {
+    const std::string_view before = text;
     const auto byte = static_cast<uint8_t>(text[0]);
-    const std::optional<char32_t> character = TakeCharacter(text);
-    if (character && !ActsOnTerminal(*character)) {
-      AppendUtf8(*character, escaped);
+    const UChar32 character = TakeCharacter(text);
+    if (character >= 0 && !ActsOnTerminal(character)) {
+      escaped.append(before.data(), text.data());
     } else if (byte == '\n' || byte == '\t') {
       escaped += byte == '\n' ? "\\n" : "\\t";
-    } else if (!character || byte < 0x80) {
+    } else if (character < 0x80) {
       absl::StrAppendFormat(&escaped, "\\x%02x", byte);
     } else {
-      absl::StrAppendFormat(&escaped, "\\u%04x", uint32_t{*character});
+      absl::StrAppendFormat(&escaped, "\\u%04x", character);
     }
   }
   return escaped;
@@ -88,45 +78,25 @@ std::string Quote(std::string_view text) {
 }
 
 std::string JsonString(std::string_view text) {
-  std::string json = "\"";
-  while (!text.empty()) {
-    const char32_t character = TakeCharacter(text).value_or(0xFFFD);
-    if (ActsOnTerminal(character)) {
-      absl::StrAppendFormat(&json, "\\u%04x", uint32_t{character});
-      continue;
-    }
-    if (character == '"' || character == '\\') json += '\\';
-    AppendUtf8(character, json);
-  }
-  return json + "\"";
+  return nlohmann::json(text).dump(-1, ' ', /*ensure_ascii=*/true,
+                                   nlohmann::json::error_handler_t::replace);
 }
 
 bool IsUtf8(std::string_view text) {
   while (!text.empty()) {
-    if (!TakeCharacter(text)) return false;
+    if (TakeCharacter(text) < 0) return false;
   }
   return true;
 }
 
 int64_t CharacterCount(std::string_view text) {
-  return text.size() - std::ranges::count_if(text, IsContinuation);
+  return text.size() - std::ranges::count_if(
+                           text, [](char byte) { return U8_IS_TRAIL(byte); });
 }
 
 std::string_view Prefix(std::string_view text, size_t size) {
-  while (size > 0 && size < text.size() && IsContinuation(text[size])) --size;
+  while (size > 0 && size < text.size() && U8_IS_TRAIL(text[size])) --size;
   return text.substr(0, size);
-}
-
-void AppendUtf8(char32_t character, std::string& text) {
-  if (character < 0x80) {
-    text += static_cast<char>(character);
-    return;
-  }
-  const int following = character < 0x800 ? 1 : character < 0x10000 ? 2 : 3;
-  text += static_cast<char>(0xFF80 >> following | character >> (6 * following));
-  for (int i = following - 1; i >= 0; --i) {
-    text += static_cast<char>(0x80 | (character >> (6 * i) & 0x3F));
-  }
 }
 
 std::string DidYouMean(std::string_view typed,
@@ -181,27 +151,10 @@ std::string Table(const std::vector<std::vector<std::string>>& rows) {
   return table;
 }
 
-JsonObject& JsonObject::String(std::string_view key, std::string_view text) {
-  return Raw(key, JsonString(text));
-}
-
 JsonObject& JsonObject::Raw(std::string_view key, std::string_view json) {
   absl::StrAppend(&members_, members_.empty() ? "" : ", ", JsonString(key),
                   ": ", json);
   return *this;
-}
-
-JsonObject& JsonObject::Integer(std::string_view key, int64_t number) {
-  return Raw(key, absl::StrCat(number));
-}
-
-JsonObject& JsonObject::Bool(std::string_view key, bool value) {
-  return Raw(key, value ? "true" : "false");
-}
-
-JsonObject& JsonObject::List(std::string_view key,
-                             absl::Span<const std::string> json) {
-  return Raw(key, JsonList(json));
 }
 
 std::string JsonList(absl::Span<const std::string> json) {

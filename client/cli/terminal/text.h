@@ -28,7 +28,6 @@ bool IsUtf8(std::string_view text);
 int64_t CharacterCount(std::string_view text);
 // At most `size` bytes from the front, without splitting a character.
 std::string_view Prefix(std::string_view text, size_t size);
-void AppendUtf8(char32_t character, std::string& text);
 
 // "; did you mean 'x'?" for the candidate that `typed` is a slip for, if any.
 std::string DidYouMean(std::string_view typed,
@@ -42,22 +41,31 @@ std::string ByteSize(int64_t bytes);
 // Rows of escaped cells in aligned columns.
 std::string Table(const std::vector<std::vector<std::string>>& rows);
 
-// Builds a JSON object on one line.
+// Takes finished values.
+std::string JsonList(absl::Span<const std::string> json);
+
+// Builds a JSON object on one line. Its values can be text that is already
+// JSON, such as a tensor's exact digits.
 class JsonObject {
  public:
-  JsonObject& String(std::string_view key, std::string_view text);
-  // `json` is a finished value.
   JsonObject& Raw(std::string_view key, std::string_view json);
-  JsonObject& Integer(std::string_view key, int64_t number);
-  JsonObject& Bool(std::string_view key, bool value);
-  JsonObject& List(std::string_view key, absl::Span<const std::string> json);
+  JsonObject& String(std::string_view key, std::string_view text) {
+    return Raw(key, JsonString(text));
+  }
+  JsonObject& Integer(std::string_view key, int64_t number) {
+    return Raw(key, std::to_string(number));
+  }
+  JsonObject& Bool(std::string_view key, bool value) {
+    return Raw(key, value ? "true" : "false");
+  }
+  JsonObject& List(std::string_view key, absl::Span<const std::string> json) {
+    return Raw(key, JsonList(json));
+  }
   std::string Finish() const { return "{" + members_ + "}"; }
 
  private:
   std::string members_;
 };
-
-std::string JsonList(absl::Span<const std::string> json);
 
 }  // namespace tensord::cli
 
