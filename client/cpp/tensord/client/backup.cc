@@ -95,22 +95,34 @@ Message About(std::string_view name, const SessionTransferOptions& options) {
   return message;
 }
 
-absl::StatusOr<v1::SessionInfo> WriteDump(Restoration restoration,
-                                          Client::DumpAt source,
-                                          const Progress& progress) {
-  std::string_view rest;
-  for (int64_t done = 0; restoration.open();) {
-    if (rest.empty()) {
-      ABSL_ASSIGN_OR_RETURN(rest, source(done));
-      if (rest.empty()) break;
+absl::StatusOr<v1::SessionInfo> Restore(const Connection& connection,
+                                        Retries::Kind kind,
+                                        const v1::RestoreHeader& header,
+                                        Client::DumpAt source,
+                                        const SessionTransferOptions& options) {
+  // It has no request id, so the server is waited for beforehand.
+  ABSL_RETURN_IF_ERROR(connection.Call(&Stub::GetServerInfo, {}).status());
+  v1::SessionInfo session;
+  const auto send = [&](const Attempt& attempt) -> absl::Status {
+    Restoration restoration(attempt, header);
+    std::string_view rest;
+    for (int64_t done = 0; restoration.open();) {
+      if (rest.empty()) {
+        ABSL_ASSIGN_OR_RETURN(rest, source(done));
+        if (rest.empty()) break;
+      }
+      const std::string_view chunk = rest.substr(0, internal::kChunkBytes);
+      restoration.Write(absl::Cord(chunk));
+      rest.remove_prefix(chunk.size());
+      done += chunk.size();
+      if (options.progress) options.progress(done, 0);
     }
-    const std::string_view chunk = rest.substr(0, internal::kChunkBytes);
-    restoration.Write(absl::Cord(chunk));
-    rest.remove_prefix(chunk.size());
-    done += chunk.size();
-    if (progress) progress(done, 0);
-  }
-  return restoration.Finish();
+    ABSL_ASSIGN_OR_RETURN(session, restoration.Finish());
+    return absl::OkStatus();
+  };
+  ABSL_RETURN_IF_ERROR(
+      connection.Run(connection.Begin(kind, options.timeout), send));
+  return session;
 }
 
 }  // namespace
@@ -134,13 +146,11 @@ absl::StatusOr<v1::SessionInfo> Client::DumpSession(
 absl::StatusOr<v1::SessionInfo> Client::RestoreSession(
     std::string_view name, DumpSource source, std::optional<bool> durable,
     const SessionTransferOptions& options) const {
-  // The source cannot go back, so it is left alone until a server answers.
-  ABSL_RETURN_IF_ERROR(GetServerInfo().status());
   auto header = About<v1::RestoreHeader>(name, options);
   if (durable) header.set_durable(*durable);
-  return WriteDump(
-      Restoration({*connection_, absl::Now() + options.timeout}, header),
-      [&](int64_t) { return source(); }, options.progress);
+  return Restore(
+      *connection_, Retries::kNever, header, [&](int64_t) { return source(); },
+      options);
 }
 
 absl::StatusOr<v1::SessionInfo> Client::ReplaceSession(
@@ -149,16 +159,7 @@ absl::StatusOr<v1::SessionInfo> Client::ReplaceSession(
   auto header = About<v1::RestoreHeader>(name, options);
   if (durable) header.set_durable(*durable);
   header.set_replace(true);
-  // It has no request id, so the server is waited for beforehand.
-  ABSL_RETURN_IF_ERROR(GetServerInfo().status());
-  absl::StatusOr<v1::SessionInfo> session;
-  ABSL_RETURN_IF_ERROR(connection_->Run(
-      connection_->Begin(Retries::kIfRefused, options.timeout),
-      [&](const Attempt& attempt) {
-        session = WriteDump({attempt, header}, source, options.progress);
-        return session.status();
-      }));
-  return session;
+  return Restore(*connection_, Retries::kIfRefused, header, source, options);
 }
 
 absl::StatusOr<v1::SessionInfo> Client::MoveSession(

@@ -25,7 +25,7 @@ Client::Client(std::string_view address, const ClientOptions& options)
 const std::string& Client::address() const { return connection_->address(); }
 
 absl::StatusOr<v1::GetServerInfoResponse> Client::GetServerInfo() const {
-  return connection_->Call(&Stub::GetServerInfo, v1::GetServerInfoRequest());
+  return connection_->Call(&Stub::GetServerInfo, {});
 }
 
 absl::StatusOr<Session> Client::OpenSession(
@@ -77,9 +77,8 @@ absl::Status Client::DeleteSession(
 }
 
 absl::StatusOr<std::vector<v1::ServerAddress>> Client::ListServers() const {
-  ABSL_ASSIGN_OR_RETURN(
-      const v1::ListServersResponse response,
-      connection_->Call(&Stub::ListServers, v1::ListServersRequest()));
+  ABSL_ASSIGN_OR_RETURN(const v1::ListServersResponse response,
+                        connection_->Call(&Stub::ListServers, {}));
   return std::vector(response.servers().begin(), response.servers().end());
 }
 
@@ -96,7 +95,7 @@ absl::StatusOr<Client> Client::At(std::string_view server) const {
   ABSL_ASSIGN_OR_RETURN(
       const v1::GetServerInfoResponse info,
       other.connection_->Call(
-          &Stub::GetServerInfo, v1::GetServerInfoRequest(),
+          &Stub::GetServerInfo, {},
           connection_->Begin(Retries::kIfRefused, absl::Seconds(30))));
   if (info.server() == server) return other;
   return absl::NotFoundError(absl::StrCat("no server named '", server,

@@ -85,14 +85,15 @@ Connection::Connection(std::string_view address, const ClientOptions& options)
   if (!shared_->settings.ok()) return;
   shared_->policy.window = shared_->settings->retry_window;
   shared_->policy.on_retry = options.on_retry;
-  Dial(address_, absl::Minutes(1));
+  Dial(address_, /*is_shortcut=*/false);
 }
 
 // Of two arguments with one name gRPC takes the first, which is the user's.
-void Connection::Dial(const std::string& target, absl::Duration keepalive) {
+void Connection::Dial(const std::string& target, bool is_shortcut) {
   grpc::ChannelArguments arguments = options().channel_arguments;
   // A server that has vanished must not hold a wait open for ever.
-  const int keepalive_ms = absl::ToInt64Milliseconds(keepalive);
+  // A shortcut is given up as early as the server's limit on pings allows.
+  const int keepalive_ms = is_shortcut ? 10'000 : 60'000;
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, keepalive_ms);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, keepalive_ms);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
@@ -100,7 +101,8 @@ void Connection::Dial(const std::string& target, absl::Duration keepalive) {
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   // A restarted server should be found within a second, at its new IP address.
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
-  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS,
+                   is_shortcut ? 60'000 : 1000);
   arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 1000);
   // A headless Service's name stands for all pods, which should share the load.
   arguments.SetServiceConfigJSON(
@@ -126,9 +128,8 @@ Connection Connection::Naming(std::string_view server) const {
 std::optional<Connection> Connection::Shortcut(std::string_view address) const {
   if (address == address_ || !shared_->settings->Trusts(address)) return {};
   Connection direct = Naming("");
-  // Without the scheme, gRPC would take a host named "unix" for one. There is
-  // another way, so it is given up as early as a server allows.
-  direct.Dial(absl::StrCat("dns:///", address), absl::Seconds(10));
+  // Without the scheme, gRPC would take a host named "unix" for one.
+  direct.Dial(absl::StrCat("dns:///", address), /*is_shortcut=*/true);
   return direct;
 }
 

@@ -117,7 +117,7 @@ class Connection {
     RetryPolicy policy;
   };
 
-  void Dial(const std::string& target, absl::Duration keepalive);
+  void Dial(const std::string& target, bool is_shortcut);
 
   std::string address_;
   std::shared_ptr<Shared> shared_;

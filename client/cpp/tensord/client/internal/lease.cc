@@ -143,7 +143,7 @@ void Lease::Renew(absl::Duration ttl) {
   absl::Duration pause = Current()->shortcut ? absl::Milliseconds(10) : period;
   while (!closing_.WaitForNotificationWithTimeout(std::min(pause, period))) {
     const auto renewed =
-        Call(&Stub::GetSession, v1::GetSessionRequest(),
+        Call(&Stub::GetSession, {},
              connection_.Begin(Retries::kNever, kUpkeepTimeout));
     if (IsHandleGone(renewed.status())) return;
     const std::shared_ptr<Binding> binding = Current();
