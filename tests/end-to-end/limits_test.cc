@@ -187,6 +187,24 @@ TEST_F(UnreadTest, SoAreTheChunksOfDownloads) {
                  [&] { return Download("name: 'x'"); });
 }
 
+TEST_F(UnreadTest, ARefusedRequestKeepsWhatItsRetryNeeds) {
+  bool released = true;
+  const auto attempt = [&] {
+    if (released) {
+      EXPECT_THAT(
+          Upload("name: '$y' dtype: DTYPE_I32 shape: 500000", Iota(500'000)),
+          Succeeds());
+    }
+    auto reply = Call(&Stub::Execute,
+                      "release: '$y' program { fetch: 'r' steps { "
+                      "inputs { stored: '$y' } index {} outputs: 'r' } }");
+    released = reply.status.ok();
+    return reply;
+  };
+  FillAndRecover("/tensord.v1.TensorService/Download",
+                 WithHandle<v1::DownloadRequest>("name: 'x'"), attempt);
+}
+
 TEST_F(LimitsTest, AConnectionTooManyIsClosed) {
   Operate({"--max_connections=2"});
   EXPECT_EQ(Limit("max_connections"), 2);

@@ -75,6 +75,31 @@ TEST_F(DurableSessionTest, ForgetsARequestIdOnDiskToo) {
   EXPECT_THAT(Observe(), ElementsAre(Key("#new@2"), Key("x@2")));
 }
 
+TEST_F(DurableSessionTest, SavesOnlyTheRepliesThatItKeeps) {
+  // The server has room for nearly seven replies, so a session keeps three.
+  options_.memory_limit = 32 * 7 * kMaxKeptReplyBytes;
+  options_.min_bookkeeping_limit = 0;
+  CutPower();
+  const std::string reply(kMaxKeptReplyBytes, 'r');
+  for (const char* id : {"a", "b", "c", "d"}) {
+    const auto write = Begun(handle(), {.stores = {"x"}, .request_id = id});
+    write->KeepReply([&](const Receipt&) { return std::string(reply); });
+    ASSERT_OK(Commit(handle(), *write, Filled(1, 1)));
+    ASSERT_OK(Settled(*write));
+  }
+  handle().ForgetRequests({"c"}, /*may_write=*/true);
+  handle().session().AwaitSaves();
+  store_->Sweep();
+  handle().session().AwaitSaves();
+  options_.min_bookkeeping_limit = 128 << 20;
+  CutPower();
+  const State saved = Observe();
+  EXPECT_THAT(saved, SizeIs(4));
+  EXPECT_THAT(saved.at("#a@1000001"), IsEmpty());
+  EXPECT_EQ(saved.at("#b@1000002"), reply);
+  EXPECT_EQ(saved.at("#d@1000004"), reply);
+}
+
 TEST_F(DurableSessionTest, ANamedSessionIsDurableUnlessItsCreatorOptsOut) {
   EXPECT_TRUE(store_->Open({.name = "plain"})->session.durable);
   EXPECT_TRUE(
