@@ -104,6 +104,11 @@ absl::StatusOr<bool> CheckInputs(Graph& graph, const Step& gradient) {
       return refuse(Reason::kDtypeUnsupported,
                     "only real floating-point tensors have gradients");
     }
+    // What was computed from it has been folded into constants.
+    if (i > 0 && input.scalar() != nullptr && !input.name.empty()) {
+      return refuse(Reason::kNotDifferentiable,
+                    "a weak scalar has no gradient");
+    }
     if (i == 0 && input.type->count() != 1) {
       return refuse(Reason::kShapeMismatch,
                     "the value to differentiate must be one number");
@@ -229,9 +234,9 @@ class Differentiation final : public ops::Backward {
     if (!integer.has_local()) return integer.value();
     for (const Binding& binding : step_.bindings) {
       const auto& data = graph_.values[binding.value].data;
-      if (binding.name == integer.local() && data && data->tensor()) {
-        return data->tensor()->At(0).As<int64_t>();
-      }
+      if (binding.name != integer.local() || !data) continue;
+      if (data->scalar()) return data->scalar()->As<int64_t>();
+      if (data->tensor()) return data->tensor()->At(0).As<int64_t>();
     }
     return Error(Reason::kInternal, "the op did not read ",
                  Quote(integer.local()));
@@ -269,7 +274,7 @@ class Differentiation final : public ops::Backward {
       if (wants(i) && IsComplex(value.type->dtype)) {
         return ops::NoRuleFor("complex numbers");
       }
-      if (value.data && value.data->scalar()) weak_[i] = *value.data->scalar();
+      if (value.scalar() != nullptr) weak_[i] = *value.scalar();
     }
     ABSL_RETURN_IF_ERROR(graph_.Spend(output_count()));
     const absl::Status status = ops::Differentiate(*step_.message, *this);

@@ -16,7 +16,7 @@ constexpr int64_t kMaxOperands = 32 * int64_t{kMaxSteps};
 ops::Input InputOf(const Value& value) {
   return {.type = &*value.type,
           .name = value.name,
-          .weak = value.data ? value.data->scalar() : nullptr,
+          .weak = value.scalar(),
           .known = value.data ? value.data->tensor() : nullptr};
 }
 
@@ -106,6 +106,13 @@ absl::Status InProgram(std::string_view name, const absl::Status& status) {
   return WithDetail(named, "program", name);
 }
 
+void Value::Define(kernels::Expression elements) {
+  const bool typed = exact();
+  if (std::exchange(becomes_scalar, false)) elements = elements.tensor()->At(0);
+  if (!typed) type = elements.type();
+  data = std::move(elements);
+}
+
 int Graph::AddValue(Value value) {
   values.push_back(std::move(value));
   return static_cast<int>(values.size()) - 1;
@@ -188,6 +195,10 @@ absl::StatusOr<bool> Graph::Check(int index, const Locals* locals) {
     if (i >= step.outputs.size() || step.outputs[i] == Step::kDiscarded)
       continue;
     values[step.outputs[i]].type = op->results[i];
+    values[step.outputs[i]].becomes_scalar =
+        step.weak && op->results[i].shape.empty() &&
+        (step.message->has_size() ||
+         std::ranges::all_of(given, &ops::Input::weak));
   }
   step.op = std::make_shared<const ops::CheckedOp>(*std::move(op));
   return true;
@@ -196,22 +207,25 @@ absl::StatusOr<bool> Graph::Check(int index, const Locals* locals) {
 absl::Status Graph::Fold(const Context& context, int index) {
   Step& step = steps[index];
   if (!step.op || step.outputs.size() != 1 ||
-      step.outputs[0] == Step::kDiscarded ||
-      !IsOneInteger(step.op->results[0])) {
+      step.outputs[0] == Step::kDiscarded) {
     return absl::OkStatus();
   }
   Value& result = values[step.outputs[0]];
+  const auto foldable = [&](const Value& value) {
+    return result.becomes_scalar || IsOneInteger(*value.type);
+  };
+  if (!foldable(result)) return absl::OkStatus();
   const ops::Link* link = std::get_if<ops::Link>(&step.op->compute);
   if (step.message->has_size()) {
     // It needs only its input's type.
     ABSL_ASSIGN_OR_RETURN(Tensors size,
                           std::get<ops::Kernel>(step.op->compute)(context, {}));
-    result.data = std::move(size[0]);
+    result.Define(std::move(size[0]));
   } else if (link != nullptr || step.message->has_index()) {
     absl::InlinedVector<kernels::Expression, 3> operands;
     for (const int input : step.inputs) {
       const Value& value = values[input];
-      if (!value.data || !IsOneInteger(*value.type)) return absl::OkStatus();
+      if (!value.data || !foldable(value)) return absl::OkStatus();
       operands.push_back(*value.data);
     }
     if (link == nullptr && operands.size() > 1) return absl::OkStatus();
@@ -222,7 +236,7 @@ absl::Status Graph::Fold(const Context& context, int index) {
                           link ? (*link)(absl::MakeSpan(operands), Alarm(met))
                                : operands[0]));
     if (met != 0) return absl::OkStatus();
-    result.data = std::move(number);
+    result.Define(std::move(number));
   } else {
     return absl::OkStatus();
   }

@@ -22,7 +22,11 @@ namespace tensord::program {
 struct Value {
   static constexpr int kGiven = -1;
 
-  bool exact() const { return type && type->exact(); }
+  // Whether the steps that use it can be checked.
+  bool exact() const { return type && type->exact() && !becomes_scalar; }
+  const Scalar* scalar() const { return data ? data->scalar() : nullptr; }
+  // Gives it its elements, which are a tensor if it `becomes_scalar`.
+  void Define(kernels::Expression elements);
 
   std::string_view name;
   bool stored = false;
@@ -30,6 +34,8 @@ struct Value {
 
   // Absent until its step is checked; inexact while an extent depends on data.
   std::optional<TensorType> type;
+  // It will be a weak scalar, whose number a check may need.
+  bool becomes_scalar = false;
 
   // Present from when it is computed, or written down for fusing, to its last
   // use.
@@ -83,6 +89,8 @@ struct Step {
   // If set, the step only compares its inputs with these parameters and then
   // these results.
   const v1::Definition* declared = nullptr;
+  // As v1::Step::weak. A gradient reuses messages, but not this.
+  bool weak = false;
 
   // Null until it is checked. Cached plans share it between threads.
   std::shared_ptr<const ops::CheckedOp> op;
@@ -122,10 +130,10 @@ class Graph {
   // that the step has no binding for are bound from `locals`.
   absl::StatusOr<bool> Check(int step, const Locals* locals = nullptr);
 
-  // If a checked step is arithmetic on extents and other single integers that
-  // are known, computes it now, so that shapes can depend on it. Not for a
-  // graph whose uses have been counted. A step with a hazard is left as it is,
-  // to warn only if it is needed.
+  // If a checked step is arithmetic on extents, other single integers or weak
+  // scalars that are known, computes it now, so that shapes can depend on it.
+  // Not for a graph whose uses have been counted. A step with a hazard is left
+  // as it is, to warn only if it is needed.
   absl::Status Fold(const Context& context, int step);
 
   // Finds the live steps and each value's uses, given that the steps before

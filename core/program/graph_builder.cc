@@ -66,6 +66,11 @@ class Builder {
   absl::Status Admit(Step step, const Locals* locals = nullptr);
 
   absl::Status AddCall(const Step& call);
+  // An argument as a tensor, even if it is or may become a weak scalar.
+  absl::StatusOr<int> Strengthen(const Origin& origin,
+                                 const v1::Declaration& parameter,
+                                 int argument);
+  absl::StatusOr<int> AddCopy(const Origin& origin, int value, bool weak);
   // Adds the step that compares `values` with the program's declarations.
   absl::Status AddComparison(const Origin& origin, const StoredProgram& program,
                              absl::Span<const int> values);
@@ -138,7 +143,12 @@ absl::Status Builder::AddBody(const v1::Program& program) {
 
 absl::Status Builder::AddStep(const Origin& origin) {
   const v1::Step& message = *origin.message;
-  Step step = {.message = &message, .origin = origin};
+  if (message.weak() && !message.has_size() && !message.has_elementwise() &&
+      !message.has_index()) {
+    return Error(Reason::kInvalidArgument,
+                 "only size, elementwise and index can be weak");
+  }
+  Step step = {.message = &message, .origin = origin, .weak = message.weak()};
   for (const v1::Operand& operand : message.inputs()) {
     ABSL_ASSIGN_OR_RETURN(step.inputs.emplace_back(), AddOperand(operand));
   }
@@ -241,13 +251,12 @@ absl::Status Builder::AddCall(const Step& call) {
       std::vector<int> values,
       OrderArguments(definition, message.call(), call.inputs));
   for (int i = 0; i < definition.parameters_size(); ++i) {
-    const auto& data = graph_.values[values[i]].data;
-    if (!data || data->scalar() == nullptr) continue;
-    absl::StatusOr<Tensor> tensor =
-        ArgumentOf(context_, definition.parameters(i), *data->scalar());
-    if (!tensor.ok()) return InProgram(name, tensor.status());
-    values[i] =
-        graph_.AddGiven(definition.parameters(i).name(), *std::move(tensor));
+    const v1::Declaration& parameter = definition.parameters(i);
+    if (program.KeepsWeak(parameter)) continue;
+    const absl::StatusOr<int> strong =
+        Strengthen(call.origin, parameter, values[i]);
+    if (!strong.ok()) return InProgram(name, strong.status());
+    values[i] = *strong;
   }
   ABSL_RETURN_IF_ERROR(AddComparison(call.origin, program, values));
 
@@ -275,6 +284,30 @@ absl::Status Builder::AddCall(const Step& call) {
   return AddComparison(call.origin, program, values);
 }
 
+absl::StatusOr<int> Builder::Strengthen(const Origin& origin,
+                                        const v1::Declaration& parameter,
+                                        int argument) {
+  const Value& value = graph_.values[argument];
+  if (value.scalar() != nullptr) {
+    ABSL_ASSIGN_OR_RETURN(Tensor tensor,
+                          ArgumentOf(context_, parameter, *value.scalar()));
+    return graph_.AddGiven(parameter.name(), std::move(tensor));
+  }
+  if (value.type && !value.becomes_scalar) return argument;
+  return AddCopy(origin, argument, /*weak=*/false);
+}
+
+absl::StatusOr<int> Builder::AddCopy(const Origin& origin, int value,
+                                     bool weak) {
+  const int copy = graph_.AddValue({});
+  ABSL_RETURN_IF_ERROR(Admit({.message = &Identity(),
+                              .origin = origin,
+                              .inputs = {value},
+                              .outputs = {copy},
+                              .weak = weak}));
+  return copy;
+}
+
 absl::Status Builder::AddComparison(const Origin& origin,
                                     const StoredProgram& program,
                                     absl::Span<const int> values) {
@@ -287,11 +320,11 @@ absl::Status Builder::AddComparison(const Origin& origin,
 
 absl::StatusOr<std::shared_ptr<const CallPlan>> Builder::PlanOf(
     const StoredProgram& program, absl::Span<const int> arguments) {
-  std::vector<TensorType> types;
+  std::vector<ArgumentType> types;
   for (const int argument : arguments) {
     const Value& value = graph_.values[argument];
     if (!value.exact()) return MakePlan(program, arguments);
-    types.push_back(*value.type);
+    types.push_back({*value.type, value.scalar() != nullptr});
   }
   std::shared_ptr<const CallPlan> plan = program.plans().Find(types);
   const bool cached = plan != nullptr && StillHolds(*plan);
@@ -312,8 +345,11 @@ absl::StatusOr<std::shared_ptr<const CallPlan>> Builder::MakePlan(
   for (int i = 0; i < std::ssize(arguments); ++i) {
     const std::string& name = program.definition().parameters(i).name();
     const Value& argument = graph_.values[arguments[i]];
-    builder.locals_[name] =
-        plan->graph.AddValue({.name = name, .type = argument.type});
+    // A plan must not depend on a scalar's number.
+    builder.locals_[name] = plan->graph.AddValue(
+        {.name = name,
+         .type = argument.type,
+         .becomes_scalar = argument.becomes_scalar || argument.scalar()});
   }
   for (const auto& [name, tensor] : program.inputs()) {
     builder.locals_[name] = builder.AddConstant(name, tensor);
@@ -351,11 +387,7 @@ absl::StatusOr<std::vector<int>> Builder::Inline(const Origin& origin,
         return step.message->has_gradient();
       })) {
     for (int& number : numbers) {
-      const int argument = std::exchange(number, graph_.AddValue({}));
-      ABSL_RETURN_IF_ERROR(Admit({.message = &Identity(),
-                                  .origin = origin,
-                                  .inputs = {argument},
-                                  .outputs = {number}}));
+      ABSL_ASSIGN_OR_RETURN(number, AddCopy(origin, number, /*weak=*/true));
     }
   }
   for (const Value& value :

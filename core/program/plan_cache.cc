@@ -25,7 +25,7 @@ PlanCache::PlanCache(std::shared_ptr<Budget> budget)
 PlanCache::~PlanCache() { budget_->Refund(bytes_); }
 
 std::shared_ptr<const CallPlan> PlanCache::Find(
-    absl::Span<const TensorType> arguments) {
+    absl::Span<const ArgumentType> arguments) {
   const absl::MutexLock lock(mutex_);
   const auto entry = Locate(arguments);
   if (entry == entries_.end()) return nullptr;
@@ -33,7 +33,7 @@ std::shared_ptr<const CallPlan> PlanCache::Find(
   return entries_.back().plan;
 }
 
-void PlanCache::Keep(std::vector<TensorType> arguments,
+void PlanCache::Keep(std::vector<ArgumentType> arguments,
                      std::shared_ptr<const CallPlan> plan) {
   const int64_t bytes = SizeOf(plan->graph);
   const absl::MutexLock lock(mutex_);
@@ -50,7 +50,7 @@ void PlanCache::Keep(std::vector<TensorType> arguments,
 }
 
 PlanCache::Entries::iterator PlanCache::Locate(
-    absl::Span<const TensorType> arguments) {
+    absl::Span<const ArgumentType> arguments) {
   return std::ranges::find_if(entries_, [&](const Entry& entry) {
     return std::ranges::equal(entry.arguments, arguments);
   });

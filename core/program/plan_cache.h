@@ -26,6 +26,13 @@ struct CallPlan {
   std::vector<std::weak_ptr<const StoredProgram>> callees;
 };
 
+struct ArgumentType {
+  TensorType type;
+  bool weak = false;
+
+  bool operator==(const ArgumentType&) const = default;
+};
+
 // The most recently used plans of one program, by its arguments' types.
 // Thread-safe.
 class PlanCache {
@@ -39,21 +46,22 @@ class PlanCache {
   ~PlanCache();
 
   // Null if there is none. The caller checks that it still holds.
-  std::shared_ptr<const CallPlan> Find(absl::Span<const TensorType> arguments);
+  std::shared_ptr<const CallPlan> Find(
+      absl::Span<const ArgumentType> arguments);
 
   // Replaces any plan for these arguments, if the budget has room.
-  void Keep(std::vector<TensorType> arguments,
+  void Keep(std::vector<ArgumentType> arguments,
             std::shared_ptr<const CallPlan> plan);
 
  private:
   struct Entry {
-    std::vector<TensorType> arguments;
+    std::vector<ArgumentType> arguments;
     std::shared_ptr<const CallPlan> plan;
     int64_t bytes = 0;
   };
   using Entries = std::vector<Entry>;
 
-  Entries::iterator Locate(absl::Span<const TensorType> arguments)
+  Entries::iterator Locate(absl::Span<const ArgumentType> arguments)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Drop(Entries::iterator entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 

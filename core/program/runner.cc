@@ -402,8 +402,8 @@ void Runner::Define(const Step& step, size_t result, kernels::Expression data) {
   if (result >= step.outputs.size() || step.outputs[result] == Step::kDiscarded)
     return;
   Value& value = graph_.values[step.outputs[result]];
-  if (!value.exact()) value.type = data.type();
-  if (value.uses > 0) value.data = std::move(data);
+  value.Define(std::move(data));
+  if (value.uses == 0) value.data.reset();
 }
 
 }  // namespace tensord::program

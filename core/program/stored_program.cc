@@ -101,6 +101,9 @@ absl::StatusOr<std::shared_ptr<const StoredProgram>> StoredProgram::Define(
   }
   for (const v1::Step& step : body.steps()) {
     if (step.has_call()) program->calls_.emplace_back(step.call().program());
+    for (int i = 1; step.has_gradient() && i < step.inputs_size(); ++i) {
+      program->variables_.insert(step.inputs(i).local());
+    }
   }
 
   const int64_t bytes =

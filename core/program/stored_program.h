@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/container/node_hash_map.h"
 #include "absl/types/span.h"
 #include "core/tensor/tensor.h"
@@ -49,6 +50,13 @@ class StoredProgram {
   // The program of each of its own `call` steps.
   absl::Span<const std::string_view> calls() const { return calls_; }
 
+  // Whether a scalar stays weak as that argument: the parameter has no dtype,
+  // and no gradient is taken with respect to it.
+  bool KeepsWeak(const v1::Declaration& parameter) const {
+    return parameter.dtype() == v1::DTYPE_UNSPECIFIED &&
+           !variables_.contains(parameter.name());
+  }
+
   PlanCache& plans() const { return *plans_; }
 
  private:
@@ -60,6 +68,7 @@ class StoredProgram {
   Constants captures_;
   std::vector<std::string_view> reads_;
   std::vector<std::string_view> calls_;
+  absl::flat_hash_set<std::string_view> variables_;  // Of its gradients.
   std::shared_ptr<Budget> budget_;
   int64_t charged_ = 0;
   std::unique_ptr<PlanCache> plans_;
