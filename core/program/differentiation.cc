@@ -11,6 +11,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "core/ops/registry.h"
+#include "core/program/value_names.h"
 
 namespace tensord::program {
 namespace {
@@ -95,10 +96,10 @@ absl::StatusOr<bool> CheckInputs(Graph& graph, const Step& gradient) {
     exact &= input.exact();
     if (!input.exact()) continue;
     const auto refuse = [&](Reason reason, std::string_view rule) {
-      return Error(
-          reason, rule, ", but ",
-          input.name.empty() ? absl::StrCat("input ", i) : Quote(input.name),
-          " is ", *input.type);
+      const std::string name = NameOfInput(graph, gradient, i);
+      return Error(reason, rule, ", but ",
+                   name.empty() ? absl::StrCat("input ", i) : Quote(name),
+                   " is ", *input.type);
     };
     if (!IsFloat(input.type->dtype)) {
       return refuse(Reason::kDtypeUnsupported,

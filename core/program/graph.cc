@@ -1,11 +1,13 @@
 #include "core/program/graph.h"
 
 #include <algorithm>
+#include <list>
 #include <utility>
 #include <variant>
 
 #include "core/ops/registry.h"
 #include "core/program/declarations.h"
+#include "core/program/value_names.h"
 #include "google/protobuf/descriptor.h"
 
 namespace tensord::program {
@@ -35,6 +37,34 @@ bool IsOneInteger(const TensorType& type) {
 // Whether checking the step is all that it is for.
 bool IsCondition(const Step& step) {
   return step.declared != nullptr || step.message->has_guard();
+}
+
+// The error of a step whose check fails, with names that mean something to the
+// caller. Finding those is slow, so the check is made again for it.
+absl::Status Explain(const Graph& graph, const Step& step,
+                     const absl::Status& failure) {
+  std::list<std::string> names;
+  std::vector<ops::Input> given;
+  for (int i = 0; i < std::ssize(step.inputs); ++i) {
+    const Value& value = graph.values[step.inputs[i]];
+    if (!value.exact()) return failure;
+    given.push_back(InputOf(value));
+    // No message quotes more than a few.
+    constexpr int kMostNamed = 16;
+    given.back().name = i < kMostNamed
+                            ? names.emplace_back(NameOfInput(graph, step, i))
+                            : std::string_view();
+  }
+  const auto find_local =
+      [&](std::string_view name) -> absl::StatusOr<ops::Input> {
+    const auto bound = std::ranges::find(step.bindings, name, &Binding::name);
+    if (bound == step.bindings.end() || !graph.values[bound->value].exact())
+      return failure;
+    ops::Input input = InputOf(graph.values[bound->value]);
+    input.name = names.emplace_back(NameOfBinding(graph, *bound));
+    return input;
+  };
+  return ops::CheckOp(*step.message, ops::Inputs(given, find_local)).status();
 }
 
 void AddNames(const google::protobuf::Message& message,
@@ -184,7 +214,7 @@ absl::StatusOr<bool> Graph::Check(int index, const Locals* locals) {
   if (!op.ok() && step.declared != nullptr) {
     return InProgram(step.message->call().program(), op.status());
   }
-  ABSL_RETURN_IF_ERROR(op.status());
+  if (!op.ok()) return Explain(*this, step, op.status());
   if (step.outputs.size() > op->results.size()) {
     return Error(Reason::kInvalidArgument, "it has ", op->results.size(),
                  op->results.size() == 1 ? " result" : " results", ", but ",
