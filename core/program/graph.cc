@@ -120,6 +120,19 @@ absl::Status InStep(int index, const v1::Step& step,
                     "step", absl::StrCat(index));
 }
 
+absl::Status WithoutStep(const absl::Status& status) {
+  const std::string_view message = status.message();
+  const size_t open = message.find('(');
+  const size_t close = message.find(')');
+  absl::Status shorter(status.code(),
+                       absl::StrCat(message.substr(open + 1, close - open - 1),
+                                    message.substr(close + 1)));
+  status.ForEachPayload([&](std::string_view key, const absl::Cord& value) {
+    shorter.SetPayload(key, value);
+  });
+  return shorter;
+}
+
 absl::Status InProgram(std::string_view name, const absl::Status& status) {
   // gRPC drops a status that is too long, so only the innermost are named.
   constexpr size_t kLongest = 1000;

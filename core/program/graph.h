@@ -115,6 +115,8 @@ std::vector<std::string_view> NamesInParameters(const v1::Step& step);
 // `status` with the step's index and op in front, and the index as a detail.
 absl::Status InStep(int index, const v1::Step& step,
                     const absl::Status& status);
+// An error from InStep, with only the op in front.
+absl::Status WithoutStep(const absl::Status& status);
 // An error from InStep, with the name of the step's program in front.
 absl::Status InProgram(std::string_view name, const absl::Status& status);
 

@@ -7,10 +7,8 @@
 #include <vector>
 
 #include "absl/base/no_destructor.h"
-#include "absl/container/flat_hash_set.h"
 #include "core/program/declarations.h"
 #include "core/program/differentiation.h"
-#include "core/program/plan_cache.h"
 #include "core/tensor/names.h"
 
 namespace tensord::program {
@@ -34,98 +32,61 @@ const v1::Step& Identity() {
   return *identity;
 }
 
-// Builds the graph of a request, or the plan of a program that another builder
-// calls.
-class Builder {
- public:
-  Builder(const Context& context, const Linkage& linkage, Snapshot& snapshot,
-          Graph& graph)
-      : context_(context),
-        linkage_(linkage),
-        snapshot_(&snapshot),
-        graph_(graph) {}
+}  // namespace
 
-  Builder(Builder& caller, const StoredProgram& program, Graph& graph)
-      : context_(caller.context_),
-        linkage_(caller.linkage_),
-        caller_(&caller),
-        program_(&program),
-        graph_(graph) {}
-
-  absl::Status AddInputs(const v1::Program& program, bool check_only);
-  absl::Status AddBody(const v1::Program& program);
-
- private:
-  absl::Status AddStep(const Origin& origin);
-  absl::StatusOr<int> AddOperand(const v1::Operand& operand);
-  absl::StatusOr<int> FindStored(std::string_view name);
-  int AddConstant(std::string_view name, const Tensor& tensor);
-  absl::Status Name(std::string_view name, int value);
-
-  // Adds a step, and checks, folds or expands it as far as is possible yet.
-  absl::Status Admit(Step step, const Locals* locals = nullptr);
-
-  absl::Status AddCall(const Step& call);
-  // An argument as a tensor, even if it is or may become a weak scalar.
-  absl::StatusOr<int> Strengthen(const Origin& origin,
-                                 const v1::Declaration& parameter,
-                                 int argument);
-  absl::StatusOr<int> AddCopy(const Origin& origin, int value, bool weak);
-  // Adds the step that compares `values` with the program's declarations.
-  absl::Status AddComparison(const Origin& origin, const StoredProgram& program,
-                             absl::Span<const int> values);
-  absl::StatusOr<std::shared_ptr<const CallPlan>> PlanOf(
-      const StoredProgram& program, absl::Span<const int> arguments);
-  absl::StatusOr<std::shared_ptr<const CallPlan>> MakePlan(
-      const StoredProgram& program, absl::Span<const int> arguments);
-  bool StillHolds(const CallPlan& plan);
-  // Copies the plan's steps, and returns the numbers that its values get here.
-  absl::StatusOr<std::vector<int>> Inline(const Origin& origin,
-                                          const Graph& plan,
-                                          std::vector<int> arguments);
-
-  const Context& context_;
-  const Linkage& linkage_;
-  // A request has a snapshot; a plan has a caller and a program.
-  Snapshot* snapshot_ = nullptr;
-  Builder* caller_ = nullptr;
-  const StoredProgram* program_ = nullptr;
-  Graph& graph_;
-  Locals locals_;
-  Locals stored_inputs_;
-  absl::flat_hash_set<std::shared_ptr<const StoredProgram>> callees_;
-};
-
-absl::Status Builder::AddInputs(const v1::Program& program, bool check_only) {
+absl::Status GraphBuilder::AddInputs(const v1::Program& program,
+                                     bool check_only) {
   locals_.reserve(program.inputs_size() + program.steps_size());
-  const auto add = [&](std::string_view name,
-                       const v1::Tensor& message) -> absl::StatusOr<int> {
-    if (check_only && !HasElements(message)) {
-      ABSL_ASSIGN_OR_RETURN(TensorType type, ops::TypeFromProto(message));
-      return graph_.AddValue({.name = name, .type = std::move(type)});
-    }
-    ABSL_ASSIGN_OR_RETURN(Tensor tensor, ops::FromProto(context_, message));
-    return graph_.AddGiven(name, std::move(tensor));
-  };
   for (const auto& [name, message] : program.inputs()) {
-    const absl::StatusOr<int> value = add(name, message);
-    if (!value.ok()) {
-      return WithPrefix(value.status(),
-                        absl::StrCat("input ", Quote(name), ": "));
-    }
-    locals_[name] = *value;
+    const absl::Status status = AddInput(name, message, check_only);
+    if (status.ok()) continue;
+    return WithPrefix(status, absl::StrCat("input ", Quote(name), ": "));
   }
   return absl::OkStatus();
 }
 
-absl::Status Builder::AddBody(const v1::Program& program) {
-  // The program's own stores come before those that its calls will add.
-  graph_.stored.resize(program.store_size());
-  graph_.stored_names.resize(program.store_size());
-  for (int i = 0; i < program.steps_size(); ++i) {
-    const absl::Status status = AddStep({&program.steps(i), i});
-    if (!status.ok()) return InStep(i, program.steps(i), status);
+absl::Status GraphBuilder::AddInput(std::string_view name,
+                                    const v1::Tensor& message,
+                                    bool check_only) {
+  if (check_only && !HasElements(message)) {
+    ABSL_ASSIGN_OR_RETURN(TensorType type, ops::TypeFromProto(message));
+    return DefineLocal(
+        locals_, name,
+        graph_.AddValue({.name = name, .type = std::move(type)}));
   }
+  ABSL_ASSIGN_OR_RETURN(Tensor tensor, ops::FromProto(context_, message));
+  return DefineLocal(locals_, name, graph_.AddGiven(name, std::move(tensor)));
+}
+
+absl::Status GraphBuilder::AddBody(const v1::Program& program) {
+  for (int i = 0; i < program.steps_size(); ++i) {
+    ABSL_RETURN_IF_ERROR(AddStep(program.steps(i), i));
+  }
+  return AddOutputs(program);
+}
+
+absl::Status GraphBuilder::AddStep(const v1::Step& message, int index) {
+  const absl::Status status = AddStep(Origin{&message, index});
+  return status.ok() ? status : InStep(index, message, status);
+}
+
+absl::StatusOr<std::optional<TensorType>> GraphBuilder::TypeOfLocal(
+    std::string_view name) const {
+  ABSL_ASSIGN_OR_RETURN(const int value, FindLocal(locals_, name));
+  return graph_.values[value].type;
+}
+
+absl::StatusOr<std::optional<TensorType>> GraphBuilder::TypeOfStored(
+    std::string_view name) {
+  ABSL_ASSIGN_OR_RETURN(const int value, FindStored(name));
+  return graph_.values[value].type;
+}
+
+absl::Status GraphBuilder::AddOutputs(const v1::Program& program) {
+  // The program's own stores come before those that its calls have added.
+  graph_.stored.insert(graph_.stored.begin(), program.store_size(), 0);
+  graph_.stored_names.insert(graph_.stored_names.begin(), program.store_size(),
+                             {});
   for (const std::string& name : program.fetch()) {
     const absl::StatusOr<int> value = FindLocal(locals_, name);
     if (!value.ok()) return WithPrefix(value.status(), "fetch: ");
@@ -141,7 +102,7 @@ absl::Status Builder::AddBody(const v1::Program& program) {
   return absl::OkStatus();
 }
 
-absl::Status Builder::AddStep(const Origin& origin) {
+absl::Status GraphBuilder::AddStep(const Origin& origin) {
   const v1::Step& message = *origin.message;
   if (message.weak() && !message.has_size() && !message.has_elementwise() &&
       !message.has_index()) {
@@ -165,11 +126,11 @@ absl::Status Builder::AddStep(const Origin& origin) {
   return absl::OkStatus();
 }
 
-absl::Status Builder::Name(std::string_view name, int value) {
+absl::Status GraphBuilder::Name(std::string_view name, int value) {
   return name.empty() ? absl::OkStatus() : DefineLocal(locals_, name, value);
 }
 
-absl::Status Builder::Admit(Step step, const Locals* locals) {
+absl::Status GraphBuilder::Admit(Step step, const Locals* locals) {
   ABSL_ASSIGN_OR_RETURN(const int index, graph_.AddStep(std::move(step)));
   if (graph_.steps[index].message->has_gradient()) {
     return ExpandGradient(graph_, index).status();
@@ -180,7 +141,7 @@ absl::Status Builder::Admit(Step step, const Locals* locals) {
   return graph_.Fold(context_, index);
 }
 
-absl::StatusOr<int> Builder::AddOperand(const v1::Operand& operand) {
+absl::StatusOr<int> GraphBuilder::AddOperand(const v1::Operand& operand) {
   switch (operand.source_case()) {
     case v1::Operand::kLocal:
       return FindLocal(locals_, operand.local());
@@ -204,7 +165,7 @@ absl::StatusOr<int> Builder::AddOperand(const v1::Operand& operand) {
       "an input must be a local, a stored tensor, a scalar or a literal");
 }
 
-absl::StatusOr<int> Builder::FindStored(std::string_view name) {
+absl::StatusOr<int> GraphBuilder::FindStored(std::string_view name) {
   if (const auto seen = stored_inputs_.find(name);
       seen != stored_inputs_.end()) {
     return seen->second;
@@ -226,7 +187,7 @@ absl::StatusOr<int> Builder::FindStored(std::string_view name) {
   return stored_inputs_[name] = value;
 }
 
-int Builder::AddConstant(std::string_view name, const Tensor& tensor) {
+int GraphBuilder::AddConstant(std::string_view name, const Tensor& tensor) {
   if (snapshot_ != nullptr || tensor.rank() == 0) {
     return graph_.AddGiven(name, tensor);
   }
@@ -234,7 +195,7 @@ int Builder::AddConstant(std::string_view name, const Tensor& tensor) {
       {.name = name, .type = tensor.type(), .constant = &tensor});
 }
 
-absl::Status Builder::AddCall(const Step& call) {
+absl::Status GraphBuilder::AddCall(const Step& call) {
   const v1::Step& message = *call.message;
   const std::string& name = message.call().program();
   const auto found = linkage_.programs.find(name);
@@ -284,9 +245,9 @@ absl::Status Builder::AddCall(const Step& call) {
   return AddComparison(call.origin, program, values);
 }
 
-absl::StatusOr<int> Builder::Strengthen(const Origin& origin,
-                                        const v1::Declaration& parameter,
-                                        int argument) {
+absl::StatusOr<int> GraphBuilder::Strengthen(const Origin& origin,
+                                             const v1::Declaration& parameter,
+                                             int argument) {
   const Value& value = graph_.values[argument];
   if (value.scalar() != nullptr) {
     ABSL_ASSIGN_OR_RETURN(Tensor tensor,
@@ -297,8 +258,8 @@ absl::StatusOr<int> Builder::Strengthen(const Origin& origin,
   return AddCopy(origin, argument, /*weak=*/false);
 }
 
-absl::StatusOr<int> Builder::AddCopy(const Origin& origin, int value,
-                                     bool weak) {
+absl::StatusOr<int> GraphBuilder::AddCopy(const Origin& origin, int value,
+                                          bool weak) {
   const int copy = graph_.AddValue({});
   ABSL_RETURN_IF_ERROR(Admit({.message = &Identity(),
                               .origin = origin,
@@ -308,9 +269,9 @@ absl::StatusOr<int> Builder::AddCopy(const Origin& origin, int value,
   return copy;
 }
 
-absl::Status Builder::AddComparison(const Origin& origin,
-                                    const StoredProgram& program,
-                                    absl::Span<const int> values) {
+absl::Status GraphBuilder::AddComparison(const Origin& origin,
+                                         const StoredProgram& program,
+                                         absl::Span<const int> values) {
   ABSL_RETURN_IF_ERROR(graph_.Spend(values.size()));
   return Admit({.message = origin.message,
                 .origin = origin,
@@ -318,7 +279,7 @@ absl::Status Builder::AddComparison(const Origin& origin,
                 .declared = &program.definition()});
 }
 
-absl::StatusOr<std::shared_ptr<const CallPlan>> Builder::PlanOf(
+absl::StatusOr<std::shared_ptr<const CallPlan>> GraphBuilder::PlanOf(
     const StoredProgram& program, absl::Span<const int> arguments) {
   std::vector<ArgumentType> types;
   for (const int argument : arguments) {
@@ -338,10 +299,10 @@ absl::StatusOr<std::shared_ptr<const CallPlan>> Builder::PlanOf(
   return plan;
 }
 
-absl::StatusOr<std::shared_ptr<const CallPlan>> Builder::MakePlan(
+absl::StatusOr<std::shared_ptr<const CallPlan>> GraphBuilder::MakePlan(
     const StoredProgram& program, absl::Span<const int> arguments) {
   auto plan = std::make_shared<CallPlan>();
-  Builder builder(*this, program, plan->graph);
+  GraphBuilder builder(*this, program, plan->graph);
   for (int i = 0; i < std::ssize(arguments); ++i) {
     const std::string& name = program.definition().parameters(i).name();
     const Value& argument = graph_.values[arguments[i]];
@@ -359,7 +320,7 @@ absl::StatusOr<std::shared_ptr<const CallPlan>> Builder::MakePlan(
   return plan;
 }
 
-bool Builder::StillHolds(const CallPlan& plan) {
+bool GraphBuilder::StillHolds(const CallPlan& plan) {
   for (const auto& weak : plan.callees) {
     const std::shared_ptr<const StoredProgram> callee = weak.lock();
     if (callee == nullptr) return false;
@@ -375,9 +336,8 @@ bool Builder::StillHolds(const CallPlan& plan) {
   });
 }
 
-absl::StatusOr<std::vector<int>> Builder::Inline(const Origin& origin,
-                                                 const Graph& plan,
-                                                 std::vector<int> arguments) {
+absl::StatusOr<std::vector<int>> GraphBuilder::Inline(
+    const Origin& origin, const Graph& plan, std::vector<int> arguments) {
   ABSL_RETURN_IF_ERROR(graph_.Spend(plan.spent() + plan.calls.size() +
                                     kOperandsInAValue * plan.values.size()));
   std::vector<int> numbers = std::move(arguments);
@@ -435,8 +395,6 @@ absl::StatusOr<std::vector<int>> Builder::Inline(const Origin& origin,
   return numbers;
 }
 
-}  // namespace
-
 absl::StatusOr<Graph> BuildGraph(const Context& context,
                                  const v1::Program& program,
                                  const Linkage& linkage, Snapshot snapshot,
@@ -449,7 +407,7 @@ absl::StatusOr<Graph> BuildGraph(const Context& context,
   Graph graph;
   graph.steps.reserve(steps);
   graph.values.reserve(program.inputs_size() + 2 * steps + snapshot.size());
-  Builder builder(context, linkage, snapshot, graph);
+  GraphBuilder builder(context, linkage, snapshot, graph);
   ABSL_RETURN_IF_ERROR(builder.AddInputs(program, check_only));
   ABSL_RETURN_IF_ERROR(builder.AddBody(program));
   return graph;

@@ -9,91 +9,75 @@
 #include "core/program/write_order.h"
 
 namespace tensord::program {
-namespace {
 
-class Linker {
- public:
-  explicit Linker(FindProgram find) : find_(find) {}
-
-  // What a program comes to with all of its calls in place.
-  struct Extent {
-    int64_t steps = 0;
-    int depth = 0;
-    bool writes = false;
-  };
-
-  absl::StatusOr<Extent> Add(const v1::Program& program,
-                             absl::Span<const std::string_view> reads) {
-    linkage_.reads.insert(linkage_.reads.end(), reads.begin(), reads.end());
-    for (const v1::Store& store : program.store()) {
-      linkage_.stores.emplace_back(store.name());
-    }
-    linkage_.deletes.insert(linkage_.deletes.end(), program.delete_().begin(),
-                            program.delete_().end());
-    Extent extent = {
-        .steps = program.steps_size(),
-        .writes = !program.store().empty() || !program.delete_().empty()};
-    for (int i = 0; i < program.steps_size(); ++i) {
-      const v1::Step& step = program.steps(i);
-      if (!step.has_call()) continue;
-      const absl::StatusOr<Extent> callee = AddCall(step.call().program());
-      if (!callee.ok()) return InStep(i, step, callee.status());
-      extent.steps += callee->steps;
-      extent.depth = std::max(extent.depth, callee->depth);
-      extent.writes |= callee->writes;
-      if (extent.steps > kMaxSteps) {
-        return LimitExceeded("max_steps", kMaxSteps, extent.steps);
-      }
-    }
-    return extent;
+absl::StatusOr<Linker::Extent> Linker::Add(
+    const v1::Program& program, absl::Span<const std::string_view> reads) {
+  linkage_.reads.insert(linkage_.reads.end(), reads.begin(), reads.end());
+  for (const v1::Store& store : program.store()) {
+    linkage_.stores.emplace_back(store.name());
   }
-
-  absl::StatusOr<Extent> AddCall(std::string_view name) {
-    if (const auto seen = extents_.find(name); seen != extents_.end()) {
-      ABSL_RETURN_IF_ERROR(CheckDepth(seen->second.depth));
-      if (!seen->second.writes) return seen->second;
-      return Error(Reason::kDuplicateName, Quote(name),
-                   " writes tensors, so a request can call it only once");
+  linkage_.deletes.insert(linkage_.deletes.end(), program.delete_().begin(),
+                          program.delete_().end());
+  Extent extent = {
+      .steps = program.steps_size(),
+      .writes = !program.store().empty() || !program.delete_().empty()};
+  for (int i = 0; i < program.steps_size(); ++i) {
+    const v1::Step& step = program.steps(i);
+    if (!step.has_call()) continue;
+    const absl::StatusOr<Extent> callee = Follow(step.call().program());
+    if (!callee.ok()) return InStep(i, step, callee.status());
+    extent.steps += callee->steps;
+    extent.depth = std::max(extent.depth, callee->depth);
+    extent.writes |= callee->writes;
+    if (extent.steps > kMaxSteps) {
+      return LimitExceeded("max_steps", kMaxSteps, extent.steps);
     }
-    if (linkage_.programs.contains(name)) {
-      return Error(Reason::kRecursiveCall, Quote(name), " would call itself");
-    }
-    ABSL_RETURN_IF_ERROR(CheckDepth(1));
-    const std::shared_ptr<const StoredProgram> program = find_(name);
-    if (program == nullptr) return ProgramNotFound(name);
-    linkage_.programs[program->name()] = program;
-
-    ++depth_;
-    absl::StatusOr<Extent> extent =
-        Add(program->definition().body(), program->reads());
-    --depth_;
-    if (!extent.ok()) return InProgram(name, extent.status());
-    ++extent->depth;
-    return extents_[program->name()] = *extent;
   }
+  return extent;
+}
 
-  Linkage Finish(const Extent& extent) && {
-    linkage_.step_count = extent.steps;
-    std::ranges::sort(linkage_.reads);
-    linkage_.reads.erase(std::ranges::unique(linkage_.reads).begin(),
-                         linkage_.reads.end());
-    return std::move(linkage_);
+absl::StatusOr<Linker::Extent> Linker::Follow(std::string_view name) {
+  if (const auto seen = extents_.find(name); seen != extents_.end()) {
+    ABSL_RETURN_IF_ERROR(CheckDepth(seen->second.depth));
+    if (!seen->second.writes) return seen->second;
+    return Error(Reason::kDuplicateName, Quote(name),
+                 " writes tensors, so a request can call it only once");
   }
-
- private:
-  absl::Status CheckDepth(int more) const {
-    if (depth_ + more <= kMaxCallDepth) return absl::OkStatus();
-    return LimitExceeded("max_call_depth", kMaxCallDepth, depth_ + more);
+  if (linkage_.programs.contains(name)) {
+    return Error(Reason::kRecursiveCall, Quote(name), " would call itself");
   }
+  ABSL_RETURN_IF_ERROR(CheckDepth(1));
+  const std::shared_ptr<const StoredProgram> program = find_(name);
+  if (program == nullptr) return ProgramNotFound(name);
+  linkage_.programs[program->name()] = program;
 
-  FindProgram find_;
-  Linkage linkage_;
-  // Of the programs that have been followed to their end.
-  absl::flat_hash_map<std::string_view, Extent> extents_;
-  int depth_ = 0;
-};
+  ++depth_;
+  absl::StatusOr<Extent> extent =
+      Add(program->definition().body(), program->reads());
+  --depth_;
+  if (!extent.ok()) return InProgram(name, extent.status());
+  ++extent->depth;
+  return extents_[program->name()] = *extent;
+}
 
-}  // namespace
+absl::Status Linker::AddCall(std::string_view name) {
+  ABSL_ASSIGN_OR_RETURN(const Extent callee, Follow(name));
+  linkage_.step_count += callee.steps;
+  if (linkage_.step_count <= kMaxSteps) return absl::OkStatus();
+  return LimitExceeded("max_steps", kMaxSteps, linkage_.step_count);
+}
+
+Linkage Linker::Finish() && {
+  std::ranges::sort(linkage_.reads);
+  linkage_.reads.erase(std::ranges::unique(linkage_.reads).begin(),
+                       linkage_.reads.end());
+  return std::move(linkage_);
+}
+
+absl::Status Linker::CheckDepth(int more) const {
+  if (depth_ + more <= kMaxCallDepth) return absl::OkStatus();
+  return LimitExceeded("max_call_depth", kMaxCallDepth, depth_ + more);
+}
 
 absl::Status ProgramNotFound(std::string_view name) {
   return WithDetail(
@@ -106,7 +90,8 @@ absl::StatusOr<Linkage> Linkage::Of(const v1::Program& program,
   Linker linker(find);
   ABSL_ASSIGN_OR_RETURN(const Linker::Extent extent,
                         linker.Add(program, StoredInputs(program)));
-  Linkage linkage = std::move(linker).Finish(extent);
+  Linkage linkage = std::move(linker).Finish();
+  linkage.step_count = extent.steps;
   ABSL_RETURN_IF_ERROR(CheckWriteOrder(program, linkage));
   return linkage;
 }
@@ -127,8 +112,8 @@ absl::StatusOr<Linkage> Linkage::Survey(
         return name == program->name() ? program : find(name);
       };
   Linker linker(find_either);
-  ABSL_ASSIGN_OR_RETURN(const Linker::Extent extent, linker.AddCall(own));
-  return std::move(linker).Finish(extent);
+  ABSL_RETURN_IF_ERROR(linker.AddCall(own));
+  return std::move(linker).Finish();
 }
 
 }  // namespace tensord::program

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -56,6 +57,41 @@ struct Linkage {
 
   // With every call in place. Checking the program takes time in proportion.
   int64_t step_count = 0;
+};
+
+// Makes the linkage of a program whose steps have yet to be written. Its errors
+// are those of Linkage::Of, except that the caller checks the order of writes.
+class Linker {
+ public:
+  // `own` has the names that the program itself reads, stores and deletes.
+  explicit Linker(FindProgram find, Linkage own = {})
+      : find_(find), linkage_(std::move(own)) {}
+
+  // For each of the program's calls, in order.
+  absl::Status AddCall(std::string_view name);
+
+  Linkage Finish() &&;
+
+ private:
+  friend struct Linkage;
+
+  // What a program comes to with all of its calls in place.
+  struct Extent {
+    int64_t steps = 0;
+    int depth = 0;
+    bool writes = false;
+  };
+
+  absl::StatusOr<Extent> Add(const v1::Program& program,
+                             absl::Span<const std::string_view> reads);
+  absl::StatusOr<Extent> Follow(std::string_view name);
+  absl::Status CheckDepth(int more) const;
+
+  FindProgram find_;
+  Linkage linkage_;
+  // Of the programs that have been followed to their end.
+  absl::flat_hash_map<std::string_view, Extent> extents_;
+  int depth_ = 0;
 };
 
 }  // namespace tensord::program

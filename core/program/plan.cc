@@ -107,10 +107,14 @@ absl::StatusOr<Plan> Plan::Check(const Context& context,
                                  const v1::Program& program,
                                  const Linkage& linkage, Snapshot snapshot,
                                  bool check_only) {
-  auto state = std::make_unique<State>();
   ABSL_ASSIGN_OR_RETURN(
-      state->graph,
+      Graph graph,
       BuildGraph(context, program, linkage, std::move(snapshot), check_only));
+  return Of(context, std::move(graph));
+}
+
+absl::StatusOr<Plan> Plan::Of(const Context& context, Graph graph) {
+  auto state = std::make_unique<State>(std::move(graph));
   ABSL_RETURN_IF_ERROR(PlanUses(state->graph, 0));
   ABSL_ASSIGN_OR_RETURN(state->first_stage_end,
                         PlanStage(context, state->graph, 0));

@@ -44,6 +44,8 @@ struct Outcome {
   std::vector<Warning> warnings;
 };
 
+class Graph;
+
 // A program that has passed its checks. It knows nothing of sessions: names to
 // store and to delete are the caller's to check and to commit. One thread at a
 // time may use it.
@@ -64,6 +66,9 @@ class Plan {
                                     const v1::Program& program,
                                     const Linkage& linkage, Snapshot snapshot,
                                     bool check_only = false);
+
+  // The same for a graph that a GraphBuilder has finished.
+  static absl::StatusOr<Plan> Of(const Context& context, Graph graph);
 
   Plan(Plan&&) noexcept;
   Plan& operator=(Plan&&) noexcept;
