@@ -46,7 +46,7 @@ function(tensord_sanitizer_options file)
     if(NOT file MATCHES "^core/kernels/simd/")
       list(APPEND options -fsanitize-coverage=inline-8bit-counters,pc-table)
     endif()
-    if(file MATCHES "^(client/cli|server/persistence)/")
+    if(file MATCHES "^(client/cli|core/language|server/persistence)/")
       list(APPEND options -fsanitize-coverage=trace-cmp)
     endif()
     # One SIMD target. tests/sanitizers/address.cc tells the tests. move.cc has only the

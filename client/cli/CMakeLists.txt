@@ -6,16 +6,11 @@ set_property(SOURCE files/number.cc APPEND PROPERTY
 set_source_files_properties(tensorctl.cc PROPERTIES
   COMPILE_DEFINITIONS TENSORD_VERSION="${PROJECT_VERSION}")
 
-# The functions of `eval` come from the protocol's comments, which generated code lacks.
-file(GLOB protos CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/proto/tensord/v1/*.proto)
-add_custom_command(
-  OUTPUT descriptors.cc
-  BYPRODUCTS descriptors.binpb
-  COMMAND protobuf::protoc --descriptor_set_out=descriptors.binpb --include_imports
-          --include_source_info -I ${PROJECT_SOURCE_DIR}/proto tensord/v1/program.proto
-  COMMAND ${CMAKE_COMMAND} -P ${CMAKE_CURRENT_SOURCE_DIR}/EmbedDescriptors.cmake
-  DEPENDS ${protos} EmbedDescriptors.cmake)
-target_sources(tensord_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/descriptors.cc)
+# `tensorctl ops` needs no server, since it holds the generated reference.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/ops.md)
+file(READ ${PROJECT_SOURCE_DIR}/docs/ops.md reference)
+file(CONFIGURE OUTPUT op_reference.inc CONTENT "R\"page(@reference@)page\"" @ONLY)
+set_source_files_properties(commands/ops.cc PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
 
 tensord_program(tensorctl main.cc tensord_cli absl::log_initialize)
 set_target_properties(tensorctl PROPERTIES INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR})

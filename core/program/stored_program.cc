@@ -38,6 +38,10 @@ absl::Status ValidateWritten(std::string_view name) {
 
 absl::Status ValidateNames(const v1::Definition& definition) {
   const v1::Program& body = definition.body();
+  if (!body.source().empty() || !definition.signature().empty()) {
+    return Error(Reason::kInvalidArgument,
+                 "a stored program must be steps, not text");
+  }
   if (body.steps_size() > kMaxSteps) {
     return LimitExceeded("max_steps", kMaxSteps, body.steps_size());
   }

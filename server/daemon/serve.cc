@@ -161,6 +161,7 @@ absl::Status Serve(const Settings& settings, const Embedding& embedding) {
   scheduler::WorkQueue queue(
       {.workers = settings.threads + 2, .turns = settings.threads});
   scheduler::WorkQueue blocking({.workers = kBlockingThreads});
+  language::SourceCache source_cache;
   const rpc::Backend backend{
       .allocator = allocator,
       .pool = pool,
@@ -170,6 +171,7 @@ absl::Status Serve(const Settings& settings, const Embedding& embedding) {
       .gate = gate,
       .open_calls = open_calls,
       .metrics = metrics,
+      .sources = source_cache,
       .tokens = access.tokens(),
       .cluster = member ? &member->cluster() : nullptr,
       .max_connections = ConnectionsThatFit(settings),

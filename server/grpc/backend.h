@@ -6,6 +6,7 @@
 #include <string_view>
 #include <utility>
 
+#include "core/language/source_cache.h"
 #include "core/runtime/allocator.h"
 #include "core/runtime/thread_pool.h"
 #include "server/auth/caller.h"
@@ -43,6 +44,7 @@ struct Backend {
   CallGate& gate;
   OpenCalls& open_calls;
   metrics::Metrics& metrics;
+  language::SourceCache& sources;
   const auth::Tokens* tokens = nullptr;  // Null if callers need none.
   cluster::Cluster* cluster = nullptr;   // Null if the server is alone.
   int max_connections = 0;

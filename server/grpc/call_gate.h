@@ -62,6 +62,10 @@ class CallGate {
   // the request and the rest in stored programs. It fails with OVERLOADED.
   absl::StatusOr<transport::Overhead::Hold> HoldPlan(int64_t steps,
                                                      int64_t own_steps);
+  // The same for what is made of a program's text.
+  absl::StatusOr<transport::Overhead::Hold> HoldText(int64_t bytes) {
+    return Take(bytes, bytes);
+  }
 
   // Whether the tenant's messages, or everybody's, are near their limits.
   bool IsShortOfMemory(std::string_view tenant) const {

@@ -1,14 +1,15 @@
 #include "server/grpc/execution.h"
 
 #include <algorithm>
-#include <iterator>
 #include <limits>
 #include <optional>
 #include <string>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "core/language/compiler.h"
 #include "core/ops/wire.h"
 #include "server/grpc/kept_reply.h"
 #include "server/grpc/limits.h"
@@ -55,12 +56,12 @@ absl::Status ValidateOptions(const v1::ExecuteRequest& request) {
 }
 
 // Adds the "$" names that the request's definitions take as constants.
-void AddCaptures(const v1::ExecuteRequest& request,
+void AddCaptures(const v1::ExecuteRequest& request, const RequestText& text,
                  std::vector<std::string_view>& reads) {
   if (request.define().empty()) return;
-  for (const v1::NamedDefinition& named : request.define()) {
-    std::ranges::copy_if(program::StoredInputs(named.definition().body()),
-                         std::back_inserter(reads), IsPrivate);
+  for (int i = 0; i < request.define_size(); ++i) {
+    const std::vector<std::string_view> names = text.CapturesOf(i);
+    reads.insert(reads.end(), names.begin(), names.end());
   }
   std::ranges::sort(reads);
   reads.erase(std::ranges::unique(reads).begin(), reads.end());
@@ -87,7 +88,13 @@ bool InvitesRetry(const absl::Status& status) {
 }
 
 // Whether the request writes, and shows by itself that it has no results.
-bool OnlyWrites(const v1::ExecuteRequest& request) {
+bool OnlyWrites(const v1::ExecuteRequest& request,
+                const language::Source* source) {
+  if (source != nullptr) {
+    return std::ranges::count(source->statements(),
+                              language::Statement::kResult,
+                              &language::Statement::kind) == 0;
+  }
   const v1::Program& program = request.program();
   return program.fetch().empty() && program.source().empty() &&
          !(program.store().empty() && program.delete_().empty() &&
@@ -103,13 +110,19 @@ void AddKernels(std::vector<std::string> lines, v1::ExecuteResponse& response) {
   for (std::string& line : lines) response.add_kernels(std::move(line));
 }
 
+// `draft` is there if the program is text.
 void AddWarnings(std::vector<program::Warning> warnings,
+                 const std::optional<language::Draft>& draft,
                  v1::ExecuteResponse& response) {
   for (program::Warning& warning : warnings) {
     v1::StepWarning& added = *response.add_warnings();
     added.set_step(warning.step);
     added.set_reason(ReasonName(warning.reason));
     added.set_message(std::move(warning.message));
+    if (!draft) continue;
+    const auto [line, column] = draft->PositionOf(warning.step);
+    added.set_line(line);
+    added.set_column(column);
   }
 }
 
@@ -136,16 +149,19 @@ void Execution::Start(int64_t bytes, Done done) {
   done_ = std::move(done);
   absl::Status status = job_.Admit(request_.handle());
   if (status.ok()) status = ValidateOptions(request_);
+  if (status.ok()) status = text_.Validate();
   if (!status.ok()) return Conclude(status);
   job_.ForgetRequests(request_.forget_request_ids());
   job_.Start([this] { return Intend(); }, bytes,
              [this](const Attempt& attempt) { return Try(attempt); },
              [this](absl::StatusOr<sessions::Receipt> receipt) {
                Conclude(std::move(receipt));
-             });
+             },
+             /*slow_intent=*/text_.IsLong());
 }
 
 absl::StatusOr<sessions::Intent> Execution::Intend() {
+  ABSL_RETURN_IF_ERROR(text_.Parse());
   ABSL_RETURN_IF_ERROR(Link());
   const auto& doomed = request_.delete_programs();
   sessions::Intent intent{.reads = linkage_.reads,
@@ -158,7 +174,7 @@ absl::StatusOr<sessions::Intent> Execution::Intend() {
   for (const v1::NamedDefinition& named : request_.define()) {
     intent.defines.emplace_back(named.name());
   }
-  AddCaptures(request_, intent.reads);
+  AddCaptures(request_, text_, intent.reads);
   // What goes first leaves its memory, still in the cache, to the results.
   job_.handle()->Release(UnneededReleases(request_, intent));
   if (!request_.check_only()) return intent;
@@ -176,18 +192,21 @@ absl::Status Execution::Link() {
       [&](sessions::ProgramTable::Find find) -> absl::Status {
         if (call_ != nullptr) ABSL_RETURN_IF_ERROR(call_->Bind(find));
         absl::Status lost;
-        absl::StatusOr<program::Linkage> linkage = program::Linkage::Of(
-            request_.program(),
+        const auto note =
             [&](std::string_view name) -> sessions::ProgramTable::Program {
-              const sessions::ProgramTable::Entry* entry = find(name);
-              if (entry == nullptr) return nullptr;
-              if (entry->lost()) {
-                lost = sessions::Lost("program", name);
-              } else {
-                called_.push_back({entry->program->name(), entry->version});
-              }
-              return entry->program;
-            });
+          const sessions::ProgramTable::Entry* entry = find(name);
+          if (entry == nullptr) return nullptr;
+          if (entry->lost()) {
+            lost = sessions::Lost("program", name);
+          } else {
+            called_.push_back({entry->program->name(), entry->version});
+          }
+          return entry->program;
+        };
+        absl::StatusOr<program::Linkage> linkage =
+            text_.source() != nullptr
+                ? language::Link(*text_.source(), request_.program(), note)
+                : program::Linkage::Of(request_.program(), note);
         ABSL_RETURN_IF_ERROR(lost);
         ABSL_ASSIGN_OR_RETURN(linkage_, std::move(linkage));
         return absl::OkStatus();
@@ -209,6 +228,21 @@ absl::StatusOr<bool> Execution::Try(const Attempt& attempt) {
   std::vector<std::string> kernels;
   if (request_.explain()) context.ExplainInto(&kernels);
 
+  // A text that stands for more than a few steps asks for memory, and a worker.
+  bool needs_worker = false;
+  transport::Overhead::Hold text_memory;
+  const auto reserve = [&](int64_t bytes) -> absl::Status {
+    needs_worker = !attempt.on_worker;
+    if (needs_worker) return absl::AbortedError("");
+    ABSL_ASSIGN_OR_RETURN(transport::Overhead::Hold more, job_.HoldText(bytes));
+    more.Join(std::move(text_memory));
+    text_memory = std::move(more);
+    return attempt.context.CheckCancelled();
+  };
+  std::optional<language::Draft> draft;
+  if (text_.source() != nullptr) draft.emplace(*text_.source(), reserve);
+  const Names& names = draft ? draft->labels() : program.fetch();
+
   program::Outcome outcome;
   std::vector<sessions::ProgramTable::Program> defined;
   {
@@ -216,29 +250,34 @@ absl::StatusOr<bool> Execution::Try(const Attempt& attempt) {
         const transport::Overhead::Hold plan_memory,
         job_.HoldPlan(linkage_.step_count, program.steps_size()));
     program::Snapshot snapshot = transaction.TakeSnapshot();
-    ABSL_ASSIGN_OR_RETURN(defined, DefinePrograms(snapshot));
+    ABSL_ASSIGN_OR_RETURN(defined, DefinePrograms(snapshot, reserve));
     // The plan holds the snapshot, so it must be gone by the commit.
-    ABSL_ASSIGN_OR_RETURN(
-        program::Plan plan,
-        program::Plan::Check(context, program, linkage_, std::move(snapshot),
-                             request_.check_only()));
+    absl::StatusOr<program::Plan> checked =
+        draft
+            ? language::Compile(*draft, context, program, linkage_,
+                                std::move(snapshot), request_.check_only())
+            : program::Plan::Check(context, program, linkage_,
+                                   std::move(snapshot), request_.check_only());
+    if (needs_worker) return false;
+    ABSL_ASSIGN_OR_RETURN(program::Plan plan, std::move(checked));
     if (request_.check_only()) {
       DescribeReads(transaction);
-      DescribeResults(plan);
+      DescribeResults(plan, names);
       ABSL_RETURN_IF_ERROR(ReserveReply());
       return true;
     }
-    ABSL_RETURN_IF_ERROR(CheckResultsFit(plan));
-    if (!on_worker &&
-        !IsTiny(plan, program.fetch_size(), std::ssize(linkage_.stores)))
+    ABSL_RETURN_IF_ERROR(CheckResultsFit(plan, names.size()));
+    if (!on_worker && !IsTiny(plan, names.size(), std::ssize(linkage_.stores)))
       return false;
-    ABSL_ASSIGN_OR_RETURN(outcome, std::move(plan).Run(context));
+    absl::StatusOr<program::Outcome> ran = std::move(plan).Run(context);
+    if (!ran.ok()) return draft ? draft->Locate(ran.status()) : ran.status();
+    outcome = *std::move(ran);
   }
 
   DescribeReads(transaction);
-  ABSL_RETURN_IF_ERROR(AddResults(std::move(outcome.fetched)));
+  ABSL_RETURN_IF_ERROR(AddResults(std::move(outcome.fetched), names));
   AddKernels(std::move(kernels), response_);
-  AddWarnings(std::move(outcome.warnings), response_);
+  AddWarnings(std::move(outcome.warnings), draft, response_);
   context.ExplainInto(nullptr);
   for (int i = 0; i < std::ssize(linkage_.stores); ++i) {
     const Tensor* tensor = std::get_if<Tensor>(&outcome.stored[i]);
@@ -260,17 +299,31 @@ absl::StatusOr<bool> Execution::Try(const Attempt& attempt) {
 }
 
 absl::StatusOr<std::vector<sessions::ProgramTable::Program>>
-Execution::DefinePrograms(const program::Snapshot& snapshot) {
+Execution::DefinePrograms(const program::Snapshot& snapshot,
+                          language::Reserve reserve) {
   std::vector<sessions::ProgramTable::Program> programs;
-  for (const v1::NamedDefinition& named : request_.define()) {
+  // A text may call the programs that the request has defined before it.
+  absl::flat_hash_map<std::string_view, sessions::ProgramTable::Program>
+      earlier;
+  const auto find = [&](std::string_view name) {
+    const auto found = earlier.find(name);
+    return found != earlier.end()
+               ? found->second
+               : job_.handle()->session().programs().Get(name).program;
+  };
+  const auto define =
+      [&](int index) -> absl::StatusOr<sessions::ProgramTable::Program> {
+    ABSL_ASSIGN_OR_RETURN(v1::Definition definition,
+                          text_.Lower(index, find, reserve));
     // They are kept, so they get no overdraft.
-    absl::StatusOr<sessions::ProgramTable::Program> program =
-        Define(job_.MakeContext(), named, snapshot);
-    if (!program.ok() && request_.define_size() > 1) {
-      return WithPrefix(program.status(),
-                        absl::StrCat("defining ", Quote(named.name()), ": "));
-    }
-    ABSL_ASSIGN_OR_RETURN(programs.emplace_back(), std::move(program));
+    return Define(job_.MakeContext(), request_.define(index).name(),
+                  std::move(definition), snapshot);
+  };
+  for (int i = 0; i < request_.define_size(); ++i) {
+    absl::StatusOr<sessions::ProgramTable::Program> program = define(i);
+    if (!program.ok()) return text_.InDefinition(i, program.status());
+    programs.push_back(*std::move(program));
+    earlier[programs.back()->name()] = programs.back();
     WriteProgram(*programs.back(), kWidest, *response_.add_defined());
   }
   return programs;
@@ -305,6 +358,7 @@ void Execution::Conclude(absl::StatusOr<sessions::Receipt> receipt) {
         *response_.mutable_queue_time());
   } else {
     Discard();
+    status = text_.Locate(std::move(status));
   }
   std::exchange(done_, nullptr)(std::move(status));
 }
@@ -326,7 +380,7 @@ absl::Status Execution::Replay(const sessions::Receipt& receipt) {
   context.set_overdraft(Overdraft::kAllowed);
   if (!UnpackReply(context, receipt.earlier_reply, request_.encoding(),
                    response_)) {
-    response_.set_results_lost(!OnlyWrites(request_));
+    response_.set_results_lost(!OnlyWrites(request_, text_.source()));
   }
   response_.set_version(receipt.version);
   response_.set_already_applied(true);
@@ -352,10 +406,10 @@ void Execution::DescribeReads(const sessions::Transaction& transaction) {
   }
 }
 
-void Execution::DescribeResults(const program::Plan& plan) {
-  for (int i = 0; i < request_.program().fetch_size(); ++i) {
+void Execution::DescribeResults(const program::Plan& plan, const Names& names) {
+  for (int i = 0; i < names.size(); ++i) {
     v1::Result& result = *response_.add_results();
-    result.set_name(request_.program().fetch(i));
+    result.set_name(names[i]);
     if (const std::optional<TensorType> type = plan.FetchedType(i)) {
       ops::WriteType(*type, *result.mutable_tensor());
     }
@@ -373,10 +427,11 @@ int64_t Execution::WireSize(const TensorType& type) const {
 }
 
 // Spares the work of a program whose results are known to be too large.
-absl::Status Execution::CheckResultsFit(const program::Plan& plan) const {
+absl::Status Execution::CheckResultsFit(const program::Plan& plan,
+                                        int count) const {
   if (!MustInline()) return absl::OkStatus();
   int64_t bytes = 0;
-  for (int i = 0; i < request_.program().fetch_size(); ++i) {
+  for (int i = 0; i < count; ++i) {
     const std::optional<TensorType> type = plan.FetchedType(i);
     if (type && type->exact()) {
       bytes = SaturatingAdd(bytes, WireSize(*type));
@@ -386,13 +441,14 @@ absl::Status Execution::CheckResultsFit(const program::Plan& plan) const {
   return ReplyTooLarge(bytes, /*streaming_helps=*/true);
 }
 
-absl::Status Execution::AddResults(std::vector<Tensor> fetched) {
+absl::Status Execution::AddResults(std::vector<Tensor> fetched,
+                                   const Names& names) {
   const int64_t room = MustInline() ? kMaxReplyBytes : kChunkBytes;
   inlined_bytes_ = chunk_bytes_ = 0;
   for (int i = 0; i < fetched.size(); ++i) {
     const TensorType type = fetched[i].type();
     v1::Result& result = *response_.add_results();
-    result.set_name(request_.program().fetch(i));
+    result.set_name(names[i]);
     v1::Tensor& message = *result.mutable_tensor();
     ops::WriteType(type, message);
 

@@ -13,6 +13,7 @@
 #include "server/grpc/chunker.h"
 #include "server/grpc/job.h"
 #include "server/grpc/program_call.h"
+#include "server/grpc/request_text.h"
 #include "tensord/v1/service.pb.h"
 
 namespace tensord::rpc {
@@ -46,6 +47,8 @@ class Execution {
   void set_call(ProgramCall* call) { call_ = call; }
 
  private:
+  using Names = google::protobuf::RepeatedPtrField<std::string>;
+
   absl::StatusOr<sessions::Intent> Intend();
   absl::Status Link();
   absl::StatusOr<bool> Try(const Attempt& attempt);
@@ -55,12 +58,12 @@ class Execution {
   absl::Status Replay(const sessions::Receipt& receipt);
 
   absl::StatusOr<std::vector<sessions::ProgramTable::Program>> DefinePrograms(
-      const program::Snapshot& snapshot);
+      const program::Snapshot& snapshot, language::Reserve reserve);
   void Discard();
   void DescribeReads(const sessions::Transaction& transaction);
-  void DescribeResults(const program::Plan& plan);
-  absl::Status CheckResultsFit(const program::Plan& plan) const;
-  absl::Status AddResults(std::vector<Tensor> fetched);
+  void DescribeResults(const program::Plan& plan, const Names& names);
+  absl::Status CheckResultsFit(const program::Plan& plan, int count) const;
+  absl::Status AddResults(std::vector<Tensor> fetched, const Names& names);
   absl::Status ReserveReply();
   bool MustInline() const;
   int64_t WireSize(const TensorType& type) const;
@@ -71,6 +74,7 @@ class Execution {
   std::vector<Chunker>* const streamed_;
   Done done_;
   ProgramCall* call_ = nullptr;
+  RequestText text_{job_, request_};
   program::Linkage linkage_;
   absl::InlinedVector<sessions::ProgramVersion, 2>
       called_;  // As they were reached.

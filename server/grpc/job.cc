@@ -49,10 +49,12 @@ absl::Status Job::Validate(const sessions::Intent& intent) const {
   return sessions::Validate(intent, *handle());
 }
 
-void Job::Start(Intend intend, int64_t bytes, Body body, Done done) {
+void Job::Start(Intend intend, int64_t bytes, Body body, Done done,
+                bool slow_intent) {
   intend_ = std::move(intend);
   body_ = std::move(body);
   done_ = std::move(done);
+  if (slow_intent) return Enqueue();
   if (absl::Status status = OpenTransaction(); !status.ok()) {
     return Finish(std::move(status));
   }
@@ -89,10 +91,10 @@ void Job::Cancel() {
 
 void Job::Proceed(bool on_worker) {
   if (committing_) return Commit(on_worker);
-  while (true) {
-    if (absl::Status status = cancellation_.Check(); !status.ok()) {
-      return Finish(std::move(status));
-    }
+  for (bool outdated = !transaction_;; outdated = true) {
+    absl::Status status = cancellation_.Check();
+    if (status.ok() && outdated) status = OpenTransaction();
+    if (!status.ok()) return Finish(std::move(status));
     const absl::StatusOr<sessions::Transaction::Start> start =
         transaction_->Begin(ResumeFrom(on_worker));
     if (!start.ok() ||
@@ -103,9 +105,6 @@ void Job::Proceed(bool on_worker) {
       return Compute(on_worker);
     if (!on_worker) return Enqueue();
     if (*start == sessions::Transaction::Start::kWaiting) return;
-    if (absl::Status status = OpenTransaction(); !status.ok()) {
-      return Finish(std::move(status));
-    }
   }
 }
 

@@ -80,12 +80,22 @@ class Job {
                                                      int64_t own_steps) const {
     return backend_.gate.HoldPlan(steps, own_steps);
   }
+  // And for what is made of a text.
+  absl::StatusOr<transport::Overhead::Hold> HoldText(int64_t bytes) const {
+    return backend_.gate.HoldText(bytes);
+  }
+  absl::StatusOr<std::shared_ptr<const language::Source>> Parse(
+      std::string_view text) const {
+    return backend_.sources.Parse(caller_.tenant, text);
+  }
 
   // Refuses what the handle or the caller's role may not do. Start calls it.
   absl::Status Validate(const sessions::Intent& intent) const;
 
-  // Runs the admitted request, whose message takes `bytes`.
-  void Start(Intend intend, int64_t bytes, Body body, Done done);
+  // Runs the admitted request, whose message takes `bytes`. With `slow_intent`,
+  // even `intend` is left to a worker.
+  void Start(Intend intend, int64_t bytes, Body body, Done done,
+             bool slow_intent = false);
 
   // Stops the request under way and any later ones. Thread-safe.
   void Cancel();

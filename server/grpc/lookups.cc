@@ -7,6 +7,7 @@
 
 #include "absl/log/log.h"
 #include "core/kernels/simd/target.h"
+#include "core/language/draft.h"
 #include "core/ops/registry.h"
 #include "core/ops/wire.h"
 #include "core/program/plan.h"
@@ -69,6 +70,10 @@ std::map<std::string, int64_t> LimitsOf(const Backend& backend,
   limits["max_reply_bytes"] = kMaxReplyBytes;
   limits["max_page_size"] = kMaxPageSize;
   limits["max_steps"] = program::kMaxSteps;
+  limits["max_source_bytes"] = language::kMaxSourceBytes;
+  limits["max_source_nesting"] = language::kMaxNesting;
+  limits["max_source_chain"] = language::kMaxHeight;
+  limits["max_source_expansion_bytes"] = language::kMaxExpansionBytes;
   limits["max_call_depth"] = program::kMaxCallDepth;
   limits["max_program_info_bytes"] = kMaxProgramInfoBytes;
   limits["max_rank"] = kMaxRank;

@@ -31,13 +31,13 @@ absl::Status ValidateTensorNames(const v1::Program& body) {
 }  // namespace
 
 absl::StatusOr<sessions::ProgramTable::Program> Define(
-    const Context& context, const v1::NamedDefinition& named,
+    const Context& context, std::string name, v1::Definition definition,
     const program::Snapshot& snapshot) {
-  ABSL_RETURN_IF_ERROR(ValidateTensorNames(named.definition().body()));
+  ABSL_RETURN_IF_ERROR(ValidateTensorNames(definition.body()));
   ABSL_ASSIGN_OR_RETURN(
       sessions::ProgramTable::Program program,
-      program::StoredProgram::Define(context, named.name(), named.definition(),
-                                     snapshot));
+      program::StoredProgram::Define(context, std::move(name),
+                                     std::move(definition), snapshot));
   ABSL_RETURN_IF_ERROR(CheckInfoFits(*program));
   return program;
 }

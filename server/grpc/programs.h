@@ -4,6 +4,7 @@
 #define TENSORD_SERVER_GRPC_PROGRAMS_H_
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 #include "absl/status/status.h"
@@ -16,7 +17,7 @@ namespace tensord::rpc {
 
 // `snapshot` has the "$" names that the program takes as constants.
 absl::StatusOr<sessions::ProgramTable::Program> Define(
-    const Context& context, const v1::NamedDefinition& named,
+    const Context& context, std::string name, v1::Definition definition,
     const program::Snapshot& snapshot);
 
 // Enforces max_program_info_bytes, which keeps listings within one reply.

@@ -1,1 +1,1 @@
-tensord_library(tensord_bare_client tensord_cli)
+tensord_library(tensord_bare_client tensord_client absl::check)

@@ -15,7 +15,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
-#include "client/cli/eval/compiler.h"
 #include "google/protobuf/text_format.h"
 #include "grpcpp/create_channel_posix.h"
 #include "tensord/client/internal/connection.h"
@@ -53,19 +52,6 @@ int Connect(std::string_view address) {
 std::string PathOf(std::string_view method) {
   return absl::StrCat(
       method.starts_with('/') ? "" : "/tensord.v1.TensorService/", method);
-}
-
-void MakeOwnNamesPrivate(v1::Program& program) {
-  const auto rename = [](std::string& name) {
-    if (name.starts_with("my_")) name.replace(0, 3, "$");
-  };
-  for (v1::Store& store : *program.mutable_store())
-    rename(*store.mutable_name());
-  for (v1::Step& step : *program.mutable_steps()) {
-    for (v1::Operand& input : *step.mutable_inputs()) {
-      if (input.has_stored()) rename(*input.mutable_stored());
-    }
-  }
 }
 
 }  // namespace
@@ -171,31 +157,15 @@ absl::Status BareClient::Close() const {
   return Call("CloseSession", Make<v1::CloseSessionRequest>()).status();
 }
 
-absl::StatusOr<v1::ExecuteRequest> BareClient::Compile(
-    std::string_view statements) const {
-  const auto check = [this](v1::ExecuteRequest request) {
-    request.set_handle(handle_);
-    MakeOwnNamesPrivate(*request.mutable_program());
-    return Call<v1::ExecuteResponse>("Execute", request);
-  };
-  const auto describe = [this](std::string_view name) {
-    auto request = Make<v1::GetProgramInfoRequest>();
-    request.set_name(name);
-    return Call<v1::GetProgramInfoResponse>("GetProgramInfo", request);
-  };
-  ABSL_ASSIGN_OR_RETURN(cli::Compiled compiled,
-                        cli::Compile(statements, {check, describe}));
-  v1::ExecuteRequest request = std::move(compiled.draft.request());
-  request.set_handle(handle_);
-  MakeOwnNamesPrivate(*request.mutable_program());
-  // They would fail it whenever another client had written meanwhile.
-  request.clear_preconditions();
+v1::ExecuteRequest BareClient::Text(std::string_view source) const {
+  auto request = Make<v1::ExecuteRequest>();
+  request.mutable_program()->set_source(source);
   return request;
 }
 
 absl::StatusOr<v1::ExecuteResponse> BareClient::Eval(
     std::string_view statements, absl::Duration timeout) const {
-  ABSL_ASSIGN_OR_RETURN(v1::ExecuteRequest request, Compile(statements));
+  v1::ExecuteRequest request = Text(statements);
   request.set_encoding(v1::ENCODING_NUMBERS);
   return Call<v1::ExecuteResponse>("Execute", request, timeout);
 }

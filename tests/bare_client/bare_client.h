@@ -116,9 +116,9 @@ class BareClient {
     return request;
   }
 
-  // `statements` are those of `tensorctl eval`, with `my_x` for the name "$x".
-  // Eval's results come as numbers.
-  absl::StatusOr<v1::ExecuteRequest> Compile(std::string_view statements) const;
+  // A request whose program is `source`.
+  v1::ExecuteRequest Text(std::string_view source) const;
+  // Its results come as numbers.
   absl::StatusOr<v1::ExecuteResponse> Eval(
       std::string_view statements, absl::Duration timeout = kPatience) const;
 

@@ -79,10 +79,9 @@ TEST_F(AbandonmentTest, CancellingStopsEveryFamilyOfOps) {
     const int64_t before = UsedBytes();
     // However fast the machine, the call cannot end by itself.
     const auto request =
-        watcher_->Compile(absl::StrCat(kViews, "; y = ", op, "; ", kEndless));
-    ASSERT_THAT(request, Succeeds());
+        watcher_->Text(absl::StrCat(kViews, "; y = ", op, "; ", kEndless));
     const absl::Duration well_under_way = Cpu() + absl::Milliseconds(150);
-    const auto call = Begin(*watcher_, "Execute", *request);
+    const auto call = Begin(*watcher_, "Execute", request);
     ASSERT_TRUE(Eventually([&] { return Cpu() > well_under_way; }));
     call->Cancel();
     const absl::Status status = call->Finish().status();
@@ -98,10 +97,10 @@ TEST_F(AbandonmentTest, LongProgramsHoldUpNoShortOneAndAllEndWhenCancelled) {
   std::vector<std::unique_ptr<BareCall>> calls;
   for (int i = 0; i < 16; ++i) {
     // It stores nothing, so none waits for another's lock.
-    const auto request = watcher_->Compile(absl::StrCat(
+    const auto request = watcher_->Text(absl::StrCat(
         i % 2 == 0 ? "linalg.svdvals(m)[0];" : "",
         "_row = arange(1e6); max(_row[:, None] * _row + _row[:, None])"));
-    calls.push_back(Begin(*watcher_, "Execute", request.value()));
+    calls.push_back(Begin(*watcher_, "Execute", request));
   }
   const absl::Duration under_way = Cpu() + absl::Milliseconds(300);
   ASSERT_TRUE(Eventually([&] { return Cpu() > under_way; }));
@@ -118,11 +117,11 @@ TEST_F(AbandonmentTest, EveryKindOfCallEndsHoweverItIsLeft) {
               Succeeds());
   auto define = watcher_->Make<v1::DefineProgramRequest>("name: 'endless'");
   *define.mutable_definition()->mutable_body() =
-      watcher_->Compile(kEndless).value().program();
+      watcher_->Text(kEndless).program();
   ASSERT_THAT(watcher_->Call("DefineProgram", define), Succeeds());
 
-  const v1::ExecuteRequest endless = watcher_->Compile(kEndless).value();
-  const v1::ExecuteRequest large = watcher_->Compile("x + 1").value();
+  const v1::ExecuteRequest endless = watcher_->Text(kEndless);
+  const v1::ExecuteRequest large = watcher_->Text("x + 1");
   const auto by_name =
       watcher_->Make<v1::CallProgramRequest>("name: 'endless'");
   const auto part = watcher_->Make<v1::UploadRequest>(
@@ -180,11 +179,11 @@ TEST_F(AbandonmentTest, AKilledClientsTemporariesGoWithItsLease) {
   // Each of these calls would hold the lease open for as long as it lasted.
   const auto stream =
       Begin(*doomed, "ExecuteStream",
-            InStream(doomed->Compile("my_x = arange(1000000)").value()));
+            InStream(doomed->Text("t['$x'] = arange(1000000)")));
   const auto wait =
       Begin(*doomed, "GetTensorInfo",
             doomed->Make<v1::GetTensorInfoRequest>("name: 'never' wait: true"));
-  ASSERT_TRUE(Eventually([&] { return doomed->Eval("my_x[0]").ok(); }));
+  ASSERT_TRUE(Eventually([&] { return doomed->Eval("t['$x'][0]").ok(); }));
   ASSERT_GE(UsedBytes(), before + 8'000'000);
   doomed->Vanish();
 
@@ -201,20 +200,20 @@ TEST_F(AbandonmentTest, AKilledClientsTemporariesGoWithItsLease) {
 
 TEST_F(AbandonmentTest, AHugeViewIsCheapAndAnyUseOfItMeetsALimitOrADeadline) {
   StartServer({"--memory_limit=256MiB"});
-  ASSERT_THAT(watcher_->Eval("my_v = broadcast_to(arange(1e3, dtype=f32), "
+  ASSERT_THAT(watcher_->Eval("t['$v'] = broadcast_to(arange(1e3, dtype=f32), "
                              "(1000000, 1000000, 1000))"),
               Succeeds());
   const int64_t before = UsedBytes();
   EXPECT_LT(before, 10'000);
-  EXPECT_EQ(Number("size(my_v)"), 1'000'000'000'000'000);
+  EXPECT_EQ(Number("size(t['$v'])"), 1'000'000'000'000'000);
 
-  EXPECT_EQ(ReasonOf(watcher_->Eval("v = my_v")), "MEMORY_LIMIT");
-  EXPECT_EQ(ReasonOf(watcher_->Eval("my_v")), "LIMIT_EXCEEDED");
+  EXPECT_EQ(ReasonOf(watcher_->Eval("v = t['$v']")), "MEMORY_LIMIT");
+  EXPECT_EQ(ReasonOf(watcher_->Eval("t['$v']")), "LIMIT_EXCEEDED");
   EXPECT_EQ(ReasonOf(watcher_->Call(
                 "Download", watcher_->Make<v1::DownloadRequest>("name: '$v'"))),
             "MEMORY_LIMIT");
   const auto streamed = watcher_->Call<v1::ExecuteStreamResponse>(
-      "ExecuteStream", InStream(watcher_->Compile("my_v").value()));
+      "ExecuteStream", InStream(watcher_->Text("t['$v']")));
   EXPECT_EQ(streamed.value().error().reason(), "MEMORY_LIMIT");
 
   std::vector<std::string> uses = {"_v + 1",
@@ -241,12 +240,9 @@ TEST_F(AbandonmentTest, AHugeViewIsCheapAndAnyUseOfItMeetsALimitOrADeadline) {
   for (const std::string& use : uses) {
     SCOPED_TRACE(use);
     const auto request =
-        watcher_->Compile(absl::StrCat("_v = my_v; y = ", use));
+        watcher_->Text(absl::StrCat("_v = t['$v']; y = ", use));
     const absl::Status status =
-        request.ok()
-            ? watcher_->Call("Execute", *request, absl::Milliseconds(100))
-                  .status()
-            : request.status();
+        watcher_->Call("Execute", request, absl::Milliseconds(100)).status();
     EXPECT_THAT(status.code(), AnyOf(absl::StatusCode::kResourceExhausted,
                                      absl::StatusCode::kDeadlineExceeded))
         << status;

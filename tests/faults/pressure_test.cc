@@ -71,7 +71,7 @@ TEST_F(PressureTest, HealthChecksAreAnsweredWhileAllWorkersAreBusy) {
   const absl::Duration busy = Cpu() + absl::Milliseconds(500);
   for (int i = 0; i < 16; ++i) {
     const BareClient& caller = *callers.emplace_back(Connect(""));
-    calls.push_back(Begin(caller, "Execute", caller.Compile(kEndless).value()));
+    calls.push_back(Begin(caller, "Execute", caller.Text(kEndless)));
   }
   ASSERT_TRUE(Eventually([&] { return Cpu() > busy; }));
 
@@ -95,7 +95,7 @@ TEST_F(PressureTest, ReadersThatNeverReadHoldUpNoWriter) {
   ASSERT_THAT(watcher_->Eval("x = reshape(arange(4000000), (2000, 2000))"),
               Succeeds());
   const auto reader = Connect();
-  const auto reads_and_writes = reader->Compile("x; x[0, 0] = -1").value();
+  const auto reads_and_writes = reader->Text("x; x[0, 0] = -1");
   // More of them than there are workers.
   std::vector<std::unique_ptr<BareCall>> calls;
   for (int i = 0; i < 6; ++i) {
@@ -127,8 +127,8 @@ void ResidentMemoryTest::ForEachLargeReply(
   auto whole = watcher_->Make<v1::DownloadRequest>("name: 'x'");
   auto strided = watcher_->Make<v1::DownloadRequest>(
       "name: 'x' subscripts { slice { step { value: -1 } } }");
-  auto bytes = watcher_->Compile("x[:150]").value();
-  auto chunks = InStream(watcher_->Compile("flip(x)").value());
+  auto bytes = watcher_->Text("x[:150]");
+  auto chunks = InStream(watcher_->Text("flip(x)"));
   auto numbers = InStream(bytes);
   numbers.mutable_request()->set_encoding(v1::ENCODING_NUMBERS);
   auto listing = watcher_->Make<v1::ListTensorsRequest>("page_size: 1000");
@@ -264,10 +264,17 @@ TEST_F(ResidentMemoryTest, LargeMessagesOnOneConnectionAreRefusedOneByOne) {
   ExpectPeakWithinBound();
 }
 
+// A request of one step and one store, to be multiplied.
+std::string Arange(int stop) {
+  return absl::StrCat(
+      "program { steps { arange {} inputs { scalar { int_value: ", stop,
+      " } } outputs: 'y' } store { name: 'kept' local: 'y' } }");
+}
+
 TEST_F(ResidentMemoryTest, AServerFullOfEverythingCanBeEmptied) {
   StartLimited();
   // Names, until bookkeeping is at its limit.
-  v1::ExecuteRequest names = watcher_->Compile("x = arange(1)").value();
+  v1::ExecuteRequest names = watcher_->Make<v1::ExecuteRequest>(Arange(1));
   const v1::Store store = names.program().store(0);
   for (int i = 1; i < 2000; ++i) *names.mutable_program()->add_store() = store;
   absl::Status stored;
@@ -305,7 +312,7 @@ TEST_F(ResidentMemoryTest, SmallTensorsThatHaveGoneMakeWayForALargeOne) {
   const auto owner = Connect();
   std::string statements;
   for (int i = 0; i < 5000; ++i) {
-    absl::StrAppend(&statements, "my_", i, " = arange(12000); ");
+    absl::StrAppend(&statements, "t['$", i, "'] = arange(12000); ");
     if (i % 10 == 0) absl::StrAppend(&statements, "kept", i, " = arange(9); ");
   }
   ASSERT_THAT(owner->Eval(statements), Succeeds());
@@ -324,7 +331,7 @@ TEST_F(ResidentMemoryTest, FallsOnceTensorsOfAnySizeAreFreed) {
     const auto owner = Connect();
     std::string statements;
     for (int i = 0; i < count; ++i) {
-      absl::StrAppend(&statements, "my_", i, " = arange(", bytes / 8, "); ");
+      absl::StrAppend(&statements, "t['$", i, "'] = arange(", bytes / 8, "); ");
       if (i % 10 == 0)
         absl::StrAppend(&statements, "kept", i, " = arange(9); ");
     }
@@ -339,7 +346,7 @@ TEST_F(ResidentMemoryTest, FallsOnceTensorsOfAnySizeAreFreed) {
 
 TEST_F(ResidentMemoryTest, FallsOnceLargeRequestsHaveBeenAnswered) {
   const int64_t idle = Resident();
-  v1::ExecuteRequest request = watcher_->Compile("kept = arange(9)").value();
+  v1::ExecuteRequest request = watcher_->Make<v1::ExecuteRequest>(Arange(9));
   const v1::Step step = request.program().steps(0);
   for (int i = 0; i < 150'000; ++i) {
     v1::Step& unused = *request.mutable_program()->add_steps() = step;

@@ -19,7 +19,7 @@ class RetryTest : public FaultFixture {
     ASSERT_THAT(watcher_->Eval("count = zeros(1, dtype=i64)"), Succeeds());
     auto define = watcher_->Make<v1::DefineProgramRequest>("name: 'add'");
     *define.mutable_definition()->mutable_body() =
-        watcher_->Compile("count += 1").value().program();
+        watcher_->Text("count += 1").program();
     ASSERT_THAT(watcher_->Call("DefineProgram", define), Succeeds());
   }
 
@@ -55,8 +55,7 @@ class RetryTest : public FaultFixture {
       call->Send(client.Make<v1::CallProgramRequest>("name: 'add' " + id));
     } else {
       auto request = client.Make<v1::ExecuteRequest>(id);
-      *request.mutable_program() =
-          client.Compile("count += 1").value().program();
+      *request.mutable_program() = client.Text("count += 1").program();
       if (method == "Execute") call->Send(request);
       if (method == "ExecuteStream") call->Send(InStream(request));
     }

@@ -13,8 +13,8 @@ tensord_fuzzer(tensorctl_fuzzer tensorctl.cc tensord_cli)
 
 file(GLOB files CONFIGURE_DEPENDS server/*.cc)
 tensord_fuzzer(tensord_fuzzer "${files}" tensord_client tensord_daemon absl::flags_parse)
-# The table of ops and the simulated disk, as the tests have compiled them.
-foreach(test ops_test persistence_test)
+# The session for texts, the table of ops and the simulated disk, as the tests have compiled them.
+foreach(test language_test ops_test persistence_test)
   target_link_libraries(tensord_fuzzer PRIVATE
     "$<FILTER:$<TARGET_OBJECTS:${test}>,EXCLUDE,_test\\.cc\\.o$>")
 endforeach()

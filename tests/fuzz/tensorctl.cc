@@ -1,17 +1,15 @@
-// What tensorctl reads: any text or file gives a result or an error.
+// What tensorctl reads: any file gives a result or an error.
 
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <fstream>
 #include <memory>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/log/check.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "client/cli/eval/compiler.h"
 #include "client/cli/files/archive.h"
 #include "client/cli/files/npy.h"
 #include "client/cli/files/writer.h"
@@ -119,55 +117,6 @@ Target Archives(decltype(&cli::ReadNpz) read, ArchiveWriter write) {
               }};
 }
 
-// A server on which every tensor is an f32[2,3], and every program takes `q`.
-cli::Oracle Agreeable() {
-  return {[](const v1::ExecuteRequest&) {
-            v1::ExecuteResponse response;
-            *response.add_results()->mutable_tensor() =
-                client::MakeTensor(std::vector<float>(6), {2, 3});
-            return response;
-          },
-          [](std::string_view) {
-            v1::GetProgramInfoResponse response;
-            response.mutable_program()->add_parameters()->set_name("q");
-            response.mutable_program()->add_results()->set_name("ids");
-            return response;
-          }};
-}
-
-Seeds Statements() {
-  Seeds seeds = {
-      "_b, _i = top_k(unit @ unit[0], k=5); _i",
-      "x[10:12, ::-1, None, ...] = 0; x[x < 0] += 1; del x",
-      "t[\"a.b\\n\"] = -x.T ** 2 // 3 % 1e-3 << 0x1F | ~y & (1+2j != nan)",
-      "sum(x, axis=(0, 2), keepdims=True)\nlinalg.svd(x).S # note",
-      "asarray([[1, 2], [3, 4_0]], dtype=u8); [x, y]; zeros(x.shape, x.dtype)",
-      "call('f', q=x[[0, 1]]).ids; len(x) + x.ndim * x.size",
-      "einsum('ij->i', x); pad(x, ((1, 2), (0, 1)), mode='edge')"};
-  // The reference begins a line with each function's signature.
-  std::ifstream reference("docs/ops.md");
-  CHECK(reference) << "the fuzzer runs in the project's root";
-  for (std::string line; std::getline(reference, line);) {
-    if (!line.starts_with("- `")) continue;
-    std::string signature = line.substr(3, line.find('`', 3) - 3);
-    std::erase_if(signature, [](char c) { return c == '?' || c == '*'; });
-    seeds.push_back(signature);
-  }
-  return seeds;
-}
-
-Target Eval() {
-  return {.seeds = Statements, .run = [](std::string_view source) {
-            // As `eval` compiles it, and as `define` does.
-            for (const bool stored : {false, true}) {
-              cli::Oracle oracle = Agreeable();
-              if (stored) oracle.check = nullptr;
-              const auto compiled = cli::Compile(source, oracle);
-              if (!compiled.ok()) cli::PositionOf(compiled.status(), source);
-            }
-          }};
-}
-
 Target Npy() {
   Seeds seeds;
   for (const v1::Dtype dtype :
@@ -208,8 +157,11 @@ Target Safetensors() {
 }  // namespace
 
 Targets AllTargets() {
-  return {{"eval", Eval}, {"npy", Npy},   {"npz", Npz},
-          {"csv", Csv},   {"json", Json}, {"safetensors", Safetensors}};
+  return {{"npy", Npy},
+          {"npz", Npz},
+          {"csv", Csv},
+          {"json", Json},
+          {"safetensors", Safetensors}};
 }
 
 }  // namespace tensord::fuzz

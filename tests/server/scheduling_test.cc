@@ -378,9 +378,10 @@ class JobTest : public sessions::StoreFixture {
   CallGate gate_{100, 100};
   OpenCalls open_calls_{absl::InfiniteDuration()};
   metrics::Metrics metrics_{{"Execute"}};
+  language::SourceCache sources_;
   const auth::Caller caller_;
-  const Backend backend_{allocator_, pool_, *store_,     queue_,
-                         queue_,     gate_, open_calls_, metrics_};
+  const Backend backend_{allocator_, pool_,       *store_,  queue_,  queue_,
+                         gate_,      open_calls_, metrics_, sources_};
 };
 
 TEST_F(JobTest, ATinyRequestEndsOnTheThreadThatStartedIt) {

@@ -97,10 +97,9 @@ absl::Status Dump(const BareClient& client, Random& random) {
 // Opens many calls that would each send megabytes, and reads from none.
 void NeverRead(const BareClient& client, Random& random) {
   const auto request =
-      client.Compile(Below(2, random) ? "docs.T" : "-docs[:3000]");
-  if (!request.ok()) return;
+      client.Text(Below(2, random) ? "docs.T" : "-docs[:3000]");
   v1::ExecuteStreamRequest streamed;
-  *streamed.mutable_request() = *request;
+  *streamed.mutable_request() = request;
   std::vector<std::unique_ptr<BareCall>> calls;
   for (int i = 0; i < 16; ++i) {
     calls.emplace_back(client.Start("ExecuteStream"))->Send(streamed);
@@ -144,10 +143,8 @@ absl::Status Prepare(const BareClient& client) {
 
   auto define = client.Make<v1::DefineProgramRequest>(
       "name: 'layer' definition { results { name: 'y' } }");
-  ABSL_ASSIGN_OR_RETURN(
-      const auto body,
-      client.Compile("sum(nn.relu(nn.linear(docs[:8], log)))"));
-  *define.mutable_definition()->mutable_body() = body.program();
+  define.mutable_definition()->mutable_body()->set_source(
+      "sum(nn.relu(nn.linear(docs[:8], log)))");
   return client.Call("DefineProgram", define).status();
 }
 
@@ -178,7 +175,7 @@ absl::Status Behave(const BareClient& client, const std::string& address,
           .status();
     case 7:
     case 8:
-      return Run(client, absl::Substitute("my_$0 = arange($1)", from,
+      return Run(client, absl::Substitute("t['$$$0'] = arange($1)", from,
                                           AnySize(0, 17, random)));
     case 9:
     case 10:
@@ -235,12 +232,13 @@ void Misbehave(const std::string& address, Random& random) {
           .IgnoreError();
     case 4:
       return client
-          .Eval("my_v = broadcast_to(docs, (10**9, 20000, 64)); sum(my_v)",
-                absl::Milliseconds(50))
+          .Eval(
+              "t['$v'] = broadcast_to(docs, (10**9, 20000, 64)); sum(t['$v'])",
+              absl::Milliseconds(50))
           .IgnoreError();
     default:
       for (int i = 0, count = AnySize(0, 7, random); i < count; ++i) {
-        if (!Run(client, absl::Substitute("my_$0 = arange($1)", i,
+        if (!Run(client, absl::Substitute("t['$$$0'] = arange($1)", i,
                                           AnySize(13, 24, random)))
                  .ok())
           return;

@@ -9,7 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "client/cli/commands/commands.h"
-#include "client/cli/eval/signature.h"
+#include "client/cli/commands/signature.h"
 
 namespace tensord::cli {
 namespace {

@@ -21,6 +21,8 @@ absl::Status Export(const Invocation& invocation);
 absl::Status Eval(const Invocation& invocation);
 absl::Status Define(const Invocation& invocation);
 absl::Status Call(const Invocation& invocation);
+
+// ops.cc
 absl::Status Ops(const Invocation& invocation);
 
 // show.cc

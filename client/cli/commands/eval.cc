@@ -1,4 +1,4 @@
-// Runs or stores statements, and describes the functions that they can call.
+// Sends statements to the server to run or to store, and prints its answer.
 
 #include <unistd.h>
 
@@ -7,28 +7,19 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "client/cli/commands/commands.h"
-#include "client/cli/eval/compiler.h"
-#include "client/cli/eval/functions.h"
-#include "client/cli/eval/reference.h"
-#include "client/cli/eval/signature.h"
+#include "client/cli/commands/signature.h"
 #include "client/cli/files/file.h"
 #include "client/cli/files/writer.h"
 
 namespace tensord::cli {
 namespace {
-
-// A program that relies on a shape is built again if a writer gets in between.
-constexpr int kAttempts = 20;
-
-struct Outcome {
-  std::vector<std::string> labels;
-  v1::ExecuteResponse response;
-};
 
 double Seconds(const google::protobuf::Duration& duration) {
   return duration.seconds() + duration.nanos() * 1e-9;
@@ -41,76 +32,61 @@ absl::StatusOr<std::string> ReadSource(std::vector<std::string> operands) {
     ABSL_ASSIGN_OR_RETURN(const auto file, InputFile::Open("-"));
     ABSL_RETURN_IF_ERROR(file->DecodeText());
     operand = file->contents();
+    if (!IsUtf8(operand))
+      return absl::InvalidArgumentError("standard input is not UTF-8");
   }
   return absl::StrJoin(operands, "\n");
 }
 
-Oracle AskServer(const client::Session& session, const Invocation& invocation) {
-  return {[&](v1::ExecuteRequest request) {
-            return session.Execute(std::move(request), invocation.timeout);
-          },
-          [&](std::string_view name) { return session.GetProgramInfo(name); }};
-}
-
-// `defined` is a program to keep in the same commit, or null.
-absl::StatusOr<Outcome> RunOnce(std::string_view source,
-                                const v1::NamedDefinition* defined,
-                                const client::Session& session,
-                                const Invocation& invocation) {
-  ABSL_ASSIGN_OR_RETURN(Compiled compiled,
-                        Compile(source, AskServer(session, invocation)));
-  compiled.draft.request().set_explain(invocation.Flag("explain").has_value());
-  if (defined) *compiled.draft.request().add_define() = *defined;
-  ABSL_ASSIGN_OR_RETURN(client::Pipeline pipeline,
-                        session.OpenPipeline(invocation.timeout));
-  pipeline.Send(std::move(compiled.draft.request()));
-  absl::StatusOr<v1::ExecuteResponse> response = pipeline.Receive();
-  if (!response.ok()) return compiled.draft.Locate(response.status());
-  for (const v1::StepWarning& warning : response->warnings()) {
-    Note(absl::StrCat("warning: ", warning.message()));
+// Shows the line of `text` that an error is about, and a caret under its
+// column.
+absl::Status PointAt(std::string_view text, const absl::Status& status) {
+  const std::vector<std::string_view> lines = absl::StrSplit(text, '\n');
+  size_t line = 0;
+  int64_t column = 0;
+  if (!absl::SimpleAtoi(client::ErrorDetail(status, "line").value_or(""),
+                        &line) ||
+      !absl::SimpleAtoi(client::ErrorDetail(status, "column").value_or(""),
+                        &column) ||
+      line - 1 >= lines.size()) {
+    return status;
   }
-  return Outcome{std::move(compiled.labels), *std::move(response)};
+  const std::string_view whole = lines[line - 1];
+  size_t at = 0;  // Where that character begins.
+  while (at < whole.size() && (column -= (whole[at] & 0xC0) != 0x80) > 0) ++at;
+  constexpr size_t kContext = 72;
+  const size_t cut = Prefix(whole, at - std::min(at, kContext)).size();
+  const std::string left = absl::StrCat(cut > 0 ? "  ..." : "  ",
+                                        Escape(whole.substr(cut, at - cut)));
+  return WithHint(WithMessage(status, absl::StripPrefix(
+                                          status.message(),
+                                          lines.size() == 1 ? "line 1, " : "")),
+                  absl::StrCat(left, Escape(Prefix(whole.substr(at), kContext)),
+                               whole.size() > at + kContext ? "...\n" : "\n",
+                               std::string(CharacterCount(left), ' '), "^"));
 }
 
-absl::StatusOr<Outcome> Run(std::string_view source,
-                            const Invocation& invocation,
-                            const v1::NamedDefinition* defined = nullptr) {
-  ABSL_RETURN_IF_ERROR(Parse(source).status());  // This much needs no server.
+absl::StatusOr<v1::ExecuteResponse> Send(const v1::ExecuteRequest& request,
+                                         const Invocation& invocation) {
   ABSL_ASSIGN_OR_RETURN(
       const client::Session session,
       invocation.OpenSession(invocation.Connect(), Invocation::kStore));
-  for (int attempt = 1;; ++attempt) {
-    absl::StatusOr<Outcome> outcome =
-        RunOnce(source, defined, session, invocation);
-    if (outcome.ok()) return outcome;
-    if (attempt == kAttempts ||
-        client::ErrorReason(outcome.status()) != "VERSION_CONFLICT") {
-      return SuggestTensor(outcome.status(), session);
-    }
+  absl::StatusOr<v1::ExecuteResponse> response =
+      session.Execute(request, invocation.timeout);
+  if (!response.ok()) return SuggestTensor(response.status(), session);
+  for (const v1::StepWarning& warning : response->warnings()) {
+    Note(absl::StrCat("warning: line ", warning.line(), ", column ",
+                      warning.column(), ": ", warning.message()));
   }
+  return response;
 }
 
-absl::Status PointAtSource(const absl::Status& status,
-                           std::string_view source) {
-  const std::optional<Position> position = PositionOf(status, source);
-  if (!position) return status;
-  const bool one_line = source.find('\n') == std::string_view::npos;
-  return WithHint(
-      WithMessage(
-          status,
-          absl::StrCat(
-              one_line ? "" : absl::StrCat("line ", position->line, ", "),
-              "column ", position->column, ": ", status.message())),
-      position->excerpt);
-}
-
-std::string OutcomeJson(const Outcome& outcome) {
-  const v1::ExecuteResponse& response = outcome.response;
+std::string ResponseJson(const v1::ExecuteResponse& response) {
   std::vector<std::string> results, stored, called, kernels;
-  for (int i = 0; i < response.results_size(); ++i) {
-    const v1::Tensor& tensor = response.results(i).tensor();
+  for (const v1::Result& result : response.results()) {
+    const v1::Tensor& tensor = result.tensor();
     results.push_back(JsonObject()
-                          .String("name", outcome.labels.at(i))
+                          .String("name", result.name())
                           .String("dtype", client::DtypeName(tensor.dtype()))
                           .Raw("shape", JsonShape(tensor.shape()))
                           .Raw("values", JsonValues(tensor))
@@ -136,24 +112,18 @@ std::string OutcomeJson(const Outcome& outcome) {
       .Finish();
 }
 
-std::string FunctionJson(const Function& function) {
-  return JsonObject()
-      .String("name", function.name)
-      .String("signature", function.signature)
-      .String("summary", function.summary)
-      .String("op", function.op->name())
-      .Finish();
-}
-
 absl::Status RunAndPrint(std::string_view source,
                          const Invocation& invocation) {
-  const absl::StatusOr<Outcome> outcome = Run(source, invocation);
-  if (!outcome.ok()) return PointAtSource(outcome.status(), source);
+  v1::ExecuteRequest request;
+  request.mutable_program()->set_source(source);
+  request.set_explain(invocation.Flag("explain").has_value());
+  const absl::StatusOr<v1::ExecuteResponse> reply = Send(request, invocation);
+  if (!reply.ok()) return PointAt(source, reply.status());
+  const v1::ExecuteResponse& response = *reply;
   if (invocation.json()) {
-    std::cout << OutcomeJson(*outcome) << "\n";
+    std::cout << ResponseJson(response) << "\n";
     return absl::OkStatus();
   }
-  const v1::ExecuteResponse& response = outcome->response;
   for (const v1::Result& result : response.results()) {
     std::cout << DisplayValues(result.tensor(),
                                /*summarise=*/isatty(STDOUT_FILENO) != 0)
@@ -172,33 +142,6 @@ absl::Status RunAndPrint(std::string_view source,
   return absl::OkStatus();
 }
 
-// A result is named as the variable that it is, without a leading "_".
-std::string ResultName(std::string_view label,
-                       const v1::Definition& definition) {
-  const std::string name(absl::StripPrefix(label, "_"));
-  const bool usable =
-      !name.empty() && !absl::ascii_isdigit(name[0]) &&
-      std::ranges::all_of(
-          name, [](char c) { return absl::ascii_isalnum(c) || c == '_'; }) &&
-      std::ranges::count(definition.results(), name, &v1::Declaration::name) ==
-          0;
-  return usable ? name : absl::StrCat("result", definition.results_size());
-}
-
-// Keeps a program in one commit with what the statements of `source` write.
-absl::StatusOr<v1::ProgramInfo> DefineWith(std::string_view source,
-                                           const v1::NamedDefinition& defined,
-                                           const Invocation& invocation) {
-  const absl::StatusOr<Outcome> outcome = Run(source, invocation, &defined);
-  if (!outcome.ok()) return PointAtSource(outcome.status(), source);
-  if (outcome->response.defined().empty()) {
-    return absl::UnimplementedError(
-        "the server ran the statements of --with, but is too old to define a "
-        "program in the same commit");
-  }
-  return outcome->response.defined(0);
-}
-
 }  // namespace
 
 absl::Status Eval(const Invocation& invocation) {
@@ -215,73 +158,34 @@ absl::Status Call(const Invocation& invocation) {
 }
 
 absl::Status Define(const Invocation& invocation) {
-  const absl::StatusOr<v1::ProgramInfo> declared =
-      ParseSignature(invocation.operands[0]);
-  if (!declared.ok())
-    return PointAtSource(declared.status(), invocation.operands[0]);
+  const std::string_view declaration = invocation.operands[0];
+  const std::string_view name = declaration.substr(0, declaration.find('('));
   ABSL_ASSIGN_OR_RETURN(
       const std::string source,
       ReadSource({invocation.operands.begin() + 1, invocation.operands.end()}));
-  ABSL_ASSIGN_OR_RETURN(
-      const client::Session session,
-      invocation.OpenSession(invocation.Connect(), Invocation::kStore));
-  std::vector<std::string> parameters;
-  for (const v1::Declaration& parameter : declared->parameters())
-    parameters.push_back(parameter.name());
-  absl::StatusOr<Compiled> compiled = Compile(
-      source,
-      {.describe_program = AskServer(session, invocation).describe_program},
-      parameters);
-  if (!compiled.ok()) return PointAtSource(compiled.status(), source);
-
-  v1::ExecuteRequest trial;
-  trial.set_check_only(true);
-  v1::NamedDefinition& named = *trial.add_define();
-  named.set_name(declared->name());
+  v1::ExecuteRequest request;
+  request.mutable_program()->set_source(invocation.Flag("with").value_or(""));
+  v1::NamedDefinition& named = *request.add_define();
+  named.set_name(absl::StripAsciiWhitespace(name));
   v1::Definition& definition = *named.mutable_definition();
-  *definition.mutable_parameters() = declared->parameters();
-  *definition.mutable_body() = compiled->draft.request().program();
+  // Spaces in the name's place keep the columns right.
+  definition.set_signature(absl::StrCat(std::string(CharacterCount(name), ' '),
+                                        declaration.substr(name.size())));
+  definition.mutable_body()->set_source(source);
   definition.set_description(invocation.Flag("description").value_or(""));
-  for (const std::string& label : compiled->labels) {
-    const std::string name = ResultName(label, definition);
-    definition.add_results()->set_name(name);
-  }
-  const auto in_body = [&](const absl::Status& status) {
-    return PointAtSource(compiled->draft.Locate(status), source);
-  };
-  absl::StatusOr<v1::ProgramInfo> program;
-  if (const auto with = invocation.Flag("with")) {
-    // Checked alone first, so that each error points into its own source.
-    ABSL_RETURN_IF_ERROR(
-        in_body(session.Execute(trial, invocation.timeout).status()));
-    ABSL_ASSIGN_OR_RETURN(program, DefineWith(*with, named, invocation));
-  } else {
-    program = session.DefineProgram(named.name(), definition);
-    ABSL_RETURN_IF_ERROR(in_body(program.status()));
-  }
-  std::cout << (invocation.json() ? ToJson(*program).Finish()
-                                  : Escape(Signature(*program)))
-            << "\n";
-  return absl::OkStatus();
-}
 
-absl::Status Ops(const Invocation& invocation) {
-  if (invocation.Flag("markdown")) {
-    std::cout << MarkdownReference();
-  } else if (!invocation.operands.empty()) {
-    const Function* function = FindFunction(invocation.operands[0]);
-    if (!function)
-      return absl::NotFoundError(NoSuchFunction(invocation.operands[0]));
-    std::cout << (invocation.json() ? FunctionJson(*function) + "\n"
-                                    : DescribeFunction(*function));
-  } else if (invocation.json()) {
-    std::vector<std::string> functions;
-    for (const Function& function : Functions())
-      functions.push_back(FunctionJson(function));
-    std::cout << JsonList(functions) << "\n";
-  } else {
-    for (const Function& function : Functions())
-      std::cout << function.signature << ": " << function.summary << "\n";
+  const absl::StatusOr<v1::ExecuteResponse> reply = Send(request, invocation);
+  if (!reply.ok()) {
+    const auto text = client::ErrorDetail(reply.status(), "text");
+    return PointAt(text == "signature" ? declaration
+                   : text == "body"    ? source
+                                       : request.program().source(),
+                   reply.status());
+  }
+  for (const v1::ProgramInfo& program : reply->defined()) {
+    std::cout << (invocation.json() ? ToJson(program).Finish()
+                                    : Escape(Signature(program)))
+              << "\n";
   }
   return absl::OkStatus();
 }

@@ -241,7 +241,7 @@ const std::vector<Command>& Commands() {
       {.name = "ops",
        .operands = "[FUNCTION]",
        .summary = "list the functions of eval, or describe one",
-       .flags = {{"markdown", "", "print the whole reference as Markdown"}},
+
        .examples = {"ops top_k"},
        .run = Ops}};
   return *commands;

@@ -32,11 +32,10 @@ TEST_F(TensorctlTest, PutsComputesAndGets) {
 }
 
 TEST_F(TensorctlTest, WarningsGoToStandardError) {
-  EXPECT_THAT(
-      Shell("tensorctl eval 'arange(2) % arange(2)'"),
-      FieldsAre(
-          0, "[0, 0]\n",
-          "tensorctl: warning: remainder: an integer was divided by 0\n"));
+  EXPECT_THAT(Shell("tensorctl eval 'arange(2) % arange(2)'"),
+              FieldsAre(0, "[0, 0]\n",
+                        "tensorctl: warning: line 1, column 11: remainder: an "
+                        "integer was divided by 0\n"));
 }
 
 TEST_F(TensorctlTest, LargeTensorSurvivesEveryFormatAndAPipe) {
@@ -88,82 +87,23 @@ TEST_F(TensorctlTest, ProgramAndItsWeightsChangeInOneCommit) {
                 ""));
 }
 
-TEST_F(TensorctlTest, CallsAndStatementsNeverMissEachOthersWrites) {
-  ASSERT_THAT(Shell(R"sh(
-      tensorctl define 'read()' 'x + 0'
-      tensorctl define 'bump()' 'x += 1')sh"),
-              FieldsAre(0, testing::_, ""));
-  // What each prints, and then what x is. If nothing, it must be refused.
-  const std::pair<std::string_view, std::string_view> cases[] = {
-      {R"(call("read"); x = 5)", "1\n5\n"},
-      {R"(call("read"); x = asarray(5, i8))", "1\n5\n"},
-      {R"(_y = x * 7; call("read"); x = _y)", "1\n7\n"},
-      {R"(x = call("read"))", "1\n"},
-      {R"(y = 3; call("read"); y)", "1\n3\n1\n"},
-      {R"(_old = asarray(x); call("bump"); _old)", "1\n2\n"},
-      {R"(x = 5; call("read"))", ""},
-      {R"(x = 5; call("read"); x = 6)", ""},
-      {R"(del x; call("read"))", ""},
-      {R"(del x; call("read"); x = 6)", ""},
-      {R"(call("bump"); x)", ""},
-      {R"(call("bump"); x.size)", ""},
-      {R"(call("bump"); call("read"))", ""},
-      {R"(call("bump"); x = 5)", ""}};
-  for (const auto& [statements, printed] : cases) {
-    for (const std::string_view run :
-         {R"(tensorctl eval "$s")",
-          R"(tensorctl define 'f()' "$s" >/dev/null; tensorctl call f)"}) {
-      EXPECT_THAT(
-          Shell(absl::StrCat("s='", statements, "'; tensorctl eval 'x = 1'; ",
-                             run, "; tensorctl get x")),
-          FieldsAre(printed.empty() ? 1 : 0, printed, testing::_))
-          << statements << " in " << run;
-    }
-  }
-}
-
-TEST_F(TensorctlTest, NameCanBeDeletedAfterACallThatReadsIt) {
-  EXPECT_THAT(Shell(R"sh(
-      tensorctl define 'read()' 'x + 0' > /dev/null
-      tensorctl eval 'x = 1'
-      tensorctl eval 'call("read"); del x'
-      tensorctl ls)sh"),
-              FieldsAre(0, "1\n", ""));
-}
-
-TEST_F(TensorctlTest, DefinitionIsSafeFromACalleeThatComesToReadItsWrites) {
-  ASSERT_THAT(Shell("tensorctl eval 'x = 1'; tensorctl define 'g()' 0"),
-              FieldsAre(0, testing::_, ""));
-  EXPECT_THAT(Shell(R"(tensorctl eval 'x = 5; call("g"); x += 1; x')"),
-              FieldsAre(0, "0\n6\n", ""));
-  EXPECT_THAT(Shell(R"(tensorctl define 'f()' 'x = 5; call("g"); x = 6')"),
-              FieldsAre(1, "", HasSubstr("both before and after a call")));
-  EXPECT_THAT(Shell(R"sh(tensorctl define 'f()' 'del x; call("g")')sh"),
-              FieldsAre(1, "", HasSubstr("must delete 'x' after its calls")));
-  EXPECT_THAT(Shell(R"sh(
-      tensorctl define 'f()' 'x = 5; call("g")'
-      tensorctl define 'g()' 'x + 0' --json
-      tensorctl call f --json)sh"),
-              FieldsAre(1, testing::_, HasSubstr("UNSEEN_WRITE")));
-}
-
-TEST_F(TensorctlTest, NoUpdateWrapsOrTruncates) {
-  ASSERT_THAT(Shell("tensorctl eval 'x = asarray([3], i16); big = [70000]'"),
-              FieldsAre(0, "", ""));
-  for (const std::string_view statement :
-       {"x[0] = 70000", "x[:] = [70000]", "x[:] = big", "x += big", "x /= 2",
-        "x[x > 0] *= 0.5", "x = append(x, big)",
-        "x = scatter_add(x, [0], big)"}) {
-    const std::string set = absl::StrCat("s='", statement, "'; ");
-    EXPECT_THAT(Shell(set + R"(tensorctl eval "$s")"),
-                FieldsAre(1, "", HasSubstr("i16")))
-        << statement;
-    EXPECT_THAT(Shell(set + R"(tensorctl define 'f()' "$s"; tensorctl call f)"),
-                FieldsAre(1, "f()\n", HasSubstr("i16")))
-        << statement;
-  }
-  EXPECT_THAT(Shell("tensorctl define 'f()' 'x /= 3' x; tensorctl call f"),
-              FieldsAre(0, "f() -> x\n[1]\n", ""));
+TEST_F(TensorctlTest, OpsAreDescribedWithoutAServer) {
+  const std::string ops = "tensorctl ops --address=unix:absent.socket ";
+  EXPECT_THAT(
+      Shell(ops + "top_k"),
+      FieldsAre(
+          0,
+          AllOf(StartsWith("top_k(x, k, axis, mode) -> values, indices: "),
+                HasSubstr("\n  axis: The axis.")),
+          ""));
+  EXPECT_THAT(
+      Shell(ops + "--json"),
+      FieldsAre(
+          0,
+          HasSubstr(
+              R"j({"name": "zeros_like", "signature": "zeros_like(x, dtype)")j"),
+          ""));
+  EXPECT_THAT(Shell(ops + "svd"), FieldsAre(1, "", HasSubstr("'linalg.svd'?")));
 }
 
 TEST_F(TensorctlTest, ArchiveMakesTheRoundTrip) {

@@ -3,11 +3,9 @@
 namespace tensord::fuzz {
 
 Targets AllTargets() {
-  return {{"programs", Programs},
-          {"requests", Calls},
-          {"data_directory", DataDirectories},
-          {"dump", Dumps},
-          {"intake", Intakes}};
+  return {{"programs", Programs}, {"text", Texts},
+          {"requests", Calls},    {"data_directory", DataDirectories},
+          {"dump", Dumps},        {"intake", Intakes}};
 }
 
 }  // namespace tensord::fuzz

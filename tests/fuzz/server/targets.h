@@ -8,6 +8,7 @@
 namespace tensord::fuzz {
 
 Target Programs();
+Target Texts();
 Target Calls();
 Target DataDirectories();
 Target Dumps();

@@ -1,0 +1,1 @@
+tensord_library(tensord_language tensord_program utf8_range::utf8_validity)

@@ -1,0 +1,51 @@
+// The functions that a text can call. They come from the ops' signatures, so a
+// new op needs no entry here.
+
+#ifndef TENSORD_CORE_LANGUAGE_FUNCTIONS_H_
+#define TENSORD_CORE_LANGUAGE_FUNCTIONS_H_
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/types/span.h"
+#include "google/protobuf/descriptor.h"
+
+namespace tensord::language {
+
+struct Parameter {
+  enum Kind { kField, kInput, kOptionalInput, kInputList, kAnyInputs };
+
+  Kind kind;
+  std::string_view name;
+  const google::protobuf::FieldDescriptor* field = nullptr;  // For kField.
+  bool required = false;                                     // Likewise.
+};
+
+struct Function {
+  std::string_view name;
+  std::string_view signature;  // Such as "sort(x, axis, descending)".
+  std::vector<Parameter> parameters;
+  std::vector<std::string_view> results;  // Where there are several.
+  const google::protobuf::FieldDescriptor* op = nullptr;  // Of Step.op.
+  // If it is one of a family: a field of the op's message, and its value.
+  const google::protobuf::FieldDescriptor* family = nullptr;
+  const google::protobuf::EnumValueDescriptor* member = nullptr;
+};
+
+absl::Span<const Function> Functions();
+// Null if there is none.
+const Function* FindFunction(std::string_view name);
+// The error for that case, with a suggestion.
+std::string NoSuchFunction(std::string_view name);
+
+// Whether functions' names begin with it and a dot, as with "linalg".
+bool IsNamespace(std::string_view name);
+
+// An enum's value as an argument: "smallest" for MODE_SMALLEST, and "-inf" for
+// ORDER_MINUS_INF.
+std::string ChoiceName(const google::protobuf::EnumValueDescriptor& value);
+
+}  // namespace tensord::language
+
+#endif  // TENSORD_CORE_LANGUAGE_FUNCTIONS_H_

@@ -1,0 +1,1 @@
+tensord_test(language_test tensord_language)
