@@ -13,18 +13,14 @@ stub = service_pb2_grpc.TensorServiceStub(channel)
 handle = stub.OpenSession(pb.OpenSessionRequest()).handle
 
 
-def with_docs(vector):
-    literal = {"dtype": "DTYPE_F32", "shape": [2], "floats": vector}
-    return [{"stored": "docs"}, {"literal": literal}]
+def evaluate(source, **vectors):
+    inputs = {n: {"dtype": "DTYPE_F32", "shape": [2], "floats": v} for n, v in vectors.items()}
+    program = {"source": source, "inputs": inputs}
+    return stub.Execute(pb.ExecuteRequest(handle=handle, program=program))
 
 
 def print_best_rows(query):
-    steps = [
-        {"matmul": {}, "inputs": with_docs(query), "outputs": ["scores"]},
-        {"top_k": {"k": {"value": 2}}, "inputs": [{"local": "scores"}], "outputs": ["", "rows"]},
-    ]
-    program = {"steps": steps, "fetch": ["rows"]}
-    reply = stub.Execute(pb.ExecuteRequest(handle=handle, program=program))
+    reply = evaluate("top_k(docs @ query, 2).indices", query=query)
     print("best rows: {}, {}".format(*struct.unpack("<2q", reply.results[0].tensor.data)))
 
 
@@ -33,9 +29,6 @@ data = struct.pack("<6f", 1, 0, 0, 1, 0.6, 0.8)
 stub.Upload(iter([pb.UploadRequest(header=header), pb.UploadRequest(data=data)]))
 print_best_rows([0, 1])
 
-first_row = {"subscripts": [{"at": {"value": 0}}]}
-write = {"write": first_row, "inputs": with_docs([0, 2]), "outputs": ["updated"]}
-update = {"steps": [write], "store": [{"name": "docs", "local": "updated"}]}
-stub.Execute(pb.ExecuteRequest(handle=handle, program=update))
+evaluate("docs[0] = row", row=[0, 2])
 print_best_rows([0, 1])
 stub.CloseSession(pb.CloseSessionRequest(handle=handle))
