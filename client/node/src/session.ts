@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import type { MessageInitShape } from "@bufbuild/protobuf";
+import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import type { Stub } from "./connection.js";
 import { present } from "./error.js";
 import type { HandleRpc, Lease } from "./lease.js";
@@ -7,7 +7,7 @@ import { definitionOf, type Inputs, operand, Program, stored } from "./program.j
 import { Results, streamIfTooLarge } from "./results.js";
 import type { CallOptions } from "./retry.js";
 import { Tensor } from "./tensor.js";
-import type * as v1 from "./v1.js";
+import * as v1 from "./v1.js";
 
 const CHUNK_BYTES = 1 << 20;
 
@@ -44,7 +44,8 @@ export class Session implements AsyncDisposable {
       if (staged) await upload(stub, { handle: header.handle, name: staged }, rows, o);
       return stub.execute({ ...request, ...header }, o);
     });
-    return present(reply.stored[0]);
+    // Of a retried commit, the server may have kept only the version.
+    return reply.stored[0] ?? create(v1.TensorInfoSchema, { name, version: reply.version });
   }
 
   /** Returns a stored tensor of any size that one typed array can hold. */
@@ -173,9 +174,8 @@ export class Session implements AsyncDisposable {
       attempts++;
       return send(stub, { handle, requestId, forgetRequestIds }, o);
     });
-    // Only a commit forgets ids. An earlier attempt may still be on its way, and needs its id kept.
-    if (!reply.version) this.#spentIds.push(...forgetRequestIds);
-    else if (attempts === 1 && !givenId) this.#spentIds.push(requestId);
+    // An earlier attempt may still be on its way, and needs its id kept.
+    if (reply.version && attempts === 1 && !givenId) this.#spentIds.push(requestId);
     return reply;
   }
 }

@@ -61,7 +61,11 @@ impl Session {
             }
             execute(stub, request).await
         };
-        Ok(self.write(program.to_request(), send).await?.stored.pop().unwrap_or_default())
+        let mut reply = self.write(program.to_request(), send).await?;
+        // Of a retried commit, the server may have kept only the version.
+        let bare =
+            v1::TensorInfo { name: name.into(), version: reply.version, ..Default::default() };
+        Ok(reply.stored.pop().unwrap_or(bare))
     }
 
     /// Returns a stored tensor of any size.
@@ -215,10 +219,8 @@ impl Session {
         };
         let mut reply = self.lease.call(Effect::Write, attempt).await?;
         reply.already_applied &= !own_id;
-        // Only a commit forgets ids. An earlier attempt may still be on its way, and needs its id.
-        if reply.version == 0 {
-            self.spent_ids.lock().unwrap().extend(request.forget_request_ids);
-        } else if own_id && attempts.into_inner() == 1 {
+        // An earlier attempt may still be on its way, and needs its id kept.
+        if reply.version > 0 && own_id && attempts.into_inner() == 1 {
             self.spent_ids.lock().unwrap().push(request.request_id);
         }
         Ok(reply)
