@@ -112,11 +112,10 @@ func (s *Session) write(ctx context.Context, id *string, forget *[]string, rpc R
 		return time.Since(began) < resendLimit
 	}, rpc)
 
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err != nil || version() == 0 {
-		s.answered = append(s.answered, *forget...)
-	} else if own && !resent { // Otherwise the first copy may still be on its way.
+	// The first copy of a request that was sent twice may still be on its way.
+	if err == nil && own && !resent && version() != 0 {
+		s.mu.Lock()
+		defer s.mu.Unlock()
 		s.answered = append(s.answered, *id)
 	}
 	return err

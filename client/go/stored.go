@@ -38,12 +38,15 @@ func (s *Session) Append(ctx context.Context, name string, rows Tensor) (*pb.Ten
 	}
 	p.Store(name, p.Apply(&pb.Step{Op: &pb.Step_Append{}}, Stored(name), added))
 	reply, err := s.run(ctx, request, send)
-	if err == nil {
-		return reply.GetStored()[0], nil
-	} else if request.Release != nil { // The rows may have arrived without the program that frees them.
+	if err != nil && request.Release != nil { // The rows may have arrived without the program that frees them.
 		go s.run(context.WithoutCancel(ctx), &pb.ExecuteRequest{Release: request.Release}, execute)
 	}
-	return nil, err
+	if err != nil {
+		return nil, err
+	} else if len(reply.GetStored()) == 0 { // A server that is short of memory keeps only this for a retry.
+		return &pb.TensorInfo{Name: name, Version: reply.GetVersion()}, nil
+	}
+	return reply.GetStored()[0], nil
 }
 
 // Delete removes stored tensors, all or none. Each must exist.

@@ -73,7 +73,7 @@ public final class Session implements AutoCloseable {
     var op = Step.newBuilder().setAppend(NoParameters.getDefaultInstance());
     program.store(name, program.apply(op, Value.stored(name), small ? rows : Value.stored(staged)));
     if (small) {
-      return run(program.toRequest()).getStored(0);
+      return stored(name, run(program.toRequest()));
     }
     // A "$" name goes with its handle, so each attempt uploads the rows anew.
     Sender<ExecuteResponse> send =
@@ -84,7 +84,7 @@ public final class Session implements AutoCloseable {
         };
     try {
       var request = program.toRequest().addRelease(staged);
-      return write(request, send, ExecuteResponse::getVersion).getStored(0);
+      return stored(name, write(request, send, ExecuteResponse::getVersion));
     } catch (TensordException e) {
       // The rows may have arrived without the program that frees them.
       CompletableFuture.runAsync(() -> run(ExecuteRequest.newBuilder().addRelease(staged)));
@@ -207,9 +207,9 @@ public final class Session implements AutoCloseable {
     if (forgettable.get()) {
       request.setRequestId(UUID.randomUUID().toString());
     }
-    List<String> unforgotten = new ArrayList<>();
-    answeredIds.drainTo(unforgotten);
-    request.addAllForgetRequestIds(unforgotten);
+    List<String> forget = new ArrayList<>();
+    answeredIds.drainTo(forget);
+    request.addAllForgetRequestIds(forget);
 
     Deadline lastResend = Client.after(RESEND_LIMIT);
     Predicate<TensordException> repeatable =
@@ -218,14 +218,17 @@ public final class Session implements AutoCloseable {
           return !lastResend.isExpired();
         };
     Rpc<T> rpc = (stub, handle) -> send.apply(stub, request.setHandle(handle).build());
-    try {
-      T reply = lease.call(client.deadline(), repeatable, rpc);
-      if (version.applyAsLong(reply) != 0) {
-        unforgotten = forgettable.get() ? List.of(request.getRequestId()) : List.of();
-      }
-      return reply;
-    } finally {
-      answeredIds.addAll(unforgotten);
+    T reply = lease.call(client.deadline(), repeatable, rpc);
+    if (forgettable.get() && version.applyAsLong(reply) != 0) {
+      answeredIds.add(request.getRequestId());
     }
+    return reply;
+  }
+
+  private static TensorInfo stored(String name, ExecuteResponse reply) {
+    // A server that is short of memory keeps only the version for a retry.
+    return reply.getStoredCount() > 0
+        ? reply.getStored(0)
+        : TensorInfo.newBuilder().setName(name).setVersion(reply.getVersion()).build();
   }
 }
