@@ -10,7 +10,7 @@
 namespace tensord::auth {
 
 AccessFiles::AccessFiles(const AccessPaths& paths, SetQuotas set_quotas)
-    : set_quotas_(std::move(set_quotas)) {
+    : paths_(paths), set_quotas_(std::move(set_quotas)) {
   if (!paths.tokens.empty()) {
     tokens_.emplace();
     const std::vector<std::string> files = absl::StrSplit(paths.tokens, ',');
@@ -20,10 +20,10 @@ AccessFiles::AccessFiles(const AccessPaths& paths, SetQuotas set_quotas)
   }
   if (!paths.certificate.empty()) {
     certificates_.emplace();
-    std::vector<std::string> files = {paths.certificate, paths.key};
-    if (!paths.client_authorities.empty()) {
-      files.push_back(paths.client_authorities);
-    }
+    std::vector<std::string> files = {paths.certificate, paths.key,
+                                      paths.client_authorities,
+                                      paths.cluster_authorities};
+    std::erase(files, "");
     watches_.push_back(
         {absl::StrCat("the certificates in ", absl::StrJoin(files, ", ")),
          {files, std::bind_front(&AccessFiles::ApplyCertificates, this)}});
@@ -43,7 +43,10 @@ absl::Status AccessFiles::ApplyTokens(const host::WatchedFiles::Texts& texts) {
 absl::Status AccessFiles::ApplyCertificates(
     const host::WatchedFiles::Texts& texts) {
   Certificates::Set set{.chain = texts[0], .key = texts[1]};
-  if (texts.size() > 2) set.client_authorities = texts[2];
+  if (!paths_.client_authorities.empty()) set.client_authorities = texts[2];
+  if (!paths_.cluster_authorities.empty()) {
+    set.cluster_authorities = texts.back();
+  }
   return certificates_->Replace(set);
 }
 

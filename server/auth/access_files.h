@@ -24,6 +24,7 @@ struct AccessPaths {
   std::string certificate;
   std::string key;
   std::string client_authorities;
+  std::string cluster_authorities;
 
   bool Authenticate() const {
     return !tokens.empty() || !client_authorities.empty();
@@ -65,6 +66,7 @@ class AccessFiles {
   absl::Status ApplyTokens(const host::WatchedFiles::Texts& texts);
   absl::Status ApplyCertificates(const host::WatchedFiles::Texts& texts);
 
+  const AccessPaths paths_;
   const SetQuotas set_quotas_;
   std::optional<Tokens> tokens_;
   std::optional<Certificates> certificates_;

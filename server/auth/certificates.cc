@@ -105,9 +105,19 @@ absl::Status Certificates::Replace(const Set& set) {
     ABSL_RETURN_IF_ERROR(
         RequireClientCertificates(*context, *set.client_authorities));
   }
+  if (set.cluster_authorities) {
+    ABSL_RETURN_IF_ERROR(
+        ReadCertificates("the cluster CA", *set.cluster_authorities).status());
+  }
   const absl::MutexLock lock(mutex_);
   context_ = std::move(context);
+  set_ = set;
   return absl::OkStatus();
+}
+
+Certificates::Set Certificates::InForce() const {
+  const absl::MutexLock lock(mutex_);
+  return set_;
 }
 
 std::shared_ptr<SSL_CTX> Certificates::Context() const {

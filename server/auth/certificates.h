@@ -1,4 +1,4 @@
-// The server's side of TLS.
+// What the server shows and trusts in TLS.
 
 #ifndef TENSORD_SERVER_AUTH_CERTIFICATES_H_
 #define TENSORD_SERVER_AUTH_CERTIFICATES_H_
@@ -24,6 +24,8 @@ class Certificates {
     std::string key;
     // If present, a client needs a certificate that one of these has signed.
     std::optional<std::string> client_authorities;
+    // If present, only these vouch for the other servers of the cluster.
+    std::optional<std::string> cluster_authorities;
   };
 
   // Takes effect for new connections, or fails and changes nothing.
@@ -31,10 +33,13 @@ class Certificates {
 
   // What a new connection is to use. Null until Replace has succeeded.
   std::shared_ptr<SSL_CTX> Context() const;
+  // What a new connection to another server is to use.
+  Set InForce() const;
 
  private:
   mutable absl::Mutex mutex_;
   std::shared_ptr<SSL_CTX> context_ ABSL_GUARDED_BY(mutex_);
+  Set set_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tensord::auth

@@ -8,7 +8,10 @@
 #include "absl/log/check.h"
 #include "absl/log/log.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
+#include "absl/strings/strip.h"
 #include "core/runtime/error.h"
+#include "server/cluster/kubernetes_leases.h"
 #include "server/sessions/names.h"
 
 namespace tensord::cluster {
@@ -16,6 +19,7 @@ namespace {
 
 // A conflict means that another server made progress, so they seldom repeat.
 constexpr int kMaxAttempts = 8;
+constexpr size_t kMaxRememberedOwners = 10'000;
 
 // Makes `attempt` until it meets no conflict over a lease. Such a conflict has
 // no reason, unlike HAND_OVER_ENDED.
@@ -33,11 +37,35 @@ bool Is(const absl::Status& status, Reason reason) {
 }
 
 absl::Status WrongServer(const NameLease& lease) {
-  const absl::Status error =
+  return WithDetail(
       Error(Reason::kWrongServer, "the session ", Quote(lease.session.name),
-            " is on the server ", Quote(lease.holder.server));
-  return WithDetail(WithDetail(error, "server", lease.holder.server), "address",
-                    lease.holder.address);
+            " is on the server ", Quote(lease.holder.server)),
+      "server", lease.holder.server);
+}
+
+// The lease in which a server records its address. No tenant has this name.
+sessions::SessionKey AddressKey(std::string_view server) {
+  return {"#servers", std::string(server)};
+}
+
+bool IsAddress(const NameLease& lease) {
+  return lease.session == AddressKey(lease.session.name);
+}
+
+// If `self` is a pod of a StatefulSet, at its name under the set's Service, the
+// address that another pod of that set has. Only those pods can have it.
+std::optional<std::string> SiblingAddress(const ServerAddress& self,
+                                          std::string_view server) {
+  const auto set_of = [](std::string_view pod) {
+    return pod.substr(0, pod.find_last_not_of("0123456789") + 1);
+  };
+  std::string_view domain = self.address;
+  if (set_of(server) != set_of(self.server) ||
+      !absl::ConsumePrefix(&domain, self.server) || !domain.starts_with('.') ||
+      !absl::StrContains(domain, ".svc")) {
+    return std::nullopt;
+  }
+  return absl::StrCat(server, domain);
 }
 
 absl::Status Moving(const sessions::SessionKey& session) {
@@ -224,7 +252,8 @@ absl::Status Cluster::Align(NameLease& lease) {
     LOG_EVERY_N_SEC(WARNING, 60)
         << WrongServer(lease).message() << ", so the copy here is not served";
     EndHandOver(session);
-    return withholding_.Begin(session, WrongServer(lease));
+    return withholding_.Begin(
+        session, Error(Reason::kHandleExpired, WrongServer(lease).message()));
   }
   if (IsHandingOver(session)) return absl::OkStatus();
   if (lease.holder != self_ || !lease.ticket.empty()) {
@@ -242,6 +271,20 @@ absl::Status Cluster::Own(const sessions::SessionKey& session, bool claim) {
   if (Holds(session) && !withholding_.Contains(session)) {
     return absl::OkStatus();
   }
+  absl::Status owned = OwnByLease(session, claim);
+  const absl::MutexLock lock(mutex_);
+  if (Is(owned, Reason::kClusterUnavailable)) {
+    const auto seen = last_seen_.find(session);
+    return seen == last_seen_.end() ? owned : seen->second;
+  }
+  last_seen_.erase(session);
+  if (last_seen_.size() == kMaxRememberedOwners) last_seen_.clear();
+  if (Is(owned, Reason::kWrongServer)) last_seen_.emplace(session, owned);
+  return owned;
+}
+
+absl::Status Cluster::OwnByLease(const sessions::SessionKey& session,
+                                 bool claim) {
   return Persist([&]() -> absl::Status {
     ABSL_ASSIGN_OR_RETURN(NameLease lease, Reconcile(session));
     if (lease.holder.server == self_.server) return absl::OkStatus();
@@ -396,13 +439,44 @@ absl::StatusOr<ServerAddress> Cluster::Settle(
                Quote(session.name));
 }
 
+absl::StatusOr<std::string> Cluster::AddressOf(std::string_view server) {
+  if (!ValidateLabel("", server).ok() || CheckGone(server).ok()) {
+    return absl::NotFoundError("the cluster has no such server");
+  }
+  if (auto address = SiblingAddress(self_, server)) return *std::move(address);
+  ABSL_ASSIGN_OR_RETURN(const NameLease lease,
+                        leases_.Read(AddressKey(server)));
+  if (!lease.vacant()) return lease.holder.address;
+  return Error(Reason::kOwnerUnavailable, "the server ", Quote(server),
+               " has yet to record its address");
+}
+
+absl::Status Cluster::RecordAddress(NameLease lease) {
+  if (SiblingAddress(self_, self_.server)) return absl::OkStatus();
+  if (lease.holder == self_ && lease.ticket.empty()) return absl::OkStatus();
+  return Update(lease, [&](NameLease& current) {
+    current.holder = self_;
+    current.ticket.clear();
+    return absl::OkStatus();
+  });
+}
+
+absl::StatusOr<std::vector<NameLease>> Cluster::ListOwners(
+    std::optional<std::string_view> tenant) {
+  ABSL_ASSIGN_OR_RETURN(auto leases, leases_.List(std::nullopt));
+  std::erase_if(leases, [&](const NameLease& lease) {
+    return lease.vacant() || IsAddress(lease) ||
+           (tenant && lease.session.tenant != tenant);
+  });
+  return leases;
+}
+
 absl::StatusOr<std::vector<ServerAddress>> Cluster::ListServers(
     std::optional<std::string_view> tenant) {
-  ABSL_ASSIGN_OR_RETURN(const auto leases, leases_.List(std::nullopt));
+  ABSL_ASSIGN_OR_RETURN(const auto leases, ListOwners(tenant));
   std::map<std::string, std::string> addresses = {
       {self_.server, self_.address}};
   for (const NameLease& lease : leases) {
-    if (lease.vacant() || (tenant && lease.session.tenant != tenant)) continue;
     addresses.emplace(lease.holder.server, lease.holder.address);
   }
   std::vector<ServerAddress> servers;
@@ -453,7 +527,7 @@ absl::StatusOr<int64_t> Cluster::ReleaseServer(std::string_view server) {
       current.ticket.clear();
       return absl::OkStatus();
     }));
-    if (was_holder) ++released;
+    if (was_holder && !IsAddress(lease)) ++released;
   }
   LOG(INFO) << "released " << released << " session names of " << Quote(server);
   return released;
@@ -463,13 +537,17 @@ absl::Status Cluster::Audit() {
   ABSL_ASSIGN_OR_RETURN(const auto leases, leases_.List(self_.server));
   const std::vector<sessions::SessionKey> names = store_.Names();
   std::set<sessions::SessionKey> unmatched(names.begin(), names.end());
+  NameLease address = {AddressKey(self_.server)};
   for (const NameLease& lease : leases) {
     const bool held = unmatched.erase(lease.session) > 0;
-    if (!held || lease.holder != self_ || !lease.ticket.empty()) {
+    if (IsAddress(lease)) {
+      address = lease;
+    } else if (!held || lease.holder != self_ || !lease.ticket.empty()) {
       Schedule(lease.session);
     }
   }
   for (const sessions::SessionKey& session : unmatched) Schedule(session);
+  ABSL_RETURN_IF_ERROR(RecordAddress(std::move(address)));
   next_audit_ = store_.options().clock() + kAuditPeriod;
   return absl::OkStatus();
 }

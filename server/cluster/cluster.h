@@ -4,6 +4,7 @@
 // and lets the lease go only once the session has ended. In between it needs no
 // lease to serve it. Every write is conditional on what was read, so of two
 // servers that race, one wins and the other names the winner in WRONG_SERVER.
+// The call is then forwarded, so no caller sees that.
 //
 // A hand-over from A to B takes four writes:
 //
@@ -91,7 +92,15 @@ class Cluster {
   // Ends any hand-over of the session from this server, and returns its owner.
   absl::StatusOr<ServerAddress> Settle(const sessions::SessionKey& session);
 
-  // This server, and those that own a session of `tenant`, or of any.
+  // Where the server of that name listens. A pod's name under its Service
+  // follows from this one's, and any other address is in a lease that the
+  // server keeps for itself. Fails with NOT_FOUND for a server that is gone.
+  absl::StatusOr<std::string> AddressOf(std::string_view server);
+
+  // The leases of the sessions of `tenant`, or of any.
+  absl::StatusOr<std::vector<NameLease>> ListOwners(
+      std::optional<std::string_view> tenant);
+  // This server, and the holders of those.
   absl::StatusOr<std::vector<ServerAddress>> ListServers(
       std::optional<std::string_view> tenant);
   // Frees the names of a server that is gone, and returns their number. Fails
@@ -123,6 +132,7 @@ class Cluster {
   std::set<sessions::SessionKey> Due();
   // Schedules the names whose leases do not say what the store does.
   absl::Status Audit();
+  absl::Status RecordAddress(NameLease lease);
   absl::Status CheckGone(std::string_view server);
 
   // Writes what `change` makes of the lease, reading it again after a conflict.
@@ -137,6 +147,7 @@ class Cluster {
   // Fails with WRONG_SERVER, or with SESSION_MOVING in a hand-over. With
   // `claim`, a free name becomes this server's.
   absl::Status Own(const sessions::SessionKey& session, bool claim);
+  absl::Status OwnByLease(const sessions::SessionKey& session, bool claim);
   absl::Status Receive(NameLease lease, std::string_view ticket,
                        Install install);
 
@@ -152,6 +163,10 @@ class Cluster {
   std::map<sessions::SessionKey, bool> turns_ ABSL_GUARDED_BY(mutex_);
   std::set<sessions::SessionKey> scheduled_ ABSL_GUARDED_BY(mutex_);
   std::map<sessions::SessionKey, HandOver> hand_overs_ ABSL_GUARDED_BY(mutex_);
+  // Who had a name when it was last asked for here. While the API server is
+  // down, that server is worth a try, since it decides for itself.
+  std::map<sessions::SessionKey, absl::Status> last_seen_
+      ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tensord::cluster

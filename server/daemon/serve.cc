@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <iostream>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -15,6 +16,7 @@
 #include "server/daemon/process_memory.h"
 #include "server/grpc/limits.h"
 #include "server/grpc/open_call.h"
+#include "server/grpc/peers.h"
 #include "server/grpc/server.h"
 #include "server/host/repeater.h"
 #include "server/host/resources.h"
@@ -162,6 +164,8 @@ absl::Status Serve(const Settings& settings, const Embedding& embedding) {
       {.workers = settings.threads + 2, .turns = settings.threads});
   scheduler::WorkQueue blocking({.workers = kBlockingThreads});
   language::SourceCache source_cache;
+  std::optional<rpc::Peers> peers;
+  if (member) peers.emplace(member->cluster(), access.certificates());
   const rpc::Backend backend{
       .allocator = allocator,
       .pool = pool,
@@ -174,6 +178,7 @@ absl::Status Serve(const Settings& settings, const Embedding& embedding) {
       .sources = source_cache,
       .tokens = access.tokens(),
       .cluster = member ? &member->cluster() : nullptr,
+      .peers = peers ? &*peers : nullptr,
       .max_connections = ConnectionsThatFit(settings),
       .role_without_tokens = settings.access.RoleWithoutTokens()};
 

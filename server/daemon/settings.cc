@@ -43,12 +43,14 @@ ABSL_FLAG(std::vector<std::string>, listen, {"127.0.0.1:7070"},
 ABSL_FLAG(std::string, http_listen, "",
           "Where to serve /metrics, /healthz and /readyz: HOST:PORT.");
 ABSL_FLAG(std::optional<std::string>, server_name, std::nullopt,
-          "The name in handles and in WRONG_SERVER. By default, the host's.");
+          "The name in handles and in the header tensord-server. By default, "
+          "the host's.");
 ABSL_FLAG(std::optional<std::string>, cluster, std::nullopt,
           "Makes the server one of a cluster in Kubernetes: the name that its "
           "servers share, and put in front of their Leases.");
 ABSL_FLAG(std::string, advertise_address, "",
-          "With --cluster: the HOST:PORT at which callers reach this server.");
+          "With --cluster: the HOST:PORT at which the other servers reach "
+          "this one.");
 ABSL_FLAG(std::string, service_account_dir,
           std::string(tensord::cluster::kServiceAccountDir),
           "With --cluster: the folder of the service account's token, ca.crt "
@@ -82,7 +84,7 @@ ABSL_FLAG(absl::Duration, drain_timeout, absl::Seconds(25),
 ABSL_FLAG(tensord::daemon::PathFlag, tokens_file, {},
           "Makes every call need a token. `tensorctl token` prints the file's "
           "lines. Several files are separated by commas. They are read again "
-          "when they change, as are the three below.");
+          "when they change, as are the four below.");
 ABSL_FLAG(tensord::daemon::PathFlag, tls_cert, {},
           "Turns on TLS: the server's certificate chain, in PEM.");
 ABSL_FLAG(tensord::daemon::PathFlag, tls_key, {},
@@ -90,6 +92,9 @@ ABSL_FLAG(tensord::daemon::PathFlag, tls_key, {},
 ABSL_FLAG(tensord::daemon::PathFlag, tls_client_ca, {},
           "Makes every client need a certificate that one of these "
           "authorities has signed, in PEM.");
+ABSL_FLAG(tensord::daemon::PathFlag, tls_cluster_ca, {},
+          "With --cluster: the authorities that sign the other servers' "
+          "certificates, in PEM. By default, --tls_cert and --tls_client_ca.");
 ABSL_FLAG(bool, allow_unauthenticated, false,
           "Serve beyond loopback and Unix sockets without tokens or client "
           "certificates, although anyone who can connect can then read and "
@@ -126,11 +131,16 @@ absl::StatusOr<auth::AccessPaths> ReadAccess() {
   ABSL_ASSIGN_OR_RETURN(paths.key, ReadPath("--tls_key", FLAGS_tls_key));
   ABSL_ASSIGN_OR_RETURN(paths.client_authorities,
                         ReadPath("--tls_client_ca", FLAGS_tls_client_ca));
+  ABSL_ASSIGN_OR_RETURN(paths.cluster_authorities,
+                        ReadPath("--tls_cluster_ca", FLAGS_tls_cluster_ca));
   if (paths.certificate.empty() != paths.key.empty()) {
     return Wrong("--tls_cert and --tls_key need each other");
   }
   if (!paths.client_authorities.empty() && paths.certificate.empty()) {
     return Wrong("--tls_client_ca needs --tls_cert and --tls_key");
+  }
+  if (!paths.cluster_authorities.empty() && paths.certificate.empty()) {
+    return Wrong("--tls_cluster_ca needs --tls_cert and --tls_key");
   }
   return paths;
 }
@@ -221,7 +231,7 @@ absl::StatusOr<sessions::StoreOptions> ReadStore(
   return store;
 }
 
-// It travels in handles and in errors, and callers dial it.
+// It travels in handles, and other servers and callers dial it.
 bool IsDialable(std::string_view text) {
   const absl::StatusOr<host::Address> address = host::Address::Parse(text);
   const auto allowed = [](char c) {
@@ -245,9 +255,11 @@ absl::Status ReadCluster(Settings& settings) {
   if (!IsDialable(address)) {
     return Wrong(
         "--cluster needs --advertise_address, the HOST:PORT at which "
-        "callers reach this server, and not ",
+        "the other servers reach this one, and not ",
         Quote(address));
   }
+  ABSL_RETURN_IF_ERROR(
+      CheckTokensStaySecret(*host::Address::Parse(address), settings.access));
   settings.store.server_address = address;
   settings.member = cluster::MemberOptions{
       .cluster = *cluster,

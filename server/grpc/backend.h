@@ -23,6 +23,7 @@ class Cluster;
 namespace tensord::rpc {
 
 class OpenCalls;
+class Peers;
 
 // A request that has been let in, with the handle that it carries.
 struct Admission {
@@ -47,6 +48,7 @@ struct Backend {
   language::SourceCache& sources;
   const auth::Tokens* tokens = nullptr;  // Null if callers need none.
   cluster::Cluster* cluster = nullptr;   // Null if the server is alone.
+  Peers* peers = nullptr;                // Likewise.
   int max_connections = 0;
   auth::Role role_without_tokens = auth::Role::kAdmin;
 

@@ -109,7 +109,13 @@ class DumpReactor final
       ABSL_ASSIGN_OR_RETURN(key_.tenant, TenantOf(caller(), request_));
       // A part is copied once on the way into its message.
       ABSL_ASSIGN_OR_RETURN(part_memory_, HoldMemory(2 * kChunkBytes));
-      ABSL_RETURN_IF_ERROR(Capture());
+      const absl::Status captured = Capture();
+      if (const auto owner = call().OwnerIn(captured)) {
+        part_memory_.reset();
+        Forward(owner, request_);
+        return absl::OkStatus();
+      }
+      ABSL_RETURN_IF_ERROR(captured);
       return WritePart();
     });
   }
@@ -195,10 +201,22 @@ class RestoreReactor final : public Stepping<ReadReactor> {
   ~RestoreReactor() override { LetGo(); }
 
  private:
-  void OnMessage(grpc::ByteBuffer& bytes) override {
-    Step([this, &bytes]() -> absl::Status {
-      ABSL_RETURN_IF_ERROR(Receive(bytes));
-      Read();
+  void OnMessage(Arrival& arrival) override {
+    Step([this, &arrival]() -> absl::Status {
+      v1::RestoreSessionRequest message;
+      const size_t earlier = head_.size();
+      ABSL_RETURN_IF_ERROR(Receive(arrival, message));
+      if (!elsewhere_) {
+        Read();
+        return absl::OkStatus();
+      }
+      // One message stands for all that it took to learn the name.
+      absl::Cord data(std::string_view(head_).substr(0, earlier));
+      data.Append(message.data());
+      message.set_data(std::move(data));
+      *message.mutable_header() = header_;
+      LetGo();
+      Forward(elsewhere_, message);
       return absl::OkStatus();
     });
   }
@@ -224,10 +242,9 @@ class RestoreReactor final : public Stepping<ReadReactor> {
     Reply(response);
   }
 
-  absl::Status Receive(grpc::ByteBuffer& bytes) {
-    v1::RestoreSessionRequest message;
+  absl::Status Receive(Arrival& arrival, v1::RestoreSessionRequest& message) {
     ABSL_ASSIGN_OR_RETURN(CallGate::Pass memory,
-                          call().Receive(bytes, message));
+                          call().Receive(arrival, message));
     if (message.has_header() == reader_.has_value()) {
       return Error(
           Reason::kInvalidArgument,
@@ -252,7 +269,7 @@ class RestoreReactor final : public Stepping<ReadReactor> {
       ABSL_RETURN_IF_ERROR(reader_->Feed(bytes.substr(0, 1)));
       if (!reader_->name().empty()) ABSL_RETURN_IF_ERROR(ChooseName());
     }
-    return reader_->Feed(bytes);
+    return elsewhere_ ? absl::OkStatus() : reader_->Feed(bytes);
   }
 
   absl::Status Prepare() {
@@ -301,8 +318,12 @@ class RestoreReactor final : public Stepping<ReadReactor> {
     ABSL_RETURN_IF_ERROR(sessions::ValidateSessionName(key_.name));
     if (header_.replace()) {
       const absl::Status opened = OpenToReplace();
+      elsewhere_ = call().OwnerIn(opened);
+      if (elsewhere_) return absl::OkStatus();
       if (!absl::IsNotFound(opened)) return opened;
     }
+    elsewhere_ = call().Addressee();
+    if (elsewhere_) return absl::OkStatus();
     durable_ = header_.has_durable()
                    ? header_.durable()
                    : reader_->durable() || (store.durable() && !takes_over());
@@ -398,6 +419,8 @@ class RestoreReactor final : public Stepping<ReadReactor> {
   sessions::SessionKey
       key_;           // Without a name until the dump has given its own.
   std::string head_;  // The dump's bytes up to there.
+  // Set if the name or the header leads to another server.
+  std::optional<Destination> elsewhere_;
   bool durable_ = false;
   sessions::SessionImage image_;
   // It has a handle only if there is a session to replace.

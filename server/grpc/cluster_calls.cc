@@ -6,7 +6,6 @@
 
 #include "server/cluster/cluster.h"
 #include "server/cluster/kubernetes_leases.h"
-#include "server/grpc/incoming_call.h"
 
 namespace tensord::rpc {
 namespace {
@@ -23,6 +22,22 @@ absl::StatusOr<cluster::Cluster*> RequireCluster(const Backend& backend) {
   if (backend.cluster != nullptr) return backend.cluster;
   return Error(Reason::kInvalidArgument,
                "the server is alone: it was started without --cluster");
+}
+
+std::optional<Destination> AddresseeOf(const IncomingCall& call,
+                                       const v1::OpenSessionRequest& request) {
+  std::optional<Destination> addressee = call.Addressee();
+  if (!addressee || request.name().empty()) return addressee;
+  const sessions::SessionKey key{call.caller().tenant, request.name()};
+  const absl::Status located = call.backend().cluster->Locate(key);
+  const bool creates = located.ok() &&
+                       !call.backend().store.Describe(key).ok() &&
+                       request.mode() != v1::OpenSessionRequest::MODE_EXISTING;
+  // Without the leases, the caller's word is all there is to go by.
+  if (creates || ReasonOf(located) == ReasonName(Reason::kClusterUnavailable)) {
+    return addressee;
+  }
+  return std::nullopt;
 }
 
 absl::Status Answer(const Backend& backend, const auth::Caller& caller,

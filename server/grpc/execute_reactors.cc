@@ -102,8 +102,13 @@ class ExecuteStreamReactor final : public ConversationReactor {
   using ConversationReactor::ConversationReactor;
 
  private:
-  void OnMessage(grpc::ByteBuffer& message) override {
-    const int64_t bytes = message.Length();
+  void OnMessage(Arrival& message) override {
+    constexpr int kInCall[] = {v1::ExecuteStreamRequest::kCallFieldNumber,
+                               v1::CallProgramRequest::kHandleFieldNumber};
+    constexpr int kInRequest[] = {v1::ExecuteStreamRequest::kRequestFieldNumber,
+                                  v1::ExecuteRequest::kHandleFieldNumber};
+    if (ForwardByHandle(message, {kInCall, kInRequest})) return;
+    const int64_t bytes = message.bytes.Length();
     auto& request = arena_.Make<v1::ExecuteStreamRequest>();
     auto& reply = arena_.Make<v1::ExecuteStreamResponse>();
     const auto answer = [this, &reply, began = sessions::SteadyNow()](

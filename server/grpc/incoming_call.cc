@@ -1,6 +1,8 @@
 #include "server/grpc/incoming_call.h"
 
+#include <algorithm>
 #include <chrono>
+#include <functional>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -13,19 +15,16 @@
 namespace tensord::rpc {
 namespace {
 
-std::string_view Authorization(const grpc::CallbackServerContext& context) {
-  const auto& headers = context.client_metadata();
-  const auto found = headers.find("authorization");
-  if (found == headers.end()) return {};
-  return {found->second.data(), found->second.size()};
-}
+constexpr char kAuthorization[] = "authorization";
+constexpr char kServerHeader[] = "tensord-server";
+// Marks a forwarded call, with the name of the server that it is meant for.
+constexpr char kForwardedHeader[] = "tensord-forwarded-to";
 
-// The name of the limit that `refusal` tells of, or else its reason.
-std::string LimitOf(const absl::Status& refusal) {
-  for (const auto& [key, value] : DetailsOf(refusal)) {
-    if (key == "limit") return value;
+std::string DetailIn(const absl::Status& status, std::string_view name) {
+  for (const auto& [key, value] : DetailsOf(status)) {
+    if (key == name) return value;
   }
-  return absl::AsciiStrToLower(ReasonOf(refusal));
+  return "";
 }
 
 }  // namespace
@@ -34,21 +33,77 @@ absl::StatusOr<IncomingCall> IncomingCall::Authenticate(
     const Backend& backend, grpc::CallbackServerContext& context,
     std::string_view method) {
   IncomingCall call(backend, context, backend.metrics.method(method));
-  if (backend.tokens == nullptr) {
-    call.caller_.role = backend.role_without_tokens;
-    return call;
-  }
-  absl::StatusOr<auth::Caller> caller =
-      backend.tokens->Authenticate(Authorization(context));
-  if (!caller.ok()) {
-    call.Record(caller.status(), call.arrival());
+  if (absl::Status status = call.Identify(); !status.ok()) {
+    call.Record(status, call.arrival());
     LOG_EVERY_N_SEC(WARNING, 10)
         << "refused " << method << " from " << Quote(context.peer()) << ": "
-        << caller.status().message();
-    return caller.status();
+        << status.message();
+    return status;
   }
-  call.caller_ = *std::move(caller);
   return call;
+}
+
+absl::Status IncomingCall::Identify() {
+  if (backend_.tokens == nullptr) {
+    caller_.role = backend_.role_without_tokens;
+  } else {
+    ABSL_ASSIGN_OR_RETURN(
+        caller_, backend_.tokens->Authenticate(Header(kAuthorization)));
+  }
+  if (backend_.peers == nullptr) return absl::OkStatus();
+  const std::string_view meant = Header(kForwardedHeader);
+  const std::string& self = backend_.store.options().server_name;
+  may_forward_ = meant.empty();
+  if (may_forward_ || meant == self) return absl::OkStatus();
+  return Error(Reason::kOwnerUnavailable, "a call for the server ",
+               Quote(meant), " reached ", Quote(self));
+}
+
+std::string_view IncomingCall::Header(std::string_view name) const {
+  const auto& headers = context_.client_metadata();
+  const auto found = headers.find({name.data(), name.size()});
+  if (found == headers.end()) return {};
+  return {found->second.data(), found->second.size()};
+}
+
+bool IncomingCall::is_for_cluster() const {
+  return may_forward_ && Header(kServerHeader).empty();
+}
+
+std::optional<Destination> IncomingCall::IfAnother(
+    std::string_view server, Destination::Basis basis) const {
+  if (!may_forward_ || server.empty() ||
+      server == backend_.store.options().server_name) {
+    return std::nullopt;
+  }
+  return Destination{std::string(server), basis};
+}
+
+std::optional<Destination> IncomingCall::OwnerOf(
+    std::string_view handle) const {
+  return IfAnother(sessions::ServerOf(handle), Destination::Basis::kHandle);
+}
+
+std::optional<Destination> IncomingCall::Addressee() const {
+  if (!may_forward_) return std::nullopt;
+  return IfAnother(Header(kServerHeader), Destination::Basis::kHeader);
+}
+
+std::optional<Destination> IncomingCall::OwnerIn(
+    const absl::Status& status) const {
+  if (ReasonOf(status) != ReasonName(Reason::kWrongServer)) return std::nullopt;
+  return IfAnother(DetailIn(status, "server"), Destination::Basis::kLease);
+}
+
+void IncomingCall::PrepareForwarding(const std::string& server,
+                                     grpc::ClientContext& context) const {
+  context.set_deadline(context_.deadline());
+  context.AddMetadata(kForwardedHeader, server);
+  if (backend_.tokens == nullptr) return;
+  // gRPC ends the process over a header that it cannot send.
+  std::string authorization(Header(kAuthorization));
+  std::ranges::replace_if(authorization, std::not_fn(absl::ascii_isprint), ' ');
+  context.AddMetadata(kAuthorization, authorization);
 }
 
 absl::Time IncomingCall::deadline() const {
@@ -58,14 +113,22 @@ absl::Time IncomingCall::deadline() const {
              : absl::FromChrono(deadline);
 }
 
-absl::StatusOr<CallGate::Pass> IncomingCall::Receive(
-    grpc::ByteBuffer& bytes, google::protobuf::Message& message) const {
+Arrival IncomingCall::Collect(grpc::ByteBuffer& bytes) const {
   backend_.metrics.CountReceived(bytes.Length());
+  Arrival arrival;
+  arrival.bytes.Swap(&bytes);
+  const absl::Status length = CheckLength(arrival.bytes);
+  arrival.room = length.ok() ? backend_.gate.Collect(arrival.bytes) : length;
+  return arrival;
+}
+
+absl::StatusOr<CallGate::Pass> IncomingCall::Receive(
+    Arrival& arrival, google::protobuf::Message& message) const {
+  grpc::ByteBuffer& bytes = arrival.bytes;
   const absl::Cleanup consume = [&bytes] { bytes.Clear(); };
   CallGate& gate = backend_.gate;
-  ABSL_RETURN_IF_ERROR(CheckLength(bytes));
   ABSL_ASSIGN_OR_RETURN(transport::Overhead::Hold set_aside,
-                        gate.Collect(bytes));
+                        std::move(arrival.room));
   ABSL_ASSIGN_OR_RETURN(const int64_t size,
                         ParsedBytes(bytes, *message.GetDescriptor(),
                                     gate.max_parsed_request_bytes()));
@@ -100,9 +163,15 @@ void IncomingCall::Record(const absl::Status& status,
   }
 }
 
+void IncomingCall::RecordForwarded(const absl::Status& status) const {
+  method_.CountForwarded(status.code());
+  if (!IsRelayed(status)) RecordRefusal(status);
+}
+
 void IncomingCall::RecordRefusal(const absl::Status& status) const {
   if (!absl::IsResourceExhausted(status)) return;
-  const std::string limit = LimitOf(status);
+  std::string limit = DetailIn(status, "limit");
+  if (limit.empty()) limit = absl::AsciiStrToLower(ReasonOf(status));
   backend_.metrics.CountRefusal(limit, method_.name());
   if (limit == "process_memory_limit") backend_.gate.overhead().NoteShortage();
 }

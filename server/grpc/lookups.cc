@@ -93,20 +93,6 @@ absl::Status ApplyRole(const auth::Caller& caller,
   return absl::OkStatus();
 }
 
-// In a listing of all tenants, a page token has the tenant and a dot in front.
-absl::StatusOr<sessions::Page<sessions::SessionInfo>> ListAllTenants(
-    const sessions::SessionStore& store, v1::ListSessionsRequest request) {
-  std::string tenant;
-  if (const size_t dot = request.page_token().rfind('.');
-      dot != std::string::npos) {
-    tenant = request.page_token().substr(0, dot);
-    request.mutable_page_token()->erase(0, dot + 1);
-  }
-  ABSL_ASSIGN_OR_RETURN(const sessions::PageRequest wanted,
-                        ReadPageRequest(request));
-  return store.ListAll(wanted, tenant);
-}
-
 }  // namespace
 
 void WriteSession(const sessions::SessionStore& store,
@@ -205,27 +191,6 @@ absl::Status Answer(const Backend& backend, const auth::Caller& caller,
   ABSL_ASSIGN_OR_RETURN(const sessions::SessionStore::Lease lease,
                         backend.store.Acquire(request.handle(), caller.tenant));
   backend.store.Close(lease);
-  return absl::OkStatus();
-}
-
-absl::Status Answer(const Backend& backend, const auth::Caller& caller,
-                    const v1::ListSessionsRequest& request,
-                    v1::ListSessionsResponse& response) {
-  sessions::Page<sessions::SessionInfo> page;
-  if (request.all_tenants()) {
-    ABSL_RETURN_IF_ERROR(
-        caller.Require(auth::Role::kAdmin, "listing all tenants"));
-    ABSL_ASSIGN_OR_RETURN(page, ListAllTenants(backend.store, request));
-    if (page.more) response.set_next_page_token(page.items.back().tenant + ".");
-  } else {
-    ABSL_ASSIGN_OR_RETURN(const sessions::PageRequest wanted,
-                          ReadPageRequest(request));
-    page = backend.store.List(wanted, caller.tenant);
-  }
-  for (const sessions::SessionInfo& info : page.items) {
-    WriteSession(backend.store, info, *response.add_sessions());
-  }
-  response.mutable_next_page_token()->append(NextPageToken(page));
   return absl::OkStatus();
 }
 

@@ -33,9 +33,6 @@ absl::Status Answer(const Backend& backend, const auth::Caller& caller,
                     const v1::CloseSessionRequest& request,
                     v1::CloseSessionResponse& response);
 absl::Status Answer(const Backend& backend, const auth::Caller& caller,
-                    const v1::ListSessionsRequest& request,
-                    v1::ListSessionsResponse& response);
-absl::Status Answer(const Backend& backend, const auth::Caller& caller,
                     const v1::DeleteSessionRequest& request,
                     v1::DeleteSessionResponse& response);
 absl::Status Answer(const Backend& backend, const auth::Caller& caller,

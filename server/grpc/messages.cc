@@ -22,6 +22,8 @@ constexpr size_t kMaxMessageBytes = 1024;
 constexpr size_t kMaxDetailBytes = 512;
 constexpr size_t kMaxDetails = 4;
 
+constexpr std::string_view kRelayedDetails = "tensord/relayed";
+
 // At most about `limit` bytes, cut between characters.
 std::string Shortened(std::string_view text, size_t limit) {
   if (text.size() <= limit) return std::string(text);
@@ -112,6 +114,10 @@ void WriteError(const absl::Status& status, v1::Error& message) {
 
 grpc::Status ToGrpc(const absl::Status& status) {
   if (status.ok()) return grpc::Status::OK;
+  if (const auto details = status.GetPayload(kRelayedDetails)) {
+    return {static_cast<grpc::StatusCode>(status.code()),
+            std::string(status.message()), std::string(*details)};
+  }
   v1::Error error;
   WriteError(status, error);
 
@@ -128,6 +134,27 @@ grpc::Status ToGrpc(const absl::Status& status) {
   detail.set_value(info.SerializeAsString());
   return {static_cast<grpc::StatusCode>(error.code()), error.message(),
           rich.SerializeAsString()};
+}
+
+absl::Status Relayed(const grpc::Status& status) {
+  absl::Status relayed(static_cast<absl::StatusCode>(status.error_code()),
+                       status.error_message());
+  const std::string details = status.error_details();
+  relayed.SetPayload(kRelayedDetails, absl::Cord(details));
+  return relayed;
+}
+
+bool IsRelayed(const absl::Status& status) {
+  return status.GetPayload(kRelayedDetails).has_value();
+}
+
+std::string ReasonIn(const grpc::Status& status) {
+  internal::v1::RpcStatus rich;
+  internal::v1::ErrorInfo info;
+  const bool has_info = rich.ParseFromString(status.error_details()) &&
+                        rich.details_size() > 0 &&
+                        info.ParseFromString(rich.details(0).value());
+  return has_info ? info.reason() : "";
 }
 
 void WriteInfo(std::string_view name, const TensorType& type, uint64_t version,

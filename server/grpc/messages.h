@@ -3,6 +3,7 @@
 #ifndef TENSORD_SERVER_GRPC_MESSAGES_H_
 #define TENSORD_SERVER_GRPC_MESSAGES_H_
 
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -36,6 +37,12 @@ grpc::Status ToGrpc(const absl::Status& status);
 
 // The same for one request in a stream.
 void WriteError(const absl::Status& status, v1::Error& message);
+
+// Another server's status, in a form that ToGrpc gives back unchanged.
+absl::Status Relayed(const grpc::Status& status);
+bool IsRelayed(const absl::Status& status);
+// Empty if the status is gRPC's own.
+std::string ReasonIn(const grpc::Status& status);
 
 void WriteInfo(std::string_view name, const TensorType& type, uint64_t version,
                v1::TensorInfo& message);

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "server/grpc/messages.h"
+#include "server/grpc/relay.h"
 #include "server/transport/intake.h"
 
 namespace tensord::rpc {
@@ -30,6 +31,11 @@ absl::Status Stalled(std::string_view what, absl::Duration waited,
 
 }  // namespace
 
+OpenCall::OpenCall(IncomingCall call, Kind kind)
+    : call_(std::move(call)), kind_(kind) {}
+
+OpenCall::~OpenCall() = default;
+
 void OpenCall::Open() {
   if (kind_ != Kind::kUnary) {
     absl::StatusOr<CallGate::Pass> pass =
@@ -51,7 +57,61 @@ void OpenCall::Open() {
 
 void OpenCall::Abandon() {
   abandoned_memory_ = backend().gate.overhead().Force(transport::kCallBytes);
+  Halt();
+}
+
+void OpenCall::Halt() {
+  {
+    const absl::MutexLock lock(mutex_);
+    halted_ = true;
+    if (relay_ != nullptr) relay_->Cancel();
+  }
   Stop();
+}
+
+bool OpenCall::ForwardByHandle(Arrival& request,
+                               std::initializer_list<FieldPath> paths) {
+  if (!call_.may_forward()) return false;
+  std::string handle;
+  for (const FieldPath path : paths) {
+    if (handle.empty() && request.room.ok()) {
+      handle = PeekString(request.bytes, path);
+    }
+  }
+  SetRelay(call_.OwnerOf(handle));
+  if (relay_ == nullptr) return false;
+  relay_->OnMessage(request);
+  return true;
+}
+
+bool OpenCall::Forward(std::optional<Destination> destination,
+                       const google::protobuf::Message& request) {
+  if (!destination) return false;
+  SetRelay(std::move(destination));
+  Arrival arrival{Serialize(request), transport::Overhead::Hold()};
+  relay_->OnMessage(arrival);
+  return true;
+}
+
+void OpenCall::SetRelay(std::optional<Destination> destination) {
+  const bool is_same = relay_ == nullptr ? !destination
+                                         : destination && destination->server ==
+                                                              relay_->server();
+  if (is_same) return;
+  // The old one goes once the mutex is free, which its last event may need.
+  std::unique_ptr<Relay> other;
+  if (destination)
+    other = std::make_unique<Relay>(*this, *std::move(destination));
+  const absl::MutexLock lock(mutex_);
+  relay_.swap(other);
+  if (halted_ && relay_ != nullptr) relay_->Cancel();
+}
+
+void OpenCall::StopReading(const absl::Status& status) {
+  mutex_.lock();
+  end_of_reading_ = status;
+  if (reading_since_ && !ended_) return Conclude(status);
+  mutex_.unlock();
 }
 
 void OpenCall::Dispose() {
@@ -60,6 +120,7 @@ void OpenCall::Dispose() {
     const absl::MutexLock lock(list.mutex_);
     list.calls_.erase(this);
   }
+  relay_.reset();
   delete this;
 }
 
@@ -71,16 +132,17 @@ void OpenCall::End(absl::Status status) {
 
 void OpenCall::Conclude(absl::Status status) {
   ended_ = true;
+  const bool forwarded = relay_ != nullptr;
   mutex_.unlock();
   // A client that gives up at its deadline only cancels.
   if (absl::IsCancelled(status) && absl::Now() >= call_.deadline()) {
     status = Error(Reason::kDeadlineExceeded, "the deadline has passed");
   }
   // Each request of a conversation has been counted as a call of its own.
-  if (kind_ != Kind::kConversation) {
-    call_.Record(status, call_.arrival());
-  } else if (!status.ok()) {
-    call_.Record(status, std::nullopt);
+  if (kind_ != Kind::kConversation || !status.ok()) {
+    std::optional<absl::Time> began;
+    if (kind_ != Kind::kConversation) began = call_.arrival();
+    forwarded ? call_.RecordForwarded(status) : call_.Record(status, began);
   }
   Close(ToGrpc(status));
 }
@@ -88,6 +150,7 @@ void OpenCall::Conclude(absl::Status status) {
 void OpenCall::BeginRead(absl::FunctionRef<void()> start) {
   mutex_.lock();
   if (!interruption_.ok()) return Conclude(interruption_);
+  if (!end_of_reading_.ok()) return Conclude(end_of_reading_);
   reading_since_ = sessions::SteadyNow();
   // Under the mutex, so that an interruption cannot end the call first.
   start();
@@ -139,7 +202,10 @@ void OpenCall::Review(absl::Time now, absl::Duration stall_timeout,
   }
   const absl::Duration unread = now - writing_since_.value_or(now);
   const bool stuck = now - interrupted_at_ > kGrace;
+  const bool waits_elsewhere =
+      relay_ != nullptr && call_.method() == "GetTensorInfo";
   mutex_.unlock();
+  if (draining && waits_elsewhere) Interrupt(CallGate::Draining());
   if (unread > stall_timeout) {
     Interrupt(Stalled("reading the reply", unread, stall_timeout));
   }
@@ -160,7 +226,7 @@ void OpenCall::Interrupt(const absl::Status& reason) {
   // Its status has been counted, and only its last message is left to drop.
   if (ended_ && writing_since_) call_.RecordRefusal(reason);
   mutex_.unlock();
-  Stop();
+  Halt();
 }
 
 void OpenCalls::Review(bool draining) {

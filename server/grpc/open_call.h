@@ -5,6 +5,8 @@
 #ifndef TENSORD_SERVER_GRPC_OPEN_CALL_H_
 #define TENSORD_SERVER_GRPC_OPEN_CALL_H_
 
+#include <initializer_list>
+#include <memory>
 #include <optional>
 #include <utility>
 
@@ -15,8 +17,11 @@
 #include "absl/time/time.h"
 #include "grpcpp/support/status.h"
 #include "server/grpc/incoming_call.h"
+#include "server/grpc/peek.h"
 
 namespace tensord::rpc {
+
+class Relay;
 
 // The part of a reactor that is the same for every kind of RPC; reactor.h has
 // the rest. A call does one thing at a time: it reads, works or writes. It may
@@ -25,18 +30,18 @@ class OpenCall {
  public:
   enum class Kind { kUnary, kUpload, kDownload, kConversation };
 
-  virtual ~OpenCall() = default;
+  virtual ~OpenCall();
 
   // Begins the call, or refuses it. The handler calls it once.
   void Open();
 
  protected:
-  OpenCall(IncomingCall call, Kind kind)
-      : call_(std::move(call)), kind_(kind) {}
+  OpenCall(IncomingCall call, Kind kind);
 
   const IncomingCall& call() const { return call_; }
   const Backend& backend() const { return call_.backend(); }
   const auth::Caller& caller() const { return call_.caller(); }
+  Kind kind() const { return kind_; }
 
   virtual void Begin() = 0;
   // Asks the work under way to give up and call End with CANCELLED. It comes
@@ -44,7 +49,20 @@ class OpenCall {
   virtual void Stop() {}
   void End(absl::Status status);
 
+  // If the handle at one of `paths` is another server's, hands `request` to a
+  // relay and returns true. The relay then takes the call to its end, or in a
+  // conversation, to its next request.
+  bool ForwardByHandle(Arrival& request,
+                       std::initializer_list<FieldPath> paths);
+  // The same for a request that has been parsed, if there is a destination.
+  bool Forward(std::optional<Destination> destination,
+               const google::protobuf::Message& request);
+
   // The rest is for reactor.h.
+  Relay* relay() const { return relay_.get(); }
+  virtual void Read() {}
+  // Sends another server's message. One that is the call's only reply ends it.
+  virtual void PassOn(grpc::ByteBuffer reply) = 0;
   virtual void Close(grpc::Status status) = 0;
   // If the call has been interrupted, these two end it instead.
   void BeginRead(absl::FunctionRef<void()> start);
@@ -62,6 +80,13 @@ class OpenCall {
 
  private:
   friend class OpenCalls;
+  friend class Relay;
+
+  void SetRelay(std::optional<Destination> destination);
+  // Stops the work under way, here or at another server.
+  void Halt();
+  // Ends the call with `status` in place of its present or next read.
+  void StopReading(const absl::Status& status);
 
   void Review(absl::Time now, absl::Duration stall_timeout, bool draining);
   // Whether its client has kept a reply waiting for some time.
@@ -84,7 +109,12 @@ class OpenCall {
   bool has_read_ ABSL_GUARDED_BY(mutex_) = false;
   absl::Status interruption_ ABSL_GUARDED_BY(mutex_);
   absl::Time interrupted_at_ ABSL_GUARDED_BY(mutex_) = absl::InfiniteFuture();
+  absl::Status end_of_reading_ ABSL_GUARDED_BY(mutex_);
+  bool halted_ ABSL_GUARDED_BY(mutex_) = false;
   bool ended_ ABSL_GUARDED_BY(mutex_) = false;
+  // The thread that carries the call on changes it under the mutex, and so may
+  // read it without.
+  std::unique_ptr<Relay> relay_;
 };
 
 // Thread-safe.
@@ -99,7 +129,8 @@ class OpenCalls {
 
   // Ends the calls whose token is revoked and those that have stalled. If
   // memory for messages is short, it ends the calls whose client is not
-  // reading, and if `draining`, the streams that have no request under way.
+  // reading, and if `draining`, the streams that have no request under way
+  // and the waits at other servers.
   // Call it about once a second.
   void Review(bool draining);
 

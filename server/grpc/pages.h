@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <string>
+#include <string_view>
 
 #include "absl/strings/escaping.h"
 #include "core/runtime/error.h"
@@ -33,9 +34,13 @@ absl::StatusOr<sessions::PageRequest> ReadPageRequest(const Request& request) {
   return page;
 }
 
+inline std::string PageTokenAfter(std::string_view name) {
+  return absl::WebSafeBase64Escape(name);
+}
+
 template <typename Item>
 std::string NextPageToken(const sessions::Page<Item>& page) {
-  return page.more ? absl::WebSafeBase64Escape(page.items.back().name) : "";
+  return page.more ? PageTokenAfter(page.items.back().name) : "";
 }
 
 }  // namespace tensord::rpc

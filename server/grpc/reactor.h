@@ -15,6 +15,7 @@
 #include "grpcpp/support/server_callback.h"
 #include "server/grpc/limits.h"
 #include "server/grpc/open_call.h"
+#include "server/grpc/relay.h"
 
 namespace tensord::rpc {
 
@@ -63,6 +64,9 @@ class Reactor : public Raw, public OpenCall {
   void OnDone() final { Dispose(); }
 };
 
+template <typename Request>
+concept HasHandle = requires { Request::kHandleFieldNumber; };
+
 // Adds the one request of a unary call or a download.
 template <typename Request, typename Base>
 class Requested : public Base {
@@ -80,8 +84,13 @@ class Requested : public Base {
  private:
   void Begin() final {
     const int64_t bytes = unparsed_.Length();
+    Arrival arrival = this->call().Collect(unparsed_);
+    if constexpr (HasHandle<Request>) {
+      if (this->ForwardByHandle(arrival, {{Request::kHandleFieldNumber}}))
+        return;
+    }
     absl::StatusOr<CallGate::Pass> memory =
-        this->call().Receive(unparsed_, request_);
+        this->call().Receive(arrival, request_);
     if (!memory.ok()) return this->End(std::move(memory).status());
     request_memory_ = *std::move(memory);
     Run(bytes);
@@ -98,24 +107,33 @@ class Reading : public Base {
   using Base::Base;
 
   // Leads to one of the two below, or to the end of the call.
-  void Read() {
+  void Read() final {
     this->BeginRead([this] { this->StartRead(&incoming_); });
   }
   // Parse it with IncomingCall::Receive.
-  virtual void OnMessage(grpc::ByteBuffer& bytes) = 0;
+  virtual void OnMessage(Arrival& message) = 0;
   // The client has closed its side in good order.
   virtual void OnNoMoreMessages() = 0;
 
  private:
   void OnReadDone(bool ok) final {
     if (!this->FinishRead()) return;
-    if (ok) return OnMessage(incoming_);
+    Relay* const relay = this->relay();
+    if (ok) {
+      arrival_ = this->call().Collect(incoming_);
+      // Each request of a conversation may be for a different server.
+      const bool relayed = relay && this->kind() == OpenCall::Kind::kUpload;
+      return relayed ? relay->OnMessage(arrival_) : OnMessage(arrival_);
+    }
     // A read fails in the same way at a proper end and at a broken one.
-    if (!this->call().context().IsCancelled()) return OnNoMoreMessages();
-    this->End(Error(Reason::kCancelled, "the stream was cut off"));
+    if (this->call().context().IsCancelled()) {
+      return this->End(Error(Reason::kCancelled, "the stream was cut off"));
+    }
+    relay ? relay->OnNoMoreMessages() : OnNoMoreMessages();
   }
 
   grpc::ByteBuffer incoming_;
+  Arrival arrival_;
 };
 
 // Adds a stream of messages to the client.
@@ -126,16 +144,21 @@ class Writing : public Base {
 
   // Leads to OnWritten, or to the end of the call.
   void Write(const google::protobuf::Message& message) {
-    outgoing_ = this->call().Send(message);
-    if (this->BeginWrite()) this->StartWrite(&outgoing_);
+    PassOn(this->call().Send(message));
   }
   virtual void OnWritten() = 0;
 
  private:
+  void PassOn(grpc::ByteBuffer reply) final {
+    outgoing_.Swap(&reply);
+    if (this->BeginWrite()) this->StartWrite(&outgoing_);
+  }
+
   void OnWriteDone(bool ok) final {
     this->FinishWrite();
     outgoing_.Clear();
-    if (ok) return OnWritten();
+    Relay* const relay = this->relay();
+    if (ok) return relay ? relay->OnWritten() : OnWritten();
     this->End(Error(Reason::kCancelled, "the stream was cut off"));
   }
 
@@ -156,20 +179,22 @@ class UnaryReactor
  protected:
   // Neither message may be used afterwards.
   void Reply(const absl::Status& status) {
-    if (status.ok()) {
-      outgoing_ = this->call().Send(response_);
-      if (outgoing_.Length() > kUncountedMessageBytes) this->BeginReply();
-    } else {
-      // A reply that was refused is not charged for, and on a busy server gRPC
-      // may not dispose of the call until hundreds more have been built.
-      this->arena_.Reset();
-    }
+    if (status.ok()) return PassOn(this->call().Send(response_));
+    // A reply that was refused is not charged for, and on a busy server gRPC
+    // may not dispose of the call until hundreds more have been built.
+    this->arena_.Reset();
     this->End(status);
   }
 
   Response& response_ = this->arena_.template Make<Response>();
 
  private:
+  void PassOn(grpc::ByteBuffer reply) final {
+    outgoing_.Swap(&reply);
+    if (outgoing_.Length() > kUncountedMessageBytes) this->BeginReply();
+    this->End(absl::OkStatus());
+  }
+
   grpc::ByteBuffer& outgoing_;
 };
 
@@ -182,12 +207,15 @@ class ReadReactor : public Reading<Reactor<RawReader>> {
 
  protected:
   void Reply(const google::protobuf::Message& response) {
-    outgoing_ = call().Send(response);
-    End(absl::OkStatus());
+    PassOn(call().Send(response));
   }
 
  private:
   void Begin() override { Read(); }
+  void PassOn(grpc::ByteBuffer reply) final {
+    outgoing_.Swap(&reply);
+    End(absl::OkStatus());
+  }
 
   grpc::ByteBuffer& outgoing_;
 };

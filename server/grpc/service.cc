@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 
 #include "core/runtime/cancellation.h"
@@ -12,6 +13,7 @@
 #include "server/grpc/programs.h"
 #include "server/grpc/reactors.h"
 #include "server/grpc/refusal.h"
+#include "server/grpc/session_listing.h"
 
 namespace tensord::rpc {
 namespace {
@@ -27,8 +29,12 @@ class AnswerReactor final : public UnaryReactor<Request, Response> {
   using UnaryReactor<Request, Response>::UnaryReactor;
 
  private:
+  static constexpr bool kLists =
+      std::is_same_v<Request, v1::ListSessionsRequest>;
+
   void Run(int64_t) override {
-    if (!MayBlock(this->request_)) return Respond();
+    const bool asks_others = kLists && this->call().is_for_cluster();
+    if (!asks_others && !MayBlock(this->request_)) return Respond();
     // With an owner of its own, each request may have any of the threads.
     absl::StatusOr<scheduler::WorkQueue::Ticket> ticket =
         this->backend().blocking.Admit(this, this->caller().tenant);
@@ -42,8 +48,18 @@ class AnswerReactor final : public UnaryReactor<Request, Response> {
   }
 
   void Respond() {
-    const absl::Status status = Answer(this->backend(), this->caller(),
-                                       this->request_, this->response_);
+    const IncomingCall& call = this->call();
+    const Request& request = this->request_;
+    if constexpr (!HasHandle<Request>) {
+      if (this->Forward(AddresseeOf(call, request), request)) return;
+    }
+    absl::Status status;
+    if constexpr (kLists) {
+      status = ListSessions(call, request, this->response_);
+    } else {
+      status = Answer(call.backend(), call.caller(), request, this->response_);
+    }
+    if (this->Forward(call.OwnerIn(status), request)) return;
     this->Reply(status.ok() ? HoldReply() : status);
   }
 

@@ -29,8 +29,11 @@ class UploadReactor final : public ReadReactor {
   using ReadReactor::ReadReactor;
 
  private:
-  void OnMessage(grpc::ByteBuffer& bytes) override {
-    if (const absl::Status status = Receive(bytes); !status.ok()) {
+  void OnMessage(Arrival& arrival) override {
+    constexpr int kHandle[] = {v1::UploadRequest::kHeaderFieldNumber,
+                               v1::UploadHeader::kHandleFieldNumber};
+    if (!header_ && ForwardByHandle(arrival, {kHandle})) return;
+    if (const absl::Status status = Receive(arrival); !status.ok()) {
       return Conclude(status);
     }
     Read();
@@ -54,10 +57,10 @@ class UploadReactor final : public ReadReactor {
                });
   }
 
-  absl::Status Receive(grpc::ByteBuffer& bytes) {
+  absl::Status Receive(Arrival& arrival) {
     v1::UploadRequest message;
     ABSL_ASSIGN_OR_RETURN(CallGate::Pass memory,
-                          call().Receive(bytes, message));
+                          call().Receive(arrival, message));
     if (message.has_header() == header_.has_value()) {
       return Error(
           Reason::kInvalidArgument,

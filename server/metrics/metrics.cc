@@ -1,5 +1,6 @@
 #include "server/metrics/metrics.h"
 
+#include <span>
 #include <utility>
 
 #include "absl/log/log.h"
@@ -27,6 +28,17 @@ ClientMetric Sample(int64_t value, Labels labels = {}) {
   return {.label = std::move(labels), .counter = {number}, .gauge = {number}};
 }
 
+void AddByCode(std::span<const std::atomic<int64_t>> counts,
+               const ClientMetric::Label& method, Samples& samples) {
+  for (size_t index = 0; index < counts.size(); ++index) {
+    const auto code = static_cast<absl::StatusCode>(index);
+    const int64_t count = counts[index];
+    if (count == 0 && code != absl::StatusCode::kOk) continue;
+    samples.push_back(
+        Sample(count, {method, {"code", absl::StatusCodeToString(code)}}));
+  }
+}
+
 MetricFamily Counter(const char* name, const char* help, Samples samples) {
   return {name, help, prometheus::MetricType::Counter, std::move(samples)};
 }
@@ -48,6 +60,10 @@ Metrics::Method::~Method() = default;
 
 void Metrics::Method::Count(absl::StatusCode code) {
   ++calls_[static_cast<int>(code)];
+}
+
+void Metrics::Method::CountForwarded(absl::StatusCode code) {
+  ++forwarded_[static_cast<int>(code)];
 }
 
 void Metrics::Method::ObserveDuration(absl::Duration duration) {
@@ -95,22 +111,21 @@ std::string Metrics::Render(const Readings& readings) const {
     }
   }
   Samples calls;
+  Samples forwarded;
   Samples durations;
   for (const std::unique_ptr<Method>& method : methods_) {
     const ClientMetric::Label name{"method", method->name()};
-    for (int index = 0; index < Method::kCodes; ++index) {
-      const auto code = static_cast<absl::StatusCode>(index);
-      const int64_t count = method->calls_[index];
-      if (count == 0 && code != absl::StatusCode::kOk) continue;
-      calls.push_back(
-          Sample(count, {name, {"code", absl::StatusCodeToString(code)}}));
-    }
+    AddByCode(method->calls_, name, calls);
+    AddByCode(method->forwarded_, name, forwarded);
     durations.emplace_back(method->durations_->Collect()).label = {name};
   }
   return prometheus::TextSerializer().Serialize({
       Counter("tensord_calls_total",
               "Calls that have ended, and requests in an ExecuteStream.",
               std::move(calls)),
+      Counter("tensord_forwarded_calls_total",
+              "The same for those that were for another server.",
+              std::move(forwarded)),
       Histogram("tensord_call_duration_seconds",
                 "The time from a call's arrival to its status.",
                 std::move(durations)),

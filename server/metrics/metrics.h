@@ -59,6 +59,8 @@ class Metrics {
 
     const std::string& name() const { return name_; }
     void Count(absl::StatusCode code);
+    // For a call that was for another server, in place of Count.
+    void CountForwarded(absl::StatusCode code);
     void ObserveDuration(absl::Duration duration);
 
    private:
@@ -69,6 +71,7 @@ class Metrics {
 
     const std::string name_;
     std::array<std::atomic<int64_t>, kCodes> calls_{};
+    std::array<std::atomic<int64_t>, kCodes> forwarded_{};
     const std::unique_ptr<prometheus::Histogram> durations_;
   };
 

@@ -130,7 +130,7 @@ absl::StatusOr<Identity> NewServerIdentity(const Identity& authority,
   return NewIdentity("tensord", &issuer,
                      {{NID_basic_constraints, "critical,CA:FALSE"},
                       {NID_key_usage, "critical,digitalSignature"},
-                      {NID_ext_key_usage, "serverAuth"},
+                      {NID_ext_key_usage, "serverAuth,clientAuth"},
                       {NID_authority_key_identifier, "keyid,issuer"},
                       {NID_subject_alt_name, absl::StrJoin(names, ",")}});
 }

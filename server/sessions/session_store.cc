@@ -12,7 +12,6 @@
 
 #include "absl/log/check.h"
 #include "absl/strings/escaping.h"
-#include "absl/strings/str_split.h"
 #include "server/sessions/names.h"
 #include "server/sessions/records.h"
 
@@ -26,6 +25,8 @@ constexpr int64_t kHandleBytes = 512;
 // A handle reads SECRET.BOOT_ID.SERVER, with the first two in hexadecimal, and
 // then @ADDRESS if the server has one.
 constexpr int kIdBytes = 8;
+constexpr size_t kBootIdStart = 2 * kSecretBytes + 1;
+constexpr size_t kServerStart = kBootIdStart + 2 * kIdBytes + 1;
 
 constexpr int64_t kUnlimited = std::numeric_limits<int64_t>::max();
 
@@ -55,6 +56,15 @@ absl::Status HandleExpired() {
 
 absl::Status SessionNotFound(std::string_view name) {
   return Error(Reason::kSessionNotFound, "no session is named ", Quote(name));
+}
+
+std::string_view ServerOf(std::string_view handle) {
+  if (handle.find('.') != kBootIdStart - 1 ||
+      handle.find('.', kBootIdStart) != kServerStart - 1) {
+    return "";
+  }
+  handle.remove_prefix(kServerStart);
+  return handle.substr(0, handle.find('@'));
 }
 
 absl::Time SteadyNow() {
@@ -348,25 +358,20 @@ absl::StatusOr<SessionStore::Lease> SessionStore::Acquire(
 
 // Says why a handle is not open. A message never repeats its secret.
 absl::Status SessionStore::Diagnose(std::string_view handle) const {
-  const std::vector<std::string_view> parts =
-      absl::StrSplit(handle, absl::MaxSplits('.', 2));
-  if (parts.size() != 3 || parts[0].size() != 2 * kSecretBytes ||
-      parts[1].size() != 2 * kIdBytes) {
+  const std::string_view server = ServerOf(handle);
+  if (server.empty()) {
     return Error(Reason::kInvalidHandle,
                  handle.empty() ? "the request has no handle"
                                 : "the request's handle is malformed",
                  ": OpenSession returns one");
   }
-  const auto [server, address] = std::pair<std::string_view, std::string_view>(
-      absl::StrSplit(parts[2], absl::MaxSplits('@', 1)));
   if (server != options_.server_name) {
-    const absl::Status status = WithDetail(
+    return WithDetail(
         Error(Reason::kWrongServer, "the handle is for the server ",
               Quote(server), ", and this is ", Quote(options_.server_name)),
         "server", server);
-    return address.empty() ? status : WithDetail(status, "address", address);
   }
-  if (parts[1] != boot_id_) {
+  if (handle.substr(kBootIdStart, 2 * kIdBytes) != boot_id_) {
     return Error(Reason::kServerRestarted,
                  "the server has restarted since the handle was opened: open "
                  "the session again");

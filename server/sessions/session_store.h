@@ -27,6 +27,9 @@ namespace tensord::sessions {
 // The machine's monotonic time.
 absl::Time SteadyNow();
 
+// The name of the server that a handle is from. Empty if it is malformed.
+std::string_view ServerOf(std::string_view handle);
+
 struct StoreOptions {
   std::string server_name;
   // Where other servers' callers can reach this one; empty if it is alone.

@@ -157,16 +157,15 @@ TEST_F(FreezingTest, DeletionAndExpiryAreAnnouncedButADropIsNot) {
   EXPECT_EQ(store_->Counts().sessions, 0);
 }
 
-TEST_F(FreezingTest, AHandleSaysWhereItsServerIs) {
+TEST_F(FreezingTest, AHandleNamesItsServer) {
   options_.server_address = "pod-0.cluster:7070";
   Restart();
   const std::string handle = Open();
   options_.server_name = "pod-1";
   Restart();
+  EXPECT_EQ(ServerOf(handle), "pod-0");
   EXPECT_THAT(DetailsOf(store_->Acquire(handle).status()),
-              testing::UnorderedElementsAre(
-                  testing::Pair("server", "pod-0"),
-                  testing::Pair("address", "pod-0.cluster:7070")));
+              testing::ElementsAre(testing::Pair("server", "pod-0")));
 }
 
 }  // namespace

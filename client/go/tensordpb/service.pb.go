@@ -3,9 +3,12 @@
 // A failed call has a canonical code, a sentence, and a google.rpc.ErrorInfo in
 // the domain "tensord" whose reason is stable. Its metadata has "step" where a
 // step of a program is at fault. Any call that takes a handle can fail with
-// FAILED_PRECONDITION and the reason HANDLE_EXPIRED, SERVER_RESTARTED or
-// WRONG_SERVER, and renews the handle's lease otherwise. The metadata of
-// WRONG_SERVER has the owner's "server" and "address".
+// FAILED_PRECONDITION and the reason HANDLE_EXPIRED or SERVER_RESTARTED, and renews
+// the handle's lease otherwise.
+//
+// In a cluster, any server forwards a call to the owner of its handle or session,
+// and fails with UNAVAILABLE (OWNER_UNAVAILABLE) if that one does not answer. Other
+// calls go to the server named in the header "tensord-server", if there is one.
 //
 // Where the server has tokens, each call carries the header "authorization: Bearer
 // TOKEN", and can fail with UNAUTHENTICATED or PERMISSION_DENIED.
@@ -244,7 +247,7 @@ type GetServerInfoResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The release, such as "0.1.0".
 	Version string `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
-	// The server's name, as handles and WRONG_SERVER give it.
+	// The server's name, as the header "tensord-server" takes it.
 	Server string `protobuf:"bytes,2,opt,name=server,proto3" json:"server,omitempty"`
 	// An id that is new each time the server starts.
 	BootId string `protobuf:"bytes,3,opt,name=boot_id,json=bootId,proto3" json:"boot_id,omitempty"`
@@ -665,7 +668,7 @@ type SessionInfo struct {
 	ProgramCount int64 `protobuf:"varint,12,opt,name=program_count,json=programCount,proto3" json:"program_count,omitempty"`
 	// The tenant that it belongs to.
 	Tenant string `protobuf:"bytes,13,opt,name=tenant,proto3" json:"tenant,omitempty"`
-	// Why it is on disk but cannot be opened; empty if it can.
+	// Why it cannot be opened now; empty if it can.
 	Problem       string `protobuf:"bytes,14,opt,name=problem,proto3" json:"problem,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

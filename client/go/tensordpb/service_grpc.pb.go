@@ -3,9 +3,12 @@
 // A failed call has a canonical code, a sentence, and a google.rpc.ErrorInfo in
 // the domain "tensord" whose reason is stable. Its metadata has "step" where a
 // step of a program is at fault. Any call that takes a handle can fail with
-// FAILED_PRECONDITION and the reason HANDLE_EXPIRED, SERVER_RESTARTED or
-// WRONG_SERVER, and renews the handle's lease otherwise. The metadata of
-// WRONG_SERVER has the owner's "server" and "address".
+// FAILED_PRECONDITION and the reason HANDLE_EXPIRED or SERVER_RESTARTED, and renews
+// the handle's lease otherwise.
+//
+// In a cluster, any server forwards a call to the owner of its handle or session,
+// and fails with UNAVAILABLE (OWNER_UNAVAILABLE) if that one does not answer. Other
+// calls go to the server named in the header "tensord-server", if there is one.
 //
 // Where the server has tokens, each call carries the header "authorization: Bearer
 // TOKEN", and can fail with UNAUTHENTICATED or PERMISSION_DENIED.
@@ -71,7 +74,8 @@ type TensorServiceClient interface {
 	GetSession(ctx context.Context, in *GetSessionRequest, opts ...grpc.CallOption) (*GetSessionResponse, error)
 	// Closes a handle and frees its "$" names. An unnamed session ends with it.
 	CloseSession(ctx context.Context, in *CloseSessionRequest, opts ...grpc.CallOption) (*CloseSessionResponse, error)
-	// Lists the named sessions, in the order of their names.
+	// Lists the named sessions, in the order of their names: those of the whole
+	// cluster, or of the server in the header "tensord-server".
 	ListSessions(ctx context.Context, in *ListSessionsRequest, opts ...grpc.CallOption) (*ListSessionsResponse, error)
 	// Ends a named session, with its tensors and handles. Fails with NOT_FOUND.
 	DeleteSession(ctx context.Context, in *DeleteSessionRequest, opts ...grpc.CallOption) (*DeleteSessionResponse, error)
@@ -401,7 +405,8 @@ type TensorServiceServer interface {
 	GetSession(context.Context, *GetSessionRequest) (*GetSessionResponse, error)
 	// Closes a handle and frees its "$" names. An unnamed session ends with it.
 	CloseSession(context.Context, *CloseSessionRequest) (*CloseSessionResponse, error)
-	// Lists the named sessions, in the order of their names.
+	// Lists the named sessions, in the order of their names: those of the whole
+	// cluster, or of the server in the header "tensord-server".
 	ListSessions(context.Context, *ListSessionsRequest) (*ListSessionsResponse, error)
 	// Ends a named session, with its tensors and handles. Fails with NOT_FOUND.
 	DeleteSession(context.Context, *DeleteSessionRequest) (*DeleteSessionResponse, error)

@@ -18,9 +18,7 @@ namespace {
 
 using ::testing::ElementsAre;
 using ::testing::IsEmpty;
-using ::testing::Pair;
 using ::testing::SizeIs;
-using ::testing::UnorderedElementsAre;
 using Fate = FakeLeases::Fate;
 using Mode = sessions::OpenOptions::Mode;
 
@@ -142,11 +140,25 @@ struct Nodes {
 
 class ClusterTest : public testing::Test, protected Nodes {};
 
-TEST_F(ClusterTest, OthersNameTheOwnerAndItsAddress) {
+TEST_F(ClusterTest, APodsAddressFollowsFromItsNameUnlessItIsGone) {
+  Node pod("set-0", leases, now);
+  leases.pods["set-12"] = Presence::kExpected;
+  leases.pods["stranger-1"] = Presence::kExists;
+  EXPECT_THAT(pod->AddressOf("set-12"),
+              absl_testing::IsOkAndHolds("set-12.svc:7070"));
+  EXPECT_TRUE(absl::IsNotFound(pod->AddressOf("set-13").status()));
+  EXPECT_EQ(Outcome(pod->AddressOf("stranger-1").status()),
+            "OWNER_UNAVAILABLE");
+
+  leases.SetFate(Fate::kRefused);
+  EXPECT_THAT(pod->AddressOf("set-12"),
+              absl_testing::IsOkAndHolds("set-12.svc:7070"));
+  EXPECT_FALSE(pod->AddressOf("stranger-1").ok());
+  EXPECT_FALSE(pod->AddressOf("set-1.example.test:1/").ok());
+}
+
+TEST_F(ClusterTest, OthersNameTheOwner) {
   EXPECT_EQ(a.Open(), "OK");
-  EXPECT_THAT(
-      DetailsOf(b->Locate(Shop())),
-      UnorderedElementsAre(Pair("server", "a"), Pair("address", "a.svc:7070")));
   for (const Mode mode : {Mode::kEither, Mode::kCreate, Mode::kExisting}) {
     EXPECT_EQ(b.Open(mode), "WRONG_SERVER a");
   }

@@ -1,0 +1,1 @@
+tensord_test(forwarding_test tensord_rpc tensord_secrets)
