@@ -39,6 +39,9 @@ void StreamOverTcp(const std::string& name);
 void StreamOverUnixSocket(const std::string& name);
 void RoundTrip5GiB(const std::string& name);
 
+// forwarding.cc
+void ThroughAnotherServer(const std::string& name);
+
 // requests.cc
 void TinyExecute(const std::string& name);
 void ManyCallers(const std::string& name);

@@ -28,6 +28,7 @@ constexpr Case kCases[] = {
     {"transport/100000_names", ManyNames},
     {"transport/search_under_writes", SearchUnderWrites},
     {"transport/tiny_beside_matmuls", TinyBesideMatmuls},
+    {"transport/forwarded", ThroughAnotherServer},
     {"transport/5GiB", RoundTrip5GiB},
 };
 
