@@ -15,35 +15,6 @@ render() {
     sed '/^# Source: /d; /managed-by: Helm$/d; /^$/d'
 }
 
-# Unpacks Debian 13's HAProxy 3.0 and its libraries into the folder $1, which needs no root.
-# conda-forge has no HAProxy, and Debian 12's loses the status of a refused upload.
-install_haproxy() {
-  local mirror package apt=$1/apt
-  # shellcheck disable=SC2016
-  mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | grep '/debian/$' | sed -n 1p) || {
-    echo "dev: this is not Debian: install HAProxy 3.0 or later, and set HAPROXY_ROOT=/"
-    return 1
-  }
-  mkdir -p "$apt"/{lists,archives}/partial
-  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie main" >"$apt/sources.list"
-  touch "$apt/status"
-  local options=(
-    --quiet=2 -o Debug::NoLocking=1 -o "APT::Sandbox::User=$(id -un)" -o "Dir::Cache=$apt"
-    -o "Dir::State::Lists=$apt/lists" -o "Dir::State::Status=$apt/status"
-    -o "Dir::Etc::SourceList=$apt/sources.list" -o Dir::Etc::SourceParts=-)
-  apt-get "${options[@]}" update
-  apt-get "${options[@]}" install --download-only --no-install-recommends haproxy
-  for package in "$apt"/archives/*.deb; do dpkg-deb --extract "$package" "$1"; done
-  rm -r "$apt"
-}
-
-# Leaves a folder that has usr/sbin/haproxy in $HAPROXY_ROOT.
-use_haproxy() {
-  [[ -z ${HAPROXY_ROOT:-} ]] || return 0
-  export HAPROXY_ROOT=$cache/haproxy-3.0
-  install_once "$HAPROXY_ROOT" install_haproxy "$HAPROXY_ROOT"
-}
-
 use_toolchain
 use_programs deploy/environment.yml
 case ${1:-} in
@@ -61,7 +32,6 @@ case ${1:-} in
     ;;
   test)
     shift
-    use_haproxy
     use_python tests/kubernetes/requirements.txt
     cd tests/kubernetes && python -m pytest --quiet "$@"
     ;;

@@ -9,6 +9,7 @@ dependencies:
   - kubernetes-server >=1.34,<1.35
   - etcd >=3.4,<4
   - prometheus >=2.34,<4
+  - traefik >=3,<4
   - bubblewrap >=0.8,<1
   - jq >=1.7,<2
   - docker-compose >=5,<6

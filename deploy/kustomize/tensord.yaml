@@ -24,6 +24,11 @@ spec:
             matchLabels:
               app.kubernetes.io/name: tensord
               app.kubernetes.io/instance: "tensord"
+              app.kubernetes.io/component: server
+        - podSelector:
+            matchLabels:
+              app.kubernetes.io/name: tensord
+              app.kubernetes.io/instance: "tensord"
               app.kubernetes.io/component: test
         - podSelector: {}
     - ports: [{port: 7071}]
@@ -32,12 +37,20 @@ spec:
             matchLabels:
               kubernetes.io/metadata.name: monitoring
   egress:
-    # The API server, which no selector can name, and DNS for clusters that give it a host name.
+    # The API server, which no selector can name, and DNS.
     - ports:
         - {port: 443}
         - {port: 6443}
         - {port: 53}
         - {port: 53, protocol: UDP}
+    # Servers forward calls to each other.
+    - ports: [{port: 7070}]
+      to:
+        - podSelector:
+            matchLabels:
+              app.kubernetes.io/name: tensord
+              app.kubernetes.io/instance: "tensord"
+              app.kubernetes.io/component: server
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -229,6 +242,7 @@ spec:
             - --tokens_file=/etc/tensord/auth/tokens
             - --tls_cert=/etc/tensord/tls/tls.crt
             - --tls_key=/etc/tensord/tls/tls.key
+            - --tls_cluster_ca=/etc/tensord/tls/ca.crt
           env:
             - name: POD_NAME
               valueFrom:
@@ -300,6 +314,7 @@ spec:
             items:
               - {key: tls.crt, path: tls.crt}
               - {key: tls.key, path: tls.key}
+              - {key: ca.crt, path: ca.crt}
   volumeClaimTemplates:
     - apiVersion: v1
       kind: PersistentVolumeClaim
@@ -333,7 +348,7 @@ spec:
       app.kubernetes.io/component: secrets
   policyTypes: [Ingress, Egress]
   egress:
-    # The API server, which no selector can name, and DNS for clusters that give it a host name.
+    # The API server, which no selector can name, and DNS.
     - ports:
         - {port: 443}
         - {port: 6443}

@@ -11,8 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from container import Image, haproxy_image
+from container import Image
 from control_plane import ControlPlane
+from gateway import Gateway
 from kubelet import Kubelet
 from network import PUBLIC_SUFFIX, Network
 from processes import PROJECT, run
@@ -72,9 +73,8 @@ def node(
     tmp_path_factory: pytest.TempPathFactory,
     pytestconfig: pytest.Config,
 ) -> Iterator[Kubelet]:
-    images = {"tensord": image, "haproxy": haproxy_image(tmp_path_factory.mktemp("haproxy"))}
     folder = pytestconfig.stash[_LOG_FOLDER] = tmp_path_factory.mktemp("node")
-    with contextlib.closing(Kubelet(api, folder, images, subnet)) as kubelet:
+    with contextlib.closing(Kubelet(api, folder, {"tensord": image}, subnet)) as kubelet:
         yield kubelet
 
 
@@ -85,6 +85,7 @@ def network(node: Kubelet, subnet: str) -> Iterator[Network]:
         pytest.MonkeyPatch.context() as patch,
     ):
         patch.setenv("grpc_proxy", names.proxy)
+        patch.setenv("no_grpc_proxy", "127.0.0.1")  # Where the Gateway listens.
         node.env["grpc_proxy"] = names.proxy
         yield names
 
@@ -97,19 +98,24 @@ def new_release(
 
 
 @pytest.fixture(scope="session")
-def main(new_release: Callable[[str], Release], network: Network) -> Release:
-    """Three pods with volumes, tokens and TLS, behind HAProxy. Each test leaves it so."""
+def main(new_release: Callable[[str], Release]) -> Release:
+    """Three pods with volumes, tokens and TLS. Each test leaves it so."""
     release = new_release("main")
     release.create_namespace()
-    haproxy = {"enabled": True, "replicas": 1, "nameservers": [network.nameserver]}
     release.install(
         {
             "resources": {"requests": {"cpu": "500m"}, "limits": {"memory": "2Gi"}},
             "tls": {"extraHosts": [release.namespace + PUBLIC_SUFFIX]},
-            "front": {"haproxy": haproxy},
         }
     )
     return release
+
+
+@pytest.fixture
+def gateway(main: Release, tmp_path: Path) -> Iterator[Gateway]:
+    with contextlib.closing(Gateway(main, tmp_path)) as proxy:
+        proxy.follow_endpoints()
+        yield proxy
 
 
 @pytest.hookimpl(wrapper=True)

@@ -30,30 +30,18 @@ class Mount:
 class Image:
     root: Path
     path: str
-    stop_signal: signal.Signals = signal.SIGTERM
-    borrowed: tuple[Mount, ...] = ()
 
     def command(self, mounts: Iterable[Mount] = (), user: int = 65532) -> list[str]:
         """Returns the words that run what follows them inside the image."""
         words = [str(shutil.which("bwrap")), "--die-with-parent", "--cap-drop", "ALL"]
         words += ["--unshare-user", "--uid", str(user), "--unshare-pid", "--as-pid-1"]
         words += ["--ro-bind", str(self.root), "/", "--proc", "/proc", "--dev", "/dev"]
-        for mount in (*self.borrowed, *mounts):
+        for mount in mounts:
             point = self.root / mount.target.lstrip("/")
             (point if mount.source.is_dir() else point.parent).mkdir(parents=True, exist_ok=True)
             point.touch()
             words += ["--bind" if mount.writable else "--ro-bind", str(mount.source), mount.target]
         return [*words, "--chdir", "/", "--setenv", "PATH", self.path]
-
-
-def haproxy_image(root: Path) -> Image:
-    """Stands in for HAProxy's official image, with the program and libraries in HAPROXY_ROOT."""
-    usr = Path(os.environ["HAPROXY_ROOT"], "usr")
-    for name in ("dev", "proc"):
-        (root / name).mkdir()
-    for name in ("lib", "lib64"):
-        (root / name).symlink_to(f"usr/{name}")
-    return Image(root, "/usr/sbin", signal.SIGUSR1, (Mount(usr, "/usr"),))
 
 
 class Container:
@@ -70,7 +58,6 @@ class Container:
         mounts: Iterable[Mount] = (),
         user: int = 65532,
     ) -> None:
-        self._stop_signal = image.stop_signal
         command = [word.replace(WILDCARD, address) for word in command]
         reader, writer = os.pipe()
         with log.open("ab") as output:
@@ -93,7 +80,7 @@ class Container:
     def stop(self, grace: float = 0) -> int:
         """Asks it to stop, kills it after `grace` seconds, and returns its exit status."""
         if grace:
-            self._signal(self._stop_signal)
+            self._signal(signal.SIGTERM)
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._sandbox.wait(grace)
         self._signal(signal.SIGKILL)

@@ -1,7 +1,7 @@
 """The cluster's names, without a change to this machine's resolver.
 
-HAProxy asks a DNS server. gRPC cannot be pointed at one, so clients go through an HTTP CONNECT
-proxy, which also plays the part of kube-proxy. Neither knows any address but the pods'.
+gRPC cannot be pointed at a DNS server, so clients and servers dial through an HTTP CONNECT proxy,
+which also plays the part of kube-proxy. It knows no address but the pods'.
 """
 
 from __future__ import annotations
@@ -11,13 +11,7 @@ import contextlib
 import socket
 import socketserver
 import threading
-from collections.abc import Callable
-from typing import Any
 
-import dns.message
-import dns.rcode
-import dns.rdatatype
-import dns.rrset
 import requests
 
 from control_plane import Object
@@ -29,29 +23,31 @@ PUBLIC_SUFFIX = ".example.test"
 
 
 class Network:
-    """The two servers.
+    """The proxy.
 
     Attributes:
-        dialled: How often clients have asked for each host.
+        dialled: How often each host has been asked for.
     """
 
     def __init__(self, node: Kubelet, host: str) -> None:
         self.dialled: collections.Counter[str] = collections.Counter()
         self._node = node
         self._services: dict[tuple[str, str], Object] = {}
-        self._dns = socketserver.UDPServer((host, 0), _handler(self._answer))
-        self._proxy = socketserver.ThreadingTCPServer((host, 0), _handler(self._relay))
+        relay = self._relay
+
+        class Handler(socketserver.BaseRequestHandler):
+            def handle(self) -> None:
+                relay(self.request)
+
+        self._proxy = socketserver.ThreadingTCPServer((host, 0), Handler)
         self._proxy.daemon_threads = True
         self._proxy.socket.listen(256)
-        self.nameserver = f"{host}:{self._dns.server_address[1]}"
         self.proxy = f"http://{host}:{self._proxy.server_address[1]}"
-        for server in (self._dns, self._proxy):
-            threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
+        threading.Thread(target=self._proxy.serve_forever, args=(0.1,), daemon=True).start()
 
     def close(self) -> None:
-        for server in (self._dns, self._proxy):
-            server.shutdown()
-            server.server_close()
+        self._proxy.shutdown()
+        self._proxy.server_close()
 
     def _resolve(self, host: str) -> tuple[Object, list[Pod]]:
         """Returns the spec of the Service that a name belongs to, and the pods behind the name."""
@@ -65,7 +61,7 @@ class Network:
             pod
             for pod in self._node.pods(namespace)
             if service["selector"].items() <= pod.manifest["metadata"]["labels"].items()
-            and (pod.is_ready or service.get("publishNotReadyAddresses"))
+            and pod.is_ready
             and (
                 not pod_name or (pod_name, name) == ([pod.name], pod.manifest["spec"]["subdomain"])
             )
@@ -81,21 +77,7 @@ class Network:
                 raise LookupError(name) from error
         return self._services[namespace, name]
 
-    def _answer(self, request: Any, client: Any) -> None:
-        packet, server_socket = request
-        reply = dns.message.make_response(dns.message.from_wire(packet))
-        [question] = reply.question
-        addresses = []
-        with contextlib.suppress(LookupError):
-            _, pods = self._resolve(question.name.to_text(omit_final_dot=True))
-            addresses = [pod.address for pod in pods]
-        if not addresses:
-            reply.set_rcode(dns.rcode.NXDOMAIN)
-        elif question.rdtype == dns.rdatatype.A:
-            reply.answer.append(dns.rrset.from_text_list(question.name, 5, "IN", "A", addresses))
-        server_socket.sendto(reply.to_wire(), client)
-
-    def _relay(self, caller: socket.socket, _client: Any) -> None:
+    def _relay(self, caller: socket.socket) -> None:
         with contextlib.suppress(OSError), caller.makefile("rb") as head:
             words = head.readline().decode().split()
             while head.readline().strip():
@@ -124,14 +106,6 @@ class Network:
             with contextlib.suppress(ConnectionError):
                 return socket.create_connection((pod.address, pod.port(target)))
         raise LookupError(host)
-
-
-def _handler(serve: Callable[[Any, Any], None]) -> type[socketserver.BaseRequestHandler]:
-    class Handler(socketserver.BaseRequestHandler):
-        def handle(self) -> None:
-            serve(self.request, self.client_address)
-
-    return Handler
 
 
 def _pump(source: socket.socket, sink: socket.socket) -> None:

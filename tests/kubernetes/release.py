@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import functools
 import json
 import os
 import uuid
@@ -68,7 +69,7 @@ class Release:
 
     Attributes:
         inside: The address for callers in the cluster, who dial the pods.
-        outside: The front's public address. It does not cover the pods' names.
+        outside: The public address of the plain Service. It does not cover the pods' names.
     """
 
     def __init__(self, node: Kubelet, chart: Path, namespace: str, folder: Path) -> None:
@@ -81,7 +82,6 @@ class Release:
         self._node = node
         self._chart = chart
         self._folder = folder
-        self._has_front = False
 
     def create_namespace(self) -> None:
         labels = {"pod-security.kubernetes.io/enforce": "restricted"}
@@ -99,6 +99,10 @@ class Release:
         self.tls = {"tls_ca": f"{self._folder}/ca.crt"}
         return "tensord-tls"
 
+    def present_certificate(self) -> None:
+        """Has callers show that Secret's certificate as their own."""
+        self.tls |= {"tls_cert": f"{self._folder}/tls.crt", "tls_key": f"{self._folder}/tls.key"}
+
     def install(self, values: Object) -> None:
         quick = ("--set=image.repository=tensord", "--set=shutdown.delaySeconds=1")
         self.helm("install", "tensord", self._chart, *quick, "--values=-", stdin=json.dumps(values))
@@ -106,7 +110,6 @@ class Release:
             self.fetch_token()
         if values.get("tls", {}).get("enabled", True) and not self.tls:
             self.fetch_authority()
-        self._has_front = "front" in values
         self.await_pods(values.get("replicas", 3))
 
     def upgrade(self, values: Object) -> None:
@@ -116,32 +119,29 @@ class Release:
     def scale(self, replicas: int) -> None:
         self.upgrade({"replicas": replicas})
         self.await_pods(replicas)
+        self.await_forwarding()
 
     def revive(self, server: str) -> None:
-        """Lets a killed server start. Its name did not resolve, so a front must find it anew."""
+        """Lets a killed server start, and waits until the others have found it again."""
         self.servers()[server].revive()
-        self.await_pods(len(self.servers()))
+        self.await_forwarding()
 
     def await_pods(self, count: int) -> None:
-        """Waits until this many servers are ready, and any front has found them."""
+        """Waits until this many servers are ready."""
         eventually(
             lambda: (
                 len(self.servers()) == count
                 and all(pod.is_ready for pod in self._node.pods(self.namespace))
             )
         )
-        if not self._has_front:
-            return
-        # HAProxy learns an address twice: for calls that name the pod, and for those that do not.
-        missing = {(pod, header) for pod in self.servers() for header in (pod, "")}
-        with self.stub(self.outside) as stub:
 
-            def has_found_all() -> bool:
-                for _, header in missing.copy():
-                    missing.discard((stub.call("GetServerInfo", server=header).server, header))
-                return not missing
-
-            eventually(has_found_all, despite=(grpc.RpcError,))
+    def await_forwarding(self) -> None:
+        """Waits until each server reaches the others, which it may have just failed to."""
+        for entry in self.servers():
+            with self.stub(self.address_of(entry)) as stub:
+                for server in self.servers():
+                    ask = functools.partial(stub.call, "GetServerInfo", server=server)
+                    eventually(ask, despite=(grpc.RpcError,))
 
     def secret(self, name: str) -> dict[str, str]:
         data = json.loads(self.kubectl("get", "secret", name, "--output=jsonpath={.data}"))
@@ -161,15 +161,12 @@ class Release:
     def kubectl(self, *arguments: str | Path) -> str:
         return self._node.api.run("kubectl", *arguments, f"--namespace={self.namespace}")
 
-    def pods(self, component: str) -> dict[str, Pod]:
+    def servers(self) -> dict[str, Pod]:
         return {
             pod.name: pod
             for pod in self._node.pods(self.namespace)
-            if pod.manifest["metadata"]["labels"]["app.kubernetes.io/component"] == component
+            if pod.manifest["metadata"]["labels"]["app.kubernetes.io/component"] == "server"
         }
-
-    def servers(self) -> dict[str, Pod]:
-        return self.pods("server")
 
     def address_of(self, server: str) -> str:
         return f"{server}.{self.inside}"
@@ -209,7 +206,7 @@ class Release:
 
 
 class Stub:
-    """A connection that, unlike the clients, neither follows WRONG_SERVER nor retries."""
+    """What the generated stub does: one connection, with no routing and no retries."""
 
     def __init__(self, address: str, authority: str | None, token: str) -> None:
         options = [("grpc.use_local_subchannel_pool", 1), ("grpc.max_reconnect_backoff_ms", 500)]
@@ -231,7 +228,7 @@ class Stub:
         request = getattr(service_pb2, f"{method}Request")(**fields)
         return self._start(self._channel.unary_unary, method, request, server, PATIENCE)
 
-    def stream(self, method: str, requests: Any, *, server: str) -> Any:
+    def stream(self, method: str, requests: Any, *, server: str = "") -> Any:
         return self._start(self._channel.stream_stream, method, requests, server, None)
 
     def _start(self, kind: Any, method: str, request: Any, server: str, timeout: int | None) -> Any:

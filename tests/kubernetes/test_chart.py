@@ -17,6 +17,11 @@ def _server(values: Object) -> Object:
     return dict(servers["spec"]["template"]["spec"]["containers"][0])
 
 
+def _policy(values: Object) -> Object:
+    policies = of_kind("NetworkPolicy", render(values))
+    return next(dict(item["spec"]) for item in policies if item["metadata"]["name"] == "tensord")
+
+
 def test_the_image_has_to_be_named() -> None:
     with pytest.raises(CommandError, match=r"set image\.repository"):
         run("helm", "template", CHART)
@@ -37,7 +42,8 @@ def test_the_image_has_to_be_named() -> None:
         ({"tls": {"enabled": False, "secretName": "t"}}, "no effect without tls.enabled"),
         ({"tls": {"extraHosts": ["a.test"], "secretName": "t"}}, "extraHosts has no effect"),
         ({"tls": {"extraHosts": ["a.test,b.test"]}}, "/tls/extraHosts/0"),
-        ({"front": {"service": {"type": "LoadBalancer"}}}, "set front.haproxy.enabled"),
+        ({"front": {"haproxy": {"enabled": True}}}, "set front.haproxy.enabled=false"),
+        ({"networkPolicy": {"frontCallers": [{"podSelector": {}}]}}, "to networkPolicy.callers"),
         ({"front": {"gateway": {"enabled": True}}}, "must name a Gateway"),
         ({"front": {"gateway": _GATEWAY}, "tls": {"secretName": "t"}}, "caConfigMap"),
     ],
@@ -96,7 +102,7 @@ def test_the_callers_services_drop_a_pod_that_is_terminating() -> None:
 
 
 def test_a_gateway_trusts_the_chart_s_own_authority() -> None:
-    policy, *_ = of_kind("BackendTLSPolicy", render({"front": {"gateway": _GATEWAY}}))
+    [policy] = of_kind("BackendTLSPolicy", render({"front": {"gateway": _GATEWAY}}))
     [authority] = policy["spec"]["validation"]["caCertificateRefs"]
     assert (authority["kind"], authority["name"]) == ("ConfigMap", "tensord-certificate")
 
@@ -106,9 +112,9 @@ def test_threads_follow_the_cpu_limit_where_there_is_one() -> None:
     assert env["POD_CPUS"]["valueFrom"]["resourceFieldRef"] == {"resource": "limits.cpu"}
 
 
-def test_adding_haproxy_restarts_no_server() -> None:
-    with_front = render({"front": {"haproxy": {"enabled": True}}})
-    assert of_kind("StatefulSet", with_front) == of_kind("StatefulSet", render({}))
+def test_values_that_are_reused_from_a_release_without_haproxy_change_nothing() -> None:
+    front = {"haproxy": {"enabled": False, "replicas": 2}}
+    assert render({"front": front, "networkPolicy": {"frontCallers": []}}) == render({})
 
 
 def test_the_drain_fits_the_grace_period() -> None:
@@ -117,28 +123,22 @@ def test_the_drain_fits_the_grace_period() -> None:
     assert "--drain_timeout=100s" in server["args"]
 
 
-def test_no_caller_is_admitted_because_a_list_is_empty() -> None:
-    policies = of_kind("NetworkPolicy", render({"networkPolicy": {"callers": [], "scrapers": []}}))
-    [rule] = [rule for policy in policies for rule in policy["spec"].get("ingress", [])]
-    [peer] = rule["from"]
-    assert peer["podSelector"]["matchLabels"]["app.kubernetes.io/component"] == "test"
+def test_without_callers_only_the_servers_and_the_test_reach_the_servers() -> None:
+    policy = _policy({"networkPolicy": {"callers": [], "scrapers": []}})
+    [ingress], [_, egress] = policy["ingress"], policy["egress"]
+    labels = [peer["podSelector"]["matchLabels"] for peer in ingress["from"]]
+    assert [entry["app.kubernetes.io/component"] for entry in labels] == ["server", "test"]
+    assert egress == {"ports": [{"port": 7070}], "to": [{"podSelector": policy["podSelector"]}]}
 
 
-def test_the_gateway_routes_each_pod_s_name_to_that_pod() -> None:
-    gateway = {**_GATEWAY, "caConfigMap": "ca"}
-    objects = render({"replicas": 20, "tls": {"secretName": "t"}, "front": {"gateway": gateway}})
-    selectors = {s["metadata"]["name"]: s["spec"]["selector"] for s in of_kind("Service", objects)}
-    routes = [route["spec"]["rules"] for route in of_kind("GRPCRoute", objects)]
+def test_a_load_balancer_admits_anyone_unless_addresses_are_listed() -> None:
+    exposed = {"front": {"service": {"type": "LoadBalancer"}}}
+    assert _policy(exposed)["ingress"][0] == {"ports": [{"port": 7070}]}
+    office = {"ipBlock": {"cidr": "192.0.2.0/24"}}
+    limited = _policy({**exposed, "networkPolicy": {"callers": [office]}})
+    assert limited["ingress"][0]["from"][2:] == [office]
 
-    assert [len(rules) for rules in routes] == [1, 16, 4]
-    [otherwise], pods = routes[0], routes[1] + routes[2]
-    assert otherwise == {"backendRefs": [{"name": "tensord-front", "port": 7070}]}
-    for ordinal, rule in enumerate(pods):
-        pod = f"tensord-{ordinal}"
-        header = {"type": "Exact", "name": "tensord-server", "value": pod}
-        assert rule["matches"] == [{"headers": [header]}]
-        assert selectors[rule["backendRefs"][0]["name"]] == {
-            "statefulset.kubernetes.io/pod-name": pod
-        }
-    verified = {p["spec"]["targetRefs"][0]["name"] for p in of_kind("BackendTLSPolicy", objects)}
-    assert verified == selectors.keys() - {"tensord"}
+
+def test_a_gateway_has_one_route_to_the_plain_service() -> None:
+    [route] = of_kind("GRPCRoute", render({"front": {"gateway": _GATEWAY}}))
+    assert route["spec"]["rules"] == [{"backendRefs": [{"name": "tensord-front", "port": 7070}]}]

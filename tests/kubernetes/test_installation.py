@@ -12,7 +12,6 @@ import yaml
 
 import tensord as td
 from control_plane import ControlPlane
-from network import Network
 from processes import PROJECT, CommandError, eventually
 from release import Release, documented, new_name, new_token, of_kind, render
 
@@ -102,35 +101,37 @@ def test_an_upgrade_adds_a_token_without_a_restart_and_keeps_the_others(main: Re
 
 
 def test_it_works_without_tls_and_volumes(
-    new_release: NewRelease, network: Network, monkeypatch: pytest.MonkeyPatch
+    new_release: NewRelease, monkeypatch: pytest.MonkeyPatch
 ) -> None:
     monkeypatch.setenv("TENSORD_ALLOW_PLAINTEXT_TOKENS", "1")
     release = new_release("plain")
     release.create_namespace()
-    haproxy = {"enabled": True, "replicas": 1, "nameservers": [network.nameserver]}
     off = {"enabled": False}
-    release.install({"replicas": 2, "tls": off, "persistence": off, "front": {"haproxy": haproxy}})
+    release.install({"replicas": 2, "tls": off, "persistence": off})
     name = release.create_on("tensord-1")
 
-    with release.connect(release.outside, name) as session:
+    with release.connect(release.address_of("tensord-0"), name) as session:
         assert np.asarray(session["x"] * 2).tolist() == [2, 4, 6]
     assert "Succeeded" in release.helm("test", "tensord")
     with pytest.raises(td.Error) as refusal:
         release.create_on("tensord-0", durable=True)
     assert refusal.value.reason == "NOT_DURABLE"
     release.upgrade({"replicas": 0})
-    release.kubectl("scale", "deployment/tensord-front", "--replicas=0")
 
 
 def test_client_certificates_can_stand_in_for_tokens(new_release: NewRelease) -> None:
     release = new_release("mutual")
     release.create_namespace()
     tls = {"secretName": release.create_certificate(), "requireClientCertificate": True}
-    release.install({"replicas": 1, "auth": {"enabled": False}, "tls": tls})
+    release.install({"replicas": 2, "auth": {"enabled": False}, "tls": tls})
 
     assert "Succeeded" in release.helm("test", "tensord")
     with pytest.raises(ConnectionError):
         release.connect(release.inside, None, timeout=1)
+    release.present_certificate()
+    name = release.create_on("tensord-1")
+    other = release.address_of("tensord-0")
+    assert release.tensorctl(other, f"--session={name}", "eval", "sum(x)") == "6\n"
     release.upgrade({"replicas": 0})
 
 

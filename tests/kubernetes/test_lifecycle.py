@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 import json
-import queue
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import grpc
 import pytest
@@ -17,34 +13,7 @@ import tensord as td
 from control_plane import ControlPlane
 from load import under_load
 from processes import CommandError, eventually, run
-from release import Release, documented, new_name
-from tensord.v1 import service_pb2
-
-# In seconds. Proxies' defaults end a stream after a minute at most.
-_SILENCE = 62
-
-
-@pytest.fixture(scope="module", autouse=True)
-def commit_after_silence(main: Release) -> Iterator[Callable[[], int]]:
-    """Opens a stream to tensord-0 through the front, which is silent during the other tests."""
-    with main.stub(main.outside) as stub:
-        handle = stub.call("OpenSession", server="tensord-0").handle
-        requests: queue.Queue[Any] = queue.Queue()
-        stream = stub.stream("ExecuteStream", iter(requests.get, None), server="tensord-0")
-        program = {
-            "inputs": {"one": {"dtype": "DTYPE_F32", "floats": [1]}},
-            "store": [{"name": "one", "local": "one"}],
-        }
-
-        def commit(not_before: float) -> int:
-            time.sleep(max(0, not_before - time.monotonic()))
-            request = {"handle": handle, "program": program}
-            requests.put(service_pb2.ExecuteStreamRequest(request=request))
-            return int(next(stream).response.version)
-
-        assert commit(0) == 1
-        yield functools.partial(commit, time.monotonic() + _SILENCE)
-        requests.put(None)
+from release import Release, documented, error_info, new_name
 
 
 def _placement(release: Release) -> dict[str, str]:
@@ -58,10 +27,9 @@ def _assert_unavailable(release: Release, name: str) -> None:
         with pytest.raises(td.Error) as failure:
             release.connect(address, name, timeout=1)
         assert failure.value.code == grpc.StatusCode.UNAVAILABLE
-    [owner] = release.owners(name)
     with release.stub(release.outside) as stub, pytest.raises(grpc.RpcError) as refusal:
-        stub.call("GetServerInfo", server=owner)
-    assert refusal.value.details() == "the front got no answer from the server"
+        stub.call("OpenSession", name=name)
+    assert error_info(refusal.value).reason == "OWNER_UNAVAILABLE"
 
 
 def _total(release: Release, name: str) -> int:
@@ -80,11 +48,10 @@ def three_pods_afterwards(main: Release) -> Iterator[None]:
 def test_a_fourth_pod_takes_new_sessions_and_hands_them_back_without_loss(main: Release) -> None:
     for pod in main.servers():
         main.create_on(pod)
-    before, fronts = _placement(main), main.pods("front")
+    before = _placement(main)
 
     main.scale(4)
     assert _placement(main) == before
-    assert main.pods("front") == fronts
 
     servers = set()
 
@@ -102,7 +69,7 @@ def test_a_fourth_pod_takes_new_sessions_and_hands_them_back_without_loss(main: 
             main.tensorctl(main.outside, "move", name, "tensord-0")
         assert "tensord-3" not in _placement(main).values()
         main.scale(3)
-        # This caller slept through the move, and its old pod is not there to redirect it.
+        # This caller slept through the move, and its handle names a pod that is gone.
         assert (idle.info().server, int(td.sum(idle["x"]))) == ("tensord-0", 6)
     assert all(main.owners(name) == ["tensord-0"] for name in leaving)
 
@@ -169,9 +136,10 @@ def test_sessions_go_on_while_the_api_server_is_down(
 ) -> None:
     names = {pod: main.create_on(pod) for pod in main.servers()}
     unclaimed = new_name()
+    witness = main.connect(main.address_of("tensord-0"), names["tensord-1"])
 
     down = api.api_server_frozen() if outage == "frozen" else api.api_server_killed()
-    with under_load(main, list(names.values())) as await_progress, down:
+    with under_load(main, list(names.values())) as await_progress, witness, down:
         await_progress()
         for pod, name in names.items():
             with main.connect(main.address_of(pod), name) as session:
@@ -179,8 +147,8 @@ def test_sessions_go_on_while_the_api_server_is_down(
         if outage == "killed":
             main.servers()["tensord-1"].kill()
             main.revive("tensord-1")
-        # No other pod can name the owner, but a client's retries get to it.
-        assert _total(main, names["tensord-1"]) == 6
+        # A pod that has found the owner before needs no Lease to find it again.
+        assert int(td.sum(witness["x"])) == 6
         with main.connect(main.outside, None) as private:
             assert int(td.sum(td.arange(5, device=private))) == 10
         with main.stub(main.inside) as stub, pytest.raises(grpc.RpcError) as failure:
@@ -190,9 +158,3 @@ def test_sessions_go_on_while_the_api_server_is_down(
     with main.connect(main.outside, unclaimed) as session:
         assert main.owners(unclaimed) == [session.info().server]
     assert all(pod.is_ready for pod in main.servers().values())
-
-
-def test_a_stream_through_the_front_outlasts_all_that_and_a_minute_of_silence(
-    commit_after_silence: Callable[[], int],
-) -> None:
-    assert commit_after_silence() == 2

@@ -17,24 +17,22 @@ from tensord.v1 import service_pb2
 
 def _hand_over(stub: Stub, name: str) -> Any:
     request = service_pb2.DumpSessionRequest(name=name, hand_over=True)
-    return stub.stream("DumpSession", iter([request]), server="")
+    return stub.stream("DumpSession", iter([request]))
 
 
 def _take_over(release: Release, pod: str, dump: list[Any]) -> None:
     requests = [service_pb2.RestoreSessionRequest(header={"ticket": dump[0].ticket})]
     requests += [service_pb2.RestoreSessionRequest(data=part.data) for part in dump]
     with release.stub(release.address_of(pod)) as stub:
-        [reply] = stub.stream("RestoreSession", iter(requests), server="")
+        [reply] = stub.stream("RestoreSession", iter(requests))
     assert (reply.session.id, reply.session.problem) == (dump[0].session.id, "")
 
 
 def _copies(release: Release, name: str) -> list[str]:
     """Returns the pods that have the session, whether or not they serve it."""
-    listings = {
-        pod: release.tensorctl(release.address_of(pod), "sessions", name)
-        for pod in release.servers()
-    }
-    return [pod for pod, listing in listings.items() if listing]
+    with release.stub(release.inside) as stub:
+        pods = release.servers()
+        return [pod for pod in pods if stub.call("ListSessions", server=pod, prefix=name).sessions]
 
 
 def _total(release: Release, name: str) -> str:
@@ -94,16 +92,14 @@ def test_a_pod_that_restarts_after_the_take_over_drops_its_copy(main: Release) -
 
 def test_a_name_is_taken_on_every_pod_until_it_is_deleted(main: Release, tmp_path: Path) -> None:
     name, backup = main.create_on("tensord-0"), str(tmp_path / "backup")
-    other, peers = main.address_of("tensord-1"), f"--peers=*.{main.inside}"
-    with pytest.raises(CommandError, match="TENSORD_PEERS"):
-        main.tensorctl(other, "dump", backup, f"--session={name}")
+    other = main.address_of("tensord-1")
     with pytest.raises(CommandError, match="its Pod exists"):
         main.tensorctl(other, "release", "tensord-0")
 
-    main.tensorctl(other, peers, "dump", backup, f"--session={name}")
+    main.tensorctl(other, "dump", backup, f"--session={name}")
     with pytest.raises(CommandError, match="'tensord-0' already"):
         main.tensorctl(other, "restore", backup)
-    main.tensorctl(other, peers, "sessions", f"--delete={name}")
+    main.tensorctl(other, "sessions", f"--delete={name}")
     main.tensorctl(other, "restore", backup)
     assert _copies(main, name) == main.owners(name) == ["tensord-1"]
 

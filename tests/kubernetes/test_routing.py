@@ -1,11 +1,10 @@
-"""Reaching a session's one owner, directly and through the front."""
+"""Reaching a session's one owner, through any pod."""
 
 from __future__ import annotations
 
 import base64
 import contextlib
 import json
-import queue
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -14,14 +13,38 @@ import grpc
 import numpy as np
 import pytest
 
-import tensord as td
 from control_plane import ControlPlane
+from gateway import Gateway
 from network import Network
 from processes import PATIENCE, eventually
-from release import Release, error_info, new_name
+from release import Release, Stub, error_info, new_name
 from tensord.v1 import service_pb2
 
 _RACERS = 100
+
+
+def _use_each(stub: Stub, names: dict[str, str]) -> None:
+    """Makes every kind of call on each pod's session."""
+    data = np.arange(3 << 18, dtype=np.float32).tobytes()
+    for pod, name in names.items():
+        opened = stub.call("OpenSession", name=name)
+        assert (opened.session.server, opened.created) == (pod, False)
+        header = {"handle": opened.handle, "name": "y", "dtype": "DTYPE_F32", "shape": [3 << 18]}
+        parts = [service_pb2.UploadRequest(header=header), service_pb2.UploadRequest(data=data)]
+        [stored] = stub.stream("Upload", iter(parts))
+        found = stub.call("GetTensorInfo", handle=opened.handle, name="y", wait=True)
+        assert found.tensor == stored.tensor
+
+        download = service_pb2.DownloadRequest(handle=opened.handle, name="y")
+        assert b"".join(part.data for part in stub.stream("Download", iter([download]))) == data
+        step = {"flip": {}, "inputs": [{"stored": "y"}], "outputs": ["z"]}
+        request = {"handle": opened.handle, "program": {"steps": [step], "fetch": ["z"]}}
+        twice = [service_pb2.ExecuteStreamRequest(request=request)] * 2
+        streamed = b"".join(part.data for part in stub.stream("ExecuteStream", iter(twice)))
+        assert streamed == np.frombuffer(data, np.float32)[::-1].tobytes() * 2
+        stub.call("CloseSession", handle=opened.handle)
+    listed = {session.name: session.server for session in stub.call("ListSessions").sessions}
+    assert [listed[name] for name in names.values()] == list(names)
 
 
 def test_racing_opens_of_one_name_give_one_owner(main: Release) -> None:
@@ -31,22 +54,13 @@ def test_racing_opens_of_one_name_give_one_owner(main: Release) -> None:
 
         def race(index: int) -> Any:
             start.wait()
-            try:
-                return stubs[index % len(stubs)].call("OpenSession", name=name)
-            except grpc.RpcError as failure:
-                return failure
+            return stubs[index % len(stubs)].call("OpenSession", name=name)
 
-        outcomes = list(ThreadPoolExecutor(_RACERS).map(race, range(_RACERS)))
+        opened = list(ThreadPoolExecutor(_RACERS).map(race, range(_RACERS)))
 
-    [owner] = main.owners(name)
-    refusals = [error_info(o) for o in outcomes if isinstance(o, grpc.RpcError)]
-    opened = [o for o in outcomes if not isinstance(o, grpc.RpcError)]
     assert sum(reply.created for reply in opened) == 1
     assert len({reply.session.id for reply in opened}) == 1
-    assert {reply.session.server for reply in opened} == {owner}
-    assert {(r.reason, r.metadata["server"], r.metadata["address"]) for r in refusals} == {
-        ("WRONG_SERVER", owner, main.address_of(owner))
-    }
+    assert {reply.session.server for reply in opened} == set(main.owners(name))
 
 
 def test_racing_clients_all_end_up_in_one_session(main: Release) -> None:
@@ -64,72 +78,59 @@ def test_racing_clients_all_end_up_in_one_session(main: Release) -> None:
         assert main.owners(name) == [session.info().server]
 
 
-def test_outside_callers_reach_every_pod_without_dialling_one(
-    main: Release, network: Network
+def test_a_bare_stub_reaches_every_pod_s_sessions_through_the_plain_service(main: Release) -> None:
+    names = {pod: main.create_on(pod) for pod in main.servers()}
+    for _ in names:  # Each connection goes to the next pod.
+        with main.stub(main.outside) as stub:
+            _use_each(stub, names)
+
+
+def test_a_bare_stub_works_through_a_gateway_and_across_a_restart(
+    main: Release, gateway: Gateway
 ) -> None:
     names = {pod: main.create_on(pod) for pod in main.servers()}
-    before = network.dialled.copy()
+    with main.stub(gateway.address) as stub:
+        _use_each(stub, names)
+        private = stub.call("OpenSession", server="tensord-1").handle
+        assert {stub.call("GetSession", handle=private).session.server for _ in names} == {
+            "tensord-1"
+        }
 
-    for pod, name in names.items():
-        with main.connect(main.outside, name) as session:
-            assert (session.info().server, int(td.sum(session["x"]))) == (pod, 6)
-        assert main.tensorctl(main.outside, f"--session={name}", "eval", "sum(x)") == "6\n"
-    assert list(network.dialled - before) == [main.outside.removesuffix(":7070")]
-
-
-@pytest.mark.parametrize("pod", ["tensord-7", "tensord-99", "any"])
-def test_the_front_lets_no_pod_stand_in_for_an_absent_one(main: Release, pod: str) -> None:
-    with main.stub(main.outside) as stub, pytest.raises(grpc.RpcError) as failure:
-        stub.call("GetServerInfo", server=pod)
-    assert failure.value.code() == grpc.StatusCode.UNAVAILABLE
-    assert failure.value.details() == "the front got no answer from the server"
-
-
-def test_a_token_goes_only_to_the_pods_that_the_configuration_covers(
-    main: Release, network: Network
-) -> None:
-    name = main.create_on("tensord-2")
-    # A pod's name covers no other pod.
-    elsewhere, before = main.address_of("tensord-0"), network.dialled.copy()
-    with pytest.raises(td.Error, match="TENSORD_PEERS"):
-        main.connect(elsewhere, name)
-    assert list(network.dialled - before) == [f"tensord-0.{main.host}"]
-
-    with main.connect(elsewhere, name, peers=f"*.{main.inside}") as session:
-        assert session.info().server == "tensord-2"
-    flags = (f"--session={name}", f"--peers=*.{main.inside}")
-    assert main.tensorctl(elsewhere, *flags, "eval", "sum(x)") == "6\n"
+        old = main.servers()["tensord-1"]
+        main.kubectl("delete", "pod/tensord-1")
+        main.await_pods(3)
+        assert main.servers()["tensord-1"].address != old.address
+        gateway.follow_endpoints()
+        main.await_forwarding()
+        for _ in names:
+            with pytest.raises(grpc.RpcError) as failure:
+                stub.call("GetSession", handle=private)
+            assert error_info(failure.value).reason == "SERVER_RESTARTED"
+        _use_each(stub, names)
 
 
-def test_256_mib_go_through_the_front_and_back(main: Release) -> None:
-    sent = np.random.default_rng(0).integers(2**63, size=2**25)
-    with main.connect(main.outside, None) as session:
+def test_no_server_dials_a_name_that_a_caller_made_up(main: Release, network: Network) -> None:
+    with main.stub(main.address_of("tensord-0")) as stub:
+        secret = stub.call("OpenSession").handle.rpartition(".tensord-0@")[0]
+        before = network.dialled.copy()
+        for name in ("tensord-7", "other"):
+            with pytest.raises(grpc.RpcError) as header:
+                stub.call("GetServerInfo", server=name)
+            assert error_info(header.value).reason == "INVALID_ARGUMENT"
+            with pytest.raises(grpc.RpcError) as handle:
+                stub.call("GetSession", handle=f"{secret}.{name}@{main.address_of(name)}")
+            assert error_info(handle.value).reason == "HANDLE_EXPIRED"
+    assert [
+        host for host in network.dialled - before if host.startswith(("tensord-7", "other"))
+    ] == []
+
+
+def test_256_mib_go_through_another_pod_and_back(main: Release) -> None:
+    name, sent = main.create_on("tensord-1", durable=False), np.arange(2**25)
+    with main.connect(main.address_of("tensord-0"), name) as session:
         session["large"] = sent
         assert np.array_equal(np.asarray(session["large"]), sent)
-
-
-def test_a_refusal_reaches_the_caller_in_the_middle_of_an_upload(main: Release) -> None:
-    with main.connect(main.outside, None) as session, pytest.raises(MemoryError):
-        session["too large"] = np.broadcast_to(np.zeros(1, np.uint8), 2**32)
-
-
-def test_a_caller_that_gives_up_frees_the_server_behind_the_front(main: Release) -> None:
-    with main.stub(main.outside) as stub:
-        opened = stub.call("OpenSession", handle_ttl={"seconds": 4}, name=new_name())
-        requests: queue.Queue[Any] = queue.Queue()
-        server = opened.session.server
-        stream = stub.stream("ExecuteStream", iter(requests.get, None), server=server)
-        requests.put(service_pb2.ExecuteStreamRequest(request={"handle": opened.handle}))
-        assert next(stream).HasField("response")
-        stream.cancel()
-        requests.put(None)
-
-        # The stream held the handle, which can expire only if the server saw the stream end.
-        def handles() -> int:
-            [found] = stub.call("ListSessions", server=server, prefix=opened.session.name).sessions
-            return int(found.handle_count)
-
-        eventually(lambda: handles() == 0)
+        del session["large"]
 
 
 def test_a_rotated_service_account_token_is_used(main: Release, api: ControlPlane) -> None:

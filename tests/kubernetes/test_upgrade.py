@@ -15,6 +15,7 @@ def test_a_rolling_restart_under_load_loses_and_doubles_no_write(main: Release) 
         main.kubectl("rollout", "status", "statefulset/tensord", f"--timeout={PATIENCE}s")
 
     main.await_pods(3)
+    main.await_forwarding()
     # Nobody asked for these sessions to be durable.
     for name in names:
         assert main.tensorctl(main.inside, "eval", f"--session={name}", "sum(x)") == "6\n"

@@ -63,29 +63,13 @@ shutdown:
   # the grace period, less 5 seconds for the exit.
   delaySeconds: 5
 
-# The way in for callers that cannot dial pods.
+# The way in for callers outside the cluster: a plain Service, and a Gateway's route to it.
 front:
   service:
     type: ClusterIP
     port: 7070
     annotations: {}
     loadBalancerSourceRanges: []
-  haproxy:
-    enabled: false
-    replicas: 2
-    # 3.0 or later. With 2.6, a caller whose upload is refused is not told why.
-    image: haproxy:3.0
-    resources:
-      requests:
-        cpu: 500m
-      limits:
-        memory: 1Gi
-    # A Secret with the tls.crt and tls.key to show to callers. By default, the servers'.
-    tlsSecretName: ""
-    # How long a stream or a wait may be silent.
-    idleTimeout: 24h
-    # ADDRESS:PORT of the DNS servers that know the pods. By default, those of resolv.conf.
-    nameservers: []
   gateway:
     enabled: false
     # As in a GRPCRoute.
@@ -96,11 +80,10 @@ front:
 
 networkPolicy:
   enabled: true
-  # Who may call the servers directly: by default, the pods of this namespace. Add a Gateway's.
+  # Who may call the servers: by default, the pods of this namespace. Add a Gateway's. If
+  # front.service is a NodePort or a LoadBalancer, anyone may, unless an ipBlock is listed here.
   callers:
     - podSelector: {}
-  # Who may call HAProxy. If empty, anyone.
-  frontCallers: []
   # Who may read the metrics.
   scrapers:
     - namespaceSelector:

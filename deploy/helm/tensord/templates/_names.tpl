@@ -9,10 +9,6 @@
 {{ include "tensord.name" . }}.{{ .Release.Namespace }}.svc.{{ .Values.clusterDomain }}
 {{- end -}}
 
-{{- define "tensord.frontHost" -}}
-{{ include "tensord.name" . }}-front.{{ .Release.Namespace }}.svc.{{ .Values.clusterDomain }}
-{{- end -}}
-
 {{- define "tensord.image" -}}
 {{- $repository := required "set image.repository to where you pushed the image of deploy/Dockerfile" .Values.image.repository -}}
 {{ $repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}

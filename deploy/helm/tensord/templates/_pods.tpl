@@ -29,36 +29,6 @@ securityContext:
 {{- with $given }}{{ toYaml . }}{{ end -}}
 {{- end -}}
 
-{{/*
-Takes a list of the root context, a component, and an affinity, whose entries take precedence. Zones
-are a preference, because the scheduler spreads nothing over nodes that lack any constraint's label.
-*/}}
-{{- define "tensord.spread" -}}
-{{- $spread := (first .).Values.topologySpread -}}
-{{- $selector := dict "matchLabels" (include "tensord.selector" (initial .) | fromYaml) -}}
-{{- $term := dict "topologyKey" "topology.kubernetes.io/zone" "labelSelector" $selector -}}
-{{- $apart := dict "preferredDuringSchedulingIgnoredDuringExecution" (list (dict "weight" 100 "podAffinityTerm" $term)) -}}
-affinity:
-  {{- mergeOverwrite (dict "podAntiAffinity" $apart) (last .) | toYaml | nindent 2 }}
-topologySpreadConstraints:
-  {{- range $spread.keys }}
-  - topologyKey: {{ quote . }}
-    maxSkew: 1
-    whenUnsatisfiable: {{ $spread.whenUnsatisfiable }}
-    labelSelector:
-      {{- toYaml $selector | nindent 6 }}
-  {{- end }}
-{{- end -}}
-
-{{- define "tensord.preStop" -}}
-{{- with .Values.shutdown.delaySeconds | int -}}
-lifecycle:
-  preStop:
-    sleep:
-      seconds: {{ . }}
-{{- end -}}
-{{- end -}}
-
 {{/* What is left of the grace period after the delay and the exit. */}}
 {{- define "tensord.drainSeconds" -}}
 {{ sub .Values.shutdown.gracePeriodSeconds (add .Values.shutdown.delaySeconds 5) }}

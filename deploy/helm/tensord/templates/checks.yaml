@@ -1,6 +1,5 @@
 {{- /* Refuses the combinations of values that the schema cannot. It renders nothing. */ -}}
 {{- $front := .Values.front -}}
-{{- $proxied := or $front.haproxy.enabled $front.gateway.enabled -}}
 {{- if lt (include "tensord.drainSeconds" . | int) 1 -}}
   {{- fail "shutdown.gracePeriodSeconds must exceed shutdown.delaySeconds by more than 5, to leave time to drain" -}}
 {{- end -}}
@@ -22,14 +21,11 @@
 {{- if and .Values.tls.requireClientCertificate (not .Values.tls.secretName) -}}
   {{- fail "tls.requireClientCertificate needs tls.secretName" -}}
 {{- end -}}
-{{- if and .Values.tls.requireClientCertificate $proxied -}}
-  {{- fail "tls.requireClientCertificate cannot go with a front, which would hide callers' certificates: use tokens" -}}
+{{- if and .Values.tls.requireClientCertificate $front.gateway.enabled -}}
+  {{- fail "tls.requireClientCertificate cannot go with a Gateway, which would hide callers' certificates: use tokens" -}}
 {{- end -}}
-{{- if and $front.haproxy.enabled $front.gateway.enabled -}}
-  {{- fail "enable front.haproxy or front.gateway, not both" -}}
-{{- end -}}
-{{- if and (ne $front.service.type "ClusterIP") (not $front.haproxy.enabled) (gt (int .Values.replicas) 1) -}}
-  {{- fail "outside callers cannot reach a session's pod through a plain Service: set front.haproxy.enabled" -}}
+{{- if or (dig "haproxy" "enabled" false $front) .Values.networkPolicy.frontCallers -}}
+  {{- fail "any pod answers any call, so the chart has no HAProxy: set front.haproxy.enabled=false, and move networkPolicy.frontCallers to networkPolicy.callers. The Service of the front keeps its address, and shows the servers' certificate" -}}
 {{- end -}}
 {{- if and $front.gateway.enabled (not $front.gateway.parentRefs) -}}
   {{- fail "front.gateway.parentRefs must name a Gateway" -}}

@@ -1,4 +1,3 @@
-{{- $protocol := ternary "https" "kubernetes.io/h2c" .Values.tls.enabled -}}
 {{- $front := .Values.front -}}
 apiVersion: v1
 kind: Service
@@ -25,27 +24,11 @@ spec:
   loadBalancerSourceRanges: {{ toJson . }}
   {{- end }}
   selector:
-    {{- include "tensord.selector" (list . (ternary "front" "server" $front.haproxy.enabled)) | nindent 4 }}
+    {{- include "tensord.selector" (list . "server") | nindent 4 }}
   ports:
     - name: grpc
       port: {{ $front.service.port }}
       targetPort: grpc
       {{- if $front.gateway.enabled }}
-      appProtocol: {{ $protocol }}
+      appProtocol: {{ ternary "https" "kubernetes.io/h2c" .Values.tls.enabled }}
       {{- end }}
-{{- if $front.gateway.enabled }}
-{{- /* A route's backend is a Service, so each pod needs one. */}}
-{{- range $ordinal := until (int .Values.replicas) }}
----
-apiVersion: v1
-kind: Service
-{{ include "tensord.metadata" (list $ (print "-" $ordinal) "front") }}
-spec:
-  # No other pod can stand in for a session's owner.
-  publishNotReadyAddresses: true
-  selector:
-    statefulset.kubernetes.io/pod-name: {{ include "tensord.name" $ }}-{{ $ordinal }}
-  ports:
-    - {name: grpc, port: 7070, targetPort: grpc, appProtocol: {{ $protocol }}}
-{{- end }}
-{{- end }}

@@ -28,7 +28,20 @@ spec:
       serviceAccountName: {{ $name }}
       terminationGracePeriodSeconds: {{ .Values.shutdown.gracePeriodSeconds }}
       {{- include "tensord.podBasics" . | nindent 6 }}
-      {{- include "tensord.spread" (append $server .Values.affinity) | nindent 6 }}
+      {{- /* Zones are a preference, because the scheduler spreads nothing over nodes that lack any constraint's label. */}}
+      {{- $selector := dict "matchLabels" (include "tensord.selector" $server | fromYaml) }}
+      {{- $term := dict "topologyKey" "topology.kubernetes.io/zone" "labelSelector" $selector }}
+      {{- $apart := dict "preferredDuringSchedulingIgnoredDuringExecution" (list (dict "weight" 100 "podAffinityTerm" $term)) }}
+      affinity:
+        {{- mergeOverwrite (dict "podAntiAffinity" $apart) .Values.affinity | toYaml | nindent 8 }}
+      topologySpreadConstraints:
+        {{- range .Values.topologySpread.keys }}
+        - topologyKey: {{ quote . }}
+          maxSkew: 1
+          whenUnsatisfiable: {{ $.Values.topologySpread.whenUnsatisfiable }}
+          labelSelector:
+            {{- toYaml $selector | nindent 12 }}
+        {{- end }}
       {{- with include "tensord.placement" . }}
       {{- nindent 6 . }}
       {{- end }}
@@ -64,6 +77,7 @@ spec:
             {{- if .Values.tls.enabled }}
             - --tls_cert=/etc/tensord/tls/tls.crt
             - --tls_key=/etc/tensord/tls/tls.key
+            - --tls_cluster_ca=/etc/tensord/tls/ca.crt
             {{- else if .Values.auth.enabled }}
             - --allow_plaintext_tokens
             {{- end }}
@@ -105,8 +119,11 @@ spec:
             periodSeconds: 10
             timeoutSeconds: 10
             failureThreshold: 6
-          {{- with include "tensord.preStop" . }}
-          {{- nindent 10 . }}
+          {{- with .Values.shutdown.delaySeconds | int }}
+          lifecycle:
+            preStop:
+              sleep:
+                seconds: {{ . }}
           {{- end }}
           terminationMessagePolicy: FallbackToLogsOnError
           resources:
@@ -151,9 +168,7 @@ spec:
             items:
               - {key: tls.crt, path: tls.crt}
               - {key: tls.key, path: tls.key}
-              {{- if $.Values.tls.requireClientCertificate }}
               - {key: ca.crt, path: ca.crt}
-              {{- end }}
         {{- end }}
   {{- if .Values.persistence.enabled }}
   volumeClaimTemplates:

@@ -1,4 +1,4 @@
-{{- /* A container that runs tensorctl. Takes a list of the root context, a name, an address and the arguments. */ -}}
+{{- /* A container that runs tensorctl. Takes a list of the root context, a name and the arguments. */ -}}
 {{- define "tensord.testStep" -}}
 {{- $root := first . -}}
 {{- $values := $root.Values -}}
@@ -6,9 +6,9 @@
   image: {{ include "tensord.image" $root | quote }}
   imagePullPolicy: {{ $values.image.pullPolicy }}
   command: [tensorctl]
-  args: {{ slice . 3 | toJson }}
+  args: {{ slice . 2 | toJson }}
   env:
-    - {name: TENSORD_ADDRESS, value: {{ index . 2 | quote }}}
+    - {name: TENSORD_ADDRESS, value: {{ print (include "tensord.host" $root) ":7070" | quote }}}
     - {name: TENSORD_SESSION, value: helm-test}
     {{- if $values.auth.enabled }}
     - name: TENSORD_TOKEN
@@ -34,12 +34,6 @@
   {{- end }}
 {{- end -}}
 
-{{- $direct := print (include "tensord.host" .) ":7070" -}}
-{{- $second := $direct -}}
-{{- /* A certificate of the front's own is for outside names, which cannot be checked from here. */ -}}
-{{- if and .Values.front.haproxy.enabled (not .Values.front.haproxy.tlsSecretName) -}}
-  {{- $second = print (include "tensord.frontHost" .) ":" .Values.front.service.port -}}
-{{- end -}}
 apiVersion: v1
 kind: Pod
 {{ include "tensord.metadata" (list . "-test" "test") }}
@@ -53,10 +47,10 @@ spec:
   # One caller multiplies, and another checks. The image has no shell, so a wrong product fails the
   # check by making its index out of range.
   initContainers:
-    {{- include "tensord.testStep" (list . "multiply" $direct "eval" "_m = [[1.0, 2.0], [3.0, 4.0]]" "square = _m @ _m") | nindent 4 }}
-    {{- include "tensord.testStep" (list . "check" $second "eval" "_wrong = count_nonzero(square != [[7, 10], [15, 22]])" "square[None][_wrong]") | nindent 4 }}
+    {{- include "tensord.testStep" (list . "multiply" "eval" "_m = [[1.0, 2.0], [3.0, 4.0]]" "square = _m @ _m") | nindent 4 }}
+    {{- include "tensord.testStep" (list . "check" "eval" "_wrong = count_nonzero(square != [[7, 10], [15, 22]])" "square[None][_wrong]") | nindent 4 }}
   containers:
-    {{- include "tensord.testStep" (list . "clean-up" $direct "sessions" "--delete=helm-test") | nindent 4 }}
+    {{- include "tensord.testStep" (list . "clean-up" "sessions" "--delete=helm-test") | nindent 4 }}
   {{- with include "tensord.tlsSecret" . }}
   volumes:
     - name: tls

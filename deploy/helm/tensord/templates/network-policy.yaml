@@ -6,7 +6,7 @@
 
 {{- define "tensord.apiServerEgress" -}}
 egress:
-  # The API server, which no selector can name, and DNS for clusters that give it a host name.
+  # The API server, which no selector can name, and DNS.
   - ports:
       {{- range .Values.networkPolicy.apiServerPorts }}
       - {port: {{ . }}}
@@ -17,6 +17,8 @@ egress:
 
 {{- if .Values.networkPolicy.enabled -}}
 {{- $policy := .Values.networkPolicy -}}
+{{- $admitsAnyone := ne .Values.front.service.type "ClusterIP" -}}
+{{- range $policy.callers }}{{ if .ipBlock }}{{ $admitsAnyone = false }}{{ end }}{{ end -}}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 {{ include "tensord.metadata" (list . "" "server") }}
@@ -27,48 +29,22 @@ spec:
   policyTypes: [Ingress, Egress]
   ingress:
     - ports: [{port: 7070}]
+      {{- if not $admitsAnyone }}
       from:
+        {{- include "tensord.peer" (list . "server") | nindent 8 }}
         {{- include "tensord.peer" (list . "test") | nindent 8 }}
         {{- with $policy.callers }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
+      {{- end }}
     {{- with $policy.scrapers }}
     - ports: [{port: 7071}]
       from:
         {{- toYaml . | nindent 8 }}
     {{- end }}
-    {{- if .Values.front.haproxy.enabled }}
-    - ports: [{port: 7070}, {port: 7071}]
-      from:
-        {{- include "tensord.peer" (list . "front") | nindent 8 }}
-    {{- end }}
   {{- include "tensord.apiServerEgress" . | nindent 2 }}
-{{- if .Values.front.haproxy.enabled }}
----
-apiVersion: networking.k8s.io/v1
-kind: NetworkPolicy
-{{ include "tensord.metadata" (list . "-front" "front") }}
-spec:
-  podSelector:
-    matchLabels:
-      {{- include "tensord.selector" (list . "front") | nindent 6 }}
-  policyTypes: [Ingress, Egress]
-  ingress:
+    # Servers forward calls to each other.
     - ports: [{port: 7070}]
-      {{- with $policy.frontCallers }}
-      from:
-        {{- include "tensord.peer" (list $ "test") | nindent 8 }}
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
-  egress:
-    - ports: [{port: 7070}, {port: 7071}]
       to:
         {{- include "tensord.peer" (list . "server") | nindent 8 }}
-    - ports:
-        {{- range .Values.front.haproxy.nameservers | default (list ":53") }}
-        {{- $port := splitList ":" . | last }}
-        - {port: {{ $port }}}
-        - {port: {{ $port }}, protocol: UDP}
-        {{- end }}
-{{- end }}
 {{- end }}
