@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cmath>
 #include <iostream>
-#include <numeric>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -15,11 +14,6 @@
 namespace tensord::cli {
 namespace {
 
-using client::Elementwise;
-using client::Value;
-
-// An O(1) copy under the handle, so that all programs see one version.
-constexpr std::string_view kSnapshot = "$shown";
 constexpr int kBins = 10;
 constexpr int kBarWidth = 40;
 constexpr int64_t kMapRows = 16;
@@ -39,42 +33,25 @@ struct Bin {
   int64_t count;
 };
 
-struct HeatMap {
-  int64_t columns = 0;
-  std::vector<double> means;  // Of blocks, row by row.
-};
-
-double ToDouble(const v1::Tensor& scalar) {
+double NumberAt(const v1::ExecuteResponse& response, int index) {
+  const v1::Tensor& scalar = response.results(index).tensor();
   return LoadElement(scalar.dtype(), scalar.data().data()).real;
 }
 
-class Inspector {
- public:
-  Inspector(const client::Session& session, const v1::TensorInfo& tensor,
-            absl::Duration timeout)
-      : session_(session), tensor_(tensor), timeout_(timeout) {}
-
+// Computes on "$shown", an O(1) copy, so that all programs see one version.
+struct Inspector {
   absl::StatusOr<Summary> Summarise(int64_t count) const {
-    client::Program program;
-    const Value x = Reals(program);
-    const Value nan = Elementwise(v1::Elementwise::FUNCTION_ISNAN, {x});
-    const Value finite = Elementwise(v1::Elementwise::FUNCTION_ISFINITE, {x});
     // Integers need no stand-in, and stay exact without one.
-    const auto only = [&](const Value& wanted, double otherwise) {
-      return is_float() ? Where(wanted, x, otherwise) : x;
-    };
-    for (const Value& wanted : {~nan, finite}) {
-      program.Fetch(Reduce(v1::Reduce::FUNCTION_MIN, only(wanted, INFINITY)));
-      program.Fetch(Reduce(v1::Reduce::FUNCTION_MAX, only(wanted, -INFINITY)));
-    }
-    program.Fetch(Mean(program, only(~nan, 0), std::nullopt));
-    program.Fetch(Reduce(v1::Reduce::FUNCTION_COUNT_NONZERO, nan));
-    program.Fetch(Reduce(v1::Reduce::FUNCTION_COUNT_NONZERO, finite));
-    ABSL_ASSIGN_OR_RETURN(const v1::ExecuteResponse response,
-                          session_.Execute(program, {}, timeout_));
-    const auto number = [&](int i) {
-      return ToDouble(response.results(i).tensor());
-    };
+    ABSL_ASSIGN_OR_RETURN(
+        const auto response,
+        Eval(is_float() ? R"(_nan = isnan(_x); _finite = isfinite(_x)
+            min(where(_nan, inf, _x)); max(where(_nan, -inf, _x))
+            min(where(_finite, _x, inf)); max(where(_finite, _x, -inf))
+            mean(where(_nan, 0, _x), dtype=f64)
+            count_nonzero(_nan); count_nonzero(_finite))"
+                        : R"(_min = min(_x); _max = max(_x)
+            _min; _max; _min; _max; mean(_x, dtype=f64); 0; _x.size)"));
+    const auto number = [&](int i) { return NumberAt(response, i); };
     return Summary{.minimum = response.results(0).tensor(),
                    .maximum = response.results(1).tensor(),
                    .mean = number(4) * (count / (count - number(5))),
@@ -85,86 +62,62 @@ class Inspector {
   }
 
   // Equal bins over the finite elements; for integers, of a whole width.
-  absl::StatusOr<std::vector<Bin>> Histogram(const Summary& summary) const {
-    const double lowest = summary.lowest_finite;
-    const double highest = summary.highest_finite;
-    std::vector<Bin> bins;
-    client::Program program;
-    const Value x = Reals(program);
-    const Value finite = Elementwise(v1::Elementwise::FUNCTION_ISFINITE, {x});
+  absl::StatusOr<std::vector<Bin>> Histogram(double lowest,
+                                             double highest) const {
+    // As a tensor a bound stays f64; a number would be rounded to x's dtype.
+    std::vector<double> bounds;
+    std::string source = "_finite = isfinite(_x)";
     for (int i = 0; i < kBins; ++i) {
       const double from =
           is_float() ? std::lerp(lowest, highest, 1.0 * i / kBins)
                      : lowest + i * std::ceil((highest - lowest + 1) / kBins);
-      if (from > highest || (i > 0 && from == bins.back().from)) continue;
-      bins.push_back({from});
-      // As a tensor the bound stays f64; a number would be rounded to x's
-      // dtype.
-      const Value bound =
-          program.Input(client::MakeTensor(std::vector{from}, {}));
-      program.Fetch(
-          Reduce(v1::Reduce::FUNCTION_COUNT_NONZERO, finite & (x >= bound)));
+      if (from > highest || (i > 0 && from == bounds.back())) continue;
+      absl::StrAppend(&source, "; count_nonzero(_finite & (_x >= bounds[",
+                      bounds.size(), "]))");
+      bounds.push_back(from);
     }
-    ABSL_ASSIGN_OR_RETURN(const v1::ExecuteResponse response,
-                          session_.Execute(program, {}, timeout_));
-    for (size_t i = 0; i < bins.size(); ++i) {
-      bins[i].count = ToDouble(response.results(i).tensor());
+    ABSL_ASSIGN_OR_RETURN(const auto response,
+                          Eval(source, {{"bounds", bounds}}));
+    std::vector<Bin> bins;
+    for (int i = 0; i < std::ssize(bounds); ++i) {
+      bins.emplace_back(bounds[i], NumberAt(response, i));
       if (i > 0) bins[i - 1].count -= bins[i].count;
     }
     return bins;
   }
 
-  absl::StatusOr<HeatMap> Map() const {
-    client::Program program;
+  // The means of a matrix's blocks.
+  absl::StatusOr<v1::Tensor> HeatMap() const {
     // Each round averages bands of rows, and transposes.
-    Value x = Reals(program);
-    HeatMap map;
+    std::string source;
     for (const int axis : {0, 1}) {
-      const int64_t extent = tensor_.shape(axis);
-      const int64_t bands = map.columns =
+      const int64_t extent = tensor.shape(axis);
+      const int64_t bands =
           std::min(extent, axis == 0 ? kMapRows : kMapColumns);
-      std::vector<Value> means;
-      means.reserve(bands);
+      source += "_x = stack([";
       for (int64_t i = 0; i < bands; ++i) {
-        means.push_back(
-            Mean(program,
-                 Index(x, {client::Slice(extent * i / bands,
-                                         extent * (i + 1) / bands)}),
-                 0));
+        absl::StrAppend(&source, "mean(_x[", extent * i / bands, ":",
+                        extent * (i + 1) / bands, "], axis=0, dtype=f64),");
       }
-      x = program.Apply(
-          means, [](v1::Step& step) { step.mutable_stack()->set_axis(1); });
+      source += "], axis=1);";
     }
-    program.Fetch(x);
-    ABSL_ASSIGN_OR_RETURN(const v1::ExecuteResponse response,
-                          session_.Execute(program, {}, timeout_));
-    ABSL_ASSIGN_OR_RETURN(
-        map.means, client::Elements<double>(response.results(0).tensor()));
-    return map;
+    ABSL_ASSIGN_OR_RETURN(const auto response, Eval(source + "_x"));
+    return response.results(0).tensor();
   }
 
- private:
-  bool is_float() const { return KindOf(tensor_.dtype()) >= NumberKind::kReal; }
-
-  Value Reals(client::Program& program) const {
-    const Value x = program.Stored(kSnapshot);
-    return KindOf(tensor_.dtype()) == NumberKind::kComplex
-               ? Elementwise(v1::Elementwise::FUNCTION_ABS, {x})
-               : x;
+  absl::StatusOr<v1::ExecuteResponse> Eval(std::string_view source,
+                                           client::Inputs inputs = {}) const {
+    const bool complex = KindOf(tensor.dtype()) == NumberKind::kComplex;
+    return session.Eval(
+        absl::StrCat("_x = ", complex ? "abs" : "", "(t['$shown']);", source),
+        std::move(inputs), timeout);
   }
 
-  static Value Mean(client::Program& program, const Value& x,
-                    std::optional<int> axis) {
-    return program.Apply({x}, [&](v1::Step& step) {
-      step.mutable_reduce()->set_function(v1::Reduce::FUNCTION_MEAN);
-      step.mutable_reduce()->set_dtype(v1::DTYPE_F64);
-      if (axis) step.mutable_reduce()->mutable_axis()->add_values(*axis);
-    });
-  }
+  bool is_float() const { return KindOf(tensor.dtype()) >= NumberKind::kReal; }
 
-  const client::Session& session_;
-  const v1::TensorInfo& tensor_;
-  const absl::Duration timeout_;
+  const client::Session& session;
+  const v1::TensorInfo& tensor;
+  const absl::Duration timeout;
 };
 
 std::string DrawHistogram(const std::vector<Bin>& bins) {
@@ -180,10 +133,10 @@ std::string DrawHistogram(const std::vector<Bin>& bins) {
   return Table(rows);
 }
 
-std::string DrawHeatMap(const HeatMap& map) {
+std::string DrawHeatMap(const std::vector<double>& means, int64_t columns) {
   constexpr std::string_view kShades[] = {"·", "░", "▒", "▓", "█"};
   double lowest = INFINITY, highest = -INFINITY;
-  for (const double mean : map.means) {
+  for (const double mean : means) {
     if (!std::isfinite(mean)) continue;
     lowest = std::min(lowest, mean);
     highest = std::max(highest, mean);
@@ -193,11 +146,11 @@ std::string DrawHeatMap(const HeatMap& map) {
       "\nmeans of blocks, from %g (·) to %g (█)\n", lowest, highest);
   const double half_range =
       highest / 2 - lowest / 2;  // The whole may overflow.
-  for (size_t i = 0; i < map.means.size(); ++i) {
+  for (size_t i = 0; i < means.size(); ++i) {
     const double share =
-        half_range > 0 ? (map.means[i] / 2 - lowest / 2) / half_range : 0;
-    text += std::isfinite(map.means[i]) ? kShades[std::lround(share * 4)] : "?";
-    if ((i + 1) % map.columns == 0) text += '\n';
+        half_range > 0 ? (means[i] / 2 - lowest / 2) / half_range : 0;
+    text += std::isfinite(means[i]) ? kShades[std::lround(share * 4)] : "?";
+    if ((i + 1) % columns == 0) text += '\n';
   }
   return text;
 }
@@ -211,7 +164,7 @@ absl::StatusOr<v1::TensorInfo> TakeSnapshot(const client::Session& session,
   ABSL_RETURN_IF_ERROR(
       SuggestTensor(session.GetTensorInfo(name).status(), session));
   client::Program program;
-  program.Store(kSnapshot, program.Stored(name));
+  program.Store("$shown", program.Stored(name));
   ABSL_ASSIGN_OR_RETURN(const v1::ExecuteResponse response,
                         session.Execute(program));
   if (response.read().empty())
@@ -219,25 +172,23 @@ absl::StatusOr<v1::TensorInfo> TakeSnapshot(const client::Session& session,
   return response.read(0);
 }
 
-}  // namespace
-
-absl::Status Show(const Invocation& invocation) {
-  ABSL_ASSIGN_OR_RETURN(
-      const client::Session session,
-      invocation.OpenSession(invocation.Connect(), Invocation::kRead));
+// Prints nothing unless it succeeds.
+absl::Status Describe(const Invocation& invocation,
+                      const client::Session& session) {
   ABSL_ASSIGN_OR_RETURN(const v1::TensorInfo tensor,
                         TakeSnapshot(session, invocation.operands[0]));
   ABSL_ASSIGN_OR_RETURN(const int64_t bytes,
                         client::ByteCount(tensor.dtype(), tensor.shape()));
   const int64_t count = bytes / client::ElementSize(tensor.dtype());
-  const Inspector inspector(session, tensor, invocation.timeout);
+  const Inspector inspector{session, tensor, invocation.timeout};
   Summary summary;
   if (count > 0) {
     ABSL_ASSIGN_OR_RETURN(summary, inspector.Summarise(count));
   }
   std::vector<Bin> bins;
   if (summary.finite > 0) {
-    ABSL_ASSIGN_OR_RETURN(bins, inspector.Histogram(summary));
+    ABSL_ASSIGN_OR_RETURN(bins, inspector.Histogram(summary.lowest_finite,
+                                                    summary.highest_finite));
   }
   const bool has_numbers = count > summary.nans;
   const int64_t infinities = count - summary.nans - summary.finite;
@@ -280,14 +231,24 @@ absl::Status Show(const Invocation& invocation) {
   }
   rows.push_back({"NaNs", absl::StrCat(summary.nans)});
   if (infinities > 0) rows.push_back({"infinities", absl::StrCat(infinities)});
-  std::cout << Table(rows);
-  if (bins.empty()) return absl::OkStatus();
-  std::cout << "\n" << DrawHistogram(bins);
-  if (tensor.shape_size() == 2) {
-    ABSL_ASSIGN_OR_RETURN(const HeatMap map, inspector.Map());
-    std::cout << DrawHeatMap(map);
+  std::string text = Table(rows);
+  if (!bins.empty()) absl::StrAppend(&text, "\n", DrawHistogram(bins));
+  if (!bins.empty() && tensor.shape_size() == 2) {
+    ABSL_ASSIGN_OR_RETURN(const v1::Tensor map, inspector.HeatMap());
+    ABSL_ASSIGN_OR_RETURN(const auto means, client::Elements<double>(map));
+    text += DrawHeatMap(means, map.shape(1));
   }
+  std::cout << text;
   return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status Show(const Invocation& invocation) {
+  ABSL_ASSIGN_OR_RETURN(
+      const client::Session session,
+      invocation.OpenSession(invocation.Connect(), Invocation::kRead));
+  return session.WithTemporaries([&] { return Describe(invocation, session); });
 }
 
 }  // namespace tensord::cli
