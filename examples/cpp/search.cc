@@ -28,27 +28,22 @@ absl::Status Run(const char* address) {
   ABSL_RETURN_IF_ERROR(session.Upload("docs", docs, {3, 2}).status());
 
   const std::vector<float> query = {0, 1};
-  td::Program program;
-  const auto [best, rows] =
-      TopK(Matmul(program.Stored("docs"), program.Input(query)), 2);
-  const int fetched = program.Fetch(rows);
-  ABSL_ASSIGN_OR_RETURN(const auto response, session.Execute(program));
-  ABSL_RETURN_IF_ERROR(PrintRows(response.results(fetched)));
+  ABSL_ASSIGN_OR_RETURN(const auto found,
+                        session.Eval("top_k(docs @ q, 2)", {{"q", query}}));
+  ABSL_RETURN_IF_ERROR(PrintRows(found.results(1)));
 
   td::Program update;
   update.Store("docs", Write(update.Stored("docs"), {td::At(0)},
                              update.Input(std::vector<float>{0, 2})));
   ABSL_RETURN_IF_ERROR(session.Execute(update).status());
 
-  td::Program search;
-  const td::Value scores = Matmul(search.Stored("docs"), search.Parameter("q"));
-  search.Result("rows", TopK(scores, 2).second);
-  ABSL_RETURN_IF_ERROR(
-      session.DefineProgram("search", search.ToDefinition()).status());
+  const auto defined =
+      session.DefineProgram("search", "q: f32[2], k", "top_k(docs @ q, k)");
+  ABSL_RETURN_IF_ERROR(defined.status());
   ABSL_ASSIGN_OR_RETURN(
       const auto called,
-      session.CallProgram("search", {{"q", td::MakeTensor(query)}}));
-  return PrintRows(called.results(0));
+      session.CallProgram("search", {{"q", query}, {"k", 2}}));
+  return PrintRows(called.results(1));
 }
 
 }  // namespace
