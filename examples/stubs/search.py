@@ -7,6 +7,7 @@ import grpc
 
 from tensord.v1 import service_pb2 as pb
 from tensord.v1 import service_pb2_grpc
+from tensord.v1.tensor_pb2 import Tensor
 
 channel = grpc.insecure_channel(os.environ.get("TENSORD_ADDRESS", "127.0.0.1:7070"))
 stub = service_pb2_grpc.TensorServiceStub(channel)
@@ -14,7 +15,7 @@ handle = stub.OpenSession(pb.OpenSessionRequest()).handle
 
 
 def evaluate(source, **vectors):
-    inputs = {n: {"dtype": "DTYPE_F32", "shape": [2], "floats": v} for n, v in vectors.items()}
+    inputs = {n: Tensor(dtype="DTYPE_F32", shape=[2], floats=v) for n, v in vectors.items()}
     program = {"source": source, "inputs": inputs}
     return stub.Execute(pb.ExecuteRequest(handle=handle, program=program))
 
