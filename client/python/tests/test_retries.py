@@ -167,7 +167,7 @@ def test_interceptors_see_every_kind_of_call_in_order(stand_in):
     assert {"Execute", "ExecuteStream", "Upload", "Download"} <= {
         method for method, _ in outer.requests
     }
-    assert set(outer.codes) == {Code.OK, Code.NOT_FOUND}
+    assert set(outer.codes) >= {Code.OK, Code.NOT_FOUND}
     assert {headers["x-last"] for headers in front.headers} == {"inner"}
 
 

@@ -81,6 +81,11 @@ def test_an_error_has_its_class_line_and_column_and_commits_nothing(s):
         assert "line 2" in str(raised.value)
 
 
+def test_an_error_names_the_inputs(s):
+    with pytest.raises(ValueError, match=r"'a' is i64\[2\], 'b' is i64\[3\]"):
+        s.eval("a + b", a=td.arange(2), b=[1, 2, 3])
+
+
 def test_a_warning_names_the_callers_line_and_the_texts(s):
     with pytest.warns(RuntimeWarning, match=r"divide by zero .* floor_divide \(line 2,") as caught:
         s.eval("1\nx // y", x=[1], y=[0])
@@ -114,6 +119,14 @@ def test_text_is_defined_in_one_commit_with_its_weights(pair):
             s.define("g", "summ(w)")
     result, version = other.call_with_version("f", 3)
     assert (result.tolist(), version) == ([3, 6], s.version("w"))
+
+
+def test_text_calls_what_its_transaction_has_defined(s):
+    with s.transaction():
+        s.define("outer", "0")
+        s.define("inner", lambda x: x * np.arange(300_000)[-1], 1)
+        s.define("outer", "call('inner', x) + 1", signature="x")
+    assert int(s.call("outer", 2)) == 599_999
 
 
 def test_arguments_of_the_wrong_kind_are_explained(s):

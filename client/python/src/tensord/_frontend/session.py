@@ -262,7 +262,7 @@ class Session(Device, MutableMapping[str, Array]):
         return files.export_file(self._scheduler, path, names, prefix)
 
     def eval(self, source: str, /, **inputs: Operand) -> Any:
-        """Runs statements in the language of `tensorctl eval`, as one commit.
+        """Runs a program that is written as text, as one commit.
 
         A name in the text is one of the inputs, else a stored tensor. An assignment stores, and
         each bare expression is a result: `best, ids = s.eval("top_k(docs @ q, 5)", q=query)`.

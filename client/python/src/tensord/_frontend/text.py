@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tensord._base import errors
 from tensord._base.callers import origin
 from tensord._base.errors import Code, Error, NotFoundError
 from tensord._base.host import Host
 from tensord._frontend import calls
 from tensord._frontend.device import Device
 from tensord._lazy.descriptions import Declaration, info_of
+from tensord._lazy.graph import TEMPORARY_PREFIX
 from tensord._lazy.scheduler import Scheduler
 from tensord._lazy.staging import Draft
 from tensord._rpc import wire
@@ -64,8 +65,16 @@ def _send(
         epoch = connection.epoch
         arrays, numbers, names = calls.by_kind(inputs, epoch)
         request = ExecuteRequest(program={"source": source, "scalars": numbers, "aliases": names})
-        with contextlib.suppress(HandleReplacedError):
+        try:
             return connection.execute_any_size(request, arrays, epoch, request_id)
+        except HandleReplacedError:
+            continue
+        except Error as error:
+            message = str(error)
+            for name, stored in names.items():
+                if stored.startswith(TEMPORARY_PREFIX):  # The user knows it only as the input.
+                    message = message.replace(f"'{stored}'", f"'{name}'")
+            raise errors.reworded(error, message) from None
 
 
 def _note_deletions(scheduler: Scheduler) -> None:
@@ -94,12 +103,18 @@ def define(
         body={"source": wire.text("the source", source)},
         description=wire.text("a description", description or ""),
     )
-    request = ExecuteRequest(define=[{"name": name, "definition": definition}])
+    request = ExecuteRequest(check_only=scheduler.staged is not None)
+    # The text may call what its transaction has defined, which must come before it.
+    earlier = {other: draft for other, draft in scheduler.drafts.items() if other != name}
+    for other, draft in earlier.items():
+        if draft is not None:
+            request.define.add(name=other, definition=draft.definition)
+    request.define.add(name=name, definition=definition)
     if scheduler.staged is None:
         scheduler.flush()
         scheduler.connection.change_programs(request)
         return
-    request.check_only = True
-    [checked] = scheduler.connection.execute(request).defined
+    checked = scheduler.connection.execute(request).defined[-1]
     info = dataclasses.replace(info_of(GetProgramInfoResponse(program=checked)), version=0)
-    scheduler.drafts[name] = Draft(definition, info, (), (), [None] * len(info.results))
+    draft = Draft(definition, info, (), (), [None] * len(info.results))
+    scheduler.drafts = {**earlier, name: draft}
