@@ -187,6 +187,30 @@ TEST_F(StoredProgramTest, CallsFuseWithTheirCallersAndKeepTheirOwnNames) {
   EXPECT_THAT(kernels_, Contains(HasSubstr("add, subtract, square, negative")));
 }
 
+TEST_F(StoredProgramTest, ErrorsNameParametersAndNeverMadeUpNames) {
+  Put("$saved", {1, 2});
+  Define("f", Function("query", R"(
+      steps { elementwise { function: FUNCTION_MULTIPLY } inputs { stored: "X" } inputs { local: "query" } outputs: "%5" }
+      steps { elementwise { function: FUNCTION_EXP } inputs { local: "%5" } outputs: "%6" }
+      steps { matmul {} inputs { local: "%6" } inputs { stored: "$saved" } outputs: "y" })"));
+  const std::string error = "'exp of query, X' is f64[3], input 1 is f64[2]";
+  EXPECT_THAT(Try(Step("y", Call("f"), "X")), Fails("SHAPE_MISMATCH", error));
+  // After a mask, the steps are checked among the caller's.
+  EXPECT_THAT(Try(Step("m", "greater", "X 0") + Step("mine", kMask, "X m") +
+                  Step("y", Call("f"), "mine")),
+              Fails("SHAPE_MISMATCH", error));
+}
+
+TEST_F(StoredProgramTest, AWeakStepIsRefusedWhereItHasNoMeaning) {
+  EXPECT_THAT(Try(Step("y", "weak: true matmul {}", "X X")),
+              Fails("INVALID_ARGUMENT", "can be weak"));
+  EXPECT_THAT(
+      Try(Step("a", "weak: true elementwise { function: FUNCTION_DIVIDE }",
+               "1 2") +
+          Step("b", "square", "a") + Step("y", kGradient, "b a")),
+      Fails("NOT_DIFFERENTIABLE", "weak scalar"));
+}
+
 TEST_F(StoredProgramTest, ArgumentsGoByName) {
   Define("f", Function("a b", Step("y", "subtract", "a b")));
   const auto call = [](std::string_view names, std::string_view inputs) {
