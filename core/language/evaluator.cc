@@ -255,7 +255,8 @@ absl::StatusOr<Value> Evaluator::Size(const Value& x, const Value& axis,
 
 absl::StatusOr<Value> Evaluator::Attribute(const Node& node) {
   const std::string& name = node.text;
-  if (DottedName(node) == name) {  // As in `np.pi` and `td.float32`.
+  // As in `np.pi` and `td.float32`.
+  if (node.children[0].kind == Node::kName && DottedName(node) == name) {
     if (auto constant = Constant(name, node.focus)) return *std::move(constant);
     if (name == "e") return NumberValue(Scalar(std::numbers::e), node.focus);
     if (DtypeNamed(name))
