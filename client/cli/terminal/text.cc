@@ -20,6 +20,7 @@ namespace {
 UChar32 TakeCharacter(std::string_view& text) {
   int size = 0;
   UChar32 character = 0;
+  // NOLINTNEXTLINE(bugprone-inc-dec-in-conditions): within ICU's macro
   U8_NEXT(text.data(), size, std::min<int64_t>(text.size(), U8_MAX_LENGTH),
           character);
   text.remove_prefix(character < 0 ? 1 : size);
@@ -60,7 +61,7 @@ std::string Escape(std::string_view text) {
     const auto byte = static_cast<uint8_t>(text[0]);
     const UChar32 character = TakeCharacter(text);
     if (character >= 0 && !ActsOnTerminal(character)) {
-      escaped.append(before.data(), text.data());
+      escaped += before.substr(0, before.size() - text.size());
     } else if (byte == '\n' || byte == '\t') {
       escaped += byte == '\n' ? "\\n" : "\\t";
     } else if (character < 0x80) {

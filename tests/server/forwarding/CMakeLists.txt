@@ -1,1 +1,1 @@
-tensord_test(forwarding_test tensord_rpc tensord_secrets)
+tensord_test(forwarding_test tensord_client tensord_rpc tensord_secrets)

@@ -97,9 +97,9 @@ class Connection {
   absl::Status Run(Retries retries, Send send) const;
 
   template <typename Request, typename Response>
-  absl::StatusOr<Response> Call(Method<Request, Response> method,
-                                const Request& request,
-                                std::optional<Retries> retries = {}) const {
+  absl::StatusOr<Response> Call(
+      Method<Request, Response> method, const Request& request,
+      const std::optional<Retries>& retries = {}) const {
     Response response;
     ABSL_RETURN_IF_ERROR(
         Run(retries.value_or(BeginLookup()), [&](const Attempt& attempt) {

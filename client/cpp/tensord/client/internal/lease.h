@@ -43,7 +43,7 @@ class Lease {
   template <typename Request, typename Response>
   absl::StatusOr<Response> Call(Method<Request, Response> method,
                                 Request request,
-                                std::optional<Retries> retries = {}) {
+                                const std::optional<Retries>& retries = {}) {
     Response response;
     ABSL_RETURN_IF_ERROR(Run(retries.value_or(connection_.BeginLookup()),
                              [&](const Attempt& attempt) {
