@@ -44,7 +44,7 @@ func (s *Session) Execute(ctx context.Context, program *Program) (Results, error
 	if program.err != nil {
 		return Results{}, program.err
 	}
-	reply, err := s.run(ctx, &pb.ExecuteRequest{
+	reply, err := s.write(ctx, &pb.ExecuteRequest{
 		Program:        &program.body,
 		Preconditions:  program.preconditions,
 		RequestId:      program.RequestID,
@@ -71,7 +71,7 @@ func (s *Session) Define(ctx context.Context, name string, program *Program) err
 // signature lists the parameters, as in "q: f32[384], k".
 func (s *Session) DefineText(ctx context.Context, name, signature, source string) error {
 	definition := &pb.Definition{Signature: signature, Body: &pb.Program{Source: source}}
-	_, err := s.run(ctx, &pb.ExecuteRequest{Define: []*pb.NamedDefinition{{Name: name, Definition: definition}}}, execute)
+	_, err := s.write(ctx, &pb.ExecuteRequest{Define: []*pb.NamedDefinition{{Name: name, Definition: definition}}}, execute)
 	return err
 }
 
@@ -81,7 +81,7 @@ func (s *Session) Call(ctx context.Context, name string, arguments Inputs) (Resu
 	for parameter, value := range arguments {
 		call.Arguments[parameter] = value.operand()
 	}
-	return resultsOf(s.run(ctx, &pb.ExecuteRequest{}, func(ctx context.Context, stub pb.TensorServiceClient, request *pb.ExecuteRequest) (*pb.ExecuteResponse, error) {
+	return resultsOf(s.write(ctx, &pb.ExecuteRequest{}, func(ctx context.Context, stub pb.TensorServiceClient, request *pb.ExecuteRequest) (*pb.ExecuteResponse, error) {
 		call.Handle, call.RequestId, call.ForgetRequestIds = request.Handle, request.RequestId, request.ForgetRequestIds
 		reply, err := stub.CallProgram(ctx, call)
 		if tooLarge(err) {
@@ -89,18 +89,6 @@ func (s *Session) Call(ctx context.Context, name string, arguments Inputs) (Resu
 		}
 		return reply.GetResponse(), err
 	}))
-}
-
-// A sender makes one attempt at a request.
-type sender func(context.Context, pb.TensorServiceClient, *pb.ExecuteRequest) (*pb.ExecuteResponse, error)
-
-func (s *Session) run(ctx context.Context, request *pb.ExecuteRequest, send sender) (reply *pb.ExecuteResponse, err error) {
-	err = s.write(ctx, &request.RequestId, &request.ForgetRequestIds, func(ctx context.Context, stub pb.TensorServiceClient, handle string) (err error) {
-		request.Handle = handle
-		reply, err = send(ctx, stub, request)
-		return err
-	}, func() uint64 { return reply.GetVersion() })
-	return reply, err
 }
 
 func execute(ctx context.Context, stub pb.TensorServiceClient, request *pb.ExecuteRequest) (*pb.ExecuteResponse, error) {

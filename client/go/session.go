@@ -95,30 +95,35 @@ func (s *Session) call(ctx context.Context, repeatable policy, rpc RPC) error {
 	}
 }
 
-// write makes a call that may commit, once it has filled in the request's id,
-// if that is empty, and the ids to forget. version gives the reply's commit, or 0.
-func (s *Session) write(ctx context.Context, id *string, forget *[]string, rpc RPC, version func() uint64) error {
-	own := *id == ""
-	if own {
-		*id = rand.Text()
+// A sender makes one attempt at a request, which has its handle and ids.
+type sender func(context.Context, pb.TensorServiceClient, *pb.ExecuteRequest) (*pb.ExecuteResponse, error)
+
+// write makes a call that may commit, so that it takes effect at most once.
+func (s *Session) write(ctx context.Context, request *pb.ExecuteRequest, send sender) (reply *pb.ExecuteResponse, err error) {
+	forgettable := request.RequestId == ""
+	if forgettable {
+		request.RequestId = rand.Text()
 	}
 	s.mu.Lock()
-	*forget, s.answered = s.answered, nil
+	request.ForgetRequestIds, s.answered = s.answered, nil
 	s.mu.Unlock()
 
-	began, resent := time.Now(), false
-	err := s.call(ctx, func(error) bool {
-		resent = true
+	began := time.Now()
+	repeatable := func(error) bool {
+		forgettable = false // The first copy may still be on its way.
 		return time.Since(began) < resendLimit
-	}, rpc)
-
-	// The first copy of a request that was sent twice may still be on its way.
-	if err == nil && own && !resent && version() != 0 {
+	}
+	err = s.call(ctx, repeatable, func(ctx context.Context, stub pb.TensorServiceClient, handle string) (err error) {
+		request.Handle = handle
+		reply, err = send(ctx, stub, request)
+		return err
+	})
+	if forgettable && reply.GetVersion() != 0 {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.answered = append(s.answered, *id)
+		s.answered = append(s.answered, request.RequestId)
 	}
-	return err
+	return reply, err
 }
 
 func (s *Session) open(ctx context.Context) (opened *pb.OpenSessionResponse, err error) {

@@ -12,12 +12,11 @@ const chunkBytes = 1 << 20
 
 // Upload stores a tensor of any size, replacing any of that name.
 func (s *Session) Upload(ctx context.Context, name string, tensor Tensor) (info *pb.TensorInfo, err error) {
-	header := &pb.UploadHeader{Name: name}
-	err = s.write(ctx, &header.RequestId, &header.ForgetRequestIds, func(ctx context.Context, stub pb.TensorServiceClient, handle string) (err error) {
-		header.Handle = handle
+	_, err = s.write(ctx, &pb.ExecuteRequest{}, func(ctx context.Context, stub pb.TensorServiceClient, request *pb.ExecuteRequest) (_ *pb.ExecuteResponse, err error) {
+		header := &pb.UploadHeader{Handle: request.Handle, Name: name, RequestId: request.RequestId, ForgetRequestIds: request.ForgetRequestIds}
 		info, err = upload(ctx, stub, header, tensor)
-		return err
-	}, func() uint64 { return info.GetVersion() })
+		return &pb.ExecuteResponse{Version: info.GetVersion()}, err
+	})
 	return info, err
 }
 
@@ -37,9 +36,9 @@ func (s *Session) Append(ctx context.Context, name string, rows Tensor) (*pb.Ten
 		}
 	}
 	p.Store(name, p.Apply(&pb.Step{Op: &pb.Step_Append{}}, Stored(name), added))
-	reply, err := s.run(ctx, request, send)
+	reply, err := s.write(ctx, request, send)
 	if err != nil && request.Release != nil { // The rows may have arrived without the program that frees them.
-		go s.run(context.WithoutCancel(ctx), &pb.ExecuteRequest{Release: request.Release}, execute)
+		go s.write(context.WithoutCancel(ctx), &pb.ExecuteRequest{Release: request.Release}, execute)
 	}
 	if err != nil {
 		return nil, err
@@ -51,7 +50,7 @@ func (s *Session) Append(ctx context.Context, name string, rows Tensor) (*pb.Ten
 
 // Delete removes stored tensors, all or none. Each must exist.
 func (s *Session) Delete(ctx context.Context, names ...string) error {
-	_, err := s.run(ctx, &pb.ExecuteRequest{Program: &pb.Program{Delete: names}}, execute)
+	_, err := s.write(ctx, &pb.ExecuteRequest{Program: &pb.Program{Delete: names}}, execute)
 	return err
 }
 

@@ -25,9 +25,7 @@ import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.atomic.AtomicBoolean;
-import java.util.function.BiFunction;
 import java.util.function.Predicate;
-import java.util.function.ToLongFunction;
 
 /** An open handle on a session, which a daemon thread renews until it is closed. Thread-safe. */
 public final class Session implements AutoCloseable {
@@ -39,7 +37,9 @@ public final class Session implements AutoCloseable {
   }
 
   /** Makes one attempt at a write, given a request that has its handle and ids. */
-  private interface Sender<T> extends BiFunction<TensorServiceBlockingStub, ExecuteRequest, T> {}
+  private interface Sender {
+    ExecuteResponse send(TensorServiceBlockingStub stub, ExecuteRequest request);
+  }
 
   // The server keeps a request id for five minutes.
   private static final Duration RESEND_LIMIT = Duration.ofMinutes(4);
@@ -55,14 +55,15 @@ public final class Session implements AutoCloseable {
 
   /** Stores a tensor, replacing any of that name. */
   public TensorInfo upload(String name, Tensor tensor) {
-    Sender<TensorInfo> send =
+    Sender sender =
         (stub, request) -> {
           var header = UploadHeader.newBuilder().setName(name).setHandle(request.getHandle());
           header.setRequestId(request.getRequestId());
           header.addAllForgetRequestIds(request.getForgetRequestIdsList());
-          return Streams.upload(stub, header, tensor);
+          TensorInfo info = Streams.upload(stub, header, tensor);
+          return ExecuteResponse.newBuilder().addStored(info).setVersion(info.getVersion()).build();
         };
-    return write(ExecuteRequest.newBuilder(), send, TensorInfo::getVersion);
+    return write(ExecuteRequest.newBuilder(), sender).getStored(0);
   }
 
   /** Adds one row, or many, to a stored tensor in one commit. */
@@ -76,15 +77,14 @@ public final class Session implements AutoCloseable {
       return stored(name, run(program.toRequest()));
     }
     // A "$" name goes with its handle, so each attempt uploads the rows anew.
-    Sender<ExecuteResponse> send =
+    Sender sender =
         (stub, request) -> {
           var header = UploadHeader.newBuilder().setName(staged).setHandle(request.getHandle());
           Streams.upload(stub, header, rows);
           return stub.execute(request);
         };
     try {
-      var request = program.toRequest().addRelease(staged);
-      return stored(name, write(request, send, ExecuteResponse::getVersion));
+      return stored(name, write(program.toRequest().addRelease(staged), sender));
     } catch (TensordException e) {
       // The rows may have arrived without the program that frees them.
       CompletableFuture.runAsync(() -> run(ExecuteRequest.newBuilder().addRelease(staged)));
@@ -163,14 +163,13 @@ public final class Session implements AutoCloseable {
   public Results call(String name, Map<String, ? extends Value> arguments) {
     var call = CallProgramRequest.newBuilder().setName(name);
     arguments.forEach((parameter, value) -> call.putArguments(parameter, value.toOperand()));
-    Sender<ExecuteResponse> send =
+    Sender sender =
         (stub, request) -> {
           call.setHandle(request.getHandle()).setRequestId(request.getRequestId());
           call.clearForgetRequestIds().addAllForgetRequestIds(request.getForgetRequestIdsList());
           return Streams.execute(stub, ExecuteStreamRequest.newBuilder().setCall(call));
         };
-    var reply = write(ExecuteRequest.newBuilder(), send, ExecuteResponse::getVersion);
-    return Results.of(reply, List.of(), false);
+    return Results.of(write(ExecuteRequest.newBuilder(), sender), List.of(), false);
   }
 
   /** As {@link Client#invoke}, for a call that takes a handle, such as {@code listPrograms}. */
@@ -195,13 +194,13 @@ public final class Session implements AutoCloseable {
   }
 
   private ExecuteResponse run(ExecuteRequest.Builder request) {
-    Sender<ExecuteResponse> send =
+    Sender sender =
         (stub, whole) -> Streams.execute(stub, ExecuteStreamRequest.newBuilder().setRequest(whole));
-    return write(request, send, ExecuteResponse::getVersion);
+    return write(request, sender);
   }
 
-  /** Makes a call that may commit. {@code version} gives a reply's commit, or 0. */
-  private <T> T write(ExecuteRequest.Builder request, Sender<T> send, ToLongFunction<T> version) {
+  /** Makes a call that may commit, so that it takes effect at most once. */
+  private ExecuteResponse write(ExecuteRequest.Builder request, Sender sender) {
     // Not once it is sent twice, since its first copy may still be on its way.
     AtomicBoolean forgettable = new AtomicBoolean(request.getRequestId().isEmpty());
     if (forgettable.get()) {
@@ -217,9 +216,9 @@ public final class Session implements AutoCloseable {
           forgettable.set(false);
           return !lastResend.isExpired();
         };
-    Rpc<T> rpc = (stub, handle) -> send.apply(stub, request.setHandle(handle).build());
-    T reply = lease.call(client.deadline(), repeatable, rpc);
-    if (forgettable.get() && version.applyAsLong(reply) != 0) {
+    Rpc<ExecuteResponse> rpc = (stub, handle) -> sender.send(stub, request.setHandle(handle).build());
+    ExecuteResponse reply = lease.call(client.deadline(), repeatable, rpc);
+    if (forgettable.get() && reply.getVersion() != 0) {
       answeredIds.add(request.getRequestId());
     }
     return reply;
