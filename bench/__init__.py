@@ -1,1 +1,1 @@
-"""tensord against its peers. docs/performance.md gives the method."""
+"""tensord against its peers. docs/contributing/benchmarks.md gives the method."""

@@ -1,5 +1,5 @@
 // The SQLite database that says which sessions, objects and pieces exist.
-// docs/storage.md describes its tables.
+// docs/contributing/storage-format.md describes its tables.
 
 #ifndef TENSORD_SERVER_PERSISTENCE_CATALOGUE_H_
 #define TENSORD_SERVER_PERSISTENCE_CATALOGUE_H_

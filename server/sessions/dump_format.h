@@ -1,5 +1,5 @@
 // What the writer and the reader of a dump agree on, beyond dump.proto.
-// docs/storage.md describes the format.
+// docs/contributing/storage-format.md describes the format.
 
 #ifndef TENSORD_SERVER_SESSIONS_DUMP_FORMAT_H_
 #define TENSORD_SERVER_SESSIONS_DUMP_FORMAT_H_

@@ -1,6 +1,6 @@
 """Reads the code blocks of the Markdown pages.
 
-CONTRIBUTING.md describes the comments that say how a block is tested.
+docs/contributing/testing.md describes the comments that say how a block is tested.
 """
 
 import dataclasses

@@ -26,9 +26,12 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors_of(target), link
 
 
-def test_the_readme_lists_every_page():
-    pages = {name_of(page) for page in PAGES if page.parent.name == "docs"}
-    assert pages <= set(links_of(ROOT / "README.md"))
+@pytest.mark.parametrize(
+    ("index", "folder"), [("README.md", "docs"), ("CONTRIBUTING.md", "contributing")]
+)
+def test_every_page_is_listed(index, folder):
+    pages = {name_of(page) for page in PAGES if page.parent.name == folder}
+    assert pages <= set(links_of(ROOT / index))
 
 
 def test_the_commands_of_dev_exist():

@@ -252,8 +252,8 @@ TEST_F(BackupTest, ADumpCountsTheProgramThatItSerialises) {
   EXPECT_THAT(Dump("name: 'ledger'", measure), Succeeds());
 }
 
-// A dump of the session "made" with one program, as docs/storage.md lays it
-// out.
+// A dump of the session "made" with one program, as
+// docs/contributing/storage-format.md lays it out.
 std::string DumpOfProgram(const v1::Definition& definition) {
   using google::protobuf::UnknownFieldSet;
   const auto word = [](uint32_t number) {

@@ -100,7 +100,8 @@ TEST_F(MonitoringTest, AHealthWatchHearsOfTheDraining) {
 TEST_F(MonitoringTest, TheManualListsEveryMetricLimitAndFlag) {
   token_ = "secret";
   Operate({}, Entry(token_, "acme write 1GiB"));
-  const std::string manual = ReadFile("docs/operations.md");
+  const std::string manual =
+      ReadFile("docs/operations.md") + ReadFile("docs/limits.md");
   const auto check = [&](std::string_view name) {
     EXPECT_TRUE(absl::StrContains(manual, absl::StrCat("`", name, "`")))
         << name;

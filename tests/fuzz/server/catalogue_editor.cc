@@ -99,7 +99,7 @@ void CatalogueEditor::Apply(const Edit& edit) {
   }
 }
 
-// As docs/storage.md defines them.
+// As docs/contributing/storage-format.md defines them.
 void CatalogueEditor::MendChecksums() {
   const auto mend = [&](const char* table, const char* which,
                         const std::string& summed) {

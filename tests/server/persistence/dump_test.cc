@@ -11,7 +11,7 @@ namespace {
 
 using ::testing::HasSubstr;
 
-// Frames records as docs/storage.md says.
+// Frames records as docs/contributing/storage-format.md says.
 class Forgery {
  public:
   Forgery& Record(const std::string& text) {
