@@ -322,12 +322,15 @@ type Step struct {
 	// The inputs, in the order of the op's signature.
 	Inputs []*Operand `protobuf:"bytes,1,rep,name=inputs,proto3" json:"inputs,omitempty"`
 	// A new local name for each result, in order. An empty name discards a result,
-	// and so does leaving names off the end.
+	// and so does leaving names off the end. Errors quote these names, so begin a
+	// made-up one with "%": its value is then described by where it comes from.
 	Outputs []string `protobuf:"bytes,2,rep,name=outputs,proto3" json:"outputs,omitempty"`
 	// Fail with INVALID_ARGUMENT and the warning's reason where the step would give a
 	// StepWarning. For a `call` it holds for every step of the program.
 	Strict bool `protobuf:"varint,3,opt,name=strict,proto3" json:"strict,omitempty"`
-	// The step's result is one number, which later steps take for a weak scalar.
+	// Makes the result a weak scalar for later steps, as a number is in Python: always
+	// for `size`, and for `elementwise` and `index` if all inputs are weak and the
+	// result has rank 0. Other ops refuse it.
 	Weak bool `protobuf:"varint,4,opt,name=weak,proto3" json:"weak,omitempty"`
 	// The op.
 	//
@@ -1821,7 +1824,8 @@ func (*Step_Guard) isStep_Op() {}
 // or not its results are used. So a request may write a name only once, however
 // many calls it makes, and fails with UNSEEN_WRITE if one program would read a name
 // that another has already written. The inputs are the arguments; a scalar takes
-// the dtype of its parameter. The results are the program's, in order.
+// the dtype of its parameter, and stays weak if that has none. The results are the
+// program's, in order.
 type Call struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The program's name. Fails with PROGRAM_NOT_FOUND if there is none.
