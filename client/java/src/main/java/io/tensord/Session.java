@@ -216,7 +216,8 @@ public final class Session implements AutoCloseable {
           forgettable.set(false);
           return !lastResend.isExpired();
         };
-    Rpc<ExecuteResponse> rpc = (stub, handle) -> sender.send(stub, request.setHandle(handle).build());
+    Rpc<ExecuteResponse> rpc =
+        (stub, handle) -> sender.send(stub, request.setHandle(handle).build());
     ExecuteResponse reply = lease.call(client.deadline(), repeatable, rpc);
     if (forgettable.get() && reply.getVersion() != 0) {
       answeredIds.add(request.getRequestId());
