@@ -21,6 +21,14 @@ _PREFIX = b"/opt/tensord"
 _LIBRARY_PATH = "$ORIGIN/../lib:/opt/tensord/lib"
 
 
+def _toolchain(program: Path) -> Path:
+    """Returns the conda environment in which a program, as it was built, looks for libraries."""
+    for folder in run("patchelf", "--print-rpath", program).strip().split(":"):
+        if Path(folder, "../conda-meta").is_dir():
+            return Path(folder).resolve().parent
+    raise PackagingError(f"{program} was not built by ./dev, so its libraries are unknown")
+
+
 def _libraries(programs: Iterable[Path], toolchain: Path) -> dict[str, Path]:
     """Returns the files that the programs load, by the names that they ask for."""
     found: dict[str, Path] = {}
@@ -55,9 +63,7 @@ def gather(root: Path, programs: list[Path], version: str) -> None:
     for program in programs:
         if (built := run(program, "--version").split()[-1]) != version:
             raise PackagingError(f"{program} has version {built}, but version.txt has {version}")
-    # A program that has just been built looks for its libraries in the toolchain's lib/.
-    toolchain = Path(run("patchelf", "--print-rpath", programs[0]).strip().split(":")[0])
-    toolchain = toolchain.resolve().parent
+    toolchain = _toolchain(programs[0])
     # tensorctl loads these by name when it needs them, so no program's headers list them.
     modules = sorted(programs[0].parent.parent.glob("lib/libtensorctl_*.so"))
     libraries = _libraries([*programs, *modules], toolchain)

@@ -59,6 +59,15 @@ def test_the_tarball_runs_from_any_folder_and_loads_nothing_of_the_toolchain(
     assert not [f.name for f in (root / "lib").iterdir() if toolchain.encode() in f.read_bytes()]
 
 
+def test_the_packaged_tensorctl_loads_its_module_for_arrow(image: Image, tmp_path: Path) -> None:
+    (tmp_path / "quoted.csv").write_text('name,n\n"Doe, J",7\n')  # Only Arrow splits this.
+    with td.start_server() as server:
+        tensorctl = (*image.command([Mount(tmp_path, str(tmp_path))]), "tensorctl")
+        address = f"--address={server.address}"
+        run(*tensorctl, "put", "n", f"{tmp_path}/quoted.csv", "--columns=n", address)
+        assert run(*tensorctl, "eval", "n", address) == "[7]\n"
+
+
 def test_the_example_in_the_tarball_s_readme_runs(
     image: Image, monkeypatch: pytest.MonkeyPatch
 ) -> None:
