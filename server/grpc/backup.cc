@@ -213,7 +213,7 @@ class RestoreReactor final : public Stepping<ReadReactor> {
       // One message stands for all that it took to learn the name.
       absl::Cord data(std::string_view(head_).substr(0, earlier));
       data.Append(message.data());
-      message.set_data(std::move(data));
+      message.set_data(data);
       *message.mutable_header() = header_;
       LetGo();
       Forward(elsewhere_, message);
@@ -317,7 +317,7 @@ class RestoreReactor final : public Stepping<ReadReactor> {
     key_.name = header_.name().empty() ? reader_->name() : header_.name();
     ABSL_RETURN_IF_ERROR(sessions::ValidateSessionName(key_.name));
     if (header_.replace()) {
-      const absl::Status opened = OpenToReplace();
+      absl::Status opened = OpenToReplace();
       elsewhere_ = call().OwnerIn(opened);
       if (elsewhere_) return absl::OkStatus();
       if (!absl::IsNotFound(opened)) return opened;

@@ -29,6 +29,10 @@ absl::Status Stalled(std::string_view what, absl::Duration waited,
                     absl::StrCat(what, " has stalled: "));
 }
 
+bool IsWait(const IncomingCall& call) {
+  return call.method() == "GetTensorInfo";
+}
+
 }  // namespace
 
 OpenCall::OpenCall(IncomingCall call, Kind kind)
@@ -94,14 +98,13 @@ bool OpenCall::Forward(std::optional<Destination> destination,
 }
 
 void OpenCall::SetRelay(std::optional<Destination> destination) {
-  const bool is_same = relay_ == nullptr ? !destination
-                                         : destination && destination->server ==
-                                                              relay_->server();
-  if (is_same) return;
+  if (relay_ == nullptr && !destination) return;
+  if (relay_ && destination && relay_->server() == destination->server) return;
   // The old one goes once the mutex is free, which its last event may need.
   std::unique_ptr<Relay> other;
-  if (destination)
+  if (destination) {
     other = std::make_unique<Relay>(*this, *std::move(destination));
+  }
   const absl::MutexLock lock(mutex_);
   relay_.swap(other);
   if (halted_ && relay_ != nullptr) relay_->Cancel();
@@ -126,7 +129,14 @@ void OpenCall::Dispose() {
 
 void OpenCall::End(absl::Status status) {
   mutex_.lock();
-  if (absl::IsCancelled(status) && !interruption_.ok()) status = interruption_;
+  if (absl::IsCancelled(status) && !interruption_.ok()) {
+    status = interruption_;
+    // DRAINING would say that the request had no effect.
+    if (relay_ != nullptr && !IsWait(call_) && absl::IsUnavailable(status)) {
+      status = Error(Reason::kOwnerUnavailable, "the server shut down before ",
+                     Quote(relay_->server()), " had answered");
+    }
+  }
   Conclude(std::move(status));
 }
 
@@ -202,8 +212,7 @@ void OpenCall::Review(absl::Time now, absl::Duration stall_timeout,
   }
   const absl::Duration unread = now - writing_since_.value_or(now);
   const bool stuck = now - interrupted_at_ > kGrace;
-  const bool waits_elsewhere =
-      relay_ != nullptr && call_.method() == "GetTensorInfo";
+  const bool waits_elsewhere = relay_ != nullptr && IsWait(call_);
   mutex_.unlock();
   if (draining && waits_elsewhere) Interrupt(CallGate::Draining());
   if (unread > stall_timeout) {

@@ -129,9 +129,8 @@ class OpenCalls {
 
   // Ends the calls whose token is revoked and those that have stalled. If
   // memory for messages is short, it ends the calls whose client is not
-  // reading, and if `draining`, the streams that have no request under way
-  // and the waits at other servers.
-  // Call it about once a second.
+  // reading, and if `draining`, the streams that have no request under way and
+  // the waits at other servers. Call it about once a second.
   void Review(bool draining);
 
   void InterruptAll(const absl::Status& reason);

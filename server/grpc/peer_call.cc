@@ -91,7 +91,7 @@ void PeerCall::Deliver() {
   reply.Swap(&incoming_);
   if (open_) StartRead(&incoming_);
   mutex_.unlock();
-  listener.OnReply(std::move(reply));
+  listener.OnReply(reply);
 }
 
 void PeerCall::Leave() {

@@ -29,7 +29,7 @@ class PeerCall final
    public:
     // Whether or not the server took the message: Receive tells.
     virtual void OnSent() = 0;
-    virtual void OnReply(grpc::ByteBuffer reply) = 0;
+    virtual void OnReply(grpc::ByteBuffer& reply) = 0;
     virtual void OnEnd(const grpc::Status& status) = 0;
     // The call has ended while no Receive was waiting. It comes at any time
     // before Leave returns, and must not call back.

@@ -117,7 +117,7 @@ void Relay::OnNoMoreMessages() {
   peer_->Receive();
 }
 
-void Relay::OnReply(grpc::ByteBuffer reply) {
+void Relay::OnReply(grpc::ByteBuffer& reply) {
   const int64_t size = reply.Length();
   if (kind_ == Kind::kConversation && owed_bytes_ > 0) {
     owed_bytes_ -= PeekLength(reply, {Answer::kDataFieldNumber});
@@ -136,7 +136,7 @@ void Relay::OnReply(grpc::ByteBuffer reply) {
   if (!held.ok()) return call_.End(held);
   backend_.metrics.CountSent(size);
   if (kind_ == Kind::kDownload || kind_ == Kind::kConversation) {
-    return call_.PassOn(std::move(reply));
+    return call_.PassOn(reply);
   }
   reply_.Swap(&reply);
   peer_->Receive();
@@ -150,8 +150,9 @@ absl::Status Relay::HoldReply(int64_t bytes) {
   if (memory.ok()) {
     reply_memory_ = *std::move(memory);
     reply_bytes_ = bytes;
+    return absl::OkStatus();
   }
-  if (memory.ok() || kind_ == Kind::kDownload) return memory.status();
+  if (kind_ == Kind::kDownload) return memory.status();
   // OVERLOADED would say that the request had no effect.
   call_.call().RecordRefusal(memory.status());
   return Error(Reason::kOwnerUnavailable, "the reply of the server ",
@@ -167,7 +168,7 @@ void Relay::OnWritten() {
 }
 
 void Relay::OnEnd(const grpc::Status& status) {
-  if (status.ok() && reply_.Valid()) return call_.PassOn(std::move(reply_));
+  if (status.ok() && reply_.Valid()) return call_.PassOn(reply_);
   call_.End(Explain(status));
 }
 

@@ -39,7 +39,7 @@ class Relay final : private PeerCall::Listener {
   using Kind = OpenCall::Kind;
 
   void OnSent() override;
-  void OnReply(grpc::ByteBuffer reply) override;
+  void OnReply(grpc::ByteBuffer& reply) override;
   void OnEnd(const grpc::Status& status) override;
   void OnEarlyEnd(const grpc::Status& status) override;
 

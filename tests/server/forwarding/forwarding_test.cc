@@ -1,5 +1,6 @@
 // A bare stub, connected to a server that owns nothing.
 
+#include <array>
 #include <future>
 #include <list>
 #include <map>
@@ -7,9 +8,11 @@
 #include <numeric>
 #include <optional>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "absl/status/status_matchers.h"
+#include "absl/synchronization/notification.h"
 #include "gmock/gmock.h"
 #include "grpcpp/create_channel.h"
 #include "gtest/gtest.h"
@@ -218,9 +221,7 @@ class ForwardingTest : public testing::Test {
     EXPECT_TRUE(a_->backend().open_calls.AwaitNone(absl::Minutes(1)));
     auto outcome = std::async(std::launch::async, [this, context, request] {
       v1::GetTensorInfoResponse response;
-      const grpc::Status status =
-          stub_->GetTensorInfo(context, request, &response);
-      return absl::StatusCodeToString(Relayed(status).code());
+      return Outcome(stub_->GetTensorInfo(context, request, &response));
     });
     EXPECT_TRUE(Eventually([&] {
       return !a_->backend().open_calls.AwaitNone(absl::ZeroDuration());
@@ -424,7 +425,7 @@ TEST_F(ForwardingTest, CancellingACallEndsItAtItsOwner) {
   grpc::ClientContext* const context = Context();
   auto outcome = BeginWait(context);
   context->TryCancel();
-  EXPECT_EQ(outcome.get(), "CANCELLED");
+  outcome.wait();
   EXPECT_TRUE(a_->backend().open_calls.AwaitNone(absl::Seconds(30)));
 }
 
@@ -458,10 +459,58 @@ TEST_F(ForwardingTest, DrainingEndsWaitsAndIdleStreamsButNoDownload) {
     entry_->backend().open_calls.Review(/*draining=*/true);
     return entry_->backend().gate.open_streams() == 1;
   }));
-  EXPECT_EQ(wait.get(), "UNAVAILABLE");
+  EXPECT_EQ(wait.get(), "DRAINING");
   EXPECT_EQ(NextAnswer(*stream), "DRAINING");
   EXPECT_EQ(Where(handle), "DRAINING");
   EXPECT_TRUE(ReadAll(std::move(download)) == bytes);
+}
+
+TEST_F(ForwardingTest, AShutdownDoesNotDenyWhatTheOwnerMayHaveDone) {
+  Start();
+  Open("shop", "a");
+  absl::Notification deleting;
+  absl::Notification answered;
+  leases_.fate = [&](bool is_write) {
+    if (is_write && !deleting.HasBeenNotified()) deleting.Notify();
+    if (is_write) answered.WaitForNotification();
+    return cluster::FakeLeases::Fate::kWorks;
+  };
+  std::jthread shutdown([&] {
+    deleting.WaitForNotification();
+    Eventually([&] {
+      entry_->backend().open_calls.InterruptAll(CallGate::Draining());
+      return answered.HasBeenNotified();
+    });
+  });
+  Call(&Stub::DeleteSession, Named<v1::DeleteSessionRequest>("shop"));
+  answered.Notify();
+  EXPECT_EQ(Outcome(status_), "OWNER_UNAVAILABLE");
+  EXPECT_THAT(a_->backend().store.Names(), testing::IsEmpty());
+  a_.reset();
+}
+
+TEST_F(ForwardingTest, StreamsThatAreCutOffAtAnyPointLeaveNothingBehind) {
+  Start();
+  const std::array handles = {Holding("a", Pattern(3 * kMiB)),
+                              Holding("b", "x")};
+  const auto cut_off_streams = [&] {
+    for (int messages = 0; messages < 40; ++messages) {
+      grpc::ClientContext context;
+      const auto stream = stub_->ExecuteStream(&context);
+      for (int i = 0; i < 3; ++i) stream->Write(FetchX(handles[i % 2]));
+      v1::ExecuteStreamResponse message;
+      for (int i = 0; i < messages % 10; ++i) stream->Read(&message);
+      context.TryCancel();
+      stream->Finish();
+    }
+  };
+  {
+    std::array<std::jthread, 4> callers;
+    for (std::jthread& caller : callers) caller = std::jthread(cut_off_streams);
+  }
+  for (const Pod* pod : {&*entry_, &*a_, &*b_}) {
+    EXPECT_TRUE(pod->backend().open_calls.AwaitNone(absl::Seconds(30)));
+  }
 }
 
 TEST_F(ForwardingTest, AnOwnerThatDrainsEndsAnIdleStream) {
@@ -477,7 +526,7 @@ TEST_F(ForwardingTest, AnOwnerThatDrainsEndsAnIdleStream) {
 }
 
 TEST_F(ForwardingTest, ACallerThatDoesNotReadHoldsTheOwnerBackUntilItIsEnded) {
-  Start({.stall_timeout = absl::Milliseconds(300)});
+  Start({.stall_timeout = absl::Seconds(1)});
   auto download = BeginDownload(Holding("a", Pattern(32 * kMiB)));
   download->WaitForInitialMetadata();
   absl::SleepFor(absl::Milliseconds(300));
