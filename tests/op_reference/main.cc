@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/log/check.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
@@ -67,7 +68,7 @@ std::string ListItem(const Descriptor& descriptor) {
   // An op that is syntax, such as `x[...]`, has that in its comment.
   if (signatures.empty())
     return comment.starts_with("`x[") ? absl::StrCat("- ", comment, "\n") : "";
-  if (comment.starts_with(signatures)) comment.erase(0, signatures.size() + 2);
+  comment[0] = absl::ascii_tolower(comment[0]);
   return absl::StrCat("- ", signatures, ": ", comment, "\n");
 }
 
