@@ -11,7 +11,7 @@ namespace {
 bool Fits(const v1::ExecuteResponse& response) {
   return std::ranges::none_of(response.results(),
                               &v1::Result::streamed_bytes) &&
-         response.ByteSizeLong() <= sessions::kMaxKeptReplyBytes;
+         response.ByteSizeLong() <= persistence::kMaxKeptReplyBytes;
 }
 
 absl::Status Encode(const Context& context, bool as_numbers,

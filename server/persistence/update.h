@@ -51,6 +51,9 @@ struct SavedObject {
   bool intact = true;  // Whether the fields above match their checksum.
 };
 
+// With its id, a reply must fit one record of a dump.
+inline constexpr int64_t kMaxKeptReplyBytes = 15 << 10;
+
 struct SavedRequest {
   std::string id;
   uint64_t version = 0;

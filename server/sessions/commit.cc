@@ -222,12 +222,12 @@ absl::StatusOr<int64_t> Transaction::CountNewNames() const {
 // Returns what it charged.
 absl::StatusOr<int64_t> Transaction::ChargeBookkeeping() {
   const std::string_view id = intent_.request_id;
-  int64_t cost = id.empty() ? 0 : RequestLog::CostOf(id);
+  int64_t cost = id.empty() ? 0 : CostOfRequestId(id);
   for (size_t i = 0; i < intent_.stores.size(); ++i) {
     const std::string& name = writes_[i].name();
     // A "$" name can be released while the commit is being saved.
     if (writes_[i]->version == 0 || (durable_ && IsPrivate(name))) {
-      cost += NameTable::CostOf(name);
+      cost += CostOfName(name);
     }
   }
   if (cost > 0) {
@@ -243,7 +243,7 @@ uint64_t Transaction::Number() {
   }
   receipt_.version = ++session_.last_number_;
   if (make_reply_) reply_ = make_reply_(receipt_);
-  if (reply_.size() > kMaxKeptReplyBytes) reply_.clear();
+  if (reply_.size() > persistence::kMaxKeptReplyBytes) reply_.clear();
   return receipt_.version;
 }
 

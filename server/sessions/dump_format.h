@@ -10,7 +10,8 @@
 #include <vector>
 
 #include "core/program/plan.h"
-#include "server/sessions/names.h"
+#include "core/tensor/names.h"
+#include "server/sessions/saved_names.h"
 #include "tensord/v1/program.pb.h"
 
 namespace tensord::sessions {

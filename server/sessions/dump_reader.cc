@@ -9,15 +9,14 @@
 #include "core/program/stored_program.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "server/sessions/dump_format.h"
-#include "server/sessions/name_table.h"
 #include "server/sessions/parsed_size.h"
-#include "server/sessions/request_log.h"
 
 namespace tensord::sessions {
 namespace {
 
 constexpr int64_t kMaxRecordBytes = 16 << 10;
-static_assert(kMaxNameBytes + kMaxKeptReplyBytes + 64 <= kMaxRecordBytes);
+static_assert(kMaxNameBytes + persistence::kMaxKeptReplyBytes + 64 <=
+              kMaxRecordBytes);
 // A definition arrives in one request, and may grow a little when it is kept.
 constexpr int64_t kMaxDefinitionBytes = 80 << 20;
 // Far more commits than any session will see, and far from overflowing.
@@ -135,8 +134,8 @@ absl::Status DumpReader::OnRecord() {
       return TakeSession(record_.session());
     case dump::Record::kTensor: {
       const dump::Tensor& tensor = record_.tensor();
-      ABSL_RETURN_IF_ERROR(TakeName(tensor.name(), tensor.version(),
-                                    NameTable::CostOf(tensor.name())));
+      ABSL_RETURN_IF_ERROR(
+          TakeName(tensor.name(), tensor.version(), CostOfName(tensor.name())));
       return TakeElements(tensor.elements());
     }
     case dump::Record::kProgram:
@@ -147,7 +146,7 @@ absl::Status DumpReader::OnRecord() {
       const dump::Request& request = record_.request();
       ABSL_RETURN_IF_ERROR(
           TakeName(request.id(), request.version(),
-                   RequestLog::CostOf(request.id()) + request.reply().size()));
+                   CostOfRequestId(request.id()) + request.reply().size()));
       image_.requests.push_back(
           {request.id(), request.version(), request.reply()});
       AwaitRecord();
@@ -272,9 +271,8 @@ absl::Status DumpReader::FinishProgramIfWhole() {
   for (const std::string_view name : names.captures) {
     captures.emplace(name, std::move(*next++));
   }
-  absl::StatusOr<ProgramTable::Program> program =
-      program::StoredProgram::Define(context_, record.name(), definition,
-                                     captures);
+  absl::StatusOr<SharedProgram> program = program::StoredProgram::Define(
+      context_, record.name(), definition, captures);
   if (absl::IsResourceExhausted(program.status())) return program.status();
   if (!program.ok()) {
     return Damaged(absl::StrCat("the program ", Quote(record.name()),

@@ -42,7 +42,7 @@ absl::StatusOr<DumpWriter> DumpWriter::For(SessionImage image) {
     *record.mutable_tensor()->mutable_elements() = DescribeElements(tensor);
     writer.Add(record, SavedPart(tensor));
   }
-  for (const ProgramTable::Entry& entry : image.programs) {
+  for (const NamedProgram& entry : image.programs) {
     if (entry.lost()) return Lost("program", entry.name);
     writer.AddProgram(entry);
   }
@@ -57,7 +57,7 @@ absl::StatusOr<DumpWriter> DumpWriter::For(SessionImage image) {
   return writer;
 }
 
-void DumpWriter::AddProgram(const ProgramTable::Entry& entry) {
+void DumpWriter::AddProgram(const NamedProgram& entry) {
   const program::StoredProgram& program = *entry.program;
   dump::Record record;
   record.mutable_program()->set_name(entry.name);
@@ -76,7 +76,7 @@ void DumpWriter::AddProgram(const ProgramTable::Entry& entry) {
 }
 
 void DumpWriter::Add(const dump::Record& record, Tensor elements,
-                     ProgramTable::Program program) {
+                     SharedProgram program) {
   int64_t bytes = record.ByteSizeLong() + 2 * kDumpWordBytes;
   if (program) bytes += record.program().definition_bytes() + kDumpWordBytes;
   if (elements.buffer()) bytes += elements.bytes() + kDumpWordBytes;

@@ -33,14 +33,14 @@ class DumpWriter {
   struct Section {
     std::string record;
     std::unique_ptr<SlowRead> elements;
-    ProgramTable::Program program;
+    SharedProgram program;
   };
 
   DumpWriter() = default;
 
   void Add(const dump::Record& record, Tensor elements = {},
-           ProgramTable::Program program = nullptr);
-  void AddProgram(const ProgramTable::Entry& entry);
+           SharedProgram program = nullptr);
+  void AddProgram(const NamedProgram& entry);
 
   // Each returns whether the section is complete.
   bool WriteRecord(const Section& section);

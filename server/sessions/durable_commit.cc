@@ -216,7 +216,7 @@ void DurableCommit::Publish() {
   for (int i = 0; i < drafts_.size(); ++i) {
     const SlotRef& slot = transaction_.writes_[i];
     if (IsPrivate(slot.name()) && slot->version != 0) {
-      session_.options().bookkeeping->Refund(NameTable::CostOf(slot.name()));
+      session_.options().bookkeeping->Refund(CostOfName(slot.name()));
     }
   }
   transaction_.Install(aftermath);

@@ -47,7 +47,7 @@ absl::Status LoadTensor(persistence::DataDirectory& directory,
 absl::Status LoadProgram(persistence::DataDirectory& directory,
                          const Context& context, const SessionBudgets& budgets,
                          const persistence::SavedObject& object,
-                         ProgramTable::Program& program) {
+                         SharedProgram& program) {
   DumpReader reader(context, budgets.bookkeeping);
   ABSL_RETURN_IF_ERROR(directory.Read(
       object,

@@ -2,12 +2,6 @@
 
 namespace tensord::sessions {
 
-int64_t NameTable::CostOf(std::string_view name) {
-  // The map's node, a Buffer object, and what malloc adds to each.
-  constexpr int64_t kOverhead = 512;
-  return kOverhead + name.size();
-}
-
 SlotRef NameTable::Reference(std::string_view name) {
   auto position = slots_.lower_bound(name);
   if (position == slots_.end() || position->first != name) {
@@ -35,7 +29,7 @@ void SlotRef::Erase(Aftermath& aftermath) const {
   Slot& slot = position_->second;
   if (slot.version == 0) return;
   --table_->tensor_count_;
-  table_->bookkeeping_->Refund(NameTable::CostOf(name()));
+  table_->bookkeeping_->Refund(CostOfName(name()));
   aftermath.Drop(std::exchange(slot.tensor, Tensor()));
   slot.version = 0;
 }

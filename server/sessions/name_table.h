@@ -16,6 +16,7 @@
 #include "absl/functional/any_invocable.h"
 #include "core/runtime/budget.h"
 #include "core/tensor/tensor.h"
+#include "server/sessions/saved_names.h"
 
 namespace tensord::sessions {
 
@@ -79,9 +80,6 @@ class NameTable {
   // A node-based map, so that a commit touches only the names that it writes.
   using Slots = std::map<std::string, Slot, std::less<>>;
 
-  // What a name with a tensor costs the bookkeeping budget.
-  static int64_t CostOf(std::string_view name);
-
   explicit NameTable(std::shared_ptr<Budget> bookkeeping)
       : bookkeeping_(std::move(bookkeeping)) {}
   NameTable(const NameTable&) = delete;
@@ -111,7 +109,7 @@ class SlotRef {
   Slot* operator->() const { return &position_->second; }
   const std::string& name() const { return position_->first; }
 
-  // If the name is new, the caller has charged NameTable::CostOf(name).
+  // If the name is new, the caller has charged CostOfName(name).
   void Put(Tensor tensor, uint64_t version, Aftermath& aftermath) const;
   void Erase(Aftermath& aftermath) const;
 

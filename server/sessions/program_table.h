@@ -17,10 +17,7 @@
 #include "absl/synchronization/mutex.h"
 #include "absl/types/span.h"
 #include "server/sessions/page.h"
-
-namespace tensord::program {
-class StoredProgram;
-}  // namespace tensord::program
+#include "server/sessions/session_image.h"
 
 namespace tensord::sessions {
 
@@ -30,15 +27,8 @@ class Aftermath;
 // changes only in a commit, under its session's mutex. Thread-safe.
 class ProgramTable {
  public:
-  using Program = std::shared_ptr<const program::StoredProgram>;
-
-  struct Entry {
-    std::string name;
-    Program program;  // Null if it was lost on disk.
-    uint64_t version = 0;
-
-    bool lost() const { return version != 0 && program == nullptr; }
-  };
+  using Program = SharedProgram;
+  using Entry = NamedProgram;
 
   // The entry of a name, or null. All that one Find finds existed at once.
   using Find = absl::FunctionRef<const Entry*(std::string_view)>;

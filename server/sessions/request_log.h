@@ -16,12 +16,11 @@
 #include "absl/time/time.h"
 #include "core/runtime/budget.h"
 #include "server/persistence/update.h"
+#include "server/sessions/saved_names.h"
 
 namespace tensord::sessions {
 
 inline constexpr absl::Duration kRequestIdTtl = absl::Minutes(5);
-// With its id, a reply must fit one record of a dump.
-inline constexpr int64_t kMaxKeptReplyBytes = 15 << 10;
 
 // An id goes before its time only if its caller says so, since its retry would
 // then take effect twice. So a commit whose id does not fit the bookkeeping
@@ -35,12 +34,6 @@ class RequestLog {
   using Owner = uint64_t;
   static constexpr Owner kSession = 0;
 
-  // What an id costs the bookkeeping budget.
-  static int64_t CostOf(std::string_view id) {
-    constexpr int64_t kOverhead = 128;
-    return kOverhead + id.size();
-  }
-
   RequestLog(std::shared_ptr<Budget> bookkeeping,
              std::shared_ptr<Budget> reply_budget)
       : bookkeeping_(std::move(bookkeeping)),
@@ -52,7 +45,7 @@ class RequestLog {
   // The reply of that commit; empty if it is not kept.
   std::string_view ReplyOf(uint64_t version) const;
 
-  // The caller has charged CostOf(request.id).
+  // The caller has charged CostOfRequestId(request.id).
   void Add(Owner owner, persistence::SavedRequest request, absl::Time now);
 
   // Removes an id and its reply. Returns its version, or 0 if there is none.

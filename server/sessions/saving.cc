@@ -62,7 +62,7 @@ Difference DifferenceOf(const Tensor& tensor, const Tensor& base) {
   return std::vector<persistence::ByteRun>();
 }
 
-int64_t SavedBytes(const ProgramTable::Program& program) {
+int64_t SavedBytes(const SharedProgram& program) {
   if (program == nullptr) return 0;
   auto bytes = static_cast<int64_t>(program->definition().ByteSizeLong());
   for (const auto* constants : {&program->inputs(), &program->captures()}) {
@@ -102,7 +102,7 @@ absl::StatusOr<persistence::Update::Mutation> SaveTensor(
 // A program's bytes are the dump of a session that holds nothing else.
 absl::StatusOr<persistence::Update::Mutation> SaveProgram(
     persistence::DataDirectory& directory, const Context& context,
-    const ProgramTable::Program& program) {
+    const SharedProgram& program) {
   ABSL_ASSIGN_OR_RETURN(
       DumpWriter writer,
       DumpWriter::For({.key = {.name = program->name()},
@@ -157,7 +157,7 @@ absl::StatusOr<persistence::Update> SaveImage(
         SaveTensor(directory, context, name, tensor, std::nullopt));
     SetVersion(mutations.back(), version);
   }
-  for (const ProgramTable::Entry& entry : image.programs) {
+  for (const NamedProgram& entry : image.programs) {
     ABSL_ASSIGN_OR_RETURN(mutations.emplace_back(),
                           SaveProgram(directory, context, entry.program));
     SetVersion(mutations.back(), entry.version);

@@ -26,7 +26,7 @@ Difference DifferenceOf(const kernels::Patch& patch, const Tensor& base);
 Difference DifferenceOf(const Tensor& tensor, const Tensor& base);
 
 // About what SaveProgram writes; 0 if there is no program.
-int64_t SavedBytes(const ProgramTable::Program& program);
+int64_t SavedBytes(const SharedProgram& program);
 
 // These leave the object's version to the caller. The context only cancels.
 absl::StatusOr<persistence::Update::Mutation> SaveTensor(
@@ -34,7 +34,7 @@ absl::StatusOr<persistence::Update::Mutation> SaveTensor(
     std::string_view name, const Tensor& tensor, const Difference& difference);
 absl::StatusOr<persistence::Update::Mutation> SaveProgram(
     persistence::DataDirectory& directory, const Context& context,
-    const ProgramTable::Program& program);
+    const SharedProgram& program);
 
 // Sets the version of the object that `mutation` writes, if it writes one.
 void SetVersion(persistence::Update::Mutation& mutation, uint64_t version);

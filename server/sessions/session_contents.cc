@@ -19,9 +19,9 @@ constexpr uint64_t kReservedNumbers = 1'000'000;
 
 absl::Status Session::Fill(SessionImage image) {
   int64_t cost = 0;
-  for (const auto& named : image.tensors) cost += NameTable::CostOf(named.name);
+  for (const auto& named : image.tensors) cost += CostOfName(named.name);
   for (const auto& request : image.requests) {
-    cost += RequestLog::CostOf(request.id);
+    cost += CostOfRequestId(request.id);
   }
   ABSL_RETURN_IF_ERROR(options_.bookkeeping->Charge(cost));
 

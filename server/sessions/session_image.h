@@ -14,8 +14,11 @@
 #include "core/runtime/budget.h"
 #include "core/tensor/tensor.h"
 #include "server/persistence/update.h"
-#include "server/sessions/program_table.h"
 #include "server/sessions/slow_read.h"
+
+namespace tensord::program {
+class StoredProgram;
+}  // namespace tensord::program
 
 namespace tensord::sessions {
 
@@ -41,6 +44,16 @@ struct SessionBudgets {
   std::shared_ptr<Budget> bookkeeping;
 };
 
+using SharedProgram = std::shared_ptr<const program::StoredProgram>;
+
+struct NamedProgram {
+  std::string name;
+  SharedProgram program;  // Null if it was lost on disk.
+  uint64_t version = 0;
+
+  bool lost() const { return version != 0 && program == nullptr; }
+};
+
 struct SessionImage {
   struct NamedTensor {
     std::string name;
@@ -57,7 +70,7 @@ struct SessionImage {
 
   // No name or id appears twice.
   std::vector<NamedTensor> tensors;
-  std::vector<ProgramTable::Entry> programs;
+  std::vector<NamedProgram> programs;
   std::vector<persistence::SavedRequest>
       requests;  // In the order of their versions.
 

@@ -135,7 +135,7 @@ std::map<std::string, int64_t> SessionStore::Limits(
       {"session_bookkeeping_limit",
        BookkeepingLimit(options_.session_memory_limit)},
       {"kept_reply_memory_limit", kept_replies_->limit()},
-      {"max_kept_reply_bytes", kMaxKeptReplyBytes},
+      {"max_kept_reply_bytes", persistence::kMaxKeptReplyBytes},
       {"max_sessions", options_.max_sessions},
       {"tenant_max_sessions", ShareOf(options_.max_sessions, tenant)},
       {"max_handles", options_.max_handles},

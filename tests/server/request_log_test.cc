@@ -30,7 +30,7 @@ class RequestLogTest : public StoreFixture {
     return retry.receipt();
   }
 
-  const std::string reply_ = std::string(kMaxKeptReplyBytes, 'r');
+  const std::string reply_ = std::string(persistence::kMaxKeptReplyBytes, 'r');
 };
 
 TEST_F(RequestLogTest, OnlyAWriterThatForgetsItsIdsCanGoOnForEver) {
@@ -64,7 +64,7 @@ TEST_F(RequestLogTest, OldRepliesMakeRoomAndLeaveSomeForOtherSessions) {
   EXPECT_GT(store_->Counts().bookkeeping_bytes, 1 << 20);
   Advance(2 * kRequestIdTtl);
   store_->Sweep();
-  EXPECT_EQ(store_->Counts().bookkeeping_bytes, 3 * NameTable::CostOf("x"));
+  EXPECT_EQ(store_->Counts().bookkeeping_bytes, 3 * CostOfName("x"));
 }
 
 }  // namespace

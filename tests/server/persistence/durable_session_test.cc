@@ -77,10 +77,10 @@ TEST_F(DurableSessionTest, ForgetsARequestIdOnDiskToo) {
 
 TEST_F(DurableSessionTest, SavesOnlyTheRepliesThatItKeeps) {
   // The server has room for nearly seven replies, so a session keeps three.
-  options_.memory_limit = 32 * 7 * kMaxKeptReplyBytes;
+  options_.memory_limit = 32 * 7 * persistence::kMaxKeptReplyBytes;
   options_.min_bookkeeping_limit = 0;
   CutPower();
-  const std::string reply(kMaxKeptReplyBytes, 'r');
+  const std::string reply(persistence::kMaxKeptReplyBytes, 'r');
   for (const char* id : {"a", "b", "c", "d"}) {
     const auto write = Begun(handle(), {.stores = {"x"}, .request_id = id});
     write->KeepReply([&](const Receipt&) { return std::string(reply); });
