@@ -16,8 +16,8 @@
 #include "server/grpc/limits.h"
 #include "server/grpc/lookups.h"
 #include "server/grpc/programs.h"
-#include "server/sessions/dump_reader.h"
-#include "server/sessions/dump_writer.h"
+#include "server/persistence/dump_reader.h"
+#include "server/persistence/dump_writer.h"
 #include "server/sessions/names.h"
 #include "server/sessions/replacement.h"
 
@@ -71,7 +71,7 @@ class Stepping : public Base {
 
 // What a DumpWriter keeps: a record for each name, and the serialised
 // definition of one program at a time.
-int64_t WriterBytes(const sessions::SessionImage& image) {
+int64_t WriterBytes(const persistence::SessionImage& image) {
   int64_t largest = 0;
   for (const sessions::ProgramTable::Entry& entry : image.programs) {
     if (entry.lost()) continue;
@@ -80,7 +80,7 @@ int64_t WriterBytes(const sessions::SessionImage& image) {
   }
   const int64_t names = std::ssize(image.tensors) + std::ssize(image.programs) +
                         std::ssize(image.requests);
-  return names * sessions::kMaxNameBytes + largest;
+  return names * persistence::kMaxNameBytes + largest;
 }
 
 // What counts of `bytes`. The rest of a tenant's share is left for the call's
@@ -141,12 +141,12 @@ class DumpReactor final
   absl::Status TakeSnapshot() {
     return backend().store.Capture(key_,
                                    /*even_if_frozen=*/request_.hand_over(),
-                                   [this](sessions::SessionImage image) {
+                                   [this](persistence::SessionImage image) {
                                      return BeginWriting(std::move(image));
                                    });
   }
 
-  absl::Status BeginWriting(sessions::SessionImage image) {
+  absl::Status BeginWriting(persistence::SessionImage image) {
     sessions::SessionStore& store = backend().store;
     ABSL_ASSIGN_OR_RETURN(
         writer_memory_,
@@ -157,7 +157,8 @@ class DumpReactor final
     info.version = image.version;
     info.tensor_count = std::ssize(image.tensors);
     info.program_count = std::ssize(image.programs);
-    ABSL_ASSIGN_OR_RETURN(writer_, sessions::DumpWriter::For(std::move(image)));
+    ABSL_ASSIGN_OR_RETURN(writer_,
+                          persistence::DumpWriter::For(std::move(image)));
     WriteSession(store, info, *message_.mutable_session());
     message_.set_estimated_bytes(writer_->size());
     return absl::OkStatus();
@@ -183,7 +184,7 @@ class DumpReactor final
   void LetGo() override { writer_.reset(); }
 
   sessions::SessionKey key_;
-  std::optional<sessions::DumpWriter> writer_;
+  std::optional<persistence::DumpWriter> writer_;
   CallGate::Pass part_memory_;
   CallGate::Pass writer_memory_;
   v1::DumpSessionResponse message_;
@@ -290,7 +291,7 @@ class RestoreReactor final : public Stepping<ReadReactor> {
     return absl::OkStatus();
   }
 
-  void ReadInto(const sessions::SessionBudgets& budgets) {
+  void ReadInto(const persistence::SessionBudgets& budgets) {
     reader_.emplace(
         Context(backend().allocator, budgets.memory, backend().pool),
         budgets.bookkeeping,
@@ -354,11 +355,11 @@ class RestoreReactor final : public Stepping<ReadReactor> {
     return reader_->Feed(head_);
   }
 
-  absl::StatusOr<sessions::SessionImage> Complete() {
+  absl::StatusOr<persistence::SessionImage> Complete() {
     if (!reader_) {
       return Error(Reason::kInvalidArgument, "the restore has no header");
     }
-    ABSL_ASSIGN_OR_RETURN(sessions::SessionImage image, reader_->Finish());
+    ABSL_ASSIGN_OR_RETURN(persistence::SessionImage image, reader_->Finish());
     for (const sessions::ProgramTable::Entry& entry : image.programs) {
       ABSL_RETURN_IF_ERROR(CheckInfoFits(*entry.program));
     }
@@ -383,7 +384,8 @@ class RestoreReactor final : public Stepping<ReadReactor> {
                });
   }
 
-  absl::StatusOr<sessions::SessionInfo> Install(sessions::SessionImage image) {
+  absl::StatusOr<sessions::SessionInfo> Install(
+      persistence::SessionImage image) {
     sessions::SessionStore& store = backend().store;
     cluster::Cluster* const cluster = backend().cluster;
     if (cluster == nullptr) return store.Install(std::move(image));
@@ -415,14 +417,14 @@ class RestoreReactor final : public Stepping<ReadReactor> {
   v1::RestoreHeader header_;
   CallGate::Pass header_memory_;
   CallGate::Pass program_memory_;
-  std::optional<sessions::DumpReader> reader_;
+  std::optional<persistence::DumpReader> reader_;
   sessions::SessionKey
       key_;           // Without a name until the dump has given its own.
   std::string head_;  // The dump's bytes up to there.
   // Set if the name or the header leads to another server.
   std::optional<Destination> elsewhere_;
   bool durable_ = false;
-  sessions::SessionImage image_;
+  persistence::SessionImage image_;
   // It has a handle only if there is a session to replace.
   Job job_{backend(), caller(), call().deadline()};
 };

@@ -19,8 +19,8 @@ absl::StatusOr<Chunker> Chunker::For(const sessions::Session& session,
   if (tensor.contiguous() && tensor.unique()) {
     chunker.borrowed_ = std::move(tensor);
   } else {
-    chunker.read_ = std::make_unique<sessions::SlowRead>(std::move(tensor),
-                                                         session.slow_reads());
+    chunker.read_ = std::make_unique<persistence::SlowRead>(
+        std::move(tensor), session.slow_reads());
   }
   return chunker;
 }

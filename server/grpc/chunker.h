@@ -35,7 +35,7 @@ class Chunker {
 
   // It has one of these two.
   Tensor borrowed_;
-  std::unique_ptr<sessions::SlowRead> read_;
+  std::unique_ptr<persistence::SlowRead> read_;
   int64_t bytes_;
   int64_t sent_ = 0;
 };

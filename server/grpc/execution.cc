@@ -197,7 +197,7 @@ absl::Status Execution::Link() {
           const sessions::ProgramTable::Entry* entry = find(name);
           if (entry == nullptr) return nullptr;
           if (entry->lost()) {
-            lost = sessions::Lost("program", name);
+            lost = persistence::Lost("program", name);
           } else {
             called_.push_back({entry->program->name(), entry->version});
           }

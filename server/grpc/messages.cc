@@ -8,7 +8,7 @@
 #include "core/ops/wire.h"
 #include "grpcpp/impl/proto_utils.h"
 #include "server/grpc/limits.h"
-#include "server/sessions/parsed_size.h"
+#include "server/persistence/parsed_size.h"
 #include "tensord/internal/v1/status.pb.h"
 
 namespace tensord::rpc {
@@ -64,11 +64,11 @@ absl::StatusOr<int64_t> ParsedBytes(grpc::ByteBuffer& bytes,
                                     const google::protobuf::Descriptor& type,
                                     int64_t limit) {
   const int64_t size = bytes.Length();
-  if (size * sessions::kMaxParsedBytesPerByte <= kUncountedMessageBytes) {
-    return size * sessions::kMaxParsedBytesPerByte;
+  if (size * persistence::kMaxParsedBytesPerByte <= kUncountedMessageBytes) {
+    return size * persistence::kMaxParsedBytesPerByte;
   }
   grpc::ProtoBufferReader reader(&bytes);
-  const int64_t parsed = sessions::EstimateParsedBytes(reader, type);
+  const int64_t parsed = persistence::EstimateParsedBytes(reader, type);
   if (parsed <= limit) return parsed;
   return TooLarge("max_parsed_request_bytes", limit, parsed);
 }

@@ -47,7 +47,7 @@ absl::StatusOr<const sessions::ProgramTable::Entry*> Require(
   ABSL_RETURN_IF_ERROR(sessions::ValidateProgramName(name));
   const sessions::ProgramTable::Entry* entry = find(name);
   if (entry == nullptr) return program::ProgramNotFound(name);
-  if (entry->lost()) return sessions::Lost("program", name);
+  if (entry->lost()) return persistence::Lost("program", name);
   return entry;
 }
 

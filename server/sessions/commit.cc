@@ -222,12 +222,12 @@ absl::StatusOr<int64_t> Transaction::CountNewNames() const {
 // Returns what it charged.
 absl::StatusOr<int64_t> Transaction::ChargeBookkeeping() {
   const std::string_view id = intent_.request_id;
-  int64_t cost = id.empty() ? 0 : CostOfRequestId(id);
+  int64_t cost = id.empty() ? 0 : persistence::CostOfRequestId(id);
   for (size_t i = 0; i < intent_.stores.size(); ++i) {
     const std::string& name = writes_[i].name();
     // A "$" name can be released while the commit is being saved.
     if (writes_[i]->version == 0 || (durable_ && IsPrivate(name))) {
-      cost += CostOfName(name);
+      cost += persistence::CostOfName(name);
     }
   }
   if (cost > 0) {

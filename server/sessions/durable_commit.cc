@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "core/program/stored_program.h"
+#include "server/persistence/saved_elements.h"
 #include "server/sessions/names.h"
 #include "server/sessions/patcher.h"
-#include "server/sessions/saved_elements.h"
 
 namespace tensord::sessions {
 
@@ -42,19 +42,20 @@ absl::StatusOr<DurableCommit::Verdict> DurableCommit::Begin(
       const Tensor& tensor = transaction_.stored_[i];
       drafts_[i].old_bytes = bases[i].bytes();
       if (tensor.buffer())
-        drafts_[i].difference = DifferenceOf(tensor, bases[i]);
+        drafts_[i].difference = persistence::DifferenceOf(tensor, bases[i]);
     }
     for (Patcher::Target& target : transaction_.patcher_->targets()) {
-      Difference& difference = drafts_[target.index].difference;
-      difference = DifferenceOf(target.patch, bases[target.index]);
+      persistence::Difference& difference = drafts_[target.index].difference;
+      difference = persistence::DifferenceOf(target.patch, bases[target.index]);
       // A copy costs little more than saving the whole tensor, and needs no
       // gate.
       target.may_overwrite = difference.has_value();
     }
   }
   for (const ProgramTable::Program& program : transaction_.defined_) {
-    ABSL_ASSIGN_OR_RETURN(mutations_.emplace_back(),
-                          SaveProgram(directory, context, program));
+    ABSL_ASSIGN_OR_RETURN(
+        mutations_.emplace_back(),
+        persistence::SaveProgram(directory, context, program));
   }
   ABSL_RETURN_IF_ERROR(WriteTensors(context));
   return Verdict::kCommit;
@@ -66,7 +67,7 @@ absl::StatusOr<DurableCommit::Verdict> DurableCommit::Survey(Tensors& bases) {
   for (const SlotRef& slot : transaction_.writes_) {
     bases.push_back(slot->tensor);
     if (slot->version == 0 || IsPrivate(slot.name())) continue;
-    growth_ -= SavedBytes(slot->tensor);
+    growth_ -= persistence::SavedBytes(slot->tensor);
   }
   return transaction_.Judge();
 }
@@ -79,7 +80,7 @@ absl::Status DurableCommit::TakeRoom(const Tensors& bases) {
   };
   for (int i = 0; i < drafts_.size(); ++i) {
     const Tensor& tensor = transaction_.stored_[i];
-    if (tensor.buffer()) gain(i, SavedBytes(tensor));
+    if (tensor.buffer()) gain(i, persistence::SavedBytes(tensor));
   }
   for (const Patcher::Target& target : transaction_.patcher_->targets()) {
     gain(target.index,
@@ -87,11 +88,11 @@ absl::Status DurableCommit::TakeRoom(const Tensors& bases) {
   }
   const ProgramTable& programs = session_.programs();
   for (const ProgramTable::Program& program : transaction_.defined_) {
-    gained = SaturatingAdd(gained, SavedBytes(program));
-    growth_ -= SavedBytes(programs.Get(program->name()).program);
+    gained = SaturatingAdd(gained, persistence::SavedBytes(program));
+    growth_ -= persistence::SavedBytes(programs.Get(program->name()).program);
   }
   for (const std::string& name : transaction_.deleted_programs_) {
-    growth_ -= SavedBytes(programs.Get(name).program);
+    growth_ -= persistence::SavedBytes(programs.Get(name).program);
   }
   growth_ += gained;
   if (growth_ <= 0) return absl::OkStatus();
@@ -143,9 +144,10 @@ absl::Status DurableCommit::WriteTensors(const Context& context) {
         std::exchange(drafts_[i].written, true)) {
       continue;
     }
-    ABSL_ASSIGN_OR_RETURN(mutations_.emplace_back(),
-                          SaveTensor(*session_.options().directory, context,
-                                     name, tensor, drafts_[i].difference));
+    ABSL_ASSIGN_OR_RETURN(
+        mutations_.emplace_back(),
+        persistence::SaveTensor(*session_.options().directory, context, name,
+                                tensor, drafts_[i].difference));
   }
   return absl::OkStatus();
 }
@@ -166,7 +168,7 @@ absl::StatusOr<DurableCommit::Verdict> DurableCommit::Submit() {
   const uint64_t version = transaction.Number();
 
   for (persistence::Update::Mutation& mutation : mutations_)
-    SetVersion(mutation, version);
+    persistence::SetVersion(mutation, version);
   for (size_t i = drafts_.size(); i < transaction.writes_.size(); ++i) {
     const SlotRef& slot = transaction.writes_[i];
     if (slot->version == 0 || IsPrivate(slot.name())) continue;
@@ -216,7 +218,8 @@ void DurableCommit::Publish() {
   for (int i = 0; i < drafts_.size(); ++i) {
     const SlotRef& slot = transaction_.writes_[i];
     if (IsPrivate(slot.name()) && slot->version != 0) {
-      session_.options().bookkeeping->Refund(CostOfName(slot.name()));
+      session_.options().bookkeeping->Refund(
+          persistence::CostOfName(slot.name()));
     }
   }
   transaction_.Install(aftermath);

@@ -18,7 +18,7 @@
 #include <memory>
 #include <vector>
 
-#include "server/sessions/saving.h"
+#include "server/persistence/saving.h"
 #include "server/sessions/transaction.h"
 
 namespace tensord::sessions {
@@ -43,7 +43,7 @@ class DurableCommit {
  private:
   // How one of the transaction's stores is getting on.
   struct Draft {
-    Difference difference;
+    persistence::Difference difference;
     int64_t old_bytes = 0;
     bool written = false;
     // Once a patch is applied in place: the bytes that it overwrote.

@@ -29,7 +29,7 @@ void SlotRef::Erase(Aftermath& aftermath) const {
   Slot& slot = position_->second;
   if (slot.version == 0) return;
   --table_->tensor_count_;
-  table_->bookkeeping_->Refund(CostOfName(name()));
+  table_->bookkeeping_->Refund(persistence::CostOfName(name()));
   aftermath.Drop(std::exchange(slot.tensor, Tensor()));
   slot.version = 0;
 }

@@ -16,7 +16,7 @@
 #include "absl/functional/any_invocable.h"
 #include "core/runtime/budget.h"
 #include "core/tensor/tensor.h"
-#include "server/sessions/saved_names.h"
+#include "server/persistence/saved_names.h"
 
 namespace tensord::sessions {
 

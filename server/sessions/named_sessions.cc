@@ -7,17 +7,17 @@
 #include "absl/log/check.h"
 #include "absl/log/log.h"
 #include "server/persistence/catalogue.h"
-#include "server/sessions/loading.h"
+#include "server/persistence/loading.h"
+#include "server/persistence/saving.h"
 #include "server/sessions/names.h"
 #include "server/sessions/records.h"
-#include "server/sessions/saving.h"
 #include "server/sessions/session_store.h"
 
 namespace tensord::sessions {
 namespace {
 
-SessionImage EmptyImageOf(const persistence::SavedSession& saved,
-                          SessionBudgets budgets) {
+persistence::SessionImage EmptyImageOf(const persistence::SavedSession& saved,
+                                       persistence::SessionBudgets budgets) {
   return {.key = {saved.tenant, saved.name},
           .id = saved.id,
           .durable = true,
@@ -43,7 +43,8 @@ absl::Status SessionStore::Load(const Disk& disk) {
                         disk.directory.catalogue().Sessions());
   std::vector<Record> records;
   for (const persistence::SavedSession& saved : sessions) {
-    const SessionImage image = EmptyImageOf(saved, NewBudgets(saved.tenant));
+    const persistence::SessionImage image =
+        EmptyImageOf(saved, NewBudgets(saved.tenant));
     {
       std::shared_ptr<Session> session = MakeSession(image, saved.number);
       const absl::MutexLock lock(mutex_);
@@ -72,11 +73,11 @@ absl::Status SessionStore::EnsureLoaded(SessionRecord& record) {
 
 absl::Status SessionStore::BeginLoading(SessionRecord& record) {
   Session& session = *record.session;
-  SessionImage image = EmptyImageOf(
+  persistence::SessionImage image = EmptyImageOf(
       record.saved, {session.options().memory, session.options().bookkeeping});
   const Context context(disk_->allocator, image.budgets.memory, disk_->pool);
   absl::Status status =
-      LoadContents(disk_->directory, context, record.saved, image);
+      persistence::LoadContents(disk_->directory, context, record.saved, image);
   if (status.ok()) status = session.Fill(std::move(image));
   if (status.ok()) {
     session.Maintain();
@@ -143,9 +144,10 @@ absl::StatusOr<SessionStore::Opened> SessionStore::OpenNamed(
 }
 
 absl::StatusOr<SessionStore::Record> SessionStore::Create(
-    SessionImage image, const absl::Status& frozen) {
+    persistence::SessionImage image, const absl::Status& frozen) {
   const std::string tenant = image.key.tenant;
-  const SessionBudgets budgets = image.budgets;  // They keep the tenant.
+  const persistence::SessionBudgets budgets =
+      image.budgets;  // They keep the tenant.
   {
     const absl::MutexLock lock(mutex_);
     ABSL_RETURN_IF_ERROR(CheckRoomForSession(tenant));
@@ -165,12 +167,13 @@ absl::StatusOr<SessionStore::Record> SessionStore::Create(
 
 // Saving comes last, since nothing may fail after it.
 absl::StatusOr<std::shared_ptr<Session>> SessionStore::Build(
-    SessionImage image) {
+    persistence::SessionImage image) {
   if (image.id.empty()) image.id = RandomHex(kSecretBytes);
   persistence::Update update;
   if (image.durable) {
     const Context context(disk_->allocator, image.budgets.memory, disk_->pool);
-    ABSL_ASSIGN_OR_RETURN(update, SaveImage(disk_->directory, context, image));
+    ABSL_ASSIGN_OR_RETURN(
+        update, persistence::SaveImage(disk_->directory, context, image));
   }
   std::shared_ptr<Session> session = MakeSession(image, update.session);
   ABSL_RETURN_IF_ERROR(session->Fill(std::move(image)));
@@ -219,7 +222,7 @@ absl::Status SessionStore::Drop(const SessionKey& key) {
 
 absl::Status SessionStore::Capture(
     const SessionKey& key, bool even_if_frozen,
-    absl::FunctionRef<absl::Status(SessionImage)> use) {
+    absl::FunctionRef<absl::Status(persistence::SessionImage)> use) {
   Record record;
   {
     const NameLock name_lock(*this, key);
@@ -230,8 +233,8 @@ absl::Status SessionStore::Capture(
   return record->session->Capture(even_if_frozen, use);
 }
 
-absl::StatusOr<SessionInfo> SessionStore::Install(SessionImage image,
-                                                  const absl::Status& frozen) {
+absl::StatusOr<SessionInfo> SessionStore::Install(
+    persistence::SessionImage image, const absl::Status& frozen) {
   const SessionKey key = image.key;
   ABSL_RETURN_IF_ERROR(ValidateSessionName(key.name));
   if (image.durable) ABSL_RETURN_IF_ERROR(CheckDurable());

@@ -9,23 +9,23 @@
 #include "absl/status/status.h"
 #include "core/runtime/error.h"
 #include "core/tensor/names.h"
-#include "server/sessions/saved_names.h"  // IWYU pragma: export
+#include "server/persistence/saved_names.h"  // IWYU pragma: export
 
 namespace tensord::sessions {
 
 inline absl::Status ValidateTensorName(std::string_view name) {
-  return ValidateName("a tensor's name", name);
+  return persistence::ValidateName("a tensor's name", name);
 }
 
 inline absl::Status ValidateProgramName(std::string_view name) {
-  ABSL_RETURN_IF_ERROR(ValidateName("a program's name", name));
+  ABSL_RETURN_IF_ERROR(persistence::ValidateName("a program's name", name));
   if (!IsPrivate(name)) return absl::OkStatus();
   return Error(Reason::kInvalidArgument,
                "a program's name may not begin with '$': ", Quote(name));
 }
 
 inline absl::Status ValidateSessionName(std::string_view name) {
-  return ValidateName("a session's name", name);
+  return persistence::ValidateName("a session's name", name);
 }
 
 inline absl::Status SessionExists(std::string_view name) {

@@ -16,8 +16,8 @@
 #include "absl/status/status.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/types/span.h"
+#include "server/persistence/session_image.h"
 #include "server/sessions/page.h"
-#include "server/sessions/session_image.h"
 
 namespace tensord::sessions {
 
@@ -27,8 +27,8 @@ class Aftermath;
 // changes only in a commit, under its session's mutex. Thread-safe.
 class ProgramTable {
  public:
-  using Program = SharedProgram;
-  using Entry = NamedProgram;
+  using Program = persistence::SharedProgram;
+  using Entry = persistence::NamedProgram;
 
   // The entry of a name, or null. All that one Find finds existed at once.
   using Find = absl::FunctionRef<const Entry*(std::string_view)>;

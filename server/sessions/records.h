@@ -37,7 +37,7 @@ class RecordCharge {
 
 struct SessionStore::Tenant {
   // Between the server's budgets and those of its sessions.
-  SessionBudgets budgets;
+  persistence::SessionBudgets budgets;
   std::shared_ptr<Budget> saved;
   std::shared_ptr<Budget> kept_replies;
   // The keys point into the records.

@@ -5,7 +5,7 @@
 
 namespace tensord::sessions {
 
-Intent ReplacementBy(const SessionImage& image) {
+Intent ReplacementBy(const persistence::SessionImage& image) {
   Intent intent{.replaces_all = true};
   for (const auto& named : image.tensors)
     intent.stores.emplace_back(named.name);
@@ -15,7 +15,8 @@ Intent ReplacementBy(const SessionImage& image) {
 }
 
 // The transaction reads nothing, so it never has to be staged again.
-absl::Status StageReplacement(SessionImage& image, Transaction& transaction) {
+absl::Status StageReplacement(persistence::SessionImage& image,
+                              Transaction& transaction) {
   std::vector<kernels::Change> changes;
   changes.reserve(image.tensors.size());
   for (auto& named : image.tensors)

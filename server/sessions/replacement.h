@@ -5,16 +5,17 @@
 #ifndef TENSORD_SERVER_SESSIONS_REPLACEMENT_H_
 #define TENSORD_SERVER_SESSIONS_REPLACEMENT_H_
 
-#include "server/sessions/session_image.h"
+#include "server/persistence/session_image.h"
 #include "server/sessions/transaction.h"
 
 namespace tensord::sessions {
 
 // `image` must outlive the transaction.
-Intent ReplacementBy(const SessionImage& image);
+Intent ReplacementBy(const persistence::SessionImage& image);
 
 // `image` is charged to the session's memory. It keeps only its names.
-absl::Status StageReplacement(SessionImage& image, Transaction& transaction);
+absl::Status StageReplacement(persistence::SessionImage& image,
+                              Transaction& transaction);
 
 }  // namespace tensord::sessions
 

@@ -65,7 +65,7 @@ uint64_t RequestLog::Forget(Owner owner, std::string_view id) {
   if (found == index_.end()) return 0;
   const Position record = *found;
   const uint64_t version = record->version;
-  bookkeeping_->Refund(CostOfRequestId(id));
+  bookkeeping_->Refund(persistence::CostOfRequestId(id));
   DropReply(version);
   index_.erase(found);
   records_.erase(record);

@@ -15,8 +15,8 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/time/time.h"
 #include "core/runtime/budget.h"
+#include "server/persistence/saved_names.h"
 #include "server/persistence/update.h"
-#include "server/sessions/saved_names.h"
 
 namespace tensord::sessions {
 

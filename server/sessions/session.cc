@@ -17,7 +17,7 @@ TensorInfo InfoOf(const SlotRef& slot) {
 
 Session::Session(Options options)
     : options_(std::move(options)),
-      slow_reads_(std::make_shared<SlowReads>(options_.memory)),
+      slow_reads_(std::make_shared<persistence::SlowReads>(options_.memory)),
       shared_(options_.bookkeeping),
       whole_(shared_.Reference("")),
       requests_(options_.bookkeeping, options_.kept_replies) {}

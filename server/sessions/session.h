@@ -21,13 +21,15 @@
 #include "core/runtime/budget.h"
 #include "core/tensor/shape.h"
 #include "server/persistence/data_directory.h"
+#include "server/persistence/session_image.h"
 #include "server/sessions/name_table.h"
 #include "server/sessions/page.h"
 #include "server/sessions/program_table.h"
 #include "server/sessions/request_log.h"
-#include "server/sessions/session_image.h"
 
 namespace tensord::sessions {
+
+using persistence::SessionKey;
 
 // A time that never goes back. Any thread may ask for it.
 using Clock = std::function<absl::Time()>;
@@ -75,16 +77,19 @@ class Session : public std::enable_shared_from_this<Session> {
 
   const ProgramTable& programs() const { return programs_; }
   // What downloads and dumps read its tensors through.
-  const std::shared_ptr<SlowReads>& slow_reads() const { return slow_reads_; }
+  const std::shared_ptr<persistence::SlowReads>& slow_reads() const {
+    return slow_reads_;
+  }
 
   // Gives an empty session the contents and numbers of `image`, or nothing if
   // their names do not fit. It saves nothing.
-  absl::Status Fill(SessionImage image);
+  absl::Status Fill(persistence::SessionImage image);
 
   // Calls `use` with one snapshot of all that is shared. Patches in place wait
   // until it returns, so it must hand the tensors to slow reads, or drop them.
-  absl::Status Capture(bool even_if_frozen,
-                       absl::FunctionRef<absl::Status(SessionImage)> use);
+  absl::Status Capture(
+      bool even_if_frozen,
+      absl::FunctionRef<absl::Status(persistence::SessionImage)> use);
 
   // From now on transactions and new waits fail with `why`, until it is called
   // with OK.
@@ -106,7 +111,7 @@ class Session : public std::enable_shared_from_this<Session> {
   friend class Patcher;
   friend class Transaction;
 
-  SessionImage Image() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  persistence::SessionImage Image() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void WakeThoseAtGates(Aftermath& aftermath)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Submits under the mutex, so that commits reach the disk in their order.
@@ -117,7 +122,7 @@ class Session : public std::enable_shared_from_this<Session> {
 
   const Options options_;
   ProgramTable programs_;
-  const std::shared_ptr<SlowReads> slow_reads_;
+  const std::shared_ptr<persistence::SlowReads> slow_reads_;
 
   // Held for a few table look-ups at a time, and never during arithmetic. It
   // also guards the session's handles and transactions.

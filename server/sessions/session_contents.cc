@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "server/sessions/saved_elements.h"
-#include "server/sessions/saving.h"
+#include "server/persistence/saved_elements.h"
+#include "server/persistence/saving.h"
 #include "server/sessions/session.h"
 
 namespace tensord::sessions {
@@ -17,11 +17,12 @@ constexpr uint64_t kReservedNumbers = 1'000'000;
 
 }  // namespace
 
-absl::Status Session::Fill(SessionImage image) {
+absl::Status Session::Fill(persistence::SessionImage image) {
   int64_t cost = 0;
-  for (const auto& named : image.tensors) cost += CostOfName(named.name);
+  for (const auto& named : image.tensors)
+    cost += persistence::CostOfName(named.name);
   for (const auto& request : image.requests) {
-    cost += CostOfRequestId(request.id);
+    cost += persistence::CostOfRequestId(request.id);
   }
   ABSL_RETURN_IF_ERROR(options_.bookkeeping->Charge(cost));
 
@@ -29,10 +30,12 @@ absl::Status Session::Fill(SessionImage image) {
   const absl::MutexLock lock(mutex_);
   if (durable()) {
     for (const auto& named : image.tensors) {
-      saved_bytes_ = SaturatingAdd(saved_bytes_, SavedBytes(named.tensor));
+      saved_bytes_ =
+          SaturatingAdd(saved_bytes_, persistence::SavedBytes(named.tensor));
     }
     for (const auto& entry : image.programs) {
-      saved_bytes_ = SaturatingAdd(saved_bytes_, SavedBytes(entry.program));
+      saved_bytes_ =
+          SaturatingAdd(saved_bytes_, persistence::SavedBytes(entry.program));
     }
     // It is in memory already, so it counts even above the limit.
     options_.saved->Refund(-saved_bytes_);
@@ -52,7 +55,8 @@ absl::Status Session::Fill(SessionImage image) {
 }
 
 absl::Status Session::Capture(
-    bool even_if_frozen, absl::FunctionRef<absl::Status(SessionImage)> use) {
+    bool even_if_frozen,
+    absl::FunctionRef<absl::Status(persistence::SessionImage)> use) {
   Aftermath aftermath;
   const absl::MutexLock lock(mutex_);
   ++captures_;
@@ -60,7 +64,7 @@ absl::Status Session::Capture(
       absl::Condition(+[](int* count) { return *count == 0; }, &applying_));
   absl::Status status = even_if_frozen && !ended_ ? absl::OkStatus() : refusal_;
   if (status.ok()) {
-    SessionImage image = Image();
+    persistence::SessionImage image = Image();
     mutex_.unlock();
     status = use(std::move(image));
     mutex_.lock();
@@ -70,18 +74,19 @@ absl::Status Session::Capture(
   return status;
 }
 
-SessionImage Session::Image() {
+persistence::SessionImage Session::Image() {
   ++listings_;
-  SessionImage image = {.key = {options_.tenant, options_.name},
-                        .id = options_.id,
-                        .durable = durable(),
-                        .ttl = options_.ttl,
-                        .version = version_,
-                        .last_number = last_number_,
-                        .programs = programs_.All(),
-                        .requests = requests_.Shared(),
-                        .budgets = {options_.memory, options_.bookkeeping},
-                        .slow_reads = slow_reads_};
+  persistence::SessionImage image = {
+      .key = {options_.tenant, options_.name},
+      .id = options_.id,
+      .durable = durable(),
+      .ttl = options_.ttl,
+      .version = version_,
+      .last_number = last_number_,
+      .programs = programs_.All(),
+      .requests = requests_.Shared(),
+      .budgets = {options_.memory, options_.bookkeeping},
+      .slow_reads = slow_reads_};
   image.tensors.reserve(shared_.tensor_count());
   for (const auto& [name, slot] : shared_.slots()) {
     if (slot.version == 0) continue;

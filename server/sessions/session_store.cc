@@ -141,7 +141,7 @@ std::map<std::string, int64_t> SessionStore::Limits(
       {"max_handles", options_.max_handles},
       {"tenant_max_handles", ShareOf(options_.max_handles, tenant)},
       {"session_max_tensors", options_.session_max_tensors},
-      {"max_name_bytes", kMaxNameBytes},
+      {"max_name_bytes", persistence::kMaxNameBytes},
       {"handle_ttl_seconds", absl::ToInt64Seconds(options_.handle_ttl)},
       {"request_id_ttl_seconds", absl::ToInt64Seconds(kRequestIdTtl)}};
   const absl::MutexLock lock(mutex_);
@@ -199,7 +199,7 @@ void SessionStore::SetQuotas(const std::map<std::string, int64_t>& quotas) {
   }
 }
 
-SessionBudgets SessionStore::NewBudgets(std::string_view tenant) {
+persistence::SessionBudgets SessionStore::NewBudgets(std::string_view tenant) {
   const int64_t limit = options_.session_memory_limit;
   const absl::MutexLock lock(mutex_);
   const auto& [memory, bookkeeping] = TenantNamed(tenant).budgets;
@@ -271,8 +271,8 @@ absl::StatusOr<SessionStore::Opened> SessionStore::Open(
                    /*created=*/true);
 }
 
-std::shared_ptr<Session> SessionStore::MakeSession(const SessionImage& image,
-                                                   int64_t number) {
+std::shared_ptr<Session> SessionStore::MakeSession(
+    const persistence::SessionImage& image, int64_t number) {
   std::shared_ptr<Budget> saved;
   std::shared_ptr<Budget> kept_replies;
   {

@@ -177,13 +177,14 @@ class SessionStore {
 
   // These act on named sessions, and may block.
   absl::Status Delete(const SessionKey& key);
-  absl::Status Capture(const SessionKey& key, bool even_if_frozen,
-                       absl::FunctionRef<absl::Status(SessionImage)> use);
+  absl::Status Capture(
+      const SessionKey& key, bool even_if_frozen,
+      absl::FunctionRef<absl::Status(persistence::SessionImage)> use);
   // Creates a session of `image`, whose budgets came from NewBudgets. It gets a
   // new id if the image has none, and starts frozen unless `frozen` is OK.
-  absl::StatusOr<SessionInfo> Install(SessionImage image,
+  absl::StatusOr<SessionInfo> Install(persistence::SessionImage image,
                                       const absl::Status& frozen = {});
-  SessionBudgets NewBudgets(std::string_view tenant);
+  persistence::SessionBudgets NewBudgets(std::string_view tenant);
 
   // Once Freeze returns, the session cannot change or expire, and all that
   // would use it fails with `why`. A restart forgets that. Drop deletes a
@@ -228,7 +229,7 @@ class SessionStore {
   Page<SessionInfo> ListTenant(const Tenant& tenant,
                                const PageRequest& request) const
       ABSL_SHARED_LOCKS_REQUIRED(mutex_);
-  std::shared_ptr<Session> MakeSession(const SessionImage& image,
+  std::shared_ptr<Session> MakeSession(const persistence::SessionImage& image,
                                        int64_t number)
       ABSL_LOCKS_EXCLUDED(mutex_);
   // The caller has counted the session.
@@ -253,8 +254,10 @@ class SessionStore {
   absl::StatusOr<Opened> OpenNamed(const SessionKey& key,
                                    const OpenOptions& options,
                                    std::string text);
-  absl::StatusOr<Record> Create(SessionImage image, const absl::Status& frozen);
-  absl::StatusOr<std::shared_ptr<Session>> Build(SessionImage image);
+  absl::StatusOr<Record> Create(persistence::SessionImage image,
+                                const absl::Status& frozen);
+  absl::StatusOr<std::shared_ptr<Session>> Build(
+      persistence::SessionImage image);
   absl::Status EnsureLoaded(SessionRecord& record);
   // The caller then awaits the session's saves, before anyone uses it.
   absl::Status BeginLoading(SessionRecord& record);

@@ -66,7 +66,8 @@ absl::Status Validate(const Intent& intent, const Handle& handle) {
     ABSL_RETURN_IF_ERROR(ValidateTensorName(name));
   }
   if (!intent.request_id.empty()) {
-    ABSL_RETURN_IF_ERROR(ValidateName("the request id", intent.request_id));
+    ABSL_RETURN_IF_ERROR(
+        persistence::ValidateName("the request id", intent.request_id));
   }
   absl::flat_hash_set<std::string_view> written;
   for (const auto* names : {&intent.stores, &intent.deletes}) {
@@ -137,7 +138,7 @@ absl::StatusOr<Transaction::Start> Transaction::Begin(Resume resume) {
   ABSL_RETURN_IF_ERROR(CheckDeletes());
   for (const Read& read : reads_) {
     if (read.slot->version != 0 && read.slot->tensor.buffer() == nullptr) {
-      return Lost("tensor", read.slot.name());
+      return persistence::Lost("tensor", read.slot.name());
     }
   }
   StartReading();

@@ -35,11 +35,11 @@ class PatchTest : public TransactionFixture {
     EXPECT_FALSE(Waits(*Staged(std::move(patch))));
   }
 
-  std::unique_ptr<SlowRead> Download(Tensor tensor) {
-    return std::make_unique<SlowRead>(std::move(tensor),
-                                      handle().session().slow_reads());
+  std::unique_ptr<persistence::SlowRead> Download(Tensor tensor) {
+    return std::make_unique<persistence::SlowRead>(
+        std::move(tensor), handle().session().slow_reads());
   }
-  static Numbers Next(SlowRead& read, int64_t count) {
+  static Numbers Next(persistence::SlowRead& read, int64_t count) {
     Numbers numbers(count);
     EXPECT_EQ(read.Next(8 * count, numbers.data()), absl::OkStatus());
     return numbers;
@@ -257,10 +257,10 @@ TEST_F(PatchTest, ASlowReadEndsRatherThanMakeAWriteFail) {
 TEST_F(PatchTest, APatchWaitsOnlyUntilACaptureHasItsSlowReads) {
   Put(handle(), "x", Numbers(kLarge, 1));
   const auto writer = Staged(SetElement(kLarge, 0, 2));
-  std::unique_ptr<SlowRead> dump;
+  std::unique_ptr<persistence::SlowRead> dump;
   ASSERT_TRUE(store_
                   ->Capture({.name = "shop"}, false,
-                            [&](SessionImage image) {
+                            [&](persistence::SessionImage image) {
                               EXPECT_TRUE(Waits(*writer));
                               dump = Download(
                                   std::move(image.tensors.at(0).tensor));
@@ -278,7 +278,7 @@ TEST_F(PatchTest, EverySlowReadGetsTheVersionThatItBeganWith) {
   options_.session_memory_limit = options_.memory_limit;
   Reopen();
   struct Reader {
-    std::unique_ptr<SlowRead> read;
+    std::unique_ptr<persistence::SlowRead> read;
     Numbers expected;
   };
   std::mt19937 random(7);  // NOLINT(bugprone-random-generator-seed): repeatable
@@ -354,7 +354,7 @@ TEST_F(PatchTest, SlowReadsOnOtherThreadsSeeWholeCommits) {
             });
         continue;
       }
-      std::unique_ptr<SlowRead> read;
+      std::unique_ptr<persistence::SlowRead> read;
       RunToCommit({.reads = {"x"}}, [&](auto snapshot, auto&) {
         read = Download(snapshot.at("x"));
       });

@@ -64,7 +64,8 @@ TEST_F(RequestLogTest, OldRepliesMakeRoomAndLeaveSomeForOtherSessions) {
   EXPECT_GT(store_->Counts().bookkeeping_bytes, 1 << 20);
   Advance(2 * kRequestIdTtl);
   store_->Sweep();
-  EXPECT_EQ(store_->Counts().bookkeeping_bytes, 3 * CostOfName("x"));
+  EXPECT_EQ(store_->Counts().bookkeeping_bytes,
+            3 * persistence::CostOfName("x"));
 }
 
 }  // namespace

@@ -138,14 +138,14 @@ class StoreFixture : public testing::Test {
   }
 
   // An image that holds its tensors as any other name would.
-  absl::StatusOr<SessionImage> Capture(const SessionKey& key,
-                                       bool even_if_frozen = false) {
-    SessionImage kept;
-    ABSL_RETURN_IF_ERROR(
-        store_->Capture(key, even_if_frozen, [&](SessionImage image) {
-          kept = std::move(image);
-          return absl::OkStatus();
-        }));
+  absl::StatusOr<persistence::SessionImage> Capture(
+      const SessionKey& key, bool even_if_frozen = false) {
+    persistence::SessionImage kept;
+    ABSL_RETURN_IF_ERROR(store_->Capture(key, even_if_frozen,
+                                         [&](persistence::SessionImage image) {
+                                           kept = std::move(image);
+                                           return absl::OkStatus();
+                                         }));
     return kept;
   }
 

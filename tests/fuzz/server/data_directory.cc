@@ -88,13 +88,13 @@ class DamagedShop : public Shop {
   }
 
   void ChangeEverything() {
-    sessions::SessionImage image = Capture({.name = "shop"}).value();
+    persistence::SessionImage image = Capture({.name = "shop"}).value();
     for (auto& [name, held, version] : image.tensors) {
       // A program that patches a lost tensor fails when it reads it.
       const bool lost = held.buffer() == nullptr;
       // A patch would wait for whoever holds the buffer.
       const TensorType type = std::exchange(held, Tensor()).type();
-      if (!sessions::ValidateName("", name).ok()) continue;
+      if (!persistence::ValidateName("", name).ok()) continue;
       if (!lost && type.dtype == Dtype::kI64 && type.shape.size() == 1 &&
           type.shape[0] > 0) {
         Succeeded(Write({.stores = {name}},

@@ -5,18 +5,18 @@
 #include <memory>
 
 #include "absl/crc/crc32c.h"
-#include "server/sessions/dump_format.h"
-#include "server/sessions/dump_reader.h"
-#include "server/sessions/dump_writer.h"
+#include "server/persistence/dump_format.h"
+#include "server/persistence/dump_reader.h"
+#include "server/persistence/dump_writer.h"
 #include "tests/fuzz/server/shop.h"
 #include "tests/fuzz/server/targets.h"
 
 namespace tensord::fuzz {
 namespace {
 
-std::string DumpOf(sessions::SessionImage image) {
-  sessions::DumpWriter writer =
-      sessions::DumpWriter::For(std::move(image)).value();
+std::string DumpOf(persistence::SessionImage image) {
+  persistence::DumpWriter writer =
+      persistence::DumpWriter::For(std::move(image)).value();
   std::string bytes;
   while (!writer.done()) bytes += writer.Next(1 << 20).value();
   return bytes;
@@ -25,7 +25,7 @@ std::string DumpOf(sessions::SessionImage image) {
 // The size of the payload that follows a record, or -1 if none does.
 int64_t PayloadBytes(const dump::Record& record) {
   if (record.has_program()) return record.program().definition_bytes();
-  const auto elements = sessions::SavedElements::Check(
+  const auto elements = persistence::SavedElements::Check(
       record.has_tensor() ? record.tensor().elements() : record.constant());
   return elements.ok() ? elements->bytes() : -1;
 }
@@ -35,17 +35,17 @@ void MendChecksums(std::string& dump) {
   absl::crc32c_t checksum{0};
   size_t summed = 0;
   const auto mend = [&](size_t at) {
-    if (at + sessions::kDumpWordBytes > dump.size()) return false;
+    if (at + persistence::kDumpWordBytes > dump.size()) return false;
     checksum = absl::ExtendCrc32c(checksum, dump.substr(summed, at - summed));
-    std::memcpy(&dump[at], &checksum, sessions::kDumpWordBytes);
-    summed = at + sessions::kDumpWordBytes;
+    std::memcpy(&dump[at], &checksum, persistence::kDumpWordBytes);
+    summed = at + persistence::kDumpWordBytes;
     return true;
   };
-  for (size_t at = sessions::kDumpMagic.size() + sessions::kDumpWordBytes;
-       at + sessions::kDumpWordBytes <= dump.size(); at = summed) {
+  for (size_t at = persistence::kDumpMagic.size() + persistence::kDumpWordBytes;
+       at + persistence::kDumpWordBytes <= dump.size(); at = summed) {
     uint32_t length = 0;
-    std::memcpy(&length, &dump[at], sessions::kDumpWordBytes);
-    at += sessions::kDumpWordBytes;
+    std::memcpy(&length, &dump[at], persistence::kDumpWordBytes);
+    at += persistence::kDumpWordBytes;
     dump::Record record;
     if (!mend(at + length) || !record.ParseFromString(dump.substr(at, length)))
       return;
@@ -82,10 +82,10 @@ class RestoredShop : public Shop {
   }
 
  private:
-  absl::StatusOr<sessions::SessionImage> Read(std::string_view dump) {
-    const sessions::SessionBudgets budgets = store_->NewBudgets("");
-    sessions::DumpReader reader({allocator_, budgets.memory, pool_},
-                                budgets.bookkeeping);
+  absl::StatusOr<persistence::SessionImage> Read(std::string_view dump) {
+    const persistence::SessionBudgets budgets = store_->NewBudgets("");
+    persistence::DumpReader reader({allocator_, budgets.memory, pool_},
+                                   budgets.bookkeeping);
     ABSL_RETURN_IF_ERROR(reader.Feed(dump));
     return reader.Finish();
   }

@@ -90,7 +90,8 @@ absl::Status DiskFixture::Define(const std::string& name,
 
 DiskFixture::State DiskFixture::Observe() {
   State state;
-  const absl::StatusOr<SessionImage> image = Capture({.name = "shop"});
+  const absl::StatusOr<persistence::SessionImage> image =
+      Capture({.name = "shop"});
   if (absl::IsNotFound(image.status())) return state;
   for (const auto& [name, tensor, version] : image.value().tensors) {
     std::string& bytes = state[absl::StrCat(name, "@", version)] = "lost";

@@ -2,8 +2,8 @@
 
 #include "absl/crc/crc32c.h"
 #include "google/protobuf/text_format.h"
-#include "server/sessions/dump_reader.h"
-#include "server/sessions/dump_writer.h"
+#include "server/persistence/dump_reader.h"
+#include "server/persistence/dump_writer.h"
 #include "tests/server/persistence/disk_fixture.h"
 
 namespace tensord::sessions {
@@ -41,18 +41,19 @@ class Forgery {
 class DumpTest : public DiskFixture {
  protected:
   std::string Dump(int64_t part) {
-    DumpWriter writer =
-        DumpWriter::For(Capture({.name = "shop"}).value()).value();
+    persistence::DumpWriter writer =
+        persistence::DumpWriter::For(Capture({.name = "shop"}).value()).value();
     std::string bytes;
     while (!writer.done()) bytes += writer.Next(part).value();
     EXPECT_EQ(bytes.size(), writer.size());
     return bytes;
   }
 
-  absl::StatusOr<SessionImage> Read(std::string_view bytes,
-                                    size_t part = 4096) {
-    const SessionBudgets budgets = store_->NewBudgets("");
-    DumpReader reader({allocator_, budgets.memory, pool_}, budgets.bookkeeping);
+  absl::StatusOr<persistence::SessionImage> Read(std::string_view bytes,
+                                                 size_t part = 4096) {
+    const persistence::SessionBudgets budgets = store_->NewBudgets("");
+    persistence::DumpReader reader({allocator_, budgets.memory, pool_},
+                                   budgets.bookkeeping);
     for (size_t done = 0; done < bytes.size(); done += part) {
       ABSL_RETURN_IF_ERROR(reader.Feed(bytes.substr(done, part)));
     }
@@ -108,7 +109,7 @@ TEST_F(DumpTest, RightChecksumsDoNotExcuseWrongRecords) {
     return absl::StrCat("tensor { ", head, " elements { ", elements, " } }");
   };
   const std::string flag = tensor("name: 'x' version: 1", "dtype: 'bool'");
-  const absl::StatusOr<SessionImage> honest =
+  const absl::StatusOr<persistence::SessionImage> honest =
       Read(Forgery().Session().Record(flag).Payload("\x07").End());
   ASSERT_OK(honest);
   EXPECT_EQ(*honest->tensors.at(0).tensor.data<uint8_t>(), 1);
@@ -149,7 +150,7 @@ TEST_F(DumpTest, ASessionWithALostTensorIsNotPassedOffAsWhole) {
   ASSERT_OK(disk_->Remove(PieceFiles().at(0)));
   Boot(disk_);
   const absl::Status status =
-      DumpWriter::For(Capture({.name = "shop"}).value()).status();
+      persistence::DumpWriter::For(Capture({.name = "shop"}).value()).status();
   EXPECT_THAT(status, FailsWith("DATA_LOSS"));
   EXPECT_THAT(status.message(), HasSubstr("'x'"));
 }

@@ -240,7 +240,7 @@ TEST_F(RecoveryTest, ADiskThatOthersHaveFilledStillTakesADeletion) {
 
 TEST_F(RecoveryTest, ASessionThatDoesNotFitWaitsUntilThereIsRoom) {
   ASSERT_OK(Write({.stores = {"x"}}, Filled(100'000, 1)));
-  SessionImage copy = Capture({.name = "shop"}).value();
+  persistence::SessionImage copy = Capture({.name = "shop"}).value();
   copy.key.name = "second";
   copy.ttl = absl::Seconds(1);
   ASSERT_OK(store_->Install(std::exchange(copy, {})));

@@ -1,8 +1,8 @@
-#include "server/sessions/parsed_size.h"
+#include "server/persistence/parsed_size.h"
 
 #include "google/protobuf/io/coded_stream.h"
 
-namespace tensord::sessions {
+namespace tensord::persistence {
 namespace {
 
 using google::protobuf::Descriptor;
@@ -86,4 +86,4 @@ int64_t EstimateParsedBytes(google::protobuf::io::ZeroCopyInputStream& input,
   return bytes;
 }
 
-}  // namespace tensord::sessions
+}  // namespace tensord::persistence

@@ -1,11 +1,11 @@
-#include "server/sessions/saved_elements.h"
+#include "server/persistence/saved_elements.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "core/ops/wire.h"
 
-namespace tensord::sessions {
+namespace tensord::persistence {
 
 Tensor SavedPart(const Tensor& tensor) {
   return tensor.View(tensor.layout().Unbroadcast());
@@ -64,4 +64,4 @@ Tensor SavedElements::Finish() && {
   return saved.View(saved.layout().BroadcastTo(shape_));
 }
 
-}  // namespace tensord::sessions
+}  // namespace tensord::persistence

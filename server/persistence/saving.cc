@@ -1,4 +1,4 @@
-#include "server/sessions/saving.h"
+#include "server/persistence/saving.h"
 
 #include <algorithm>
 #include <string>
@@ -6,19 +6,19 @@
 
 #include "core/kernels/copy/copy.h"
 #include "core/program/stored_program.h"
-#include "server/sessions/dump_writer.h"
-#include "server/sessions/saved_elements.h"
+#include "server/persistence/dump_writer.h"
+#include "server/persistence/saved_elements.h"
 
-namespace tensord::sessions {
+namespace tensord::persistence {
 namespace {
 
 // The list of runs is charged to no budget.
 constexpr size_t kMaxRuns = 1 << 20;
 
 // Joins `run` to the last of `runs` if the gap costs no more than a header.
-void Extend(std::vector<persistence::ByteRun>& runs, persistence::ByteRun run) {
+void Extend(std::vector<ByteRun>& runs, ByteRun run) {
   if (runs.empty() || run.offset < runs.back().offset ||
-      run.offset > runs.back().end() + persistence::kRunHeaderBytes) {
+      run.offset > runs.back().end() + kRunHeaderBytes) {
     return runs.push_back(run);
   }
   runs.back().length =
@@ -30,23 +30,21 @@ void Extend(std::vector<persistence::ByteRun>& runs, persistence::ByteRun run) {
 Difference DifferenceOf(const kernels::Patch& patch, const Tensor& base) {
   const int64_t unit = SizeOf(base.dtype());
   const int64_t size = CountOf(patch.shape()) * unit;
-  if (size <= persistence::kMaxInlinePiece ||
-      SavedBytes(base) != base.bytes()) {
+  if (size <= kMaxInlinePiece || SavedBytes(base) != base.bytes()) {
     return std::nullopt;
   }
-  std::vector<persistence::ByteRun> found;
+  std::vector<ByteRun> found;
   if (size > base.bytes()) found.push_back({base.bytes(), size - base.bytes()});
   patch.VisitFootprint([&](int64_t begin, int64_t count) {
     if (found.size() <= kMaxRuns) Extend(found, {begin * unit, count * unit});
   });
   if (found.size() > kMaxRuns) return std::nullopt;
 
-  std::ranges::sort(found, {}, &persistence::ByteRun::offset);
-  std::vector<persistence::ByteRun> runs;
-  for (const persistence::ByteRun& run : found) Extend(runs, run);
+  std::ranges::sort(found, {}, &ByteRun::offset);
+  std::vector<ByteRun> runs;
+  for (const ByteRun& run : found) Extend(runs, run);
   int64_t bytes = 0;
-  for (const persistence::ByteRun& run : runs)
-    bytes += persistence::kRunHeaderBytes + run.length;
+  for (const ByteRun& run : runs) bytes += kRunHeaderBytes + run.length;
   if (bytes > size / 2) return std::nullopt;
   return runs;
 }
@@ -55,11 +53,10 @@ Difference DifferenceOf(const kernels::Patch& patch, const Tensor& base) {
 Difference DifferenceOf(const Tensor& tensor, const Tensor& base) {
   if (tensor.buffer() != base.buffer() || tensor.data() != base.data() ||
       !tensor.contiguous() || !base.contiguous() ||
-      tensor.bytes() > base.bytes() ||
-      tensor.bytes() <= persistence::kMaxInlinePiece) {
+      tensor.bytes() > base.bytes() || tensor.bytes() <= kMaxInlinePiece) {
     return std::nullopt;
   }
-  return std::vector<persistence::ByteRun>();
+  return std::vector<ByteRun>();
 }
 
 int64_t SavedBytes(const SharedProgram& program) {
@@ -73,14 +70,16 @@ int64_t SavedBytes(const SharedProgram& program) {
   return bytes;
 }
 
-absl::StatusOr<persistence::Update::Mutation> SaveTensor(
-    persistence::DataDirectory& directory, const Context& context,
-    std::string_view name, const Tensor& tensor, const Difference& difference) {
+absl::StatusOr<Update::Mutation> SaveTensor(DataDirectory& directory,
+                                            const Context& context,
+                                            std::string_view name,
+                                            const Tensor& tensor,
+                                            const Difference& difference) {
   const Tensor saved = SavedPart(tensor);
   const int64_t unit = SizeOf(saved.dtype());
-  const persistence::ByteRun whole = {0, saved.bytes()};
+  const ByteRun whole = {0, saved.bytes()};
   ABSL_ASSIGN_OR_RETURN(
-      persistence::NewPiece piece,
+      NewPiece piece,
       directory.Write(difference ? absl::MakeConstSpan(*difference)
                                  : absl::MakeConstSpan(&whole, 1),
                       [&](int64_t offset, absl::Span<char> into) {
@@ -88,21 +87,20 @@ absl::StatusOr<persistence::Update::Mutation> SaveTensor(
                                            into.size() / unit, into.data());
                         return context.CheckCancelled();
                       }));
-  persistence::SavedObject object = {
-      .kind = persistence::ObjectKind::kTensor,
+  SavedObject object = {
+      .kind = ObjectKind::kTensor,
       .name = std::string(name),
       .description = DescribeElements(tensor).SerializeAsString(),
       .size = saved.bytes()};
   if (difference)
-    return persistence::Update::PatchObject{std::move(object),
-                                            std::move(piece)};
-  return persistence::Update::PutObject{std::move(object), std::move(piece)};
+    return Update::PatchObject{std::move(object), std::move(piece)};
+  return Update::PutObject{std::move(object), std::move(piece)};
 }
 
 // A program's bytes are the dump of a session that holds nothing else.
-absl::StatusOr<persistence::Update::Mutation> SaveProgram(
-    persistence::DataDirectory& directory, const Context& context,
-    const SharedProgram& program) {
+absl::StatusOr<Update::Mutation> SaveProgram(DataDirectory& directory,
+                                             const Context& context,
+                                             const SharedProgram& program) {
   ABSL_ASSIGN_OR_RETURN(
       DumpWriter writer,
       DumpWriter::For({.key = {.name = program->name()},
@@ -111,7 +109,7 @@ absl::StatusOr<persistence::Update::Mutation> SaveProgram(
                        .programs = {{program->name(), program, 1}}}));
   std::string pending;
   ABSL_ASSIGN_OR_RETURN(
-      persistence::NewPiece piece,
+      NewPiece piece,
       directory.Write({{0, writer.size()}},
                       [&](int64_t, absl::Span<char> into) -> absl::Status {
                         if (pending.size() < into.size()) {
@@ -123,34 +121,32 @@ absl::StatusOr<persistence::Update::Mutation> SaveProgram(
                                       pending.copy(into.data(), into.size()));
                         return context.CheckCancelled();
                       }));
-  return persistence::Update::PutObject{
-      {.kind = persistence::ObjectKind::kProgram,
-       .name = program->name(),
-       .size = writer.size()},
-      std::move(piece)};
+  return Update::PutObject{{.kind = ObjectKind::kProgram,
+                            .name = program->name(),
+                            .size = writer.size()},
+                           std::move(piece)};
 }
 
-void SetVersion(persistence::Update::Mutation& mutation, uint64_t version) {
-  if (auto* put = std::get_if<persistence::Update::PutObject>(&mutation)) {
+void SetVersion(Update::Mutation& mutation, uint64_t version) {
+  if (auto* put = std::get_if<Update::PutObject>(&mutation)) {
     put->object.version = version;
-  } else if (auto* patch =
-                 std::get_if<persistence::Update::PatchObject>(&mutation)) {
+  } else if (auto* patch = std::get_if<Update::PatchObject>(&mutation)) {
     patch->object.version = version;
   }
 }
 
-absl::StatusOr<persistence::Update> SaveImage(
-    persistence::DataDirectory& directory, const Context& context,
-    const SessionImage& image) {
-  persistence::Update update = {.session = directory.NewNumber()};
-  std::vector<persistence::Update::Mutation>& mutations = update.mutations;
-  mutations.emplace_back(persistence::Update::CreateSession{
-      {.tenant = image.key.tenant,
-       .name = image.key.name,
-       .id = image.id,
-       .ttl = image.ttl,
-       .version = image.version,
-       .reserved_version = image.last_number}});
+absl::StatusOr<Update> SaveImage(DataDirectory& directory,
+                                 const Context& context,
+                                 const SessionImage& image) {
+  Update update = {.session = directory.NewNumber()};
+  std::vector<Update::Mutation>& mutations = update.mutations;
+  mutations.emplace_back(
+      Update::CreateSession{{.tenant = image.key.tenant,
+                             .name = image.key.name,
+                             .id = image.id,
+                             .ttl = image.ttl,
+                             .version = image.version,
+                             .reserved_version = image.last_number}});
   for (const auto& [name, tensor, version] : image.tensors) {
     ABSL_ASSIGN_OR_RETURN(
         mutations.emplace_back(),
@@ -162,10 +158,10 @@ absl::StatusOr<persistence::Update> SaveImage(
                           SaveProgram(directory, context, entry.program));
     SetVersion(mutations.back(), entry.version);
   }
-  for (const persistence::SavedRequest& request : image.requests) {
-    mutations.emplace_back(persistence::Update::AddRequest{request});
+  for (const SavedRequest& request : image.requests) {
+    mutations.emplace_back(Update::AddRequest{request});
   }
   return update;
 }
 
-}  // namespace tensord::sessions
+}  // namespace tensord::persistence

@@ -1,4 +1,4 @@
-#include "server/sessions/dump_reader.h"
+#include "server/persistence/dump_reader.h"
 
 #include <algorithm>
 #include <cstring>
@@ -8,15 +8,14 @@
 #include "core/ops/wire.h"
 #include "core/program/stored_program.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
-#include "server/sessions/dump_format.h"
-#include "server/sessions/parsed_size.h"
+#include "server/persistence/dump_format.h"
+#include "server/persistence/parsed_size.h"
 
-namespace tensord::sessions {
+namespace tensord::persistence {
 namespace {
 
 constexpr int64_t kMaxRecordBytes = 16 << 10;
-static_assert(kMaxNameBytes + persistence::kMaxKeptReplyBytes + 64 <=
-              kMaxRecordBytes);
+static_assert(kMaxNameBytes + kMaxKeptReplyBytes + 64 <= kMaxRecordBytes);
 // A definition arrives in one request, and may grow a little when it is kept.
 constexpr int64_t kMaxDefinitionBytes = 80 << 20;
 // Far more commits than any session will see, and far from overflowing.
@@ -65,7 +64,7 @@ absl::StatusOr<SessionImage> DumpReader::Finish() {
   if (step_ != nullptr) return Damaged("it ends too soon");
   image_.budgets.bookkeeping->Refund(std::exchange(charged_, 0));
   names_.clear();
-  std::ranges::sort(image_.requests, {}, &persistence::SavedRequest::version);
+  std::ranges::sort(image_.requests, {}, &SavedRequest::version);
   return std::move(image_);
 }
 
@@ -170,7 +169,7 @@ absl::Status DumpReader::TakeSession(const dump::Session& session) {
   image_.key.name = session.name();
   image_.id = session.id();
   image_.durable = session.durable();
-  image_.ttl = persistence::TtlFromMilliseconds(session.ttl_milliseconds());
+  image_.ttl = TtlFromMilliseconds(session.ttl_milliseconds());
   image_.version = session.version();
   image_.last_number = session.last_number();
   AwaitRecord();
@@ -289,4 +288,4 @@ absl::Status DumpReader::Damaged(std::string_view how) const {
                ": ", how);
 }
 
-}  // namespace tensord::sessions
+}  // namespace tensord::persistence

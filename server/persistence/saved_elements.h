@@ -1,8 +1,8 @@
 // How a tensor's elements are laid out in a dump and in a data directory:
 // row-major, and only once where a broadcast repeats them.
 
-#ifndef TENSORD_SERVER_SESSIONS_SAVED_ELEMENTS_H_
-#define TENSORD_SERVER_SESSIONS_SAVED_ELEMENTS_H_
+#ifndef TENSORD_SERVER_PERSISTENCE_SAVED_ELEMENTS_H_
+#define TENSORD_SERVER_PERSISTENCE_SAVED_ELEMENTS_H_
 
 #include <cstdint>
 
@@ -10,7 +10,7 @@
 #include "core/tensor/tensor.h"
 #include "dump.pb.h"
 
-namespace tensord::sessions {
+namespace tensord::persistence {
 
 // The view of `tensor` whose elements are saved, and its size.
 Tensor SavedPart(const Tensor& tensor);
@@ -40,6 +40,6 @@ class SavedElements {
   Tensor tensor_;
 };
 
-}  // namespace tensord::sessions
+}  // namespace tensord::persistence
 
-#endif  // TENSORD_SERVER_SESSIONS_SAVED_ELEMENTS_H_
+#endif  // TENSORD_SERVER_PERSISTENCE_SAVED_ELEMENTS_H_

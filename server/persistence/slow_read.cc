@@ -1,4 +1,4 @@
-#include "server/sessions/slow_read.h"
+#include "server/persistence/slow_read.h"
 
 #include <algorithm>
 #include <cstring>
@@ -8,7 +8,7 @@
 #include "core/runtime/overdraft.h"
 #include "core/runtime/rounding.h"
 
-namespace tensord::sessions {
+namespace tensord::persistence {
 namespace {
 
 // A session that is full can still be written while it is dumped, on half of
@@ -175,4 +175,4 @@ void SlowRead::DropBlocksBefore(int64_t block) {
   if (dropped > 0) reads_->budget_->Refund(dropped * kBlockCost);
 }
 
-}  // namespace tensord::sessions
+}  // namespace tensord::persistence

@@ -1,4 +1,4 @@
-#include "server/sessions/dump_writer.h"
+#include "server/persistence/dump_writer.h"
 
 #include <algorithm>
 #include <string_view>
@@ -6,10 +6,10 @@
 
 #include "core/program/stored_program.h"
 #include "core/runtime/rounding.h"
-#include "server/sessions/dump_format.h"
-#include "server/sessions/saved_elements.h"
+#include "server/persistence/dump_format.h"
+#include "server/persistence/saved_elements.h"
 
-namespace tensord::sessions {
+namespace tensord::persistence {
 namespace {
 
 dump::Record SessionRecord(const SessionImage& image) {
@@ -18,7 +18,7 @@ dump::Record SessionRecord(const SessionImage& image) {
   session.set_name(image.key.name);
   session.set_id(image.id);
   session.set_durable(image.durable);
-  session.set_ttl_milliseconds(persistence::TtlToMilliseconds(image.ttl));
+  session.set_ttl_milliseconds(TtlToMilliseconds(image.ttl));
   session.set_version(image.version);
   session.set_last_number(image.last_number);
   return record;
@@ -46,7 +46,7 @@ absl::StatusOr<DumpWriter> DumpWriter::For(SessionImage image) {
     if (entry.lost()) return Lost("program", entry.name);
     writer.AddProgram(entry);
   }
-  for (persistence::SavedRequest& request : image.requests) {
+  for (SavedRequest& request : image.requests) {
     record.mutable_request()->set_id(std::move(request.id));
     record.mutable_request()->set_version(request.version);
     record.mutable_request()->set_reply(std::move(request.reply));
@@ -152,4 +152,4 @@ void DumpWriter::CatchUpChecksum() {
       std::string_view(part_).substr(std::exchange(summed_, part_.size())));
 }
 
-}  // namespace tensord::sessions
+}  // namespace tensord::persistence

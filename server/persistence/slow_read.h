@@ -5,8 +5,8 @@
 // same. It first gives each slow read the bytes that it is about to overwrite,
 // if that still needs them.
 
-#ifndef TENSORD_SERVER_SESSIONS_SLOW_READ_H_
-#define TENSORD_SERVER_SESSIONS_SLOW_READ_H_
+#ifndef TENSORD_SERVER_PERSISTENCE_SLOW_READ_H_
+#define TENSORD_SERVER_PERSISTENCE_SLOW_READ_H_
 
 #include <array>
 #include <cstddef>
@@ -22,7 +22,7 @@
 #include "core/kernels/indexing/patch.h"
 #include "core/tensor/tensor.h"
 
-namespace tensord::sessions {
+namespace tensord::persistence {
 
 class SlowRead;
 
@@ -96,6 +96,6 @@ class SlowRead {
   std::map<int64_t, std::array<std::byte, kBlockBytes>> blocks_;
 };
 
-}  // namespace tensord::sessions
+}  // namespace tensord::persistence
 
-#endif  // TENSORD_SERVER_SESSIONS_SLOW_READ_H_
+#endif  // TENSORD_SERVER_PERSISTENCE_SLOW_READ_H_

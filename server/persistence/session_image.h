@@ -1,8 +1,8 @@
 // A named session at one moment, as a value: what a dump holds, and what a
 // session is filled from.
 
-#ifndef TENSORD_SERVER_SESSIONS_SESSION_IMAGE_H_
-#define TENSORD_SERVER_SESSIONS_SESSION_IMAGE_H_
+#ifndef TENSORD_SERVER_PERSISTENCE_SESSION_IMAGE_H_
+#define TENSORD_SERVER_PERSISTENCE_SESSION_IMAGE_H_
 
 #include <compare>
 #include <cstdint>
@@ -13,14 +13,14 @@
 #include "absl/time/time.h"
 #include "core/runtime/budget.h"
 #include "core/tensor/tensor.h"
+#include "server/persistence/slow_read.h"
 #include "server/persistence/update.h"
-#include "server/sessions/slow_read.h"
 
 namespace tensord::program {
 class StoredProgram;
 }  // namespace tensord::program
 
-namespace tensord::sessions {
+namespace tensord::persistence {
 
 struct SessionKey {
   std::string tenant;  // Empty where callers are not told apart.
@@ -71,8 +71,7 @@ struct SessionImage {
   // No name or id appears twice.
   std::vector<NamedTensor> tensors;
   std::vector<NamedProgram> programs;
-  std::vector<persistence::SavedRequest>
-      requests;  // In the order of their versions.
+  std::vector<SavedRequest> requests;  // In the order of their versions.
 
   // What its tensors and programs are charged to.
   SessionBudgets budgets;
@@ -80,6 +79,6 @@ struct SessionImage {
   std::shared_ptr<SlowReads> slow_reads;
 };
 
-}  // namespace tensord::sessions
+}  // namespace tensord::persistence
 
-#endif  // TENSORD_SERVER_SESSIONS_SESSION_IMAGE_H_
+#endif  // TENSORD_SERVER_PERSISTENCE_SESSION_IMAGE_H_

@@ -1,7 +1,7 @@
 // Turns the bytes of a dump back into an image of a session.
 
-#ifndef TENSORD_SERVER_SESSIONS_DUMP_READER_H_
-#define TENSORD_SERVER_SESSIONS_DUMP_READER_H_
+#ifndef TENSORD_SERVER_PERSISTENCE_DUMP_READER_H_
+#define TENSORD_SERVER_PERSISTENCE_DUMP_READER_H_
 
 #include <cstdint>
 #include <memory>
@@ -16,11 +16,11 @@
 #include "absl/types/span.h"
 #include "core/runtime/context.h"
 #include "dump.pb.h"
-#include "server/sessions/saved_elements.h"
-#include "server/sessions/session_image.h"
+#include "server/persistence/saved_elements.h"
+#include "server/persistence/session_image.h"
 #include "tensord/v1/program.pb.h"
 
-namespace tensord::sessions {
+namespace tensord::persistence {
 
 // It trusts nothing: a size counts only once its record has matched its
 // checksum, and is charged before it is allocated. Damage is DATA_LOSS, and a
@@ -104,6 +104,6 @@ class DumpReader {
   std::optional<PendingProgram> program_;
 };
 
-}  // namespace tensord::sessions
+}  // namespace tensord::persistence
 
-#endif  // TENSORD_SERVER_SESSIONS_DUMP_READER_H_
+#endif  // TENSORD_SERVER_PERSISTENCE_DUMP_READER_H_

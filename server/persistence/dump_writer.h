@@ -1,7 +1,7 @@
 // Turns an image of a session into the bytes of a dump, a part at a time.
 
-#ifndef TENSORD_SERVER_SESSIONS_DUMP_WRITER_H_
-#define TENSORD_SERVER_SESSIONS_DUMP_WRITER_H_
+#ifndef TENSORD_SERVER_PERSISTENCE_DUMP_WRITER_H_
+#define TENSORD_SERVER_PERSISTENCE_DUMP_WRITER_H_
 
 #include <cstdint>
 #include <deque>
@@ -10,9 +10,9 @@
 
 #include "absl/crc/crc32c.h"
 #include "dump.pb.h"
-#include "server/sessions/session_image.h"
+#include "server/persistence/session_image.h"
 
-namespace tensord::sessions {
+namespace tensord::persistence {
 
 // It reads each tensor as a SlowRead, and lets go of it once that is written.
 class DumpWriter {
@@ -63,6 +63,6 @@ class DumpWriter {
   absl::crc32c_t checksum_{0};
 };
 
-}  // namespace tensord::sessions
+}  // namespace tensord::persistence
 
-#endif  // TENSORD_SERVER_SESSIONS_DUMP_WRITER_H_
+#endif  // TENSORD_SERVER_PERSISTENCE_DUMP_WRITER_H_

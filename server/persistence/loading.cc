@@ -1,4 +1,4 @@
-#include "server/sessions/loading.h"
+#include "server/persistence/loading.h"
 
 #include <algorithm>
 #include <string_view>
@@ -7,14 +7,13 @@
 
 #include "absl/log/log.h"
 #include "server/persistence/catalogue.h"
-#include "server/sessions/dump_reader.h"
-#include "server/sessions/saved_elements.h"
+#include "server/persistence/dump_reader.h"
+#include "server/persistence/saved_elements.h"
 
-namespace tensord::sessions {
+namespace tensord::persistence {
 namespace {
 
-absl::StatusOr<SavedElements> ElementsOf(
-    const persistence::SavedObject& object) {
+absl::StatusOr<SavedElements> ElementsOf(const SavedObject& object) {
   dump::Elements message;
   if (object.intact && message.ParseFromString(object.description)) {
     ABSL_ASSIGN_OR_RETURN(SavedElements elements,
@@ -25,10 +24,8 @@ absl::StatusOr<SavedElements> ElementsOf(
 }
 
 // Leaves a lost tensor in `tensor` if it fails.
-absl::Status LoadTensor(persistence::DataDirectory& directory,
-                        const Context& context,
-                        const persistence::SavedObject& object,
-                        Tensor& tensor) {
+absl::Status LoadTensor(DataDirectory& directory, const Context& context,
+                        const SavedObject& object, Tensor& tensor) {
   tensor = Tensor(Dtype::kU8, Layout::RowMajor({0}), nullptr);
   ABSL_ASSIGN_OR_RETURN(SavedElements elements, ElementsOf(object));
   tensor = elements.Lost();
@@ -44,10 +41,9 @@ absl::Status LoadTensor(persistence::DataDirectory& directory,
 }
 
 // A program is never patched, so its bytes come once and in order.
-absl::Status LoadProgram(persistence::DataDirectory& directory,
-                         const Context& context, const SessionBudgets& budgets,
-                         const persistence::SavedObject& object,
-                         SharedProgram& program) {
+absl::Status LoadProgram(DataDirectory& directory, const Context& context,
+                         const SessionBudgets& budgets,
+                         const SavedObject& object, SharedProgram& program) {
   DumpReader reader(context, budgets.bookkeeping);
   ABSL_RETURN_IF_ERROR(directory.Read(
       object,
@@ -61,10 +57,9 @@ absl::Status LoadProgram(persistence::DataDirectory& directory,
 }
 
 // Spares the reading of a session that is bound not to fit.
-absl::Status CheckRoom(Budget& memory,
-                       absl::Span<const persistence::SavedObject> objects) {
+absl::Status CheckRoom(Budget& memory, absl::Span<const SavedObject> objects) {
   int64_t bytes = 0;
-  for (const persistence::SavedObject& object : objects) {
+  for (const SavedObject& object : objects) {
     if (object.intact) bytes = SaturatingAdd(bytes, object.size);
   }
   ABSL_RETURN_IF_ERROR(memory.Charge(bytes));
@@ -74,23 +69,21 @@ absl::Status CheckRoom(Budget& memory,
 
 }  // namespace
 
-absl::Status LoadContents(persistence::DataDirectory& directory,
-                          const Context& context,
-                          const persistence::SavedSession& session,
-                          SessionImage& image) {
+absl::Status LoadContents(DataDirectory& directory, const Context& context,
+                          const SavedSession& session, SessionImage& image) {
   if (!session.intact) {
     return Error(Reason::kDataLoss, "its row in the catalogue is damaged");
   }
-  ABSL_ASSIGN_OR_RETURN(const std::vector<persistence::SavedObject> objects,
+  ABSL_ASSIGN_OR_RETURN(const std::vector<SavedObject> objects,
                         directory.catalogue().Objects(session.number));
   ABSL_RETURN_IF_ERROR(CheckRoom(context.budget(), objects));
   ABSL_ASSIGN_OR_RETURN(image.requests,
                         directory.catalogue().Requests(session.number));
-  for (const persistence::SavedObject& object : objects) {
+  for (const SavedObject& object : objects) {
     const uint64_t version =
         object.intact ? std::max<uint64_t>(object.version, 1) : 1;
     image.version = std::max(image.version, version);
-    const bool is_tensor = object.kind == persistence::ObjectKind::kTensor;
+    const bool is_tensor = object.kind == ObjectKind::kTensor;
     absl::Status status;
     if (is_tensor) {
       image.tensors.push_back({.name = object.name, .version = version});
@@ -109,4 +102,4 @@ absl::Status LoadContents(persistence::DataDirectory& directory,
   return absl::OkStatus();
 }
 
-}  // namespace tensord::sessions
+}  // namespace tensord::persistence

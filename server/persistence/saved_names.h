@@ -1,7 +1,7 @@
 // What holds for a name, whether a caller gives it or a dump has it.
 
-#ifndef TENSORD_SERVER_SESSIONS_SAVED_NAMES_H_
-#define TENSORD_SERVER_SESSIONS_SAVED_NAMES_H_
+#ifndef TENSORD_SERVER_PERSISTENCE_SAVED_NAMES_H_
+#define TENSORD_SERVER_PERSISTENCE_SAVED_NAMES_H_
 
 #include <cstdint>
 #include <string_view>
@@ -10,7 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/runtime/error.h"
 
-namespace tensord::sessions {
+namespace tensord::persistence {
 
 inline constexpr int64_t kMaxNameBytes = 512;
 
@@ -38,6 +38,6 @@ inline absl::Status Lost(std::string_view kind, std::string_view name) {
                     "name", name);
 }
 
-}  // namespace tensord::sessions
+}  // namespace tensord::persistence
 
-#endif  // TENSORD_SERVER_SESSIONS_SAVED_NAMES_H_
+#endif  // TENSORD_SERVER_PERSISTENCE_SAVED_NAMES_H_

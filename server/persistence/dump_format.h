@@ -1,8 +1,8 @@
 // What the writer and the reader of a dump agree on, beyond dump.proto.
 // docs/contributing/storage-format.md describes the format.
 
-#ifndef TENSORD_SERVER_SESSIONS_DUMP_FORMAT_H_
-#define TENSORD_SERVER_SESSIONS_DUMP_FORMAT_H_
+#ifndef TENSORD_SERVER_PERSISTENCE_DUMP_FORMAT_H_
+#define TENSORD_SERVER_PERSISTENCE_DUMP_FORMAT_H_
 
 #include <algorithm>
 #include <cstdint>
@@ -11,10 +11,10 @@
 
 #include "core/program/plan.h"
 #include "core/tensor/names.h"
-#include "server/sessions/saved_names.h"
+#include "server/persistence/saved_names.h"
 #include "tensord/v1/program.pb.h"
 
-namespace tensord::sessions {
+namespace tensord::persistence {
 
 inline constexpr std::string_view kDumpMagic = "TENSDUMP";
 inline constexpr uint32_t kDumpFormat = 1;
@@ -37,6 +37,6 @@ struct ConstantNames {
   std::vector<std::string_view> captures;
 };
 
-}  // namespace tensord::sessions
+}  // namespace tensord::persistence
 
-#endif  // TENSORD_SERVER_SESSIONS_DUMP_FORMAT_H_
+#endif  // TENSORD_SERVER_PERSISTENCE_DUMP_FORMAT_H_
