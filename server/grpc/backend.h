@@ -28,9 +28,9 @@ class Peers;
 // A request that has been let in, with the handle that it carries.
 struct Admission {
   CallGate::Pass pass;
-  sessions::SessionStore::Lease lease;
+  sessions::SessionStore::HandleRef ref;
 
-  sessions::Handle& handle() const { return lease.handle(); }
+  sessions::Handle& handle() const { return ref.handle(); }
 };
 
 // server/daemon owns the parts, which are all thread-safe.
@@ -57,9 +57,9 @@ struct Backend {
                                   std::string_view handle) const {
     ABSL_RETURN_IF_ERROR(caller.CheckCurrent());
     ABSL_ASSIGN_OR_RETURN(CallGate::Pass pass, gate.Enter(caller.tenant));
-    ABSL_ASSIGN_OR_RETURN(sessions::SessionStore::Lease lease,
+    ABSL_ASSIGN_OR_RETURN(sessions::SessionStore::HandleRef ref,
                           store.Acquire(handle, caller.tenant));
-    return Admission{std::move(pass), std::move(lease)};
+    return Admission{std::move(pass), std::move(ref)};
   }
 };
 

@@ -346,9 +346,9 @@ class RestoreReactor final : public Stepping<ReadReactor> {
     ABSL_ASSIGN_OR_RETURN(
         const sessions::SessionStore::Opened opened,
         cluster ? cluster->Open(options) : store.Open(options));
-    ABSL_ASSIGN_OR_RETURN(sessions::SessionStore::Lease lease,
+    ABSL_ASSIGN_OR_RETURN(sessions::SessionStore::HandleRef ref,
                           store.Acquire(opened.handle, key_.tenant));
-    job_.Admit(std::move(lease));
+    job_.Admit(std::move(ref));
     const sessions::Session::Options& session =
         job_.handle()->session().options();
     ReadInto({session.memory, session.bookkeeping});
@@ -380,7 +380,7 @@ class RestoreReactor final : public Stepping<ReadReactor> {
                },
                [this](const absl::StatusOr<sessions::Receipt>& receipt) {
                  if (!receipt.ok()) return Conclude(receipt.status());
-                 Conclude(backend().store.Describe(job_.lease()));
+                 Conclude(backend().store.Describe(job_.ref()));
                });
   }
 
@@ -404,7 +404,7 @@ class RestoreReactor final : public Stepping<ReadReactor> {
   void LetGo() final {
     reader_.reset();
     image_ = {};
-    if (job_.handle() != nullptr) backend().store.Close(job_.lease());
+    if (job_.handle() != nullptr) backend().store.Close(job_.ref());
   }
 
   void Stop() override {

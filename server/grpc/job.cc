@@ -17,8 +17,8 @@ absl::Status Job::Admit(std::string_view handle) {
   return absl::OkStatus();
 }
 
-void Job::Admit(sessions::SessionStore::Lease lease) {
-  admission_.emplace(Admission{.lease = std::move(lease)});
+void Job::Admit(sessions::SessionStore::HandleRef ref) {
+  admission_.emplace(Admission{.ref = std::move(ref)});
 }
 
 void Job::Idle() {

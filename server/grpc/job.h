@@ -54,7 +54,7 @@ class Job {
   // the one after, or the end of the call.
   absl::Status Admit(std::string_view handle);
   // The same for a handle that the server has opened for the caller.
-  void Admit(sessions::SessionStore::Lease lease);
+  void Admit(sessions::SessionStore::HandleRef ref);
   // Stops counting as a call in progress, as a stream does between requests.
   void Idle();
 
@@ -62,8 +62,8 @@ class Job {
   sessions::Handle* handle() const {
     return admission_ ? &admission_->handle() : nullptr;
   }
-  const sessions::SessionStore::Lease& lease() const {
-    return admission_->lease;
+  const sessions::SessionStore::HandleRef& ref() const {
+    return admission_->ref;
   }
   Context MakeContext() const;
 

@@ -179,7 +179,7 @@ absl::Status Answer(const Backend& backend, const auth::Caller& caller,
                     v1::GetSessionResponse& response) {
   ABSL_ASSIGN_OR_RETURN(const Admission admission,
                         backend.Admit(caller, request.handle()));
-  WriteSession(backend.store, backend.store.Describe(admission.lease),
+  WriteSession(backend.store, backend.store.Describe(admission.ref),
                *response.mutable_session());
   return absl::OkStatus();
 }
@@ -188,9 +188,9 @@ absl::Status Answer(const Backend& backend, const auth::Caller& caller,
                     const v1::CloseSessionRequest& request,
                     v1::CloseSessionResponse&) {
   // It does not pass the gate: closing ends waits, which relieves an overload.
-  ABSL_ASSIGN_OR_RETURN(const sessions::SessionStore::Lease lease,
+  ABSL_ASSIGN_OR_RETURN(const sessions::SessionStore::HandleRef ref,
                         backend.store.Acquire(request.handle(), caller.tenant));
-  backend.store.Close(lease);
+  backend.store.Close(ref);
   return absl::OkStatus();
 }
 

@@ -113,12 +113,9 @@ absl::Status CheckCommits(Database& database, int64_t noted) {
 // Carries out the mutations of one session, inside a transaction.
 class Mutator {
  public:
-  Mutator(Database& database, Numbers& numbers, int64_t session,
+  Mutator(Database& database, IdSequence& ids, int64_t session,
           Catalogue::Chores& chores)
-      : database_(database),
-        numbers_(numbers),
-        session_(session),
-        chores_(chores) {}
+      : database_(database), ids_(ids), session_(session), chores_(chores) {}
 
   absl::Status operator()(const Update::CreateSession& create) {
     const SavedSession& session = create.session;
@@ -167,13 +164,13 @@ class Mutator {
     const SavedObject& object = put.object;
     ABSL_RETURN_IF_ERROR(
         (*this)(Update::RemoveObject{object.kind, object.name}));
-    const int64_t number = numbers_.Next();
+    const int64_t number = ids_.Next();
     ABSL_RETURN_IF_ERROR(database_.Run(
         "INSERT INTO objects VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0)",
         {number, session_, static_cast<int>(object.kind), object.name,
          object.version, object.description, object.size,
          ChecksumOf(session_, object), put.piece->checksum}));
-    return AddPiece(numbers_.Next(), number, *put.piece);
+    return AddPiece(ids_.Next(), number, *put.piece);
   }
 
   absl::Status operator()(const Update::PatchObject& patch) {
@@ -201,7 +198,7 @@ class Mutator {
       chores_.objects_to_merge.push_back(chain->object);
     }
     if (chain->Overdue()) chores_.overdue[chain->object] = session_;
-    return AddPiece(numbers_.Next(), chain->object, *patch.piece);
+    return AddPiece(ids_.Next(), chain->object, *patch.piece);
   }
 
   absl::Status operator()(const Update::RemoveObject& remove) {
@@ -268,7 +265,7 @@ class Mutator {
   }
 
   Database& database_;
-  Numbers& numbers_;
+  IdSequence& ids_;
   const int64_t session_;
   Catalogue::Chores& chores_;
 };
@@ -284,7 +281,7 @@ bool PieceChain::Overdue() const {
 }
 
 absl::StatusOr<std::unique_ptr<Catalogue>> Catalogue::Open(FileSystem& files,
-                                                           Numbers& numbers,
+                                                           IdSequence& ids,
                                                            bool may_create) {
   ABSL_ASSIGN_OR_RETURN(
       std::unique_ptr<File> count_file,
@@ -308,11 +305,11 @@ absl::StatusOr<std::unique_ptr<Catalogue>> Catalogue::Open(FileSystem& files,
        {"SELECT max(number) FROM sessions", "SELECT max(number) FROM objects",
         "SELECT max(number) FROM pieces", "SELECT max(file) FROM pieces"}) {
     ABSL_ASSIGN_OR_RETURN(const int64_t used, database->Integer(sql));
-    numbers.Skip(Bounded(used));
+    ids.Skip(Bounded(used));
   }
   database->Trust();
   return std::unique_ptr<Catalogue>(
-      new Catalogue(std::move(database), std::move(count_file), numbers));
+      new Catalogue(std::move(database), std::move(count_file), ids));
 }
 
 absl::StatusOr<Catalogue::Chores> Catalogue::Commit(
@@ -324,7 +321,7 @@ absl::StatusOr<Catalogue::Chores> Catalogue::Commit(
   ABSL_RETURN_IF_ERROR(database.Transact([&]() -> absl::Status {
     ABSL_RETURN_IF_ERROR(database.Run(kReplies));
     for (const Update* update : updates) {
-      Mutator mutator(database, numbers_, update->session, chores);
+      Mutator mutator(database, ids_, update->session, chores);
       for (const Update::Mutation& mutation : update->mutations) {
         ABSL_RETURN_IF_ERROR(std::visit(mutator, mutation));
       }

@@ -14,7 +14,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/synchronization/mutex.h"
 #include "server/persistence/database.h"
-#include "server/persistence/numbers.h"
+#include "server/persistence/id_sequence.h"
 #include "server/persistence/update.h"
 
 namespace tensord::persistence {
@@ -52,7 +52,7 @@ class Catalogue {
   // commits always is. It tells `numbers`
   // those in use. The references must outlive it.
   static absl::StatusOr<std::unique_ptr<Catalogue>> Open(FileSystem& files,
-                                                         Numbers& numbers,
+                                                         IdSequence& ids,
                                                          bool may_create);
 
   // Applies all of `updates`, with one sync, or none of them. After a failure
@@ -80,12 +80,12 @@ class Catalogue {
 
  private:
   Catalogue(std::unique_ptr<Database> database,
-            std::unique_ptr<File> count_file, Numbers& numbers)
-      : numbers_(numbers),
+            std::unique_ptr<File> count_file, IdSequence& ids)
+      : ids_(ids),
         database_(std::move(database)),
         count_file_(std::move(count_file)) {}
 
-  Numbers& numbers_;
+  IdSequence& ids_;
   absl::Mutex mutex_;
   const std::unique_ptr<Database> database_ ABSL_PT_GUARDED_BY(mutex_);
   const std::unique_ptr<File> count_file_ ABSL_PT_GUARDED_BY(mutex_);

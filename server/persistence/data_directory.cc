@@ -19,7 +19,7 @@ constexpr int64_t kAmpleBytes = 64 << 20;
 }  // namespace
 
 DataDirectory::DataDirectory(std::shared_ptr<FileSystem> files)
-    : files_(std::move(files)), pieces_(*files_, numbers_) {}
+    : files_(std::move(files)), pieces_(*files_, ids_) {}
 
 absl::StatusOr<std::unique_ptr<DataDirectory>> DataDirectory::Open(
     std::shared_ptr<FileSystem> files) {
@@ -53,10 +53,10 @@ absl::Status DataDirectory::Recover() {
   ABSL_ASSIGN_OR_RETURN(const auto present, pieces_.List());
   ABSL_ASSIGN_OR_RETURN(
       catalogue_,
-      Catalogue::Open(*files_, numbers_, /*may_create=*/present.empty()));
+      Catalogue::Open(*files_, ids_, /*may_create=*/present.empty()));
   ABSL_ASSIGN_OR_RETURN(const auto needed, catalogue_->Files());
   for (const int64_t file : present) {
-    numbers_.Skip(file);
+    ids_.Skip(file);
     if (!needed.contains(file)) pieces_.Remove(file);
   }
   return absl::OkStatus();

@@ -43,7 +43,7 @@ class DataDirectory {
   ~DataDirectory();
 
   // A number for a session that is to be created.
-  int64_t NewNumber() { return numbers_.Next(); }
+  int64_t NewNumber() { return ids_.Next(); }
 
   // Blocks, and fails as `source` or the disk does.
   absl::StatusOr<NewPiece> Write(absl::Span<const ByteRun> runs,
@@ -95,7 +95,7 @@ class DataDirectory {
 
   const std::shared_ptr<FileSystem> files_;
   std::unique_ptr<File> lock_;
-  Numbers numbers_;
+  IdSequence ids_;
   PieceFiles pieces_;
   std::unique_ptr<Catalogue> catalogue_;
   std::atomic<int64_t> error_count_ = 0;

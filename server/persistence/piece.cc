@@ -129,7 +129,7 @@ NewPiece PieceFiles::Start(int64_t size) {
 
 absl::StatusOr<std::unique_ptr<File>> PieceFiles::CreateFile(Piece& piece) {
   ABSL_RETURN_IF_ERROR(CheckRoom(piece.size));
-  piece.file = numbers_.Next();
+  piece.file = ids_.Next();
   return files_.Open(PathOf(piece.file), FileSystem::Mode::kEither);
 }
 

@@ -14,7 +14,7 @@
 #include "absl/types/span.h"
 #include "core/runtime/budget.h"
 #include "server/persistence/file_system.h"
-#include "server/persistence/numbers.h"
+#include "server/persistence/id_sequence.h"
 
 namespace tensord::persistence {
 
@@ -83,8 +83,7 @@ class PieceFiles {
       absl::FunctionRef<absl::Status(int64_t offset, std::string_view bytes)>;
 
   // The arguments must outlive it.
-  PieceFiles(FileSystem& files, Numbers& numbers)
-      : files_(files), numbers_(numbers) {}
+  PieceFiles(FileSystem& files, IdSequence& ids) : files_(files), ids_(ids) {}
 
   // These sync the piece's file, but not the directory.
   absl::StatusOr<NewPiece> Write(absl::Span<const ByteRun> runs, Source source);
@@ -112,7 +111,7 @@ class PieceFiles {
   absl::StatusOr<std::unique_ptr<File>> CreateFile(Piece& piece);
 
   FileSystem& files_;
-  Numbers& numbers_;
+  IdSequence& ids_;
   // Bounds the new pieces that wait in memory. The rest get files.
   Budget waiting_{"waiting pieces", 64 << 20};
 };

@@ -72,10 +72,10 @@ struct SessionStore::HandleRecord {
   Handle handle;
   absl::Duration ttl;
   absl::Time expiry;
-  int64_t leases = 0;
+  int64_t refs = 0;  // Each HandleRef to it.
   RecordCharge charge;
 
-  bool Expired(absl::Time now) const { return leases == 0 && now >= expiry; }
+  bool Expired(absl::Time now) const { return refs == 0 && now >= expiry; }
 };
 
 // The right to create, open, load, freeze or end the session of one name. It is

@@ -90,21 +90,21 @@ SessionInfo SessionStore::SessionRecord::Describe() const {
           .problem = frozen.ok() ? unloaded : frozen};
 }
 
-SessionStore::Lease::Lease(SessionStore& store,
-                           std::shared_ptr<HandleRecord> record)
+SessionStore::HandleRef::HandleRef(SessionStore& store,
+                                   std::shared_ptr<HandleRecord> record)
     : store_(store), record_(std::move(record)) {
-  ++record_->leases;
+  ++record_->refs;
 }
 
-SessionStore::Lease::~Lease() {
+SessionStore::HandleRef::~HandleRef() {
   if (record_ == nullptr) return;
   const absl::Time expiry = store_.options_.clock() + record_->ttl;
   const absl::MutexLock lock(store_.mutex_);
-  --record_->leases;
+  --record_->refs;
   record_->expiry = std::max(record_->expiry, expiry);
 }
 
-Handle& SessionStore::Lease::handle() const { return record_->handle; }
+Handle& SessionStore::HandleRef::handle() const { return record_->handle; }
 
 SessionStore::SessionStore(StoreOptions options)
     : options_(std::move(options)),
@@ -339,7 +339,7 @@ SessionStore::Record SessionStore::Find(const SessionKey& key) const {
   return found == tenant->second->named.end() ? nullptr : found->second;
 }
 
-absl::StatusOr<SessionStore::Lease> SessionStore::Acquire(
+absl::StatusOr<SessionStore::HandleRef> SessionStore::Acquire(
     std::string_view handle, std::string_view tenant) {
   const absl::Time now = options_.clock();
   {
@@ -348,7 +348,7 @@ absl::StatusOr<SessionStore::Lease> SessionStore::Acquire(
     if (found != handles_.end() && !found->second->Expired(now) &&
         found->second->handle.session().options().tenant == tenant) {
       HandleRecord& record = *found->second;
-      if (record.owner->frozen.ok()) return Lease(*this, found->second);
+      if (record.owner->frozen.ok()) return HandleRef(*this, found->second);
       record.expiry = std::max(record.expiry, now + record.ttl);
       return record.owner->frozen;
     }
@@ -379,9 +379,9 @@ absl::Status SessionStore::Diagnose(std::string_view handle) const {
   return HandleExpired();
 }
 
-SessionInfo SessionStore::Describe(const Lease& lease) const {
+SessionInfo SessionStore::Describe(const HandleRef& ref) const {
   const absl::MutexLock lock(mutex_);
-  return lease.record_->owner->Describe();
+  return ref.record_->owner->Describe();
 }
 
 absl::StatusOr<SessionInfo> SessionStore::Describe(
@@ -392,12 +392,12 @@ absl::StatusOr<SessionInfo> SessionStore::Describe(
   return record->Describe();
 }
 
-void SessionStore::Close(const Lease& lease) {
+void SessionStore::Close(const HandleRef& ref) {
   Aftermath aftermath;
   const absl::MutexLock lock(mutex_);
-  const Record& owner = lease.record_->owner;
-  if (!owner->handles.contains(lease.record_.get())) return;
-  CloseHandle(*lease.record_, options_.clock(), aftermath);
+  const Record& owner = ref.record_->owner;
+  if (!owner->handles.contains(ref.record_.get())) return;
+  CloseHandle(*ref.record_, options_.clock(), aftermath);
   if (owner->session->options().name.empty()) EndSession(owner, aftermath);
 }
 

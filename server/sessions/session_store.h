@@ -102,8 +102,8 @@ struct Disk {
   ThreadPool& pool;
 };
 
-// Thread-safe. Tensors may outlive it, but leases may not. A method that "may
-// block" waits for the disk, so it is not for gRPC's threads.
+// Thread-safe. Tensors may outlive it, but a HandleRef may not. A method that
+// "may block" waits for the disk, so it is not for gRPC's threads.
 class SessionStore {
   struct Tenant;
   struct SessionRecord;
@@ -112,19 +112,19 @@ class SessionStore {
 
  public:
   // Keeps a handle from expiring. Its time to live starts again from the end
-  // of its last lease. It can still be closed meanwhile.
-  class Lease {
+  // of the last reference. It can still be closed meanwhile.
+  class HandleRef {
    public:
-    Lease(Lease&&) = default;
-    Lease& operator=(Lease&&) = delete;
-    ~Lease();
+    HandleRef(HandleRef&&) = default;
+    HandleRef& operator=(HandleRef&&) = delete;
+    ~HandleRef();
 
     Handle& handle() const;
 
    private:
     friend class SessionStore;
 
-    Lease(SessionStore& store, std::shared_ptr<HandleRecord> record);
+    HandleRef(SessionStore& store, std::shared_ptr<HandleRecord> record);
 
     SessionStore& store_;
     std::shared_ptr<HandleRecord> record_;
@@ -160,11 +160,11 @@ class SessionStore {
   // Fails with INVALID_HANDLE, WRONG_SERVER, SERVER_RESTARTED or
   // HANDLE_EXPIRED, or as its session was frozen. Another tenant's handle is
   // one that has expired.
-  absl::StatusOr<Lease> Acquire(std::string_view handle,
-                                std::string_view tenant = "");
+  absl::StatusOr<HandleRef> Acquire(std::string_view handle,
+                                    std::string_view tenant = "");
 
-  SessionInfo Describe(const Lease& lease) const;
-  void Close(const Lease& lease);
+  SessionInfo Describe(const HandleRef& ref) const;
+  void Close(const HandleRef& ref);
 
   // These show named sessions. ListAll is ordered by tenant, and goes on after
   // the name `request.after` of `after_tenant`.

@@ -34,14 +34,14 @@ class RequestLogTest : public StoreFixture {
 };
 
 TEST_F(RequestLogTest, OnlyAWriterThatForgetsItsIdsCanGoOnForEver) {
-  const SessionStore::Lease hoarder = Lease({.name = "hoarder"});
+  const SessionStore::HandleRef hoarder = Acquire({.name = "hoarder"});
   absl::Status status;
   for (int i = 0; i < 2000 && status.ok(); ++i) {
     status = Write(hoarder.handle(), absl::StrCat(i));
   }
   EXPECT_THAT(status, FailsWith("MEMORY_LIMIT"));
 
-  const SessionStore::Lease tidy = Lease({.name = "tidy"});
+  const SessionStore::HandleRef tidy = Acquire({.name = "tidy"});
   ASSERT_TRUE(Write(tidy.handle(), "0").ok());
   const int64_t bytes = store_->Counts().bookkeeping_bytes;
   for (int i = 1; i <= 5000; ++i) {
@@ -54,12 +54,12 @@ TEST_F(RequestLogTest, OnlyAWriterThatForgetsItsIdsCanGoOnForEver) {
 
 TEST_F(RequestLogTest, OldRepliesMakeRoomAndLeaveSomeForOtherSessions) {
   for (const char* name : {"a", "b", "c"}) {
-    const SessionStore::Lease lease = Lease({.name = name});
+    const SessionStore::HandleRef ref = Acquire({.name = name});
     for (int i = 0; i < 300; ++i) {
-      ASSERT_TRUE(Write(lease.handle(), absl::StrCat(i)).ok());
+      ASSERT_TRUE(Write(ref.handle(), absl::StrCat(i)).ok());
     }
-    EXPECT_THAT(Retry(lease.handle(), "0").earlier_reply, IsEmpty());
-    EXPECT_EQ(Retry(lease.handle(), "299").earlier_reply, reply_);
+    EXPECT_THAT(Retry(ref.handle(), "0").earlier_reply, IsEmpty());
+    EXPECT_EQ(Retry(ref.handle(), "299").earlier_reply, reply_);
   }
   EXPECT_GT(store_->Counts().bookkeeping_bytes, 1 << 20);
   Advance(2 * kRequestIdTtl);

@@ -366,14 +366,15 @@ class JobTest : public sessions::StoreFixture {
         {.stores = {name}},
         [this](const Attempt& attempt) -> absl::StatusOr<bool> {
           if (!attempt.on_worker) return false;
-          ABSL_RETURN_IF_ERROR(Stage(lease_.handle(), attempt.transaction,
-                                     Vector(lease_.handle(), {1})));
+          ABSL_RETURN_IF_ERROR(Stage(ref_.handle(), attempt.transaction,
+                                     Vector(ref_.handle(), {1})));
           return true;
         });
   }
 
   const std::string handle_ = Open();
-  const sessions::SessionStore::Lease lease_ = store_->Acquire(handle_).value();
+  const sessions::SessionStore::HandleRef ref_ =
+      store_->Acquire(handle_).value();
   scheduler::WorkQueue queue_{{.workers = 2, .max_requests = 11}};
   CallGate gate_{100, 100};
   OpenCalls open_calls_{absl::InfiniteDuration()};
@@ -392,7 +393,7 @@ TEST_F(JobTest, ATinyRequestEndsOnTheThreadThatStartedIt) {
 }
 
 TEST_F(JobTest, WritersWaitingForALockOccupyNoWorkerAndAreBounded) {
-  auto holder = Begun(lease_.handle(), {.stores = {"x"}});
+  auto holder = Begun(ref_.handle(), {.stores = {"x"}});
   std::vector<std::unique_ptr<Call>> waiting(10);
   for (auto& call : waiting) call = StartWriting("x");
   EXPECT_EQ(StartWriting("y")->Await()->version, 1);
@@ -420,7 +421,7 @@ TEST_F(JobTest, CancellingReachesTheArithmetic) {
 }
 
 TEST_F(JobTest, APreemptedReaderRunsAgainAfterThePatch) {
-  sessions::Handle& handle = lease_.handle();
+  sessions::Handle& handle = ref_.handle();
   Put(handle, "x", {1});
   auto early = Begun(handle, {.reads = {"x"}});
   const auto writer = Begun(handle, {.reads = {"x"}, .stores = {"x"}});

@@ -50,7 +50,8 @@ class StoreFixture : public testing::Test {
   std::string Open(const OpenOptions& options = {.name = "shop"}) {
     return store_->Open(options).value().handle;
   }
-  SessionStore::Lease Lease(const OpenOptions& options = {.name = "shop"}) {
+  SessionStore::HandleRef Acquire(const OpenOptions& options = {
+                                      .name = "shop"}) {
     return store_->Acquire(Open(options), options.tenant).value();
   }
 

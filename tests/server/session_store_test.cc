@@ -67,7 +67,7 @@ TEST_F(StoreTest, EachCallRenewsTheLease) {
 TEST_F(StoreTest, ACallInProgressHoldsTheLeaseOpen) {
   const std::string handle = Open();
   {
-    const SessionStore::Lease call = store_->Acquire(handle).value();
+    const SessionStore::HandleRef call = store_->Acquire(handle).value();
     Advance(absl::Hours(1));
     store_->Sweep();
   }
@@ -83,24 +83,24 @@ TEST_F(StoreTest, ALeaseIsNoLongerThanTheServers) {
 }
 
 TEST_F(StoreTest, ExpiryFreesWhatIsPrivateAndKeepsWhatIsShared) {
-  Put(Lease().handle(), "kept", {1});
+  Put(Acquire().handle(), "kept", {1});
   const int64_t shared_bytes = store_->used_bytes();
-  Put(Lease().handle(), "$temporary", {2});
-  Put(Lease({}).handle(), "in a private session", {3});
+  Put(Acquire().handle(), "$temporary", {2});
+  Put(Acquire({}).handle(), "in a private session", {3});
   Advance(absl::Seconds(60));
   store_->Sweep();
   EXPECT_EQ(store_->used_bytes(), shared_bytes);
-  EXPECT_THAT(Get(Lease().handle(), "kept"), ElementsAre(1));
+  EXPECT_THAT(Get(Acquire().handle(), "kept"), ElementsAre(1));
 }
 
 TEST_F(StoreTest, ASessionsTimeToLiveStartsWhenItsLastHandleGoes) {
   {
-    const SessionStore::Lease lease =
-        Lease({.name = "a", .session_ttl = absl::Seconds(10)});
-    Put(lease.handle(), "x", {1});
+    const SessionStore::HandleRef ref =
+        Acquire({.name = "a", .session_ttl = absl::Seconds(10)});
+    Put(ref.handle(), "x", {1});
     Advance(absl::Hours(1));
     store_->Sweep();
-    store_->Close(lease);
+    store_->Close(ref);
   }
   Advance(absl::Seconds(9));
   store_->Sweep();
@@ -112,8 +112,8 @@ TEST_F(StoreTest, ASessionsTimeToLiveStartsWhenItsLastHandleGoes) {
 }
 
 TEST_F(StoreTest, DollarNamesBelongToOneHandle) {
-  const SessionStore::Lease mine = Lease();
-  const SessionStore::Lease yours = Lease();
+  const SessionStore::HandleRef mine = Acquire();
+  const SessionStore::HandleRef yours = Acquire();
   Put(mine.handle(), "$t", {1});
   EXPECT_THAT(yours.handle().Describe("$t"), FailsWith("TENSOR_NOT_FOUND"));
   Put(yours.handle(), "$t", {2});
@@ -125,8 +125,8 @@ TEST_F(StoreTest, DollarNamesBelongToOneHandle) {
 }
 
 TEST_F(StoreTest, PagesFollowEachOtherWithinAPrefix) {
-  const SessionStore::Lease lease = Lease();
-  Handle& handle = lease.handle();
+  const SessionStore::HandleRef ref = Acquire();
+  Handle& handle = ref.handle();
   for (const char* name : {"b2", "a", "b", "c", "b1"}) Put(handle, name, {0});
   const auto unfinished = Begun(handle, {.stores = {"b0"}});
 
@@ -143,7 +143,7 @@ TEST_F(StoreTest, BoundsSessionsAndHandles) {
   options_.max_handles = 3;
   Restart();
   Open({.name = "a"});
-  const SessionStore::Lease second = Lease({});
+  const SessionStore::HandleRef second = Acquire({});
   EXPECT_THAT(store_->Open({.name = "c"}), FailsWith("LIMIT_EXCEEDED"));
   Open({.name = "a"});
   EXPECT_THAT(store_->Open({.name = "a"}), FailsWith("LIMIT_EXCEEDED"));
@@ -154,8 +154,8 @@ TEST_F(StoreTest, BoundsSessionsAndHandles) {
 TEST_F(StoreTest, BoundsNamesThatTakeNoMemoryOfTheirOwn) {
   options_.min_bookkeeping_limit = 0;
   Restart();
-  const SessionStore::Lease lease = Lease();
-  Handle& handle = lease.handle();
+  const SessionStore::HandleRef ref = Acquire();
+  Handle& handle = ref.handle();
   const Tensor shared = Vector(handle, {1});
   const auto alias = [&](int number) {
     const std::string name = absl::StrFormat("%04d", number);
@@ -182,8 +182,8 @@ class WaitTest : public StoreFixture {
 };
 
 TEST_F(WaitTest, EndsAtTheFirstNewerVersion) {
-  const SessionStore::Lease reader = Lease();
-  const SessionStore::Lease writer = Lease();
+  const SessionStore::HandleRef reader = Acquire();
+  const SessionStore::HandleRef writer = Acquire();
   Wait(reader.handle(), 0);
   Wait(reader.handle(), 2);
   Put(writer.handle(), "y", {0});
@@ -199,17 +199,17 @@ TEST_F(WaitTest, EndsAtTheFirstNewerVersion) {
 }
 
 TEST_F(WaitTest, IsAnsweredOnceHoweverItEnds) {
-  const SessionStore::Lease cancelled = Lease();
+  const SessionStore::HandleRef cancelled = Acquire();
   const Handle::WaitId id = Wait(cancelled.handle(), 0);
   cancelled.handle().EndWait(id, Error(Reason::kCancelled, "first"));
   cancelled.handle().EndWait(id, Error(Reason::kCancelled, "second"));
-  const SessionStore::Lease closed = Lease();
+  const SessionStore::HandleRef closed = Acquire();
   Wait(closed.handle(), 0);
   store_->Close(closed);
   Wait(cancelled.handle(), 0);
   store_->RefuseWaits(Error(Reason::kDraining, "draining"));
   Wait(cancelled.handle(), 0);
-  Put(Lease().handle(), "x", {0});
+  Put(Acquire().handle(), "x", {0});
   EXPECT_THAT(answers_,
               ElementsAre(FailsWith("CANCELLED"), FailsWith("HANDLE_EXPIRED"),
                           FailsWith("DRAINING"), FailsWith("DRAINING")));

@@ -59,8 +59,8 @@ TEST_F(TenantsTest, PagesOfAllTenantsFollowEachOther) {
 
 TEST_F(TenantsTest, AQuotaSpansSessionsAndChangesWhileTheyAreOpen) {
   const auto memory = [&](const char* tenant) {
-    const auto lease = store_->Acquire(Open({.tenant = tenant}), tenant);
-    return lease->handle().session().options().memory;
+    const auto ref = store_->Acquire(Open({.tenant = tenant}), tenant);
+    return ref->handle().session().options().memory;
   };
   store_->SetQuotas({{"x", 1000}});
   store_->Sweep();
@@ -95,8 +95,8 @@ TEST_F(TenantsTest, OneTenantCannotTakeEverySessionOrHandle) {
 TEST_F(TenantsTest, BoundsTheTensorsOfASession) {
   options_.session_max_tensors = 2;
   Restart();
-  const SessionStore::Lease lease = Lease();
-  Handle& handle = lease.handle();
+  const SessionStore::HandleRef ref = Acquire();
+  Handle& handle = ref.handle();
   for (const char* name : {"a", "b", "a", "$a", "$b"}) Put(handle, name, {1});
   const Tensor one = Vector(handle, {1});
   for (const char* name : {"c", "$c"}) {
@@ -116,8 +116,8 @@ TEST_F(FreezingTest, NothingUsesOrEndsAFrozenSessionUntilItThaws) {
       Open({.name = "shop", .session_ttl = absl::Seconds(1)});
   const auto moving = FailsWith("SESSION_MOVING");
   {
-    const SessionStore::Lease lease = store_->Acquire(text).value();
-    Handle& handle = lease.handle();
+    const SessionStore::HandleRef ref = store_->Acquire(text).value();
+    Handle& handle = ref.handle();
     const auto writer = Begun(handle, {.stores = {"x"}});
     std::vector<absl::Status> waits;
     const auto note = [&](const auto& info) { waits.push_back(info.status()); };
@@ -135,7 +135,7 @@ TEST_F(FreezingTest, NothingUsesOrEndsAFrozenSessionUntilItThaws) {
   Advance(absl::Hours(1));
   store_->Sweep();
   ASSERT_TRUE(store_->Thaw(key).ok());
-  EXPECT_EQ(Put(Lease({.name = "shop", .mode = OpenOptions::Mode::kExisting})
+  EXPECT_EQ(Put(Acquire({.name = "shop", .mode = OpenOptions::Mode::kExisting})
                     .handle(),
                 "x", {1}),
             1);

@@ -28,14 +28,14 @@ inline kernels::Patch SetElement(int64_t size, int64_t position, int64_t value,
 
 class TransactionFixture : public StoreFixture {
  protected:
-  void SetUp() override { lease_.emplace(Lease()); }
+  void SetUp() override { ref_.emplace(Acquire()); }
   void Reopen() {
-    lease_.reset();
+    ref_.reset();
     Restart();
     SetUp();
   }
 
-  Handle& handle() { return lease_->handle(); }
+  Handle& handle() { return ref_->handle(); }
   Tensor One(int64_t number) { return Vector(handle(), {number}); }
 
   // Commits what `compute` makes of a snapshot, blocking as it must.
@@ -61,7 +61,7 @@ class TransactionFixture : public StoreFixture {
     for (std::thread& thread : threads) thread.join();
   }
 
-  std::optional<SessionStore::Lease> lease_;
+  std::optional<SessionStore::HandleRef> ref_;
 };
 
 }  // namespace tensord::sessions

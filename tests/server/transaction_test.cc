@@ -45,7 +45,8 @@ TEST_F(TransactionTest, RefusesWhatCannotBeWritten) {
   EXPECT_THAT(Transaction(handle(), {.deletes = {"a"}}).Begin(),
               FailsWith("TENSOR_NOT_FOUND"));
 
-  const SessionStore::Lease reader = Lease({.name = "shop", .read_only = true});
+  const SessionStore::HandleRef reader =
+      Acquire({.name = "shop", .read_only = true});
   EXPECT_THAT(Validate({.deletes = {"a"}}, reader.handle()),
               FailsWith("READ_ONLY"));
   EXPECT_TRUE(
@@ -97,7 +98,8 @@ TEST_F(TransactionTest, ARequestIdTakesEffectOnceForAsLongAsItIsKept) {
 
 TEST_F(TransactionTest, TheIdOfAPrivateWriteBelongsToItsHandle) {
   const Intent own{.stores = {"$x"}, .request_id = "r"};
-  const SessionStore::Lease reader = Lease({.name = "shop", .read_only = true});
+  const SessionStore::HandleRef reader =
+      Acquire({.name = "shop", .read_only = true});
   ASSERT_TRUE(
       Commit(reader.handle(), *Begun(reader.handle(), own), One(1)).value());
   EXPECT_EQ(Transaction(reader.handle(), own).Begin().value(),
@@ -108,7 +110,7 @@ TEST_F(TransactionTest, TheIdOfAPrivateWriteBelongsToItsHandle) {
   ASSERT_TRUE(Commit(handle(), write, One(2)).value());
   EXPECT_THAT(Get(handle(), "x"), ElementsAre(2));
 
-  const SessionStore::Lease later = Lease();
+  const SessionStore::HandleRef later = Acquire();
   Transaction question(later.handle(), {.request_id = "r"});
   EXPECT_EQ(question.Begin().value(), Start::kAlreadyApplied);
   EXPECT_EQ(question.receipt().version, 2);
@@ -116,7 +118,7 @@ TEST_F(TransactionTest, TheIdOfAPrivateWriteBelongsToItsHandle) {
 
 TEST_F(TransactionTest, AClosedHandleCommitsNothing) {
   const auto transaction = Begun(handle(), {.stores = {"x"}});
-  store_->Close(*lease_);
+  store_->Close(*ref_);
   EXPECT_THAT(Commit(handle(), *transaction, One(1)),
               FailsWith("HANDLE_EXPIRED"));
   EXPECT_EQ(store_->used_bytes(), 0);

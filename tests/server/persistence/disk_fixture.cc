@@ -27,7 +27,7 @@ DiskFixture::DiskFixture() {
 }
 
 void DiskFixture::Shutdown() {
-  lease_.reset();
+  ref_.reset();
   store_.reset();
   directory_.reset();
 }
@@ -43,7 +43,7 @@ absl::Status DiskFixture::Mount(std::shared_ptr<SimulatedDisk> disk) {
 absl::Status DiskFixture::OpenShop() {
   ABSL_ASSIGN_OR_RETURN(const SessionStore::Opened opened,
                         store_->Open({.name = "shop", .durable = true}));
-  lease_.emplace(store_->Acquire(opened.handle).value());
+  ref_.emplace(store_->Acquire(opened.handle).value());
   return absl::OkStatus();
 }
 

@@ -43,7 +43,7 @@ class DiskFixture : public StoreFixture {
   void CutPower() { Boot(disk_->AfterPowerLoss()); }
   void Shutdown();
 
-  Handle& handle() { return lease_->handle(); }
+  Handle& handle() { return ref_->handle(); }
   Tensor Filled(int64_t count, int64_t value);
 
   Pending Submit(Intent intent, std::vector<kernels::Change> changes);
@@ -66,7 +66,7 @@ class DiskFixture : public StoreFixture {
 
   std::shared_ptr<SimulatedDisk> disk_;
   std::unique_ptr<persistence::DataDirectory> directory_;
-  std::optional<SessionStore::Lease> lease_;
+  std::optional<SessionStore::HandleRef> ref_;
 };
 
 #define EXPECT_OK(status) EXPECT_EQ(StatusOf(status), absl::OkStatus())

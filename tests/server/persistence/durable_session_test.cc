@@ -19,7 +19,7 @@ using ::testing::SizeIs;
 constexpr int64_t kMebi = (1 << 20) / sizeof(int64_t);
 
 TEST_F(DurableSessionTest, KeepsTensorsVersionsProgramsAndRequestIds) {
-  const std::string id = store_->Describe(*lease_).id;
+  const std::string id = store_->Describe(*ref_).id;
   const Tensor seven = Filled(1, 7);
   ASSERT_OK(Write({.stores = {"../a", "empty", "wide"}, .request_id = "r"},
                   Vector(handle(), {1, 2}), Filled(0, 0),
@@ -32,15 +32,15 @@ TEST_F(DurableSessionTest, KeepsTensorsVersionsProgramsAndRequestIds) {
   CutPower();
   EXPECT_TRUE(Observe() == before);
   EXPECT_THAT(Get(handle(), "../a"), ElementsAre(1, 2));
-  EXPECT_EQ(store_->Describe(*lease_).id, id);
-  EXPECT_EQ(store_->Describe(*lease_).version, 3);
+  EXPECT_EQ(store_->Describe(*ref_).id, id);
+  EXPECT_EQ(store_->Describe(*ref_).version, 3);
   EXPECT_LT(store_->used_bytes(), 2 << 20) << "a broadcast stays one";
 }
 
 TEST_F(DurableSessionTest, WritesNothingForPrivateNamesOrOtherSessions) {
   const int64_t changes = disk_->counts().changes;
   ASSERT_OK(Write({.stores = {"$own"}, .request_id = "r"}, Filled(kMebi, 1)));
-  Put(Lease({.name = "in memory", .in_memory = true}).handle(), "x", {1});
+  Put(Acquire({.name = "in memory", .in_memory = true}).handle(), "x", {1});
   store_->Sweep();
   handle().session().AwaitSaves();
   EXPECT_EQ(disk_->counts().changes, changes);
@@ -256,7 +256,7 @@ TEST_F(DurableSessionTest, FreezingWaitsForTheCommitsUnderWay) {
     EXPECT_OK(store_->Freeze({.name = "shop"}, Error(Reason::kSessionMoving)));
     EXPECT_THAT(Capture({.name = "shop"}, true)->tensors, SizeIs(1));
   });
-  while (!store_->Describe(*lease_).frozen) std::this_thread::yield();
+  while (!store_->Describe(*ref_).frozen) std::this_thread::yield();
   disk_->ReleaseSyncs();
   freezer.join();
   EXPECT_OK(commit.outcome.get());
@@ -374,23 +374,23 @@ TEST_F(DurableSessionTest, CommitsThatOverlapCannotOutgrowARestartTogether) {
 TEST_F(DurableSessionTest, ATenantsQuotaBoundsWhatAllOfItsSessionsSave) {
   store_->SetQuotas({{"acme", 5 << 20}});
   // Saves 3 MiB, which take 1 MiB of memory.
-  const auto fill = [&](const SessionStore::Lease& lease) -> absl::Status {
-    Handle& own = lease.handle();
+  const auto fill = [&](const SessionStore::HandleRef& ref) -> absl::Status {
+    Handle& own = ref.handle();
     const Tensor shared = Vector(own, Numbers(kMebi, 1));
     const auto transaction = Begun(own, {.stores = {"a", "b", "c"}});
     ABSL_RETURN_IF_ERROR(
         Commit(own, *transaction, shared, shared, shared).status());
     return Settled(*transaction);
   };
-  const SessionStore::Lease second =
-      Lease({.name = "second", .tenant = "acme"});
-  ASSERT_OK(fill(Lease({.name = "first", .tenant = "acme"})));
+  const SessionStore::HandleRef second =
+      Acquire({.name = "second", .tenant = "acme"});
+  ASSERT_OK(fill(Acquire({.name = "first", .tenant = "acme"})));
   const int64_t written = disk_->counts().written_bytes;
   const absl::Status refusal = fill(second);
   EXPECT_THAT(refusal, FailsWith("MEMORY_LIMIT"));
   EXPECT_THAT(refusal.message(), testing::HasSubstr("tenant_memory_limit"));
   EXPECT_EQ(disk_->counts().written_bytes, written);
-  EXPECT_OK(fill(*lease_)) << "another tenant's";
+  EXPECT_OK(fill(*ref_)) << "another tenant's";
 
   ASSERT_OK(store_->Delete({"acme", "first"}));
   EXPECT_OK(fill(second));

@@ -257,7 +257,7 @@ TEST_F(RecoveryTest, ASessionThatDoesNotFitWaitsUntilThereIsRoom) {
   const auto crowded = disk_->AfterKill();
 
   ASSERT_OK(store_->Delete({.name = "shop"}));
-  EXPECT_EQ(Get(Lease({.name = "second"}).handle(), "x").back(), 1);
+  EXPECT_EQ(Get(Acquire({.name = "second"}).handle(), "x").back(), 1);
   EXPECT_EQ(store_->Counts().unloadable_sessions, 0);
 
   Boot(crowded);

@@ -1,7 +1,7 @@
 // The numbers that name sessions, objects, pieces and files on disk.
 
-#ifndef TENSORD_SERVER_PERSISTENCE_NUMBERS_H_
-#define TENSORD_SERVER_PERSISTENCE_NUMBERS_H_
+#ifndef TENSORD_SERVER_PERSISTENCE_ID_SEQUENCE_H_
+#define TENSORD_SERVER_PERSISTENCE_ID_SEQUENCE_H_
 
 #include <algorithm>
 #include <atomic>
@@ -10,7 +10,7 @@
 namespace tensord::persistence {
 
 // They rise, and one process never hands out the same twice.
-class Numbers {
+class IdSequence {
  public:
   // Thread-safe.
   int64_t Next() { return ++last_; }
@@ -24,4 +24,4 @@ class Numbers {
 
 }  // namespace tensord::persistence
 
-#endif  // TENSORD_SERVER_PERSISTENCE_NUMBERS_H_
+#endif  // TENSORD_SERVER_PERSISTENCE_ID_SEQUENCE_H_
