@@ -1,5 +1,5 @@
 // The ops of neural networks. Their names, parameters and results are those of
-// PyTorch's torch.nn.functional; ops.proto explains the signatures.
+// PyTorch's torch.nn.functional.
 //
 // They take real floating-point tensors, which are promoted to one dtype. A
 // scalar may stand for a weight, a bias or a statistic that is the same
@@ -37,23 +37,17 @@ type Convolution_Function int32
 const (
 	// Invalid.
 	Convolution_FUNCTION_UNSPECIFIED Convolution_Function = 0
-	// `nn.conv1d(input, weight, bias?, stride, padding, dilation, groups)`: a
-	// convolution along one axis.
+	// A convolution along one axis.
 	Convolution_FUNCTION_CONV1D Convolution_Function = 1
-	// `nn.conv2d(input, weight, bias?, stride, padding, dilation, groups)`: a
-	// convolution along two axes.
+	// A convolution along two axes.
 	Convolution_FUNCTION_CONV2D Convolution_Function = 2
-	// `nn.conv3d(input, weight, bias?, stride, padding, dilation, groups)`: a
-	// convolution along three axes.
+	// A convolution along three axes.
 	Convolution_FUNCTION_CONV3D Convolution_Function = 3
-	// `nn.conv_transpose1d(input, weight, bias?, stride, padding, output_padding,
-	// groups, dilation)`: the transpose of `conv1d`.
+	// The transpose of `conv1d`.
 	Convolution_FUNCTION_CONV_TRANSPOSE1D Convolution_Function = 4
-	// `nn.conv_transpose2d(input, weight, bias?, stride, padding, output_padding,
-	// groups, dilation)`: the transpose of `conv2d`.
+	// The transpose of `conv2d`.
 	Convolution_FUNCTION_CONV_TRANSPOSE2D Convolution_Function = 5
-	// `nn.conv_transpose3d(input, weight, bias?, stride, padding, output_padding,
-	// groups, dilation)`: the transpose of `conv3d`.
+	// The transpose of `conv3d`.
 	Convolution_FUNCTION_CONV_TRANSPOSE3D Convolution_Function = 6
 )
 
@@ -112,34 +106,23 @@ type Pool_Function int32
 const (
 	// Invalid.
 	Pool_FUNCTION_UNSPECIFIED Pool_Function = 0
-	// `nn.max_pool1d(input, kernel_size, stride, padding, dilation, ceil_mode)`:
-	// the largest element of each window along one axis.
+	// The largest element of each window along one axis.
 	Pool_FUNCTION_MAX_POOL1D Pool_Function = 1
-	// `nn.max_pool2d(input, kernel_size, stride, padding, dilation, ceil_mode)`:
-	// the largest element of each window along two axes.
+	// The largest element of each window along two axes.
 	Pool_FUNCTION_MAX_POOL2D Pool_Function = 2
-	// `nn.max_pool3d(input, kernel_size, stride, padding, dilation, ceil_mode)`:
-	// the largest element of each window along three axes.
+	// The largest element of each window along three axes.
 	Pool_FUNCTION_MAX_POOL3D Pool_Function = 3
-	// `nn.avg_pool1d(input, kernel_size, stride, padding, ceil_mode,
-	// count_include_pad)`: the mean of each window along one axis.
+	// The mean of each window along one axis.
 	Pool_FUNCTION_AVG_POOL1D Pool_Function = 4
-	// `nn.avg_pool2d(input, kernel_size, stride, padding, ceil_mode,
-	// count_include_pad, divisor_override)`: the mean of each window along two
-	// axes.
+	// The mean of each window along two axes.
 	Pool_FUNCTION_AVG_POOL2D Pool_Function = 5
-	// `nn.avg_pool3d(input, kernel_size, stride, padding, ceil_mode,
-	// count_include_pad, divisor_override)`: the mean of each window along three
-	// axes.
+	// The mean of each window along three axes.
 	Pool_FUNCTION_AVG_POOL3D Pool_Function = 6
-	// `nn.adaptive_avg_pool1d(input, output_size)`: the means of a given number
-	// of windows along one axis.
+	// The means of a given number of windows along one axis.
 	Pool_FUNCTION_ADAPTIVE_AVG_POOL1D Pool_Function = 7
-	// `nn.adaptive_avg_pool2d(input, output_size)`: the means of a given number
-	// of windows along two axes.
+	// The means of a given number of windows along two axes.
 	Pool_FUNCTION_ADAPTIVE_AVG_POOL2D Pool_Function = 8
-	// `nn.adaptive_avg_pool3d(input, output_size)`: the means of a given number
-	// of windows along three axes.
+	// The means of a given number of windows along three axes.
 	Pool_FUNCTION_ADAPTIVE_AVG_POOL3D Pool_Function = 9
 )
 
@@ -265,18 +248,14 @@ type Normalization_Function int32
 const (
 	// Invalid.
 	Normalization_FUNCTION_UNSPECIFIED Normalization_Function = 0
-	// `nn.batch_norm(input, running_mean?, running_var?, weight?, bias?,
-	// training, eps)`: each channel, along axis 1, standardised by the running
-	// statistics, or in training by its own.
+	// Each channel, along axis 1, standardised by the running statistics, or in
+	// training by its own.
 	Normalization_FUNCTION_BATCH_NORM Normalization_Function = 1
-	// `nn.layer_norm(input, normalized_shape, weight?, bias?, eps)`: the last
-	// axes standardised.
+	// The last axes standardised.
 	Normalization_FUNCTION_LAYER_NORM Normalization_Function = 2
-	// `nn.group_norm(input, num_groups, weight?, bias?, eps)`: each group of
-	// channels of each sample standardised.
+	// Each group of channels of each sample standardised.
 	Normalization_FUNCTION_GROUP_NORM Normalization_Function = 3
-	// `nn.rms_norm(input, normalized_shape, weight?, eps)`: the last axes divided
-	// by their root mean square.
+	// The last axes divided by their root mean square.
 	Normalization_FUNCTION_RMS_NORM Normalization_Function = 4
 )
 
@@ -331,9 +310,9 @@ type Softmax_Function int32
 const (
 	// Invalid.
 	Softmax_FUNCTION_UNSPECIFIED Softmax_Function = 0
-	// `nn.softmax(input, dim)`: exponentials that sum to 1 along an axis.
+	// Exponentials that sum to 1 along an axis.
 	Softmax_FUNCTION_SOFTMAX Softmax_Function = 1
-	// `nn.log_softmax(input, dim)`: the logarithm of `softmax`.
+	// The logarithm of `softmax`.
 	Softmax_FUNCTION_LOG_SOFTMAX Softmax_Function = 2
 )
 
@@ -384,21 +363,20 @@ type Activation_Function int32
 const (
 	// Invalid.
 	Activation_FUNCTION_UNSPECIFIED Activation_Function = 0
-	// `nn.relu(input)`: 0 where the input is negative.
+	// 0 where the input is negative.
 	Activation_FUNCTION_RELU Activation_Function = 1
-	// `nn.leaky_relu(input, negative_slope)`: negative elements scaled.
+	// Negative elements scaled.
 	Activation_FUNCTION_LEAKY_RELU Activation_Function = 2
-	// `nn.prelu(input, weight)`: negative elements scaled by one weight, or by one
-	// for each channel along axis 1.
+	// Negative elements scaled by one weight, or by one for each channel along axis
+	// 1.
 	Activation_FUNCTION_PRELU Activation_Function = 3
-	// `nn.gelu(input, approximate)`: x times the normal distribution function of
-	// x.
+	// x times the normal distribution function of x.
 	Activation_FUNCTION_GELU Activation_Function = 4
-	// `nn.silu(input)`: x times the sigmoid of x.
+	// x times the sigmoid of x.
 	Activation_FUNCTION_SILU Activation_Function = 5
-	// `nn.sigmoid(input)`: 1 / (1 + exp(-x)).
+	// 1 / (1 + exp(-x)).
 	Activation_FUNCTION_SIGMOID Activation_Function = 6
-	// `nn.softplus(input, beta, threshold)`: log(1 + exp(beta x)) / beta.
+	// log(1 + exp(beta x)) / beta.
 	Activation_FUNCTION_SOFTPLUS Activation_Function = 7
 )
 
@@ -512,17 +490,14 @@ type Loss_Function int32
 const (
 	// Invalid.
 	Loss_FUNCTION_UNSPECIFIED Loss_Function = 0
-	// `nn.cross_entropy(input, target, weight?, ignore_index, reduction,
-	// label_smoothing)`: for scores of classes along axis 1, and a target of class
-	// numbers or probabilities.
+	// For scores of classes along axis 1, and a target of class numbers or
+	// probabilities.
 	Loss_FUNCTION_CROSS_ENTROPY Loss_Function = 1
-	// `nn.binary_cross_entropy_with_logits(input, target, weight?, reduction,
-	// pos_weight?)`: for scores before a sigmoid, and a target of probabilities.
+	// For scores before a sigmoid, and a target of probabilities.
 	Loss_FUNCTION_BINARY_CROSS_ENTROPY_WITH_LOGITS Loss_Function = 2
-	// `nn.mse_loss(input, target, reduction)`: the squared difference.
+	// The squared difference.
 	Loss_FUNCTION_MSE_LOSS Loss_Function = 3
-	// `nn.huber_loss(input, target, reduction, delta)`: half the squared
-	// difference up to `delta`, and linear beyond.
+	// Half the squared difference up to `delta`, and linear beyond.
 	Loss_FUNCTION_HUBER_LOSS Loss_Function = 4
 )
 

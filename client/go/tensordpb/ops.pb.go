@@ -1,11 +1,7 @@
 // The ops that a step can run, one message per family.
 //
-// A comment that begins with a call in backticks, here or on a field of
-// Step.op, is the op's signature in `tensorctl eval` and in the op reference.
-// A parameter that has the name of a field of the op's message sets that field;
-// the others are the step's inputs, in order. `*name` stands for any number of
-// inputs, `[name]` for a list of inputs, `name?` for an input that may be left
-// out, and `-> a, b` names the results where there are several.
+// The op reference, docs/ops.md, gives each op's inputs in order, under the names
+// that the comments here use.
 //
 // An axis may be negative, and then counts from the last.
 
@@ -38,12 +34,10 @@ type Fill_How int32
 const (
 	// Invalid.
 	Fill_HOW_UNSPECIFIED Fill_How = 0
-	// `zeros(shape, dtype)`, `zeros_like(x, dtype)`, `empty(shape, dtype)`,
-	// `empty_like(x, dtype)`: 0 everywhere.
+	// 0 everywhere.
 	Fill_HOW_ZEROS Fill_How = 1
-	// `ones(shape, dtype)`, `ones_like(x, dtype)`: 1 everywhere.
+	// 1 everywhere.
 	Fill_HOW_ONES Fill_How = 2
-	// `full(shape, fill_value, dtype)`, `full_like(x, fill_value, dtype)`:
 	// `fill_value` everywhere.
 	Fill_HOW_FULL Fill_How = 3
 	// 0, 1, 2 and so on in row-major order, cast from i64.
@@ -113,12 +107,11 @@ type Random_Distribution int32
 const (
 	// Invalid.
 	Random_DISTRIBUTION_UNSPECIFIED Random_Distribution = 0
-	// `random.uniform(shape, seed, dtype)`: uniform on [0, 1).
+	// Uniform on [0, 1).
 	Random_DISTRIBUTION_UNIFORM Random_Distribution = 1
-	// `random.normal(shape, seed, dtype)`: normal, with mean 0 and variance 1.
+	// Normal, with mean 0 and variance 1.
 	Random_DISTRIBUTION_NORMAL Random_Distribution = 2
-	// `random.integers(low, high, shape, seed, dtype)`: each integer from `low` up
-	// to but not including `high` is as likely.
+	// Each integer from `low` up to but not including `high` is as likely.
 	Random_DISTRIBUTION_INTEGERS Random_Distribution = 3
 )
 
@@ -289,149 +282,146 @@ type Elementwise_Function int32
 const (
 	// Invalid.
 	Elementwise_FUNCTION_UNSPECIFIED Elementwise_Function = 0
-	// `add(x1, x2)`: the sum.
+	// The sum.
 	Elementwise_FUNCTION_ADD Elementwise_Function = 1
-	// `subtract(x1, x2)`: the difference.
+	// The difference.
 	Elementwise_FUNCTION_SUBTRACT Elementwise_Function = 2
-	// `multiply(x1, x2)`: the product.
+	// The product.
 	Elementwise_FUNCTION_MULTIPLY Elementwise_Function = 3
-	// `divide(x1, x2)`: the true quotient; f64 for integers.
+	// The true quotient; f64 for integers.
 	Elementwise_FUNCTION_DIVIDE Elementwise_Function = 4
-	// `floor_divide(x1, x2)`: the quotient rounded down; 0, with a warning, for an
-	// integer divisor of 0.
+	// The quotient rounded down; 0, with a warning, for an integer divisor of 0.
 	Elementwise_FUNCTION_FLOOR_DIVIDE Elementwise_Function = 5
-	// `remainder(x1, x2)`: the remainder, with the divisor's sign; 0, with a
-	// warning, for an integer divisor of 0.
+	// The remainder, with the divisor's sign; 0, with a warning, for an integer
+	// divisor of 0.
 	Elementwise_FUNCTION_REMAINDER Elementwise_Function = 6
-	// `pow(x1, x2)`: x1 to the power x2; a negative integer power truncates
-	// toward 0, with a warning.
+	// x1 to the power x2; a negative integer power truncates toward 0, with a
+	// warning.
 	Elementwise_FUNCTION_POW Elementwise_Function = 7
-	// `negative(x)`: the negation.
+	// The negation.
 	Elementwise_FUNCTION_NEGATIVE Elementwise_Function = 8
-	// `positive(x)`: the number itself.
+	// The number itself.
 	Elementwise_FUNCTION_POSITIVE Elementwise_Function = 9
-	// `abs(x)`: the magnitude.
+	// The magnitude.
 	Elementwise_FUNCTION_ABS Elementwise_Function = 10
-	// `sign(x)`: -1, 0 or 1; x over its magnitude if complex.
+	// -1, 0 or 1; x over its magnitude if complex.
 	Elementwise_FUNCTION_SIGN Elementwise_Function = 11
-	// `square(x)`: x times x.
+	// x times x.
 	Elementwise_FUNCTION_SQUARE Elementwise_Function = 12
-	// `sqrt(x)`: the principal square root.
+	// The principal square root.
 	Elementwise_FUNCTION_SQRT Elementwise_Function = 13
-	// `reciprocal(x)`: 1 over x.
+	// 1 over x.
 	Elementwise_FUNCTION_RECIPROCAL Elementwise_Function = 14
-	// `minimum(x1, x2)`: the smaller; NaN if either is.
+	// The smaller; NaN if either is.
 	Elementwise_FUNCTION_MINIMUM Elementwise_Function = 15
-	// `maximum(x1, x2)`: the larger; NaN if either is.
+	// The larger; NaN if either is.
 	Elementwise_FUNCTION_MAXIMUM Elementwise_Function = 16
-	// `clip(x, min, max)`: x kept between the bounds, in the dtype of x. A bound
-	// beyond that dtype's range stands for the range's end.
+	// x kept between the bounds, in the dtype of x. A bound beyond that dtype's
+	// range stands for the range's end.
 	Elementwise_FUNCTION_CLIP Elementwise_Function = 17
-	// `where(condition, x1, x2)`: x1 where the condition is true, else x2.
+	// x1 where the condition is true, else x2.
 	Elementwise_FUNCTION_WHERE Elementwise_Function = 18
-	// `equal(x1, x2)`: whether x1 == x2.
+	// Whether x1 == x2.
 	Elementwise_FUNCTION_EQUAL Elementwise_Function = 19
-	// `not_equal(x1, x2)`: whether x1 != x2.
+	// Whether x1 != x2.
 	Elementwise_FUNCTION_NOT_EQUAL Elementwise_Function = 20
-	// `less(x1, x2)`: whether x1 < x2.
+	// Whether x1 < x2.
 	Elementwise_FUNCTION_LESS Elementwise_Function = 21
-	// `less_equal(x1, x2)`: whether x1 <= x2.
+	// Whether x1 <= x2.
 	Elementwise_FUNCTION_LESS_EQUAL Elementwise_Function = 22
-	// `greater(x1, x2)`: whether x1 > x2.
+	// Whether x1 > x2.
 	Elementwise_FUNCTION_GREATER Elementwise_Function = 23
-	// `greater_equal(x1, x2)`: whether x1 >= x2.
+	// Whether x1 >= x2.
 	Elementwise_FUNCTION_GREATER_EQUAL Elementwise_Function = 24
-	// `logical_and(x1, x2)`: whether both are non-zero.
+	// Whether both are non-zero.
 	Elementwise_FUNCTION_LOGICAL_AND Elementwise_Function = 25
-	// `logical_or(x1, x2)`: whether either is non-zero.
+	// Whether either is non-zero.
 	Elementwise_FUNCTION_LOGICAL_OR Elementwise_Function = 26
-	// `logical_xor(x1, x2)`: whether exactly one is non-zero.
+	// Whether exactly one is non-zero.
 	Elementwise_FUNCTION_LOGICAL_XOR Elementwise_Function = 27
-	// `logical_not(x)`: whether it is zero.
+	// Whether it is zero.
 	Elementwise_FUNCTION_LOGICAL_NOT Elementwise_Function = 28
-	// `bitwise_and(x1, x2)`: the bits set in both.
+	// The bits set in both.
 	Elementwise_FUNCTION_BITWISE_AND Elementwise_Function = 29
-	// `bitwise_or(x1, x2)`: the bits set in either.
+	// The bits set in either.
 	Elementwise_FUNCTION_BITWISE_OR Elementwise_Function = 30
-	// `bitwise_xor(x1, x2)`: the bits set in exactly one.
+	// The bits set in exactly one.
 	Elementwise_FUNCTION_BITWISE_XOR Elementwise_Function = 31
-	// `bitwise_invert(x)`: the bits flipped.
+	// The bits flipped.
 	Elementwise_FUNCTION_BITWISE_INVERT Elementwise_Function = 32
-	// `bitwise_left_shift(x1, x2)`: x1 << x2; 0 if x2 is negative or the width or
-	// more.
+	// x1 << x2; 0 if x2 is negative or the width or more.
 	Elementwise_FUNCTION_BITWISE_LEFT_SHIFT Elementwise_Function = 33
-	// `bitwise_right_shift(x1, x2)`: x1 >> x2; 0 or -1 if x2 is negative or the
-	// width or more.
+	// x1 >> x2; 0 or -1 if x2 is negative or the width or more.
 	Elementwise_FUNCTION_BITWISE_RIGHT_SHIFT Elementwise_Function = 34
-	// `ceil(x)`: the nearest integer not below x.
+	// The nearest integer not below x.
 	Elementwise_FUNCTION_CEIL Elementwise_Function = 35
-	// `floor(x)`: the nearest integer not above x.
+	// The nearest integer not above x.
 	Elementwise_FUNCTION_FLOOR Elementwise_Function = 36
-	// `trunc(x)`: the nearest integer toward 0.
+	// The nearest integer toward 0.
 	Elementwise_FUNCTION_TRUNC Elementwise_Function = 37
-	// `round(x)`: the nearest integer, ties to even.
+	// The nearest integer, ties to even.
 	Elementwise_FUNCTION_ROUND Elementwise_Function = 38
-	// `isfinite(x)`: whether it is neither infinite nor NaN.
+	// Whether it is neither infinite nor NaN.
 	Elementwise_FUNCTION_ISFINITE Elementwise_Function = 39
-	// `isinf(x)`: whether it is infinite.
+	// Whether it is infinite.
 	Elementwise_FUNCTION_ISINF Elementwise_Function = 40
-	// `isnan(x)`: whether it is NaN.
+	// Whether it is NaN.
 	Elementwise_FUNCTION_ISNAN Elementwise_Function = 41
-	// `signbit(x)`: whether its sign bit is set.
+	// Whether its sign bit is set.
 	Elementwise_FUNCTION_SIGNBIT Elementwise_Function = 42
-	// `copysign(x1, x2)`: the magnitude of x1 with the sign of x2.
+	// The magnitude of x1 with the sign of x2.
 	Elementwise_FUNCTION_COPYSIGN Elementwise_Function = 43
-	// `nextafter(x1, x2)`: the next float after x1 toward x2.
+	// The next float after x1 toward x2.
 	Elementwise_FUNCTION_NEXTAFTER Elementwise_Function = 44
-	// `exp(x)`: e to the power x.
+	// e to the power x.
 	Elementwise_FUNCTION_EXP Elementwise_Function = 45
-	// `expm1(x)`: exp(x) - 1, accurate near 0.
+	// exp(x) - 1, accurate near 0.
 	Elementwise_FUNCTION_EXPM1 Elementwise_Function = 46
-	// `log(x)`: the natural logarithm.
+	// The natural logarithm.
 	Elementwise_FUNCTION_LOG Elementwise_Function = 47
-	// `log1p(x)`: log(1 + x), accurate near 0.
+	// log(1 + x), accurate near 0.
 	Elementwise_FUNCTION_LOG1P Elementwise_Function = 48
-	// `log2(x)`: the logarithm to base 2.
+	// The logarithm to base 2.
 	Elementwise_FUNCTION_LOG2 Elementwise_Function = 49
-	// `log10(x)`: the logarithm to base 10.
+	// The logarithm to base 10.
 	Elementwise_FUNCTION_LOG10 Elementwise_Function = 50
-	// `logaddexp(x1, x2)`: log(exp(x1) + exp(x2)), without overflow.
+	// log(exp(x1) + exp(x2)), without overflow.
 	Elementwise_FUNCTION_LOGADDEXP Elementwise_Function = 51
-	// `sin(x)`: the sine.
+	// The sine.
 	Elementwise_FUNCTION_SIN Elementwise_Function = 52
-	// `cos(x)`: the cosine.
+	// The cosine.
 	Elementwise_FUNCTION_COS Elementwise_Function = 53
-	// `tan(x)`: the tangent.
+	// The tangent.
 	Elementwise_FUNCTION_TAN Elementwise_Function = 54
-	// `asin(x)`: the inverse sine.
+	// The inverse sine.
 	Elementwise_FUNCTION_ASIN Elementwise_Function = 55
-	// `acos(x)`: the inverse cosine.
+	// The inverse cosine.
 	Elementwise_FUNCTION_ACOS Elementwise_Function = 56
-	// `atan(x)`: the inverse tangent.
+	// The inverse tangent.
 	Elementwise_FUNCTION_ATAN Elementwise_Function = 57
-	// `atan2(x1, x2)`: the angle of the point with y = x1 and x = x2.
+	// The angle of the point with y = x1 and x = x2.
 	Elementwise_FUNCTION_ATAN2 Elementwise_Function = 58
-	// `hypot(x1, x2)`: the length of the vector (x1, x2).
+	// The length of the vector (x1, x2).
 	Elementwise_FUNCTION_HYPOT Elementwise_Function = 59
-	// `sinh(x)`: the hyperbolic sine.
+	// The hyperbolic sine.
 	Elementwise_FUNCTION_SINH Elementwise_Function = 60
-	// `cosh(x)`: the hyperbolic cosine.
+	// The hyperbolic cosine.
 	Elementwise_FUNCTION_COSH Elementwise_Function = 61
-	// `tanh(x)`: the hyperbolic tangent.
+	// The hyperbolic tangent.
 	Elementwise_FUNCTION_TANH Elementwise_Function = 62
-	// `asinh(x)`: the inverse hyperbolic sine.
+	// The inverse hyperbolic sine.
 	Elementwise_FUNCTION_ASINH Elementwise_Function = 63
-	// `acosh(x)`: the inverse hyperbolic cosine.
+	// The inverse hyperbolic cosine.
 	Elementwise_FUNCTION_ACOSH Elementwise_Function = 64
-	// `atanh(x)`: the inverse hyperbolic tangent.
+	// The inverse hyperbolic tangent.
 	Elementwise_FUNCTION_ATANH Elementwise_Function = 65
-	// `erf(x)`: the error function.
+	// The error function.
 	Elementwise_FUNCTION_ERF Elementwise_Function = 66
-	// `real(x)`: the real part.
+	// The real part.
 	Elementwise_FUNCTION_REAL Elementwise_Function = 67
-	// `imag(x)`: the imaginary part.
+	// The imaginary part.
 	Elementwise_FUNCTION_IMAG Elementwise_Function = 68
-	// `conj(x)`: the complex conjugate.
+	// The complex conjugate.
 	Elementwise_FUNCTION_CONJ Elementwise_Function = 69
 )
 
@@ -616,34 +606,33 @@ type Reduce_Function int32
 const (
 	// Invalid.
 	Reduce_FUNCTION_UNSPECIFIED Reduce_Function = 0
-	// `sum(x, axis, dtype, keepdims)`: the sum. By default integers and bools
-	// give i64, or u64 if unsigned.
+	// The sum. By default integers and bools give i64, or u64 if unsigned.
 	Reduce_FUNCTION_SUM Reduce_Function = 1
-	// `prod(x, axis, dtype, keepdims)`: the product, with the dtypes of `sum`.
+	// The product, with the dtypes of `sum`.
 	Reduce_FUNCTION_PROD Reduce_Function = 2
-	// `mean(x, axis, dtype, keepdims)`: the mean; f64 for integers and bools.
+	// The mean; f64 for integers and bools.
 	Reduce_FUNCTION_MEAN Reduce_Function = 3
-	// `var(x, axis, correction, keepdims)`: the variance.
+	// The variance.
 	Reduce_FUNCTION_VAR Reduce_Function = 4
-	// `std(x, axis, correction, keepdims)`: the standard deviation.
+	// The standard deviation.
 	Reduce_FUNCTION_STD Reduce_Function = 5
-	// `min(x, axis, keepdims)`: the smallest element; NaN if any is.
+	// The smallest element; NaN if any is.
 	Reduce_FUNCTION_MIN Reduce_Function = 6
-	// `max(x, axis, keepdims)`: the largest element; NaN if any is.
+	// The largest element; NaN if any is.
 	Reduce_FUNCTION_MAX Reduce_Function = 7
-	// `all(x, axis, keepdims)`: whether every element is non-zero.
+	// Whether every element is non-zero.
 	Reduce_FUNCTION_ALL Reduce_Function = 8
-	// `any(x, axis, keepdims)`: whether some element is non-zero.
+	// Whether some element is non-zero.
 	Reduce_FUNCTION_ANY Reduce_Function = 9
-	// `count_nonzero(x, axis, keepdims)`: how many elements are non-zero, as i64.
+	// How many elements are non-zero, as i64.
 	Reduce_FUNCTION_COUNT_NONZERO Reduce_Function = 10
-	// `argmin(x, axis, keepdims)`: the position of the first NaN, else of the first
-	// smallest element, counted in row-major order over the axes.
+	// The position of the first NaN, else of the first smallest element, counted in
+	// row-major order over the axes.
 	Reduce_FUNCTION_ARGMIN Reduce_Function = 11
-	// `argmax(x, axis, keepdims)`: the position of the first NaN, else of the first
-	// largest element, counted in row-major order over the axes.
+	// The position of the first NaN, else of the first largest element, counted in
+	// row-major order over the axes.
 	Reduce_FUNCTION_ARGMAX Reduce_Function = 12
-	// `logsumexp(x, axis, keepdims)`: log(sum(exp(x))), without overflow.
+	// log(sum(exp(x))), without overflow.
 	Reduce_FUNCTION_LOGSUMEXP Reduce_Function = 13
 )
 
@@ -716,9 +705,9 @@ type Scan_Function int32
 const (
 	// Invalid.
 	Scan_FUNCTION_UNSPECIFIED Scan_Function = 0
-	// `cumulative_sum(x, axis, dtype, include_initial)`: running sums.
+	// Running sums.
 	Scan_FUNCTION_CUMULATIVE_SUM Scan_Function = 1
-	// `cumulative_prod(x, axis, dtype, include_initial)`: running products.
+	// Running products.
 	Scan_FUNCTION_CUMULATIVE_PROD Scan_Function = 2
 )
 
@@ -875,15 +864,13 @@ type Unique_Function int32
 const (
 	// Invalid.
 	Unique_FUNCTION_UNSPECIFIED Unique_Function = 0
-	// `unique_values(x)`: the distinct elements.
+	// The distinct elements.
 	Unique_FUNCTION_UNIQUE_VALUES Unique_Function = 1
-	// `unique_counts(x) -> values, counts`: also how often each occurs.
+	// Also how often each occurs.
 	Unique_FUNCTION_UNIQUE_COUNTS Unique_Function = 2
-	// `unique_inverse(x) -> values, inverse_indices`: also, for each element, its
-	// position among the values.
+	// Also, for each element, its position among the values.
 	Unique_FUNCTION_UNIQUE_INVERSE Unique_Function = 3
-	// `unique_all(x) -> values, indices, inverse_indices, counts`: all of these,
-	// and where each value first occurs in row-major order.
+	// All of these, and where each value first occurs in row-major order.
 	Unique_FUNCTION_UNIQUE_ALL Unique_Function = 4
 )
 
@@ -1015,42 +1002,38 @@ type Linalg_Function int32
 const (
 	// Invalid.
 	Linalg_FUNCTION_UNSPECIFIED Linalg_Function = 0
-	// `linalg.cholesky(x, upper)`: the Cholesky factor. Fails with
-	// NOT_POSITIVE_DEFINITE if there is none.
+	// The Cholesky factor. Fails with NOT_POSITIVE_DEFINITE if there is none.
 	Linalg_FUNCTION_CHOLESKY Linalg_Function = 1
-	// `linalg.det(x)`: the determinant.
+	// The determinant.
 	Linalg_FUNCTION_DET Linalg_Function = 2
-	// `linalg.slogdet(x) -> sign, logabsdet`: the determinant's sign, and the
-	// logarithm of its magnitude.
+	// The determinant's sign, and the logarithm of its magnitude.
 	Linalg_FUNCTION_SLOGDET Linalg_Function = 3
-	// `linalg.eig(x) -> eigenvalues, eigenvectors`: both complex.
+	// Both complex.
 	Linalg_FUNCTION_EIG Linalg_Function = 4
-	// `linalg.eigvals(x)`: the eigenvalues, complex.
+	// The eigenvalues, complex.
 	Linalg_FUNCTION_EIGVALS Linalg_Function = 5
-	// `linalg.eigh(x) -> eigenvalues, eigenvectors`: of a Hermitian matrix, read
-	// from its lower triangle, in ascending order.
+	// Of a Hermitian matrix, read from its lower triangle, in ascending order.
 	Linalg_FUNCTION_EIGH Linalg_Function = 6
-	// `linalg.eigvalsh(x)`: the eigenvalues of a Hermitian matrix, ascending.
+	// The eigenvalues of a Hermitian matrix, ascending.
 	Linalg_FUNCTION_EIGVALSH Linalg_Function = 7
-	// `linalg.inv(x)`: the inverse. Fails with SINGULAR_MATRIX if there is none.
+	// The inverse. Fails with SINGULAR_MATRIX if there is none.
 	Linalg_FUNCTION_INV Linalg_Function = 8
-	// `linalg.pinv(x, rtol?)`: the pseudo-inverse. Singular values up to `rtol`
-	// times the largest count as 0; by default max(M, N) times epsilon.
+	// The pseudo-inverse. Singular values up to `rtol` times the largest count as
+	// 0; by default max(M, N) times epsilon.
 	Linalg_FUNCTION_PINV Linalg_Function = 9
-	// `linalg.matrix_rank(x, rtol?)`: the number of singular values that `pinv`
-	// would keep.
+	// The number of singular values that `pinv` would keep.
 	Linalg_FUNCTION_MATRIX_RANK Linalg_Function = 10
-	// `linalg.matrix_power(x, n)`: the nth power; of the inverse if n is negative.
-	// Integers keep their dtype unless it is.
+	// The nth power; of the inverse if n is negative. Integers keep their dtype
+	// unless it is.
 	Linalg_FUNCTION_MATRIX_POWER Linalg_Function = 11
-	// `linalg.qr(x, mode) -> Q, R`: orthonormal columns and an upper triangle.
+	// Orthonormal columns and an upper triangle.
 	Linalg_FUNCTION_QR Linalg_Function = 12
-	// `linalg.solve(x1, x2)`: the solution of x1 @ result = x2, where x2 is one
-	// vector or matrices. Fails with SINGULAR_MATRIX if there is none.
+	// The solution of x1 @ result = x2, where x2 is one vector or matrices. Fails
+	// with SINGULAR_MATRIX if there is none.
 	Linalg_FUNCTION_SOLVE Linalg_Function = 13
-	// `linalg.svd(x, full_matrices) -> U, S, Vh`: the singular value decomposition.
+	// The singular value decomposition.
 	Linalg_FUNCTION_SVD Linalg_Function = 14
-	// `linalg.svdvals(x)`: the singular values, descending.
+	// The singular values, descending.
 	Linalg_FUNCTION_SVDVALS Linalg_Function = 15
 )
 
@@ -1180,26 +1163,26 @@ type Fft_Function int32
 const (
 	// Invalid.
 	Fft_FUNCTION_UNSPECIFIED Fft_Function = 0
-	// `fft.fft(x, n, axis, norm)`: the transform along one axis.
+	// The transform along one axis.
 	Fft_FUNCTION_FFT Fft_Function = 1
-	// `fft.ifft(x, n, axis, norm)`: the inverse of `fft`.
+	// The inverse of `fft`.
 	Fft_FUNCTION_IFFT Fft_Function = 2
-	// `fft.rfft(x, n, axis, norm)`: the non-negative frequencies of real input.
+	// The non-negative frequencies of real input.
 	Fft_FUNCTION_RFFT Fft_Function = 3
-	// `fft.irfft(x, n, axis, norm)`: the inverse of `rfft`.
+	// The inverse of `rfft`.
 	Fft_FUNCTION_IRFFT Fft_Function = 4
-	// `fft.hfft(x, n, axis, norm)`: the real transform of a Hermitian signal.
+	// The real transform of a Hermitian signal.
 	Fft_FUNCTION_HFFT Fft_Function = 5
-	// `fft.ihfft(x, n, axis, norm)`: the inverse of `hfft`.
+	// The inverse of `hfft`.
 	Fft_FUNCTION_IHFFT Fft_Function = 6
-	// `fft.fftn(x, s, axes, norm)`: the transform along several axes.
+	// The transform along several axes.
 	Fft_FUNCTION_FFTN Fft_Function = 7
-	// `fft.ifftn(x, s, axes, norm)`: the inverse of `fftn`.
+	// The inverse of `fftn`.
 	Fft_FUNCTION_IFFTN Fft_Function = 8
-	// `fft.rfftn(x, s, axes, norm)`: `fftn` of real input, with only the
-	// non-negative frequencies along the last of the axes.
+	// `fftn` of real input, with only the non-negative frequencies along the last
+	// of the axes.
 	Fft_FUNCTION_RFFTN Fft_Function = 9
-	// `fft.irfftn(x, s, axes, norm)`: the inverse of `rfftn`.
+	// The inverse of `rfftn`.
 	Fft_FUNCTION_IRFFTN Fft_Function = 10
 )
 

@@ -316,7 +316,7 @@ func (*Operand_Scalar) isOperand_Source() {}
 
 func (*Operand_Literal) isOperand_Source() {}
 
-// One op applied to some inputs. ops.proto explains the signatures below.
+// One op applied to some inputs. The op reference, docs/ops.md, lists each op's inputs.
 type Step struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The inputs, in the order of the op's signature.
@@ -1226,7 +1226,7 @@ type Step_Elementwise struct {
 }
 
 type Step_Cast struct {
-	// `astype(x, dtype)`: the elements in another dtype.
+	// The elements in another dtype.
 	Cast *Cast `protobuf:"bytes,8,opt,name=cast,proto3,oneof"`
 }
 
@@ -1236,7 +1236,7 @@ type Step_Reduce struct {
 }
 
 type Step_Matmul struct {
-	// `matmul(x1, x2, dtype)`, `linalg.matmul(x1, x2)`: the matrix product.
+	// The matrix product.
 	Matmul *Matmul `protobuf:"bytes,10,opt,name=matmul,proto3,oneof"`
 }
 
@@ -1252,38 +1252,37 @@ type Step_Write struct {
 }
 
 type Step_Reshape struct {
-	// `reshape(x, shape)`: a view if the layout allows, else a copy.
+	// A view if the layout allows, else a copy.
 	Reshape *Reshape `protobuf:"bytes,13,opt,name=reshape,proto3,oneof"`
 }
 
 type Step_Permute struct {
-	// `permute_dims(x, axes)`: the axes in another order.
+	// The axes in another order.
 	Permute *Permute `protobuf:"bytes,14,opt,name=permute,proto3,oneof"`
 }
 
 type Step_TopK struct {
-	// `top_k(x, k, axis, mode) -> values, indices`: the k best elements.
+	// The k best elements.
 	TopK *TopK `protobuf:"bytes,15,opt,name=top_k,json=topK,proto3,oneof"`
 }
 
 type Step_Fill struct {
-	// `fill(shape, how, dtype)`: a new tensor; see its enum.
+	// A new tensor; see its enum.
 	Fill *Fill `protobuf:"bytes,16,opt,name=fill,proto3,oneof"`
 }
 
 type Step_Arange struct {
-	// `arange(start, stop?, step?, dtype)`: from start up to stop. Given one
-	// input, that is the stop, and the start is 0.
+	// From start up to stop. Given one input, that is the stop, and the start is 0.
 	Arange *Arange `protobuf:"bytes,17,opt,name=arange,proto3,oneof"`
 }
 
 type Step_Linspace struct {
-	// `linspace(start, stop, num, dtype, endpoint)`: evenly spaced numbers.
+	// Evenly spaced numbers.
 	Linspace *Linspace `protobuf:"bytes,18,opt,name=linspace,proto3,oneof"`
 }
 
 type Step_Eye struct {
-	// `eye(n_rows, n_cols, k, dtype)`: ones on a diagonal.
+	// Ones on a diagonal.
 	Eye *Eye `protobuf:"bytes,19,opt,name=eye,proto3,oneof"`
 }
 
@@ -1293,149 +1292,140 @@ type Step_Random struct {
 }
 
 type Step_Meshgrid struct {
-	// `meshgrid(*arrays, indexing)`: coordinate grids.
+	// Coordinate grids.
 	Meshgrid *Meshgrid `protobuf:"bytes,21,opt,name=meshgrid,proto3,oneof"`
 }
 
 type Step_MoveAxis struct {
-	// `moveaxis(x, source, destination)`: a view with axes moved.
+	// A view with axes moved.
 	MoveAxis *MoveAxis `protobuf:"bytes,22,opt,name=move_axis,json=moveAxis,proto3,oneof"`
 }
 
 type Step_MatrixTranspose struct {
-	// `matrix_transpose(x)`, `linalg.matrix_transpose(x)`: a view with the last
-	// two axes swapped.
+	// A view with the last two axes swapped.
 	MatrixTranspose *NoParameters `protobuf:"bytes,23,opt,name=matrix_transpose,json=matrixTranspose,proto3,oneof"`
 }
 
 type Step_Broadcast struct {
-	// `broadcast_to(x, shape)`, `broadcast_arrays(*arrays)`: views that repeat
-	// elements.
+	// Views that repeat elements.
 	Broadcast *Broadcast `protobuf:"bytes,24,opt,name=broadcast,proto3,oneof"`
 }
 
 type Step_Flip struct {
-	// `flip(x, axis)`: a view with the axes reversed; by default all.
+	// A view with the axes reversed; by default all.
 	Flip *OverAxes `protobuf:"bytes,25,opt,name=flip,proto3,oneof"`
 }
 
 type Step_Squeeze struct {
-	// `squeeze(x, axis)`: a view without the axes, which must have extent 1; by
-	// default all such axes.
+	// A view without the axes, which must have extent 1; by default all such axes.
 	Squeeze *OverAxes `protobuf:"bytes,26,opt,name=squeeze,proto3,oneof"`
 }
 
 type Step_Expand struct {
-	// `expand_dims(x, axis)`: a view with new axes of extent 1 at these positions
-	// of the result; by default one in front.
+	// A view with new axes of extent 1 at these positions of the result; by default
+	// one in front.
 	Expand *OverAxes `protobuf:"bytes,27,opt,name=expand,proto3,oneof"`
 }
 
 type Step_Diagonal struct {
-	// `linalg.diagonal(x, offset)`: a view of a diagonal.
+	// A view of a diagonal.
 	Diagonal *Diagonal `protobuf:"bytes,28,opt,name=diagonal,proto3,oneof"`
 }
 
 type Step_Unstack struct {
-	// `unstack(x, axis)`: a view of each position along the axis; by default the
-	// first.
+	// A view of each position along the axis; by default the first.
 	Unstack *AlongAxis `protobuf:"bytes,29,opt,name=unstack,proto3,oneof"`
 }
 
 type Step_Size struct {
-	// `size(x, axis)`: the product of these extents, by default of all, as an
-	// i64.
+	// The product of these extents, by default of all, as an i64.
 	Size *OverAxes `protobuf:"bytes,30,opt,name=size,proto3,oneof"`
 }
 
 type Step_Copy struct {
-	// `ascontiguousarray(x)`: the elements laid out in row-major order.
+	// The elements laid out in row-major order.
 	Copy *NoParameters `protobuf:"bytes,31,opt,name=copy,proto3,oneof"`
 }
 
 type Step_Concat struct {
-	// `concat([arrays], axis)`: at least one tensor, joined and promoted.
+	// At least one tensor, joined and promoted.
 	Concat *Concat `protobuf:"bytes,32,opt,name=concat,proto3,oneof"`
 }
 
 type Step_Stack struct {
-	// `stack([arrays], axis)`: tensors of one shape joined along a new axis; by
-	// default the first.
+	// Tensors of one shape joined along a new axis; by default the first.
 	Stack *AlongAxis `protobuf:"bytes,33,opt,name=stack,proto3,oneof"`
 }
 
 type Step_Append struct {
-	// `append(x, rows)`: x with more positions along its first axis, in the dtype
-	// of x, which the rows must fit as in `write`. `rows` may also be a single
-	// row. Stored back under the same name, it costs only what it adds.
+	// x with more positions along its first axis, in the dtype of x, which the rows
+	// must fit as in `write`. `rows` may also be a single row. Stored back under
+	// the same name, it costs only what it adds.
 	Append *NoParameters `protobuf:"bytes,34,opt,name=append,proto3,oneof"`
 }
 
 type Step_Roll struct {
-	// `roll(x, shift, axis)`: elements shifted round.
+	// Elements shifted round.
 	Roll *Roll `protobuf:"bytes,35,opt,name=roll,proto3,oneof"`
 }
 
 type Step_Repeat struct {
-	// `repeat(x, repeats, axis)`: each position along the axis repeated, by one
-	// count or by a count for each. Without an axis, x is flattened.
+	// Each position along the axis repeated, by one count or by a count for each.
+	// Without an axis, x is flattened.
 	Repeat *AlongAxis `protobuf:"bytes,36,opt,name=repeat,proto3,oneof"`
 }
 
 type Step_Tile struct {
-	// `tile(x, repetitions)`: the whole tensor repeated.
+	// The whole tensor repeated.
 	Tile *Tile `protobuf:"bytes,37,opt,name=tile,proto3,oneof"`
 }
 
 type Step_Pad struct {
-	// `pad(x, pad_width, mode, constant_values)`: the tensor with borders.
+	// The tensor with borders.
 	Pad *Pad `protobuf:"bytes,38,opt,name=pad,proto3,oneof"`
 }
 
 type Step_Tril struct {
-	// `tril(x, k)`: zeros above a diagonal.
+	// Zeros above a diagonal.
 	Tril *Triangle `protobuf:"bytes,39,opt,name=tril,proto3,oneof"`
 }
 
 type Step_Triu struct {
-	// `triu(x, k)`: zeros below a diagonal.
+	// Zeros below a diagonal.
 	Triu *Triangle `protobuf:"bytes,40,opt,name=triu,proto3,oneof"`
 }
 
 type Step_Take struct {
-	// `take(x, indices, axis)`: the listed positions along the axis. Without an
-	// axis, x is flattened.
+	// The listed positions along the axis. Without an axis, x is flattened.
 	Take *AlongAxis `protobuf:"bytes,41,opt,name=take,proto3,oneof"`
 }
 
 type Step_TakeAlongAxis struct {
-	// `take_along_axis(x, indices, axis)`: for each element of `indices`, which
-	// has the rank of x, the element at that position along the axis; by default
-	// the last.
+	// For each element of `indices`, which has the rank of x, the element at that
+	// position along the axis; by default the last.
 	TakeAlongAxis *AlongAxis `protobuf:"bytes,42,opt,name=take_along_axis,json=takeAlongAxis,proto3,oneof"`
 }
 
 type Step_ScatterAdd struct {
-	// `scatter_add(x, indices, values, axis)`: x with values added at positions
-	// along the axis, by default the first; repeated positions add up. `indices`
-	// selects as in `take` if it has at most one axis, else as in
-	// `take_along_axis`. The values must fit the dtype of x as in `write`. Floats
-	// are summed in 64 bits.
+	// x with values added at positions along the axis, by default the first;
+	// repeated positions add up. `indices` selects as in `take` if it has at most
+	// one axis, else as in `take_along_axis`. The values must fit the dtype of x as
+	// in `write`. Floats are summed in 64 bits.
 	ScatterAdd *AlongAxis `protobuf:"bytes,43,opt,name=scatter_add,json=scatterAdd,proto3,oneof"`
 }
 
 type Step_Isclose struct {
-	// `isclose(a, b, rtol, atol, equal_nan)`: whether each pair is close.
+	// Whether each pair is close.
 	Isclose *Tolerance `protobuf:"bytes,44,opt,name=isclose,proto3,oneof"`
 }
 
 type Step_Allclose struct {
-	// `allclose(a, b, rtol, atol, equal_nan)`: whether all pairs are close.
+	// Whether all pairs are close.
 	Allclose *Tolerance `protobuf:"bytes,45,opt,name=allclose,proto3,oneof"`
 }
 
 type Step_NanToNum struct {
-	// `nan_to_num(x, nan, posinf, neginf)`: the tensor made finite.
+	// The tensor made finite.
 	NanToNum *NanToNum `protobuf:"bytes,46,opt,name=nan_to_num,json=nanToNum,proto3,oneof"`
 }
 
@@ -1445,28 +1435,28 @@ type Step_Scan struct {
 }
 
 type Step_Diff struct {
-	// `diff(x, axis, n)`: differences between neighbours.
+	// Differences between neighbours.
 	Diff *Diff `protobuf:"bytes,48,opt,name=diff,proto3,oneof"`
 }
 
 type Step_Sort struct {
-	// `sort(x, axis, descending)`: the elements in order.
+	// The elements in order.
 	Sort *Sort `protobuf:"bytes,49,opt,name=sort,proto3,oneof"`
 }
 
 type Step_Argsort struct {
-	// `argsort(x, axis, descending)`: the positions that put them in order.
+	// The positions that put them in order.
 	Argsort *Sort `protobuf:"bytes,50,opt,name=argsort,proto3,oneof"`
 }
 
 type Step_SearchSorted struct {
-	// `searchsorted(x1, x2, side, sorter?)`: where each element of x2 would go in
-	// x1, a vector that is sorted, or that the positions in `sorter` sort.
+	// Where each element of x2 would go in x1, a vector that is sorted, or that the
+	// positions in `sorter` sort.
 	SearchSorted *SearchSorted `protobuf:"bytes,51,opt,name=search_sorted,json=searchSorted,proto3,oneof"`
 }
 
 type Step_Nonzero struct {
-	// `nonzero(x)`: for each axis, the positions of the non-zero elements.
+	// For each axis, the positions of the non-zero elements.
 	Nonzero *NoParameters `protobuf:"bytes,52,opt,name=nonzero,proto3,oneof"`
 }
 
@@ -1476,50 +1466,47 @@ type Step_Unique struct {
 }
 
 type Step_Isin struct {
-	// `isin(x1, x2, invert)`: whether each element of x1 is among those of x2.
+	// Whether each element of x1 is among those of x2.
 	Isin *IsIn `protobuf:"bytes,54,opt,name=isin,proto3,oneof"`
 }
 
 type Step_Einsum struct {
-	// `einsum(subscripts, *operands)`: sums of products, through matmul.
+	// Sums of products, through matmul.
 	Einsum *Einsum `protobuf:"bytes,55,opt,name=einsum,proto3,oneof"`
 }
 
 type Step_Tensordot struct {
-	// `tensordot(x1, x2, axes)`, `linalg.tensordot(x1, x2, axes)`: sums of
-	// products over pairs of axes.
+	// Sums of products over pairs of axes.
 	Tensordot *Tensordot `protobuf:"bytes,56,opt,name=tensordot,proto3,oneof"`
 }
 
 type Step_Vecdot struct {
-	// `vecdot(x1, x2, axis)`, `linalg.vecdot(x1, x2, axis)`: dot products along
-	// the axis, by default the last, with x1 conjugated.
+	// Dot products along the axis, by default the last, with x1 conjugated.
 	Vecdot *AlongAxis `protobuf:"bytes,57,opt,name=vecdot,proto3,oneof"`
 }
 
 type Step_Outer struct {
-	// `linalg.outer(x1, x2)`: the outer product of two vectors.
+	// The outer product of two vectors.
 	Outer *NoParameters `protobuf:"bytes,58,opt,name=outer,proto3,oneof"`
 }
 
 type Step_Cross struct {
-	// `linalg.cross(x1, x2, axis)`: cross products along an axis of extent 3; by
-	// default the last.
+	// Cross products along an axis of extent 3; by default the last.
 	Cross *AlongAxis `protobuf:"bytes,59,opt,name=cross,proto3,oneof"`
 }
 
 type Step_Trace struct {
-	// `linalg.trace(x, offset, dtype)`: the sum along a diagonal.
+	// The sum along a diagonal.
 	Trace *Trace `protobuf:"bytes,60,opt,name=trace,proto3,oneof"`
 }
 
 type Step_VectorNorm struct {
-	// `linalg.vector_norm(x, axis, keepdims, ord)`: the length of vectors.
+	// The length of vectors.
 	VectorNorm *VectorNorm `protobuf:"bytes,61,opt,name=vector_norm,json=vectorNorm,proto3,oneof"`
 }
 
 type Step_MatrixNorm struct {
-	// `linalg.matrix_norm(x, keepdims, ord)`: the norm of matrices.
+	// The norm of matrices.
 	MatrixNorm *MatrixNorm `protobuf:"bytes,62,opt,name=matrix_norm,json=matrixNorm,proto3,oneof"`
 }
 
@@ -1534,44 +1521,42 @@ type Step_Fft struct {
 }
 
 type Step_FftShift struct {
-	// `fft.fftshift(x, axes)`: frequency 0 moved to the middle.
+	// Frequency 0 moved to the middle.
 	FftShift *FftShift `protobuf:"bytes,65,opt,name=fft_shift,json=fftShift,proto3,oneof"`
 }
 
 type Step_IfftShift struct {
-	// `fft.ifftshift(x, axes)`: the inverse of `fftshift`.
+	// The inverse of `fftshift`.
 	IfftShift *FftShift `protobuf:"bytes,66,opt,name=ifft_shift,json=ifftShift,proto3,oneof"`
 }
 
 type Step_FftFrequencies struct {
-	// `fft.fftfreq(n, d, dtype)`: the frequencies of `fft`.
+	// The frequencies of `fft`.
 	FftFrequencies *FftFrequencies `protobuf:"bytes,67,opt,name=fft_frequencies,json=fftFrequencies,proto3,oneof"`
 }
 
 type Step_RfftFrequencies struct {
-	// `fft.rfftfreq(n, d, dtype)`: the frequencies of `rfft`.
+	// The frequencies of `rfft`.
 	RfftFrequencies *FftFrequencies `protobuf:"bytes,68,opt,name=rfft_frequencies,json=rfftFrequencies,proto3,oneof"`
 }
 
 type Step_Partition struct {
-	// `partition(x, kth, axis)`: the elements, with those at `kth` in their sorted
-	// places.
+	// The elements, with those at `kth` in their sorted places.
 	Partition *Partition `protobuf:"bytes,69,opt,name=partition,proto3,oneof"`
 }
 
 type Step_Argpartition struct {
-	// `argpartition(x, kth, axis)`: the positions that partition them.
+	// The positions that partition them.
 	Argpartition *Partition `protobuf:"bytes,70,opt,name=argpartition,proto3,oneof"`
 }
 
 type Step_Bincount struct {
-	// `bincount(x, weights?, minlength)`: how often each integer occurs.
+	// How often each integer occurs.
 	Bincount *BinCount `protobuf:"bytes,71,opt,name=bincount,proto3,oneof"`
 }
 
 type Step_Linear struct {
-	// `nn.linear(input, weight, bias?)`: input weight^T + bias, for a weight of
-	// [out, in].
+	// input weight^T + bias, for a weight of [out, in].
 	Linear *NoParameters `protobuf:"bytes,80,opt,name=linear,proto3,oneof"`
 }
 
@@ -1586,8 +1571,7 @@ type Step_Pool struct {
 }
 
 type Step_Interpolate struct {
-	// `nn.interpolate(input, size, scale_factor, mode, align_corners)`: images at
-	// another resolution.
+	// Images at another resolution.
 	Interpolate *Interpolate `protobuf:"bytes,83,opt,name=interpolate,proto3,oneof"`
 }
 
@@ -1597,7 +1581,7 @@ type Step_Normalization struct {
 }
 
 type Step_Normalize struct {
-	// `nn.normalize(input, p, dim, eps)`: vectors of length 1.
+	// Vectors of length 1.
 	Normalize *Normalize `protobuf:"bytes,85,opt,name=normalize,proto3,oneof"`
 }
 
@@ -1612,20 +1596,17 @@ type Step_Activation struct {
 }
 
 type Step_Embedding struct {
-	// `nn.embedding(input, weight, padding_idx)`: the rows of `weight` that the
-	// input lists.
+	// The rows of `weight` that the input lists.
 	Embedding *Embedding `protobuf:"bytes,88,opt,name=embedding,proto3,oneof"`
 }
 
 type Step_Attention struct {
-	// `nn.scaled_dot_product_attention(query, key, value, attn_mask?, is_causal,
-	// scale, enable_gqa)`: for each query, a mean of the values, weighted by how
-	// well their keys match.
+	// For each query, a mean of the values, weighted by how well their keys match.
 	Attention *Attention `protobuf:"bytes,89,opt,name=attention,proto3,oneof"`
 }
 
 type Step_Dropout struct {
-	// `nn.dropout(input, p, training, seed)`: elements zeroed at random.
+	// Elements zeroed at random.
 	Dropout *Dropout `protobuf:"bytes,90,opt,name=dropout,proto3,oneof"`
 }
 
@@ -1635,25 +1616,25 @@ type Step_Loss struct {
 }
 
 type Step_Call struct {
-	// `call(program, *arguments)`: the results of a stored program.
+	// The results of a stored program.
 	Call *Call `protobuf:"bytes,100,opt,name=call,proto3,oneof"`
 }
 
 type Step_Gradient struct {
-	// `gradient(y, *xs)`: for each of xs, the derivative of y by it, in its dtype
-	// and shape. All are real floating-point tensors, and y has one element. It is
-	// zeros where y was not computed from that input. Fails with
-	// NOT_DIFFERENTIABLE if an op on the way has no rule.
+	// For each of xs, the derivative of y by it, in its dtype and shape. All are
+	// real floating-point tensors, and y has one element. It is zeros where y was
+	// not computed from that input. Fails with NOT_DIFFERENTIABLE if an op on the
+	// way has no rule.
 	Gradient *NoParameters `protobuf:"bytes,101,opt,name=gradient,proto3,oneof"`
 }
 
 type Step_StopGradient struct {
-	// `stop_gradient(x)`: the tensor itself, which `gradient` takes for a constant.
+	// The tensor itself, which `gradient` takes for a constant.
 	StopGradient *NoParameters `protobuf:"bytes,102,opt,name=stop_gradient,json=stopGradient,proto3,oneof"`
 }
 
 type Step_Guard struct {
-	// `guard(x, value, what)`: no result, but a failure unless x has the value.
+	// No result, but a failure unless x has the value.
 	Guard *Guard `protobuf:"bytes,103,opt,name=guard,proto3,oneof"`
 }
 

@@ -1878,7 +1878,8 @@ type ExecuteRequest struct {
 	// say how long ids are kept.
 	RequestId string `protobuf:"bytes,6,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// The handle's "$" names that are of no use after this request. They go whether
-	// or not the program succeeds, and need not exist.
+	// or not the program succeeds, and need not exist. Only a refusal that invites a
+	// retry, with OVERLOADED or UNAVAILABLE, keeps those that the request needs.
 	Release []string `protobuf:"bytes,7,rep,name=release,proto3" json:"release,omitempty"`
 	// Report the kernels that ran.
 	Explain bool `protobuf:"varint,8,opt,name=explain,proto3" json:"explain,omitempty"`
