@@ -234,6 +234,7 @@ TEST_F(EvalTest, ExtentsAreWeakEvenAfterAMaskAndInADefinition) {
   for (const auto& [text, value] : Cases{
            {"sum(f) / len(f)", "f32 1.5"},
            {"f * (1 / f.size)", "f32 [0.5, 1]"},
+           {"f * len(f) ** -1", "f32 [0.5, 1]"},
            {"f * -f.shape[-1] ** 2", "f32 [-4, -8]"},
            {"_m = f[f > 0]; sum(_m) / len(_m)", "f32 1.5"},
            {"_m = f[f > 0] * 2; _m * (1 / (_m.size + 2))", "f32 [0.5, 1]"},
