@@ -72,9 +72,9 @@ class Compiler {
     std::vector<Selection> selections;
   };
 
-  absl::Status Bind(std::string_view name, Value value) {
+  absl::Status Bind(std::string_view name, const Value& value) {
     ABSL_RETURN_IF_ERROR(draft_.Spend(value.bytes(), 0));
-    if (scope_.temporaries.emplace(name, std::move(value)).second) {
+    if (scope_.temporaries.emplace(name, value).second) {
       return absl::OkStatus();
     }
     return Error(Reason::kDuplicateName, Quote(name),
@@ -86,8 +86,9 @@ class Compiler {
     if (!scalar.ok()) {
       return WithPrefix(scalar.status(), absl::StrCat(Quote(name), ": "));
     }
-    ABSL_ASSIGN_OR_RETURN(Value value, Hold(name, NumberValue(*scalar, 0), {}));
-    return Bind(name, std::move(value));
+    ABSL_ASSIGN_OR_RETURN(const Value value,
+                          Hold(name, NumberValue(*scalar, 0), {}));
+    return Bind(name, value);
   }
 
   // What a temporary keeps of a value. A gradient needs all uses of its

@@ -21,6 +21,13 @@ constexpr int kMaxSequenceDepth = 64;
 
 }  // namespace
 
+absl::Status CheckExpansion(int64_t bytes) {
+  if (bytes <= kMaxExpansionBytes) return absl::OkStatus();
+  return WithPrefix(
+      LimitExceeded("max_source_expansion_bytes", kMaxExpansionBytes, bytes),
+      "the text makes too many steps or too long lists: ");
+}
+
 Draft::Draft(const Source& source, Reserve reserve)
     : source_(source),
       reserve_(reserve),
@@ -47,13 +54,7 @@ absl::Status Draft::Locate(absl::Status status) const {
 absl::Status Draft::Spend(int64_t bytes, int offset) {
   spent_ += bytes;
   if (spent_ <= reserved_) return absl::OkStatus();
-  if (spent_ > kMaxExpansionBytes) {
-    return WithOffset(
-        WithPrefix(LimitExceeded("max_source_expansion_bytes",
-                                 kMaxExpansionBytes, spent_),
-                   "the text makes too many steps or too long lists: "),
-        offset);
-  }
+  ABSL_RETURN_IF_ERROR(WithOffset(CheckExpansion(spent_), offset));
   const int64_t more = spent_ - reserved_ + kAllowanceBytes;
   reserved_ += more;
   return reserve_(more);

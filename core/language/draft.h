@@ -25,6 +25,7 @@ namespace tensord::language {
 // bounds the steps, lists and names that are made of it, even if not all are
 // kept.
 inline constexpr int64_t kMaxExpansionBytes = 128 << 20;
+absl::Status CheckExpansion(int64_t bytes);
 
 // Asked now and then for leave to use `bytes` more, though never for a tiny
 // text. Its error ends the compilation.

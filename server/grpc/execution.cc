@@ -234,6 +234,8 @@ absl::StatusOr<bool> Execution::Try(const Attempt& attempt) {
   const auto reserve = [&](int64_t bytes) -> absl::Status {
     needs_worker = !attempt.on_worker;
     if (needs_worker) return absl::AbortedError("");
+    // The limit is for all the request's texts together.
+    ABSL_RETURN_IF_ERROR(language::CheckExpansion(text_memory.bytes() + bytes));
     ABSL_ASSIGN_OR_RETURN(transport::Overhead::Hold more, job_.HoldText(bytes));
     more.Join(std::move(text_memory));
     text_memory = std::move(more);
@@ -313,11 +315,13 @@ Execution::DefinePrograms(const program::Snapshot& snapshot,
   };
   const auto define =
       [&](int index) -> absl::StatusOr<sessions::ProgramTable::Program> {
+    // They are kept, so they get no overdraft.
+    const Context context = job_.MakeContext();
+    ABSL_RETURN_IF_ERROR(context.CheckCancelled());
     ABSL_ASSIGN_OR_RETURN(v1::Definition definition,
                           text_.Lower(index, find, reserve));
-    // They are kept, so they get no overdraft.
-    return Define(job_.MakeContext(), request_.define(index).name(),
-                  std::move(definition), snapshot);
+    return Define(context, request_.define(index).name(), std::move(definition),
+                  snapshot);
   };
   for (int i = 0; i < request_.define_size(); ++i) {
     absl::StatusOr<sessions::ProgramTable::Program> program = define(i);

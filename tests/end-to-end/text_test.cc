@@ -104,6 +104,18 @@ TEST_F(TextTest, TextDoesNotMixWithWhatItReplaces) {
       HasSubstr("`signature`"));
 }
 
+TEST_F(TextTest, TheTextsOfARequestShareOneLimitOnWhatTheyMake) {
+  std::string doubling = "_a = (1,) * 4000";
+  for (int i = 0; i < 5; ++i) doubling += "; _a = _a + _a";
+  const auto define = [&](std::string_view name) {
+    return absl::StrCat("define { name: '", name,
+                        "' definition { body { source: '", doubling, "' } } }");
+  };
+  EXPECT_THAT(Execute("", define("f")), Succeeds());
+  EXPECT_THAT(Execute("", define("f") + define("g")),
+              NamesLimit("max_source_expansion_bytes", 128 << 20));
+}
+
 TEST_F(TextTest, TextRunsUpToItsLimit) {
   const int64_t limit =
       Call(&Stub::GetServerInfo)->limits().at("max_source_bytes");
