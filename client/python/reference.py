@@ -69,6 +69,16 @@ def paragraphs(thing):
             yield " ".join(paragraph.split())
 
 
+def caught_as(thing):
+    """Returns a sentence that names the standard exceptions that one of tensord's errors is."""
+    if not (inspect.isclass(thing) and issubclass(thing, td.Error)):
+        return ""
+    own = [kind for kind in thing.__mro__ if issubclass(kind, td.Error)]
+    bases = {base for kind in own for base in kind.__bases__} - {*own, Exception}
+    names = [f"{base.__module__}.{base.__name__}".removeprefix("builtins.") for base in bases]
+    return f" Also a kind of `{'` and `'.join(sorted(names))}`." if names else ""
+
+
 def listing(things):
     """Returns a list with an item for each object, under its own name first."""
     names = {}
@@ -80,6 +90,7 @@ def listing(things):
         first, *others = sorted(group, key=lambda name: name != getattr(thing, "__name__", ""))
         also = "".join(f", `{name}`" for name in others)
         text = "".join(f"\n{p}" if p.startswith("- ") else f" {p}" for p in paragraphs(thing))
+        text += caught_as(thing)
         items.append(f"- {signature(first, thing)}{also}:{text}".replace("\n", "\n  "))
     return "\n".join(sorted(items))
 

@@ -1,6 +1,7 @@
 """The `linalg` extension. Matrices lie in the last two axes, and the others are batches.
 
 Like all work, a decomposition is deferred: `LinAlgError` comes when its result is first needed.
+Inside a `try`, however, `inv`, `solve` and `cholesky` raise it at once.
 """
 
 from tensord._base.errors import LinAlgError

@@ -271,7 +271,8 @@ class Session(Device, MutableMapping[str, Array]):
 
         Args:
             source: Statements, separated by lines or semicolons.
-            **inputs: Arrays or lists of any size, or Python numbers, which are weak.
+            **inputs: Arrays or lists of any size, passed by value, or Python numbers, which are
+                weak.
 
         Returns:
             None, an array, or a tuple of arrays, for no result, one or several. They are
