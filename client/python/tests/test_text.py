@@ -41,6 +41,24 @@ def test_a_large_result_is_an_array_like_any_other(s):
     assert s["x"][:3].tolist() == [0, 7, 2]
 
 
+@pytest.mark.parametrize("use", ["input", "argument", "stored", "constant"])
+def test_a_result_that_is_too_large_for_a_request_can_be_used_again(s, use):
+    size = 65 << 20
+    x = s.eval("broadcast_to(one, (n,))", one=np.uint8(1), n=size)
+    if use == "input":
+        again = s.eval("sum(q)", q=x)
+    elif use == "argument":
+        s.define("f", "sum(q)", signature="q")
+        again = s.call("f", x)
+    elif use == "stored":
+        s["x"] = x
+        again = td.sum(s["x"])
+    else:
+        s.define("f", lambda: x)
+        again = td.sum(s.call("f"))
+    assert int(again) == size
+
+
 @pytest.mark.parametrize("is_named", [False, True])
 def test_earlier_work_does_not_see_the_writes_and_the_names_arrays_do(s, pair, is_named):
     s = pair[0] if is_named else s

@@ -138,7 +138,7 @@ class Value:
 
     Attributes:
         output: Which result of `step` it is.
-        data: Its elements, if they are small and known. They are never changed.
+        data: Its elements, if this process has them. They are never changed.
         temporary: The owner of `name`, unless the name is shared.
         provisional: Another client may have changed the tensors that its type came from.
         recipe: What `step` was, while the value is pinned.
@@ -290,7 +290,7 @@ class Program:
 
     def __init__(
         self,
-        roots: Iterable[Value],
+        roots: Sequence[Value],
         epoch: int,
         effects: Sequence[Step] = (),
         parameters: Iterable[Step] = (),
@@ -308,6 +308,9 @@ class Program:
         for step in ancestry([*map(_STEP, roots), *effects], parameters):
             self._add(step)
         self.steps = self._steps.copy()
+        for value in roots:
+            if value.step is None and value.data is not None and not value.is_stored(epoch):
+                self._literal(value)
 
     def recorded_step(self, index: int) -> Step | None:
         """Returns the step at an index, unless it is one that `request` added."""
