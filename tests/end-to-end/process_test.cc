@@ -46,7 +46,7 @@ TEST_F(ProcessTest, TheManualsGrpcurlWalkThroughPrintsWhatItShows) {
                           {{"127.0.0.1:7070", server_->address()}}));
   const std::string output = Shell(script);
 
-  EXPECT_THAT(WithoutSpace(output), HasSubstr(R"("floats":[7,10,15,22])"));
+  EXPECT_THAT(WithoutSpace(output), HasSubstr(R"("ints":["1","2"])"));
   // The manual leaves out what differs from run to run, and marks the gaps.
   size_t position = 0;
   const std::string printed = WithoutSpace(output);
