@@ -96,7 +96,7 @@ bool OnlyWrites(const v1::ExecuteRequest& request,
                               &language::Statement::kind) == 0;
   }
   const v1::Program& program = request.program();
-  return program.fetch().empty() && program.source().empty() &&
+  return program.fetch().empty() &&
          !(program.store().empty() && program.delete_().empty() &&
            request.define().empty() && request.delete_programs().empty());
 }

@@ -17,10 +17,10 @@ namespace {
 using Codec = grpc::SerializationTraits<google::protobuf::Message>;
 
 // A status travels as metadata, which clients may drop above 8 KiB. The message
-// is sent twice, once percent-encoded, and the details are sent in base64.
+// is sent twice, once percent-encoded, and the details are sent in base64. At
+// most three details of an error are names, and the others are short.
 constexpr size_t kMaxMessageBytes = 1024;
 constexpr size_t kMaxDetailBytes = 512;
-constexpr size_t kMaxDetails = 4;
 
 constexpr std::string_view kRelayedDetails = "tensord/relayed";
 
@@ -101,13 +101,7 @@ void WriteError(const absl::Status& status, v1::Error& message) {
   message.set_reason(ReasonOf(status));
   if (message.reason().empty())
     message.set_reason(ReasonName(Reason::kInternal));
-  // Details come in no fixed order, and a limit met in a stored program has one
-  // too many. The step inside the program is the one to do without.
-  auto details = DetailsOf(status);
-  std::ranges::partition(
-      details, [](const auto& entry) { return entry.first != "program_step"; });
-  for (const auto& [key, value] : details) {
-    if (message.metadata_size() == kMaxDetails) break;
+  for (const auto& [key, value] : DetailsOf(status)) {
     (*message.mutable_metadata())[key] = Shortened(value, kMaxDetailBytes);
   }
 }

@@ -15,6 +15,8 @@ namespace {
 using ::grpc::StatusCode;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
+using ::testing::Key;
+using ::testing::UnorderedElementsAre;
 
 class TextTest : public ServiceFixture {
  protected:
@@ -78,6 +80,17 @@ TEST_F(TextTest, ErrorsAndWarningsSayWhereTheyAre) {
   const v1::StepWarning warning = Eval("1\\n 6 // x")->warnings(0);
   EXPECT_EQ(warning.line(), 2);
   EXPECT_EQ(warning.column(), 4);
+}
+
+TEST_F(TextTest, AnErrorInsideACallKeepsAllOfItsMetadata) {
+  ASSERT_THAT(Execute("",
+                      "define { name: 'f' definition { body { source: "
+                      "'zeros((1,) * 100)' } } }"),
+              Succeeds());
+  EXPECT_THAT(ErrorInfoOf(Eval("1 + call('f')").status).metadata(),
+              UnorderedElementsAre(Key("limit"), Key("value"), Key("step"),
+                                   Key("program"), Key("program_step"),
+                                   Key("text"), Key("line"), Key("column")));
 }
 
 TEST_F(TextTest, ADefinitionKeepsPrivateTensorsAndCallsEarlierDefinitions) {
