@@ -203,9 +203,10 @@ absl::StatusOr<Value> Evaluator::Unary(const Node& node) {
 absl::StatusOr<Value> Evaluator::Binary(const Value& left, const Value& right,
                                         const Node& node) {
   if (left.kind == Value::kNumber && right.kind == Value::kNumber) {
-    if (const auto folded = Fold(node.text, left.number, right.number)) {
-      return Value{Value::kNumber, node.extent.begin, *folded};
-    }
+    ABSL_ASSIGN_OR_RETURN(
+        const std::optional<Number> folded,
+        Fold(node.text, left.number, right.number, node.focus));
+    if (folded) return Value{Value::kNumber, node.extent.begin, *folded};
   }
   if (node.text == "+" && left.kind == Value::kTuple &&
       right.kind == Value::kTuple) {

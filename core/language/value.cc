@@ -5,6 +5,7 @@
 #include <complex>
 #include <limits>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "core/kernels/elementwise/fitting.h"
@@ -14,8 +15,8 @@ namespace tensord::language {
 namespace {
 
 constexpr int64_t kMaxInt64 = std::numeric_limits<int64_t>::max();
-// The sum of two integers up to this size fits 128 bits.
-constexpr double kLargestExact = 1e37;
+// Integers are exact up to this many bits, so that a sum of two fits 128.
+constexpr int kExactBits = 120;
 
 Number Integer(absl::int128 integer) {
   return {integer, static_cast<double>(integer)};
@@ -24,6 +25,11 @@ Number Integer(absl::int128 integer) {
 bool Fits64Bits(absl::int128 integer) {
   return integer >= -kMaxInt64 - 1 &&
          integer <= std::numeric_limits<uint64_t>::max();
+}
+
+// As a float it would be wrong unseen, as in `3 ** 200 % 7`.
+absl::Status IntegerTooLarge(int focus) {
+  return ErrorAt(focus, "this integer is too large; write it as a float");
 }
 
 std::optional<Number> FoldReals(std::string_view symbol, double a, double b) {
@@ -39,35 +45,36 @@ std::optional<Number> FoldReals(std::string_view symbol, double a, double b) {
   double remainder = std::fmod(a, b);
   if (remainder != 0 && (remainder < 0) != (b < 0)) remainder += b;
   if (symbol == "%") return real(std::copysign(remainder, b));
-  if (symbol == "//") return real(std::round((a - remainder) / b));
-  return std::nullopt;
+  if (symbol != "//") return std::nullopt;
+  return real(std::copysign(std::round((a - remainder) / b), a / b));
 }
 
-// A result too large for 128 bits is made a float, which is what it would
-// become beside any tensor that could take it.
-std::optional<Number> FoldIntegers(std::string_view symbol, absl::int128 a,
-                                   absl::int128 b) {
+absl::StatusOr<std::optional<Number>> FoldIntegers(std::string_view symbol,
+                                                   absl::int128 a,
+                                                   absl::int128 b, int focus) {
+  const auto rough =
+      FoldReals(symbol, static_cast<double>(a), static_cast<double>(b));
+  if (symbol == "/" || (symbol == "**" && b < 0)) return rough;
+  if (rough && std::abs(rough->real) > std::ldexp(1, kExactBits))
+    return IntegerTooLarge(focus);
   if (symbol == "+") return Integer(a + b);
   if (symbol == "-") return Integer(a - b);
+  if (symbol == "*") return Integer(a * b);
   if (symbol == "&") return Integer(a & b);
   if (symbol == "|") return Integer(a | b);
   if (symbol == "^") return Integer(a ^ b);
-  if (symbol == ">>" && b >= 0)
-    return Integer(a >> static_cast<int>(std::min<absl::int128>(b, 127)));
-  if (symbol == "<<" && b >= 0) {
-    const Number power = *FoldIntegers("**", 2, b);
-    return Fold("*", Integer(a), power);
+  if ((symbol == ">>" || symbol == "<<") && b >= 0) {
+    const int bits =
+        static_cast<int>(std::min<absl::int128>(b, kExactBits + 2));
+    if (symbol == ">>") return Integer(a >> bits);
+    return FoldIntegers("*", a, absl::int128(1) << bits, focus);
   }
   if ((symbol == "//" || symbol == "%") && b != 0) {
     const absl::int128 quotient =
         a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
     return Integer(symbol == "%" ? a - quotient * b : quotient);
   }
-  const auto rough =
-      FoldReals(symbol, static_cast<double>(a), static_cast<double>(b));
-  if (!rough || std::abs(rough->real) > kLargestExact) return rough;
-  if (symbol == "*") return Integer(a * b);
-  if (symbol != "**" || b < 0) return rough;
+  if (symbol != "**") return std::nullopt;
   absl::int128 power = 1;
   // A larger exponent has a base of -1, 0 or 1.
   for (b = std::min(b, 128 + b % 2); b > 0; --b) power *= a;
@@ -177,8 +184,11 @@ Value NumberValue(const Scalar& scalar, int focus) {
 }
 
 absl::StatusOr<Value> ParseNumber(std::string_view text, int focus) {
-  if (absl::int128 integer = 0;
-      text.size() < 37 && absl::SimpleAtoi(text, &integer)) {
+  if (std::ranges::all_of(text, absl::ascii_isdigit)) {
+    constexpr size_t kExactDigits = 36;
+    absl::int128 integer = 0;
+    if (text.size() > kExactDigits || !absl::SimpleAtoi(text, &integer))
+      return IntegerTooLarge(focus);
     return IntegerValue(integer, focus);
   }
   double real = 0;
@@ -263,17 +273,15 @@ absl::StatusOr<Dtype> ToDtype(const Value& value) {
   return value.Expected("a dtype, such as f32, i64 or bool");
 }
 
-std::optional<Number> Fold(std::string_view symbol, const Number& left,
-                           const Number& right) {
+absl::StatusOr<std::optional<Number>> Fold(std::string_view symbol,
+                                           const Number& left,
+                                           const Number& right, int focus) {
   const NumberKind kind = std::max(left.kind, right.kind);
   if (kind == NumberKind::kBool) return std::nullopt;
   if (kind == NumberKind::kReal)
     return FoldReals(symbol, left.real, right.real);
-  if (kind == NumberKind::kInteger) {
-    return std::max(std::abs(left.real), std::abs(right.real)) > kLargestExact
-               ? FoldReals(symbol, left.real, right.real)
-               : FoldIntegers(symbol, left.integer, right.integer);
-  }
+  if (kind == NumberKind::kInteger)
+    return FoldIntegers(symbol, left.integer, right.integer, focus);
   const std::complex<double> a(left.real, left.imag);
   const std::complex<double> b(right.real, right.imag);
   const auto complex = [](std::complex<double> value) {

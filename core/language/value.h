@@ -21,8 +21,7 @@ enum class NumberKind { kBool, kInteger, kReal, kComplex };
 
 NumberKind NumberKindOf(Dtype dtype);
 
-// Unlike a Scalar it holds integers beyond 64 bits, such as that in `2 ** 64 -
-// 1`.
+// Unlike a Scalar it holds integers beyond 64 bits, as `2 ** 64 - 1` needs.
 struct Number {
   absl::int128 integer = 0;  // For bools and integers.
   double real = 0;           // For every kind, rounded if need be.
@@ -96,8 +95,9 @@ absl::StatusOr<Dtype> ToDtype(const Value& value);
 // Applies an operator to two numbers as Python does, so that `x * (1 / 3)`
 // keeps the dtype of x. Nothing for what is left to a step: comparisons,
 // and logic on bools.
-std::optional<Number> Fold(std::string_view symbol, const Number& left,
-                           const Number& right);
+absl::StatusOr<std::optional<Number>> Fold(std::string_view symbol,
+                                           const Number& left,
+                                           const Number& right, int focus);
 
 }  // namespace tensord::language
 

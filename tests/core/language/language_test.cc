@@ -101,9 +101,15 @@ TEST_F(EvalTest, NumbersAreExactAndWeak) {
                 {"-9223372036854775808", "i64 -9223372036854775808"},
                 {"0xFF + 0b1 + 1_000", "i64 1256"},
                 {"1 - 2j", "c128 1-2j"},
-                {"-0.0", "f64 -0"},
+                {"-0.0, -0.5 // -1", "f64 [-0, 0]"},
+                {"3 ** 70 % 1000, 0 << 2000, -1 >> 2000", "i64 [849, 0, -1]"},
                 {"[True, 2.5, -inf]", "f64 [1, 2.5, -inf]"},
                 {"[]", "f64 []"}});
+  for (const std::string& large :
+       {std::string("3 ** 200"), std::string("1 << 2000"),
+        std::string(40, '1')}) {
+    EXPECT_THAT(Eval("(" + large + ") % 7"), HasSubstr("too large")) << large;
+  }
 }
 
 TEST_F(EvalTest, TuplesRepeatAndListsAreTensors) {
