@@ -218,13 +218,6 @@ absl::StatusOr<Value> Evaluator::Binary(const Value& left, const Value& right,
     return Repeat(draft_, left, right.number.integer);
   if (node.text == "*" && left.IsInteger() && right.kind == Value::kTuple)
     return Repeat(draft_, right, left.number.integer);
-  // As in Python, an integer to a negative power is a float.
-  if (node.text == "**" && left.is_number && right.IsInteger() &&
-      right.number.integer < 0) {
-    return Operate("pow",
-                   {left, NumberValue(Scalar(right.number.real), right.focus)},
-                   node);
-  }
   const auto* entry = std::ranges::find_if(
       kBinaryFunctions,
       [&](const auto& pair) { return pair.first == node.text; });

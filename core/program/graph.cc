@@ -39,6 +39,28 @@ bool IsCondition(const Step& step) {
   return step.declared != nullptr || step.message->has_guard();
 }
 
+// Whether it raises a weak scalar to the power of a weak negative one.
+bool IsWeakNegativePower(const Step& step, absl::Span<const ops::Input> given) {
+  return step.weak &&
+         step.message->elementwise().function() ==
+             v1::Elementwise::FUNCTION_POW &&
+         given.size() == 2 && given[0].weak && given[1].weak &&
+         IsInteger(given[1].weak->dtype()) && given[1].weak->As<double>() < 0;
+}
+
+// As in Python that is a float, even of two integers.
+void MakeExponentReal(const Scalar& exponent, ops::CheckedOp& power) {
+  if (IsInexact(power.results[0].dtype)) return;
+  power.results[0].dtype = Dtype::kF64;
+  power.compute =
+      ops::Link([raise = std::get<ops::Link>(std::move(power.compute)),
+                 real = Scalar(exponent.As<double>())](
+                    absl::Span<kernels::Expression> operands, Alarm alarm) {
+        operands[1] = real;
+        return raise(operands, alarm);
+      });
+}
+
 // The error of a step whose check fails, with names that mean something to the
 // caller. Finding those is slow, so the check is made again for it.
 absl::Status Explain(const Graph& graph, const Step& step,
@@ -228,6 +250,7 @@ absl::StatusOr<bool> Graph::Check(int index, const Locals* locals) {
     return InProgram(step.message->call().program(), op.status());
   }
   if (!op.ok()) return Explain(*this, step, op.status());
+  if (IsWeakNegativePower(step, given)) MakeExponentReal(*given[1].weak, *op);
   if (step.outputs.size() > op->results.size()) {
     return Error(Reason::kInvalidArgument, "it has ", op->results.size(),
                  op->results.size() == 1 ? " result" : " results", ", but ",

@@ -241,6 +241,7 @@ TEST_F(EvalTest, ExtentsAreWeakEvenAfterAMaskAndInADefinition) {
            {"sum(f) / len(f)", "f32 1.5"},
            {"f * (1 / f.size)", "f32 [0.5, 1]"},
            {"f * len(f) ** -1", "f32 [0.5, 1]"},
+           {"f * 2 ** -len(f[f > 0])", "f32 [0.25, 0.5]"},
            {"f * -f.shape[-1] ** 2", "f32 [-4, -8]"},
            {"_m = f[f > 0]; sum(_m) / len(_m)", "f32 1.5"},
            {"_m = f[f > 0] * 2; _m * (1 / (_m.size + 2))", "f32 [0.5, 1]"},
@@ -265,11 +266,13 @@ TEST_F(EvalTest, ANumberStaysWeakAsAnArgumentWithoutADtype) {
   ASSERT_EQ(Define("typed", "a: i64", "f * a"), "");
   ASSERT_EQ(Define("slope", "a", "gradient(a * a, a)"), "");
   ASSERT_EQ(Define("ridge", "a", "gradient(a * sum(f * f), f) * a"), "");
+  ASSERT_EQ(Define("power", "a, b", "a ** b"), "");
   // One plan serves any number, but no tensor.
   ExpectValues({{"call('mix', f, 0.5)", "f32 [0.5, 1]"},
                 {"call('mix', f, 3.0)", "f32 [-2, -4]"},
                 {"call('mix', f, asarray(0.5))", "f64 [0.5, 1]"},
                 {"call('mix', f, len(f[f > 0]))", "f32 [-1, -2]"},
+                {"call('power', 2, 3), call('power', 2, -1)", "i64 8; f64 0.5"},
                 {"call('outer', 1)", "f32 [0.5, 1]"},
                 {"call('typed', 2)", "f64 [2, 4]"},
                 {"call('typed', len(f[f > 0]))", "f64 [2, 4]"},
