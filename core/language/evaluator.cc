@@ -35,16 +35,24 @@ constexpr int64_t kVisitBytes = 16;
 
 // Python's `tuple * times`.
 absl::StatusOr<Value> Repeat(Draft& draft, const Value& tuple,
-                             absl::int128 times) {
-  constexpr int64_t kMostBytes = 1 << 20;
+                             const Value& times) {
+  if (!times.IsInteger())
+    return times.Expected("a constant to repeat the tuple by");
   if (tuple.items.empty()) return tuple;
-  if (times > kMostBytes / tuple.item_bytes)
-    return ErrorAt(tuple.focus, "this tuple would be too long; see `tile`");
+  const auto count = static_cast<int64_t>(
+      std::clamp<absl::int128>(times.number.integer, 0, kMaxExpansionBytes));
+  ABSL_RETURN_IF_ERROR(draft.Spend(count * tuple.item_bytes, tuple.focus));
   std::vector<Value> items;
-  for (int64_t i = 0; i < times; ++i) {
+  for (int64_t i = 0; i < count; ++i) {
     items.insert(items.end(), tuple.items.begin(), tuple.items.end());
   }
   return draft.MakeSequence(Value::kTuple, std::move(items), tuple.focus);
+}
+
+// One of a call's results, by its name. Null if `x` has none such.
+const Value* FindResult(const Value& x, std::string_view name) {
+  const auto found = std::ranges::find(x.items, name, &Value::label);
+  return found == x.items.end() ? nullptr : &*found;
 }
 
 // Python's indexing of a tuple, such as a shape.
@@ -154,6 +162,7 @@ absl::StatusOr<Value> Evaluator::Sequence(Value::Kind kind, const Node& node) {
   items.reserve(node.children.size());
   for (const Node& child : node.children) {
     ABSL_ASSIGN_OR_RETURN(items.emplace_back(), Evaluate(child));
+    items.back().label = {};
   }
   return draft_.MakeSequence(kind, std::move(items), node.focus);
 }
@@ -214,10 +223,12 @@ absl::StatusOr<Value> Evaluator::Binary(const Value& left, const Value& right,
     items.insert(items.end(), right.items.begin(), right.items.end());
     return draft_.MakeSequence(Value::kTuple, std::move(items), left.focus);
   }
-  if (node.text == "*" && left.kind == Value::kTuple && right.IsInteger())
-    return Repeat(draft_, left, right.number.integer);
-  if (node.text == "*" && left.IsInteger() && right.kind == Value::kTuple)
-    return Repeat(draft_, right, left.number.integer);
+  const auto repeats = [&](const Value& tuple, const Value& times) {
+    return node.text == "*" && tuple.kind == Value::kTuple &&
+           (times.IsInteger() || times.may_be_weak);
+  };
+  if (repeats(left, right)) return Repeat(draft_, left, right);
+  if (repeats(right, left)) return Repeat(draft_, right, left);
   const auto* entry = std::ranges::find_if(
       kBinaryFunctions,
       [&](const auto& pair) { return pair.first == node.text; });
@@ -264,9 +275,7 @@ absl::StatusOr<Value> Evaluator::Attribute(const Node& node) {
       return Value{.kind = Value::kString, .focus = node.focus, .text = name};
   }
   ABSL_ASSIGN_OR_RETURN(const Value x, Evaluate(node.children[0]));
-  for (const Value& item : x.items) {
-    if (item.label == name) return item;
-  }
+  if (const Value* result = FindResult(x, name)) return *result;
   if (name == "T") return Apply("permute_dims", {x}, node);
   if (name == "mT") return Apply("matrix_transpose", {x}, node);
   if (name == "real" || name == "imag") return Apply(name, {x}, node);
@@ -294,6 +303,8 @@ absl::StatusOr<Value> Evaluator::Subscript(const Node& node) {
   ABSL_ASSIGN_OR_RETURN(Value x, Evaluate(of_shape ? left.children[0] : left));
   ABSL_ASSIGN_OR_RETURN(const Value subscripts, Evaluate(node.children[1]));
   if (of_shape) {
+    if (const Value* result = FindResult(x, "shape"))
+      return AddIndex(draft_, *result, subscripts, node);
     if (subscripts.IsInteger()) return Size(x, subscripts, node);
     ABSL_ASSIGN_OR_RETURN(x, ShapeOf(x, left));
   }

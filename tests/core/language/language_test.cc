@@ -117,6 +117,15 @@ TEST_F(EvalTest, TuplesRepeatAndListsAreTensors) {
                 {"2 * f.shape + (3,) * -1", "i64 [2, 2]"},
                 {"[1, 2] * 2", "i64 [2, 4]"}});
   EXPECT_THAT(Eval("(1,) * 10 ** 30"), HasSubstr("too long"));
+  // It must not become a product once the number is known only at the call.
+  EXPECT_THAT(Define("g", "", "(1, 2) * len(f)"), HasSubstr("a constant"));
+  EXPECT_THAT(Define("g", "k", "k * (1, 2)"), HasSubstr("a constant"));
+}
+
+TEST_F(EvalTest, AResultMayBeNamedAsAnAttributeIs) {
+  ASSERT_EQ(Define("g", "", "_shape = [7, 8]; _size = x; _shape, _size"), "");
+  ExpectValues(
+      {{"call('g').shape[0]", "i64 7"}, {"[call('g').size].size", "i64 6"}});
 }
 
 TEST_F(EvalTest, AListMustFitTheIntegersThatItGoesInto) {
