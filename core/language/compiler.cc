@@ -1,6 +1,7 @@
 #include "core/language/compiler.h"
 
 #include <algorithm>
+#include <array>
 #include <ranges>
 #include <string>
 #include <utility>
@@ -244,6 +245,9 @@ class Compiler {
     ABSL_ASSIGN_OR_RETURN(Value after,
                           evaluator_.Binary(before, operand, operation));
     if (!before.IsTensor() || before.is_number) return Write(place, after);
+    if (operation.text == "@") {
+      ABSL_RETURN_IF_ERROR(RequireSameSize(before, after, operation));
+    }
     ABSL_ASSIGN_OR_RETURN(const auto old_type, draft_.TypeOf(before, target));
     ABSL_ASSIGN_OR_RETURN(const auto new_type, draft_.TypeOf(after, operation));
     if (old_type && new_type &&
@@ -260,6 +264,22 @@ class Compiler {
                                             after, operation));
     }
     return Write(place, after);
+  }
+
+  // A product can be smaller than its left side, and a write would broadcast
+  // it.
+  absl::Status RequireSameSize(const Value& x, const Value& product,
+                               const Node& node) {
+    std::array<Value, 2> sizes = {x, product};
+    for (Value& size : sizes) {
+      ABSL_ASSIGN_OR_RETURN(size, evaluator_.Apply("size", {size}, node));
+    }
+    ABSL_ASSIGN_OR_RETURN(const Value same,
+                          evaluator_.Apply("equal", sizes, node));
+    const Value what = {.kind = Value::kString, .text = "@= keeps the shape"};
+    return evaluator_
+        .Apply("guard", {same, IntegerValue(1, node.focus), what}, node)
+        .status();
   }
 
   absl::Status Delete(const Node& target) {

@@ -374,6 +374,14 @@ TEST_F(EvalTest, NoUpdateWrapsOrTruncates) {
   EXPECT_EQ(Eval("call('g')"), "i16 [1]");
 }
 
+TEST_F(EvalTest, AMatrixProductInPlaceMustKeepTheShape) {
+  ASSERT_EQ(Define("g", "m", "x @= m"), "");
+  for (const char* text : {"x @= x[0]", "call('g', [[1], [1], [1]])"}) {
+    EXPECT_THAT(Eval(text), HasSubstr("@= keeps the shape")) << text;
+  }
+  EXPECT_EQ(Eval("x @= 2 * eye(3, dtype=i64); x[0]"), "i64 [2, 4, 6]");
+}
+
 TEST_F(EvalTest, AShortTextCannotStandForUnboundedWork) {
   for (const std::string& text :
        {"_a = (1, 2); " + Repeated("_a = _a + _a; ", 40),
