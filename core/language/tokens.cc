@@ -17,6 +17,12 @@ constexpr std::string_view kSymbols[] = {
     "+",   "-",   "*",   "/",   "%",   "@",  "&",  "|",  "^",  "~",  "<",
     ">",   "=",   "(",   ")",   "[",   "]",  ",",  ":",  "."};
 
+// Text that is pasted brings these, and a name would take them in unseen: the
+// no-break space, typographic spaces, quotes and dashes, the ideographic space
+// and the byte-order mark. Each is the beginning of their UTF-8.
+constexpr std::string_view kStrays[] = {"\xC2\xA0", "\xE2\x80", "\xE3\x80\x80",
+                                        "\xEF\xBB\xBF"};
+
 bool IsNameCharacter(char c) {
   return absl::ascii_isalnum(c) || c == '_' || !absl::ascii_isascii(c);
 }
@@ -58,12 +64,7 @@ class Tokenizer {
     if (absl::ascii_isdigit(c) || (c == '.' && absl::ascii_isdigit(Peek(1))))
       return Number();
     if (c == '"' || c == '\'') return String();
-    if (IsNameCharacter(c)) {
-      Token name = {Token::kName};
-      while (IsNameCharacter(Peek())) name.text += source_[at_++];
-
-      return name;
-    }
+    if (IsNameCharacter(c)) return Name();
     for (const std::string_view symbol : kSymbols) {
       if (!source_.substr(at_).starts_with(symbol)) continue;
       at_ += symbol.size();
@@ -72,6 +73,19 @@ class Tokenizer {
       return Token{Token::kSymbol, std::string(symbol)};
     }
     return ErrorAt(at_, "unexpected ", Quote({&c, 1}));
+  }
+
+  absl::StatusOr<Token> Name() {
+    Token name = {Token::kName};
+    while (IsNameCharacter(Peek())) {
+      for (const std::string_view stray : kStrays) {
+        if (!source_.substr(at_).starts_with(stray)) continue;
+        return ErrorAt(at_,
+                       "unexpected space or punctuation that is not ASCII");
+      }
+      name.text += source_[at_++];
+    }
+    return name;
   }
 
   // Whether the text is a number is for its reader to say.

@@ -400,6 +400,8 @@ TEST_F(EvalTest, ErrorsPointAtTheirColumn) {
       {"x +* 2", "4: expected a value, found '*'"},
       {"sum(x", "6: expected ')', found the end"},
       {"é = x ? 1", "7: unexpected '?'"},
+      {"y\u00A0= 1", "2: unexpected space"},
+      {"\uFEFFy = 1", "1: unexpected space"},
       {"t['x", "3: this string has no end"},
       {"1.2.3", "1: '1.2.3' is not a number"},
       {"x > 1 and x", "7: on tensors, write &"},
