@@ -28,6 +28,12 @@ bool IsLogicalWord(const Token& token) {
          (token.text == "and" || token.text == "or" || token.text == "not");
 }
 
+absl::Status TooDeep(int offset, std::string_view prefix, std::string_view name,
+                     int limit) {
+  return WithOffset(WithPrefix(LimitExceeded(name, limit, limit + 1), prefix),
+                    offset);
+}
+
 template <typename... Nodes>
 std::vector<Node> Children(Nodes... nodes) {
   std::vector<Node> children;
@@ -91,8 +97,9 @@ class Parser {
     int height = 0;
     for (const Node& child : children) height = std::max(height, child.height);
     if (height >= kMaxHeight) {
-      return ErrorAt(focus, "more than ", kMaxHeight,
-                     " operations are chained; split the statement");
+      return TooDeep(
+          focus, "too many operations are chained, so split the statement: ",
+          "max_source_chain", kMaxHeight);
     }
     return Node{
         kind,  std::move(text),     {begin, tokens_[next_ - 1].extent.end},
@@ -147,24 +154,36 @@ class Parser {
     return Make(Node::kTuple, "", begin, begin, std::move(items));
   }
 
-  absl::StatusOr<Node> Expression() { return Binary(kComparison); }
-
-  absl::StatusOr<Node> Binary(int loosest) {
-    const int begin = Here();
-    ABSL_ASSIGN_OR_RETURN(Node left, Signed());
-    for (int precedence = 0; (precedence = Precedence(Peek())) >= loosest;) {
-      const Token& symbol = Take();
-      ABSL_ASSIGN_OR_RETURN(Node right, Binary(precedence + 1));
-      if (precedence == kComparison && Precedence(Peek()) == kComparison) {
-        return ErrorAt(Here(),
-                       "comparisons of tensors cannot be chained; write (a < "
-                       "b) & (b < c)");
+  // A loop, since a call for each precedence would take seven times the stack.
+  absl::StatusOr<Node> Expression() {
+    struct Unfinished {
+      int begin;
+      Node left;
+      const Token* symbol;
+    };
+    std::vector<Unfinished> unfinished;  // The loosest first.
+    while (true) {
+      int begin = Here();
+      ABSL_ASSIGN_OR_RETURN(Node right, Signed());
+      const int next = Precedence(Peek());
+      for (;
+           !unfinished.empty() && Precedence(*unfinished.back().symbol) >= next;
+           unfinished.pop_back()) {
+        auto& [start, left, symbol] = unfinished.back();
+        if (next == kComparison && Precedence(*symbol) == kComparison) {
+          return ErrorAt(Here(),
+                         "comparisons of tensors cannot be chained; write (a < "
+                         "b) & (b < c)");
+        }
+        begin = start;
+        ABSL_ASSIGN_OR_RETURN(
+            right,
+            Make(Node::kBinary, symbol->text, begin, symbol->extent.begin,
+                 Children(std::move(left), std::move(right))));
       }
-      ABSL_ASSIGN_OR_RETURN(
-          left, Make(Node::kBinary, symbol.text, begin, symbol.extent.begin,
-                     Children(std::move(left), std::move(right))));
+      if (next == 0) return right;
+      unfinished.push_back({begin, std::move(right), &Take()});
     }
-    return left;
   }
 
   // Signs and powers. Every cycle of the rules passes through here.
@@ -172,7 +191,8 @@ class Parser {
     const int begin = Here();
     const absl::Cleanup leave = [this] { --nesting_; };
     if (++nesting_ > kMaxNesting) {
-      return ErrorAt(begin, "this is nested more than ", kMaxNesting, " deep");
+      return TooDeep(begin, "this is nested too deeply: ", "max_source_nesting",
+                     kMaxNesting);
     }
     if (At("-") || At("+") || At("~")) {
       const Token& sign = Take();

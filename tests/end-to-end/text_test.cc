@@ -139,6 +139,10 @@ TEST_F(TextTest, TextRunsUpToItsLimit) {
   EXPECT_THAT(Ints("n"), ElementsAre(limit / 5 - 2));
   text.resize(limit + 1, ' ');
   EXPECT_THAT(Eval(text), NamesLimit("max_source_bytes", limit));
+  EXPECT_THAT(Eval(std::string(101, '(')),
+              NamesLimit("max_source_nesting", 100));
+  EXPECT_THAT(Eval(absl::StrJoin(std::vector(501, 1), "+")),
+              NamesLimit("max_source_chain", 500));
   // This one is short, but soon finds itself too much for a thread of gRPC's.
   EXPECT_EQ(Eval("unstack(arange(2000))")->results_size(), 2000);
 }

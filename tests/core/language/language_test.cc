@@ -437,7 +437,7 @@ TEST_F(EvalTest, ErrorsPointAtTheirColumn) {
       {std::string(100'000, '('), "101: this is nested"},
       {std::string(100'000, '-'), "101: this is nested"},
       {absl::StrJoin(std::vector<std::string>(1000, "x"), "+"),
-       "1000: more than 500"}};
+       "1000: too many operations"}};
   for (const auto& [source, error] : cases)
     EXPECT_THAT(Eval(source), StartsWith("error at " + error))
         << source.substr(0, 80);
