@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
-#include "core/language/suggestion.h"
 #include "core/ops/wire.h"
 #include "google/protobuf/message.h"
 
@@ -253,16 +252,6 @@ absl::StatusOr<Value> FitInto(Draft& draft, const Value& target,
   return draft.AddConstant(values, type->dtype, node);
 }
 
-absl::Status NoSuchKeyword(const Function& function, const Argument& argument) {
-  std::vector<std::string_view> names;
-  for (const Parameter& parameter : function.parameters) {
-    if (parameter.kind != Parameter::kAnyInputs)
-      names.push_back(parameter.name);
-  }
-  return ErrorAt(argument.keyword_focus, function.signature, " has no keyword ",
-                 Quote(argument.keyword), Suggestion(argument.keyword, names));
-}
-
 // Such as "search(q, k)", quoted.
 std::string SignatureOf(const program::StoredProgram& program) {
   return Quote(absl::StrCat(
@@ -311,7 +300,8 @@ absl::StatusOr<std::vector<Value>> Bind(const Function& function,
         parameters.begin();
     if (at == parameters.size() ||
         parameters[at].kind == Parameter::kAnyInputs) {
-      return NoSuchKeyword(function, argument);
+      return ErrorAt(argument.keyword_focus,
+                     NoSuchKeyword(function, argument.keyword));
     }
     if (values[at].focus != kLeftOut) {
       return ErrorAt(argument.keyword_focus, Quote(argument.keyword),

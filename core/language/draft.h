@@ -37,7 +37,6 @@ class Draft {
   Draft(const Source& source, Reserve reserve);
 
   const Source& source() const { return source_; }
-  const v1::Program& program() const { return program_; }
   // For each fetched value, the expression that it is the value of.
   const google::protobuf::RepeatedPtrField<std::string>& labels() const {
     return labels_;

@@ -1,14 +1,16 @@
 #include "core/language/functions.h"
 
+#include <algorithm>
+
 #include "absl/algorithm/container.h"
 #include "absl/base/no_destructor.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "core/language/suggestion.h"
 #include "core/ops/registry.h"
 #include "core/runtime/error.h"
 
@@ -89,6 +91,32 @@ const Table& TheTable() {
   return *table;
 }
 
+// The length of the stretch in which they differ.
+size_t Difference(std::string_view typed, std::string_view name) {
+  // "svd" stands for "linalg.svd", and "norm" for "vector_norm".
+  if (name.size() > typed.size() && name.ends_with(typed)) {
+    const char before = name[name.size() - typed.size() - 1];
+    if (before == '.' || before == '_') return before == '.' ? 0 : 1;
+  }
+  const size_t front = absl::FindLongestCommonPrefix(typed, name).size();
+  typed.remove_prefix(front);
+  name.remove_prefix(front);
+  return std::max(typed.size(), name.size()) -
+         absl::FindLongestCommonSuffix(typed, name).size();
+}
+
+// "; did you mean 'x'?" for the name that `typed` is a slip for, if any.
+std::string Suggestion(std::string_view typed,
+                       absl::Span<const std::string_view> names) {
+  const auto nearest = std::ranges::min_element(
+      names, {}, [&](auto name) { return Difference(typed, name); });
+  if (nearest == names.end() ||
+      Difference(typed, *nearest) > std::min<size_t>(2, typed.size() / 2)) {
+    return "";
+  }
+  return absl::StrCat("; did you mean ", Quote(*nearest), "?");
+}
+
 }  // namespace
 
 absl::Span<const Function> Functions() { return TheTable().functions; }
@@ -105,6 +133,16 @@ std::string NoSuchFunction(std::string_view name) {
   return absl::StrCat(
       "no function is named ", Quote(name),
       suggestion.empty() ? "; `tensorctl ops` lists them" : suggestion);
+}
+
+std::string NoSuchKeyword(const Function& function, std::string_view keyword) {
+  std::vector<std::string_view> names;
+  for (const Parameter& parameter : function.parameters) {
+    if (parameter.kind != Parameter::kAnyInputs)
+      names.push_back(parameter.name);
+  }
+  return absl::StrCat(function.signature, " has no keyword ", Quote(keyword),
+                      Suggestion(keyword, names));
 }
 
 bool IsNamespace(std::string_view name) {

@@ -36,8 +36,10 @@ struct Function {
 absl::Span<const Function> Functions();
 // Null if there is none.
 const Function* FindFunction(std::string_view name);
-// The error for that case, with a suggestion.
+
+// Errors' messages, which suggest what a slip may have meant.
 std::string NoSuchFunction(std::string_view name);
+std::string NoSuchKeyword(const Function& function, std::string_view keyword);
 
 // Whether functions' names begin with it and a dot, as with "linalg".
 bool IsNamespace(std::string_view name);

@@ -1,7 +1,6 @@
 // A stored program's parameters as text: `q: f32[n, 384], k`, with or without
 // parentheses around them. An extent is a number, a name that stands for one,
-// or
-// `_` for any.
+// or `_` for any.
 
 #ifndef TENSORD_CORE_LANGUAGE_SIGNATURE_H_
 #define TENSORD_CORE_LANGUAGE_SIGNATURE_H_

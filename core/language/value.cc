@@ -126,6 +126,25 @@ Dtype DefaultDtype(absl::Span<const Value* const> numbers) {
   return kind == NumberKind::kReal ? Dtype::kF64 : Dtype::kC128;
 }
 
+std::string Describe(const Value& value) {
+  constexpr const char* kNumbers[] = {"a bool", "an integer", "a float",
+                                      "a complex number"};
+  // clang-format off
+  switch (value.kind) {
+    case Value::kNone:     return "None";
+    case Value::kEllipsis: return "'...'";
+    case Value::kNumber:   return kNumbers[static_cast<int>(value.number.kind)];
+    case Value::kString:   return "the string " + Quote(value.text);
+    case Value::kStored:   return "the name " + Quote(value.text);
+    case Value::kLocal:    return "a tensor";
+    case Value::kList:     return absl::StrCat("a list of ", value.items.size());
+    case Value::kTuple:    return absl::StrCat("a tuple of ", value.items.size());
+    case Value::kSlice:    break;
+  }
+  // clang-format on
+  return "a slice";
+}
+
 }  // namespace
 
 NumberKind NumberKindOf(Dtype dtype) {
@@ -135,38 +154,7 @@ NumberKind NumberKindOf(Dtype dtype) {
 }
 
 absl::Status Value::Expected(std::string_view what) const {
-  std::string found;
-  switch (kind) {
-    case kNone:
-      found = "None";
-      break;
-    case kEllipsis:
-      found = "'...'";
-      break;
-    case kNumber: {
-      constexpr const char* kNames[] = {"a bool", "an integer", "a float",
-                                        "a complex number"};
-      found = kNames[static_cast<int>(number.kind)];
-      break;
-    }
-    case kString:
-      found = absl::StrCat("the string ", Quote(text));
-      break;
-    case kStored:
-      found = absl::StrCat("the name ", Quote(text));
-      break;
-    case kLocal:
-      found = "a tensor";
-      break;
-    case kList:
-    case kTuple:
-      found = absl::StrCat(kind == kList ? "a list of " : "a tuple of ",
-                           items.size());
-      break;
-    case kSlice:
-      found = "a slice";
-  }
-  return ErrorAt(focus, "expected ", what, ", found ", found);
+  return ErrorAt(focus, "expected ", what, ", found ", Describe(*this));
 }
 
 Value IntegerValue(absl::int128 integer, int focus) {
