@@ -18,7 +18,7 @@ using Codec = grpc::SerializationTraits<google::protobuf::Message>;
 
 // A status travels as metadata, which clients may drop above 8 KiB. The message
 // is sent twice, once percent-encoded, and the details are sent in base64. At
-// most three details of an error are names, and the others are short.
+// most four details of an error are names, and the others are short.
 constexpr size_t kMaxMessageBytes = 1024;
 constexpr size_t kMaxDetailBytes = 512;
 
