@@ -3,8 +3,7 @@ tensord_library(tensord_cli tensord_client FastFloat::fast_float OpenSSL::Crypto
 # With fast_float inlined into the loop over a row, CSV loads faster.
 set_property(SOURCE files/number.cc APPEND PROPERTY
   COMPILE_OPTIONS $<$<CXX_COMPILER_ID:Clang>:-mllvm=-inline-threshold=5000>)
-set_source_files_properties(tensorctl.cc PROPERTIES
-  COMPILE_DEFINITIONS TENSORD_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(main.cc PROPERTIES COMPILE_DEFINITIONS TENSORD_VERSION="${PROJECT_VERSION}")
 
 # `tensorctl ops` needs no server, since it holds the generated reference.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/ops.md)

@@ -8,7 +8,6 @@
 #include "absl/strings/cord.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 
 namespace tensord::cli {
@@ -16,12 +15,6 @@ namespace {
 
 constexpr std::string_view kUsageUrl = "tensorctl/usage";
 constexpr std::string_view kHintUrl = "tensorctl/hint";
-
-std::string Setting(const std::optional<std::string>& flag,
-                    const char* variable, std::string_view otherwise) {
-  const char* value = std::getenv(variable);
-  return flag.value_or(value && *value ? value : std::string(otherwise));
-}
 
 }  // namespace
 
@@ -31,29 +24,28 @@ std::optional<std::string> Invocation::Flag(std::string_view name) const {
   return found->second;
 }
 
-std::string Invocation::Address() const {
-  return Setting(Flag("address"), "TENSORD_ADDRESS", "127.0.0.1:7070");
-}
-
 absl::StatusOr<std::string> Invocation::SessionName(
     std::string_view otherwise) const {
-  std::string name = Setting(Flag("session"), "TENSORD_SESSION", otherwise);
+  const char* const inherited = std::getenv("TENSORD_SESSION");
+  if (inherited != nullptr && *inherited != '\0') otherwise = inherited;
+  std::string name = Flag("session").value_or(std::string(otherwise));
   if (!IsUtf8(name)) return UsageError("the session's name is not UTF-8");
   return name;
 }
 
-client::Client Invocation::Connect() const {
+const client::Client& Invocation::Connect() const {
+  if (client_) return *client_;
   client::ClientOptions options = {.token = Flag("token"),
                                    .tls_ca = Flag("tls_ca"),
                                    .tls_cert = Flag("tls_cert"),
-                                   .tls_key = Flag("tls_key")};
-  if (Flag("tls")) options.tls = true;
-  if (Flag("allow_plaintext_tokens")) options.allow_plaintext_tokens = true;
+                                   .tls_key = Flag("tls_key"),
+                                   .timeout = timeout};
+  if (Has("tls")) options.tls = true;
+  if (Has("allow_plaintext_tokens")) options.allow_plaintext_tokens = true;
   if (const auto peers = Flag("peers")) {
     options.peers = std::vector<std::string>(
         absl::StrSplit(*peers, ',', absl::SkipWhitespace()));
   }
-  options.timeout = timeout;
   if (double seconds = 0;
       absl::SimpleAtod(Flag("retry_seconds").value_or(""), &seconds))
     options.retry_window = absl::Seconds(seconds);
@@ -62,18 +54,26 @@ client::Client Invocation::Connect() const {
     if (waited < absl::Seconds(1) || std::exchange(*told, true)) return;
     Note(absl::StrCat("waiting for the server: ", failure.message()));
   };
-  return client::Client(Address(), options);
+  return client_.emplace(Flag("address").value_or(""), options);
 }
 
-absl::StatusOr<client::Session> Invocation::OpenSession(
-    const client::Client& client, Access access) const {
+absl::StatusOr<client::Session> Invocation::OpenSession(Access access) const {
   ABSL_ASSIGN_OR_RETURN(const std::string name, SessionName());
-  return client.OpenSession(
-      name, {.mode = access == kStore ? v1::OpenSessionRequest::MODE_EITHER
-                                      : v1::OpenSessionRequest::MODE_EXISTING,
-             .read_only = access == kRead,
-             .durable = Flag("durable").has_value(),
-             .in_memory = Flag("no_durable").has_value()});
+  return Connect().OpenSession(
+      name,
+      {.mode = access == Access::kStore ? v1::OpenSessionRequest::MODE_EITHER
+                                        : v1::OpenSessionRequest::MODE_EXISTING,
+       .read_only = access == Access::kRead,
+       .durable = Has("durable"),
+       .in_memory = Has("no_durable")});
+}
+
+void Invocation::Print(const Json& json, std::string_view text) const {
+  if (Has("json")) {
+    std::cout << json.text << "\n";
+  } else {
+    std::cout << text;
+  }
 }
 
 absl::Status UsageError(std::string_view message) {
@@ -125,16 +125,11 @@ void Note(std::string_view message) {
   std::cerr << absl::StrCat("tensorctl: ", Escape(message), "\n");
 }
 
-JsonObject ToJson(const v1::TensorInfo& tensor) {
-  return JsonObject()
-      .String("name", tensor.name())
-      .String("dtype", client::DtypeName(tensor.dtype()))
-      .Raw("shape", JsonShape(tensor.shape()))
-      .Integer("version", tensor.version());
-}
-
-std::string JsonShape(client::Shape shape) {
-  return absl::StrCat("[", absl::StrJoin(shape, ", "), "]");
+Json ToJson(const v1::TensorInfo& tensor) {
+  return {{"name", tensor.name()},
+          {"dtype", client::DtypeName(tensor.dtype())},
+          {"shape", tensor.shape()},
+          {"version", tensor.version()}};
 }
 
 }  // namespace tensord::cli

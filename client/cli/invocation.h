@@ -17,25 +17,34 @@
 
 namespace tensord::cli {
 
-struct Invocation {
-  // A flag's value, which is empty for a switch.
-  std::optional<std::string> Flag(std::string_view name) const;
-  bool json() const { return flags.contains("json"); }
+// Only a command that stores something creates its session.
+enum class Access { kRead, kChange, kStore };
 
-  // From the flag, else the environment, else the default.
-  std::string Address() const;
+// Its flags' values have the forms that the manual gives them.
+class Invocation {
+ public:
+  bool Has(std::string_view flag) const { return flags.contains(flag); }
+  std::optional<std::string> Flag(std::string_view name) const;
+  std::string Operand(size_t index, const std::string& otherwise = "") const {
+    return index < operands.size() ? operands[index] : otherwise;
+  }
+
+  // Every call gives the same client.
+  const client::Client& Connect() const;
+  // From the flag, else the environment, else `otherwise`.
   absl::StatusOr<std::string> SessionName(
       std::string_view otherwise = "default") const;
+  absl::StatusOr<client::Session> OpenSession(Access access) const;
 
-  client::Client Connect() const;
-  // Only a command that stores something creates its session.
-  enum Access { kRead, kChange, kStore };
-  absl::StatusOr<client::Session> OpenSession(const client::Client& client,
-                                              Access access) const;
+  // Prints the result for a script with --json, and else the lines of `text`.
+  void Print(const Json& json, std::string_view text = "") const;
 
   std::vector<std::string> operands;
   std::map<std::string, std::string, std::less<>> flags;
   absl::Duration timeout = absl::InfiniteDuration();
+
+ private:
+  mutable std::optional<client::Client> client_;
 };
 
 // An error in how the command was typed, which exits with status 2.
@@ -59,8 +68,7 @@ absl::Status SuggestTensor(const absl::Status& status,
 void Note(std::string_view message);
 
 // A stored tensor's name, dtype, shape and version.
-JsonObject ToJson(const v1::TensorInfo& tensor);
-std::string JsonShape(client::Shape shape);
+Json ToJson(const v1::TensorInfo& tensor);
 
 }  // namespace tensord::cli
 

@@ -1,5 +1,5 @@
-// The commands. tensorctl.cc has their help, and checks their flags' names and
-// the number of their operands.
+// The commands. manual.cc says what each takes, which is checked before it
+// runs.
 
 #ifndef TENSORD_CLIENT_CLI_COMMANDS_COMMANDS_H_
 #define TENSORD_CLIENT_CLI_COMMANDS_COMMANDS_H_
@@ -12,8 +12,6 @@ namespace tensord::cli {
 // transfer.cc
 absl::Status Put(const Invocation& invocation);
 absl::Status Get(const Invocation& invocation);
-
-// archives.cc
 absl::Status Import(const Invocation& invocation);
 absl::Status Export(const Invocation& invocation);
 
@@ -21,6 +19,7 @@ absl::Status Export(const Invocation& invocation);
 absl::Status Eval(const Invocation& invocation);
 absl::Status Define(const Invocation& invocation);
 absl::Status Call(const Invocation& invocation);
+absl::Status Programs(const Invocation& invocation);
 
 // ops.cc
 absl::Status Ops(const Invocation& invocation);
@@ -28,10 +27,9 @@ absl::Status Ops(const Invocation& invocation);
 // show.cc
 absl::Status Show(const Invocation& invocation);
 
-// catalogue.cc
+// listings.cc
 absl::Status List(const Invocation& invocation);
 absl::Status Remove(const Invocation& invocation);
-absl::Status Programs(const Invocation& invocation);
 absl::Status Info(const Invocation& invocation);
 
 // sessions.cc

@@ -1,4 +1,5 @@
-// Sends statements to the server to run or to store, and prints its answer.
+// Sends statements to the server to run or to store, and describes the stored
+// programs.
 
 #include <unistd.h>
 
@@ -14,7 +15,6 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "client/cli/commands/commands.h"
-#include "client/cli/commands/signature.h"
 #include "client/cli/files/file.h"
 #include "client/cli/files/writer.h"
 
@@ -68,9 +68,8 @@ absl::Status PointAt(std::string_view text, const absl::Status& status) {
 
 absl::StatusOr<v1::ExecuteResponse> Send(const v1::ExecuteRequest& request,
                                          const Invocation& invocation) {
-  ABSL_ASSIGN_OR_RETURN(
-      const client::Session session,
-      invocation.OpenSession(invocation.Connect(), Invocation::kStore));
+  ABSL_ASSIGN_OR_RETURN(const auto session,
+                        invocation.OpenSession(Access::kStore));
   absl::StatusOr<v1::ExecuteResponse> response =
       session.Execute(request, invocation.timeout);
   if (!response.ok()) return SuggestTensor(response.status(), session);
@@ -81,47 +80,38 @@ absl::StatusOr<v1::ExecuteResponse> Send(const v1::ExecuteRequest& request,
   return response;
 }
 
-std::string ResponseJson(const v1::ExecuteResponse& response) {
-  std::vector<std::string> results, stored, called, kernels;
+Json ToJson(const v1::ExecuteResponse& response) {
+  std::vector<Json> results, stored, called;
   for (const v1::Result& result : response.results()) {
     const v1::Tensor& tensor = result.tensor();
-    results.push_back(JsonObject()
-                          .String("name", result.name())
-                          .String("dtype", client::DtypeName(tensor.dtype()))
-                          .Raw("shape", JsonShape(tensor.shape()))
-                          .Raw("values", JsonValues(tensor))
-                          .Finish());
+    results.push_back({{"name", result.name()},
+                       {"dtype", client::DtypeName(tensor.dtype())},
+                       {"shape", tensor.shape()},
+                       {"values", Json::Raw(JsonValues(tensor))}});
   }
   for (const v1::TensorInfo& tensor : response.stored())
-    stored.push_back(ToJson(tensor).Finish());
-  for (const v1::ProgramVersion& program : response.called()) {
-    called.push_back(JsonObject()
-                         .String("name", program.name())
-                         .Integer("version", program.version())
-                         .Finish());
-  }
-  for (const std::string& kernel : response.kernels())
-    kernels.push_back(JsonString(kernel));
-  return JsonObject()
-      .List("results", results)
-      .List("stored", stored)
-      .List("called", called)
-      .Raw("queue_seconds", absl::StrCat(Seconds(response.queue_time())))
-      .Raw("compute_seconds", absl::StrCat(Seconds(response.compute_time())))
-      .List("kernels", kernels)
-      .Finish();
+    stored.push_back(cli::ToJson(tensor));
+  for (const v1::ProgramVersion& program : response.called())
+    called.push_back(
+        {{"name", program.name()}, {"version", program.version()}});
+  return {{"results", results},
+          {"stored", stored},
+          {"called", called},
+          {"queue_seconds", Seconds(response.queue_time())},
+          {"compute_seconds", Seconds(response.compute_time())},
+          {"kernels", response.kernels()}};
 }
 
 absl::Status RunAndPrint(std::string_view source,
                          const Invocation& invocation) {
   v1::ExecuteRequest request;
   request.mutable_program()->set_source(source);
-  request.set_explain(invocation.Flag("explain").has_value());
+  request.set_explain(invocation.Has("explain"));
   const absl::StatusOr<v1::ExecuteResponse> reply = Send(request, invocation);
   if (!reply.ok()) return PointAt(source, reply.status());
   const v1::ExecuteResponse& response = *reply;
-  if (invocation.json()) {
-    std::cout << ResponseJson(response) << "\n";
+  if (invocation.Has("json")) {
+    invocation.Print(ToJson(response));
     return absl::OkStatus();
   }
   for (const v1::Result& result : response.results()) {
@@ -129,7 +119,7 @@ absl::Status RunAndPrint(std::string_view source,
                                /*summarise=*/isatty(STDOUT_FILENO) != 0)
               << "\n";
   }
-  if (invocation.Flag("explain")) {
+  if (invocation.Has("explain")) {
     for (const v1::ProgramVersion& program : response.called()) {
       std::cerr << "program: " << Escape(program.name()) << " at version "
                 << program.version() << "\n";
@@ -140,6 +130,62 @@ absl::Status RunAndPrint(std::string_view source,
                                  1e3 * Seconds(response.compute_time()));
   }
   return absl::OkStatus();
+}
+
+using Declarations = google::protobuf::RepeatedPtrField<v1::Declaration>;
+
+std::string Spell(const Declarations& declarations) {
+  return absl::StrJoin(
+      declarations, ", ",
+      [](std::string* text, const v1::Declaration& declaration) {
+        const bool has_dtype = declaration.dtype() != v1::DTYPE_UNSPECIFIED;
+        absl::StrAppend(
+            text, declaration.name(),
+            has_dtype || declaration.has_shape() ? ": " : "",
+            has_dtype ? client::DtypeName(declaration.dtype()) : "");
+        if (!declaration.has_shape()) return;
+        const auto spell = [](std::string* out, const v1::Extent& extent) {
+          *out += extent.has_fixed()    ? absl::StrCat(extent.fixed())
+                  : extent.has_symbol() ? extent.symbol()
+                                        : "_";
+        };
+        absl::StrAppend(
+            text, "[", absl::StrJoin(declaration.shape().values(), ", ", spell),
+            "]");
+      });
+}
+
+// Such as `search(q: f32[n, 384], k) -> best, ids`.
+std::string Signature(const v1::ProgramInfo& program) {
+  return absl::StrCat(program.name(), "(", Spell(program.parameters()), ")",
+                      program.results().empty() ? "" : " -> ",
+                      Spell(program.results()));
+}
+
+Json ToJson(const v1::ProgramInfo& program) {
+  return {{"name", program.name()},
+          {"signature", Signature(program)},
+          {"description", program.description()},
+          {"version", program.version()},
+          {"step_count", program.step_count()},
+          {"constant_bytes", program.constant_bytes()}};
+}
+
+void Describe(const v1::GetProgramInfoResponse& info,
+              const Invocation& invocation) {
+  TableRows rows = {{"program", Signature(info.program())},
+                    {"description", info.program().description()},
+                    {"steps", absl::StrCat(info.program().step_count())},
+                    {"version", absl::StrCat(info.program().version())}};
+  Json object = ToJson(info.program());
+  for (const auto& [key, names] :
+       {std::pair("reads", &info.reads()), std::pair("stores", &info.stores()),
+        std::pair("deletes", &info.deletes()),
+        std::pair("calls", &info.calls())}) {
+    if (!names->empty()) rows.push_back({key, absl::StrJoin(*names, ", ")});
+    object.Add(key, *names);
+  }
+  invocation.Print(object, Table(rows));
 }
 
 }  // namespace
@@ -182,10 +228,34 @@ absl::Status Define(const Invocation& invocation) {
                                        : request.program().source(),
                    reply.status());
   }
-  for (const v1::ProgramInfo& program : reply->defined()) {
-    std::cout << (invocation.json() ? ToJson(program).Finish()
-                                    : Escape(Signature(program)))
-              << "\n";
+  for (const v1::ProgramInfo& program : reply->defined())
+    invocation.Print(ToJson(program), Escape(Signature(program)) + "\n");
+  return absl::OkStatus();
+}
+
+absl::Status Programs(const Invocation& invocation) {
+  const auto doomed = invocation.Flag("delete");
+  if (doomed && !invocation.operands.empty())
+    return UsageError("--delete takes one program");
+  ABSL_ASSIGN_OR_RETURN(
+      const auto session,
+      invocation.OpenSession(doomed ? Access::kChange : Access::kRead));
+  if (doomed) {
+    ABSL_RETURN_IF_ERROR(session.DeleteProgram(*doomed));
+    invocation.Print({{"deleted", *doomed}});
+  } else if (!invocation.operands.empty()) {
+    ABSL_ASSIGN_OR_RETURN(const auto info,
+                          session.GetProgramInfo(invocation.operands[0]));
+    Describe(info, invocation);
+  } else {
+    ABSL_ASSIGN_OR_RETURN(const auto programs, session.ListPrograms());
+    TableRows rows = {{"PROGRAM", "DESCRIPTION"}};
+    std::vector<Json> objects;
+    for (const v1::ProgramInfo& program : programs) {
+      rows.push_back({Signature(program), program.description()});
+      objects.push_back(ToJson(program));
+    }
+    invocation.Print(objects, objects.empty() ? "" : Table(rows));
   }
   return absl::OkStatus();
 }

@@ -6,14 +6,31 @@
 namespace tensord::cli {
 namespace {
 
+constexpr FlagValue kFile = {"FILE"}, kName = {"NAME"}, kText = {"TEXT"};
+constexpr FlagValue kLines = {"N", R"(\d{1,18})", "a number of lines"};
+constexpr FlagValue kSeconds = {"N", R"(\d+\.?\d*|\.\d+|inf)",
+                                "a number of seconds"};
+constexpr FlagValue kShape = {"N,...", R"(((-1|\d{1,18})?([,x()[\] ]|$))*)",
+                              "extents such as 1000,384"};
+constexpr FlagValue kDecimal = {"MARK", "[.,]", "'.' or ','"};
+constexpr FlagValue kDelimiter = {
+    "CHAR", R"(tab|\\t|space|none|[^[:alnum:][:^ascii:]"+.\r-])",
+    "a character such as ';', or tab, space or none"};
+constexpr FlagValue kNewTenant = {
+    "NAME", R"([!"$-~]{1,128})",
+    "1 to 128 printable ASCII characters, without space or #"};
+constexpr FlagValue kRole = {"ROLE", "read|write|admin",
+                             "read, write or admin"};
+constexpr FlagValue kSize = {
+    "SIZE", R"((?i)(0*[1-9]\d*\.?|0*\.0*[1-9])\d*([KMGTP]I?)?B?)",
+    "a size such as 512MiB or 4GiB"};
+
 std::string FlagTable(const std::vector<Flag>& flags) {
-  std::vector<std::vector<std::string>> rows;
-  rows.reserve(flags.size());
-  for (const Flag& flag : flags) {
-    rows.push_back({"",
-                    absl::StrCat("--", flag.name, flag.value.empty() ? "" : "=",
-                                 flag.value),
-                    std::string(flag.help)});
+  TableRows rows;
+  for (const auto& [name, help, value] : flags) {
+    const std::string_view is = value.placeholder.empty() ? "" : "=";
+    rows.push_back({"", absl::StrCat("--", name, is, value.placeholder),
+                    std::string(help)});
   }
   return Table(rows);
 }
@@ -22,61 +39,66 @@ std::string FlagTable(const std::vector<Flag>& flags) {
 
 std::vector<Flag> FlagsOf(const Command* command) {
   std::vector<Flag> flags = {
-      {"address", "HOST:PORT",
-       "or unix:PATH (TENSORD_ADDRESS, 127.0.0.1:7070)"},
-      {"session", "NAME", "the session (TENSORD_SESSION, default)"},
-      {"durable", "", "fail unless the session outlives a restart"},
-      {"no_durable", "", "keep a new session in memory only"},
-      {"token", "TOKEN", "a bearer token (TENSORD_TOKEN)"},
-      {"tls", "", "use TLS, with the system's roots (TENSORD_TLS=1)"},
-      {"tls_ca", "FILE", "use TLS, with these roots (TENSORD_TLS_CA)"},
-      {"tls_cert", "FILE", "a certificate for mutual TLS (TENSORD_TLS_CERT)"},
-      {"tls_key", "FILE", "its key (TENSORD_TLS_KEY)"},
-      {"peers", "HOST:PORT,...",
-       "other servers that may get the token (TENSORD_PEERS)"},
-      {"allow_plaintext_tokens", "",
+      {"address",
+       "or unix:PATH (TENSORD_ADDRESS, 127.0.0.1:7070)",
+       {"HOST:PORT", ".+", "an address"}},
+      {"session",
+       "the session (TENSORD_SESSION, default)",
+       {"NAME", ".+", "a name"}},
+      {"durable", "fail unless the session outlives a restart"},
+      {"no_durable", "keep a new session in memory only"},
+      {"token", "a bearer token (TENSORD_TOKEN)", {"TOKEN"}},
+      {"tls", "use TLS, with the system's roots (TENSORD_TLS=1)"},
+      {"tls_ca", "use TLS, with these roots (TENSORD_TLS_CA)", kFile},
+      {"tls_cert", "a certificate for mutual TLS (TENSORD_TLS_CERT)", kFile},
+      {"tls_key", "its key (TENSORD_TLS_KEY)", kFile},
+      {"peers",
+       "other servers that may get the token (TENSORD_PEERS)",
+       {"HOST:PORT,..."}},
+      {"allow_plaintext_tokens",
        "send the token to other machines without TLS"},
-      {"timeout", "DURATION", "give up on a call after, say, 30s"},
-      {"retry_seconds", "N",
-       "retry for this long; 0 for not at all (TENSORD_RETRY_SECONDS)"},
-      {"json", "", "print results and errors as JSON"},
-      {"help", "", "print help"},
-      {"version", "", "print tensorctl's version"}};
+      {"timeout", "give up on a call after, say, 30s", {"DURATION"}},
+      {"retry_seconds",
+       "retry for this long; 0 for not at all (TENSORD_RETRY_SECONDS)",
+       kSeconds},
+      {"json", "print results and errors as JSON"},
+      {"help", "print help"},
+      {"version", "print tensorctl's version"}};
   if (command)
     flags.insert(flags.begin(), command->flags.begin(), command->flags.end());
   return flags;
 }
 
 const std::vector<Command>& Commands() {
-  constexpr Flag kTenant = {"tenant", "NAME",
-                            "the session's tenant, for an admin"};
+  constexpr Flag kTenant = {"tenant", "the session's tenant, for an admin",
+                            kName};
   static const auto* const commands = new std::vector<Command>{
       {.name = "put",
        .operands = "NAME FILE",
        .summary = "store a file as a tensor",
        .details = "FILE is .npy, .npz, .safetensors, .parquet, .csv, .tsv, "
-                  ".json or raw "
-                  "bytes;\n- is standard input. Whatever is skipped or assumed "
-                  "is said on "
-                  "standard error.",
-       .flags = {{"dtype", "DTYPE",
-                  "such as f32; a value that does not fit is an error"},
-                 {"shape", "N,...", "the shape; one extent may be -1"},
-                 {"format", "FORMAT", "one of those extensions, or raw"},
-                 {"key", "NAME", ".npz and .safetensors: which of its tensors"},
-                 {"columns", "LIST",
-                  "CSV, Parquet: names, positions from 0, or ranges as 0:64"},
-                 {"delimiter", "CHAR",
-                  "CSV: a character, or tab, space or none"},
-                 {"decimal", "MARK", "CSV: the decimal mark, '.' or ','"},
-                 {"skip", "N", "CSV: skip the first N lines"},
-                 {"skip_last", "N",
-                  "CSV: skip the last N lines that are not blank"},
-                 {"header", "", "CSV: the first row is a header"},
-                 {"no_header", "", "CSV: the first row is data"},
-                 {"keep_empty_rows", "", "CSV: read empty rows as NaN"},
-                 {"skip_empty_rows", "", "CSV: leave empty rows out"},
-                 {"skip_comments", "", "CSV: skip lines that begin with #"}},
+                  ".json or raw bytes;\n- is standard input. Whatever is "
+                  "skipped or assumed is said on standard error.",
+       .flags = {{"dtype",
+                  "such as f32; a value that does not fit is an error",
+                  {"DTYPE"}},
+                 {"shape", "the shape; one extent may be -1", kShape},
+                 {"format", "one of those extensions, or raw", {"FORMAT"}},
+                 {"key", ".npz and .safetensors: which of its tensors", kName},
+                 {"columns",
+                  "CSV, Parquet: names, positions from 0, or ranges as 0:64",
+                  {"LIST"}},
+                 {"delimiter", "CSV: a character, or tab, space or none",
+                  kDelimiter},
+                 {"decimal", "CSV: the decimal mark, '.' or ','", kDecimal},
+                 {"skip", "CSV: skip the first N lines", kLines},
+                 {"skip_last", "CSV: skip the last N lines that are not blank",
+                  kLines},
+                 {"header", "CSV: the first row is a header"},
+                 {"no_header", "CSV: the first row is data"},
+                 {"keep_empty_rows", "CSV: read empty rows as NaN"},
+                 {"skip_empty_rows", "CSV: leave empty rows out"},
+                 {"skip_comments", "CSV: skip lines that begin with #"}},
        .examples = {"put docs docs.npy",
                     "put prices prices.csv --columns=open,close --dtype=f32",
                     "put image image.bin --dtype=u8 --shape=480,640,3"},
@@ -86,7 +108,7 @@ const std::vector<Command>& Commands() {
        .summary = "write a tensor to a file",
        .details = "FILE's extension gives the format. Without a file, CSV goes "
                   "to standard output.",
-       .flags = {{"format", "FORMAT", "npy, csv, tsv, json or raw"}},
+       .flags = {{"format", "npy, csv, tsv, json or raw", {"FORMAT"}}},
        .examples = {"get docs docs.npy", "get scores | head"},
        .run = Get},
       {.name = "export",
@@ -94,8 +116,9 @@ const std::vector<Command>& Commands() {
        .summary = "write tensors to one file",
        .details = "FILE is .safetensors or .npz. Without names, every tensor "
                   "is written. All come\nfrom one snapshot.",
-       .flags = {{"prefix", "TEXT",
-                  "only names that begin with this, written without it"}},
+       .flags = {{"prefix",
+                  "only names that begin with this, written without it",
+                  kText}},
        .examples = {"export all.safetensors",
                     "export search.safetensors docs q"},
        .run = Export},
@@ -103,7 +126,7 @@ const std::vector<Command>& Commands() {
        .operands = "FILE",
        .summary = "store every tensor of a file, all or none",
        .details = "FILE is .safetensors or .npz.",
-       .flags = {{"prefix", "TEXT", "put this before each name"}},
+       .flags = {{"prefix", "put this before each name", kText}},
        .examples = {"import all.safetensors --prefix=copy."},
        .run = Import},
       {.name = "eval",
@@ -115,7 +138,7 @@ const std::vector<Command>& Commands() {
                   "prints. t[\"a.b\"]\n"
                   "spells any name, and - reads standard input. `tensorctl "
                   "ops` lists the functions.",
-       .flags = {{"explain", "", "report the kernels and the compute time"}},
+       .flags = {{"explain", "report the kernels and the compute time"}},
        .examples = {"eval 'unit = docs / linalg.vector_norm(docs, axis=1, "
                     "keepdims=True)'",
                     "eval '_best, _ids = top_k(unit @ q, k=5)' '_ids'",
@@ -128,8 +151,10 @@ const std::vector<Command>& Commands() {
            "SIGNATURE is a name with parameters, each with or without a type. "
            "The statements\n"
            "are those of eval, and what they would print are the results.",
-       .flags = {{"description", "TEXT", "what the program does"},
-                 {"with", "STATEMENTS", "also run these, in the same commit"}},
+       .flags = {{"description", "what the program does", kText},
+                 {"with",
+                  "also run these, in the same commit",
+                  {"STATEMENTS"}}},
        .examples =
            {"define 'search(q: f32[n], k)' '_best, _ids = top_k(docs @ "
             "q, k)' '_best, _ids'",
@@ -140,14 +165,13 @@ const std::vector<Command>& Commands() {
        .summary = "run a stored program",
        .details = "An argument is an expression of eval, with or without "
                   "PARAMETER= before it.",
-       .flags = {{"explain", "",
-                  "report the version, kernels and compute time"}},
+       .flags = {{"explain", "report the version, kernels and compute time"}},
        .examples = {"call search 'q=[1, 0, 0, 2]' k=5"},
        .run = Call},
       {.name = "programs",
        .operands = "[NAME]",
        .summary = "list the stored programs, or describe or delete one",
-       .flags = {{"delete", "NAME", "remove a program"}},
+       .flags = {{"delete", "remove a program", kName}},
        .examples = {"programs", "programs search", "programs --delete=search"},
        .run = Programs},
       {.name = "ls",
@@ -171,10 +195,9 @@ const std::vector<Command>& Commands() {
       {.name = "sessions",
        .operands = "[PREFIX]",
        .summary = "list the named sessions, or delete one",
-       .flags = {{"all_servers", "",
-                  "ask each server, and show which has what"},
-                 {"all_tenants", "", "list every tenant's, for an admin"},
-                 {"delete", "NAME", "end a session, with all of its tensors"},
+       .flags = {{"all_servers", "ask each server, and show which has what"},
+                 {"all_tenants", "list every tenant's, for an admin"},
+                 {"delete", "end a session, with all of its tensors", kName},
                  kTenant},
        .examples = {"sessions", "sessions --all_servers --all_tenants",
                     "sessions --delete=scratch"},
@@ -194,8 +217,7 @@ const std::vector<Command>& Commands() {
        .details = "Without --session, it gets the name that it was dumped "
                   "under. - is standard\n"
                   "input.",
-       .flags = {{"replace", "",
-                  "if it exists, swap its contents in one commit"},
+       .flags = {{"replace", "if it exists, swap its contents in one commit"},
                  kTenant},
        .examples = {"restore backup.dump --session=copy",
                     "restore backup.dump --replace"},
@@ -223,9 +245,9 @@ const std::vector<Command>& Commands() {
       {.name = "token",
        .summary = "make a token, and its entry for --tokens_file",
        .details = "It needs no server. The entry holds only the token's hash.",
-       .flags = {{"tenant", "NAME", "whose sessions the token reaches"},
-                 {"role", "ROLE", "read, write or admin"},
-                 {"quota", "SIZE", "the tenant's memory on each server"}},
+       .flags = {{"tenant", "whose sessions the token reaches", kNewTenant},
+                 {"role", "read, write or admin", kRole},
+                 {"quota", "the tenant's memory on each server", kSize}},
        .examples = {"token --tenant=search --role=write --quota=4GiB"},
        .run = MakeToken},
       {.name = "completion",
@@ -242,14 +264,13 @@ const std::vector<Command>& Commands() {
       {.name = "ops",
        .operands = "[FUNCTION]",
        .summary = "list the functions of eval, or describe one",
-
        .examples = {"ops top_k"},
        .run = Ops}};
   return *commands;
 }
 
 std::string Help() {
-  std::vector<std::vector<std::string>> rows;
+  TableRows rows;
   for (const Command& command : Commands()) {
     rows.push_back({"", absl::StrCat(command.name, " ", command.operands),
                     std::string(command.summary)});

@@ -12,10 +12,17 @@
 
 namespace tensord::cli {
 
+// What a flag takes.
+struct FlagValue {
+  std::string_view placeholder;  // Empty for a switch.
+  std::string_view pattern = ".*";
+  std::string_view in_words;
+};
+
 struct Flag {
   std::string_view name;
-  std::string_view value;  // A placeholder; empty for a switch.
   std::string_view help;
+  FlagValue value;
 };
 
 struct Command {

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <iostream>
 #include <memory>
 #include <tuple>
 
@@ -16,63 +15,55 @@
 namespace tensord::cli {
 namespace {
 
-JsonObject ToJson(const v1::SessionInfo& session) {
-  return JsonObject()
-      .String("name", session.name())
-      .String("tenant", session.tenant())
-      .String("id", session.id())
-      .String("server", session.server())
-      .String("address", session.address())
-      .Bool("durable", session.durable())
-      .Integer("version", session.version())
-      .Integer("tensor_count", session.tensor_count())
-      .Integer("program_count", session.program_count())
-      .Integer("handle_count", session.handle_count())
-      .Integer("used_bytes", session.used_bytes())
-      .Integer("limit_bytes", session.limit_bytes())
-      .String("problem", session.problem());
+Json ToJson(const v1::SessionInfo& session) {
+  return {{"name", session.name()},
+          {"tenant", session.tenant()},
+          {"id", session.id()},
+          {"server", session.server()},
+          {"address", session.address()},
+          {"durable", session.durable()},
+          {"version", session.version()},
+          {"tensor_count", session.tensor_count()},
+          {"program_count", session.program_count()},
+          {"handle_count", session.handle_count()},
+          {"used_bytes", session.used_bytes()},
+          {"limit_bytes", session.limit_bytes()},
+          {"problem", session.problem()}};
 }
 
 void PrintSessions(const Invocation& invocation,
                    const std::vector<v1::SessionInfo>& sessions) {
-  std::vector<std::vector<std::string>> rows;
+  TableRows rows;
   const auto add_row = [&](std::vector<std::string> cells,
                            std::string_view tenant, std::string_view server) {
-    if (invocation.Flag("all_servers"))
-      cells.emplace(cells.begin() + 1, server);
-    if (invocation.Flag("all_tenants"))
-      cells.emplace(cells.begin() + 1, tenant);
+    if (invocation.Has("all_servers")) cells.emplace(cells.begin() + 1, server);
+    if (invocation.Has("all_tenants")) cells.emplace(cells.begin() + 1, tenant);
     rows.push_back(std::move(cells));
   };
   add_row({"NAME", "TENSORS", "USED", "LIMIT", "HANDLES", "VERSION", "DURABLE"},
           "TENANT", "SERVER");
-  std::vector<std::string> objects;
+  std::vector<Json> objects;
   for (const v1::SessionInfo& session : sessions) {
     add_row({session.name(), absl::StrCat(session.tensor_count()),
              ByteSize(session.used_bytes()), ByteSize(session.limit_bytes()),
              absl::StrCat(session.handle_count()),
              absl::StrCat(session.version()), session.durable() ? "yes" : "no"},
             session.tenant(), session.server());
-    objects.push_back(ToJson(session).Finish());
-    if (!session.problem().empty() && !invocation.json()) {
+    objects.push_back(ToJson(session));
+    if (!session.problem().empty() && !invocation.Has("json")) {
       Note(absl::StrCat(Quote(session.name()), " at ", Quote(session.server()),
                         " cannot be opened: ", session.problem()));
     }
   }
-  if (invocation.json()) {
-    std::cout << JsonList(objects) << "\n";
-  } else if (!sessions.empty()) {
-    std::cout << Table(rows);
-  }
+  invocation.Print(objects, sessions.empty() ? "" : Table(rows));
 }
 
 absl::StatusOr<std::vector<v1::SessionInfo>> ListAt(
     const Invocation& invocation,
     const absl::StatusOr<client::Client>& client) {
   ABSL_RETURN_IF_ERROR(client.status());
-  return client->ListSessions(
-      invocation.operands.empty() ? "" : invocation.operands[0],
-      invocation.Flag("all_tenants").has_value());
+  return client->ListSessions(invocation.Operand(0),
+                              invocation.Has("all_tenants"));
 }
 
 // Prints what it can get, and fails if that is not all.
@@ -101,49 +92,58 @@ absl::Status ListEverywhere(const Invocation& invocation,
                                            missing, ": ", failure.message()));
 }
 
-// Makes a transfer under a progress bar. `size` stands in for an unknown total.
-template <typename Transfer>
-absl::StatusOr<v1::SessionInfo> WithProgress(const Invocation& invocation,
-                                             int64_t size, Transfer transfer) {
-  ProgressBar bar;
-  return transfer(client::SessionTransferOptions{
-      .tenant = invocation.Flag("tenant"),
-      .progress =
-          [&](int64_t done, int64_t total) {
-            bar.Update(done, std::max(total, size));
-          },
-      .timeout = invocation.timeout});
+// The progress bar lasts as long as they do.
+client::SessionTransferOptions Options(const Invocation& invocation,
+                                       int64_t size = 0) {
+  return {.tenant = invocation.Flag("tenant"),
+          .progress = ProgressBar(size),
+          .timeout = invocation.timeout};
 }
 
 void Report(const Invocation& invocation, const v1::SessionInfo& session,
             std::string_view what_happened) {
-  std::cout << (invocation.json()
-                    ? ToJson(session).Finish()
-                    : absl::StrCat(Escape(session.name()), ": ",
-                                   Count(session.tensor_count(), "tensor"),
-                                   " and ",
-                                   Count(session.program_count(), "program"),
-                                   " at version ", session.version(), ", ",
-                                   what_happened))
-            << "\n";
+  invocation.Print(
+      ToJson(session),
+      absl::StrCat(Escape(session.name()), ": ",
+                   Count(session.tensor_count(), "tensor"), " and ",
+                   Count(session.program_count(), "program"), " at version ",
+                   session.version(), ", ", what_happened, "\n"));
+}
+
+absl::StatusOr<v1::SessionInfo> SendDump(const Invocation& invocation,
+                                         std::string_view name, InputFile& file,
+                                         std::optional<bool> durable) {
+  std::string_view rest = file.contents();
+  client::SessionTransferOptions options = Options(invocation, rest.size());
+  options.replace = invocation.Has("replace");
+  options.rewind = [&] {
+    rest = file.contents();
+    return absl::OkStatus();
+  };
+  const auto read = [&]() -> absl::StatusOr<std::string_view> {
+    file.DoneBefore(rest);
+    const std::string_view piece = rest.substr(0, kPieceBytes);
+    rest.remove_prefix(piece.size());
+    return piece;
+  };
+  return invocation.Connect().RestoreSession(name, read, durable, options);
 }
 
 }  // namespace
 
 absl::Status Sessions(const Invocation& invocation) {
-  const client::Client client = invocation.Connect();
+  const client::Client& client = invocation.Connect();
   if (const auto name = invocation.Flag("delete")) {
-    if (!invocation.operands.empty() || invocation.Flag("all_tenants"))
+    if (!invocation.operands.empty() || invocation.Has("all_tenants"))
       return UsageError("--delete takes one session");
     ABSL_RETURN_IF_ERROR(
         client.DeleteSession(*name, invocation.Flag("tenant")));
-    if (invocation.json())
-      std::cout << JsonObject().String("deleted", *name).Finish() << "\n";
+    invocation.Print({{"deleted", *name}});
     return absl::OkStatus();
   }
-  if (invocation.Flag("tenant"))
+  if (invocation.Has("tenant"))
     return UsageError("--tenant goes with --delete; to list, --all_tenants");
-  if (invocation.Flag("all_servers")) return ListEverywhere(invocation, client);
+  if (invocation.Has("all_servers")) return ListEverywhere(invocation, client);
   ABSL_ASSIGN_OR_RETURN(const auto sessions, ListAt(invocation, client));
   PrintSessions(invocation, sessions);
   return absl::OkStatus();
@@ -158,10 +158,9 @@ absl::Status Dump(const Invocation& invocation) {
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<OutputFile> file,
                         OutputFile::Create(path, OutputFile::kOwner));
   const auto write = [&](std::string_view bytes) { return file->Write(bytes); };
-  const auto dump = [&](const client::SessionTransferOptions& options) {
-    return invocation.Connect().DumpSession(name, write, options);
-  };
-  ABSL_ASSIGN_OR_RETURN(const auto session, WithProgress(invocation, 0, dump));
+  ABSL_ASSIGN_OR_RETURN(
+      const auto session,
+      invocation.Connect().DumpSession(name, write, Options(invocation)));
   ABSL_RETURN_IF_ERROR(file->Commit());
   if (!to_output) Report(invocation, session, "dumped");
   return absl::OkStatus();
@@ -169,33 +168,18 @@ absl::Status Dump(const Invocation& invocation) {
 
 absl::Status Restore(const Invocation& invocation) {
   std::optional<bool> durable;
-  if (invocation.Flag("durable")) durable = true;
-  if (invocation.Flag("no_durable")) durable = false;
+  if (invocation.Has("durable")) durable = true;
+  if (invocation.Has("no_durable")) durable = false;
   ABSL_ASSIGN_OR_RETURN(const std::string name, invocation.SessionName(""));
   // Reading uses up a pipe, so the server must answer first.
-  const client::Client client = invocation.Connect();
-  ABSL_RETURN_IF_ERROR(client.GetServerInfo().status());
+  ABSL_RETURN_IF_ERROR(invocation.Connect().GetServerInfo().status());
   const std::string& path = invocation.operands[0];
   const auto file = InputFile::Open(path);
   if (!file.ok()) {
     return WithMessage(file.status(),
                        absl::StrCat(path, ": ", file.status().message()));
   }
-  const std::string_view dump = (*file)->contents();
-  size_t taken = 0;
-  const auto read_at = [&](size_t offset) -> absl::StatusOr<std::string_view> {
-    const std::string_view piece = dump.substr(offset, 1 << 20);
-    (*file)->DoneBefore(piece);
-    taken = offset + piece.size();
-    return piece;
-  };
-  const auto read_on = [&] { return read_at(taken); };
-  const auto restore = [&](const client::SessionTransferOptions& options) {
-    return invocation.Flag("replace")
-               ? client.ReplaceSession(name, read_at, durable, options)
-               : client.RestoreSession(name, read_on, durable, options);
-  };
-  const auto session = WithProgress(invocation, dump.size(), restore);
+  const auto session = SendDump(invocation, name, **file, durable);
   if (client::ErrorReason(session.status()) == "SESSION_EXISTS") {
     return WithHint(session.status(),
                     "Add --replace, or restore under another name with "
@@ -209,13 +193,12 @@ absl::Status Restore(const Invocation& invocation) {
 }
 
 absl::Status Move(const Invocation& invocation) {
-  const client::Client client = invocation.Connect();
+  const client::Client& client = invocation.Connect();
   ABSL_ASSIGN_OR_RETURN(const client::Client destination,
                         client.At(invocation.operands[1]));
-  const auto move = [&](const client::SessionTransferOptions& options) {
-    return client.MoveSession(invocation.operands[0], destination, options);
-  };
-  ABSL_ASSIGN_OR_RETURN(const auto session, WithProgress(invocation, 0, move));
+  ABSL_ASSIGN_OR_RETURN(const auto session,
+                        client.MoveSession(invocation.operands[0], destination,
+                                           Options(invocation)));
   Report(invocation, session, "on " + Escape(session.server()));
   return absl::OkStatus();
 }
@@ -224,14 +207,9 @@ absl::Status Release(const Invocation& invocation) {
   const std::string& server = invocation.operands[0];
   ABSL_ASSIGN_OR_RETURN(const int64_t count,
                         invocation.Connect().ReleaseServer(server));
-  std::cout << (invocation.json()
-                    ? JsonObject()
-                          .String("server", server)
-                          .Integer("released_count", count)
-                          .Finish()
-                    : absl::StrCat("released ", Count(count, "session name"),
-                                   " of ", Escape(server)))
-            << "\n";
+  invocation.Print({{"server", server}, {"released_count", count}},
+                   absl::StrCat("released ", Count(count, "session name"),
+                                " of ", Escape(server), "\n"));
   return absl::OkStatus();
 }
 

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <iostream>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -122,7 +121,7 @@ struct Inspector {
 
 std::string DrawHistogram(const std::vector<Bin>& bins) {
   const int64_t tallest = std::ranges::max(bins, {}, &Bin::count).count;
-  std::vector<std::vector<std::string>> rows = {{"from", "count"}};
+  TableRows rows = {{"from", "count"}};
   for (const Bin& bin : bins) {
     std::string bar;
     for (int i = 0; i < std::ceil(1.0 * kBarWidth * bin.count / tallest); ++i)
@@ -155,28 +154,23 @@ std::string DrawHeatMap(const std::vector<double>& means, int64_t columns) {
   return text;
 }
 
-std::string JsonNumber(double number) {
-  return JsonValues(client::MakeTensor(std::vector{number}, {}));
-}
-
-absl::StatusOr<v1::TensorInfo> TakeSnapshot(const client::Session& session,
-                                            const std::string& name) {
-  ABSL_RETURN_IF_ERROR(
-      SuggestTensor(session.GetTensorInfo(name).status(), session));
-  client::Program program;
-  program.Store("$shown", program.Stored(name));
-  ABSL_ASSIGN_OR_RETURN(const v1::ExecuteResponse response,
-                        session.Execute(program));
-  if (response.read().empty())
-    return absl::InternalError("the server did not say which version it read");
-  return response.read(0);
+Json ToJson(double number) {
+  return Json::Raw(JsonValues(client::MakeTensor(std::vector{number}, {})));
 }
 
 // Prints nothing unless it succeeds.
 absl::Status Describe(const Invocation& invocation,
                       const client::Session& session) {
-  ABSL_ASSIGN_OR_RETURN(const v1::TensorInfo tensor,
-                        TakeSnapshot(session, invocation.operands[0]));
+  // A program's error would speak of its step.
+  const std::string& name = invocation.operands[0];
+  ABSL_RETURN_IF_ERROR(
+      SuggestTensor(session.GetTensorInfo(name).status(), session));
+  client::Program snapshot;
+  snapshot.Store("$shown", snapshot.Stored(name));
+  ABSL_ASSIGN_OR_RETURN(const auto taken, session.Execute(snapshot));
+  if (taken.read().empty())
+    return absl::InternalError("the server did not say which version it read");
+  const v1::TensorInfo& tensor = taken.read(0);
   ABSL_ASSIGN_OR_RETURN(const int64_t bytes,
                         client::ByteCount(tensor.dtype(), tensor.shape()));
   const int64_t count = bytes / client::ElementSize(tensor.dtype());
@@ -193,35 +187,28 @@ absl::Status Describe(const Invocation& invocation,
   const bool has_numbers = count > summary.nans;
   const int64_t infinities = count - summary.nans - summary.finite;
 
-  if (invocation.json()) {
-    std::vector<std::string> histogram;
-    histogram.reserve(bins.size());
-    for (const Bin& bin : bins) {
-      histogram.push_back(JsonObject()
-                              .Raw("from", JsonNumber(bin.from))
-                              .Integer("count", bin.count)
-                              .Finish());
-    }
-    std::cout
-        << ToJson(tensor)
-               .Integer("bytes", bytes)
-               .Raw("min", has_numbers ? JsonValues(summary.minimum) : "null")
-               .Raw("max", has_numbers ? JsonValues(summary.maximum) : "null")
-               .Raw("mean", has_numbers ? JsonNumber(summary.mean) : "null")
-               .Integer("nan_count", summary.nans)
-               .Integer("infinity_count", infinities)
-               .List("histogram", histogram)
-               .Finish()
-        << "\n";
-    return absl::OkStatus();
-  }
+  std::vector<Json> histogram;
+  histogram.reserve(bins.size());
+  for (const Bin& bin : bins)
+    histogram.push_back({{"from", ToJson(bin.from)}, {"count", bin.count}});
+  const Json null = Json::Raw("null");
+  const Json object =
+      cli::ToJson(tensor)
+          .Add("bytes", bytes)
+          .Add("min",
+               has_numbers ? Json::Raw(JsonValues(summary.minimum)) : null)
+          .Add("max",
+               has_numbers ? Json::Raw(JsonValues(summary.maximum)) : null)
+          .Add("mean", has_numbers ? ToJson(summary.mean) : null)
+          .Add("nan_count", summary.nans)
+          .Add("infinity_count", infinities)
+          .Add("histogram", histogram);
 
-  std::vector<std::vector<std::string>> rows = {
-      {"name", tensor.name()},
-      {"dtype", client::DtypeName(tensor.dtype())},
-      {"shape", JsonShape(tensor.shape())},
-      {"size", ByteSize(bytes)},
-      {"version", absl::StrCat(tensor.version())}};
+  TableRows rows = {{"name", tensor.name()},
+                    {"dtype", client::DtypeName(tensor.dtype())},
+                    {"shape", Json(tensor.shape()).text},
+                    {"size", ByteSize(bytes)},
+                    {"version", absl::StrCat(tensor.version())}};
   if (has_numbers) {
     const std::string of =
         KindOf(tensor.dtype()) == NumberKind::kComplex ? " magnitude" : "";
@@ -233,21 +220,20 @@ absl::Status Describe(const Invocation& invocation,
   if (infinities > 0) rows.push_back({"infinities", absl::StrCat(infinities)});
   std::string text = Table(rows);
   if (!bins.empty()) absl::StrAppend(&text, "\n", DrawHistogram(bins));
-  if (!bins.empty() && tensor.shape_size() == 2) {
+  if (!bins.empty() && tensor.shape_size() == 2 && !invocation.Has("json")) {
     ABSL_ASSIGN_OR_RETURN(const v1::Tensor map, inspector.HeatMap());
     ABSL_ASSIGN_OR_RETURN(const auto means, client::Elements<double>(map));
     text += DrawHeatMap(means, map.shape(1));
   }
-  std::cout << text;
+  invocation.Print(object, text);
   return absl::OkStatus();
 }
 
 }  // namespace
 
 absl::Status Show(const Invocation& invocation) {
-  ABSL_ASSIGN_OR_RETURN(
-      const client::Session session,
-      invocation.OpenSession(invocation.Connect(), Invocation::kRead));
+  ABSL_ASSIGN_OR_RETURN(const auto session,
+                        invocation.OpenSession(Access::kRead));
   return session.WithTemporaries([&] { return Describe(invocation, session); });
 }
 

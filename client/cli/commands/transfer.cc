@@ -1,16 +1,17 @@
-#include "client/cli/commands/transfer.h"
+// Moves tensors between files and the server. Those of an archive pass through
+// the handle's "$" names, so that all of them come from one snapshot or appear
+// in one commit.
 
-#include <iostream>
+#include <algorithm>
 #include <memory>
+#include <set>
 
-#include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "client/cli/commands/commands.h"
+#include "client/cli/files/archive.h"
 #include "client/cli/files/csv_rows.h"
 #include "client/cli/files/pump.h"
-#include "client/cli/files/reader.h"
 #include "client/cli/files/writer.h"
 #include "client/cli/terminal/progress_bar.h"
 
@@ -25,55 +26,30 @@ absl::StatusOr<std::optional<Format>> FormatFlag(const Invocation& invocation) {
   return FormatNamed(name.value_or(""));
 }
 
-absl::StatusOr<CsvOptions> CsvFlags(const Invocation& invocation) {
-  CsvOptions csv;
+CsvOptions CsvFlags(const Invocation& invocation) {
+  CsvOptions csv = {.skip_comments = invocation.Has("skip_comments")};
   if (const auto text = invocation.Flag("delimiter")) {
-    if (text == "tab" || text == "\\t") {
-      csv.delimiter = '\t';
-    } else if (text == "space" || text == "none") {
-      csv.delimiter = text == "space" ? kSpaces : kNoDelimiter;
-    } else if (text->size() == 1 && !absl::ascii_isalnum(text->front()) &&
-               !absl::StrContains("\"+-.\r", *text)) {
-      csv.delimiter = text->front();
-    } else {
-      return BadFlag("delimiter", *text,
-                     "a character such as ';', or tab, space or none");
-    }
+    csv.delimiter = text == "tab" || text == "\\t" ? '\t'
+                    : text == "space"              ? kSpaces
+                    : text == "none"               ? kNoDelimiter
+                                                   : text->front();
   }
-  if (const auto text = invocation.Flag("decimal")) {
-    if (text != "." && text != ",")
-      return BadFlag("decimal", *text, "'.' or ','");
-    csv.decimal = text->front();
-  }
-  if (const auto text = invocation.Flag("skip");
-      text &&
-      (!absl::SimpleAtoi(*text, &csv.skip_lines) || csv.skip_lines < 0)) {
-    return BadFlag("skip", *text, "a number of lines");
-  }
-  if (const auto text = invocation.Flag("skip_last");
-      text && (!absl::SimpleAtoi(*text, &csv.skip_last_lines.emplace()) ||
-               csv.skip_last_lines < 0)) {
-    return BadFlag("skip_last", *text, "a number of lines");
-  }
-  for (const auto& [yes, no, choice] :
-       {std::tuple("header", "no_header", &csv.header),
-        std::tuple("keep_empty_rows", "skip_empty_rows",
-                   &csv.keep_empty_rows)}) {
-    if (invocation.Flag(yes) && invocation.Flag(no))
-      return UsageError(
-          absl::StrCat("--", yes, " and --", no, " contradict each other"));
-    if (invocation.Flag(yes) || invocation.Flag(no))
-      *choice = !invocation.Flag(no);
-  }
-  csv.skip_comments = invocation.Flag("skip_comments").has_value();
+  if (const auto text = invocation.Flag("decimal")) csv.decimal = text->front();
+  if (const auto text = invocation.Flag("skip"))
+    csv.skip_lines = std::stoll(*text);
+  if (const auto text = invocation.Flag("skip_last"))
+    csv.skip_last_lines = std::stoll(*text);
+  if (invocation.Has("header")) csv.header = true;
+  if (invocation.Has("no_header")) csv.header = false;
+  if (invocation.Has("keep_empty_rows")) csv.keep_empty_rows = true;
+  if (invocation.Has("skip_empty_rows")) csv.keep_empty_rows = false;
   return csv;
 }
 
 absl::StatusOr<ReadOptions> ReadFlags(const Invocation& invocation) {
-  ReadOptions options;
+  ReadOptions options = {.key = invocation.Flag("key"),
+                         .csv = CsvFlags(invocation)};
   ABSL_ASSIGN_OR_RETURN(options.format, FormatFlag(invocation));
-  ABSL_ASSIGN_OR_RETURN(options.csv, CsvFlags(invocation));
-  options.key = invocation.Flag("key");
   if (const auto text = invocation.Flag("columns"))
     options.columns = absl::StrSplit(*text, ',');
   if (const auto name = invocation.Flag("dtype")) {
@@ -87,18 +63,13 @@ absl::StatusOr<ReadOptions> ReadFlags(const Invocation& invocation) {
   if (const auto text = invocation.Flag("shape")) {
     options.shape.emplace();
     for (const std::string_view extent :
-         absl::StrSplit(*text, absl::ByAnyChar(",x()[] "), absl::SkipEmpty())) {
-      if (!absl::SimpleAtoi(extent, &options.shape->emplace_back()) ||
-          options.shape->back() < -1) {
-        return BadFlag("shape", *text, "extents such as 1000,384");
-      }
-    }
+         absl::StrSplit(*text, absl::ByAnyChar(",x()[] "), absl::SkipEmpty()))
+      options.shape->push_back(std::stoll(std::string(extent)));
   }
   return options;
 }
 
-}  // namespace
-
+// Puts the `place` in a file before an error's message.
 absl::Status InFile(std::string_view place, const absl::Status& status) {
   if (status.ok()) return status;
   return absl::InvalidArgumentError(
@@ -111,17 +82,138 @@ absl::StatusOr<v1::UploadResponse> Upload(const Invocation& invocation,
                                           std::string_view place,
                                           const TensorSource& source) {
   std::optional<Pump> pump(source.write);
-  ProgressBar bar;
   return session.UploadFrom(
       name, source.dtype, source.shape,
       [&](absl::Span<char> chunk) { return InFile(place, pump->Read(chunk)); },
-      {.progress = std::bind_front(&ProgressBar::Update, &bar),
-       .timeout = invocation.timeout,
-       .rewind = [&] {
+      {.progress = ProgressBar(), .timeout = invocation.timeout, .rewind = [&] {
          pump.emplace(source.write);
          return absl::OkStatus();
        }});
 }
+
+std::string Line(const v1::TensorInfo& tensor) {
+  return absl::StrCat(Escape(tensor.name()), " ",
+                      client::TypeName(tensor.dtype(), tensor.shape()), "\n");
+}
+
+void PrintTensors(const Invocation& invocation,
+                  const std::vector<v1::TensorInfo>& tensors) {
+  std::vector<Json> objects;
+  std::string lines;
+  for (const v1::TensorInfo& tensor : tensors) {
+    objects.push_back(ToJson(tensor));
+    lines += Line(tensor);
+  }
+  invocation.Print(objects, lines);
+}
+
+std::string StagingName(size_t index) { return absl::StrCat("$", index); }
+
+// The tensor is downloaded when the source is written.
+TensorSource Download(const Invocation& invocation,
+                      const client::Session& session,
+                      const v1::TensorInfo& tensor) {
+  const auto download = [&, name = tensor.name()](Sink sink) {
+    return session
+        .DownloadTo(
+            name, [](const v1::TensorInfo&) { return absl::OkStatus(); }, sink,
+            {.progress = ProgressBar(), .timeout = invocation.timeout})
+        .status();
+  };
+  return {
+      tensor.dtype(), {tensor.shape().begin(), tensor.shape().end()}, download};
+}
+
+// The names after the file, or else all that begin with the prefix.
+absl::StatusOr<std::set<std::string>> NamesToExport(
+    const Invocation& invocation, const client::Session& session,
+    const std::string& prefix) {
+  std::set<std::string> names;
+  for (size_t i = 1; i < invocation.operands.size(); ++i)
+    names.insert(prefix + invocation.operands[i]);
+  if (!names.empty()) return names;
+  ABSL_ASSIGN_OR_RETURN(const auto listed, session.ListTensors(prefix));
+  for (const v1::TensorInfo& tensor : listed) names.insert(tensor.name());
+  if (names.empty())
+    return absl::NotFoundError("there are no such tensors to export");
+  return names;
+}
+
+absl::Status StoreEntries(const Invocation& invocation,
+                          const client::Session& session,
+                          absl::Span<const ArchiveEntry> entries) {
+  const std::string prefix = invocation.Flag("prefix").value_or("");
+  client::Program commit;
+  std::vector<v1::TensorInfo> stored;
+  for (const ArchiveEntry& entry : entries) {
+    const std::string name = prefix + entry.name;
+    const std::string place =
+        absl::StrCat(invocation.operands[0], ": ", Quote(entry.name));
+    if (name.empty() || name[0] == '$' || !IsUtf8(name))
+      return absl::InvalidArgumentError(place + " cannot be a tensor's name");
+    const ReadOptions options = {.note = [&](std::string_view note) {
+      Note(absl::StrCat(place, ": ", note));
+    }};
+    const absl::StatusOr<TensorSource> source = entry.open(options);
+    // With nothing else to store, it is the error.
+    if (absl::IsUnimplemented(source.status()) &&
+        (!stored.empty() || &entry != &entries.back())) {
+      options.note(absl::StrCat("left out, since ", source.status().message()));
+      continue;
+    }
+    ABSL_RETURN_IF_ERROR(InFile(place, source.status()));
+    const std::string staged = StagingName(stored.size());
+    ABSL_ASSIGN_OR_RETURN(const v1::UploadResponse uploaded,
+                          Upload(invocation, session, staged, place, *source));
+    stored.emplace_back(uploaded.tensor()).set_name(name);
+    commit.Store(name, commit.Stored(staged));
+  }
+  ABSL_ASSIGN_OR_RETURN(const v1::ExecuteResponse response,
+                        session.Execute(commit, {}, invocation.timeout));
+  for (v1::TensorInfo& tensor : stored) tensor.set_version(response.version());
+  PrintTensors(invocation, stored);
+  return absl::OkStatus();
+}
+
+absl::Status WriteArchive(const Invocation& invocation,
+                          const client::Session& session, Format format) {
+  const std::string prefix = invocation.Flag("prefix").value_or("");
+  ABSL_ASSIGN_OR_RETURN(const std::set<std::string> names,
+                        NamesToExport(invocation, session, prefix));
+  client::Program snapshot;
+  for (const std::string& name : names)
+    snapshot.Store(StagingName(snapshot.proto().store_size()),
+                   snapshot.Stored(name));
+  ABSL_RETURN_IF_ERROR(SuggestTensor(
+      session.Execute(snapshot, {}, invocation.timeout).status(), session));
+
+  std::vector<v1::TensorInfo> written;
+  std::vector<NamedTensor> tensors;
+  for (const std::string& name : names) {
+    ABSL_ASSIGN_OR_RETURN(const v1::TensorInfo staged,
+                          session.GetTensorInfo(StagingName(tensors.size())));
+    tensors.push_back(
+        {name.substr(prefix.size()), Download(invocation, session, staged)});
+    written.emplace_back(staged).set_name(tensors.back().name);
+    if (format == Format::kNpz && staged.dtype() == v1::DTYPE_BF16)
+      Note(absl::StrCat(".npz has no bf16; writing ", Quote(name), " as f32"));
+  }
+  // Wide elements first, so that every tensor of the file is aligned.
+  std::ranges::stable_sort(tensors, std::greater(),
+                           [](const NamedTensor& tensor) {
+                             return client::ElementSize(tensor.source.dtype);
+                           });
+  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<OutputFile> file,
+                        OutputFile::Create(invocation.operands[0]));
+  ABSL_RETURN_IF_ERROR(format == Format::kNpz
+                           ? WriteNpz(tensors, *file)
+                           : WriteSafetensors(tensors, *file));
+  ABSL_RETURN_IF_ERROR(file->Commit());
+  PrintTensors(invocation, written);
+  return absl::OkStatus();
+}
+
+}  // namespace
 
 absl::Status Put(const Invocation& invocation) {
   const std::string& name = invocation.operands[0];
@@ -137,30 +229,23 @@ absl::Status Put(const Invocation& invocation) {
   };
 
   // Reading can take long and uses up a pipe, so the server must answer first.
-  const client::Client client = invocation.Connect();
-  ABSL_RETURN_IF_ERROR(client.GetServerInfo().status());
+  ABSL_RETURN_IF_ERROR(invocation.Connect().GetServerInfo().status());
   const absl::StatusOr<TensorSource> source = OpenTensorFile(path, options);
   ABSL_RETURN_IF_ERROR(InFile(place, source.status()));
-  ABSL_ASSIGN_OR_RETURN(const client::Session session,
-                        invocation.OpenSession(client, Invocation::kStore));
+  ABSL_ASSIGN_OR_RETURN(const auto session,
+                        invocation.OpenSession(Access::kStore));
   ABSL_ASSIGN_OR_RETURN(const v1::UploadResponse response,
                         Upload(invocation, session, name, place, *source));
-  std::cout << (invocation.json()
-                    ? ToJson(response.tensor()).Finish()
-                    : absl::StrCat(
-                          Escape(name), " ",
-                          client::TypeName(source->dtype, source->shape)))
-            << "\n";
+  invocation.Print(ToJson(response.tensor()), Line(response.tensor()));
   return absl::OkStatus();
 }
 
 absl::Status Get(const Invocation& invocation) {
-  const std::string path =
-      invocation.operands.size() > 1 ? invocation.operands[1] : "-";
+  const std::string path = invocation.Operand(1, "-");
   const bool to_output = path == "-" || path == "/dev/stdout";
   ABSL_ASSIGN_OR_RETURN(std::optional<Format> format, FormatFlag(invocation));
   // With --json, standard output gets one object, with the values in it.
-  const bool in_object = to_output && invocation.json() && !format;
+  const bool in_object = to_output && invocation.Has("json") && !format;
   if (!format)
     format = in_object   ? Format::kJson
              : to_output ? Format::kCsv
@@ -174,9 +259,8 @@ absl::Status Get(const Invocation& invocation) {
     return UsageError("`tensorctl export` writes .npz and .safetensors files");
   const bool is_table = format == Format::kCsv || format == Format::kTsv;
 
-  ABSL_ASSIGN_OR_RETURN(
-      const client::Session session,
-      invocation.OpenSession(invocation.Connect(), Invocation::kRead));
+  ABSL_ASSIGN_OR_RETURN(const auto session,
+                        invocation.OpenSession(Access::kRead));
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<OutputFile> file,
                         OutputFile::Create(path));
   std::optional<TensorEncoder> encoder;
@@ -189,7 +273,7 @@ absl::Status Get(const Invocation& invocation) {
     if (format == Format::kNpy && tensor.dtype() == v1::DTYPE_BF16)
       Note(".npy has no bf16; writing the same values as f32");
     std::string opening =
-        in_object ? ToJson(tensor).Raw("values", "").Finish() : "";
+        in_object ? ToJson(tensor).Add("values", Json::Raw("")).text : "";
     if (in_object) opening.pop_back();
     return file->Write(
         opening +
@@ -198,23 +282,43 @@ absl::Status Get(const Invocation& invocation) {
   const auto on_bytes = [&](std::string_view bytes) {
     return file->Write(encoder->Encode(bytes));
   };
-  auto bar = std::make_unique<ProgressBar>();
-  client::DownloadOptions options = {.timeout = invocation.timeout};
-  if (!to_output || isatty(STDOUT_FILENO) == 0) {
-    options.progress = [&](int64_t done, int64_t total) {
-      bar->Update(done, total);
-    };
-  }
-  const auto tensor =
-      session.DownloadTo(invocation.operands[0], on_header, on_bytes, options);
+  const bool on_terminal = to_output && isatty(STDOUT_FILENO) != 0;
+  const auto tensor = session.DownloadTo(
+      invocation.operands[0], on_header, on_bytes,
+      {.progress = on_terminal ? client::Progress() : ProgressBar(),
+       .timeout = invocation.timeout});
   ABSL_RETURN_IF_ERROR(SuggestTensor(tensor.status(), session));
   ABSL_RETURN_IF_ERROR(
       file->Write(absl::StrCat(in_object ? "}" : "", encoder->End())));
   ABSL_RETURN_IF_ERROR(file->Commit());
-  bar.reset();
-  if (invocation.json() && !to_output)
-    std::cout << ToJson(*tensor).Finish() << "\n";
+  if (!to_output) invocation.Print(ToJson(*tensor));
   return absl::OkStatus();
+}
+
+absl::Status Import(const Invocation& invocation) {
+  const std::string& path = invocation.operands[0];
+  ABSL_RETURN_IF_ERROR(invocation.Connect().GetServerInfo().status());
+  const auto file = InputFile::Open(path);
+  ABSL_RETURN_IF_ERROR(InFile(path, file.status()));
+  const auto entries = ReadArchive(**file);
+  ABSL_RETURN_IF_ERROR(InFile(path, entries.status()));
+  ABSL_ASSIGN_OR_RETURN(const auto session,
+                        invocation.OpenSession(Access::kStore));
+  return session.WithTemporaries(
+      [&] { return StoreEntries(invocation, session, *entries); });
+}
+
+absl::Status Export(const Invocation& invocation) {
+  const std::string& path = invocation.operands[0];
+  const Format format = FormatOfPath(path).value_or(Format::kRaw);
+  if (!IsArchive(format)) {
+    return UsageError(
+        absl::StrCat(Quote(path), " should end in .safetensors or .npz"));
+  }
+  ABSL_ASSIGN_OR_RETURN(const auto session,
+                        invocation.OpenSession(Access::kRead));
+  return session.WithTemporaries(
+      [&] { return WriteArchive(invocation, session, format); });
 }
 
 }  // namespace tensord::cli

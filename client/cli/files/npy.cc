@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <cstring>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "client/cli/terminal/text.h"
+#include "re2/re2.h"
 
 namespace tensord::cli {
 namespace {
@@ -25,30 +25,26 @@ absl::Status Damaged(std::string_view what) {
       absl::StrCat("its .npy header is damaged: ", what));
 }
 
-// What follows a key in the header, which is a Python dictionary.
-std::string_view After(std::string_view dictionary, std::string_view key) {
-  for (const std::string_view quote : {"'", "\""}) {
-    const size_t at = dictionary.find(absl::StrCat(quote, key, quote));
-    if (at == std::string_view::npos) continue;
-    std::string_view rest =
-        absl::StripAsciiWhitespace(dictionary.substr(at + key.size() + 2));
-    if (absl::ConsumePrefix(&rest, ":"))
-      return absl::StripAsciiWhitespace(rest);
-  }
-  return {};
+// The group of `value`, a pattern for what follows a key in the header, which
+// is a Python dictionary.
+absl::StatusOr<std::string_view> Find(std::string_view dictionary,
+                                      std::string_view key,
+                                      std::string_view value) {
+  const RE2 entry(absl::StrCat("['\"]", key, R"(['"]\s*:\s*)", value),
+                  RE2::Latin1);
+  if (std::string_view found; RE2::PartialMatch(dictionary, entry, &found))
+    return found;
+  return Damaged(absl::StrCat("it has no '", key, "'"));
 }
 
-absl::Status ParseDescr(std::string_view text, const ReadOptions& options,
+absl::Status ParseDescr(std::string_view descr, const ReadOptions& options,
                         NpyFacts& header) {
   const auto refuse = [](std::string_view what) {
     return absl::InvalidArgumentError(absl::StrCat(
         "it holds ", what, ", and a tensor holds plain numbers of one dtype"));
   };
-  if (text.starts_with('[')) return refuse("a structured array");
-  if (!text.starts_with('\'') && !text.starts_with('"')) {
-    return Damaged("it has no 'descr'");
-  }
-  const std::string_view descr = text.substr(1, text.find(text[0], 1) - 1);
+  if (descr == "[") return refuse("a structured array");
+  descr.remove_prefix(1);  // Its opening quote.
   header.big_endian = descr.starts_with('>');
   const std::string_view code =
       descr.substr(std::min(descr.find_first_not_of("<>|="), descr.size()));
@@ -72,23 +68,6 @@ absl::Status ParseDescr(std::string_view text, const ReadOptions& options,
     return refuse("dates or durations");
   return absl::InvalidArgumentError(
       absl::StrCat("tensord has no dtype for NumPy's ", Quote(descr)));
-}
-
-absl::StatusOr<std::vector<int64_t>> ParseShape(std::string_view text) {
-  const size_t end = text.find(')');
-  if (!text.starts_with('(') || end == std::string_view::npos) {
-    return Damaged("it has no 'shape'");
-  }
-  std::vector<int64_t> shape;
-  for (const std::string_view extent :
-       absl::StrSplit(text.substr(1, end - 1), ',', absl::SkipWhitespace())) {
-    // Python 2 wrote "3L".
-    if (!absl::SimpleAtoi(absl::StripSuffix(extent, "L"),
-                          &shape.emplace_back())) {
-      return Damaged(absl::StrCat(Quote(extent), " is not an extent"));
-    }
-  }
-  return shape;
 }
 
 // Writes the elements in row-major order and little-endian.
@@ -145,12 +124,20 @@ absl::StatusOr<NpyFacts> ParseNpyHeader(std::string_view start,
 
   NpyFacts header = {.data_offset = contents.data() - start.data() + length};
   const int64_t data_bytes = file_bytes - header.data_offset;
-  ABSL_RETURN_IF_ERROR(ParseDescr(After(dictionary, "descr"), options, header));
-  ABSL_ASSIGN_OR_RETURN(header.shape, ParseShape(After(dictionary, "shape")));
-  const std::string_view order = After(dictionary, "fortran_order");
-  header.fortran_order = order.starts_with("True");
-  if (!header.fortran_order && !order.starts_with("False")) {
-    return Damaged("it has no 'fortran_order'");
+  ABSL_ASSIGN_OR_RETURN(const auto descr,
+                        Find(dictionary, "descr", R"((\[|['"][^'"]*))"));
+  ABSL_RETURN_IF_ERROR(ParseDescr(descr, options, header));
+  ABSL_ASSIGN_OR_RETURN(const auto order,
+                        Find(dictionary, "fortran_order", "(True|False)"));
+  header.fortran_order = order == "True";
+  ABSL_ASSIGN_OR_RETURN(const auto shape,
+                        Find(dictionary, "shape", R"(\(([^)]*)\))"));
+  for (const std::string_view extent :
+       absl::StrSplit(shape, ',', absl::SkipWhitespace())) {
+    // Python 2 wrote "3L".
+    if (!absl::SimpleAtoi(absl::StripSuffix(extent, "L"),
+                          &header.shape.emplace_back()))
+      return Damaged(Quote(extent) + " is not an extent");
   }
   ABSL_ASSIGN_OR_RETURN(const int64_t bytes,
                         client::ByteCount(header.dtype, header.shape));

@@ -28,43 +28,30 @@ std::string EmptyLists(client::Shape shape) {
   return lists;
 }
 
-class Display {
- public:
-  Display(const v1::Tensor& tensor, bool summarise)
-      : tensor_(tensor),
-        summarise_(summarise &&
-                   tensor.data().size() >
-                       1000 * client::ElementSize(tensor.dtype())) {}
-
-  // Appends the part of the tensor in `bytes`, whose first axis is `axis`.
-  void Append(std::string_view bytes, int axis, std::string& text) const {
-    const int rank = tensor_.shape_size();
-    if (axis == rank) {
-      return AppendElement(tensor_.dtype(), &bytes.front(), Spelling::kPlain,
-                           text);
+// Appends the part of a tensor in `bytes`, whose first axis is `axis`.
+void Display(const v1::Tensor& tensor, std::string_view bytes, int axis,
+             bool summarise, std::string& text) {
+  const int rank = tensor.shape_size();
+  if (axis == rank)
+    return AppendElement(tensor.dtype(), &bytes.front(), Spelling::kPlain,
+                         text);
+  constexpr int64_t kEnd = 3;
+  const int64_t extent = tensor.shape(axis);
+  const int64_t stride = bytes.size() / extent;
+  const std::string separator =
+      axis + 1 == rank ? ", " : ",\n" + std::string(axis + 1, ' ');
+  text += '[';
+  for (int64_t i = 0; i < extent; ++i) {
+    if (i > 0) text += separator;
+    if (summarise && i == kEnd && extent > 2 * kEnd) {
+      absl::StrAppend(&text, "...", separator);
+      i = extent - kEnd;
     }
-    constexpr int64_t kEnd = 3;
-    const int64_t extent = tensor_.shape(axis);
-    const int64_t stride = bytes.size() / extent;
-    const std::string separator =
-        axis + 1 == rank ? ", "
-                         : absl::StrCat(",\n", std::string(axis + 1, ' '));
-    text += '[';
-    for (int64_t i = 0; i < extent; ++i) {
-      if (i > 0) text += separator;
-      if (summarise_ && i == kEnd && extent > 2 * kEnd) {
-        absl::StrAppend(&text, "...", separator);
-        i = extent - kEnd;
-      }
-      Append(bytes.substr(i * stride, stride), axis + 1, text);
-    }
-    text += ']';
+    Display(tensor, bytes.substr(i * stride, stride), axis + 1, summarise,
+            text);
   }
-
- private:
-  const v1::Tensor& tensor_;
-  const bool summarise_;
-};
+  text += ']';
+}
 
 }  // namespace
 
@@ -128,7 +115,9 @@ std::string JsonValues(const v1::Tensor& tensor) {
 std::string DisplayValues(const v1::Tensor& tensor, bool summarise) {
   if (tensor.data().empty()) return "[]";
   std::string text;
-  Display(tensor, summarise).Append(tensor.data(), 0, text);
+  summarise &=
+      tensor.data().size() > 1000 * client::ElementSize(tensor.dtype());
+  Display(tensor, tensor.data(), 0, summarise, text);
   return text;
 }
 

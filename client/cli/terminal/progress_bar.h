@@ -5,8 +5,8 @@
 
 #include <unistd.h>
 
-#include <cstdint>
 #include <iostream>
+#include <memory>
 #include <string>
 
 #include "absl/strings/str_format.h"
@@ -15,34 +15,33 @@
 
 namespace tensord::cli {
 
-// One line on standard error, if that is a terminal. It appears only once the
-// transfer has taken a moment, and the destructor erases it.
-class ProgressBar {
- public:
-  ProgressBar() = default;
-  ProgressBar(const ProgressBar&) = delete;
-  ~ProgressBar() {
-    if (drawn_ > start_) std::cerr << "\r\x1b[K";
-  }
-
-  void Update(int64_t done, int64_t total) {
-    if (!on_terminal_ || total == 0) return;
+// A callback that draws one line on standard error, if that is a terminal. The
+// line appears only once the transfer has taken a moment, and goes with the
+// callback's last copy. `size` stands in for an unknown total.
+inline auto ProgressBar(int64_t size = 0) {
+  struct Line {
+    ~Line() {
+      if (drawn > start) std::cerr << "\r\x1b[K";
+    }
+    const bool on_terminal = isatty(STDERR_FILENO) != 0;
+    const absl::Time start = absl::Now();
+    absl::Time drawn = start;
+  };
+  return [size, line = std::make_shared<Line>()](int64_t done, int64_t total) {
+    if (total == 0) total = size;
     const absl::Time now = absl::Now();
-    if (now - drawn_ < absl::Milliseconds(100)) return;
-    drawn_ = now;
+    if (!line->on_terminal || total == 0 ||
+        now - line->drawn < absl::Milliseconds(100))
+      return;
+    line->drawn = now;
     const double share = static_cast<double>(done) / total;
     std::cerr << absl::StrFormat(
         "\r[%-30s] %3.0f%%  %s of %s  %s/s\x1b[K",
         std::string(static_cast<int>(share * 30), '='), share * 100,
         ByteSize(done), ByteSize(total),
-        ByteSize(done / absl::ToDoubleSeconds(now - start_)));
-  }
-
- private:
-  const bool on_terminal_ = isatty(STDERR_FILENO) != 0;
-  const absl::Time start_ = absl::Now();
-  absl::Time drawn_ = start_;
-};
+        ByteSize(done / absl::ToDoubleSeconds(now - line->start)));
+  };
+}
 
 }  // namespace tensord::cli
 

@@ -5,9 +5,7 @@
 #include <numeric>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
 #include "nlohmann/json.hpp"
 #include "unicode/uchar.h"
 #include "unicode/utf8.h"
@@ -78,11 +76,6 @@ std::string Quote(std::string_view text) {
   return absl::StrCat("'", Escape(shown), shown == text ? "'" : "...'");
 }
 
-std::string JsonString(std::string_view text) {
-  return nlohmann::json(text).dump(-1, ' ', /*ensure_ascii=*/true,
-                                   nlohmann::json::error_handler_t::replace);
-}
-
 bool IsUtf8(std::string_view text) {
   while (!text.empty()) {
     if (TakeCharacter(text) < 0) return false;
@@ -132,7 +125,7 @@ std::string ByteSize(int64_t bytes) {
       "KMGTPE"[power - 1]);
 }
 
-std::string Table(const std::vector<std::vector<std::string>>& rows) {
+std::string Table(const TableRows& rows) {
   std::vector<int64_t> widths;
   for (const auto& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
@@ -152,14 +145,22 @@ std::string Table(const std::vector<std::vector<std::string>>& rows) {
   return table;
 }
 
-JsonObject& JsonObject::Raw(std::string_view key, std::string_view json) {
-  absl::StrAppend(&members_, members_.empty() ? "" : ", ", JsonString(key),
-                  ": ", json);
+Json Json::Raw(std::string text) {
+  Json json = {};
+  json.text = std::move(text);
+  return json;
+}
+
+Json& Json::Add(std::string_view key, const Json& value) {
+  text.pop_back();
+  absl::StrAppend(&text, text == "{" ? "" : ", ", String(key), ": ", value.text,
+                  "}");
   return *this;
 }
 
-std::string JsonList(absl::Span<const std::string> json) {
-  return absl::StrCat("[", absl::StrJoin(json, ", "), "]");
+std::string Json::String(std::string_view text) {
+  return nlohmann::json(text).dump(-1, ' ', /*ensure_ascii=*/true,
+                                   nlohmann::json::error_handler_t::replace);
 }
 
 }  // namespace tensord::cli

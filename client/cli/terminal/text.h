@@ -5,10 +5,15 @@
 #define TENSORD_CLIENT_CLI_TERMINAL_TEXT_H_
 
 #include <cstdint>
+#include <initializer_list>
 #include <string>
 #include <string_view>
+#include <type_traits>
+#include <utility>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/types/span.h"
 
 namespace tensord::cli {
@@ -19,9 +24,6 @@ std::string Escape(std::string_view text);
 
 // Escaped, in single quotes, and cut short if it is long.
 std::string Quote(std::string_view text);
-
-// A JSON string, quotes included, that is also safe on a terminal.
-std::string JsonString(std::string_view text);
 
 bool IsUtf8(std::string_view text);
 // The number of UTF-8 characters.
@@ -39,32 +41,38 @@ std::string Count(int64_t count, std::string_view noun);
 std::string ByteSize(int64_t bytes);
 
 // Rows of escaped cells in aligned columns.
-std::string Table(const std::vector<std::vector<std::string>>& rows);
+using TableRows = std::vector<std::vector<std::string>>;
+std::string Table(const TableRows& rows);
 
-// Takes finished values.
-std::string JsonList(absl::Span<const std::string> json);
+// A JSON value as one line of text. Unlike a document tree, it can take in text
+// that is already JSON, such as the exact digits of a large tensor.
+struct Json {
+  Json(std::initializer_list<std::pair<std::string_view, Json>> members) {
+    for (const auto& [key, value] : members) Add(key, value);
+  }
 
-// Builds a JSON object on one line. Its values can be text that is already
-// JSON, such as a tensor's exact digits.
-class JsonObject {
- public:
-  JsonObject& Raw(std::string_view key, std::string_view json);
-  JsonObject& String(std::string_view key, std::string_view text) {
-    return Raw(key, JsonString(text));
+  // A bool, a finite number, a string, or a list of any of these or of Json.
+  template <typename T>
+  Json(const T& value) {  // NOLINT(google-explicit-constructor): for members
+    if constexpr (std::is_same_v<T, bool>) {
+      text = value ? "true" : "false";
+    } else if constexpr (std::is_arithmetic_v<T>) {
+      text = absl::StrCat(value);
+    } else if constexpr (std::is_convertible_v<T, std::string_view>) {
+      text = String(value);
+    } else {
+      const auto add = [](std::string* out, const Json& x) { *out += x.text; };
+      text = "[" + absl::StrJoin(value, ", ", add) + "]";
+    }
   }
-  JsonObject& Integer(std::string_view key, int64_t number) {
-    return Raw(key, std::to_string(number));
-  }
-  JsonObject& Bool(std::string_view key, bool value) {
-    return Raw(key, value ? "true" : "false");
-  }
-  JsonObject& List(std::string_view key, absl::Span<const std::string> json) {
-    return Raw(key, JsonList(json));
-  }
-  std::string Finish() const { return "{" + members_ + "}"; }
+
+  static Json Raw(std::string text);
+  Json& Add(std::string_view key, const Json& value);  // To an object.
+
+  std::string text = "{}";
 
  private:
-  std::string members_;
+  static std::string String(std::string_view text);
 };
 
 }  // namespace tensord::cli

@@ -175,9 +175,9 @@ TEST_F(ClientTest, OpenSessionCarriesOnWithTheBackupThatReplacesIt) {
     return absl::OkStatus();
   }));
   ABSL_ASSERT_OK(session_.Upload("x", std::vector<int32_t>{2}, {1}));
-  ABSL_ASSERT_OK(client_.ReplaceSession("", [&](int64_t offset) {
-    return std::string_view(dump).substr(offset, 7);
-  }));
+  std::string_view rest = dump;
+  const auto read = [&] { return std::exchange(rest, {}); };
+  ABSL_ASSERT_OK(client_.RestoreSession("", read, {}, {.replace = true}));
   EXPECT_THAT(Stored<int32_t>("x"), ElementsAre(1));
 }
 

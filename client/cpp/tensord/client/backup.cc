@@ -95,36 +95,6 @@ Message About(std::string_view name, const SessionTransferOptions& options) {
   return message;
 }
 
-absl::StatusOr<v1::SessionInfo> Restore(const Connection& connection,
-                                        Retries::Kind kind,
-                                        const v1::RestoreHeader& header,
-                                        Client::DumpAt source,
-                                        const SessionTransferOptions& options) {
-  // It has no request id, so the server is waited for beforehand.
-  ABSL_RETURN_IF_ERROR(connection.Call(&Stub::GetServerInfo, {}).status());
-  v1::SessionInfo session;
-  const auto send = [&](const Attempt& attempt) -> absl::Status {
-    Restoration restoration(attempt, header);
-    std::string_view rest;
-    for (int64_t done = 0; restoration.open();) {
-      if (rest.empty()) {
-        ABSL_ASSIGN_OR_RETURN(rest, source(done));
-        if (rest.empty()) break;
-      }
-      const std::string_view chunk = rest.substr(0, internal::kChunkBytes);
-      restoration.Write(absl::Cord(chunk));
-      rest.remove_prefix(chunk.size());
-      done += chunk.size();
-      if (options.progress) options.progress(done, 0);
-    }
-    ABSL_ASSIGN_OR_RETURN(session, restoration.Finish());
-    return absl::OkStatus();
-  };
-  ABSL_RETURN_IF_ERROR(
-      connection.Run(connection.Begin(kind, options.timeout), send));
-  return session;
-}
-
 }  // namespace
 
 absl::StatusOr<v1::SessionInfo> Client::DumpSession(
@@ -148,18 +118,34 @@ absl::StatusOr<v1::SessionInfo> Client::RestoreSession(
     const SessionTransferOptions& options) const {
   auto header = About<v1::RestoreHeader>(name, options);
   if (durable) header.set_durable(*durable);
-  return Restore(
-      *connection_, Retries::kNever, header, [&](int64_t) { return source(); },
-      options);
-}
-
-absl::StatusOr<v1::SessionInfo> Client::ReplaceSession(
-    std::string_view name, DumpAt source, std::optional<bool> durable,
-    const SessionTransferOptions& options) const {
-  auto header = About<v1::RestoreHeader>(name, options);
-  if (durable) header.set_durable(*durable);
-  header.set_replace(true);
-  return Restore(*connection_, Retries::kIfRefused, header, source, options);
+  header.set_replace(options.replace);
+  // It has no request id, so the server is waited for beforehand.
+  ABSL_RETURN_IF_ERROR(GetServerInfo().status());
+  v1::SessionInfo session;
+  int attempts = 0;
+  const auto send = [&](const Attempt& attempt) -> absl::Status {
+    if (++attempts > 1) ABSL_RETURN_IF_ERROR(options.rewind());
+    Restoration restoration(attempt, header);
+    std::string_view rest;
+    for (int64_t done = 0; restoration.open();) {
+      if (rest.empty()) {
+        ABSL_ASSIGN_OR_RETURN(rest, source());
+        if (rest.empty()) break;
+      }
+      const std::string_view chunk = rest.substr(0, internal::kChunkBytes);
+      restoration.Write(absl::Cord(chunk));
+      rest.remove_prefix(chunk.size());
+      done += chunk.size();
+      if (options.progress) options.progress(done, 0);
+    }
+    ABSL_ASSIGN_OR_RETURN(session, restoration.Finish());
+    return absl::OkStatus();
+  };
+  ABSL_RETURN_IF_ERROR(connection_->Run(
+      connection_->Begin(options.rewind ? Retries::kIfRefused : Retries::kNever,
+                         options.timeout),
+      send));
+  return session;
 }
 
 absl::StatusOr<v1::SessionInfo> Client::MoveSession(

@@ -90,6 +90,12 @@ struct SessionTransferOptions {
   // Its total is an estimate, or 0 in a restore.
   Progress progress;
   absl::Duration timeout = absl::InfiniteDuration();
+  // For a restore: if the session exists, the backup takes the place of all
+  // that it holds, in one commit, and its handles stay open.
+  bool replace = false;
+  // For a restore: makes the source start again, so that the call can be
+  // retried if the server refuses it for the moment.
+  std::function<absl::Status()> rewind;
 };
 
 // A connection to a server, made on first use and remade when it breaks. Calls
@@ -100,9 +106,6 @@ class Client {
   // Gives a dump's next bytes, which must last until it is called again, or
   // none at the end.
   using DumpSource = absl::FunctionRef<absl::StatusOr<std::string_view>()>;
-  // The same for the bytes from `offset` on. It can be asked for 0 again.
-  using DumpAt =
-      absl::FunctionRef<absl::StatusOr<std::string_view>(int64_t offset)>;
 
   // `address` is "HOST:PORT" or "unix:PATH". By default it is TENSORD_ADDRESS,
   // else 127.0.0.1:7070.
@@ -140,14 +143,6 @@ class Client {
   // was, or if the server has a data directory.
   absl::StatusOr<v1::SessionInfo> RestoreSession(
       std::string_view name, DumpSource source,
-      std::optional<bool> durable = std::nullopt,
-      const SessionTransferOptions& options = {}) const;
-
-  // The same, but if the session exists, the backup takes the place of all that
-  // it holds, in one commit, and its handles stay open. The backup is read
-  // again if the server refuses it for the moment.
-  absl::StatusOr<v1::SessionInfo> ReplaceSession(
-      std::string_view name, DumpAt source,
       std::optional<bool> durable = std::nullopt,
       const SessionTransferOptions& options = {}) const;
 
