@@ -36,7 +36,8 @@ bool IsFraction(std::string_view cell) {
   return IsNumber(cell) && cell.find_first_of(".,eE") != cell.npos;
 }
 bool IsYear(std::string_view cell) {
-  return cell.size() == 4 && IsNumber(cell) && cell >= "1800" && cell <= "2200";
+  return cell.size() == 4 && KindOf(cell) == NumberKind::kInteger &&
+         cell >= "1800" && cell <= "2200";
 }
 
 // Text that can be a name, unlike "5%", "$3", "#DIV/0!" or "?": those are
@@ -419,11 +420,16 @@ absl::StatusOr<CsvLayout> FindLayout(std::string_view text,
   CsvRow row;
   while (division.last_above() && row.line < division.last_above()->line)
     scanner.Next(row);
+  // A spreadsheet that pads its title with separators pads blank lines too.
+  const CsvRow* const title = header ? nullptr : division.last_above();
+  const bool padded = title && title->cells.back().empty() &&
+                      !HasCommentMark(*title) &&
+                      options.csv.keep_empty_rows != true;
   // In a single column, a blank line may be the first value, and missing.
   if (division.width() > 1 ||
       !(header || options.csv.keep_empty_rows == true)) {
-    for (CsvScanner ahead = scanner;
-         ahead.Next(row) && row.IsEmpty() && row.cells.size() == 1;) {
+    for (CsvScanner ahead = scanner; ahead.Next(row) && row.IsEmpty() &&
+                                     (padded || row.cells.size() == 1);) {
       scanner = ahead;
     }
   }

@@ -82,6 +82,7 @@ TEST(CsvTest, EverySpellingGivesTheSameTensor) {
         "1.5, -2\n\"3,000\", \"4\"\n"s,
         "2019-01,2019-02\n1.5,-2\n3000,4\n"s,
         "Title\n1.5,-2\n3000,4\n"s,
+        "Title,\n,\n1.5,-2\n3000,4\n"s,
         "# a,\"b\n1.5,-2\n\"3000\",4\n"s,
         "\uFEFF1.5,-2\n3000,4\n"s,
         "\xFF\xFE" + Utf16("1.5\t-2\r\n3000\t4\r\n", false),
@@ -181,6 +182,7 @@ TEST(CsvTest, NumbersAreAHeaderWhereNothingElseFits) {
             "f64 [1.6]");
   EXPECT_EQ(Csv(",10,20\nx,1,2\n"), "i64 [[1, 2]]");
   EXPECT_EQ(Csv("0,1,2\n3,4,5\n"), "i64 [[0, 1, 2], [3, 4, 5]]");
+  EXPECT_EQ(Csv("2.25\n4.5\n"), "f64 [2.25, 4.5]");
   EXPECT_EQ(Csv("2019,7\n2020,8.5\n"), "f64 [[2019.0, 7.0], [2020.0, 8.5]]");
 }
 
