@@ -19,7 +19,10 @@ import (
 	pb "tensord/tensordpb"
 )
 
-const firstPause, longestPause = 20 * time.Millisecond, time.Second
+const (
+	firstPause, longestPause = 20 * time.Millisecond, time.Second
+	steady                   = 30 * time.Second // An attempt that lasts longer was connected.
+)
 
 // Client is a connection to a server, or to any server of a cluster. It
 // connects on first use, and is safe for concurrent use.
@@ -66,20 +69,25 @@ func hadNoEffect(err error) bool {
 // retry makes a call, and repeats it after a transient failure for as long as
 // the policy, the retry window and ctx allow.
 func (c *Client) retry(ctx context.Context, repeatable policy, rpc func(context.Context, pb.TensorServiceClient) error) error {
-	err := c.attempt(ctx, rpc)
-	began := time.Now()
-	for pause := firstPause; transient(err) && time.Since(began) < c.retryWindow(); pause = min(2*pause, longestPause) {
+	var outage time.Time
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+		tried := time.Now()
+		err := c.attempt(ctx, rpc)
+		if outage.IsZero() || time.Since(tried) > steady {
+			outage = time.Now()
+		}
+		if !transient(err) || time.Since(outage) >= c.retryWindow() {
+			return err
+		}
 		select {
 		case <-time.After(pause/2 + rand.N(pause/2)):
 		case <-ctx.Done():
 			return fmt.Errorf("%w: %w", err, ctx.Err())
 		}
 		if !repeatable(err) {
-			break
+			return err
 		}
-		err = c.attempt(ctx, rpc)
 	}
-	return err
 }
 
 func (c *Client) retryWindow() time.Duration {

@@ -51,6 +51,19 @@ func invalid(reason, format string, args ...any) *Error {
 	return &Error{Code: codes.InvalidArgument, Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
+// detail returns an entry of the metadata of the error of a gRPC call.
+func detail(err error, name string) string {
+	if e, ok := errors.AsType[*Error](typed(err)); ok {
+		return e.Metadata[name]
+	}
+	return ""
+}
+
+func resultsLost(version uint64) *Error {
+	message := fmt.Sprintf("the write committed at version %d, but its reply was lost", version)
+	return &Error{codes.DataLoss, "RESULTS_LOST", message, map[string]string{"version": fmt.Sprint(version)}}
+}
+
 // typed turns the error of a gRPC call into an *Error, and leaves others alone.
 func typed(err error) error {
 	s, ok := status.FromError(err)

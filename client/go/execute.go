@@ -3,7 +3,6 @@ package tensord
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"google.golang.org/grpc/codes"
 
@@ -51,10 +50,7 @@ func (s *Session) Execute(ctx context.Context, program *Program) (Results, error
 		Define:         program.define,
 		DeletePrograms: program.deletePrograms,
 	}, execute)
-	for i, result := range reply.GetResults()[:min(len(program.results), len(reply.GetResults()))] {
-		result.Name = program.results[i].GetName()
-	}
-	results, err := resultsOf(reply, err)
+	results, err := resultsOf(reply, err, program.results)
 	results.AlreadyApplied = program.RequestID != "" && reply.GetAlreadyApplied()
 	return results, err
 }
@@ -81,32 +77,25 @@ func (s *Session) Call(ctx context.Context, name string, arguments Inputs) (Resu
 	for parameter, value := range arguments {
 		call.Arguments[parameter] = value.operand()
 	}
-	return resultsOf(s.write(ctx, &pb.ExecuteRequest{}, func(ctx context.Context, stub pb.TensorServiceClient, request *pb.ExecuteRequest) (*pb.ExecuteResponse, error) {
+	reply, err := s.write(ctx, &pb.ExecuteRequest{}, func(ctx context.Context, stub pb.TensorServiceClient, request *pb.ExecuteRequest) (*pb.ExecuteResponse, error) {
 		call.Handle, call.RequestId, call.ForgetRequestIds = request.Handle, request.RequestId, request.ForgetRequestIds
 		reply, err := stub.CallProgram(ctx, call)
-		if tooLarge(err) {
-			return stream(ctx, stub, &pb.ExecuteStreamRequest{Call: call})
-		}
-		return reply.GetResponse(), err
-	}))
+		return orStream(ctx, stub, &pb.ExecuteStreamRequest{Call: call}, reply.GetResponse(), err)
+	})
+	return resultsOf(reply, err, nil)
 }
 
 func execute(ctx context.Context, stub pb.TensorServiceClient, request *pb.ExecuteRequest) (*pb.ExecuteResponse, error) {
 	reply, err := stub.Execute(ctx, request)
-	if tooLarge(err) {
-		return stream(ctx, stub, &pb.ExecuteStreamRequest{Request: request})
+	return orStream(ctx, stub, &pb.ExecuteStreamRequest{Request: request}, reply, err)
+}
+
+// orStream returns a unary call's outcome, unless it was refused, before its
+// commit, because its results need a stream. Then it sends the request again.
+func orStream(ctx context.Context, stub pb.TensorServiceClient, request *pb.ExecuteStreamRequest, reply *pb.ExecuteResponse, err error) (*pb.ExecuteResponse, error) {
+	if detail(err, "limit") != "max_reply_bytes" {
+		return reply, err
 	}
-	return reply, err
-}
-
-// tooLarge reports whether a request was refused, before its commit, because its results need a stream.
-func tooLarge(err error) bool {
-	e, ok := errors.AsType[*Error](typed(err))
-	return ok && e.Metadata["limit"] == "max_reply_bytes"
-}
-
-// stream runs one request through ExecuteStream, and puts the streamed bytes into the reply.
-func stream(ctx context.Context, stub pb.TensorServiceClient, request *pb.ExecuteStreamRequest) (*pb.ExecuteResponse, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	parts, err := stub.ExecuteStream(ctx)
@@ -135,18 +124,21 @@ func stream(ctx context.Context, stub pb.TensorServiceClient, request *pb.Execut
 	return first.GetResponse(), err
 }
 
-func resultsOf(reply *pb.ExecuteResponse, err error) (Results, error) {
+// resultsOf reads a reply. The results keep their own names unless others were declared.
+func resultsOf(reply *pb.ExecuteResponse, err error, declared []*pb.Declaration) (Results, error) {
 	if err != nil {
 		return Results{}, err
 	} else if reply.GetResultsLost() {
-		message := fmt.Sprintf("the program committed at version %d, but its results were too large to keep for a retry", reply.GetVersion())
-		return Results{}, &Error{Code: codes.DataLoss, Reason: "RESULTS_LOST", Message: message}
+		return Results{}, resultsLost(reply.GetVersion())
 	}
 	results := Results{Tensors: map[string]Tensor{}, Version: reply.GetVersion(), Called: map[string]uint64{}, Warnings: reply.GetWarnings()}
 	for _, program := range reply.GetCalled() {
 		results.Called[program.GetName()] = program.GetVersion()
 	}
-	for _, result := range reply.GetResults() {
+	for i, result := range reply.GetResults() {
+		if i < len(declared) {
+			result.Name = declared[i].GetName()
+		}
 		tensor, err := TensorFromProto(result.GetTensor())
 		if err != nil {
 			return Results{}, err

@@ -139,11 +139,6 @@ func (p *Program) ApplyN(n int, op *pb.Step, inputs ...Value) []Local {
 	return outputs
 }
 
-// Elementwise adds a step that applies a function to each element.
-func (p *Program) Elementwise(function pb.Elementwise_Function, inputs ...Value) Local {
-	return p.Apply(&pb.Step{Op: &pb.Step_Elementwise{Elementwise: &pb.Elementwise{Function: function}}}, inputs...)
-}
-
 // Parameter declares what a call must give, in a program for [Session.Define].
 func (p *Program) Parameter(name string) Local {
 	p.parameters = append(p.parameters, &pb.Declaration{Name: name})

@@ -1,9 +1,11 @@
 package tensord
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,7 +18,7 @@ import (
 )
 
 const (
-	maxReopenings = 4               // Within one call.
+	maxReopenings = 3               // Within one attempt.
 	resendLimit   = 4 * time.Minute // The server keeps a request id for five.
 )
 
@@ -47,12 +49,16 @@ func (c *Client) Open(ctx context.Context, name string) (*Session, error) {
 
 // OpenWith is [Client.Open] with every option, such as InMemory and ReadOnly.
 func (c *Client) OpenWith(ctx context.Context, request *pb.OpenSessionRequest) (*Session, error) {
-	renewal, stop := context.WithCancel(context.Background())
-	s := &Session{client: c, request: proto.CloneOf(request), reopening: make(chan struct{}, 1), stopRenewal: stop}
-	opened, err := s.open(ctx)
+	var opened *pb.OpenSessionResponse
+	err := c.retry(ctx, always, func(ctx context.Context, stub pb.TensorServiceClient) (err error) {
+		opened, err = stub.OpenSession(ctx, request)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
+	renewal, stop := context.WithCancel(context.Background())
+	s := &Session{client: c, request: proto.CloneOf(request), reopening: make(chan struct{}, 1), stopRenewal: stop}
 	s.request.Mode = pb.OpenSessionRequest_MODE_EXISTING
 	s.opened.Store(opened)
 	go s.renew(renewal, max(opened.GetHandleTtl().AsDuration()/3, 10*time.Millisecond))
@@ -76,23 +82,21 @@ func (s *Session) Invoke(ctx context.Context, rpc RPC) error {
 
 // call makes a call with retries, and with a new handle if the old one is lost.
 func (s *Session) call(ctx context.Context, repeatable policy, rpc RPC) error {
-	for reopenings := 0; ; reopenings++ {
-		var used *pb.OpenSessionResponse
-		err := s.client.retry(ctx, repeatable, func(ctx context.Context, stub pb.TensorServiceClient) error {
-			if used = s.opened.Load(); used == nil {
+	return s.client.retry(ctx, repeatable, func(ctx context.Context, stub pb.TensorServiceClient) error {
+		for reopenings := 0; ; reopenings++ {
+			used := s.opened.Load()
+			if used == nil {
 				return errClosed
 			}
-			return rpc(ctx, stub, used.GetHandle())
-		})
-		if !handleLost(err) || s.request.GetName() == "" || reopenings == maxReopenings {
-			return err
+			err := typed(rpc(ctx, stub, used.GetHandle()))
+			if !handleLost(err) || s.request.GetName() == "" || reopenings == maxReopenings {
+				return err
+			}
+			if failure := s.reopen(ctx, stub, used, err); failure != nil || !repeatable(err) {
+				return cmp.Or(failure, err)
+			}
 		}
-		if failure := s.reopen(ctx, used, err); failure != nil {
-			return failure
-		} else if !repeatable(err) {
-			return err
-		}
-	}
+	})
 }
 
 // A sender makes one attempt at a request, which has its handle and ids.
@@ -126,28 +130,20 @@ func (s *Session) write(ctx context.Context, request *pb.ExecuteRequest, send se
 	return reply, err
 }
 
-func (s *Session) open(ctx context.Context) (opened *pb.OpenSessionResponse, err error) {
-	err = s.client.retry(ctx, always, func(ctx context.Context, stub pb.TensorServiceClient) (err error) {
-		opened, err = stub.OpenSession(ctx, s.request)
-		return err
-	})
-	return opened, err
-}
-
 // reopen replaces a handle that was refused, unless another caller has done so.
-func (s *Session) reopen(ctx context.Context, stale *pb.OpenSessionResponse, refusal error) error {
+func (s *Session) reopen(ctx context.Context, stub pb.TensorServiceClient, stale *pb.OpenSessionResponse, refusal error) error {
 	select {
 	case s.reopening <- struct{}{}:
 		defer func() { <-s.reopening }()
 	case <-ctx.Done():
-		return typed(status.FromContextError(ctx.Err()).Err())
+		return status.FromContextError(ctx.Err()).Err()
 	}
 	if s.opened.Load() != stale {
 		return nil
 	}
-	fresh, err := s.open(ctx)
+	fresh, err := stub.OpenSession(ctx, s.request)
 	switch {
-	case Reason(err) == "SESSION_NOT_FOUND":
+	case Reason(typed(err)) == "SESSION_NOT_FOUND":
 		return fmt.Errorf("%w; the session no longer exists", refusal)
 	case err != nil:
 		return err
@@ -186,6 +182,7 @@ func (s *Session) renew(ctx context.Context, period time.Duration) {
 	}
 }
 
+// A lone server that has come back under another name says WRONG_SERVER.
 func handleLost(err error) bool {
-	return Reason(err) == "HANDLE_EXPIRED" || Reason(err) == "SERVER_RESTARTED"
+	return slices.Contains([]string{"HANDLE_EXPIRED", "SERVER_RESTARTED", "WRONG_SERVER"}, Reason(err))
 }

@@ -11,41 +11,51 @@ import (
 const chunkBytes = 1 << 20
 
 // Upload stores a tensor of any size, replacing any of that name.
-func (s *Session) Upload(ctx context.Context, name string, tensor Tensor) (info *pb.TensorInfo, err error) {
-	_, err = s.write(ctx, &pb.ExecuteRequest{}, func(ctx context.Context, stub pb.TensorServiceClient, request *pb.ExecuteRequest) (_ *pb.ExecuteResponse, err error) {
-		header := &pb.UploadHeader{Handle: request.Handle, Name: name, RequestId: request.RequestId, ForgetRequestIds: request.ForgetRequestIds}
-		info, err = upload(ctx, stub, header, tensor)
-		return &pb.ExecuteResponse{Version: info.GetVersion()}, err
-	})
-	return info, err
+func (s *Session) Upload(ctx context.Context, name string, tensor Tensor) (*pb.TensorInfo, error) {
+	return stored(s.write(ctx, &pb.ExecuteRequest{}, func(ctx context.Context, stub pb.TensorServiceClient, request *pb.ExecuteRequest) (*pb.ExecuteResponse, error) {
+		stream, err := stub.Upload(ctx)
+		if err != nil {
+			return nil, err
+		}
+		header := &pb.UploadHeader{Name: name, Dtype: tensor.dtype, Shape: tensor.shape}
+		header.Handle, header.RequestId, header.ForgetRequestIds = request.Handle, request.RequestId, request.ForgetRequestIds
+		err = stream.Send(&pb.UploadRequest{Header: header})
+		for start := 0; err == nil && start < len(tensor.data); start += chunkBytes {
+			err = stream.Send(&pb.UploadRequest{Data: tensor.data[start:min(start+chunkBytes, len(tensor.data))]})
+		}
+		if unlessEOF(err) != nil {
+			return nil, err
+		}
+		reply, err := stream.CloseAndRecv()
+		return &pb.ExecuteResponse{Stored: []*pb.TensorInfo{reply.GetTensor()}, Version: reply.GetTensor().GetVersion()}, err
+	}))
 }
 
 // Append adds one row, or rows of any size, to a stored tensor, in one commit.
-func (s *Session) Append(ctx context.Context, name string, rows Tensor) (*pb.TensorInfo, error) {
-	var p Program
-	request, added, send := &pb.ExecuteRequest{Program: &p.body}, Value(rows), sender(execute)
-	if len(rows.data) > chunkBytes {
-		staged := "$" + rand.Text()
-		added, request.Release = Stored(staged), []string{staged}
-		// A "$" name goes with its handle, so each attempt uploads the rows anew.
-		send = func(ctx context.Context, stub pb.TensorServiceClient, request *pb.ExecuteRequest) (*pb.ExecuteResponse, error) {
-			if _, err := upload(ctx, stub, &pb.UploadHeader{Handle: request.Handle, Name: staged}, rows); err != nil {
-				return nil, err
-			}
-			return execute(ctx, stub, request)
+func (s *Session) Append(ctx context.Context, name string, rows Tensor) (info *pb.TensorInfo, err error) {
+	commit := func(request *pb.ExecuteRequest, rows Value) (*pb.TensorInfo, error) {
+		var p Program
+		p.Store(name, p.Apply(&pb.Step{Op: &pb.Step_Append{}}, Stored(name), rows))
+		request.Program = &p.body
+		return stored(s.write(ctx, request, execute))
+	}
+	if len(rows.data) <= chunkBytes {
+		return commit(&pb.ExecuteRequest{}, rows)
+	}
+	staged := "$" + rand.Text()
+	// A "$" name goes with its handle. A commit that misses it has not happened before.
+	for range maxReopenings {
+		if _, err = s.Upload(ctx, staged, rows); err == nil {
+			info, err = commit(&pb.ExecuteRequest{RequestId: staged, Release: []string{staged}}, Stored(staged))
+		}
+		if detail(err, "name") != staged {
+			break
 		}
 	}
-	p.Store(name, p.Apply(&pb.Step{Op: &pb.Step_Append{}}, Stored(name), added))
-	reply, err := s.write(ctx, request, send)
-	if err != nil && request.Release != nil { // The rows may have arrived without the program that frees them.
-		go s.write(context.WithoutCancel(ctx), &pb.ExecuteRequest{Release: request.Release}, execute)
+	if err != nil { // The rows may have arrived without the program that frees them.
+		go s.write(context.WithoutCancel(ctx), &pb.ExecuteRequest{Release: []string{staged}}, execute)
 	}
-	if err != nil {
-		return nil, err
-	} else if len(reply.GetStored()) == 0 { // A server that is short of memory keeps only this for a retry.
-		return &pb.TensorInfo{Name: name, Version: reply.GetVersion()}, nil
-	}
-	return reply.GetStored()[0], nil
+	return info, err
 }
 
 // Delete removes stored tensors, all or none. Each must exist.
@@ -113,21 +123,14 @@ func (s *Session) info(ctx context.Context, request *pb.GetTensorInfoRequest) (*
 	return reply.GetTensor(), err
 }
 
-func upload(ctx context.Context, stub pb.TensorServiceClient, header *pb.UploadHeader, tensor Tensor) (*pb.TensorInfo, error) {
-	stream, err := stub.Upload(ctx)
+// stored describes the one tensor that a request wrote.
+func stored(reply *pb.ExecuteResponse, err error) (*pb.TensorInfo, error) {
 	if err != nil {
 		return nil, err
+	} else if len(reply.GetStored()) == 0 {
+		return nil, resultsLost(reply.GetVersion())
 	}
-	header.Dtype, header.Shape = tensor.dtype, tensor.shape
-	err = stream.Send(&pb.UploadRequest{Header: header})
-	for start := 0; err == nil && start < len(tensor.data); start += chunkBytes {
-		err = stream.Send(&pb.UploadRequest{Data: tensor.data[start:min(start+chunkBytes, len(tensor.data))]})
-	}
-	if unlessEOF(err) != nil {
-		return nil, err
-	}
-	reply, err := stream.CloseAndRecv()
-	return reply.GetTensor(), err
+	return reply.GetStored()[0], nil
 }
 
 // unlessEOF drops io.EOF. From Recv it means success, and from Send that Recv has the call's status.

@@ -2,21 +2,39 @@
 
 import contextlib
 import os
+import subprocess
 import uuid
 
 import pytest
 from proxy import Proxy
 from reference import Witness
-from runner import LANGUAGES, CallError, Runner
+from runner import LANGUAGES, CallError, Runner, command_for, environment
 from tensorctl import Tensorctl
 
 import tensord as td
+
+
+def pytest_collection_modifyitems(items):
+    chosen = {None, *LANGUAGES, *(["tensorctl"] if "cpp" in LANGUAGES else [])}
+    items[:] = [
+        item
+        for item in items
+        if not hasattr(item, "callspec") or item.callspec.params.get("language") in chosen
+    ]
 
 
 @pytest.fixture(scope="session")
 def server():
     with td.start_server("--memory_limit=1GiB") as server:
         yield server
+
+
+@pytest.fixture(scope="session", autouse=True)
+def java_archive(server):
+    """Archives the classes that Java's example loads, which halves the start of each JVM."""
+    if "java" in LANGUAGES:
+        command = command_for("java", "search", archiving=True)
+        subprocess.run(command, env=environment(address=server.address), capture_output=True)
 
 
 @pytest.fixture

@@ -40,12 +40,14 @@ class Proxy:
         refusals: The code and reason with which to refuse each next request, apart from upkeep.
             An empty reason sends the bare code, as gRPC itself does.
         instead_of_reply: If set, the next commit's reply is lost, once this has run.
+        keeps_replies: If false, a retry gets only its version, as from a server short of memory.
     """
 
     def __init__(self, backend: str) -> None:
         self.calls: list[Call] = []
         self.refusals: Iterator[tuple[Code, str]] = iter(())
         self.instead_of_reply: Callable[[], object] | None = None
+        self.keeps_replies = True
         self._backend = grpc.insecure_channel(backend, OPTIONS)
         handlers = {method.name: self._handler(method) for method in SERVICE.methods}
         self._server = grpc.server(
@@ -97,6 +99,8 @@ class Proxy:
                     action, self.instead_of_reply = self.instead_of_reply, None
                     action()
                     refuse(context, Code.UNAVAILABLE, "")
+                if not self.keeps_replies and getattr(reply, "already_applied", False):
+                    reply.ClearField("stored")
                 yield reply
         except grpc.RpcError as failure:
             context.set_trailing_metadata(failure.trailing_metadata())

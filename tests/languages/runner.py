@@ -49,10 +49,11 @@ CODES = {str(code.value[0]): code.name for code in grpc.StatusCode}
 
 
 def all_but(*others: str) -> list[str]:
-    return [language for language in LANGUAGES if language not in others]
+    """Returns the other languages. conftest.py drops the tests of those that were not chosen."""
+    return [each for each in ("cpp", "python", "go", "java", "node", "rust") if each not in others]
 
 
-def command_for(language: str, program: str) -> list[str | Path]:
+def command_for(language: str, program: str, *, archiving: bool = False) -> list[str | Path]:
     """Returns what starts a language's "runner", or its example "search"."""
     project = PROJECTS / language
     match language:
@@ -63,7 +64,9 @@ def command_for(language: str, program: str) -> list[str | Path]:
             return [sys.executable, folder / "python" / f"{program}.py"]
         case "java":
             classes = (project / "classpath").read_text().strip()
-            quick_start = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
+            quick_start = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xlog:disable"]
+            archive = "ArchiveClassesAtExit" if archiving else "SharedArchiveFile"
+            quick_start.append(f"-XX:{archive}={project}/classes.jsa")
             return ["java", *quick_start, "-cp", classes, program.title()]
         case "node":
             return ["node", project / f"{program}.js"]

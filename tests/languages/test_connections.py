@@ -7,7 +7,7 @@ import time
 
 import pytest
 from reference import assert_same, tensor
-from runner import LANGUAGES, CallError, all_but
+from runner import LANGUAGES, CallError
 
 import tensord as td
 
@@ -58,11 +58,7 @@ def guarded(files):
         }
 
 
-def test_a_token_and_mutual_tls(start, language, guarded):
-    assert_works(start(language, **guarded))
-
-
-def test_a_token_may_end_with_the_newline_of_its_file(start, language, guarded):
+def test_mutual_tls_and_a_token_that_ends_with_the_newline_of_its_file(start, language, guarded):
     assert_works(start(language, **guarded | {"token": f"{TOKEN}\n"}))
 
 
@@ -70,7 +66,6 @@ def test_a_token_may_end_with_the_newline_of_its_file(start, language, guarded):
     ("change", "error"),
     [
         pytest.param({"token": "another"}, "^UNAUTHENTICATED", id="a wrong token"),
-        pytest.param({"tls_ca": ""}, "^UNAVAILABLE", id="a server that the system does not trust"),
         pytest.param({"tls_ca": "missing.pem"}, "missing.pem", id="a missing file"),
         pytest.param({"token": "two\nlines"}, "^INVALID_ARGUMENT.*token", id="a malformed token"),
     ],
@@ -80,11 +75,11 @@ def test_wrong_credentials_are_a_typed_error(start, language, guarded, change, e
         start(language, retry_seconds=0, **guarded | change)("open", "")
 
 
-# gRPC's C core does not tell it apart from other failures to connect.
-@pytest.mark.parametrize("language", all_but("cpp", "python"))
-def test_a_refused_certificate_is_not_retried(start, language, guarded):
+def test_a_server_that_the_system_does_not_trust_is_refused_at_once(start, language, guarded):
+    # gRPC's C core does not tell this apart from other failures to connect.
+    seconds = 0 if language in ("cpp", "python") else 3600
     with pytest.raises(CallError, match=r"^UNAVAILABLE"):
-        start(language, retry_seconds=3600, **guarded | {"tls_ca": ""})("open", "")
+        start(language, retry_seconds=seconds, **guarded | {"tls_ca": ""})("open", "")
 
 
 def test_an_interceptor_sees_every_call(start, language, proxy):

@@ -8,7 +8,6 @@ import threading
 
 import pytest
 from reference import integers, tensor_of
-from runner import LANGUAGES
 
 import tensord as td
 
@@ -47,7 +46,7 @@ def names(tmp_path, monkeypatch, direct_connections):
         names.shutdown()
 
 
-@pytest.mark.parametrize("language", [each for each in LANGUAGES if each in ("go", "java")])
+@pytest.mark.parametrize("language", ["go", "java"])
 def test_a_server_is_found_at_its_new_address(start, language, names, tmp_path):
     data = f"--data_dir={tmp_path}/data"
     with td.start_server(data) as server:

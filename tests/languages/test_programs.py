@@ -1,4 +1,4 @@
-"""Programs as text, and requests and results that are larger than one message or one page."""
+"""Programs as text, and results that are larger than one message or one page."""
 
 import pytest
 from reference import assert_same, integers, tensor, tensor_of
@@ -49,13 +49,6 @@ def test_tiny_calls_beside_a_large_one_all_get_answers(run, witness):
     witness["n"] = tensor_of(0)
     assert_same(run("increment", "n", 8, "", large), large)
     assert integers(witness["n"]) == 8
-
-
-def test_an_append_may_be_larger_than_a_request(run, witness):
-    rows = tensor("u8[65,1048576] 68157440 random bytes")
-    witness["x"] = tensor("u8[0,1048576]")
-    assert run("append", "x", rows) == run("version", "x")
-    assert_same(witness["x"], rows)
 
 
 def test_a_list_has_every_page(run, witness):

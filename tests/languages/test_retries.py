@@ -6,22 +6,22 @@ import os
 import signal
 import socket
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from proxy import Code, Proxy
 from reference import Witness, assert_same, integers, tensor, tensor_of
-from runner import LANGUAGES, CallError, all_but
+from runner import CallError, all_but
 
 import tensord as td
 
 ONE = tensor_of(1)
 DRAINING = Code.UNAVAILABLE, "DRAINING"
 OVERLOADED = Code.RESOURCE_EXHAUSTED, "OVERLOADED"
+ROWS = tensor("u8[3000,1000] 3000000 random bytes")  # Too many to travel in a program.
 
-with_tensorctl = pytest.mark.parametrize(
-    "language", [*LANGUAGES, "tensorctl"] if "cpp" in LANGUAGES else LANGUAGES
-)
+with_tensorctl = pytest.mark.parametrize("language", [*all_but(), "tensorctl"])
 
 
 class DurableServer:
@@ -219,13 +219,43 @@ def test_a_call_without_an_id_is_repeated_only_if_it_had_no_effect(start, langua
     assert len(proxy.work()) == 3
 
 
-def test_a_large_append_outlasts_the_loss_of_its_handle(connect, proxy, witness):
-    rows = tensor("u8[3000,1000] 3000000 random bytes")
+def test_a_lost_handle_is_replaced_also_within_a_large_append(connect, proxy, witness):
     witness["x"] = tensor("u8[0,1000]")
     run = connect()
+    for reason in "HANDLE_EXPIRED", "WRONG_SERVER":
+        proxy.refusals = iter([(Code.FAILED_PRECONDITION, reason)])
+        run("upload", reason, ONE)
     proxy.refusals = iter([None, (Code.FAILED_PRECONDITION, "SERVER_RESTARTED")])
-    run("append", "x", rows)
-    assert_same(witness["x"], rows)
+    run("append", "x", ROWS)
+    assert_same(witness["x"], ROWS)
+
+
+@pytest.mark.parametrize("language", all_but("cpp", "python"))
+def test_a_failed_append_frees_its_rows_and_a_lost_reply_is_not_made_up(connect, proxy, witness):
+    witness["x"] = tensor("u8[0,1000]")
+    run = connect()
+    proxy.refusals = iter([None, (Code.INTERNAL, "INTERNAL")])
+    with pytest.raises(CallError, match=r"^INTERNAL"):
+        run("append", "x", ROWS)
+    while witness.session().used_bytes >= len(ROWS.data):
+        time.sleep(0.01)
+
+    proxy.instead_of_reply, proxy.keeps_replies = lambda: None, False
+    with pytest.raises(CallError, match=r"^DATA_LOSS RESULTS_LOST"):
+        run("append", "x", ROWS)
+    assert_same(witness["x"], ROWS)
+
+
+def test_a_large_append_travels_in_chunks_and_commits_once_across_a_crash(start, language, durable):
+    with contextlib.closing(Proxy(durable.address)) as proxy:
+        run = start(language, address=proxy.address)
+        run("open", "rows")
+        run("upload", "x", tensor("u8[0,1000]"))
+        proxy.instead_of_reply = durable.crash
+        assert run("append", "x", ROWS) == run("version", "x")
+        assert proxy.instead_of_reply is None
+        assert_same(run("download", "x"), ROWS)
+        assert max(request.ByteSize() for request in proxy.work()) < 1 << 20
 
 
 def test_concurrent_calls_share_one_new_handle(start, language, durable):

@@ -3,6 +3,7 @@ import { Connection, type Rpc } from "./connection.js";
 import { Lease, type SessionOptions } from "./lease.js";
 import type { CallOptions } from "./retry.js";
 import { Session } from "./session.js";
+import type { OpenSessionResponse } from "./v1.js";
 
 /** The connection to a server, or to any server of a cluster. It connects on first use. */
 export class Client implements Disposable {
@@ -20,7 +21,9 @@ export class Client implements Disposable {
    */
   async open(session: string | SessionOptions = "", options?: CallOptions): Promise<Session> {
     const request = typeof session === "string" ? { name: session } : session;
-    return new Session(await Lease.open(this.#connection, request, options));
+    const open: Rpc<OpenSessionResponse> = (stub, o) => stub.openSession(request, o);
+    const opened = await this.#connection.call("read", options, open);
+    return new Session(new Lease(this.#connection, request, opened));
   }
 
   /**

@@ -32,6 +32,11 @@ export function closed(what: "client" | "session"): TensordError {
   return new TensordError(`the ${what} is closed`, Code.FailedPrecondition, reason);
 }
 
+export function resultsLost(version: bigint): TensordError {
+  const message = `the write committed at version ${version}, but its reply was lost`;
+  return new TensordError(message, Code.DataLoss, "RESULTS_LOST", { version: `${version}` });
+}
+
 /** Returns a part that the server always sends. */
 export function present<T>(part: T | undefined): T {
   if (part !== undefined) return part;

@@ -1,6 +1,5 @@
-import { create, type MessageInitShape } from "@bufbuild/protobuf";
+import type { MessageInitShape } from "@bufbuild/protobuf";
 import { durationMs } from "@bufbuild/protobuf/wkt";
-import { Code } from "@connectrpc/connect";
 import type { Connection, Stub } from "./connection.js";
 import { adding, closed, hasReason, type TensordError, typed } from "./error.js";
 import { type CallOptions, type Effect, isTooOld } from "./retry.js";
@@ -12,9 +11,9 @@ export type SessionOptions = MessageInitShape<typeof v1.OpenSessionRequestSchema
 /** Makes a call that takes a handle through `stub`, passing on `options`. */
 export type HandleRpc<T> = (stub: Stub, handle: string, options: CallOptions) => Promise<T>;
 
-/** A server that restarts under another name says WRONG_SERVER. */
+/** A lone server that has come back under another name says WRONG_SERVER. */
 const HANDLE_LOST = ["HANDLE_EXPIRED", "SERVER_RESTARTED", "WRONG_SERVER"];
-const MAX_REOPENS = 3;
+export const MAX_REOPENS = 3;
 
 /**
  * Keeps a usable handle on one session: it renews the handle, and replaces it when the session has
@@ -22,25 +21,13 @@ const MAX_REOPENS = 3;
  */
 export class Lease {
   readonly #connection: Connection;
-  readonly #request: v1.OpenSessionRequest;
+  readonly #request: SessionOptions;
   readonly #sessionId: string | undefined;
   readonly #renewal: NodeJS.Timeout;
   /** Empty once closed. */
   #handle: string;
 
-  static async open(connection: Connection, init: SessionOptions, options?: CallOptions) {
-    const request = create(v1.OpenSessionRequestSchema, init);
-    const opened = await connection.call("read", options, (stub, o) =>
-      stub.openSession(request, o),
-    );
-    return new Lease(connection, request, opened);
-  }
-
-  private constructor(
-    connection: Connection,
-    request: v1.OpenSessionRequest,
-    opened: v1.OpenSessionResponse,
-  ) {
+  constructor(connection: Connection, request: SessionOptions, opened: v1.OpenSessionResponse) {
     this.#connection = connection;
     this.#request = { ...request, mode: v1.OpenSessionRequest_Mode.EXISTING };
     this.#sessionId = opened.session?.id;
@@ -96,13 +83,10 @@ export class Lease {
     if (!same) throw adding(refusal, "another session now has its name");
   }
 
-  /** A server that is out of reach is no failure: the handle then expires. */
+  /** Failing this, the handle expires. */
   async #release(handle: string): Promise<void> {
     await this.#connection
       .call("unknown", { timeoutMs: 5000 }, (stub, o) => stub.closeSession({ handle }, o))
-      .catch((error) => {
-        const harmless = [Code.Unavailable, Code.DeadlineExceeded, Code.FailedPrecondition];
-        if (!harmless.includes(error.code)) throw error;
-      });
+      .catch(() => {});
   }
 }

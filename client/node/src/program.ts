@@ -1,4 +1,4 @@
-import { create, type MessageInitShape } from "@bufbuild/protobuf";
+import { clone, create, type MessageInitShape } from "@bufbuild/protobuf";
 import { invalid } from "./error.js";
 import { Tensor } from "./tensor.js";
 import * as v1 from "./v1.js";
@@ -55,11 +55,12 @@ export class Program {
   readonly #body = create(v1.ProgramSchema);
   /** The steps, parameters and results so far. */
   readonly definition = create(v1.DefinitionSchema, { body: this.#body });
-  /** What `require` has asked for. */
-  readonly preconditions: { name: string; version: bigint }[] = [];
-  /** What `define` and `deleteProgram` have asked for. */
-  readonly definitions: { name: string; definition: v1.Definition }[] = [];
-  readonly deletedPrograms: string[] = [];
+  /** What `require`, `define` and `deleteProgram` have asked for. */
+  readonly request = {
+    preconditions: [] as { name: string; version: bigint }[],
+    define: [] as { name: string; definition: v1.Definition }[],
+    deletePrograms: [] as string[],
+  };
   /** If not empty, the program takes effect only once, however often it is executed. */
   requestId = "";
 
@@ -118,33 +119,28 @@ export class Program {
     this.#body.delete.push(name);
   }
 
-  /** Keeps another program in the session, in the same commit as this one's stores. */
+  /** Keeps another program, as it is now, in the session, in the same commit as the stores. */
   define(name: string, program: Program): void {
-    this.definitions.push({ name, definition: definitionOf(program) });
+    if (program.requestId || Object.values(program.request).flat().length > 0) {
+      throw invalid("a stored program cannot have preconditions or an id, or change programs");
+    }
+    this.request.define.push({ name, definition: clone(v1.DefinitionSchema, program.definition) });
   }
 
   /** Removes a stored program, which must exist, in the same commit. */
   deleteProgram(name: string): void {
-    this.deletedPrograms.push(name);
+    this.request.deletePrograms.push(name);
   }
 
   /** Fails with VERSION_CONFLICT unless a stored tensor is at this version or, for 0n, absent. */
   require(name: string, version: bigint): void {
-    this.preconditions.push({ name, version });
+    this.request.preconditions.push({ name, version });
   }
 
   #localName(value: Value): string {
     const { source } = operand(value);
     return source.case === "local" ? source.value : this.#localName(this.apply("index", {}, value));
   }
-}
-
-export function definitionOf(program: Program): v1.Definition {
-  const { preconditions, definitions, deletedPrograms, requestId } = program;
-  if (preconditions.length + definitions.length + deletedPrograms.length > 0 || requestId) {
-    throw invalid("a stored program cannot have preconditions or a request id, or change programs");
-  }
-  return program.definition;
 }
 
 export function operand(value: Value): v1.Operand {

@@ -1,8 +1,7 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import { Code } from "@connectrpc/connect";
 import { createAsyncIterable } from "@connectrpc/connect/protocol";
 import type { Stub } from "./connection.js";
-import { hasReason, invalid, present, TensordError, typed } from "./error.js";
+import { invalid, present, resultsLost, TensordError, typed } from "./error.js";
 import type { Program } from "./program.js";
 import type { CallOptions } from "./retry.js";
 import { Tensor } from "./tensor.js";
@@ -23,12 +22,7 @@ export class Results implements Iterable<Tensor> {
   readonly warnings: readonly v1.StepWarning[];
 
   constructor(reply: v1.ExecuteResponse, program?: Program) {
-    if (reply.resultsLost) {
-      const message = `the program committed at version ${reply.version}, but its reply was lost`;
-      throw new TensordError(message, Code.DataLoss, "RESULTS_LOST", {
-        version: `${reply.version}`,
-      });
-    }
+    if (reply.resultsLost) throw resultsLost(reply.version);
     for (const [i, result] of reply.results.entries()) {
       const tensor = Tensor.fromProto(present(result.tensor));
       this.#ordered.push(tensor);
@@ -52,24 +46,25 @@ export class Results implements Iterable<Tensor> {
   }
 }
 
-/**
- * Sends a request again, as a stream, if the unary call's error is that its results would not fit
- * one reply. Such a call has committed nothing.
- */
-export async function streamIfTooLarge(
-  thrown: unknown,
+/** Runs a program or a call in one round trip, unless its results need a stream. */
+export async function run(
   stub: Stub,
-  request: MessageInitShape<typeof v1.ExecuteStreamRequestSchema>,
+  one: MessageInitShape<typeof v1.ExecuteStreamRequestSchema>,
   options: CallOptions,
 ): Promise<v1.ExecuteResponse> {
-  const error = typed(thrown);
-  if (!hasReason(error, "LIMIT_EXCEEDED") || error.metadata.limit !== "max_reply_bytes")
-    throw error;
+  try {
+    if (one.request) return await stub.execute(one.request, options);
+    return present((await stub.callProgram(present(one.call), options)).response);
+  } catch (thrown) {
+    const error = typed(thrown);
+    // This refusal comes before the commit.
+    if (!(error instanceof TensordError) || error.metadata.limit !== "max_reply_bytes") throw error;
+  }
   let reply: v1.ExecuteResponse | undefined;
   let failure: TensordError | undefined;
   const unfilled: Uint8Array[] = [];
   // Connect frees a stream only once it has been read to its end.
-  for await (const { kind } of stub.executeStream(createAsyncIterable([request]), options)) {
+  for await (const { kind } of stub.executeStream(createAsyncIterable([one]), options)) {
     if (kind.case === "error") {
       const { message, code, reason, metadata } = kind.value;
       failure = new TensordError(message, code, reason, metadata);

@@ -1,18 +1,18 @@
 import { randomUUID } from "node:crypto";
-import { create, type MessageInitShape } from "@bufbuild/protobuf";
+import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Stub } from "./connection.js";
-import { present } from "./error.js";
-import type { HandleRpc, Lease } from "./lease.js";
-import { definitionOf, type Inputs, operand, Program, stored } from "./program.js";
-import { Results, streamIfTooLarge } from "./results.js";
+import { present, resultsLost, TensordError } from "./error.js";
+import { type HandleRpc, type Lease, MAX_REOPENS } from "./lease.js";
+import { type Inputs, operand, Program, stored } from "./program.js";
+import { Results, run } from "./results.js";
 import type { CallOptions } from "./retry.js";
 import { Tensor } from "./tensor.js";
-import * as v1 from "./v1.js";
+import type * as v1 from "./v1.js";
 
 const CHUNK_BYTES = 1 << 20;
 
 /** The fields that every request which may write has. */
-type WriteHeader = { handle: string; requestId?: string; forgetRequestIds?: string[] };
+type WriteHeader = { handle: string; requestId: string; forgetRequestIds: string[] };
 
 /**
  * An open handle on a session, which it renews until it is closed. Calls may overlap. They wait out
@@ -30,22 +30,42 @@ export class Session implements AsyncDisposable {
 
   /** Stores a tensor of any size, replacing any of that name. */
   upload(name: string, tensor: Tensor, options?: CallOptions): Promise<v1.TensorInfo> {
-    return this.#write(options, (stub, header, o) => upload(stub, { ...header, name }, tensor, o));
+    const { dtype, shape, data } = tensor.toProto();
+    async function* messages(header: WriteHeader) {
+      yield { header: { ...header, name, dtype, shape } };
+      for (let start = 0; start < data.length; start += CHUNK_BYTES) {
+        yield { data: data.subarray(start, start + CHUNK_BYTES) };
+      }
+    }
+    return this.#write(options, async (stub, header, o) =>
+      present((await stub.upload(messages(header), o)).tensor),
+    );
   }
 
   /** Adds any number of rows to the end of a stored tensor. */
   async append(name: string, rows: Tensor, options?: CallOptions): Promise<v1.TensorInfo> {
-    const staged = rows.bytes.length > CHUNK_BYTES ? `$${randomUUID()}` : undefined;
+    const end = performance.now() + (options?.timeoutMs ?? Infinity);
+    const rest = () => ({ ...options, timeoutMs: end - performance.now() });
+    const staged = rows.bytes.length > CHUNK_BYTES ? `$${randomUUID()}` : "";
+    const release = staged ? [staged] : [];
     const program = new Program();
     program.store(name, program.apply("append", {}, stored(name), staged ? stored(staged) : rows));
-    const request = { program: program.definition.body, release: staged ? [staged] : [] };
-    const reply = await this.#write(options, async (stub, header, o) => {
-      // A "$" name goes with its handle, so each attempt uploads the rows again.
-      if (staged) await upload(stub, { handle: header.handle, name: staged }, rows, o);
-      return stub.execute({ ...request, ...header }, o);
-    });
-    // Of a retried commit, the server may have kept only the version.
-    return reply.stored[0] ?? create(v1.TensorInfoSchema, { name, version: reply.version });
+    const request = { program: program.definition.body, requestId: staged, release };
+    for (let tries = 1; ; tries++) {
+      try {
+        if (staged) await this.upload(staged, rows, rest());
+        const reply = await this.#execute(request, rest());
+        if (!reply.stored[0]) throw resultsLost(reply.version);
+        return reply.stored[0];
+      } catch (error) {
+        // A "$" name goes with its handle. A commit that misses it has not happened before.
+        const missed = error instanceof TensordError && error.metadata.name === staged;
+        if (missed && tries < MAX_REOPENS) continue;
+        // The rows may have arrived without the program that frees them.
+        if (staged) this.#execute({ release }, { timeoutMs: 5000 }).catch(() => {});
+        throw error;
+      }
+    }
   }
 
   /** Returns a stored tensor of any size that one typed array can hold. */
@@ -98,15 +118,16 @@ export class Session implements AsyncDisposable {
 
   /** Runs a program. */
   async execute(program: Program, options?: CallOptions): Promise<Results> {
-    const { definition, preconditions, requestId } = program;
-    const changes = { define: program.definitions, deletePrograms: program.deletedPrograms };
-    const request = { program: definition.body, preconditions, requestId, ...changes };
+    const { definition, requestId } = program;
+    const request = { ...program.request, program: definition.body, requestId };
     return new Results(await this.#execute(request, options), program);
   }
 
   /** Keeps a program in the session, for any client to call by name. */
   async define(name: string, program: Program, options?: CallOptions): Promise<void> {
-    await this.#execute({ define: [{ name, definition: definitionOf(program) }] }, options);
+    const change = new Program();
+    change.define(name, program);
+    await this.execute(change, options);
   }
 
   /** The same from text: `defineText("search", "q: f32[384], k", "top_k(docs @ q, k)")`. */
@@ -118,13 +139,10 @@ export class Session implements AsyncDisposable {
   /** Runs a stored program, with an argument for each of its parameters. */
   async call(name: string, values: Inputs = {}, options?: CallOptions): Promise<Results> {
     const operands = Object.entries(values).map(([key, value]) => [key, operand(value)] as const);
-    const reply = await this.#write(options, (stub, header, o) => {
-      const call = { ...header, name, arguments: Object.fromEntries(operands) };
-      return stub.callProgram(call, o).then(
-        ({ response }) => present(response),
-        (error) => streamIfTooLarge(error, stub, { call }, o),
-      );
-    });
+    const call = { name, arguments: Object.fromEntries(operands) };
+    const reply = await this.#write(options, (stub, header, o) =>
+      run(stub, { call: { ...call, ...header } }, o),
+    );
     return new Results(reply);
   }
 
@@ -152,12 +170,8 @@ export class Session implements AsyncDisposable {
   }
 
   #execute(init: MessageInitShape<typeof v1.ExecuteRequestSchema>, options?: CallOptions) {
-    const send = (stub: Stub, header: WriteHeader, o: CallOptions) => {
-      const request = { ...init, ...header };
-      return stub
-        .execute(request, o)
-        .catch((error) => streamIfTooLarge(error, stub, { request }, o));
-    };
+    const send = (stub: Stub, header: WriteHeader, o: CallOptions) =>
+      run(stub, { request: { ...init, ...header } }, o);
     return this.#write(options, send, init.requestId);
   }
 
@@ -178,20 +192,4 @@ export class Session implements AsyncDisposable {
     if (reply.version && attempts === 1 && !givenId) this.#spentIds.push(requestId);
     return reply;
   }
-}
-
-async function upload(
-  stub: Stub,
-  header: WriteHeader & { name: string },
-  tensor: Tensor,
-  options: CallOptions,
-) {
-  const { dtype, shape, data } = tensor.toProto();
-  async function* messages() {
-    yield { header: { ...header, dtype, shape } };
-    for (let start = 0; start < data.length; start += CHUNK_BYTES) {
-      yield { data: data.subarray(start, start + CHUNK_BYTES) };
-    }
-  }
-  return present((await stub.upload(messages(), options)).tensor);
 }

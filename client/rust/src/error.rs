@@ -51,6 +51,12 @@ impl Error {
         Self::new(Code::InvalidArgument, "INVALID_ARGUMENT", message)
     }
 
+    pub(crate) fn results_lost(version: u64) -> Self {
+        let message = format!("the write committed at version {version}, but its reply was lost");
+        let metadata = [("version".into(), version.to_string())].into();
+        Self { metadata, ..Self::new(Code::DataLoss, "RESULTS_LOST", message) }
+    }
+
     /// The same error with more to say.
     pub(crate) fn adding(self, more: impl fmt::Display) -> Self {
         Self { message: format!("{}; {more}", self.message), ..self }

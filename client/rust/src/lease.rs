@@ -8,9 +8,9 @@ use crate::retry::Effect;
 use crate::v1::{self, open_session_request::Mode};
 use crate::{Client, Code, Error, Result, Stub};
 
-/// A server that restarts under another name says `WRONG_SERVER`.
+/// A lone server that has come back under another name says `WRONG_SERVER`.
 const HANDLE_LOST: [&str; 3] = ["HANDLE_EXPIRED", "SERVER_RESTARTED", "WRONG_SERVER"];
-const MAX_REOPENS: usize = 3;
+pub(crate) const MAX_REOPENS: usize = 3;
 
 /// Keeps a usable handle on one session: it renews the handle, and replaces it when the session
 /// has moved or its server has restarted. Dropping the last clone closes the handle.
@@ -67,16 +67,11 @@ impl Lease {
         self.client.call(effect, attempt).await
     }
 
-    /// A server that is out of reach is no failure: the handle then expires.
-    pub async fn close(&self) -> Result<()> {
-        let Some(handle) = self.handle.lock().await.take() else { return Ok(()) };
+    /// Failing this, the handle expires.
+    pub async fn close(&self) {
+        let Some(handle) = self.handle.lock().await.take() else { return };
         let call = self.client.call(Effect::Unknown, |stub| close(stub, handle.clone()));
-        match timeout(Duration::from_secs(5), call).await {
-            Ok(Err(e)) if !matches!(e.code(), Code::Unavailable | Code::FailedPrecondition) => {
-                Err(e)
-            }
-            _ => Ok(()),
-        }
+        let _ = timeout(Duration::from_secs(5), call).await;
     }
 
     async fn current(&self) -> Result<String> {
@@ -105,14 +100,14 @@ impl Lease {
     }
 
     /// A lasting failure is left for the next call to report.
-    async fn renew(self, period: Duration, users: watch::Sender<()>) -> Result<()> {
+    async fn renew(self, period: Duration, users: watch::Sender<()>) {
         let touch = |mut stub: Stub, handle| async move {
             Ok(stub.get_session(v1::GetSessionRequest { handle }).await?)
         };
         while timeout(period, users.closed()).await.is_err() {
             let _ = timeout(period, self.call(Effect::Read, touch)).await;
         }
-        self.close().await
+        self.close().await;
     }
 }
 

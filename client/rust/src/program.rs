@@ -46,12 +46,6 @@ impl From<i64> for v1::Integer {
     }
 }
 
-impl From<v1::elementwise::Function> for Op {
-    fn from(function: v1::elementwise::Function) -> Self {
-        Self::Elementwise(v1::Elementwise { function: function.into() })
-    }
-}
-
 impl v1::Subscript {
     /// Selects one position of an axis.
     pub fn at(position: i64) -> Self {
@@ -98,10 +92,16 @@ impl Program {
     /// `let [best, ids] = program.apply(Op::TopK(top_k), [scores]);`
     pub fn apply<const N: usize>(
         &mut self,
-        op: impl Into<Op>,
+        op: Op,
         inputs: impl IntoIterator<Item = Value>,
     ) -> [Value; N] {
-        self.step(op.into(), inputs).map(|name| Value(Source::Local(name)))
+        // Local names are unique in the process, so that the server refuses a value of another
+        // program and never takes it for one of this program's.
+        static LOCALS: AtomicU64 = AtomicU64::new(1);
+        let names = std::array::from_fn(|_| format!("%{}", LOCALS.fetch_add(1, Ordering::Relaxed)));
+        let (inputs, outputs) = (inputs.into_iter().map(Into::into).collect(), names.to_vec());
+        self.body.steps.push(v1::Step { op: Some(op), inputs, outputs, ..Default::default() });
+        names.map(|name| Value(Source::Local(name)))
     }
 
     /// Declares what a call must give, in a program for [`Session::define`](crate::Session::define).
@@ -130,7 +130,14 @@ impl Program {
 
     /// Keeps another program in the session, in the same commit as this one's stores.
     pub fn define(&mut self, name: &str, program: &Self) -> Result<()> {
-        let definition = Some(program.definition()?);
+        if program.request != Default::default() {
+            return Err(Error::invalid(
+                "a stored program cannot have preconditions or a request id, or change programs",
+            ));
+        }
+        let Self { body, parameters, results, .. } = program.clone();
+        let definition =
+            Some(v1::Definition { body: Some(body), parameters, results, ..Default::default() });
         self.request.define.push(v1::NamedDefinition { name: name.into(), definition });
         Ok(())
     }
@@ -154,42 +161,13 @@ impl Program {
         v1::ExecuteRequest { program: Some(self.body.clone()), ..self.request.clone() }
     }
 
-    pub(crate) fn definition(&self) -> Result<v1::Definition> {
-        if self.request != v1::ExecuteRequest::default() {
-            return Err(Error::invalid(
-                "a stored program cannot have preconditions or a request id, or change programs",
-            ));
-        }
-        Ok(v1::Definition {
-            parameters: self.parameters.clone(),
-            results: self.results.clone(),
-            body: Some(self.body.clone()),
-            ..Default::default()
-        })
-    }
-
     fn local_name(&mut self, value: Value) -> String {
-        let [name] = match value.0 {
-            Source::Local(name) => [name],
-            _ => self.step(Op::Index(v1::Index::default()), [value]),
-        };
-        name
-    }
-
-    fn step<const N: usize>(
-        &mut self,
-        op: Op,
-        inputs: impl IntoIterator<Item = Value>,
-    ) -> [String; N] {
-        // Local names are unique in the process, so that the server refuses a value of another
-        // program and never takes it for one of this program's.
-        static LOCALS: AtomicU64 = AtomicU64::new(1);
-        let outputs =
-            std::array::from_fn(|_| format!("%{}", LOCALS.fetch_add(1, Ordering::Relaxed)));
-        let inputs = inputs.into_iter().map(Into::into).collect();
-        let step =
-            v1::Step { op: Some(op), inputs, outputs: outputs.to_vec(), ..Default::default() };
-        self.body.steps.push(step);
-        outputs
+        match value.0 {
+            Source::Local(name) => name,
+            _ => {
+                let [same] = self.apply(Op::Index(v1::Index::default()), [value]);
+                self.local_name(same)
+            }
+        }
     }
 }

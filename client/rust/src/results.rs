@@ -4,8 +4,8 @@ use std::ops::Index;
 use prost::bytes::Bytes;
 use tonic::Status;
 
-use crate::v1::{self, execute_stream_response::Kind};
-use crate::{Code, Error, Result, Stub, Tensor};
+use crate::v1::{self, ExecuteResponse as Reply, execute_stream_response::Kind};
+use crate::{Error, Result, Stub, Tensor};
 
 /// What a program gave. `results[1]` is its second result.
 #[derive(Clone, Debug)]
@@ -33,15 +33,13 @@ impl Index<usize> for Results {
     }
 }
 
-impl TryFrom<v1::ExecuteResponse> for Results {
+impl TryFrom<Reply> for Results {
     type Error = Error;
 
-    fn try_from(reply: v1::ExecuteResponse) -> Result<Self> {
-        let v1::ExecuteResponse { version, already_applied, warnings, .. } = reply;
+    fn try_from(reply: Reply) -> Result<Self> {
+        let Reply { version, already_applied, warnings, .. } = reply;
         if reply.results_lost {
-            let message =
-                format!("the program committed at version {version}, but its reply was lost");
-            return Err(Error::new(Code::DataLoss, "RESULTS_LOST", message));
+            return Err(Error::results_lost(version));
         }
         let named =
             |result: v1::Result| Ok((result.name, result.tensor.unwrap_or_default().try_into()?));
@@ -52,17 +50,18 @@ impl TryFrom<v1::ExecuteResponse> for Results {
     }
 }
 
-/// Sends a request again, as a stream, if the unary call's error is that its results would not fit
-/// one reply. Such a call has committed nothing.
-pub(crate) async fn stream_if_too_large(
-    error: Error,
-    mut stub: Stub,
-    request: v1::ExecuteStreamRequest,
-) -> Result<v1::ExecuteResponse> {
-    if error.detail("limit") != Some("max_reply_bytes") {
-        return Err(error);
+/// Runs a program or a call in one round trip, unless its results need a stream.
+pub(crate) async fn run(mut stub: Stub, one: v1::ExecuteStreamRequest) -> Result<Reply> {
+    let unary = match one.call.clone() {
+        Some(call) => stub.call_program(call).await.map(|reply| reply.into_inner().response),
+        None => stub.execute(one.request.clone().unwrap()).await.map(|r| Some(r.into_inner())),
+    };
+    match unary.map_err(Error::from) {
+        // This refusal comes before the commit.
+        Err(error) if error.detail("limit") == Some("max_reply_bytes") => {}
+        outcome => return outcome.map(Option::unwrap_or_default),
     }
-    let mut parts = stub.execute_stream(tokio_stream::once(request)).await?.into_inner();
+    let mut parts = stub.execute_stream(tokio_stream::once(one)).await?.into_inner();
     let (mut reply, mut data) = (None, Vec::new());
     while let Some(kind) = parts.message().await?.and_then(|part| part.kind) {
         match kind {

@@ -2,14 +2,16 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::{fmt, iter, mem};
 
+use tokio::sync::oneshot;
 use tonic::Status;
 use uuid::Uuid;
 
-use crate::lease::Lease;
-use crate::results::{buffer, stream_if_too_large};
+use crate::lease::{Lease, MAX_REOPENS};
+use crate::results::{buffer, run};
 use crate::retry::Effect;
 use crate::tensor::byte_count;
-use crate::{Op, Program, Result, Results, Stub, Tensor, Value, v1};
+use crate::v1::{ExecuteRequest as Request, ExecuteResponse as Reply};
+use crate::{Error, Op, Program, Result, Results, Stub, Tensor, Value, v1};
 
 const CHUNK_BYTES: usize = 1 << 20;
 
@@ -30,42 +32,54 @@ impl Session {
 
     /// Stores a tensor of any size, replacing any of that name.
     pub async fn upload(&self, name: &str, tensor: &Tensor) -> Result<v1::TensorInfo> {
-        let send = |stub, request: v1::ExecuteRequest| async move {
-            let v1::ExecuteRequest { handle, request_id, forget_request_ids, .. } = request;
-            let header =
-                v1::UploadHeader { handle, request_id, forget_request_ids, ..Default::default() };
-            let info = upload(stub, header, name, tensor).await?;
-            Ok(v1::ExecuteResponse {
-                version: info.version,
-                stored: vec![info],
-                ..Default::default()
-            })
+        let send = |mut stub: Stub, Request { handle, request_id, forget_request_ids, .. }| async move {
+            let v1::Tensor { dtype, shape, mut data, .. } = tensor.clone().into();
+            let ids = v1::UploadHeader { request_id, forget_request_ids, ..Default::default() };
+            let header = Some(v1::UploadHeader { handle, name: name.into(), dtype, shape, ..ids });
+            let first = iter::once(v1::UploadRequest { header, ..Default::default() });
+            let rest = iter::from_fn(move || {
+                let data = data.split_to(data.len().min(CHUNK_BYTES));
+                (!data.is_empty()).then_some(v1::UploadRequest { header: None, data })
+            });
+            let reply = stub.upload(tokio_stream::iter(first.chain(rest))).await?;
+            let info = reply.into_inner().tensor.unwrap_or_default();
+            Ok(Reply { version: info.version, stored: vec![info], ..Default::default() })
         };
-        Ok(self.write(Default::default(), send).await?.stored.remove(0))
+        stored(self.write(Request::default(), send).await?)
     }
 
     /// Adds any number of rows to the end of a stored tensor.
     pub async fn append(&self, name: &str, rows: &Tensor) -> Result<v1::TensorInfo> {
-        let staged = (rows.as_bytes().len() > CHUNK_BYTES).then(|| format!("${}", Uuid::new_v4()));
-        let input = staged.as_deref().map_or_else(|| rows.clone().into(), Value::stored);
-        let mut program = Program::new();
-        let [longer] = program.apply(Op::Append(Default::default()), [Value::stored(name), input]);
-        program.store(name, longer);
-        program.request.release.extend(staged);
-        let send = |stub: Stub, request: v1::ExecuteRequest| async move {
-            // A `$` name goes with its handle, so each attempt uploads the rows again.
-            if let [staged] = &request.release[..] {
-                let header =
-                    v1::UploadHeader { handle: request.handle.clone(), ..Default::default() };
-                upload(stub.clone(), header, staged, rows).await?;
-            }
-            execute(stub, request).await
+        let appending = |rows| {
+            let mut program = Program::new();
+            let op = Op::Append(Default::default());
+            let [longer] = program.apply(op, [Value::stored(name), rows]);
+            program.store(name, longer);
+            program.to_request()
         };
-        let mut reply = self.write(program.to_request(), send).await?;
-        // Of a retried commit, the server may have kept only the version.
-        let bare =
-            v1::TensorInfo { name: name.into(), version: reply.version, ..Default::default() };
-        Ok(reply.stored.pop().unwrap_or(bare))
+        if rows.as_bytes().len() <= CHUNK_BYTES {
+            return stored(self.write(appending(rows.clone().into()), execute).await?);
+        }
+        let staged = format!("${}", Uuid::new_v4());
+        let mut request = appending(Value::stored(&staged));
+        (request.request_id, request.release) = (staged.clone(), vec![staged.clone()]);
+        // The rows may arrive without the program that frees them, as when this future is dropped.
+        let (commit, committed) = oneshot::channel();
+        let (session, release) = (self.clone(), request.release.clone());
+        tokio::spawn(async move {
+            if committed.await.is_err() {
+                let _ = session.write(Request { release, ..Default::default() }, execute).await;
+            }
+        });
+        let mut tries = 1..MAX_REOPENS;
+        loop {
+            self.upload(&staged, rows).await?;
+            match self.write(request.clone(), execute).await {
+                // A `$` name goes with its handle. A commit that misses it has not happened before.
+                Err(error) if error.detail("name") == Some(&staged) && tries.next().is_some() => {}
+                outcome => return outcome.inspect(|_| _ = commit.send(())).and_then(stored),
+            }
+        }
     }
 
     /// Returns a stored tensor of any size.
@@ -137,33 +151,27 @@ impl Session {
 
     /// Keeps a program in the session, for any client to call by name.
     pub async fn define(&self, name: &str, program: &Program) -> Result<()> {
-        self.keep(name, program.definition()?).await
+        let mut change = Program::new();
+        change.define(name, program)?;
+        self.execute(&change).await.map(drop)
     }
 
     /// The same from text: `define_text("search", "q: f32[384], k", "top_k(docs @ q, k)")`.
     pub async fn define_text(&self, name: &str, signature: &str, source: &str) -> Result<()> {
-        let definition = Program::from_text(source, &[])?.definition()?;
-        self.keep(name, v1::Definition { signature: signature.into(), ..definition }).await
+        let body = Some(v1::Program { source: source.into(), ..Default::default() });
+        let definition = v1::Definition { signature: signature.into(), body, ..Default::default() };
+        let define = vec![v1::NamedDefinition { name: name.into(), definition: Some(definition) }];
+        self.write(Request { define, ..Default::default() }, execute).await.map(drop)
     }
 
     /// Runs a stored program, with an argument for each of its parameters.
     pub async fn call(&self, name: &str, arguments: &[(&str, Value)]) -> Result<Results> {
-        let send = |mut stub: Stub, request: v1::ExecuteRequest| async move {
-            let call = v1::CallProgramRequest {
-                handle: request.handle,
-                request_id: request.request_id,
-                forget_request_ids: request.forget_request_ids,
-                name: name.into(),
-                arguments: arguments.iter().cloned().map(|(k, v)| (k.into(), v.into())).collect(),
-                ..Default::default()
-            };
-            match stub.call_program(call.clone()).await {
-                Ok(reply) => Ok(reply.into_inner().response.unwrap_or_default()),
-                Err(status) => {
-                    let request = v1::ExecuteStreamRequest { call: Some(call), request: None };
-                    stream_if_too_large(status.into(), stub, request).await
-                }
-            }
+        let send = |stub, Request { handle, request_id, forget_request_ids, .. }| {
+            let ids =
+                v1::CallProgramRequest { request_id, forget_request_ids, ..Default::default() };
+            let arguments = arguments.iter().cloned().map(|(k, v)| (k.into(), v.into())).collect();
+            let call = Some(v1::CallProgramRequest { handle, name: name.into(), arguments, ..ids });
+            run(stub, v1::ExecuteStreamRequest { call, request: None })
         };
         self.write(Default::default(), send).await?.try_into()
     }
@@ -181,7 +189,8 @@ impl Session {
 
     /// Gives the handle back now, for every clone, which frees its `$` names.
     pub async fn close(&self) -> Result<()> {
-        self.lease.close().await
+        self.lease.close().await;
+        Ok(())
     }
 
     async fn tensor_info(&self, name: &str, wait: bool, newer_than: u64) -> Result<v1::TensorInfo> {
@@ -192,20 +201,15 @@ impl Session {
         self.lease.call(Effect::Read, rpc).await
     }
 
-    async fn keep(&self, name: &str, definition: v1::Definition) -> Result<()> {
-        let define = vec![v1::NamedDefinition { name: name.into(), definition: Some(definition) }];
-        self.write(v1::ExecuteRequest { define, ..Default::default() }, execute).await.map(drop)
-    }
-
     /// Makes a call that may write. `send` gets `request` with the handle, and with one request id
     /// for all attempts.
     async fn write<F>(
         &self,
-        mut request: v1::ExecuteRequest,
-        send: impl Fn(Stub, v1::ExecuteRequest) -> F,
-    ) -> Result<v1::ExecuteResponse>
+        mut request: Request,
+        send: impl Fn(Stub, Request) -> F,
+    ) -> Result<Reply>
     where
-        F: Future<Output = Result<v1::ExecuteResponse>>,
+        F: Future<Output = Result<Reply>>,
     {
         let own_id = request.request_id.is_empty();
         if own_id {
@@ -215,7 +219,7 @@ impl Session {
         let attempts = AtomicUsize::new(0);
         let attempt = |stub, handle| {
             attempts.fetch_add(1, Relaxed);
-            send(stub, v1::ExecuteRequest { handle, ..request.clone() })
+            send(stub, Request { handle, ..request.clone() })
         };
         let mut reply = self.lease.call(Effect::Write, attempt).await?;
         reply.already_applied &= !own_id;
@@ -234,29 +238,11 @@ impl fmt::Debug for Session {
     }
 }
 
-async fn execute(mut stub: Stub, request: v1::ExecuteRequest) -> Result<v1::ExecuteResponse> {
-    match stub.execute(request.clone()).await {
-        Ok(reply) => Ok(reply.into_inner()),
-        Err(status) => {
-            let request = v1::ExecuteStreamRequest { request: Some(request), call: None };
-            stream_if_too_large(status.into(), stub, request).await
-        }
-    }
+async fn execute(stub: Stub, request: Request) -> Result<Reply> {
+    run(stub, v1::ExecuteStreamRequest { request: Some(request), call: None }).await
 }
 
-async fn upload(
-    mut stub: Stub,
-    header: v1::UploadHeader,
-    name: &str,
-    tensor: &Tensor,
-) -> Result<v1::TensorInfo> {
-    let v1::Tensor { dtype, shape, mut data, .. } = tensor.clone().into();
-    let header = v1::UploadHeader { name: name.into(), dtype, shape, ..header };
-    let first = v1::UploadRequest { header: Some(header), ..Default::default() };
-    let rest = iter::from_fn(move || {
-        let data = data.split_to(data.len().min(CHUNK_BYTES));
-        (!data.is_empty()).then_some(v1::UploadRequest { header: None, data })
-    });
-    let reply = stub.upload(tokio_stream::iter(iter::once(first).chain(rest))).await?;
-    Ok(reply.into_inner().tensor.unwrap_or_default())
+/// Describes the one tensor that a request wrote.
+fn stored(mut reply: Reply) -> Result<v1::TensorInfo> {
+    reply.stored.pop().ok_or_else(|| Error::results_lost(reply.version))
 }

@@ -96,7 +96,7 @@ func (r *runner) run(ctx context.Context, command string, args []string) (any, e
 		return "", saveY(r.session.Execute(ctx, &p))
 	case "compute":
 		function := pb.Elementwise_Function_value["FUNCTION_"+strings.ToUpper(args[0])]
-		p.Fetch("y", p.Elementwise(pb.Elementwise_Function(function), operand(args[1]), operand(args[2])))
+		p.Fetch("y", elementwise(&p, pb.Elementwise_Function(function), operand(args[1]), operand(args[2])))
 		return "", saveY(r.session.Execute(ctx, &p))
 	case "rename":
 		p.Store(args[1], tensord.Stored(args[0]))
@@ -106,7 +106,7 @@ func (r *runner) run(ctx context.Context, command string, args []string) (any, e
 		return "", err
 	case "increment":
 		p.RequestID = args[2]
-		p.Store(args[0], p.Elementwise(pb.Elementwise_FUNCTION_ADD, tensord.Stored(args[0]), tensord.Int(1)))
+		p.Store(args[0], elementwise(&p, pb.Elementwise_FUNCTION_ADD, tensord.Stored(args[0]), tensord.Int(1)))
 		errs := make([]error, must(strconv.Atoi(args[1])))
 		var group sync.WaitGroup
 		var fetched error
@@ -163,9 +163,13 @@ func newClient() (*tensord.Client, error) {
 	return tensord.NewClient(tensord.ConfigFromEnv(), grpc.WithUnaryInterceptor(unary), grpc.WithStreamInterceptor(stream))
 }
 
+func elementwise(p *tensord.Program, function pb.Elementwise_Function, inputs ...tensord.Value) tensord.Value {
+	return p.Apply(&pb.Step{Op: &pb.Step_Elementwise{Elementwise: &pb.Elementwise{Function: function}}}, inputs...)
+}
+
 func scale() *tensord.Program {
 	var p tensord.Program
-	p.Fetch("y", p.Elementwise(pb.Elementwise_FUNCTION_MULTIPLY, p.Parameter("x"), tensord.Stored("factor")))
+	p.Fetch("y", elementwise(&p, pb.Elementwise_FUNCTION_MULTIPLY, p.Parameter("x"), tensord.Stored("factor")))
 	return &p
 }
 

@@ -13,8 +13,10 @@ import io.tensord.TensordException;
 import io.tensord.Value;
 import io.tensord.v1.DeleteSessionRequest;
 import io.tensord.v1.Dtype;
+import io.tensord.v1.Elementwise;
 import io.tensord.v1.Elementwise.Function;
 import io.tensord.v1.OpenSessionRequest;
+import io.tensord.v1.Step;
 import io.tensord.v1.TensorInfo;
 import java.io.BufferedReader;
 import java.io.IOException;
@@ -97,7 +99,7 @@ final class Runner {
       case "fetch" -> save(session.execute(program.fetch("y", operand(name))).get("y"));
       case "compute" -> {
         Function function = Function.valueOf("FUNCTION_" + name.toUpperCase(Locale.ROOT));
-        program.fetch("y", program.elementwise(function, operand(words[2]), operand(words[3])));
+        program.fetch("y", elementwise(program, function, operand(words[2]), operand(words[3])));
         save(session.execute(program).get("y"));
       }
       case "rename" -> {
@@ -105,7 +107,7 @@ final class Runner {
         session.execute(program);
       }
       case "increment" -> {
-        Value sum = program.elementwise(Function.FUNCTION_ADD, Value.stored(name), Value.of(1));
+        Value sum = elementwise(program, Function.FUNCTION_ADD, Value.stored(name), Value.of(1));
         program.store(name, sum).requestId(words[3]);
         Executor threads = task -> new Thread(task).start();
         CompletableFuture<Results> fetched = null;
@@ -155,14 +157,19 @@ final class Runner {
   private static Client newClient() {
     Metadata mark = new Metadata();
     mark.put(Metadata.Key.of("x-runner", Metadata.ASCII_STRING_MARSHALLER), "yes");
-    return new Client(
-        Config.fromEnvironment().intercept(MetadataUtils.newAttachHeadersInterceptor(mark)));
+    var interceptor = MetadataUtils.newAttachHeadersInterceptor(mark);
+    return new Client(Config.fromEnvironment().customizeChannel(b -> b.intercept(interceptor)));
+  }
+
+  private static Value elementwise(Program program, Function function, Value... inputs) {
+    var op = Elementwise.newBuilder().setFunction(function);
+    return program.apply(Step.newBuilder().setElementwise(op), inputs);
   }
 
   private static Program scale() {
     Program program = new Program();
     Value x = program.parameter("x");
-    Value y = program.elementwise(Function.FUNCTION_MULTIPLY, x, Value.stored("factor"));
+    Value y = elementwise(program, Function.FUNCTION_MULTIPLY, x, Value.stored("factor"));
     return program.fetch("y", y);
   }
 

@@ -17,4 +17,7 @@ java_package() {
   mvn --batch-mode org.apache.maven.plugins:maven-install-plugin:3.2.0:install-file \
     -Dfile="${pom%.pom}.jar" -DpomFile="$pom" \
     compile exec:exec -Dexec.executable=echo -Dexec.args=%classpath -Dexec.outputFile=classpath
+  # The JVM archives classes only from jars.
+  jar --create --file example.jar -C target/classes .
+  sed -i 's#target/classes#example.jar#' classpath
 }

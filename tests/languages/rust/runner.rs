@@ -95,7 +95,7 @@ async fn run(session: &Session, words: &[&str]) -> Result<String> {
         ["compute", function, x1, x2] => {
             let function =
                 Function::from_str_name(&format!("FUNCTION_{}", function.to_uppercase()));
-            let [y] = program.apply(function.unwrap(), [operand(x1), operand(x2)]);
+            let [y] = program.apply(op(function.unwrap()), [operand(x1), operand(x2)]);
             program.fetch("y", y);
             save(&session.execute(&program).await?.tensors["y"]);
         }
@@ -110,7 +110,7 @@ async fn run(session: &Session, words: &[&str]) -> Result<String> {
             tokio::try_join!(spawnable(session, &fetch), spawnable(session, &increment))?;
         }
         ["increment", name, count, id] => {
-            let [sum] = program.apply(Function::Add, [Value::stored(name), 1.into()]);
+            let [sum] = program.apply(op(Function::Add), [Value::stored(name), 1.into()]);
             program.store(name, sum);
             program.set_request_id(id);
             let mut tasks = tokio::task::JoinSet::new();
@@ -148,10 +148,14 @@ fn spawnable<'a>(
     Box::pin(run(session, words))
 }
 
+fn op(function: Function) -> tensord::Op {
+    tensord::Op::Elementwise(v1::Elementwise { function: function.into() })
+}
+
 fn scale() -> Program {
     let mut program = Program::new();
     let x = program.parameter("x");
-    let [y] = program.apply(Function::Multiply, [x, Value::stored("factor")]);
+    let [y] = program.apply(op(Function::Multiply), [x, Value::stored("factor")]);
     program.fetch("y", y);
     program
 }

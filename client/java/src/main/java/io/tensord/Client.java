@@ -3,7 +3,6 @@ package io.tensord;
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
-import io.grpc.ChannelCredentials;
 import io.grpc.ConnectivityState;
 import io.grpc.Context;
 import io.grpc.Deadline;
@@ -18,6 +17,7 @@ import java.util.Objects;
 import java.util.concurrent.ThreadLocalRandom;
 import java.util.function.Function;
 import java.util.function.Predicate;
+import java.util.function.Supplier;
 
 /**
  * A connection to a server, or to any server of a cluster. It connects on first use, and is
@@ -29,19 +29,24 @@ public final class Client implements AutoCloseable {
 
   private static final long FIRST_PAUSE_MS = 20;
   private static final long LONGEST_PAUSE_MS = 1000;
-  private static final Duration WINDOW = Duration.ofMinutes(2);
+  // An attempt that lasts longer was connected, so that its failure begins a new outage.
+  private static final Duration STEADY = Duration.ofSeconds(30);
 
-  private final Config config;
-  private final ChannelCredentials credentials;
+  private final String address;
+  private final Duration timeout;
+  private final Duration retryWindow;
+  private final Supplier<ManagedChannel> connector;
   private ManagedChannel channel;
   private boolean used;
-  private volatile Duration defaultWindow = Duration.ofSeconds(30); // Until a server has answered.
+  private volatile boolean answered;
 
   /** Checks the configuration, and reads the files that it names. */
   public Client(Config config) {
-    this.config = config.checkedCopy();
-    credentials = config.credentials();
-    channel = config.connect(credentials);
+    address = config.address;
+    timeout = config.timeout;
+    retryWindow = config.retryWindow;
+    connector = config.connector();
+    channel = connector.get();
   }
 
   /**
@@ -73,7 +78,7 @@ public final class Client implements AutoCloseable {
 
   /** Returns the deadline of a call that starts now, or null if it has none. */
   Deadline deadline() {
-    return config.timeout == null ? null : after(config.timeout);
+    return timeout == null ? null : after(timeout);
   }
 
   static Deadline after(Duration timeout) {
@@ -90,11 +95,13 @@ public final class Client implements AutoCloseable {
       Function<TensorServiceBlockingStub, T> rpc) {
     Deadline end = null;
     for (long pause = FIRST_PAUSE_MS; ; pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {
+      Deadline steady = after(STEADY);
       try {
         return attempt(deadline, rpc);
       } catch (TensordException e) {
-        if (end == null) {
-          end = after(Objects.requireNonNullElse(config.retryWindow, defaultWindow));
+        if (end == null || steady.isExpired()) {
+          Duration usual = Duration.ofSeconds(answered ? 120 : 30);
+          end = after(Objects.requireNonNullElse(retryWindow, usual));
           end = sooner(sooner(end, deadline), Context.current().getDeadline());
         }
         long jittered = ThreadLocalRandom.current().nextLong(pause / 2, pause);
@@ -120,13 +127,16 @@ public final class Client implements AutoCloseable {
     Context previous = context.attach();
     try {
       T reply = rpc.apply(stub);
-      defaultWindow = WINDOW;
+      answered = true;
       return reply;
-    } catch (StatusRuntimeException failure) {
+    } catch (StatusRuntimeException | TensordException failure) {
       TensordException e = TensordException.of(failure);
-      // A server that is stopping cancels the calls that it will not answer.
-      boolean wanted = !Thread.currentThread().isInterrupted() && !previous.isCancelled();
-      throw e.is("UNAVAILABLE") || e.is("CANCELLED") && wanted ? e.unanswered(config.address) : e;
+      if (e.is("UNAVAILABLE")) {
+        throw e.adding("is tensord serving at " + address + "?");
+      } else if (e.isTransient()) {
+        answered = true;
+      }
+      throw e;
     } finally {
       context.detachAndCancel(previous, null);
     }
@@ -144,7 +154,7 @@ public final class Client implements AutoCloseable {
     ConnectivityState state = channel.getState(false);
     if (used && state != ConnectivityState.READY && state != ConnectivityState.CONNECTING) {
       ManagedChannel lost = channel;
-      channel = config.connect(credentials);
+      channel = connector.get();
       lost.shutdown();
     }
     used = true;

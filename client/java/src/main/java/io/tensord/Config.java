@@ -1,7 +1,8 @@
 package io.tensord;
 
+import static io.tensord.TensordException.invalid;
+
 import io.grpc.ChannelCredentials;
-import io.grpc.ClientInterceptor;
 import io.grpc.Grpc;
 import io.grpc.InsecureChannelCredentials;
 import io.grpc.ManagedChannel;
@@ -23,11 +24,12 @@ import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Consumer;
 import java.util.function.Function;
+import java.util.function.Supplier;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
-/** How to reach a server. A {@link Client} keeps a copy, which later changes do not affect. */
-public final class Config implements Cloneable {
+/** How to reach a server. Changes do not affect a {@link Client} that was made before. */
+public final class Config {
   private static final Pattern HOST_AND_PORT =
       Pattern.compile("(?i)(?:[a-z0-9._-]+|\\[[0-9a-f:.]+\\])(:[0-9]+)");
   private static final Pattern LOCAL_HOST =
@@ -134,44 +136,44 @@ public final class Config implements Cloneable {
     return this;
   }
 
-  /** Adds interceptors, which see each attempt of each call. */
-  public Config intercept(ClientInterceptor... interceptors) {
-    List<ClientInterceptor> copy = List.of(interceptors);
-    return customizeChannel(builder -> builder.intercept(copy));
-  }
-
-  /** Adds a last step to the set-up of the channel, which is built anew after a lost connection. */
+  /**
+   * Adds a last step to the set-up of the channel, which is built anew after a lost connection. An
+   * interceptor that it adds sees each attempt of each call.
+   */
   public Config customizeChannel(Consumer<ManagedChannelBuilder<?>> step) {
     customizer = customizer.andThen(step);
     return this;
   }
 
-  Config checkedCopy() {
+  /** Checks the settings, and returns what makes a channel from them as they are now. */
+  Supplier<ManagedChannel> connector() {
     if (!token.matches("[!-~]*")) {
       throw invalid("the token may hold only printable ASCII, without spaces");
     } else if (!address.startsWith("unix:") && !HOST_AND_PORT.matcher(address).matches()) {
       throw invalid("the address '" + address + "' is neither HOST:PORT nor unix:PATH");
     }
-    try {
-      return (Config) clone();
-    } catch (CloneNotSupportedException e) {
-      throw new AssertionError(e);
-    }
-  }
-
-  ManagedChannel connect(ChannelCredentials credentials) {
-    boolean unix = address.startsWith("unix:");
-    String target =
-        unix ? "unix://" + Path.of(address.substring(5)).toUri().getRawPath() : anyCase(address);
     Metadata headers = new Metadata();
     if (!token.isEmpty()) {
       headers.put(AUTHORIZATION, "Bearer " + token);
     }
+    String server = address;
+    ChannelCredentials credentials = credentials();
+    Consumer<ManagedChannelBuilder<?>> addToken =
+        builder -> builder.intercept(MetadataUtils.newAttachHeadersInterceptor(headers));
+    var steps = addToken.andThen(customizer);
+    return () -> connect(server, credentials, steps);
+  }
+
+  private static ManagedChannel connect(
+      String address, ChannelCredentials credentials, Consumer<ManagedChannelBuilder<?>> steps) {
+    boolean unix = address.startsWith("unix:");
+    String target =
+        unix ? "unix://" + Path.of(address.substring(5)).toUri().getRawPath() : anyCase(address);
     try {
       var builder =
           Grpc.newChannelBuilder(target, credentials)
+              // TLS and the server see the name as it was given.
               .overrideAuthority(unix ? "localhost" : address)
-              .intercept(MetadataUtils.newAttachHeadersInterceptor(headers))
               // A proxy could be on another machine, and would see the token.
               .proxyDetector(isLocal(address) ? destination -> null : null)
               .defaultServiceConfig(Map.of("loadBalancingConfig", List.of(ANY_ADDRESS)))
@@ -182,14 +184,14 @@ public final class Config implements Cloneable {
         // The address of a pod that is gone never refuses.
         netty.withOption(ChannelOption.CONNECT_TIMEOUT_MILLIS, 5000);
       }
-      customizer.accept(builder);
+      steps.accept(builder);
       return builder.build();
     } catch (RuntimeException e) {
       throw invalid("cannot connect to " + address + ": " + e.getMessage());
     }
   }
 
-  ChannelCredentials credentials() {
+  private ChannelCredentials credentials() {
     if (!tls && tlsCa == null && tlsCert == null && tlsKey == null) {
       if (!token.isEmpty() && !isLocal(address) && !allowPlaintextTokens) {
         throw invalid(
@@ -245,9 +247,5 @@ public final class Config implements Cloneable {
       spelling.append(upper ? Character.toUpperCase(c) : Character.toLowerCase(c));
     }
     return spelling.toString();
-  }
-
-  private static TensordException invalid(String message) {
-    return TensordException.invalid("INVALID_ARGUMENT", "%s", message);
   }
 }

@@ -5,10 +5,12 @@ import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
 import io.grpc.Deadline;
 import io.grpc.Status;
+import io.grpc.StatusRuntimeException;
 import io.tensord.v1.CloseSessionRequest;
 import io.tensord.v1.GetSessionRequest;
 import io.tensord.v1.OpenSessionRequest;
 import io.tensord.v1.OpenSessionResponse;
+import io.tensord.v1.TensorServiceGrpc.TensorServiceBlockingStub;
 import java.time.Duration;
 import java.util.concurrent.atomic.AtomicReference;
 import java.util.concurrent.locks.ReentrantLock;
@@ -19,7 +21,7 @@ import java.util.function.Predicate;
  * moved or its server has restarted.
  */
 final class Lease {
-  private static final int MAX_REOPENINGS = 4; // Within one call.
+  static final int MAX_REOPENINGS = 3; // Within one attempt.
 
   private final Client client;
   private final OpenSessionRequest reopening;
@@ -34,34 +36,19 @@ final class Lease {
     reopening = request.toBuilder().setMode(OpenSessionRequest.Mode.MODE_EXISTING).build();
     var ttl = first.getHandleTtl();
     long period = Duration.ofSeconds(ttl.getSeconds(), ttl.getNanos()).toMillis() / 3;
-    renewal = new Thread(() -> renew(Duration.ofMillis(Math.max(period, 10))), "tensord-lease");
-    renewal.setDaemon(true);
-    renewal.start();
+    renewal = inBackground(() -> renew(Duration.ofMillis(Math.max(period, 10))));
+  }
+
+  static Thread inBackground(Runnable task) {
+    Thread thread = new Thread(task, "tensord-lease");
+    thread.setDaemon(true);
+    thread.start();
+    return thread;
   }
 
   /** Makes a call as {@link Client#retry} does, with a new handle if the old one is lost. */
   <T> T call(Deadline deadline, Predicate<TensordException> repeatable, Session.Rpc<T> rpc) {
-    for (int reopenings = 0; ; reopenings++) {
-      OpenSessionResponse used = current();
-      try {
-        return client.retry(deadline, repeatable, stub -> rpc.call(stub, current().getHandle()));
-      } catch (TensordException e) {
-        if (!e.isHandleLost() || reopening.getName().isEmpty() || reopenings == MAX_REOPENINGS) {
-          throw e;
-        }
-        lock(deadline);
-        try {
-          if (current() == used) {
-            reopen(used, e, deadline);
-          }
-        } finally {
-          replacing.unlock();
-        }
-        if (!repeatable.test(e)) {
-          throw e;
-        }
-      }
-    }
+    return client.retry(deadline, repeatable, stub -> attempt(stub, repeatable, rpc));
   }
 
   void close() {
@@ -81,30 +68,56 @@ final class Lease {
     return current;
   }
 
+  private <T> T attempt(
+      TensorServiceBlockingStub stub, Predicate<TensordException> repeatable, Session.Rpc<T> rpc) {
+    for (int reopenings = 0; ; reopenings++) {
+      OpenSessionResponse used = current();
+      try {
+        return rpc.call(stub, used.getHandle());
+      } catch (StatusRuntimeException | TensordException failure) {
+        TensordException e = TensordException.of(failure);
+        if (!e.isHandleLost() || reopening.getName().isEmpty() || reopenings == MAX_REOPENINGS) {
+          throw e;
+        }
+        reopen(stub, used, e);
+        if (!repeatable.test(e)) {
+          throw e;
+        }
+      }
+    }
+  }
+
+  /** Replaces a handle that was refused, unless another caller has done so. */
+  private void reopen(
+      TensorServiceBlockingStub stub, OpenSessionResponse stale, TensordException refusal) {
+    lock(stub.getCallOptions().getDeadline());
+    try {
+      if (current() != stale) {
+        return;
+      }
+      OpenSessionResponse fresh = stub.openSession(reopening);
+      if (!fresh.getSession().getId().equals(stale.getSession().getId())) {
+        release(fresh);
+        throw refusal.adding("another session now has its name");
+      } else if (!opened.compareAndSet(stale, fresh)) {
+        release(fresh);
+      }
+    } catch (StatusRuntimeException e) {
+      boolean ended = TensordException.of(e).is("SESSION_NOT_FOUND");
+      throw ended ? refusal.adding("the session no longer exists") : e;
+    } finally {
+      replacing.unlock();
+    }
+  }
+
   private void lock(Deadline deadline) {
     try {
       long patience = deadline == null ? Long.MAX_VALUE : deadline.timeRemaining(NANOSECONDS);
       if (!replacing.tryLock(patience, NANOSECONDS)) {
-        throw TensordException.of(Status.DEADLINE_EXCEEDED.asException());
+        throw Status.DEADLINE_EXCEEDED.asRuntimeException();
       }
     } catch (InterruptedException e) {
       throw TensordException.interrupted();
-    }
-  }
-
-  private void reopen(OpenSessionResponse stale, TensordException refusal, Deadline deadline) {
-    OpenSessionResponse fresh;
-    try {
-      fresh = client.retry(deadline, ALWAYS, stub -> stub.openSession(reopening));
-    } catch (TensordException e) {
-      throw e.is("SESSION_NOT_FOUND") ? refusal.adding("the session no longer exists") : e;
-    }
-    boolean same = fresh.getSession().getId().equals(stale.getSession().getId());
-    if (!same || !opened.compareAndSet(stale, fresh)) {
-      release(fresh);
-    }
-    if (!same) {
-      throw refusal.adding("another session now has its name");
     }
   }
 

@@ -1,15 +1,13 @@
 package io.tensord;
 
+import static io.tensord.TensordException.invalid;
+
 import io.tensord.v1.Declaration;
 import io.tensord.v1.Definition;
-import io.tensord.v1.Elementwise;
 import io.tensord.v1.ExecuteRequest;
 import io.tensord.v1.Index;
-import io.tensord.v1.NamedDefinition;
 import io.tensord.v1.Operand;
-import io.tensord.v1.Precondition;
 import io.tensord.v1.Step;
-import io.tensord.v1.Store;
 import io.tensord.v1.Subscript;
 import java.util.List;
 import java.util.Map;
@@ -47,9 +45,7 @@ public final class Program {
         case LITERAL -> body.putInputs(name, given.getLiteral());
         case SCALAR -> body.putScalars(name, given.getScalar());
         case STORED -> body.putAliases(name, given.getStored());
-        default ->
-            throw TensordException.invalid(
-                "INVALID_ARGUMENT", "the input '%s' belongs to another Program", name);
+        default -> throw invalid("the input '" + name + "' belongs to another Program");
       }
     }
     return program;
@@ -84,12 +80,6 @@ public final class Program {
     return outputs.stream().map(Program::local).toList();
   }
 
-  /** Adds a step that applies a function to each element. */
-  public Value elementwise(Elementwise.Function function, Value... inputs) {
-    return apply(
-        Step.newBuilder().setElementwise(Elementwise.newBuilder().setFunction(function)), inputs);
-  }
-
   /** Declares what a call must give, in a program for {@link Session#define}. */
   public Value parameter(String name) {
     signature.addParameters(Declaration.newBuilder().setName(name));
@@ -105,7 +95,7 @@ public final class Program {
 
   /** Keeps a value in the session, replacing any tensor of that name. */
   public Program store(String name, Value value) {
-    body.addStore(Store.newBuilder().setName(name).setLocal(localName(value)));
+    body.addStoreBuilder().setName(name).setLocal(localName(value));
     return this;
   }
 
@@ -117,8 +107,8 @@ public final class Program {
 
   /** Keeps another program, as it is now, in the session, in the same commit as the stores. */
   public Program define(String name, Program program) {
-    request.addDefine(
-        NamedDefinition.newBuilder().setName(name).setDefinition(program.toDefinition()));
+    Definition definition = program.toDefinition();
+    request.addDefineBuilder().setName(name).setDefinition(definition);
     return this;
   }
 
@@ -130,7 +120,7 @@ public final class Program {
 
   /** Fails with VERSION_CONFLICT unless a stored tensor is at this version or, for 0, absent. */
   public Program require(String name, long version) {
-    request.addPreconditions(Precondition.newBuilder().setName(name).setVersion(version));
+    request.addPreconditionsBuilder().setName(name).setVersion(version);
     return this;
   }
 
@@ -151,8 +141,7 @@ public final class Program {
 
   synchronized Definition toDefinition() {
     if (!request.build().equals(ExecuteRequest.getDefaultInstance())) {
-      throw TensordException.invalid(
-          "INVALID_ARGUMENT",
+      throw invalid(
           "a stored program cannot have preconditions or a request id, or change programs");
     }
     return signature.clone().setBody(body).build();

@@ -1,6 +1,5 @@
 package io.tensord;
 
-import io.grpc.Status;
 import io.tensord.v1.Declaration;
 import io.tensord.v1.ExecuteResponse;
 import io.tensord.v1.Result;
@@ -39,7 +38,7 @@ public record Results(
   /** Returns a result, and throws if there is none of that name. */
   public Tensor get(String name) {
     if (!tensors.containsKey(name)) {
-      throw TensordException.invalid("UNDEFINED_NAME", "no result is named '%s'", name);
+      throw TensordException.invalid("UNDEFINED_NAME", "no result is named '" + name + "'");
     }
     return tensors.get(name);
   }
@@ -47,10 +46,7 @@ public record Results(
   /** Reads a reply. The results keep their own names unless {@code declared} gives others. */
   static Results of(ExecuteResponse reply, List<Declaration> declared, boolean callersId) {
     if (reply.getResultsLost()) {
-      String message =
-          "the program committed at version %d, but its results were too large to keep for a retry";
-      throw new TensordException(
-          Status.Code.DATA_LOSS, "RESULTS_LOST", message.formatted(reply.getVersion()));
+      throw TensordException.resultsLost(reply.getVersion());
     }
     List<Tensor> values = new ArrayList<>();
     List<String> names = new ArrayList<>();

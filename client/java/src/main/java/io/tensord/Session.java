@@ -4,7 +4,6 @@ import static io.tensord.Client.ALWAYS;
 
 import io.grpc.Deadline;
 import io.tensord.v1.CallProgramRequest;
-import io.tensord.v1.Definition;
 import io.tensord.v1.DownloadRequest;
 import io.tensord.v1.ExecuteRequest;
 import io.tensord.v1.ExecuteResponse;
@@ -15,7 +14,6 @@ import io.tensord.v1.NoParameters;
 import io.tensord.v1.Step;
 import io.tensord.v1.TensorInfo;
 import io.tensord.v1.TensorServiceGrpc.TensorServiceBlockingStub;
-import io.tensord.v1.UploadHeader;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
@@ -55,40 +53,33 @@ public final class Session implements AutoCloseable {
 
   /** Stores a tensor, replacing any of that name. */
   public TensorInfo upload(String name, Tensor tensor) {
-    Sender sender =
-        (stub, request) -> {
-          var header = UploadHeader.newBuilder().setName(name).setHandle(request.getHandle());
-          header.setRequestId(request.getRequestId());
-          header.addAllForgetRequestIds(request.getForgetRequestIdsList());
-          TensorInfo info = Streams.upload(stub, header, tensor);
-          return ExecuteResponse.newBuilder().addStored(info).setVersion(info.getVersion()).build();
-        };
-    return write(ExecuteRequest.newBuilder(), sender).getStored(0);
+    return store(client.deadline(), name, tensor);
   }
 
   /** Adds one row, or many, to a stored tensor in one commit. */
   public TensorInfo append(String name, Tensor rows) {
+    Deadline deadline = client.deadline();
     String staged = "$" + UUID.randomUUID();
     boolean small = rows.toProto().getData().size() <= Streams.CHUNK_BYTES;
     Program program = new Program();
     var op = Step.newBuilder().setAppend(NoParameters.getDefaultInstance());
     program.store(name, program.apply(op, Value.stored(name), small ? rows : Value.stored(staged)));
     if (small) {
-      return stored(name, run(program.toRequest()));
+      return stored(run(deadline, program.toRequest()));
     }
-    // A "$" name goes with its handle, so each attempt uploads the rows anew.
-    Sender sender =
-        (stub, request) -> {
-          var header = UploadHeader.newBuilder().setName(staged).setHandle(request.getHandle());
-          Streams.upload(stub, header, rows);
-          return stub.execute(request);
-        };
-    try {
-      return stored(name, write(program.toRequest().addRelease(staged), sender));
-    } catch (TensordException e) {
-      // The rows may have arrived without the program that frees them.
-      CompletableFuture.runAsync(() -> run(ExecuteRequest.newBuilder().addRelease(staged)));
-      throw e;
+    for (int tries = 1; ; tries++) {
+      try {
+        store(deadline, staged, rows);
+        return stored(run(deadline, program.toRequest().setRequestId(staged).addRelease(staged)));
+      } catch (TensordException e) {
+        // A "$" name goes with its handle. A commit that misses it has not happened before.
+        if (!staged.equals(e.metadata().get("name")) || tries == Lease.MAX_REOPENINGS) {
+          // The rows may have arrived without the program that frees them.
+          var release = ExecuteRequest.newBuilder().addRelease(staged);
+          CompletableFuture.runAsync(() -> run(null, release), Lease::inBackground);
+          throw e;
+        }
+      }
     }
   }
 
@@ -96,7 +87,7 @@ public final class Session implements AutoCloseable {
   public void delete(String... names) {
     var request = ExecuteRequest.newBuilder();
     request.getProgramBuilder().addAllDelete(List.of(names));
-    run(request);
+    run(client.deadline(), request);
   }
 
   /** Returns a stored tensor. */
@@ -143,7 +134,7 @@ public final class Session implements AutoCloseable {
   public Results execute(Program program) {
     ExecuteRequest.Builder request = program.toRequest();
     boolean callersId = !request.getRequestId().isEmpty();
-    return Results.of(run(request), program.results(), callersId);
+    return Results.of(run(client.deadline(), request), program.results(), callersId);
   }
 
   /** Keeps a program in the session, for any client to call by name. */
@@ -154,9 +145,9 @@ public final class Session implements AutoCloseable {
   /** Keeps statements as a program. The signature lists its parameters: "q: f32[384], k". */
   public void define(String name, String signature, String source) {
     var request = ExecuteRequest.newBuilder();
-    Definition.Builder definition = request.addDefineBuilder().setName(name).getDefinitionBuilder();
+    var definition = request.addDefineBuilder().setName(name).getDefinitionBuilder();
     definition.setSignature(signature).getBodyBuilder().setSource(source);
-    run(request);
+    run(client.deadline(), request);
   }
 
   /** Runs a stored program, with an argument for each of its parameters. */
@@ -169,7 +160,8 @@ public final class Session implements AutoCloseable {
           call.clearForgetRequestIds().addAllForgetRequestIds(request.getForgetRequestIdsList());
           return Streams.execute(stub, ExecuteStreamRequest.newBuilder().setCall(call));
         };
-    return Results.of(write(ExecuteRequest.newBuilder(), sender), List.of(), false);
+    ExecuteResponse reply = write(client.deadline(), ExecuteRequest.newBuilder(), sender);
+    return Results.of(reply, List.of(), false);
   }
 
   /** As {@link Client#invoke}, for a call that takes a handle, such as {@code listPrograms}. */
@@ -193,14 +185,19 @@ public final class Session implements AutoCloseable {
     return lease.call(client.deadline(), ALWAYS, rpc);
   }
 
-  private ExecuteResponse run(ExecuteRequest.Builder request) {
+  private TensorInfo store(Deadline deadline, String name, Tensor tensor) {
+    Sender sender = (stub, request) -> Streams.upload(stub, request, name, tensor);
+    return stored(write(deadline, ExecuteRequest.newBuilder(), sender));
+  }
+
+  private ExecuteResponse run(Deadline deadline, ExecuteRequest.Builder request) {
     Sender sender =
         (stub, whole) -> Streams.execute(stub, ExecuteStreamRequest.newBuilder().setRequest(whole));
-    return write(request, sender);
+    return write(deadline, request, sender);
   }
 
   /** Makes a call that may commit, so that it takes effect at most once. */
-  private ExecuteResponse write(ExecuteRequest.Builder request, Sender sender) {
+  private ExecuteResponse write(Deadline deadline, ExecuteRequest.Builder request, Sender sender) {
     // Not once it is sent twice, since its first copy may still be on its way.
     AtomicBoolean forgettable = new AtomicBoolean(request.getRequestId().isEmpty());
     if (forgettable.get()) {
@@ -218,17 +215,17 @@ public final class Session implements AutoCloseable {
         };
     Rpc<ExecuteResponse> rpc =
         (stub, handle) -> sender.send(stub, request.setHandle(handle).build());
-    ExecuteResponse reply = lease.call(client.deadline(), repeatable, rpc);
+    ExecuteResponse reply = lease.call(deadline, repeatable, rpc);
     if (forgettable.get() && reply.getVersion() != 0) {
       answeredIds.add(request.getRequestId());
     }
     return reply;
   }
 
-  private static TensorInfo stored(String name, ExecuteResponse reply) {
-    // A server that is short of memory keeps only the version for a retry.
-    return reply.getStoredCount() > 0
-        ? reply.getStored(0)
-        : TensorInfo.newBuilder().setName(name).setVersion(reply.getVersion()).build();
+  private static TensorInfo stored(ExecuteResponse reply) {
+    if (reply.getStoredCount() == 0) {
+      throw TensordException.resultsLost(reply.getVersion());
+    }
+    return reply.getStored(0);
   }
 }

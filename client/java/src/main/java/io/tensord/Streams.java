@@ -6,6 +6,7 @@ import io.grpc.StatusRuntimeException;
 import io.grpc.stub.ClientCalls;
 import io.tensord.v1.DownloadRequest;
 import io.tensord.v1.DownloadResponse;
+import io.tensord.v1.ExecuteRequest;
 import io.tensord.v1.ExecuteResponse;
 import io.tensord.v1.ExecuteStreamRequest;
 import io.tensord.v1.ExecuteStreamResponse;
@@ -23,9 +24,14 @@ final class Streams {
 
   private Streams() {}
 
-  static TensorInfo upload(TensorServiceBlockingStub stub, UploadHeader.Builder to, Tensor tensor) {
+  /** Uploads with the handle and the ids of {@code request}, and answers as a program would. */
+  static ExecuteResponse upload(
+      TensorServiceBlockingStub stub, ExecuteRequest request, String name, Tensor tensor) {
     var message = tensor.toProto();
-    var header = to.clone().setDtype(message.getDtype()).addAllShape(message.getShapeList());
+    var header = UploadHeader.newBuilder().setName(name).setHandle(request.getHandle());
+    header.setDtype(message.getDtype()).addAllShape(message.getShapeList());
+    header.setRequestId(request.getRequestId());
+    header.addAllForgetRequestIds(request.getForgetRequestIdsList());
     var call =
         ClientCalls.blockingClientStreamingCall(
             stub.getChannel(), TensorServiceGrpc.getUploadMethod(), stub.getCallOptions());
@@ -39,7 +45,7 @@ final class Streams {
       call.halfClose();
       TensorInfo stored = call.read().getTensor();
       call.hasNext(); // Waits for the status.
-      return stored;
+      return ExecuteResponse.newBuilder().addStored(stored).setVersion(stored.getVersion()).build();
     } catch (StatusException e) {
       throw e.getStatus().asRuntimeException(e.getTrailers());
     } catch (InterruptedException e) {
@@ -56,7 +62,7 @@ final class Streams {
     while (parts.hasNext()) {
       data = data.concat(parts.next().getData());
     }
-    return Tensor.fromBytes(header.getDtype(), header.getShapeList(), data);
+    return new Tensor(header.getDtype(), header.getShapeList(), data);
   }
 
   /** Runs a program or a call in one round trip, unless its results need a stream. */
@@ -70,16 +76,11 @@ final class Streams {
       if (!"max_reply_bytes".equals(TensordException.of(e).metadata().get("limit"))) {
         throw e;
       }
-      return streamed(stub, one.build());
     }
-  }
-
-  private static ExecuteResponse streamed(
-      TensorServiceBlockingStub stub, ExecuteStreamRequest request) {
     var method = TensorServiceGrpc.getExecuteStreamMethod();
     Iterator<ExecuteStreamResponse> parts =
         ClientCalls.blockingServerStreamingCall(
-            stub.getChannel(), method, stub.getCallOptions(), request);
+            stub.getChannel(), method, stub.getCallOptions(), one.build());
     ExecuteStreamResponse first = parts.next();
     if (first.hasError()) {
       throw TensordException.of(first.getError());

@@ -1,5 +1,7 @@
 package io.tensord;
 
+import static io.tensord.TensordException.invalid;
+
 import com.google.protobuf.ByteString;
 import com.google.protobuf.UnsafeByteOperations;
 import io.tensord.v1.Dtype;
@@ -25,75 +27,58 @@ public final class Tensor implements Value {
   private final List<Long> shape;
   private final ByteString data;
 
-  private Tensor(Dtype dtype, List<Long> shape, ByteString data) {
+  /** Shares little-endian bytes that fill the shape. */
+  Tensor(Dtype dtype, List<Long> shape, ByteString data) {
     this.dtype = dtype;
     this.shape = List.copyOf(shape);
     this.data = data;
+    if (byteCount(dtype, shape) != data.size()) {
+      throw invalid("SIZE_MISMATCH", data.size() + " bytes do not make a tensor of " + this);
+    }
   }
 
   /** Copies elements of bool. */
-  public static Tensor of(boolean[] elements, long... shape) {
-    return fill(
-        Dtype.DTYPE_BOOL,
-        shape,
-        elements.length,
-        bytes -> {
-          for (boolean element : elements) {
-            bytes.put((byte) (element ? 1 : 0));
-          }
-        });
+  public static Tensor of(boolean[] values, long... shape) {
+    byte[] bytes = new byte[values.length];
+    for (int i = 0; i < bytes.length; i++) {
+      bytes[i] = (byte) (values[i] ? 1 : 0);
+    }
+    return fill(Dtype.DTYPE_BOOL, shape, values.length, b -> b.put(bytes));
   }
 
   /** Copies elements of i8. */
-  public static Tensor of(byte[] elements, long... shape) {
-    return fill(Dtype.DTYPE_I8, shape, elements.length, bytes -> bytes.put(elements));
+  public static Tensor of(byte[] values, long... shape) {
+    return fill(Dtype.DTYPE_I8, shape, values.length, b -> b.put(values));
   }
 
   /** Copies elements of i16. */
-  public static Tensor of(short[] elements, long... shape) {
-    return fill(
-        Dtype.DTYPE_I16, shape, elements.length, bytes -> bytes.asShortBuffer().put(elements));
+  public static Tensor of(short[] values, long... shape) {
+    return fill(Dtype.DTYPE_I16, shape, values.length, b -> b.asShortBuffer().put(values));
   }
 
   /** Copies elements of i32. */
-  public static Tensor of(int[] elements, long... shape) {
-    return fill(
-        Dtype.DTYPE_I32, shape, elements.length, bytes -> bytes.asIntBuffer().put(elements));
+  public static Tensor of(int[] values, long... shape) {
+    return fill(Dtype.DTYPE_I32, shape, values.length, b -> b.asIntBuffer().put(values));
   }
 
   /** Copies elements of i64. */
-  public static Tensor of(long[] elements, long... shape) {
-    return fill(
-        Dtype.DTYPE_I64, shape, elements.length, bytes -> bytes.asLongBuffer().put(elements));
+  public static Tensor of(long[] values, long... shape) {
+    return fill(Dtype.DTYPE_I64, shape, values.length, b -> b.asLongBuffer().put(values));
   }
 
   /** Copies elements of f32. */
-  public static Tensor of(float[] elements, long... shape) {
-    return fill(
-        Dtype.DTYPE_F32, shape, elements.length, bytes -> bytes.asFloatBuffer().put(elements));
+  public static Tensor of(float[] values, long... shape) {
+    return fill(Dtype.DTYPE_F32, shape, values.length, b -> b.asFloatBuffer().put(values));
   }
 
   /** Copies elements of f64. */
-  public static Tensor of(double[] elements, long... shape) {
-    return fill(
-        Dtype.DTYPE_F64, shape, elements.length, bytes -> bytes.asDoubleBuffer().put(elements));
-  }
-
-  /** Shares little-endian bytes that fill the shape. */
-  public static Tensor fromBytes(Dtype dtype, List<Long> shape, ByteString data) {
-    if (byteCount(dtype, shape) != data.size()) {
-      throw TensordException.invalid(
-          "SIZE_MISMATCH",
-          "%d bytes do not make a tensor of %s",
-          data.size(),
-          describe(dtype, shape));
-    }
-    return new Tensor(dtype, shape, data);
+  public static Tensor of(double[] values, long... shape) {
+    return fill(Dtype.DTYPE_F64, shape, values.length, b -> b.asDoubleBuffer().put(values));
   }
 
   /** Shares the bytes of a message. */
   public static Tensor fromProto(io.tensord.v1.Tensor message) {
-    return fromBytes(message.getDtype(), message.getShapeList(), message.getData());
+    return new Tensor(message.getDtype(), message.getShapeList(), message.getData());
   }
 
   /**
@@ -103,16 +88,11 @@ public final class Tensor implements Value {
   public Tensor as(Dtype other) {
     int last = shape.size() - 1;
     int parts = sizeOf(other) / sizeOf(dtype);
-    if (entryOf(other) == entryOf(dtype) && parts == 1) {
-      return new Tensor(other, shape, data);
-    } else if (entryOf(other) == entryOf(dtype)
-        && parts == 2
-        && last >= 0
-        && shape.get(last) == 2) {
-      return new Tensor(other, shape.subList(0, last), data);
+    boolean paired = parts == 2 && last >= 0 && shape.get(last) == 2;
+    if (entryOf(other) != entryOf(dtype) || parts != 1 && !paired) {
+      throw invalid("DTYPE_UNSUPPORTED", "a tensor of " + this + " cannot be read as " + other);
     }
-    throw TensordException.invalid(
-        "DTYPE_UNSUPPORTED", "a tensor of %s cannot be read as %s", this, other);
+    return new Tensor(other, paired ? shape.subList(0, last) : shape, data);
   }
 
   /** Returns the type of the elements. */
@@ -179,11 +159,8 @@ public final class Tensor implements Value {
 
   /** Returns a message that shares the tensor's bytes. */
   public io.tensord.v1.Tensor toProto() {
-    return io.tensord.v1.Tensor.newBuilder()
-        .setDtype(dtype)
-        .addAllShape(shape)
-        .setData(data)
-        .build();
+    var message = io.tensord.v1.Tensor.newBuilder();
+    return message.setDtype(dtype).addAllShape(shape).setData(data).build();
   }
 
   @Override
@@ -212,13 +189,12 @@ public final class Tensor implements Value {
     double count = shape.contains(0L) ? 0 : sizeOf(dtype);
     for (long extent : shape) {
       if (extent < 0) {
-        throw TensordException.invalid("INVALID_ARGUMENT", "%s has a negative extent", shape);
+        throw invalid(shape + " has a negative extent");
       }
       count *= extent;
     }
     if (count >= Integer.MAX_VALUE) {
-      throw TensordException.invalid(
-          "LIMIT_EXCEEDED", "%s takes 2 GiB or more: use slices of it", describe(dtype, shape));
+      throw invalid("LIMIT_EXCEEDED", describe(dtype, shape) + " takes 2 GiB or more: use slices");
     }
     return (int) count;
   }
@@ -227,8 +203,7 @@ public final class Tensor implements Value {
     List<Long> shape = LongStream.of(extents).boxed().toList();
     int size = byteCount(dtype, shape);
     if (size / sizeOf(dtype) != count) {
-      throw TensordException.invalid(
-          "SIZE_MISMATCH", "%d elements do not make a tensor of %s", count, describe(dtype, shape));
+      throw invalid("SIZE_MISMATCH", count + " elements do not fill " + describe(dtype, shape));
     }
     byte[] bytes = new byte[size];
     put.accept(ByteBuffer.wrap(bytes).order(ByteOrder.LITTLE_ENDIAN));
@@ -237,8 +212,7 @@ public final class Tensor implements Value {
 
   private ByteBuffer bytesOf(Class<?> entry) {
     if (entryOf(dtype) != entry) {
-      throw TensordException.invalid(
-          "DTYPE_UNSUPPORTED", "a tensor of %s has no elements of type %s", this, entry);
+      throw invalid("DTYPE_UNSUPPORTED", "a tensor of " + this + " has no elements of " + entry);
     }
     return data.asReadOnlyByteBuffer().order(ByteOrder.LITTLE_ENDIAN);
   }
@@ -263,8 +237,7 @@ public final class Tensor implements Value {
       case DTYPE_I32, DTYPE_U32, DTYPE_F32 -> 4;
       case DTYPE_I64, DTYPE_U64, DTYPE_F64, DTYPE_C64 -> 8;
       case DTYPE_C128 -> 16;
-      case DTYPE_UNSPECIFIED, UNRECOGNIZED ->
-          throw TensordException.invalid("DTYPE_UNSUPPORTED", "%s is not a dtype", dtype);
+      default -> throw invalid("DTYPE_UNSUPPORTED", dtype + " is not a dtype");
     };
   }
 

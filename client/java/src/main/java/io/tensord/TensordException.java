@@ -3,11 +3,14 @@ package io.tensord;
 import com.google.protobuf.Any;
 import com.google.protobuf.InvalidProtocolBufferException;
 import com.google.rpc.ErrorInfo;
+import io.grpc.Context;
 import io.grpc.Status;
 import io.grpc.protobuf.StatusProto;
 import java.io.IOException;
 import java.security.cert.CertificateException;
 import java.util.Map;
+import java.util.Objects;
+import java.util.stream.Stream;
 
 /** A failure, found by the server or by this library. */
 public final class TensordException extends RuntimeException {
@@ -44,8 +47,19 @@ public final class TensordException extends RuntimeException {
     return info.getMetadataMap();
   }
 
-  static TensordException invalid(String reason, String format, Object... arguments) {
-    return new TensordException(Status.Code.INVALID_ARGUMENT, reason, format.formatted(arguments));
+  static TensordException invalid(String message) {
+    return invalid("INVALID_ARGUMENT", message);
+  }
+
+  static TensordException invalid(String reason, String message) {
+    return new TensordException(Status.Code.INVALID_ARGUMENT, reason, message);
+  }
+
+  static TensordException resultsLost(long version) {
+    var info = ErrorInfo.newBuilder().setReason("RESULTS_LOST");
+    info.putMetadata("version", Long.toString(version));
+    String message = "the write committed at version " + version + ", but its reply was lost";
+    return new TensordException(Status.Code.DATA_LOSS, info.build(), message, null);
   }
 
   /** Keeps the thread interrupted, and returns what its call then throws. */
@@ -62,28 +76,30 @@ public final class TensordException extends RuntimeException {
   }
 
   static TensordException of(Throwable failure) {
+    if (failure instanceof TensordException typed) {
+      return typed;
+    }
     Status status = Status.fromThrowable(failure);
     Status.Code code = status.getCode();
     String message = status.getDescription() == null ? code.name() : status.getDescription();
-    for (Throwable cause = status.getCause(); cause != null; cause = cause.getCause()) {
-      if (cause instanceof IOException) {
-        code = Status.Code.UNAVAILABLE;
-        message += ": " + cause.getMessage();
-        break;
-      }
-    }
-    ErrorInfo info = ErrorInfo.newBuilder().setReason(code.name()).build();
     try {
-      for (Any detail :
-          StatusProto.fromStatusAndTrailers(status, Status.trailersFromThrowable(failure))
-              .getDetailsList()) {
+      var whole = StatusProto.fromStatusAndTrailers(status, Status.trailersFromThrowable(failure));
+      for (Any detail : whole.getDetailsList()) {
         if (detail.is(ErrorInfo.class)) {
-          info = detail.unpack(ErrorInfo.class);
+          return new TensordException(code, detail.unpack(ErrorInfo.class), message, failure);
         }
       }
     } catch (InvalidProtocolBufferException | IllegalArgumentException malformed) {
       failure.addSuppressed(malformed);
     }
+    var lost = causes(failure).filter(IOException.class::isInstance).findFirst();
+    message += lost.map(cause -> ": " + cause.getMessage()).orElse("");
+    // A server that is stopping cancels the calls that it will not answer.
+    boolean wanted = !Thread.currentThread().isInterrupted() && !Context.current().isCancelled();
+    if (lost.isPresent() || code == Status.Code.CANCELLED && wanted) {
+      code = Status.Code.UNAVAILABLE;
+    }
+    ErrorInfo info = ErrorInfo.newBuilder().setReason(code.name()).build();
     return new TensordException(code, info, message, failure);
   }
 
@@ -91,8 +107,9 @@ public final class TensordException extends RuntimeException {
     return reason().equals(reason);
   }
 
+  // A lone server that has come back under another name says WRONG_SERVER.
   boolean isHandleLost() {
-    return is("HANDLE_EXPIRED") || is("SERVER_RESTARTED");
+    return is("HANDLE_EXPIRED") || is("SERVER_RESTARTED") || is("WRONG_SERVER");
   }
 
   boolean hadNoEffect() {
@@ -101,23 +118,16 @@ public final class TensordException extends RuntimeException {
 
   /** Returns whether the failure may pass by itself. */
   boolean isTransient() {
-    for (Throwable cause = getCause(); cause != null; cause = cause.getCause()) {
-      if (cause instanceof CertificateException) {
-        return false;
-      }
-    }
-    return code == Status.Code.UNAVAILABLE || is("OVERLOADED");
-  }
-
-  /** Returns a copy that says that the server did not answer. */
-  TensordException unanswered(String address) {
-    ErrorInfo unavailable = ErrorInfo.newBuilder().setReason("UNAVAILABLE").build();
-    String message = getMessage() + "; is tensord serving at " + address + "?";
-    return new TensordException(Status.Code.UNAVAILABLE, unavailable, message, getCause());
+    return (code == Status.Code.UNAVAILABLE || is("OVERLOADED"))
+        && causes(this).noneMatch(CertificateException.class::isInstance);
   }
 
   /** Returns a copy with more to say. */
   TensordException adding(String more) {
     return new TensordException(code, info, getMessage() + "; " + more, getCause());
+  }
+
+  private static Stream<Throwable> causes(Throwable failure) {
+    return Stream.iterate(failure, Objects::nonNull, Throwable::getCause);
   }
 }
