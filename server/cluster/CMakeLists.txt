@@ -1,2 +1,3 @@
 tensord_library(tensord_cluster
-  tensord_sessions absl::log CURL::libcurl nlohmann_json::nlohmann_json OpenSSL::Crypto)
+  tensord_auth tensord_sessions absl::log CURL::libcurl gRPC::grpc++ nlohmann_json::nlohmann_json
+  OpenSSL::Crypto)

@@ -13,10 +13,10 @@
 #include "absl/log/log.h"
 #include "core/kernels/simd/target.h"
 #include "core/runtime/heap.h"
+#include "server/cluster/peers.h"
 #include "server/daemon/process_memory.h"
 #include "server/grpc/limits.h"
 #include "server/grpc/open_call.h"
-#include "server/grpc/peers.h"
 #include "server/grpc/server.h"
 #include "server/host/repeater.h"
 #include "server/host/resources.h"
@@ -164,7 +164,7 @@ absl::Status Serve(const Settings& settings, const Embedding& embedding) {
       {.workers = settings.threads + 2, .turns = settings.threads});
   scheduler::WorkQueue blocking({.workers = kBlockingThreads});
   language::SourceCache source_cache;
-  std::optional<rpc::Peers> peers;
+  std::optional<cluster::Peers> peers;
   if (member) peers.emplace(member->cluster(), access.certificates());
   const rpc::Backend backend{
       .allocator = allocator,

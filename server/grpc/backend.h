@@ -18,12 +18,12 @@
 
 namespace tensord::cluster {
 class Cluster;
+class Peers;
 }  // namespace tensord::cluster
 
 namespace tensord::rpc {
 
 class OpenCalls;
-class Peers;
 
 // A request that has been let in, with the handle that it carries.
 struct Admission {
@@ -48,7 +48,7 @@ struct Backend {
   language::SourceCache& sources;
   const auth::Tokens* tokens = nullptr;  // Null if callers need none.
   cluster::Cluster* cluster = nullptr;   // Null if the server is alone.
-  Peers* peers = nullptr;                // Likewise.
+  cluster::Peers* peers = nullptr;       // Likewise.
   int max_connections = 0;
   auth::Role role_without_tokens = auth::Role::kAdmin;
 

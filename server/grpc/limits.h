@@ -20,9 +20,6 @@ inline constexpr int64_t kChunkBytes = 1 << 20;
 // How far a client's stream may run ahead of the server's reading.
 inline constexpr int64_t kWindowBytes = 2 << 20;
 
-// How far another server may run ahead of the message being read from it.
-inline constexpr int64_t kPeerWindowBytes = 256 << 10;
-
 inline constexpr int kMaxPageSize = 1000;
 
 // A stored program's name, description and declarations.

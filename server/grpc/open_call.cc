@@ -73,13 +73,13 @@ void OpenCall::Halt() {
   Stop();
 }
 
-bool OpenCall::ForwardByHandle(Arrival& request,
-                               std::initializer_list<FieldPath> paths) {
+bool OpenCall::ForwardByHandle(
+    Arrival& request, std::initializer_list<cluster::FieldPath> paths) {
   if (!call_.may_forward()) return false;
   std::string handle;
-  for (const FieldPath path : paths) {
+  for (const cluster::FieldPath path : paths) {
     if (handle.empty() && request.room.ok()) {
-      handle = PeekString(request.bytes, path);
+      handle = cluster::PeekString(request.bytes, path);
     }
   }
   SetRelay(call_.OwnerOf(handle));

@@ -16,8 +16,8 @@
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
 #include "grpcpp/support/status.h"
+#include "server/cluster/peek.h"
 #include "server/grpc/incoming_call.h"
-#include "server/grpc/peek.h"
 
 namespace tensord::rpc {
 
@@ -53,7 +53,7 @@ class OpenCall {
   // relay and returns true. The relay then takes the call to its end, or in a
   // conversation, to its next request.
   bool ForwardByHandle(Arrival& request,
-                       std::initializer_list<FieldPath> paths);
+                       std::initializer_list<cluster::FieldPath> paths);
   // The same for a request that has been parsed, if there is a destination.
   bool Forward(std::optional<Destination> destination,
                const google::protobuf::Message& request);

@@ -3,14 +3,17 @@
 #include <algorithm>
 #include <utility>
 
+#include "server/cluster/peek.h"
 #include "server/grpc/limits.h"
 #include "server/grpc/messages.h"
-#include "server/grpc/peek.h"
 #include "server/transport/intake.h"
 
 namespace tensord::rpc {
 namespace {
 
+using cluster::PeekLength;
+using cluster::PeekSum;
+using cluster::Peers;
 using Answer = v1::ExecuteStreamResponse;
 
 constexpr int kErrorCode[] = {Answer::kErrorFieldNumber,
@@ -26,7 +29,7 @@ Relay::Relay(OpenCall& call, Destination destination)
       backend_(call.backend()),
       kind_(call.kind()),
       destination_(std::move(destination)),
-      peer_(std::make_shared<PeerCall>(static_cast<Listener&>(*this))),
+      peer_(std::make_shared<cluster::PeerCall>(static_cast<Listener&>(*this))),
       peer_memory_(backend_.gate.overhead().Force(transport::kCallBytes)) {}
 
 Relay::~Relay() {
@@ -131,7 +134,7 @@ void Relay::OnReply(grpc::ByteBuffer& reply) {
                     (kind_ == Kind::kDownload && size > kUncountedMessageBytes);
   const absl::Status held =
       HoldReply(more ? std::max(size, kChunkBytes + kUncountedMessageBytes) +
-                           kChunkBytes + kPeerWindowBytes
+                           kChunkBytes + cluster::kPeerWindowBytes
                      : size);
   if (!held.ok()) return call_.End(held);
   backend_.metrics.CountSent(size);

@@ -10,8 +10,8 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "server/cluster/peer_call.h"
 #include "server/grpc/open_call.h"
-#include "server/grpc/peer_call.h"
 
 namespace tensord::rpc {
 
@@ -20,7 +20,7 @@ namespace tensord::rpc {
 // holds from end to end, and the call stalls, drains and is revoked as any
 // other. In an ExecuteStream it serves the requests for one server, each up to
 // the end of its answer.
-class Relay final : private PeerCall::Listener {
+class Relay final : private cluster::PeerCall::Listener {
  public:
   Relay(OpenCall& call, Destination destination);
   ~Relay();
@@ -45,7 +45,7 @@ class Relay final : private PeerCall::Listener {
 
   absl::Status Admit(Arrival& message);
   void Connect();
-  void Begin(const Peers::Channel& channel);
+  void Begin(const cluster::Peers::Channel& channel);
   void Send();
   // Fails a request that has not been sent.
   void Refuse(const absl::Status& status);
@@ -59,7 +59,7 @@ class Relay final : private PeerCall::Listener {
   const Backend& backend_;
   const Kind kind_;
   const Destination destination_;
-  const std::shared_ptr<PeerCall> peer_;
+  const std::shared_ptr<cluster::PeerCall> peer_;
   std::atomic<bool> cancelled_ = false;
   std::optional<scheduler::WorkQueue::Ticket> ticket_;
   bool begun_ = false;

@@ -7,9 +7,9 @@
 #include <utility>
 #include <vector>
 
+#include "server/cluster/peers.h"
 #include "server/grpc/lookups.h"
 #include "server/grpc/pages.h"
-#include "server/grpc/peers.h"
 #include "tensord/v1/service.grpc.pb.h"
 
 namespace tensord::rpc {
@@ -38,7 +38,7 @@ struct MergedPage {
 absl::Status AskServer(const IncomingCall& call, const std::string& server,
                        const v1::ListSessionsRequest& request,
                        MergedPage& page) {
-  ABSL_ASSIGN_OR_RETURN(const Peers::Channel channel,
+  ABSL_ASSIGN_OR_RETURN(const cluster::Peers::Channel channel,
                         call.backend().peers->Dial(server));
   grpc::ClientContext context;
   call.PrepareForwarding(server, context);

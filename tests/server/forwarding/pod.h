@@ -6,9 +6,9 @@
 #include <memory>
 #include <string>
 
+#include "server/cluster/peers.h"
 #include "server/grpc/limits.h"
 #include "server/grpc/open_call.h"
-#include "server/grpc/peers.h"
 #include "server/grpc/server.h"
 #include "server/transport/listener.h"
 #include "tests/server/cluster/fake_leases.h"
@@ -77,7 +77,7 @@ class Pod {
   scheduler::WorkQueue queue_{{.workers = 2}};
   scheduler::WorkQueue blocking_{{.workers = 4}};
   language::SourceCache sources_;
-  Peers peers_;
+  cluster::Peers peers_;
   const Backend backend_;
   std::unique_ptr<Server> server_;
 };

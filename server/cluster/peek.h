@@ -1,8 +1,8 @@
 // Reads single fields of a message that is not parsed. Other fields are skipped
 // by their lengths, so a tensor's bytes cost nothing.
 
-#ifndef TENSORD_SERVER_GRPC_PEEK_H_
-#define TENSORD_SERVER_GRPC_PEEK_H_
+#ifndef TENSORD_SERVER_CLUSTER_PEEK_H_
+#define TENSORD_SERVER_CLUSTER_PEEK_H_
 
 #include <cstdint>
 #include <string>
@@ -10,7 +10,7 @@
 #include "absl/types/span.h"
 #include "grpcpp/support/byte_buffer.h"
 
-namespace tensord::rpc {
+namespace tensord::cluster {
 
 // The numbers of the fields that lead to a value, from the outermost.
 using FieldPath = absl::Span<const int>;
@@ -25,6 +25,6 @@ int64_t PeekSum(grpc::ByteBuffer& message, FieldPath path);
 // The total length of the bytes at `path`.
 int64_t PeekLength(grpc::ByteBuffer& message, FieldPath path);
 
-}  // namespace tensord::rpc
+}  // namespace tensord::cluster
 
-#endif  // TENSORD_SERVER_GRPC_PEEK_H_
+#endif  // TENSORD_SERVER_CLUSTER_PEEK_H_

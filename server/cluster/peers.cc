@@ -1,4 +1,4 @@
-#include "server/grpc/peers.h"
+#include "server/cluster/peers.h"
 
 #include <utility>
 
@@ -6,10 +6,9 @@
 #include "grpcpp/create_channel.h"
 #include "grpcpp/security/credentials.h"
 #include "grpcpp/support/channel_arguments.h"
-#include "server/grpc/limits.h"
 #include "server/host/address.h"
 
-namespace tensord::rpc {
+namespace tensord::cluster {
 namespace {
 
 // How often a server that is down is looked for.
@@ -17,6 +16,8 @@ constexpr absl::Duration kRedialPeriod = absl::Milliseconds(500);
 constexpr int kConnectTimeoutMs = 3000;
 // A server whose node has vanished is noticed within twice this.
 constexpr int kKeepaliveMs = 10'000;
+// A streamed message then takes one frame.
+constexpr int kMaxFrameBytes = 2 << 20;
 // While the API server is down, callers can make up any number of pods.
 constexpr size_t kManyPeers = 1024;
 
@@ -91,7 +92,7 @@ Peers::Channel Peers::NewChannel(const std::string& address) const {
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
   arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kPeerWindowBytes);
-  arguments.SetInt(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 2 * kChunkBytes);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, kMaxFrameBytes);
   arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
   // A proxy would take what is meant for this machine off it.
   const absl::StatusOr<host::Address> parsed = host::Address::Parse(address);
@@ -101,4 +102,4 @@ Peers::Channel Peers::NewChannel(const std::string& address) const {
                                    CredentialsOf(certificates_), arguments);
 }
 
-}  // namespace tensord::rpc
+}  // namespace tensord::cluster

@@ -1,8 +1,9 @@
 // The channels to the other servers of the cluster.
 
-#ifndef TENSORD_SERVER_GRPC_PEERS_H_
-#define TENSORD_SERVER_GRPC_PEERS_H_
+#ifndef TENSORD_SERVER_CLUSTER_PEERS_H_
+#define TENSORD_SERVER_CLUSTER_PEERS_H_
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -16,7 +17,10 @@
 #include "server/auth/certificates.h"
 #include "server/cluster/cluster.h"
 
-namespace tensord::rpc {
+namespace tensord::cluster {
+
+// How far another server may run ahead of the message being read from it.
+inline constexpr int64_t kPeerWindowBytes = 256 << 10;
 
 // Callers' tokens go through these channels, so their addresses come from the
 // cluster alone. A name may be anything that a caller has sent.
@@ -30,7 +34,7 @@ class Peers {
   using Channel = std::shared_ptr<grpc::Channel>;
 
   // `certificates` is null for plain text. Both must outlive this.
-  Peers(cluster::Cluster& cluster, const auth::Certificates* certificates)
+  Peers(Cluster& cluster, const auth::Certificates* certificates)
       : cluster_(cluster), certificates_(certificates) {}
 
   // Null if it takes Dial to get one.
@@ -53,12 +57,12 @@ class Peers {
 
   Channel NewChannel(const std::string& address) const;
 
-  cluster::Cluster& cluster_;
+  Cluster& cluster_;
   const auth::Certificates* const certificates_;
   mutable absl::Mutex mutex_;
   absl::flat_hash_map<std::string, Peer> peers_ ABSL_GUARDED_BY(mutex_);
 };
 
-}  // namespace tensord::rpc
+}  // namespace tensord::cluster
 
-#endif  // TENSORD_SERVER_GRPC_PEERS_H_
+#endif  // TENSORD_SERVER_CLUSTER_PEERS_H_

@@ -1,7 +1,7 @@
 // One call to another server, of raw messages, taken a step at a time.
 
-#ifndef TENSORD_SERVER_GRPC_PEER_CALL_H_
-#define TENSORD_SERVER_GRPC_PEER_CALL_H_
+#ifndef TENSORD_SERVER_CLUSTER_PEER_CALL_H_
+#define TENSORD_SERVER_CLUSTER_PEER_CALL_H_
 
 #include <memory>
 #include <optional>
@@ -12,9 +12,9 @@
 #include "grpcpp/client_context.h"
 #include "grpcpp/support/byte_buffer.h"
 #include "grpcpp/support/client_callback.h"
-#include "server/grpc/peers.h"
+#include "server/cluster/peers.h"
 
-namespace tensord::rpc {
+namespace tensord::cluster {
 
 // It reads one message ahead, so it learns of the call's end even while its
 // listener is busy elsewhere. It lives until gRPC is done with it, which may be
@@ -82,6 +82,6 @@ class PeerCall final
   std::optional<grpc::Status> status_ ABSL_GUARDED_BY(mutex_);
 };
 
-}  // namespace tensord::rpc
+}  // namespace tensord::cluster
 
-#endif  // TENSORD_SERVER_GRPC_PEER_CALL_H_
+#endif  // TENSORD_SERVER_CLUSTER_PEER_CALL_H_

@@ -1,11 +1,11 @@
-#include "server/grpc/peek.h"
+#include "server/cluster/peek.h"
 
 #include "absl/functional/function_ref.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "google/protobuf/wire_format_lite.h"
 #include "grpcpp/support/proto_buffer_reader.h"
 
-namespace tensord::rpc {
+namespace tensord::cluster {
 namespace {
 
 using Input = google::protobuf::io::CodedInputStream;
@@ -78,4 +78,4 @@ int64_t PeekLength(grpc::ByteBuffer& message, FieldPath path) {
   return total;
 }
 
-}  // namespace tensord::rpc
+}  // namespace tensord::cluster

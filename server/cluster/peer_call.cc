@@ -1,10 +1,10 @@
-#include "server/grpc/peer_call.h"
+#include "server/cluster/peer_call.h"
 
 #include <utility>
 
 #include "grpcpp/generic/generic_stub_callback.h"
 
-namespace tensord::rpc {
+namespace tensord::cluster {
 
 // A stream could do this too, with several more hops between threads.
 void PeerCall::Ask(const Peers::Channel& channel, const std::string& path,
@@ -104,4 +104,4 @@ void PeerCall::Release() {
   if (std::exchange(open_, false)) RemoveHold();
 }
 
-}  // namespace tensord::rpc
+}  // namespace tensord::cluster
