@@ -170,13 +170,13 @@ void OpenCall::BeginRead(absl::FunctionRef<void()> start) {
 bool OpenCall::FinishRead() {
   const absl::MutexLock lock(mutex_);
   reading_since_.reset();
-  has_read_ = true;
+  has_read_ = owes_answer_ = true;
   return !ended_;
 }
 
 bool OpenCall::BeginWrite() {
   mutex_.lock();
-  if (!interruption_.ok()) {
+  if (!std::exchange(owes_answer_, false) && !interruption_.ok()) {
     Conclude(interruption_);
     return false;
   }

@@ -64,11 +64,11 @@ class OpenCall {
   // Sends another server's message. One that is the call's only reply ends it.
   virtual void PassOn(grpc::ByteBuffer reply) = 0;
   virtual void Close(grpc::Status status) = 0;
-  // If the call has been interrupted, these two end it instead.
+  // If the call has been interrupted, these two end it instead. The first write
+  // after a read still goes ahead, since it may tell of a commit.
   void BeginRead(absl::FunctionRef<void()> start);
   bool BeginWrite();
-  // The write of a unary call, which no interruption replaces with an error,
-  // since it may tell of a commit.
+  // The write of a unary call, which likewise no interruption replaces.
   void BeginReply();
   // Returns whether the call is still to go on.
   bool FinishRead();
@@ -107,6 +107,7 @@ class OpenCall {
   std::optional<absl::Time> reading_since_ ABSL_GUARDED_BY(mutex_);
   std::optional<absl::Time> writing_since_ ABSL_GUARDED_BY(mutex_);
   bool has_read_ ABSL_GUARDED_BY(mutex_) = false;
+  bool owes_answer_ ABSL_GUARDED_BY(mutex_) = false;
   absl::Status interruption_ ABSL_GUARDED_BY(mutex_);
   absl::Time interrupted_at_ ABSL_GUARDED_BY(mutex_) = absl::InfiniteFuture();
   absl::Status end_of_reading_ ABSL_GUARDED_BY(mutex_);

@@ -489,6 +489,33 @@ TEST_F(ForwardingTest, AShutdownDoesNotDenyWhatTheOwnerMayHaveDone) {
   a_.reset();
 }
 
+TEST_F(ForwardingTest, AStreamThatEndsWithDrainingHasToldOfEachCommit) {
+  Start();
+  for (int round = 0; round < 60; ++round) {
+    const std::string handle = Open("", round % 2 ? "a" : "entry").handle();
+    v1::ExecuteStreamRequest write;
+    write.mutable_request()->set_handle(handle);
+    write.mutable_request()->mutable_program()->set_source("n = 1");
+    const auto stream = stub_->ExecuteStream(Context());
+    for (int i = 0; i < 20; ++i) stream->Write(write);
+    v1::ExecuteStreamResponse answer;
+    ASSERT_TRUE(stream->Read(&answer));
+    uint64_t told = 0;
+    do {
+      told = answer.response().version();
+      for (const Pod* pod : {&*a_, &*entry_}) {
+        pod->backend().open_calls.InterruptAll(CallGate::Draining());
+      }
+    } while (stream->Read(&answer));
+    const std::string outcome = Outcome(stream->Finish());
+    if (outcome == "OWNER_UNAVAILABLE") continue;
+    EXPECT_EQ(outcome, "DRAINING");
+    const auto now =
+        Call(&Stub::GetSession, With<v1::GetSessionRequest>(handle));
+    EXPECT_EQ(now.session().version(), told);
+  }
+}
+
 TEST_F(ForwardingTest, StreamsThatAreCutOffAtAnyPointLeaveNothingBehind) {
   Start();
   const std::array handles = {Holding("a", Pattern(3 * kMiB)),
