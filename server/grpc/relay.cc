@@ -182,17 +182,21 @@ void Relay::OnEarlyEnd(const grpc::Status& status) {
 absl::Status Relay::Gone() const {
   const std::string gone =
       absl::StrCat("the cluster has no server named ", Quote(server()));
-  switch (destination_.basis) {
-    case Destination::Basis::kHandle:
-      return Error(Reason::kHandleExpired, gone,
-                   ", which the handle is for: open the session again");
-    case Destination::Basis::kHeader:
+  if (destination_.basis == Destination::Basis::kHandle) {
+    return Error(Reason::kHandleExpired, gone,
+                 ", which the handle is for: open the session again");
+  }
+  if (destination_.basis == Destination::Basis::kHeader) {
+    // A name that ListServers still gives is no mistake of the caller's.
+    ABSL_ASSIGN_OR_RETURN(const auto listed,
+                          backend_.cluster->ListServers(std::nullopt));
+    if (std::ranges::count(listed, server(), &cluster::ServerAddress::server) ==
+        0) {
       return Error(Reason::kInvalidArgument, gone);
-    case Destination::Basis::kLease:
-      break;
+    }
   }
   return Error(Reason::kOwnerUnavailable, gone,
-               ", which owns the session: start it, or release its names");
+               ", which still owns sessions: start it, or release its names");
 }
 
 absl::Status Relay::Explain(const grpc::Status& status) const {

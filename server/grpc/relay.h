@@ -51,6 +51,7 @@ class Relay final : private cluster::PeerCall::Listener {
   void Refuse(const absl::Status& status);
   absl::Status HoldReply(int64_t bytes);
 
+  // What the caller is to hear if the server has left for good. It may block.
   absl::Status Gone() const;
   // What the caller is to hear of the other server's status.
   absl::Status Explain(const grpc::Status& status) const;

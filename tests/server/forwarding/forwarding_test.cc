@@ -591,6 +591,14 @@ TEST_F(ForwardingTest, AnOwnerIsFoundAgainAtANewAddressUnlessItIsGone) {
   EXPECT_TRUE(Eventually([&] { return Where(handle) == "HANDLE_EXPIRED"; }));
   Open("kept", "a");
   EXPECT_EQ(Outcome(status_), "OWNER_UNAVAILABLE");
+  Call(&Stub::GetServerInfo, {}, "a");
+  EXPECT_EQ(Outcome(status_), "OWNER_UNAVAILABLE");
+
+  v1::ReleaseServerRequest release;
+  release.set_server("a");
+  Call(&Stub::ReleaseServer, release);
+  Call(&Stub::GetServerInfo, {}, "a");
+  EXPECT_EQ(Outcome(status_), "INVALID_ARGUMENT");
 }
 
 TEST_F(ForwardingTest, AServerThatHasTakenOverAnAddressDoesNotStandIn) {
