@@ -9,6 +9,7 @@
 
 #include "server/cluster/peers.h"
 #include "server/grpc/lookups.h"
+#include "server/grpc/messages.h"
 #include "server/grpc/pages.h"
 #include "tensord/v1/service.grpc.pb.h"
 
@@ -47,6 +48,9 @@ absl::Status AskServer(const IncomingCall& call, const std::string& server,
   v1::ListSessionsResponse response;
   const grpc::Status status = v1::TensorService::Stub(channel).ListSessions(
       &context, request, &response);
+  if (ReasonIn(status) == ReasonName(Reason::kOwnerUnavailable)) {
+    call.backend().peers->Forget(server);
+  }
   if (!status.ok()) return absl::UnavailableError(status.error_message());
   for (v1::SessionInfo& session : *response.mutable_sessions()) {
     page.Offer(std::move(session));
@@ -79,7 +83,7 @@ absl::Status AddOtherServers(const IncomingCall& call,
     session.set_server(server);
     session.set_address(address);
     session.set_problem(absl::StrCat("its server does not answer: ",
-                                     Quote(outcome->second.message())));
+                                     outcome->second.message()));
     page.Offer(std::move(session));
   }
   return absl::OkStatus();

@@ -615,6 +615,21 @@ TEST_F(ForwardingTest, AServerThatHasTakenOverAnAddressDoesNotStandIn) {
   EXPECT_TRUE(Eventually([&] { return Where(handle) == "SERVER_RESTARTED"; }));
 }
 
+TEST_F(ForwardingTest, AListingFindsAServerWhoseAddressAnotherHasTaken) {
+  Start();
+  Open("shop", "a");
+  const int port = a_->address().port;
+  a_.reset();
+  b_.emplace("b", leases_, PodOptions{.port = port});
+  ASSERT_TRUE(Eventually([&] {
+    const auto page = Call(&Stub::ListSessions, {});
+    return absl::StrContains(page.sessions(0).problem(), "reached 'b'");
+  }));
+  a_.emplace("a", leases_);
+  ABSL_ASSERT_OK(a_->backend().cluster->Open({.name = "shop"}));
+  EXPECT_THAT(ListInPagesOfTwo(), ElementsAre("shop@a"));
+}
+
 TEST_F(ForwardingTest, AKnownOwnerIsReachedWhileTheApiServerIsDown) {
   Start();
   Open("shop", "a");
