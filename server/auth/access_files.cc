@@ -42,7 +42,8 @@ absl::Status AccessFiles::ApplyTokens(const host::WatchedFiles::Texts& texts) {
 
 absl::Status AccessFiles::ApplyCertificates(
     const host::WatchedFiles::Texts& texts) {
-  Certificates::Set set{.chain = texts[0], .key = texts[1]};
+  Certificates::Set set{
+      .chain = texts[0], .key = texts[1], .in_cluster = paths_.in_cluster};
   if (!paths_.client_authorities.empty()) set.client_authorities = texts[2];
   if (!paths_.cluster_authorities.empty()) {
     set.cluster_authorities = texts.back();

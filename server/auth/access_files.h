@@ -18,13 +18,14 @@
 
 namespace tensord::auth {
 
-// Each is empty if it is not used.
+// A path is empty if it is not used.
 struct AccessPaths {
   std::string tokens;  // One or more, separated by commas.
   std::string certificate;
   std::string key;
   std::string client_authorities;
   std::string cluster_authorities;
+  bool in_cluster = false;
 
   bool Authenticate() const {
     return !tokens.empty() || !client_authorities.empty();

@@ -2,6 +2,7 @@
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
+#include <openssl/x509v3.h>
 
 #include <string_view>
 #include <utility>
@@ -92,6 +93,28 @@ absl::Status RequireClientCertificates(SSL_CTX& context, std::string_view pem) {
   return absl::OkStatus();
 }
 
+// Whether a server with this context would admit its own certificate.
+absl::Status CheckAdmitsItself(SSL_CTX& context) {
+  STACK_OF(X509)* issuers = nullptr;
+  SSL_CTX_get0_chain_certs(&context, static_cast<void*>(&issuers));
+  const openssl::Owned<X509_STORE_CTX, X509_STORE_CTX_free> check(
+      X509_STORE_CTX_new());
+  if (check == nullptr ||
+      X509_STORE_CTX_init(check.get(), SSL_CTX_get_cert_store(&context),
+                          SSL_CTX_get0_certificate(&context), issuers) != 1) {
+    return Refusal("the certificate cannot be checked");
+  }
+  X509_STORE_CTX_set_purpose(check.get(), X509_PURPOSE_SSL_CLIENT);
+  // A certificate that is refused now is not read again once it is valid.
+  X509_STORE_CTX_set_flags(check.get(), X509_V_FLAG_NO_CHECK_TIME);
+  if (X509_verify_cert(check.get()) == 1) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat(
+      "the servers of a cluster call each other, so the certificate needs the "
+      "usage 'client auth' and an issuer in the client CA (",
+      X509_verify_cert_error_string(X509_STORE_CTX_get_error(check.get())),
+      ")"));
+}
+
 }  // namespace
 
 absl::Status Certificates::Replace(const Set& set) {
@@ -104,6 +127,7 @@ absl::Status Certificates::Replace(const Set& set) {
   if (set.client_authorities) {
     ABSL_RETURN_IF_ERROR(
         RequireClientCertificates(*context, *set.client_authorities));
+    if (set.in_cluster) ABSL_RETURN_IF_ERROR(CheckAdmitsItself(*context));
   }
   if (set.cluster_authorities) {
     ABSL_RETURN_IF_ERROR(

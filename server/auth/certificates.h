@@ -26,6 +26,8 @@ class Certificates {
     std::optional<std::string> client_authorities;
     // If present, only these vouch for the other servers of the cluster.
     std::optional<std::string> cluster_authorities;
+    // If so, the others must admit this server as one of their clients.
+    bool in_cluster = false;
   };
 
   // Takes effect for new connections, or fails and changes nothing.

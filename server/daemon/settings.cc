@@ -260,6 +260,7 @@ absl::Status ReadCluster(Settings& settings) {
   }
   ABSL_RETURN_IF_ERROR(
       CheckTokensStaySecret(*host::Address::Parse(address), settings.access));
+  settings.access.in_cluster = true;
   settings.store.server_address = address;
   settings.member = cluster::MemberOptions{
       .cluster = *cluster,

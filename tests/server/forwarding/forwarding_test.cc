@@ -662,16 +662,21 @@ TEST_F(ForwardingTest, TheCallersTokenGoesAlongUntilItIsRevoked) {
   EXPECT_EQ(NextAnswer(*stream), "UNAUTHENTICATED");
 }
 
-TEST_F(ForwardingTest, UnderMutualTlsAServerShowsItsPresentCertificate) {
+TEST_F(ForwardingTest, UnderMutualTlsAServerShowsItsLastAdmissibleCertificate) {
   const auto renew = [&] {
     const secrets::Identity authority = secrets::NewAuthority();
     const std::vector<std::string> hosts = {"127.0.0.1"};
     const secrets::Identity own =
         secrets::NewServerIdentity(authority, hosts).value();
-    ABSL_EXPECT_OK(
-        certificates_.Replace({.chain = own.certificate,
-                               .key = own.key,
-                               .client_authorities = authority.certificate}));
+    auth::Certificates::Set set{
+        .chain = own.certificate,
+        .key = own.key,
+        .client_authorities = secrets::NewAuthority().certificate,
+        .in_cluster = true};
+    EXPECT_THAT(certificates_.Replace(set).message(),
+                HasSubstr("an issuer in the client CA"));
+    set.client_authorities = authority.certificate;
+    ABSL_EXPECT_OK(certificates_.Replace(set));
     return grpc::SslCredentials(
         {authority.certificate, own.key, own.certificate});
   };
