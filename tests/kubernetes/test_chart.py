@@ -44,6 +44,7 @@ def test_the_image_has_to_be_named() -> None:
         ({"tls": {"extraHosts": ["a.test,b.test"]}}, "/tls/extraHosts/0"),
         ({"front": {"haproxy": {"enabled": True}}}, "set front.haproxy.enabled=false"),
         ({"networkPolicy": {"frontCallers": [{"podSelector": {}}]}}, "to networkPolicy.callers"),
+        ({"front": {"service": {"type": "NodePort"}}}, "add their addresses"),
         ({"front": {"gateway": {"enabled": True}}}, "must name a Gateway"),
         ({"front": {"gateway": _GATEWAY}, "tls": {"secretName": "t"}}, "caConfigMap"),
     ],
@@ -131,9 +132,8 @@ def test_without_callers_only_the_servers_and_the_test_reach_the_servers() -> No
     assert egress == {"ports": [{"port": 7070}], "to": [{"podSelector": policy["podSelector"]}]}
 
 
-def test_a_load_balancer_admits_anyone_unless_addresses_are_listed() -> None:
+def test_a_load_balancer_admits_only_the_addresses_that_are_listed() -> None:
     exposed = {"front": {"service": {"type": "LoadBalancer"}}}
-    assert _policy(exposed)["ingress"][0] == {"ports": [{"port": 7070}]}
     office = {"ipBlock": {"cidr": "192.0.2.0/24"}}
     limited = _policy({**exposed, "networkPolicy": {"callers": [office]}})
     assert limited["ingress"][0]["from"][2:] == [office]

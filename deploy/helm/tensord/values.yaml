@@ -80,8 +80,8 @@ front:
 
 networkPolicy:
   enabled: true
-  # Who may call the servers: by default, the pods of this namespace. Add a Gateway's. If
-  # front.service is a NodePort or a LoadBalancer, anyone may, unless an ipBlock is listed here.
+  # Who may call the servers: by default, the pods of this namespace. Add a Gateway's pods, or
+  # an ipBlock for the callers of a NodePort or a LoadBalancer.
   callers:
     - podSelector: {}
   # Who may read the metrics.

@@ -27,6 +27,11 @@
 {{- if or (dig "haproxy" "enabled" false $front) .Values.networkPolicy.frontCallers -}}
   {{- fail "any pod answers any call, so the chart has no HAProxy: set front.haproxy.enabled=false, and move networkPolicy.frontCallers to networkPolicy.callers. The Service of the front keeps its address, and shows the servers' certificate" -}}
 {{- end -}}
+{{- $shutsOut := and .Values.networkPolicy.enabled (ne $front.service.type "ClusterIP") -}}
+{{- range .Values.networkPolicy.callers }}{{ if .ipBlock }}{{ $shutsOut = false }}{{ end }}{{ end -}}
+{{- if $shutsOut -}}
+  {{- fail "the NetworkPolicy would shut out the callers of front.service: add their addresses to networkPolicy.callers, or {ipBlock: {cidr: 0.0.0.0/0}} for anyone" -}}
+{{- end -}}
 {{- if and $front.gateway.enabled (not $front.gateway.parentRefs) -}}
   {{- fail "front.gateway.parentRefs must name a Gateway" -}}
 {{- end -}}

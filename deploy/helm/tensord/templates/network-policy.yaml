@@ -17,8 +17,6 @@ egress:
 
 {{- if .Values.networkPolicy.enabled -}}
 {{- $policy := .Values.networkPolicy -}}
-{{- $admitsAnyone := ne .Values.front.service.type "ClusterIP" -}}
-{{- range $policy.callers }}{{ if .ipBlock }}{{ $admitsAnyone = false }}{{ end }}{{ end -}}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 {{ include "tensord.metadata" (list . "" "server") }}
@@ -29,14 +27,12 @@ spec:
   policyTypes: [Ingress, Egress]
   ingress:
     - ports: [{port: 7070}]
-      {{- if not $admitsAnyone }}
       from:
         {{- include "tensord.peer" (list . "server") | nindent 8 }}
         {{- include "tensord.peer" (list . "test") | nindent 8 }}
         {{- with $policy.callers }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
-      {{- end }}
     {{- with $policy.scrapers }}
     - ports: [{port: 7071}]
       from:
