@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	pb "tensord/tensordpb"
@@ -30,7 +29,6 @@ type Session struct {
 	client      *Client
 	request     *pb.OpenSessionRequest
 	opened      atomic.Pointer[pb.OpenSessionResponse] // Nil once closed.
-	reopening   chan struct{}                          // A lock that a context can give up on.
 	stopRenewal context.CancelFunc
 
 	mu       sync.Mutex
@@ -58,7 +56,7 @@ func (c *Client) OpenWith(ctx context.Context, request *pb.OpenSessionRequest) (
 		return nil, err
 	}
 	renewal, stop := context.WithCancel(context.Background())
-	s := &Session{client: c, request: proto.CloneOf(request), reopening: make(chan struct{}, 1), stopRenewal: stop}
+	s := &Session{client: c, request: proto.CloneOf(request), stopRenewal: stop}
 	s.request.Mode = pb.OpenSessionRequest_MODE_EXISTING
 	s.opened.Store(opened)
 	go s.renew(renewal, max(opened.GetHandleTtl().AsDuration()/3, 10*time.Millisecond))
@@ -70,7 +68,12 @@ func (c *Client) OpenWith(ctx context.Context, request *pb.OpenSessionRequest) (
 func (s *Session) Close() error {
 	s.stopRenewal()
 	if last := s.opened.Swap(nil); last != nil {
-		s.release(last)
+		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+		defer cancel()
+		_ = s.client.attempt(ctx, func(ctx context.Context, stub pb.TensorServiceClient) error {
+			_, err := stub.CloseSession(ctx, &pb.CloseSessionRequest{Handle: last.GetHandle()})
+			return err
+		})
 	}
 	return nil
 }
@@ -130,14 +133,9 @@ func (s *Session) write(ctx context.Context, request *pb.ExecuteRequest, send se
 	return reply, err
 }
 
-// reopen replaces a handle that was refused, unless another caller has done so.
+// reopen replaces a handle that was refused. Each caller opens within its own
+// deadline, and the first to finish supplies the handle.
 func (s *Session) reopen(ctx context.Context, stub pb.TensorServiceClient, stale *pb.OpenSessionResponse, refusal error) error {
-	select {
-	case s.reopening <- struct{}{}:
-		defer func() { <-s.reopening }()
-	case <-ctx.Done():
-		return status.FromContextError(ctx.Err()).Err()
-	}
 	if s.opened.Load() != stale {
 		return nil
 	}
@@ -152,17 +150,8 @@ func (s *Session) reopen(ctx context.Context, stub pb.TensorServiceClient, stale
 	case s.opened.CompareAndSwap(stale, fresh):
 		return nil
 	}
-	s.release(fresh)
+	_, _ = stub.CloseSession(ctx, &pb.CloseSessionRequest{Handle: fresh.GetHandle()}) // Failing that, it expires.
 	return err
-}
-
-func (s *Session) release(opened *pb.OpenSessionResponse) {
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
-	defer cancel()
-	_ = s.client.attempt(ctx, func(ctx context.Context, stub pb.TensorServiceClient) error {
-		_, err := stub.CloseSession(ctx, &pb.CloseSessionRequest{Handle: opened.GetHandle()})
-		return err
-	})
 }
 
 // renew touches the handle until ctx ends. A lasting failure is left for the next call to report.

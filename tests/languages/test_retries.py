@@ -258,7 +258,7 @@ def test_a_large_append_travels_in_chunks_and_commits_once_across_a_crash(start,
         assert max(request.ByteSize() for request in proxy.work()) < 1 << 20
 
 
-def test_concurrent_calls_share_one_new_handle(start, language, durable):
+def test_concurrent_calls_end_with_one_new_handle(start, language, durable):
     run = start(language, address=durable.address)
     run("open", "counts")
     run("upload", "n", ONE)

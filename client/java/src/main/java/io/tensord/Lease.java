@@ -1,7 +1,6 @@
 package io.tensord;
 
 import static io.tensord.Client.ALWAYS;
-import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
 import io.grpc.Deadline;
 import io.grpc.Status;
@@ -13,7 +12,6 @@ import io.tensord.v1.OpenSessionResponse;
 import io.tensord.v1.TensorServiceGrpc.TensorServiceBlockingStub;
 import java.time.Duration;
 import java.util.concurrent.atomic.AtomicReference;
-import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.Predicate;
 
 /**
@@ -26,7 +24,6 @@ final class Lease {
   private final Client client;
   private final OpenSessionRequest reopening;
   private final AtomicReference<OpenSessionResponse> opened; // Null once closed.
-  private final ReentrantLock replacing = new ReentrantLock();
   private final Thread renewal;
 
   Lease(Client client, OpenSessionRequest request) {
@@ -79,7 +76,9 @@ final class Lease {
         if (!e.isHandleLost() || reopening.getName().isEmpty() || reopenings == MAX_REOPENINGS) {
           throw e;
         }
-        reopen(stub, used, e);
+        if (current() == used) {
+          reopen(stub, used, e);
+        }
         if (!repeatable.test(e)) {
           throw e;
         }
@@ -87,37 +86,21 @@ final class Lease {
     }
   }
 
-  /** Replaces a handle that was refused, unless another caller has done so. */
+  /** Each caller opens within its own deadline, and the first to finish supplies the handle. */
   private void reopen(
       TensorServiceBlockingStub stub, OpenSessionResponse stale, TensordException refusal) {
-    lock(stub.getCallOptions().getDeadline());
+    OpenSessionResponse fresh;
     try {
-      if (current() != stale) {
-        return;
-      }
-      OpenSessionResponse fresh = stub.openSession(reopening);
-      if (!fresh.getSession().getId().equals(stale.getSession().getId())) {
-        release(fresh);
-        throw refusal.adding("another session now has its name");
-      } else if (!opened.compareAndSet(stale, fresh)) {
-        release(fresh);
-      }
+      fresh = stub.openSession(reopening);
     } catch (StatusRuntimeException e) {
       boolean ended = TensordException.of(e).is("SESSION_NOT_FOUND");
       throw ended ? refusal.adding("the session no longer exists") : e;
-    } finally {
-      replacing.unlock();
     }
-  }
-
-  private void lock(Deadline deadline) {
-    try {
-      long patience = deadline == null ? Long.MAX_VALUE : deadline.timeRemaining(NANOSECONDS);
-      if (!replacing.tryLock(patience, NANOSECONDS)) {
-        throw Status.DEADLINE_EXCEEDED.asRuntimeException();
-      }
-    } catch (InterruptedException e) {
-      throw TensordException.interrupted();
+    if (!fresh.getSession().getId().equals(stale.getSession().getId())) {
+      release(fresh);
+      throw refusal.adding("another session now has its name");
+    } else if (!opened.compareAndSet(stale, fresh)) {
+      release(fresh);
     }
   }
 
