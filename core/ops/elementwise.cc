@@ -198,8 +198,8 @@ absl::StatusOr<CheckedOp> CheckElementwise(const v1::Elementwise& op,
   ABSL_ASSIGN_OR_RETURN(Shape shape, BroadcastInputs(inputs));
   return CheckedOp{
       {{signature->result, std::move(shape)}},
-      Link([function](absl::Span<kernels::Expression> operands, Alarm alarm) {
-        return kernels::Call(*function, operands, alarm);
+      Link([function](absl::Span<Expression> operands, Alarm alarm) {
+        return Call(*function, operands, alarm);
       })};
 }
 
@@ -239,11 +239,10 @@ absl::Status DifferentiateElementwise(const v1::Elementwise& op, Backward& b) {
 absl::StatusOr<CheckedOp> CheckCast(const v1::Cast& op, const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
   ABSL_ASSIGN_OR_RETURN(const Dtype dtype, FromProto(op.dtype()));
-  CheckedOp checked{
-      {{dtype, inputs[0].shape}},
-      Link([dtype](absl::Span<kernels::Expression> operands, Alarm alarm) {
-        return kernels::Cast(std::move(operands[0]), dtype, alarm);
-      })};
+  CheckedOp checked{{{dtype, inputs[0].shape}},
+                    Link([dtype](absl::Span<Expression> operands, Alarm alarm) {
+                      return Cast(std::move(operands[0]), dtype, alarm);
+                    })};
   return checked;
 }
 

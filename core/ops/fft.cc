@@ -130,8 +130,8 @@ absl::StatusOr<Tensor> RunTransforms(
     const Context& context, Tensor x,
     const std::vector<kernels::Transform>& transforms, Dtype precision) {
   if (transforms.empty()) {
-    return kernels::Evaluate(
-        context, kernels::Cast(std::move(x), Promote(precision, Dtype::kC64)));
+    return Evaluate(context,
+                    Cast(std::move(x), Promote(precision, Dtype::kC64)));
   }
   // What a later transform would cut off, an earlier one need not compute.
   for (const kernels::Transform& transform : transforms) {
@@ -252,17 +252,16 @@ absl::StatusOr<CheckedOp> CheckFrequencies(const v1::FftFrequencies& op,
   const int64_t count = real ? n / 2 + 1 : n;
   const int64_t negative = real ? count : n - n / 2;
   const double step = 1 / (n * (op.has_d() ? op.d() : 1));
-  return CheckedOp{{{dtype, {count}}},
-                   Kernel([=](const Context& context,
-                              absl::Span<Tensor>) -> absl::StatusOr<Tensors> {
-                     ABSL_ASSIGN_OR_RETURN(
-                         Tensor result,
-                         Tensor::Allocate(context, Dtype::kF64, {count}));
-                     ABSL_RETURN_IF_ERROR(
-                         FillFrequencies(context, result, n, negative, step));
-                     return OneResult(kernels::Evaluate(
-                         context, kernels::Cast(std::move(result), dtype)));
-                   })};
+  return CheckedOp{
+      {{dtype, {count}}},
+      Kernel([=](const Context& context,
+                 absl::Span<Tensor>) -> absl::StatusOr<Tensors> {
+        ABSL_ASSIGN_OR_RETURN(Tensor result,
+                              Tensor::Allocate(context, Dtype::kF64, {count}));
+        ABSL_RETURN_IF_ERROR(
+            FillFrequencies(context, result, n, negative, step));
+        return OneResult(Evaluate(context, Cast(std::move(result), dtype)));
+      })};
 }
 
 absl::StatusOr<CheckedOp> CheckFftFrequencies(const v1::FftFrequencies& op,

@@ -128,19 +128,18 @@ absl::StatusOr<CheckedOp> CheckMatrixPower(const Op& op, Operand x,
 
 // Which of the singular `values` exceed the largest times the tolerance: the
 // second of `in` if there is one, else `fallback`.
-absl::StatusOr<kernels::Expression> Significant(const Context& context,
-                                                const Tensor& values,
-                                                absl::Span<const Tensor> in,
-                                                double fallback) {
-  const kernels::Expression tolerance =
-      in.size() > 1
-          ? kernels::Cast(in[1].View(in[1].layout().Expanded(in[1].rank())),
-                          values.dtype())
-          : kernels::Expression(fallback);
+absl::StatusOr<Expression> Significant(const Context& context,
+                                       const Tensor& values,
+                                       absl::Span<const Tensor> in,
+                                       double fallback) {
+  const Expression tolerance =
+      in.size() > 1 ? Cast(in[1].View(in[1].layout().Expanded(in[1].rank())),
+                           values.dtype())
+                    : Expression(fallback);
   ABSL_ASSIGN_OR_RETURN(Tensor largest,
                         kernels::Reduce(context, kernels::Fold::kMax, values,
                                         {values.rank() - 1}));
-  return kernels::Call("greater", {values, tolerance * std::move(largest)});
+  return Call("greater", {values, tolerance * std::move(largest)});
 }
 
 absl::StatusOr<Tensor> MatrixRank(const Context& context,
@@ -148,13 +147,12 @@ absl::StatusOr<Tensor> MatrixRank(const Context& context,
                                   double tolerance) {
   ABSL_ASSIGN_OR_RETURN(const Tensor values,
                         kernels::SingularValues(context, in[0], dtype));
-  ABSL_ASSIGN_OR_RETURN(const kernels::Expression kept,
+  ABSL_ASSIGN_OR_RETURN(const Expression kept,
                         Significant(context, values, in, tolerance));
   const int last = values.rank() - 1;
-  ABSL_ASSIGN_OR_RETURN(
-      const Tensor ranks,
-      kernels::Reduce(context, kernels::Fold::kSum,
-                      kernels::Cast(kept, Dtype::kI64), {last}));
+  ABSL_ASSIGN_OR_RETURN(const Tensor ranks,
+                        kernels::Reduce(context, kernels::Fold::kSum,
+                                        Cast(kept, Dtype::kI64), {last}));
   return kernels::DropAxes(ranks, {last});
 }
 
@@ -167,25 +165,22 @@ absl::StatusOr<Tensor> PseudoInverse(const Context& context,
   }
   ABSL_ASSIGN_OR_RETURN(const Tensors svd,
                         kernels::Svd(context, in[0], dtype, /*full=*/false));
-  ABSL_ASSIGN_OR_RETURN(const kernels::Expression kept,
+  ABSL_ASSIGN_OR_RETURN(const Expression kept,
                         Significant(context, svd[1], in, tolerance));
   ABSL_ASSIGN_OR_RETURN(
       const Tensor inverses,
-      kernels::Evaluate(
-          context,
-          kernels::Call("where",
-                        {kept, kernels::Call("reciprocal", {svd[1]}), 0})));
+      Evaluate(context,
+               Call("where", {kept, Call("reciprocal", {svd[1]}), 0})));
   const Tensor column =
       inverses.View(inverses.layout().Expanded(inverses.rank()));
   ABSL_ASSIGN_OR_RETURN(
       const Tensor scaled,
-      kernels::Evaluate(context,
-                        kernels::Expression(Transposed(svd[0])) * column));
+      Evaluate(context, Expression(Transposed(svd[0])) * column));
   ABSL_ASSIGN_OR_RETURN(
       Tensor result,
       kernels::Matmul(context, Transposed(svd[2]), scaled, dtype));
   if (!IsComplex(dtype)) return result;
-  return kernels::Evaluate(context, kernels::Call("conj", {result}));
+  return Evaluate(context, Call("conj", {result}));
 }
 
 // For kernel(context, inputs, dtype, default tolerance).

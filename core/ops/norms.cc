@@ -54,26 +54,22 @@ int64_t SourceLength(MatrixRecipe::Source source,
   return source == MatrixRecipe::kRowSums ? shape.rows : shape.size();
 }
 
-absl::StatusOr<kernels::Expression> Norm(const Context& context,
-                                         const kernels::Expression& x,
-                                         double ord,
-                                         absl::Span<const int> axes) {
+absl::StatusOr<Expression> Norm(const Context& context, const Expression& x,
+                                double ord, absl::Span<const int> axes) {
   ABSL_ASSIGN_OR_RETURN(const Norms norms, NormsOf(context, x, ord, axes));
   return norms.units.Multiply(norms.values);
 }
 
 // The numbers themselves, along the last two axes.
-absl::StatusOr<kernels::Expression> SourceOf(const Context& context,
-                                             kernels::Expression x,
-                                             MatrixRecipe::Source source) {
+absl::StatusOr<Expression> SourceOf(const Context& context, Expression x,
+                                    MatrixRecipe::Source source) {
   const int last = std::ssize(x.shape()) - 1;
   if (source == MatrixRecipe::kElements) return x;
   if (source != MatrixRecipe::kSingularValues) {
     return Norm(context, x, 1,
                 {source == MatrixRecipe::kRowSums ? last : last - 1});
   }
-  ABSL_ASSIGN_OR_RETURN(const Tensor matrices,
-                        kernels::Evaluate(context, std::move(x)));
+  ABSL_ASSIGN_OR_RETURN(const Tensor matrices, Evaluate(context, std::move(x)));
   ABSL_ASSIGN_OR_RETURN(
       const Tensor values,
       kernels::SingularValues(context, matrices, matrices.dtype()));
@@ -89,20 +85,18 @@ absl::Status CheckHasSmallest(double ord, bool empty, const Inputs& inputs) {
 // A sink that computes norm(context, x) and gives it `type`.
 template <typename Compute>
 CheckedOp NormOp(const TensorType& type, Dtype input, const Compute& norm) {
-  return {
-      {type},
-      Sink([=](const Context& context,
-               absl::Span<kernels::Expression> in) -> absl::StatusOr<Tensor> {
-        ABSL_ASSIGN_OR_RETURN(
-            kernels::Expression norms,
-            norm(context, kernels::Cast(std::move(in[0]),
-                                        ComputeDtype(MeanDtype(input)))));
-        ABSL_ASSIGN_OR_RETURN(
-            const Tensor result,
-            kernels::Evaluate(context,
-                              kernels::Cast(std::move(norms), type.dtype)));
-        return kernels::Reshape(context, result, type.shape);
-      })};
+  return {{type},
+          Sink([=](const Context& context,
+                   absl::Span<Expression> in) -> absl::StatusOr<Tensor> {
+            ABSL_ASSIGN_OR_RETURN(
+                Expression norms,
+                norm(context,
+                     Cast(std::move(in[0]), ComputeDtype(MeanDtype(input)))));
+            ABSL_ASSIGN_OR_RETURN(
+                const Tensor result,
+                Evaluate(context, Cast(std::move(norms), type.dtype)));
+            return kernels::Reshape(context, result, type.shape);
+          })};
 }
 
 Term OfNorm(const ReductionTerms& r, double ord) {
@@ -131,8 +125,7 @@ absl::StatusOr<CheckedOp> CheckVectorNorm(const v1::VectorNorm& op,
       inputs));
   return NormOp({RealDtype(MeanDtype(x.dtype)),
                  kernels::ReducedShape(x.shape, axes, op.keepdims())},
-                x.dtype,
-                [=](const Context& context, const kernels::Expression& in) {
+                x.dtype, [=](const Context& context, const Expression& in) {
                   return Norm(context, in, ord, axes);
                 });
 }
@@ -158,9 +151,8 @@ absl::StatusOr<CheckedOp> CheckMatrixNorm(const v1::MatrixNorm& op,
       {RealDtype(MeanDtype(x.dtype)),
        kernels::ReducedShape(x.shape, axes, op.keepdims())},
       x.dtype,
-      [=](const Context& context,
-          kernels::Expression in) -> absl::StatusOr<kernels::Expression> {
-        ABSL_ASSIGN_OR_RETURN(const kernels::Expression source,
+      [=](const Context& context, Expression in) -> absl::StatusOr<Expression> {
+        ABSL_ASSIGN_OR_RETURN(const Expression source,
                               SourceOf(context, std::move(in), recipe.source));
         return Norm(context, source, recipe.ord, axes);
       });
@@ -185,15 +177,13 @@ absl::Status DifferentiateMatrixNorm(const v1::MatrixNorm& op, Backward& b) {
 
 }  // namespace
 
-absl::StatusOr<Norms> NormsOf(const Context& context,
-                              const kernels::Expression& x, double ord,
-                              absl::Span<const int> axes) {
+absl::StatusOr<Norms> NormsOf(const Context& context, const Expression& x,
+                              double ord, absl::Span<const int> axes) {
   if (ord == 0) {
     ABSL_ASSIGN_OR_RETURN(
         Tensor counts,
-        kernels::Reduce(
-            context, kernels::Fold::kSum,
-            kernels::Cast(kernels::Cast(x, Dtype::kBool), Dtype::kI64), axes));
+        kernels::Reduce(context, kernels::Fold::kSum,
+                        Cast(Cast(x, Dtype::kBool), Dtype::kI64), axes));
     return Norms{std::move(counts)};
   }
   if (std::isinf(ord)) {
@@ -201,17 +191,15 @@ absl::StatusOr<Norms> NormsOf(const Context& context,
         const Tensor extremes,
         kernels::Reduce(context,
                         ord > 0 ? kernels::Fold::kMax : kernels::Fold::kMin,
-                        kernels::Call("abs", {x}), axes));
-    return Norms{
-        kernels::Call("maximum", {extremes, 0})};  // That of no elements is 0.
+                        Call("abs", {x}), axes));
+    return Norms{Call("maximum", {extremes, 0})};  // That of no elements is 0.
   }
   ABSL_ASSIGN_OR_RETURN(
       kernels::PowerSums powers,
       kernels::SumPowers(context, x, ord, Axes(axes.begin(), axes.end())));
-  kernels::Expression values = std::move(powers.sums);
+  Expression values = std::move(powers.sums);
   if (ord != 1) {
-    values = ord == 2 ? kernels::Call("sqrt", {values})
-                      : kernels::Call("pow", {values, 1 / ord});
+    values = ord == 2 ? Call("sqrt", {values}) : Call("pow", {values, 1 / ord});
   }
   return Norms{std::move(values), std::move(powers.units)};
 }

@@ -10,15 +10,14 @@ namespace tensord::ops {
 
 // Norms, measured in units so that they need not fit their dtype.
 struct Norms {
-  kernels::Expression values;
+  Expression values;
   kernels::Units units;
 };
 
 // The norms of order `ord` over `axes`, which stay with extent 1. `x` has the
 // dtype to compute in.
-absl::StatusOr<Norms> NormsOf(const Context& context,
-                              const kernels::Expression& x, double ord,
-                              absl::Span<const int> axes);
+absl::StatusOr<Norms> NormsOf(const Context& context, const Expression& x,
+                              double ord, absl::Span<const int> axes);
 
 }  // namespace tensord::ops
 

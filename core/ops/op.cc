@@ -55,9 +55,9 @@ Dtype Inputs::Promoted() const {
   return Promote(arguments);
 }
 
-kernels::Expression Inputs::Placeholder(int index) const {
+Expression Inputs::Placeholder(int index) const {
   if (const Scalar* scalar = weak(index)) return *scalar;
-  return kernels::Expression::Placeholder((*this)[index]);
+  return Expression::Placeholder((*this)[index]);
 }
 
 absl::StatusOr<Scalar> Inputs::Number(int index) const {

@@ -29,7 +29,11 @@
 
 namespace tensord::ops {
 
-// Arithmetic on tensors builds an expression.
+// Ops write their arithmetic as expressions.
+using kernels::Call;
+using kernels::Cast;
+using kernels::Evaluate;
+using kernels::Expression;
 using kernels::operator+;
 using kernels::operator-;
 using kernels::operator*;
@@ -82,7 +86,7 @@ class Inputs {
   Dtype Promoted() const;
 
   // Stands in for an input, to learn the type of an expression over it.
-  kernels::Expression Placeholder(int index) const;
+  Expression Placeholder(int index) const;
 
   // The value of an input that must hold one number.
   absl::StatusOr<Scalar> Number(int index) const;
@@ -115,12 +119,12 @@ using Viewer = absl::AnyInvocable<std::optional<Layout>(const Layout&) const>;
 
 // An elementwise op: it only extends an expression, which may be fused further.
 // The other kinds find their step's alarm in the context.
-using Link = absl::AnyInvocable<kernels::Expression(
-    absl::Span<kernels::Expression> inputs, Alarm) const>;
+using Link =
+    absl::AnyInvocable<Expression(absl::Span<Expression> inputs, Alarm) const>;
 
 // An op that consumes expressions, so that they need never be stored.
 using Sink = absl::AnyInvocable<absl::StatusOr<Tensor>(
-    const Context&, absl::Span<kernels::Expression> inputs) const>;
+    const Context&, absl::Span<Expression> inputs) const>;
 
 // An op that changes part of its first input. It gets the inputs after that
 // one, none of which shares its buffer, and does all that can fail.

@@ -47,15 +47,14 @@ struct VectorPairs {
 
 absl::StatusOr<Tensor> Vecdot(const Context& context, const Tensor& x,
                               const Tensor& y, Dtype dtype) {
-  kernels::Expression left = kernels::Cast(x, ComputeDtype(dtype));
-  if (IsComplex(x.dtype())) left = kernels::Call("conj", {left});
+  Expression left = Cast(x, ComputeDtype(dtype));
+  if (IsComplex(x.dtype())) left = Call("conj", {left});
   const int last = std::max(x.rank(), y.rank()) - 1;
   ABSL_ASSIGN_OR_RETURN(
       const Tensor sums,
       kernels::Reduce(context, kernels::Fold::kSum,
-                      left * kernels::Cast(y, ComputeDtype(dtype)), {last}));
-  return kernels::Evaluate(
-      context, kernels::Cast(kernels::DropAxes(sums, {last}), dtype));
+                      left * Cast(y, ComputeDtype(dtype)), {last}));
+  return Evaluate(context, Cast(kernels::DropAxes(sums, {last}), dtype));
 }
 
 // Writes the cross products of the vectors along the last axes into `result`.
@@ -66,15 +65,13 @@ absl::Status Cross(const Context& context, const Tensor& x, const Tensor& y,
   };
   const auto product = [&](int i, int j) {
     const Dtype compute = ComputeDtype(result.dtype());
-    return kernels::Cast(part(x, i), compute) *
-           kernels::Cast(part(y, j), compute);
+    return Cast(part(x, i), compute) * Cast(part(y, j), compute);
   };
   for (int i = 0; i < 3; ++i) {
     ABSL_ASSIGN_OR_RETURN(
         const Tensor component,
-        kernels::Evaluate(context, kernels::Cast(product(i + 1, i + 2) -
-                                                     product(i + 2, i + 1),
-                                                 result.dtype())));
+        Evaluate(context, Cast(product(i + 1, i + 2) - product(i + 2, i + 1),
+                               result.dtype())));
     ABSL_RETURN_IF_ERROR(kernels::Copy(context, component, part(result, i)));
   }
   return absl::OkStatus();
@@ -97,8 +94,7 @@ absl::StatusOr<Tensor> Trace(const Context& context, const Tensor& x,
   ABSL_ASSIGN_OR_RETURN(
       const Tensor sums,
       kernels::Reduce(context, kernels::Fold::kSum,
-                      kernels::Cast(x.View(diagonal), dtype, context.alarm()),
-                      {last}));
+                      Cast(x.View(diagonal), dtype, context.alarm()), {last}));
   return kernels::DropAxes(sums, {last});
 }
 
@@ -223,13 +219,12 @@ absl::StatusOr<CheckedOp> CheckOuter(const Inputs& inputs) {
   if (inputs[0].rank() != 1 || inputs[1].rank() != 1) {
     return Mismatch("both inputs must be vectors", inputs);
   }
-  return CheckedOp{
-      {{dtype, {inputs[0].shape[0], inputs[1].shape[0]}}},
-      Kernel([](const Context& context, absl::Span<Tensor> in) {
-        const kernels::Expression column =
-            in[0].View(in[0].layout().Expanded(1));
-        return OneResult(kernels::Evaluate(context, column * in[1]));
-      })};
+  return CheckedOp{{{dtype, {inputs[0].shape[0], inputs[1].shape[0]}}},
+                   Kernel([](const Context& context, absl::Span<Tensor> in) {
+                     const Expression column =
+                         in[0].View(in[0].layout().Expanded(1));
+                     return OneResult(Evaluate(context, column * in[1]));
+                   })};
 }
 
 absl::Status DifferentiateOuter(Backward& b) {

@@ -24,120 +24,104 @@ struct Reduction {
   double correction;
 
   // The input in the result's dtype, which the step may have chosen.
-  kernels::Expression Converted(const kernels::Expression& x) const {
-    return kernels::Cast(x, dtype, context.alarm());
+  Expression Converted(const Expression& x) const {
+    return Cast(x, dtype, context.alarm());
   }
 
-  absl::StatusOr<Tensor> Run(kernels::Fold fold, kernels::Expression x) const {
+  absl::StatusOr<Tensor> Run(kernels::Fold fold, Expression x) const {
     return kernels::Reduce(context, fold, std::move(x), axes);
   }
 
-  absl::StatusOr<Tensor> Finish(kernels::Expression result) const {
-    return kernels::Evaluate(context, kernels::Cast(std::move(result), dtype));
+  absl::StatusOr<Tensor> Finish(Expression result) const {
+    return Evaluate(context, Cast(std::move(result), dtype));
   }
 };
 
 // Divides in double precision, where any count is exact, and part by part.
-kernels::Expression Divided(const Tensor& sum, double divisor) {
-  if (!IsComplex(sum.dtype())) return kernels::Cast(sum, Dtype::kF64) / divisor;
-  const kernels::Expression wide = kernels::Cast(sum, Dtype::kC128);
-  return kernels::Call("complex", {kernels::Call("real", {wide}) / divisor,
-                                   kernels::Call("imag", {wide}) / divisor});
+Expression Divided(const Tensor& sum, double divisor) {
+  if (!IsComplex(sum.dtype())) return Cast(sum, Dtype::kF64) / divisor;
+  const Expression wide = Cast(sum, Dtype::kC128);
+  return Call("complex",
+              {Call("real", {wide}) / divisor, Call("imag", {wide}) / divisor});
 }
 
 template <kernels::Fold kFold>
-absl::StatusOr<Tensor> Folded(const Reduction& r,
-                              const kernels::Expression& x) {
+absl::StatusOr<Tensor> Folded(const Reduction& r, const Expression& x) {
   return r.Run(kFold, r.Converted(x));
 }
 
 template <kernels::Fold kFold>
-absl::StatusOr<Tensor> Position(const Reduction& r,
-                                const kernels::Expression& x) {
+absl::StatusOr<Tensor> Position(const Reduction& r, const Expression& x) {
   return kernels::ArgReduce(r.context, kFold, x, r.axes);
 }
 
-absl::StatusOr<Tensor> CountNonzero(const Reduction& r,
-                                    const kernels::Expression& x) {
-  return r.Run(kernels::Fold::kSum,
-               kernels::Cast(kernels::Cast(x, Dtype::kBool), r.dtype));
+absl::StatusOr<Tensor> CountNonzero(const Reduction& r, const Expression& x) {
+  return r.Run(kernels::Fold::kSum, Cast(Cast(x, Dtype::kBool), r.dtype));
 }
 
-absl::StatusOr<Tensor> Mean(const Reduction& r, const kernels::Expression& x) {
+absl::StatusOr<Tensor> Mean(const Reduction& r, const Expression& x) {
   ABSL_ASSIGN_OR_RETURN(
       const Tensor sum,
-      r.Run(kernels::Fold::kSum,
-            kernels::Cast(r.Converted(x), ComputeDtype(r.dtype))));
+      r.Run(kernels::Fold::kSum, Cast(r.Converted(x), ComputeDtype(r.dtype))));
   if (IsInexact(r.dtype)) return r.Finish(Divided(sum, r.count));
   // Truncated, as by a cast, but without passing through f64.
-  const kernels::Expression wide =
-      kernels::Cast(sum, AccumulatorDtype(r.dtype));
-  const kernels::Expression size =
-      kernels::Cast(kernels::Call("abs", {wide}), Dtype::kU64);
-  const kernels::Expression quotient = kernels::Call(
-      "floor_divide", {size, Scalar(static_cast<int64_t>(r.count))});
-  return r.Finish(kernels::Cast(quotient, wide.dtype()) *
-                  kernels::Call("sign", {wide}));
+  const Expression wide = Cast(sum, AccumulatorDtype(r.dtype));
+  const Expression size = Cast(Call("abs", {wide}), Dtype::kU64);
+  const Expression quotient =
+      Call("floor_divide", {size, Scalar(static_cast<int64_t>(r.count))});
+  return r.Finish(Cast(quotient, wide.dtype()) * Call("sign", {wide}));
 }
 
 // The real `x` in the dtype to compute its spread in. f64 cannot hold all
 // 64-bit integers, so of those it gets only the distance from the least.
-absl::StatusOr<kernels::Expression> ForSpread(const Reduction& r,
-                                              const kernels::Expression& x) {
+absl::StatusOr<Expression> ForSpread(const Reduction& r, const Expression& x) {
   if (!IsInteger(x.dtype()) || SizeOf(x.dtype()) < 8) {
-    return kernels::Cast(x, ComputeDtype(MeanDtype(x.dtype())));
+    return Cast(x, ComputeDtype(MeanDtype(x.dtype())));
   }
   ABSL_ASSIGN_OR_RETURN(const Tensor least, r.Run(kernels::Fold::kMin, x));
-  return kernels::Cast(kernels::Cast(x - least, Dtype::kU64), Dtype::kF64);
+  return Cast(Cast(x - least, Dtype::kU64), Dtype::kF64);
 }
 
 // The variance, or with `root` the standard deviation, as f64.
-absl::StatusOr<kernels::Expression> WideVariance(const Reduction& r,
-                                                 const kernels::Expression& x,
-                                                 bool root) {
+absl::StatusOr<Expression> WideVariance(const Reduction& r, const Expression& x,
+                                        bool root) {
   if (IsComplex(x.dtype())) {
-    ABSL_ASSIGN_OR_RETURN(const kernels::Expression real,
-                          WideVariance(r, kernels::Call("real", {x}), root));
-    ABSL_ASSIGN_OR_RETURN(const kernels::Expression imag,
-                          WideVariance(r, kernels::Call("imag", {x}), root));
-    return root ? kernels::Call("hypot", {real, imag}) : real + imag;
+    ABSL_ASSIGN_OR_RETURN(const Expression real,
+                          WideVariance(r, Call("real", {x}), root));
+    ABSL_ASSIGN_OR_RETURN(const Expression imag,
+                          WideVariance(r, Call("imag", {x}), root));
+    return root ? Call("hypot", {real, imag}) : real + imag;
   }
-  ABSL_ASSIGN_OR_RETURN(const kernels::Expression elements, ForSpread(r, x));
+  ABSL_ASSIGN_OR_RETURN(const Expression elements, ForSpread(r, x));
   ABSL_ASSIGN_OR_RETURN(const kernels::Spread spread,
                         kernels::SpreadOf(r.context, elements, r.axes,
                                           kernels::kMostOffsetForVariance));
   const double freedom = r.count - r.correction;
-  const kernels::Expression variance =
+  const Expression variance =
       Divided(spread.squares, freedom > 0 && r.count > 0
                                   ? freedom
                                   : std::numeric_limits<double>::quiet_NaN());
-  return spread.units.Multiply(root ? kernels::Call("sqrt", {variance})
+  return spread.units.Multiply(root ? Call("sqrt", {variance})
                                     : spread.units.Multiply(variance));
 }
 
 template <bool kRoot>
-absl::StatusOr<Tensor> Variance(const Reduction& r,
-                                const kernels::Expression& x) {
-  ABSL_ASSIGN_OR_RETURN(kernels::Expression variance,
-                        WideVariance(r, x, kRoot));
+absl::StatusOr<Tensor> Variance(const Reduction& r, const Expression& x) {
+  ABSL_ASSIGN_OR_RETURN(Expression variance, WideVariance(r, x, kRoot));
   return r.Finish(std::move(variance));
 }
 
-absl::StatusOr<Tensor> LogSumExp(const Reduction& r,
-                                 const kernels::Expression& input) {
-  const kernels::Expression x = kernels::Cast(input, ComputeDtype(r.dtype));
+absl::StatusOr<Tensor> LogSumExp(const Reduction& r, const Expression& input) {
+  const Expression x = Cast(input, ComputeDtype(r.dtype));
   ABSL_ASSIGN_OR_RETURN(const Tensor max, r.Run(kernels::Fold::kMax, x));
   // Subtracting an infinite maximum would give NaN where the answer is that
   // infinity.
   ABSL_ASSIGN_OR_RETURN(
       const Tensor shift,
-      kernels::Evaluate(
-          r.context,
-          kernels::Call("where", {kernels::Call("isfinite", {max}), max, 0})));
-  ABSL_ASSIGN_OR_RETURN(
-      const Tensor sum,
-      r.Run(kernels::Fold::kSum, kernels::Call("exp", {x - shift})));
-  return r.Finish(kernels::Call("log", {sum}) + shift);
+      Evaluate(r.context, Call("where", {Call("isfinite", {max}), max, 0})));
+  ABSL_ASSIGN_OR_RETURN(const Tensor sum,
+                        r.Run(kernels::Fold::kSum, Call("exp", {x - shift})));
+  return r.Finish(Call("log", {sum}) + shift);
 }
 
 enum Traits {
@@ -151,8 +135,7 @@ struct Row {
   v1::Reduce::Function function;
   Dtype (*result)(Dtype input);
   int traits;
-  absl::StatusOr<Tensor> (*compute)(const Reduction&,
-                                    const kernels::Expression&);
+  absl::StatusOr<Tensor> (*compute)(const Reduction&, const Expression&);
 };
 
 constexpr Dtype Same(Dtype dtype) { return dtype; }
@@ -220,7 +203,7 @@ absl::StatusOr<CheckedOp> CheckReduce(const v1::Reduce& op,
   auto compute =
       [&op, row, dtype, count, axes = std::move(axes)](
           const Context& context,
-          absl::Span<kernels::Expression> operands) -> absl::StatusOr<Tensor> {
+          absl::Span<Expression> operands) -> absl::StatusOr<Tensor> {
     const Reduction reduction = {context, axes, dtype,
                                  static_cast<double>(count), op.correction()};
     ABSL_ASSIGN_OR_RETURN(Tensor reduced, row->compute(reduction, operands[0]));

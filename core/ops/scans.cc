@@ -39,11 +39,10 @@ absl::StatusOr<CheckedOp> CheckScan(const v1::Scan& op, const Inputs& inputs) {
   if (op.include_initial()) ++result.shape[axis];
   return CheckedOp{
       {std::move(result)},
-      Sink([=, &op](const Context& context,
-                    absl::Span<kernels::Expression> operands) {
+      Sink([=, &op](const Context& context, absl::Span<Expression> operands) {
         return kernels::Scan(
             context, sum ? kernels::Fold::kSum : kernels::Fold::kProduct,
-            kernels::Cast(std::move(operands[0]), dtype, context.alarm()), axis,
+            Cast(std::move(operands[0]), dtype, context.alarm()), axis,
             op.include_initial());
       })};
 }
@@ -100,11 +99,10 @@ absl::StatusOr<CheckedOp> CheckDiff(const v1::Diff& op, const Inputs& inputs) {
     for (int64_t i = 0; i < times; ++i) {
       const int64_t length = x.shape()[axis] - 1;
       ABSL_ASSIGN_OR_RETURN(
-          x, kernels::Evaluate(
-                 context,
-                 kernels::Call(difference,
-                               {x.View(x.layout().Sliced(axis, 1, length)),
-                                x.View(x.layout().Sliced(axis, 0, length))})));
+          x, Evaluate(context,
+                      Call(difference,
+                           {x.View(x.layout().Sliced(axis, 1, length)),
+                            x.View(x.layout().Sliced(axis, 0, length))})));
     }
     return OneResult(std::move(x));
   };

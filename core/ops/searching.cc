@@ -43,10 +43,8 @@ bool MixesSigns(const Inputs& inputs, Dtype compared) {
 absl::StatusOr<Tensor> AnswerStrays(const Context& context,
                                     const Tensor& values, Tensor answers,
                                     Scalar stray) {
-  const kernels::Expression strays =
-      kernels::Call("less", {kernels::Cast(values, Dtype::kI64), 0});
-  return kernels::Evaluate(
-      context, kernels::Call("where", {strays, stray, std::move(answers)}));
+  const Expression strays = Call("less", {Cast(values, Dtype::kI64), 0});
+  return Evaluate(context, Call("where", {strays, stray, std::move(answers)}));
 }
 
 absl::StatusOr<kernels::UniqueExtras> ExtrasOf(v1::Unique::Function function) {

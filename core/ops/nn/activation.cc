@@ -22,31 +22,28 @@ double ThresholdOf(const Op& op) {
 bool IsTanh(const Op& op) { return op.approximate() == Op::APPROXIMATION_TANH; }
 
 // `x` has the dtype to compute in.
-kernels::Expression Activate(const Op& op, const kernels::Expression& x,
-                             absl::Span<const kernels::Expression> inputs) {
+Expression Activate(const Op& op, const Expression& x,
+                    absl::Span<const Expression> inputs) {
   switch (op.function()) {
     case Op::FUNCTION_RELU:
-      return IsFloat(x.dtype()) ? kernels::Call("relu", {x})
-                                : kernels::Call("maximum", {x, 0});
+      return IsFloat(x.dtype()) ? Call("relu", {x}) : Call("maximum", {x, 0});
     case Op::FUNCTION_LEAKY_RELU:
-      return kernels::Call("leaky_relu", {x, SlopeOf(op)});
+      return Call("leaky_relu", {x, SlopeOf(op)});
     case Op::FUNCTION_PRELU: {
       const int rank = std::ssize(x.shape());
-      return kernels::Call(
-          "leaky_relu", {x, Cast(AlongChannels(inputs[1], rank), x.dtype())});
+      return Call("leaky_relu",
+                  {x, Cast(AlongChannels(inputs[1], rank), x.dtype())});
     }
     case Op::FUNCTION_GELU:
-      return IsTanh(op) ? kernels::Call("tanh_gelu", {x})
-                        : kernels::Call("gelu", {x});
+      return IsTanh(op) ? Call("tanh_gelu", {x}) : Call("gelu", {x});
     case Op::FUNCTION_SILU:
-      return kernels::Call("silu", {x});
+      return Call("silu", {x});
     case Op::FUNCTION_SIGMOID:
-      return kernels::Call("sigmoid", {x});
+      return Call("sigmoid", {x});
     default: {
-      const kernels::Expression scaled = x * BetaOf(op);
-      return kernels::Call(
-          "where", {kernels::Call("greater", {scaled, ThresholdOf(op)}), x,
-                    Softplus(scaled) / BetaOf(op)});
+      const Expression scaled = x * BetaOf(op);
+      return Call("where", {Call("greater", {scaled, ThresholdOf(op)}), x,
+                            Softplus(scaled) / BetaOf(op)});
     }
   }
 }
@@ -92,7 +89,7 @@ absl::StatusOr<CheckedOp> CheckActivation(const Op& op, const Inputs& inputs) {
   }
   return CheckedOp{
       {type},
-      Link([&op, dtype = type.dtype](absl::Span<kernels::Expression> x, Alarm) {
+      Link([&op, dtype = type.dtype](absl::Span<Expression> x, Alarm) {
         return Cast(Activate(op, Cast(std::move(x[0]), ComputeDtype(dtype)), x),
                     dtype);
       }),
@@ -152,7 +149,7 @@ absl::StatusOr<CheckedOp> CheckSoftmax(const v1::Softmax& op,
       inputs[0], SaturatingMultiply(inputs[0].count(), 16),
       [axis, logarithm = op.function() == v1::Softmax::FUNCTION_LOG_SOFTMAX](
           const Context& context,
-          absl::Span<Tensor> x) -> absl::StatusOr<kernels::Expression> {
+          absl::Span<Tensor> x) -> absl::StatusOr<Expression> {
         return kernels::Softmax(context, std::move(x[0]), axis, logarithm);
       });
 }
@@ -173,13 +170,9 @@ bool BatchSoftmax(const v1::Softmax& op, const Batch& batch) {
 
 }  // namespace
 
-kernels::Expression Softplus(const kernels::Expression& x) {
-  return kernels::Call("relu", {x}) +
-         kernels::Call(
-             "log1p",
-             {kernels::Call(
-                 "exp",
-                 {kernels::Call("negative", {kernels::Call("abs", {x})})})});
+Expression Softplus(const Expression& x) {
+  return Call("relu", {x}) +
+         Call("log1p", {Call("exp", {Call("negative", {Call("abs", {x})})})});
 }
 
 Term Sigmoid(const Term& x) {

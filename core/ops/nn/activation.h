@@ -9,7 +9,7 @@
 namespace tensord::ops {
 
 // log(1 + exp(x)), which does not overflow.
-kernels::Expression Softplus(const kernels::Expression& x);
+Expression Softplus(const Expression& x);
 
 // Adds a step.
 Term Sigmoid(const Term& x);

@@ -130,12 +130,11 @@ absl::StatusOr<kernels::Attention> Arrange(const Context& context,
                           kernels::Reshape(context, inputs[i], shape.views[i]));
     if (view.dtype() == Dtype::kBool) {
       ABSL_ASSIGN_OR_RETURN(
-          view, kernels::Evaluate(
-                    context,
-                    kernels::Call("where",
-                                  {view.View(view.layout().Unbroadcast()),
-                                   kernels::Cast(Scalar(0), dtype),
-                                   -std::numeric_limits<double>::infinity()})));
+          view,
+          Evaluate(context,
+                   Call("where", {view.View(view.layout().Unbroadcast()),
+                                  Cast(Scalar(0), dtype),
+                                  -std::numeric_limits<double>::infinity()})));
     }
     ABSL_ASSIGN_OR_RETURN(view,
                           kernels::AsDtype(context, std::move(view), dtype));
@@ -163,8 +162,8 @@ absl::StatusOr<CheckedOp> CheckAttention(const v1::Attention& op,
   if (!shape.ok()) return NamingInputs(shape.status(), inputs);
   return ComputedAs(
       {dtype, shape->result}, shape->cost,
-      [shape = *shape](const Context& context, absl::Span<Tensor> x)
-          -> absl::StatusOr<kernels::Expression> {
+      [shape = *shape](const Context& context,
+                       absl::Span<Tensor> x) -> absl::StatusOr<Expression> {
         ABSL_ASSIGN_OR_RETURN(kernels::Attention attention,
                               Arrange(context, shape, x));
         ABSL_ASSIGN_OR_RETURN(const Tensor result,
@@ -186,8 +185,8 @@ absl::Status DifferentiateAttention(const v1::Attention& op, Backward& b) {
   }
   GiveComputed(
       b, indices, SaturatingMultiply(shape.cost, 4),
-      [=](const Context& context, const Tensor& g, absl::Span<Tensor> x)
-          -> absl::StatusOr<std::vector<kernels::Expression>> {
+      [=](const Context& context, const Tensor& g,
+          absl::Span<Tensor> x) -> absl::StatusOr<std::vector<Expression>> {
         ABSL_ASSIGN_OR_RETURN(const kernels::Attention attention,
                               Arrange(context, shape, x));
         Shape split = attention.query.shape();
@@ -197,7 +196,7 @@ absl::Status DifferentiateAttention(const v1::Attention& op, Backward& b) {
         ABSL_ASSIGN_OR_RETURN(const Tensors totals,
                               kernels::AttentionGradients(
                                   context, attention, gradient, mask_shape));
-        std::vector<kernels::Expression> results;
+        std::vector<Expression> results;
         for (size_t i = 0; i < totals.size(); ++i) {
           ABSL_ASSIGN_OR_RETURN(
               const Tensor sum,

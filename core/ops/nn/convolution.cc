@@ -148,9 +148,9 @@ absl::StatusOr<CheckedOp> CheckConvolution(const Op& op, const Inputs& inputs) {
   return ComputedAs(
       {dtype, shape.input_shape()}, CostOf(shape),
       [shape](const Context& context,
-              absl::Span<Tensor> x) -> absl::StatusOr<kernels::Expression> {
+              absl::Span<Tensor> x) -> absl::StatusOr<Expression> {
         ABSL_ASSIGN_OR_RETURN(
-            kernels::Expression sums,
+            Expression sums,
             kernels::ConvolveBack(context, shape, x[0], x[1], x[0].dtype()));
         if (x.size() == 2) return sums;
         return std::move(sums) + AlongChannels(x[2], shape.axes + 2);
@@ -163,8 +163,8 @@ absl::Status DifferentiateConvolution(const Op& op, Backward& b) {
   const bool transposed = IsTransposed(op);
   GiveComputed(
       b, {0}, CostOf(shape),
-      [=](const Context& context, const Tensor& g, absl::Span<Tensor> x)
-          -> absl::StatusOr<std::vector<kernels::Expression>> {
+      [=](const Context& context, const Tensor& g,
+          absl::Span<Tensor> x) -> absl::StatusOr<std::vector<Expression>> {
         if (!transposed) {
           return Only(
               kernels::ConvolveBack(context, shape, g, x[1], g.dtype()));

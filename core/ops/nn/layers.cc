@@ -115,14 +115,13 @@ absl::StatusOr<CheckedOp> CheckDropout(const v1::Dropout& op,
   return ComputedAs(
       inputs[0], SaturatingMultiply(inputs[0].count(), kernels::kRandomCost),
       [p, seed](const Context& context,
-                absl::Span<Tensor> x) -> absl::StatusOr<kernels::Expression> {
+                absl::Span<Tensor> x) -> absl::StatusOr<Expression> {
         ABSL_ASSIGN_OR_RETURN(
             Tensor draws,
             kernels::Random(context, kernels::Distribution::kUniform,
                             {Dtype::kF32, x[0].shape()}, seed));
-        return kernels::Call(
-            "where", {kernels::Call("greater_equal", {std::move(draws), p}),
-                      x[0] * (p < 1 ? 1 / (1 - p) : 0), 0});
+        return Call("where", {Call("greater_equal", {std::move(draws), p}),
+                              x[0] * (p < 1 ? 1 / (1 - p) : 0), 0});
       });
 }
 

@@ -26,35 +26,31 @@ double DeltaOf(const Op& op) { return op.has_delta() ? op.delta() : 1; }
 bool IsMean(const Op& op) { return op.reduction() <= Op::REDUCTION_MEAN; }
 
 // `count` is what a mean divides by.
-absl::StatusOr<kernels::Expression> Summarize(const Context& context,
-                                              const Op& op,
-                                              kernels::Expression losses,
-                                              kernels::Expression count) {
+absl::StatusOr<Expression> Summarize(const Context& context, const Op& op,
+                                     Expression losses, Expression count) {
   if (op.reduction() == Op::REDUCTION_NONE) return losses;
-  ABSL_ASSIGN_OR_RETURN(kernels::Expression sum,
+  ABSL_ASSIGN_OR_RETURN(Expression sum,
                         kernels::SumTo(context, std::move(losses), {}));
   return IsMean(op) ? std::move(sum) / std::move(count) : sum;
 }
 
 // logs * factors, but 0 where a factor is 0: the score of a class that does not
 // count may have been masked with -inf.
-kernels::Expression Weighted(const kernels::Expression& logs,
-                             const kernels::Expression& factors) {
-  return kernels::Call("where", {factors, logs * factors, 0});
+Expression Weighted(const Expression& logs, const Expression& factors) {
+  return Call("where", {factors, logs * factors, 0});
 }
 
 // The squares' sum may overflow where their mean does not.
-absl::StatusOr<kernels::Expression> MeanSquare(const Context& context,
-                                               const kernels::Expression& x) {
+absl::StatusOr<Expression> MeanSquare(const Context& context,
+                                      const Expression& x) {
   const Axes axes = AllAxes(static_cast<int>(x.shape().size()));
   ABSL_ASSIGN_OR_RETURN(const auto squares,
                         kernels::SumPowers(context, x, 2, axes));
-  const kernels::Expression mean =
+  const Expression mean =
       squares.sums / static_cast<double>(CountOf(x.shape()));
   ABSL_ASSIGN_OR_RETURN(
       const Tensor result,
-      kernels::Evaluate(context,
-                        squares.units.Multiply(squares.units.Multiply(mean))));
+      Evaluate(context, squares.units.Multiply(squares.units.Multiply(mean))));
   return kernels::DropAxes(result, axes);
 }
 
@@ -67,9 +63,8 @@ class CrossEntropy {
   static absl::StatusOr<CrossEntropy> Of(const Context& context, const Op& op,
                                          absl::Span<const Tensor> inputs);
 
-  absl::StatusOr<kernels::Expression> Loss() const;
-  absl::StatusOr<kernels::Expression> Gradient(int index,
-                                               Tensor gradient) const;
+  absl::StatusOr<Expression> Loss() const;
+  absl::StatusOr<Expression> Gradient(int index, Tensor gradient) const;
 
  private:
   CrossEntropy(const Context& context, const Op& op)
@@ -81,7 +76,7 @@ class CrossEntropy {
   double smoothing() const { return op_.label_smoothing(); }
 
   // The factor of each negative logarithm, for a target of `probabilities`.
-  kernels::Expression Factors(const kernels::Expression& probabilities) const {
+  Expression Factors(const Expression& probabilities) const {
     return (probabilities * (1 - smoothing()) + smoothing() / classes()) *
            weight_;
   }
@@ -92,9 +87,9 @@ class CrossEntropy {
   Tensor logs_;    // The input's log_softmax.
   Tensor target_;  // Probabilities, or class numbers with 0 for those ignored.
   Tensor weight_;
-  kernels::Expression count_;  // What a mean divides by.
+  Expression count_;  // What a mean divides by.
   // For class numbers.
-  kernels::Expression counts_;
+  Expression counts_;
   Tensor target_weights_;
 };
 
@@ -126,25 +121,22 @@ absl::StatusOr<CrossEntropy> CrossEntropy::Of(const Context& context,
 }
 
 absl::Status CrossEntropy::TakeClassNumbers(const Tensor& numbers) {
-  counts_ = kernels::Call(
-      "not_equal",
-      {numbers, op_.has_ignore_index() ? op_.ignore_index() : -100});
+  counts_ = Call("not_equal",
+                 {numbers, op_.has_ignore_index() ? op_.ignore_index() : -100});
   ABSL_ASSIGN_OR_RETURN(
-      target_, kernels::Evaluate(
-                   context_, kernels::Call("where", {counts_, numbers, 0})));
+      target_, Evaluate(context_, Call("where", {counts_, numbers, 0})));
   ABSL_RETURN_IF_ERROR(ExpectBelow(context_, target_, classes(), "class"));
   ABSL_ASSIGN_OR_RETURN(
       target_weights_,
       kernels::TakeAlongAxis(context_, weight_, target_, axis_));
   ABSL_ASSIGN_OR_RETURN(
-      count_,
-      kernels::SumTo(
-          context_, kernels::Call("where", {counts_, target_weights_, 0}), {}));
+      count_, kernels::SumTo(context_,
+                             Call("where", {counts_, target_weights_, 0}), {}));
   return absl::OkStatus();
 }
 
-absl::StatusOr<kernels::Expression> CrossEntropy::Loss() const {
-  kernels::Expression losses;
+absl::StatusOr<Expression> CrossEntropy::Loss() const {
+  Expression losses;
   if (has_numbers()) {
     // Only the target's logarithm is read: that of another class may be -inf.
     ABSL_ASSIGN_OR_RETURN(
@@ -157,41 +149,39 @@ absl::StatusOr<kernels::Expression> CrossEntropy::Loss() const {
                                             Weighted(logs_, weight_), {axis_}));
       losses = losses + all * (smoothing() / classes());
     }
-    losses = kernels::Call("where", {counts_, losses, 0});
+    losses = Call("where", {counts_, losses, 0});
   } else {
     ABSL_ASSIGN_OR_RETURN(
         losses, kernels::Reduce(context_, kernels::Fold::kSum,
                                 Weighted(logs_, Factors(target_)), {axis_}));
   }
-  ABSL_ASSIGN_OR_RETURN(const Tensor each,
-                        kernels::Evaluate(context_, 0 - losses));
+  ABSL_ASSIGN_OR_RETURN(const Tensor each, Evaluate(context_, 0 - losses));
   return Summarize(context_, op_, kernels::DropAxes(each, {axis_}), count_);
 }
 
-absl::StatusOr<kernels::Expression> CrossEntropy::Gradient(
-    int index, Tensor gradient) const {
+absl::StatusOr<Expression> CrossEntropy::Gradient(int index,
+                                                  Tensor gradient) const {
   if (op_.reduction() == Op::REDUCTION_NONE) {
     gradient = gradient.View(gradient.layout().Expanded(axis_));
   }
-  const kernels::Expression g = IsMean(op_) ? gradient / count_ : gradient;
+  const Expression g = IsMean(op_) ? gradient / count_ : gradient;
   if (index == kTarget) return g * weight_ * (smoothing() - 1) * logs_;
 
-  kernels::Expression probabilities = target_;
+  Expression probabilities = target_;
   if (has_numbers()) {
     ABSL_ASSIGN_OR_RETURN(
         const Tensor all,
         kernels::IntegerSequence(context_, Dtype::kI64, classes(), 0, 1));
-    probabilities = Cast(
-        kernels::Call("equal", {target_, AlongChannels(all, logs_.rank())}),
-        logs_.dtype());
+    probabilities =
+        Cast(Call("equal", {target_, AlongChannels(all, logs_.rank())}),
+             logs_.dtype());
   }
-  const kernels::Expression factors = Factors(probabilities);
+  const Expression factors = Factors(probabilities);
   ABSL_ASSIGN_OR_RETURN(
       const Tensor total,
       kernels::Reduce(context_, kernels::Fold::kSum, factors, {axis_}));
-  const kernels::Expression slopes =
-      g * (kernels::Call("exp", {logs_}) * total - factors);
-  return has_numbers() ? kernels::Call("where", {counts_, slopes, 0}) : slopes;
+  const Expression slopes = g * (Call("exp", {logs_}) * total - factors);
+  return has_numbers() ? Call("where", {counts_, slopes, 0}) : slopes;
 }
 
 // ComputedAs must leave class numbers as they are.
@@ -225,7 +215,7 @@ absl::StatusOr<CheckedOp> CheckCrossEntropy(const Op& op,
       SaturatingMultiply(inputs[kInput].count() + CountOf(samples),
                          kCostPerElement),
       [&op](const Context& context,
-            absl::Span<Tensor> x) -> absl::StatusOr<kernels::Expression> {
+            absl::Span<Tensor> x) -> absl::StatusOr<Expression> {
         ABSL_ASSIGN_OR_RETURN(const auto entropy,
                               CrossEntropy::Of(context, op, x));
         return entropy.Loss();
@@ -243,9 +233,9 @@ absl::Status DifferentiateCrossEntropy(const Op& op, Backward& b) {
         SaturatingMultiply(
             b.input(kInput).type().count() + b.input(kTarget).type().count(),
             kCostPerElement),
-        [&op, index](const Context& context, const Tensor& g,
-                     absl::Span<Tensor> x)
-            -> absl::StatusOr<std::vector<kernels::Expression>> {
+        [&op, index](
+            const Context& context, const Tensor& g,
+            absl::Span<Tensor> x) -> absl::StatusOr<std::vector<Expression>> {
           ABSL_ASSIGN_OR_RETURN(const auto entropy,
                                 CrossEntropy::Of(context, op, x));
           return Only(entropy.Gradient(index, g));
@@ -256,23 +246,21 @@ absl::Status DifferentiateCrossEntropy(const Op& op, Backward& b) {
 }
 
 // The losses other than cross-entropy, before their reduction.
-kernels::Expression ElementLosses(const Op& op, absl::Span<const Tensor> x) {
+Expression ElementLosses(const Op& op, absl::Span<const Tensor> x) {
   if (op.function() == Op::FUNCTION_BINARY_CROSS_ENTROPY_WITH_LOGITS) {
-    kernels::Expression if_true =
-        Softplus(kernels::Call("negative", {x[kInput]}));
+    Expression if_true = Softplus(Call("negative", {x[kInput]}));
     if (x.size() > kPositiveWeight) {
       if_true = if_true * ((x[kPositiveWeight] - 1) * x[kTarget] + 1);
     }
-    const kernels::Expression losses = (1 - x[kTarget]) * x[kInput] + if_true;
+    const Expression losses = (1 - x[kTarget]) * x[kInput] + if_true;
     return x.size() > kWeight ? losses * x[kWeight] : losses;
   }
-  const kernels::Expression error = x[kInput] - x[kTarget];
+  const Expression error = x[kInput] - x[kTarget];
   if (op.function() == Op::FUNCTION_MSE_LOSS) return error * error;
   const double delta = DeltaOf(op);
-  const kernels::Expression size = kernels::Call("abs", {error});
-  return kernels::Call(
-      "where", {kernels::Call("less", {size, delta}), error * error * 0.5,
-                (size - delta / 2) * delta});
+  const Expression size = Call("abs", {error});
+  return Call("where", {Call("less", {size, delta}), error * error * 0.5,
+                        (size - delta / 2) * delta});
 }
 
 // `g` is the gradient of each element's loss.

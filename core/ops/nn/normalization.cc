@@ -123,21 +123,20 @@ CheckedOp ElementwiseBatchNorm(const TensorType& type, double eps) {
   return {
       {type},
       Link([dtype = type.dtype, rank = type.rank(), eps](
-               absl::Span<kernels::Expression> x, Alarm) {
+               absl::Span<Expression> x, Alarm) {
         const Dtype compute = ComputeDtype(dtype);
         const auto parameter = [&](int index, int otherwise) {
           return Cast(
               index < std::ssize(x) ? AlongChannels(x[index], rank) : otherwise,
               compute);
         };
-        const kernels::Expression scale =
-            parameter(kBatchWeight, 1) /
-            kernels::Call("sqrt", {parameter(kVariance, 1) + eps});
-        const kernels::Expression deviation =
+        const Expression scale = parameter(kBatchWeight, 1) /
+                                 Call("sqrt", {parameter(kVariance, 1) + eps});
+        const Expression deviation =
             Cast(std::move(x[0]), compute) - parameter(kMean, 0);
-        return Cast(kernels::Call("multiply_add",
-                                  {deviation, scale, parameter(kBatchBias, 0)}),
-                    dtype);
+        return Cast(
+            Call("multiply_add", {deviation, scale, parameter(kBatchBias, 0)}),
+            dtype);
       })};
 }
 
@@ -174,13 +173,13 @@ absl::StatusOr<Tensor> GradientOf(const Context& context, const Recipe& recipe,
                                   absl::Span<const Tensor> inputs) {
   ABSL_ASSIGN_OR_RETURN(const Tensor g,
                         kernels::Reshape(context, gradient, recipe.view));
-  kernels::Expression terms = g;
+  Expression terms = g;
   if (index <= recipe.weight) {
     ABSL_ASSIGN_OR_RETURN(const Tensor x,
                           kernels::Reshape(context, inputs[0], recipe.view));
     ABSL_ASSIGN_OR_RETURN(const kernels::Moments moments,
                           kernels::MomentsOf(context, x, recipe.how));
-    const kernels::Expression standard = moments.deviations * moments.scale;
+    const Expression standard = moments.deviations * moments.scale;
     terms = g * standard;
     if (index == 0) {
       ABSL_ASSIGN_OR_RETURN(
@@ -242,7 +241,7 @@ absl::StatusOr<CheckedOp> CheckNormalization(const Op& op,
       type, SaturatingMultiply(type.count(), kCostPerElement),
       [recipe = RecipeOf(op, type), shape = type.shape](
           const Context& context,
-          absl::Span<Tensor> x) -> absl::StatusOr<kernels::Expression> {
+          absl::Span<Tensor> x) -> absl::StatusOr<Expression> {
         ABSL_ASSIGN_OR_RETURN(const Tensor weight,
                               recipe.Parameter(context, x, recipe.weight, 1));
         ABSL_ASSIGN_OR_RETURN(
@@ -289,18 +288,16 @@ absl::StatusOr<CheckedOp> CheckNormalize(const v1::Normalize& op,
       inputs[0], SaturatingMultiply(inputs[0].count(), kCostPerElement),
       [axes, p = OrderOf(op), eps = EpsOf(op)](
           const Context& context,
-          absl::Span<Tensor> x) -> absl::StatusOr<kernels::Expression> {
+          absl::Span<Tensor> x) -> absl::StatusOr<Expression> {
         if (x[0].count() == 0) return x[0];
         ABSL_ASSIGN_OR_RETURN(const Norms norms,
                               NormsOf(context, x[0], p, axes));
-        const kernels::Expression length = Cast(norms.values, x[0].dtype());
+        const Expression length = Cast(norms.values, x[0].dtype());
         if (!norms.units.sizes) {
-          return std::move(x[0]) / kernels::Call("maximum", {length, eps});
+          return std::move(x[0]) / Call("maximum", {length, eps});
         }
-        return kernels::Call(
-            "where",
-            {kernels::Call("less", {norms.units.Multiply(length), eps}),
-             x[0] / eps, norms.units.Divide(x[0]) / length});
+        return Call("where", {Call("less", {norms.units.Multiply(length), eps}),
+                              x[0] / eps, norms.units.Divide(x[0]) / length});
       });
 }
 

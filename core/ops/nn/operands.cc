@@ -107,7 +107,7 @@ Shape AlongChannels(ShapeView vector, int rank) {
   return shape;
 }
 
-kernels::Expression AlongChannels(const kernels::Expression& vector, int rank) {
+Expression AlongChannels(const Expression& vector, int rank) {
   return kernels::WithTrailingAxes(vector, std::max(rank - 2, 0));
 }
 
@@ -119,18 +119,17 @@ CheckedOp ComputedAs(const TensorType& type, int64_t cost, FloatKernel kernel,
                      absl::Span<Tensor> inputs) -> absl::StatusOr<Tensors> {
             ABSL_RETURN_IF_ERROR(
                 Convert(context, inputs, ComputeDtype(dtype), integers));
-            ABSL_ASSIGN_OR_RETURN(kernels::Expression result,
-                                  kernel(context, inputs));
+            ABSL_ASSIGN_OR_RETURN(Expression result, kernel(context, inputs));
             return OneResult(kernels::EvaluateInAnyOrder(
                 context, Cast(std::move(result), dtype)));
           }),
           std::max<int64_t>(cost, 1)};
 }
 
-absl::StatusOr<std::vector<kernels::Expression>> Only(
-    absl::StatusOr<kernels::Expression> result) {
+absl::StatusOr<std::vector<Expression>> Only(
+    absl::StatusOr<Expression> result) {
   if (!result.ok()) return result.status();
-  return std::vector<kernels::Expression>{*std::move(result)};
+  return std::vector<Expression>{*std::move(result)};
 }
 
 void GiveComputed(Backward& b, const std::vector<int>& indices, int64_t cost,
@@ -144,7 +143,7 @@ void GiveComputed(Backward& b, const std::vector<int>& indices, int64_t cost,
                  const Context& context,
                  absl::Span<Tensor> inputs) -> absl::StatusOr<Tensors> {
         ABSL_RETURN_IF_ERROR(Convert(context, inputs, dtype, integers << 1));
-        ABSL_ASSIGN_OR_RETURN(std::vector<kernels::Expression> terms,
+        ABSL_ASSIGN_OR_RETURN(std::vector<Expression> terms,
                               kernel(context, inputs[0], inputs.subspan(1)));
         Tensors results;
         for (size_t i = 0; i < terms.size(); ++i) {

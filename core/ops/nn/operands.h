@@ -46,11 +46,11 @@ absl::Status ExpectBelow(const Context& context, const Tensor& numbers,
 // A vector with an element for each channel, viewed so that it broadcasts along
 // axis 1 of a tensor of `rank`. A scalar stays as it is.
 Shape AlongChannels(ShapeView vector, int rank);
-kernels::Expression AlongChannels(const kernels::Expression& vector, int rank);
+Expression AlongChannels(const Expression& vector, int rank);
 
 // Gets the step's inputs. Those that are not integers or bools are in the dtype
 // to compute in.
-using FloatKernel = std::function<absl::StatusOr<kernels::Expression>(
+using FloatKernel = std::function<absl::StatusOr<Expression>(
     const Context&, absl::Span<Tensor> inputs)>;
 
 // An op whose result, of `type`, is computed in ComputeDtype and rounded once.
@@ -59,13 +59,11 @@ CheckedOp ComputedAs(const TensorType& type, int64_t cost, FloatKernel kernel,
                      unsigned integers = 0);
 
 // Gives, for some inputs, expressions that are summed to their shapes.
-using GradientKernel =
-    std::function<absl::StatusOr<std::vector<kernels::Expression>>(
-        const Context&, const Tensor& gradient, absl::Span<Tensor> inputs)>;
+using GradientKernel = std::function<absl::StatusOr<std::vector<Expression>>(
+    const Context&, const Tensor& gradient, absl::Span<Tensor> inputs)>;
 
 // The result of a GradientKernel that has one.
-absl::StatusOr<std::vector<kernels::Expression>> Only(
-    absl::StatusOr<kernels::Expression> result);
+absl::StatusOr<std::vector<Expression>> Only(absl::StatusOr<Expression> result);
 
 // Adds one step that computes the gradients of the inputs at `indices`, unless
 // none is wanted. The kernel's tensors are converted as by ComputedAs.

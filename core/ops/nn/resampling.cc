@@ -216,12 +216,12 @@ absl::StatusOr<CheckedOp> CheckResampling(
   for (const kernels::ResampledAxis& axis : how->axes)
     type.shape[axis.axis] = axis.extent;
   const int64_t cost = CostOf(inputs[0].shape, *how);
-  return ComputedAs(
-      type, cost,
-      [how = *std::move(how)](const Context& context, absl::Span<Tensor> x)
-          -> absl::StatusOr<kernels::Expression> {
-        return kernels::Resample(context, std::move(x[0]), how);
-      });
+  return ComputedAs(type, cost,
+                    [how = *std::move(how)](
+                        const Context& context,
+                        absl::Span<Tensor> x) -> absl::StatusOr<Expression> {
+                      return kernels::Resample(context, std::move(x[0]), how);
+                    });
 }
 
 absl::Status DifferentiateResampling(absl::StatusOr<kernels::Resampling> how,
