@@ -6,15 +6,37 @@
 set(TENSORD_SANITIZER "" CACHE STRING "`address` (with UBSan and fuzzers), `thread`, or empty")
 option(TENSORD_FUZZING "With `address`: optimise what every input of a fuzzer runs" OFF)
 
+# Sets `pattern` to match the paths that begin with any of the arguments. It fails for one
+# that nothing begins with, so that moving a file cannot quietly take it out of a check.
+function(tensord_paths pattern)
+  foreach(prefix IN LISTS ARGN)
+    file(GLOB found ${PROJECT_SOURCE_DIR}/${prefix}*)
+    if(NOT found)
+      message(FATAL_ERROR "no path begins with ${prefix}")
+    endif()
+  endforeach()
+  list(JOIN ARGN "|" choices)
+  set(${pattern} "^(${choices})" PARENT_SCOPE)
+endfunction()
+
+tensord_paths(address_files client/ core/ server/ tests/sanitizers/)
+# Sessions, what schedules work on them, and what reads and writes their tensors.
+tensord_paths(thread_files
+  server/sessions/ server/persistence/ server/scheduler/ server/grpc/job.cc core/runtime/ core/tensor/
+  core/kernels/copy/copy.cc core/kernels/copy/strided_copy.cc core/kernels/indexing/patch.cc
+  tests/sanitizers/ tests/server/)
+tensord_paths(innermost_files core/tensor/ core/kernels/copy/strided_copy.cc)
+tensord_paths(fuzzed_files
+  core/language/ core/program/ core/runtime/ server/grpc/ server/metrics/ server/persistence/ server/sessions/)
+tensord_paths(fuzzer_files tests/fuzz/ tests/server/persistence/simulated_disk.cc)
+tensord_paths(parser_files client/cli/ core/language/ server/persistence/)
+
 if(TENSORD_SANITIZER STREQUAL address)
   set(sanitizer_flag -fsanitize=address,undefined)
-  set(sanitized_files "^(client|core|server|tests/sanitizers)/")
+  set(sanitized_files ${address_files})
 elseif(TENSORD_SANITIZER STREQUAL thread)
   set(sanitizer_flag -fsanitize=thread)
-  # The store, what schedules work on it, and what reads and writes its tensors.
-  string(JOIN "|" sanitized_files
-    "^server/(store|storage)/" "^server/grpc/(job|work_queue)\\." "^core/(runtime|tensor)/"
-    "^core/kernels/(copy|patch|strided_copy)\\." "^tests/(sanitizers|server)/")
+  set(sanitized_files ${thread_files})
 elseif(TENSORD_SANITIZER)
   message(FATAL_ERROR "TENSORD_SANITIZER is `${TENSORD_SANITIZER}`, not `address` or `thread`")
 endif()
@@ -29,11 +51,9 @@ function(tensord_sanitizer_options file)
 
   # -O0 compiles several times faster, and will do for all but the innermost loops.
   # For a million inputs it pays to optimise more.
-  set(optimised_files "^core/(tensor/|kernels/(simd/|fft/butterflies|strided_copy))")
-  if(TENSORD_FUZZING)
-    string(APPEND optimised_files "|^core/(program|runtime)/|^server/(metrics|rpc|storage|store)/")
-  endif()
-  if(file MATCHES ${optimised_files} AND TENSORD_SANITIZER STREQUAL address)
+  file(STRINGS ${PROJECT_SOURCE_DIR}/${file} is_simd REGEX "^#include \"hwy/highway.h")
+  if(TENSORD_SANITIZER STREQUAL address AND (is_simd OR file MATCHES ${innermost_files}
+                                             OR (TENSORD_FUZZING AND file MATCHES ${fuzzed_files})))
     list(APPEND options -O1)
   else()
     list(APPEND options -O0)
@@ -43,10 +63,10 @@ function(tensord_sanitizer_options file)
     # AddressSanitizer catches what these two would.
     list(APPEND options -fno-sanitize=null,object-size -fsanitize-address-outline-instrumentation)
     # Counters guide the fuzzers. Tracing comparisons is slow, and pays only in parsers.
-    if(NOT file MATCHES "^core/kernels/simd/")
+    if(NOT is_simd)
       list(APPEND options -fsanitize-coverage=inline-8bit-counters,pc-table)
     endif()
-    if(file MATCHES "^(client/cli|core/language|server/persistence)/")
+    if(file MATCHES ${parser_files})
       list(APPEND options -fsanitize-coverage=trace-cmp)
     endif()
     # One SIMD target. tests/sanitizers/address.cc tells the tests. move.cc has only the
@@ -71,7 +91,7 @@ function(tensord_sanitize target)
     if(file MATCHES ${sanitized_files})
       tensord_sanitizer_options(${file})
       set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS ${options})
-    elseif(TENSORD_FUZZING AND file MATCHES "^tests/(fuzz/|server/persistence/simulated_disk)")
+    elseif(TENSORD_FUZZING AND file MATCHES ${fuzzer_files})
       set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS -O1 -Xclang=-fno-validate-pch)
     endif()
   endforeach()
