@@ -51,7 +51,7 @@ function(tensord_sanitizer_options file)
 
   # -O0 compiles several times faster, and will do for all but the innermost loops.
   # For a million inputs it pays to optimise more.
-  file(STRINGS ${PROJECT_SOURCE_DIR}/${file} is_simd REGEX "^#include \"hwy/highway.h")
+  file(STRINGS ${PROJECT_SOURCE_DIR}/${file} is_simd REGEX "^#include \"hwy/(foreach_target|highway).h")
   if(TENSORD_SANITIZER STREQUAL address AND (is_simd OR file MATCHES ${innermost_files}
                                              OR (TENSORD_FUZZING AND file MATCHES ${fuzzed_files})))
     list(APPEND options -O1)
