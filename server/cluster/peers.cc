@@ -1,12 +1,12 @@
 #include "server/cluster/peers.h"
 
+#include <cstdlib>
 #include <utility>
 
 #include "core/runtime/error.h"
 #include "grpcpp/create_channel.h"
 #include "grpcpp/security/credentials.h"
 #include "grpcpp/support/channel_arguments.h"
-#include "server/host/address.h"
 
 namespace tensord::cluster {
 namespace {
@@ -94,10 +94,10 @@ Peers::Channel Peers::NewChannel(const std::string& address) const {
   arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kPeerWindowBytes);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, kMaxFrameBytes);
   arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
-  // A proxy would take what is meant for this machine off it.
-  const absl::StatusOr<host::Address> parsed = host::Address::Parse(address);
+  // Callers' tokens must not leave the cluster through a proxy that pods are
+  // given for the internet, as in `https_proxy`.
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY,
-                   parsed.ok() && parsed->IsLocal() ? 0 : 1);
+                   std::getenv("grpc_proxy") != nullptr ? 1 : 0);
   return grpc::CreateCustomChannel("dns:///" + address,
                                    CredentialsOf(certificates_), arguments);
 }

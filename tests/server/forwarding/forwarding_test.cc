@@ -292,6 +292,13 @@ TEST_F(ForwardingTest, TheAddressInAHandleIsNotDialled) {
   EXPECT_EQ(Where("nonsense"), "INVALID_HANDLE");
 }
 
+TEST_F(ForwardingTest, AProxyForTheInternetSeesNoCall) {
+  Start();
+  setenv("https_proxy", ("http://" + b_->address().Text()).c_str(), 1);
+  EXPECT_EQ(Call(&Stub::GetServerInfo, {}, "a").server(), "a");
+  unsetenv("https_proxy");
+}
+
 TEST_F(ForwardingTest, AnErrorIsTheSameAsWithoutTheHop) {
   Start();
   const auto fail_at = [&](const std::string& server) {
