@@ -118,11 +118,13 @@ TEST_F(PressureTest, ReadersThatNeverReadHoldUpNoWriter) {
 void ResidentMemoryTest::ForEachLargeReply(
     absl::FunctionRef<void(const char*, const google::protobuf::Message&)>
         test) {
-  std::string fill = "x = reshape(arange(4000000), (2000, 2000))";
-  for (int i = 0; i < 1000; ++i)
-    absl::StrAppend(&fill, "; ", std::string(500, 'n'), i, " = arange(1)");
   StartLimited();
-  ASSERT_THAT(watcher_->Eval(fill), Succeeds());
+  ASSERT_THAT(watcher_->Eval("x = reshape(arange(4000000), (2000, 2000))"),
+              Succeeds());
+  for (int i = 0; i < 1000; ++i) {
+    const std::string long_name = absl::StrCat(std::string(500, 'n'), i);
+    ASSERT_THAT(watcher_->Eval(long_name + " = arange(1)"), Succeeds());
+  }
   Fill(/*spare=*/16 * kMiB);
   auto whole = watcher_->Make<v1::DownloadRequest>("name: 'x'");
   auto strided = watcher_->Make<v1::DownloadRequest>(
