@@ -111,7 +111,7 @@ void MatmulAgainstLibraries(std::string_view name) {
   constexpr int kSide = 2048;
   Contest contest(kSide);
 
-  kernels::PoolAdapter pool(contest.pool());
+  kernels::DnnlThreadPool pool(contest.pool());
   const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
   dnnl::stream stream = dnnl::threadpool_interop::make_stream(engine, &pool);
   const dnnl::memory::desc square({kSide, kSide}, dnnl::memory::data_type::f32,
