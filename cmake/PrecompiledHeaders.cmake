@@ -22,8 +22,10 @@ function(tensord_precompile layer)
   tensord_compile_options(${target})
   add_dependencies(tensord_generated ${target})
 
-  # A precompiled header holds the path of its build tree. ccache hashes this file
-  # in its place, so that another clone still finds its objects in the cache.
+  # A precompiled header holds the path of its build tree, and is of no use in another.
+  # So ccache never keeps the header itself, and hashes a summary in its place, by which
+  # another clone still finds its objects in the cache.
+  set_target_properties(${target} PROPERTIES CXX_COMPILER_LAUNCHER "")
   file(GLOB protos ${PROJECT_SOURCE_DIR}/proto/tensord/v1/*.proto)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${protos})
   if(layer STREQUAL proto)
