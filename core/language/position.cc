@@ -42,14 +42,6 @@ absl::Status WithPosition(absl::Status status, std::string_view text) {
                     absl::StrCat("line ", line, ", column ", column, ": "));
 }
 
-std::optional<std::string> DetailOf(const absl::Status& status,
-                                    std::string_view key) {
-  for (auto& [name, value] : DetailsOf(status)) {
-    if (name == key) return std::move(value);
-  }
-  return std::nullopt;
-}
-
 std::string Counted(int64_t count, std::string_view noun) {
   return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
 }

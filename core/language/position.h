@@ -4,7 +4,6 @@
 #define TENSORD_CORE_LANGUAGE_POSITION_H_
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
 
@@ -36,10 +35,6 @@ absl::Status ErrorAt(int offset, const Parts&... parts) {
 // Turns an error's offset, if it has one, into "line 2, column 5: " in front of
 // the message, and the details "line" and "column".
 absl::Status WithPosition(absl::Status status, std::string_view text);
-
-// One of DetailsOf.
-std::optional<std::string> DetailOf(const absl::Status& status,
-                                    std::string_view key);
 
 // "1 item", "2 items".
 std::string Counted(int64_t count, std::string_view noun);

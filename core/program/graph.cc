@@ -161,13 +161,9 @@ absl::Status InProgram(std::string_view name, const absl::Status& status) {
   if (status.message().size() > kLongest) return status;
   absl::Status named =
       WithPrefix(status, absl::StrCat("in ", Quote(name), ", "));
-  const auto details = DetailsOf(status);
-  for (const auto& [key, value] : details) {
-    if (key == "program") return named;
-  }
-  for (const auto& [key, value] : details) {
-    if (key == "step") named = WithDetail(named, "program_step", value);
-  }
+  if (DetailOf(status, "program")) return named;
+  if (const auto step = DetailOf(status, "step"))
+    named = WithDetail(named, "program_step", *step);
   return WithDetail(named, "program", name);
 }
 

@@ -125,6 +125,12 @@ std::vector<std::pair<std::string, std::string>> DetailsOf(
   return details;
 }
 
+std::optional<std::string> DetailOf(const absl::Status& status,
+                                    std::string_view key) {
+  const auto value = status.GetPayload(absl::StrCat(kDetailPrefix, key));
+  return value ? std::optional(std::string(*value)) : std::nullopt;
+}
+
 std::string Quote(std::string_view text) {
   constexpr size_t kLongest = 100;
   if (text.size() <= kLongest) {

@@ -5,6 +5,7 @@
 #define TENSORD_CORE_RUNTIME_ERROR_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -99,6 +100,9 @@ std::string ReasonOf(const absl::Status& status);
 
 std::vector<std::pair<std::string, std::string>> DetailsOf(
     const absl::Status& status);
+
+std::optional<std::string> DetailOf(const absl::Status& status,
+                                    std::string_view key);
 
 // A caller's text, fit for a message: in single quotes, with control characters
 // escaped, and shortened, because gRPC drops a status that is too long.

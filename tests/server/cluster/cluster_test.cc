@@ -27,9 +27,8 @@ sessions::SessionKey Shop() { return {"team", "shop"}; }
 // "OK", or the reason, followed by the server that it names.
 std::string Outcome(const absl::Status& status) {
   if (status.ok()) return "OK";
-  for (const auto& [key, value] : DetailsOf(status)) {
-    if (key == "server") return absl::StrCat(ReasonOf(status), " ", value);
-  }
+  if (const auto server = DetailOf(status, "server"))
+    return absl::StrCat(ReasonOf(status), " ", *server);
   return ReasonOf(status);
 }
 
