@@ -7,9 +7,6 @@
 #include <utility>
 #include <vector>
 
-#include "absl/base/no_destructor.h"
-#include "absl/strings/ascii.h"
-#include "absl/strings/strip.h"
 #include "core/kernels/elementwise/function.h"
 #include "core/ops/families.h"
 
@@ -18,36 +15,30 @@ namespace {
 
 using Op = v1::Elementwise;
 
-// "logical_and" for FUNCTION_LOGICAL_AND.
-std::string_view NameOf(Op::Function function) {
-  static const absl::NoDestructor<std::vector<std::string>> names([] {
-    std::vector<std::string> list;
-    for (int number = 0; number <= Op::Function_MAX; ++number) {
-      list.push_back(absl::AsciiStrToLower(
-          absl::StripPrefix(Op::Function_Name(number), "FUNCTION_")));
-    }
-    return list;
-  }());
-  return (*names)[function];
-}
-
 // The enum's values find their kernels by name, so there is no list to keep.
 const kernels::Function* FunctionOf(Op::Function function) {
-  if (!Op::Function_IsValid(function)) return nullptr;
-  return kernels::FindFunction(NameOf(function));
+  static const auto by_number = [] {
+    std::array<const kernels::Function*, Op::Function_ARRAYSIZE> found = {};
+    for (int i = 0; i < Op::Function_descriptor()->value_count(); ++i) {
+      const auto& value = *Op::Function_descriptor()->value(i);
+      found[value.number()] = kernels::FindFunction(FunctionName(value));
+    }
+    return found;
+  }();
+  return Op::Function_IsValid(function) ? by_number[function] : nullptr;
 }
 
 std::vector<Spelling> Signatures() {
   std::vector<Spelling> signatures;
   for (int i = 1; i < Op::Function_descriptor()->value_count(); ++i) {
-    const auto function = static_cast<Op::Function>(
-        Op::Function_descriptor()->value(i)->number());
+    const auto& value = *Op::Function_descriptor()->value(i);
+    const auto function = static_cast<Op::Function>(value.number());
     const char* parameters =
         FunctionOf(function)->arity() == 1 ? "x" : "x1, x2";
     if (function == Op::FUNCTION_CLIP) parameters = "x, min, max";
     if (function == Op::FUNCTION_WHERE) parameters = "condition, x1, x2";
     signatures.emplace_back(
-        function, absl::StrCat(NameOf(function), "(", parameters, ")"));
+        function, absl::StrCat(FunctionName(value), "(", parameters, ")"));
   }
   return signatures;
 }

@@ -1,9 +1,14 @@
 #include "core/ops/op_def.h"
 
 #include "absl/log/log.h"
+#include "absl/strings/ascii.h"
 #include "google/protobuf/descriptor.h"
 
 namespace tensord::ops {
+
+std::string FunctionName(const google::protobuf::EnumValueDescriptor& value) {
+  return absl::AsciiStrToLower(value.name().substr(value.name().find('_') + 1));
+}
 
 const google::protobuf::FieldDescriptor* FindOpField(
     absl::FunctionRef<bool(const v1::Step&)> is_set) {

@@ -44,6 +44,9 @@ struct Spelling {
   std::string text;
 };
 
+// "FUNCTION_LOGICAL_AND" gives "logical_and".
+std::string FunctionName(const google::protobuf::EnumValueDescriptor& value);
+
 // An op's entry, for steps of any op.
 struct OpDef {
   template <typename Result, typename Argument>

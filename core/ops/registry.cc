@@ -5,14 +5,12 @@
 #include <vector>
 
 #include "absl/base/no_destructor.h"
-#include "absl/strings/ascii.h"
 #include "core/ops/families.h"
 #include "google/protobuf/descriptor.h"
 
 namespace tensord::ops {
 namespace {
 
-using google::protobuf::EnumValueDescriptor;
 using google::protobuf::FieldDescriptor;
 
 // The enum field that chooses among a family's functions, if it has one.
@@ -22,11 +20,6 @@ const FieldDescriptor* FunctionField(const FieldDescriptor& op) {
       return field;
   }
   return nullptr;
-}
-
-// "FUNCTION_LOGICAL_AND" gives "logical_and".
-std::string FunctionName(const EnumValueDescriptor& value) {
-  return absl::AsciiStrToLower(value.name().substr(value.name().find('_') + 1));
 }
 
 // Null if the server knows no op with this number in Step.op.

@@ -30,8 +30,7 @@ absl::Status ValidateForm(const v1::Program& program) {
 }
 
 absl::Status InText(std::string_view text, absl::Status status) {
-  if (!DetailOf(status, "line") || DetailOf(status, "text"))
-    return status;
+  if (!DetailOf(status, "line") || DetailOf(status, "text")) return status;
   return WithDetail(std::move(status), "text", text);
 }
 

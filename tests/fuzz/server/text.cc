@@ -42,8 +42,7 @@ void Check(const absl::Status& status, const language::TextSession& session) {
       << status;
   CHECK(utf8_range::IsStructurallyValid(status.message())) << status;
   if (reason == "TENSOR_NOT_FOUND") {
-    CHECK(!session.tensors().contains(*DetailOf(status, "name")))
-        << status;
+    CHECK(!session.tensors().contains(*DetailOf(status, "name"))) << status;
   }
 }
 
