@@ -40,7 +40,7 @@ Position Draft::PositionOf(int step) const {
 }
 
 absl::Status Draft::Locate(absl::Status status) const {
-  if (ReasonOf(status) == ReasonName(Reason::kTensorNotFound) &&
+  if (HasReason(status, Reason::kTensorNotFound) &&
       !DetailOf(status, "program")) {
     // The name is at fault, whichever step met it.
     status = TensorNotFound(*DetailOf(status, "name"));

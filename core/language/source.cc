@@ -112,10 +112,9 @@ Source::Source(std::string_view text, std::vector<Statement> statements)
 
 absl::Status Source::Locate(absl::Status status) const {
   const std::optional<std::string> name = DetailOf(status, "name");
-  const std::string reason = ReasonOf(status);
   if (name &&
-      (reason == ReasonName(Reason::kTensorNotFound) ||
-       reason == ReasonName(Reason::kUnseenWrite)) &&
+      (HasReason(status, Reason::kTensorNotFound) ||
+       HasReason(status, Reason::kUnseenWrite)) &&
       !DetailOf(status, "program") && !DetailOf(status, "line")) {
     for (const auto* mentions : {&outline_.deletes, &outline_.reads}) {
       const auto first = std::ranges::find(*mentions, *name, &Mention::name);

@@ -25,7 +25,7 @@ absl::StatusOr<CheckedOp> CheckContraction(EinsumEquation equation, Dtype dtype,
   }
   absl::StatusOr<kernels::Contraction> plan = kernels::Contraction::Plan(
       std::move(operands), std::move(equation.result));
-  if (ReasonOf(plan.status()) == ReasonName(Reason::kShapeMismatch)) {
+  if (HasReason(plan.status(), Reason::kShapeMismatch)) {
     return Mismatch(plan.status().message(), inputs);
   }
   ABSL_RETURN_IF_ERROR(plan.status());

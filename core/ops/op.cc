@@ -126,8 +126,7 @@ absl::StatusOr<Shape> BroadcastInputs(const Inputs& inputs) {
   for (int i = 1; i < inputs.size(); ++i) {
     if (BroadcastsTo(inputs[i].shape, shape)) continue;
     absl::StatusOr<Shape> both = BroadcastShapes(shape, inputs[i].shape);
-    if (!both.ok() &&
-        ReasonOf(both.status()) == ReasonName(Reason::kShapeMismatch)) {
+    if (!both.ok() && HasReason(both.status(), Reason::kShapeMismatch)) {
       return Error(Reason::kShapeMismatch,
                    "the shapes do not broadcast: ", inputs.Describe());
     }

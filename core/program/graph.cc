@@ -146,13 +146,9 @@ absl::Status WithoutStep(const absl::Status& status) {
   const std::string_view message = status.message();
   const size_t open = message.find('(');
   const size_t close = message.find(')');
-  absl::Status shorter(status.code(),
-                       absl::StrCat(message.substr(open + 1, close - open - 1),
-                                    message.substr(close + 1)));
-  status.ForEachPayload([&](std::string_view key, const absl::Cord& value) {
-    shorter.SetPayload(key, value);
-  });
-  return shorter;
+  return WithMessage(status,
+                     absl::StrCat(message.substr(open + 1, close - open - 1),
+                                  message.substr(close + 1)));
 }
 
 absl::Status InProgram(std::string_view name, const absl::Status& status) {

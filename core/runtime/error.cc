@@ -102,16 +102,24 @@ absl::Status WithDetail(absl::Status status, std::string_view key,
   return status;
 }
 
-absl::Status WithPrefix(const absl::Status& status, std::string_view prefix) {
-  absl::Status prefixed(status.code(), absl::StrCat(prefix, status.message()));
+absl::Status WithMessage(const absl::Status& status, std::string_view message) {
+  absl::Status changed(status.code(), message);
   status.ForEachPayload([&](std::string_view key, const absl::Cord& value) {
-    prefixed.SetPayload(key, value);
+    changed.SetPayload(key, value);
   });
-  return prefixed;
+  return changed;
+}
+
+absl::Status WithPrefix(const absl::Status& status, std::string_view prefix) {
+  return WithMessage(status, absl::StrCat(prefix, status.message()));
 }
 
 std::string ReasonOf(const absl::Status& status) {
   return std::string(status.GetPayload(kReasonKey).value_or(absl::Cord()));
+}
+
+bool HasReason(const absl::Status& status, Reason reason) {
+  return status.GetPayload(kReasonKey) == ReasonName(reason);
 }
 
 std::vector<std::pair<std::string, std::string>> DetailsOf(

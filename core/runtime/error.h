@@ -92,11 +92,14 @@ absl::Status LimitExceeded(std::string_view name, int64_t limit, int64_t asked);
 absl::Status WithDetail(absl::Status status, std::string_view key,
                         std::string_view value);
 
-// Puts `prefix` in front of the message, and keeps everything else.
+// These change the message, and keep everything else.
+absl::Status WithMessage(const absl::Status& status, std::string_view message);
 absl::Status WithPrefix(const absl::Status& status, std::string_view prefix);
 
 // The name of the status's reason; empty if it has none.
 std::string ReasonOf(const absl::Status& status);
+
+bool HasReason(const absl::Status& status, Reason reason);
 
 std::vector<std::pair<std::string, std::string>> DetailsOf(
     const absl::Status& status);

@@ -32,10 +32,6 @@ absl::Status Persist(absl::FunctionRef<absl::Status()> attempt) {
                "other servers keep changing the session's Lease: try again");
 }
 
-bool Is(const absl::Status& status, Reason reason) {
-  return ReasonOf(status) == ReasonName(reason);
-}
-
 absl::Status WrongServer(const NameLease& lease) {
   return WithDetail(
       Error(Reason::kWrongServer, "the session ", Quote(lease.session.name),
@@ -273,13 +269,14 @@ absl::Status Cluster::Own(const sessions::SessionKey& session, bool claim) {
   }
   absl::Status owned = OwnByLease(session, claim);
   const absl::MutexLock lock(mutex_);
-  if (Is(owned, Reason::kClusterUnavailable)) {
+  if (HasReason(owned, Reason::kClusterUnavailable)) {
     const auto seen = last_seen_.find(session);
     return seen == last_seen_.end() ? owned : seen->second;
   }
   last_seen_.erase(session);
   if (last_seen_.size() == kMaxRememberedOwners) last_seen_.clear();
-  if (Is(owned, Reason::kWrongServer)) last_seen_.emplace(session, owned);
+  if (HasReason(owned, Reason::kWrongServer))
+    last_seen_.emplace(session, owned);
   return owned;
 }
 
@@ -331,7 +328,7 @@ absl::Status Cluster::Restore(const sessions::SessionKey& session,
                               Install install) {
   ABSL_ASSIGN_OR_RETURN(const Turn turn, TakeTurn(session));
   const absl::Status owned = Own(session, /*claim=*/true);
-  if (Is(owned, Reason::kWrongServer)) {
+  if (HasReason(owned, Reason::kWrongServer)) {
     return Error(Reason::kSessionExists, owned.message(), " already");
   }
   ABSL_RETURN_IF_ERROR(owned);
@@ -560,7 +557,7 @@ void Cluster::Maintain(const std::stop_token& stop) {
     if (stop.stop_requested()) return;
     const absl::StatusOr<Turn> turn = TakeTurn(session);
     if (turn.ok() &&
-        Is(Reconcile(session).status(), Reason::kClusterUnavailable)) {
+        HasReason(Reconcile(session).status(), Reason::kClusterUnavailable)) {
       return;
     }
   }

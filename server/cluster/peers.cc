@@ -57,7 +57,7 @@ absl::StatusOr<Peers::Channel> Peers::Dial(std::string_view server) {
   const absl::MutexLock lock(mutex_);
   if (const auto known = peers_.find(server); known != peers_.end()) {
     if (known->second.IsUsable()) return known->second.channel;
-    if (ReasonOf(address.status()) == ReasonName(Reason::kClusterUnavailable)) {
+    if (HasReason(address.status(), Reason::kClusterUnavailable)) {
       address = known->second.address;
     }
     peers_.erase(known);

@@ -34,7 +34,7 @@ std::optional<Destination> AddresseeOf(const IncomingCall& call,
                        !call.backend().store.Describe(key).ok() &&
                        request.mode() != v1::OpenSessionRequest::MODE_EXISTING;
   // Without the leases, the caller's word is all there is to go by.
-  if (creates || ReasonOf(located) == ReasonName(Reason::kClusterUnavailable)) {
+  if (creates || HasReason(located, Reason::kClusterUnavailable)) {
     return addressee;
   }
   return std::nullopt;

@@ -83,8 +83,7 @@ std::vector<std::string_view> UnneededReleases(
 
 // Whether clients answer this refusal by sending the request again.
 bool InvitesRetry(const absl::Status& status) {
-  return absl::IsUnavailable(status) ||
-         (!status.ok() && ReasonOf(status) == ReasonName(Reason::kOverloaded));
+  return absl::IsUnavailable(status) || HasReason(status, Reason::kOverloaded);
 }
 
 // Whether the request writes, and shows by itself that it has no results.

@@ -20,13 +20,6 @@ constexpr char kServerHeader[] = "tensord-server";
 // Marks a forwarded call, with the name of the server that it is meant for.
 constexpr char kForwardedHeader[] = "tensord-forwarded-to";
 
-std::string DetailIn(const absl::Status& status, std::string_view name) {
-  for (const auto& [key, value] : DetailsOf(status)) {
-    if (key == name) return value;
-  }
-  return "";
-}
-
 }  // namespace
 
 absl::StatusOr<IncomingCall> IncomingCall::Authenticate(
@@ -91,8 +84,9 @@ std::optional<Destination> IncomingCall::Addressee() const {
 
 std::optional<Destination> IncomingCall::OwnerIn(
     const absl::Status& status) const {
-  if (ReasonOf(status) != ReasonName(Reason::kWrongServer)) return std::nullopt;
-  return IfAnother(DetailIn(status, "server"), Destination::Basis::kLease);
+  if (!HasReason(status, Reason::kWrongServer)) return std::nullopt;
+  return IfAnother(DetailOf(status, "server").value_or(""),
+                   Destination::Basis::kLease);
 }
 
 void IncomingCall::PrepareForwarding(const std::string& server,
@@ -170,7 +164,7 @@ void IncomingCall::RecordForwarded(const absl::Status& status) const {
 
 void IncomingCall::RecordRefusal(const absl::Status& status) const {
   if (!absl::IsResourceExhausted(status)) return;
-  std::string limit = DetailIn(status, "limit");
+  std::string limit = DetailOf(status, "limit").value_or("");
   if (limit.empty()) limit = absl::AsciiStrToLower(ReasonOf(status));
   backend_.metrics.CountRefusal(limit, method_.name());
   if (limit == "process_memory_limit") backend_.gate.overhead().NoteShortage();

@@ -63,10 +63,9 @@ absl::Status DataDirectory::Recover() {
 }
 
 void DataDirectory::Note(const absl::Status& status) {
-  const std::string reason = ReasonOf(status);
-  if (reason != ReasonName(Reason::kDiskFull) &&
-      reason != ReasonName(Reason::kStorageFailed) &&
-      reason != ReasonName(Reason::kDataLoss)) {
+  if (!HasReason(status, Reason::kDiskFull) &&
+      !HasReason(status, Reason::kStorageFailed) &&
+      !HasReason(status, Reason::kDataLoss)) {
     return;
   }
   ++error_count_;

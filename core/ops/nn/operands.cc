@@ -40,7 +40,7 @@ absl::StatusOr<Dtype> FloatDtypeOf(const Inputs& inputs, int count) {
 }
 
 absl::Status NamingInputs(const absl::Status& status, const Inputs& inputs) {
-  if (ReasonOf(status) != ReasonName(Reason::kShapeMismatch)) return status;
+  if (!HasReason(status, Reason::kShapeMismatch)) return status;
   return Mismatch(status.message(), inputs);
 }
 

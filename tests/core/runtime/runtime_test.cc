@@ -26,6 +26,9 @@ TEST(ErrorTest, PrefixKeepsCodeReasonAndDetails) {
   EXPECT_EQ(status.code(), absl::StatusCode::kResourceExhausted);
   EXPECT_EQ(status.message(), "step 1: 40 is over the limit max_rank of 32");
   EXPECT_EQ(ReasonOf(status), "LIMIT_EXCEEDED");
+  EXPECT_TRUE(HasReason(status, Reason::kLimitExceeded));
+  EXPECT_FALSE(HasReason(status, Reason::kOverloaded));
+  EXPECT_FALSE(HasReason(absl::OkStatus(), Reason::kLimitExceeded));
   EXPECT_EQ(DetailOf(status, "limit"), "max_rank");
   EXPECT_EQ(DetailOf(status, "line"), std::nullopt);
   EXPECT_THAT(DetailsOf(status), UnorderedElementsAre(Pair("limit", "max_rank"),
