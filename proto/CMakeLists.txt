@@ -26,7 +26,10 @@ tensord_proto_library(tensord_proto cpp .pb
 tensord_proto_library(tensord_grpc grpc .grpc.pb
   PROTOS tensord/v1/service.proto
   FLAGS --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>
-  LIBRARIES tensord_proto gRPC::grpc++)
+  LIBRARIES tensord_proto gRPC::grpc++ OpenSSL::Crypto)
+# Nothing calls that file, so the linker must be told to take it.
+target_sources(tensord_grpc PRIVATE keep_openssl.cc)
+target_link_options(tensord_grpc INTERFACE LINKER:--undefined=TensordKeepOpenSsl)
 
 # What must exist before clang-tidy can parse the sources.
 add_custom_target(tensord_generated DEPENDS tensord_grpc)

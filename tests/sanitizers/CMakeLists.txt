@@ -2,7 +2,7 @@
 foreach(sanitizer address thread)
   set(target tensord_${sanitizer}_sanitizer)
   add_library(${target} OBJECT EXCLUDE_FROM_ALL ${sanitizer}.cc)
-  target_link_libraries(${target} PUBLIC absl::synchronization hwy::hwy OpenSSL::Crypto)
+  target_link_libraries(${target} PUBLIC absl::synchronization hwy::hwy)
   tensord_compile_options(${target})
 endforeach()
 

@@ -1,7 +1,5 @@
 // Settings of the build with AddressSanitizer and UBSan.
 
-#include <openssl/crypto.h>
-
 #include "hwy/targets.h"
 
 // NOLINTBEGIN(bugprone-reserved-identifier): the runtimes look for these.
@@ -27,12 +25,6 @@ extern "C" const char* __ubsan_default_options() {
 }
 
 // NOLINTEND(bugprone-reserved-identifier)
-
-// OpenSSL's handler at exit loses track of its state in the threads that still
-// run, such as gRPC's, and that would be reported as a leak.
-[[gnu::constructor]] static void KeepOpenSslUntilTheEnd() {
-  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
-}
 
 #if HWY_ARCH_X86
 // The kernels of this build have only AVX2, so a test that tries every target
