@@ -16,6 +16,13 @@ SERVICE = "/tensord.v1.TensorService/"
 EVALUATE, CALL = "transport/python/evaluate a sum", "transport/python/call a program"
 
 
+def empty_round_trip() -> float:
+    """The seconds that grpcio takes for a ready-made call that gives the server no work."""
+    with td.start_server() as server, grpc.insecure_channel(server.address) as channel:
+        call = functools.partial(channel.unary_unary(SERVICE + "GetServerInfo"), b"")
+        return statistics.median(measuring.interleave({"empty": call}, 3)["empty"])
+
+
 def run(name_filter: str, rounds: int) -> Iterator[Comparison]:
     """Yields a row for a deferred op and for a stored program."""
     names = [name for name in (EVALUATE, CALL) if name_filter in name]

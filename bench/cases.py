@@ -11,6 +11,8 @@ import torch
 import tensord as td
 from bench import machine
 
+PEERS = ("NumPy", "PyTorch")
+
 # Takes a namespace (tensord, numpy or torch) and its arrays.
 Formula = Callable[..., Any]
 
@@ -39,6 +41,7 @@ class Input:
     shape: tuple[int, ...]
     dtype: Any = np.float32
     below: int | None = None
+    then: Callable[[Any], Any] | None = None  # Makes the input from them, as by sorting.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,8 +55,15 @@ class Case:
     flops: float | None = 0
     fused: bool = False  # torch.compile runs it too.
     peers_use_f32: bool = False
-    numpy: bool = True  # NumPy has no fast way to multiply bf16 or i8.
+    peers: tuple[str, ...] = PEERS
     tolerance: float = 1e-4  # Relative to the result's largest magnitude.
+    # Where several results are right: takes one and the inputs, and gives what all agree on.
+    essence: Callable[..., Any] | None = None
+
+    @property
+    def family(self) -> str:
+        """Its name up to the first slash, or in the sweep up to the second."""
+        return self.name.removeprefix("sweep/").partition("/")[0]
 
 
 def contiguous(xp: Any, x: Any) -> Any:
@@ -124,12 +134,13 @@ def products(sizes: Sizes) -> list[Case]:
         searching("search/f16 matrix", np.float16, 1),
         searching("search/bf16 matrix", ml_dtypes.bfloat16, 1),
     ]
+    only = ("PyTorch",)  # NumPy has no fast way to multiply bf16 or i8.
     if flags & {"avx512_bf16", "amx_bf16"}:
         inputs = pair((n, n), ml_dtypes.bfloat16)
-        found.append(Case("matmul/bf16", inputs, matmul, flops=None, numpy=False, tolerance=1e-2))
+        found.append(Case("matmul/bf16", inputs, matmul, flops=None, peers=only, tolerance=1e-2))
     if flags & {"avx512_vnni", "avx_vnni"}:
         inputs = pair((n, n), np.int8, 127)
-        found.append(Case("matmul/i8", inputs, matmul_i8, flops=None, numpy=False))
+        found.append(Case("matmul/i8", inputs, matmul_i8, flops=None, peers=only))
     return found
 
 
@@ -170,9 +181,13 @@ def cases(sizes: Sizes) -> list[Case]:
         Case("move/concat", (x, y), lambda xp, x, y: xp.concat([x, y])),
         Case("move/take rows", (x, ids), take_rows),
         Case("sort/sort", (values,), sort),
-        # NumPy's unstable argsort is its fastest, so ties may differ: see `arithmetic.check`.
-        Case("sort/argsort", (values,), lambda xp, x: xp.argsort(x)),
+        # NumPy's unstable argsort is its fastest, so ties may differ.
+        Case("sort/argsort", (values,), lambda xp, x: xp.argsort(x), essence=picked),
     ]
+
+
+def picked(positions: Any, x: Any) -> Any:
+    return np.take_along_axis(x, positions, -1)
 
 
 def cumulative_sum(xp: Any, x: Any) -> Any:

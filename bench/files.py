@@ -2,7 +2,6 @@
 
 import functools
 import pathlib
-import statistics
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -36,11 +35,9 @@ def compare(name: str, table: Any, path: pathlib.Path, rounds: int) -> Compariso
             "tensord": functools.partial(subprocess.run, put, check=True, capture_output=True),
             "pandas": functools.partial(pd.read_csv, path),
         }
-        samples = measuring.interleave(work, rounds)
+        row = measuring.race(name, work, rounds)
         np.testing.assert_array_equal(np.asarray(session["x"]), table, strict=True)
-    ours, theirs = (statistics.median(samples[contestant]) * 1e3 for contestant in work)
-    spread = measuring.spread(samples["tensord"])
-    return Comparison(name, ours, theirs, "pandas", "ms", spread, theirs / ours)
+    return row
 
 
 def run(name_filter: str, rounds: int) -> Iterator[Comparison]:

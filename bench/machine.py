@@ -1,12 +1,23 @@
-"""What this machine can do at best."""
+"""This machine: its programs, its CPU, and what it can do at best."""
 
+import contextlib
 import dataclasses
 import json
 import os
 import pathlib
 import subprocess
+from collections.abc import Iterator
+
+import tensord as td
 
 THREADS = len(os.sched_getaffinity(0))
+
+
+@contextlib.contextmanager
+def session() -> Iterator[td.Session]:
+    """A session on a new server that has all the threads."""
+    with td.start_server(f"--threads={THREADS}") as server, td.connect(server.address) as opened:
+        yield opened
 
 
 def program(name: str) -> pathlib.Path:
