@@ -9,11 +9,13 @@
 #ifndef TENSORD_CORE_OPS_OP_H_
 #define TENSORD_CORE_OPS_OP_H_
 
+#include <any>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
+#include <vector>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/functional/any_invocable.h"
@@ -143,6 +145,23 @@ using Reach =
         const Context&, const Layout&, absl::Span<const Tensor> other_inputs)
                            const>;
 
+// For a Kernel whose work is one pass over its first input: how the steps of
+// several programs make that pass together.
+struct Pass {
+  // One of those steps. All have the same first input.
+  struct Share {
+    const std::any& terms;
+    absl::Span<const Tensor> inputs;
+  };
+
+  // Gives each share what its Kernel would, and leaves the inputs as they are.
+  // If it fails, each step's Kernel runs instead.
+  absl::StatusOr<std::vector<Tensors>> (*run)(
+      const Context&, absl::Span<const Share>) = nullptr;
+  // What the step asks for, beyond its inputs.
+  std::any terms;
+};
+
 struct CheckedOp {
   // The caller validates these shapes. An extent may be kUnknownExtent.
   absl::InlinedVector<TensorType, 1> results;
@@ -153,6 +172,7 @@ struct CheckedOp {
   std::optional<int64_t> cost;
   // For a Kernel with one result that picks elements out of its first input.
   Reach reach;
+  std::optional<Pass> pass;
 };
 
 // The result of a Kernel that has one.
