@@ -20,7 +20,6 @@ dependencies:
   - libhwy >=1.3,<2
   - sleef >=3.9,<4
   - openblas >=0.3.30,<0.4 pthreads*
-  - tbb-devel >=2022,<2024
   - fast_float >=8,<9
   - zlib >=1.3,<2
   - libzip >=1.10,<2

@@ -9,8 +9,8 @@
 
 namespace tensord::inline runtime {
 
-// A oneTBB arena. Thread-safe; calls may nest. Kernels use it through
-// Context::ParallelFor.
+// Thread-safe; calls may nest. Kernels use it through Context::ParallelFor. Its
+// threads use no CPU a moment after their last task.
 class ThreadPool {
  public:
   // A caller of Run counts as one of `threads`.
@@ -20,7 +20,8 @@ class ThreadPool {
   int threads() const { return threads_; }
 
   // Calls task(0) to task(count - 1), here and on whichever threads are free,
-  // and returns when all are done. Tasks must not wait for each other.
+  // and returns when all are done. Tasks must not wait for each other, or
+  // throw.
   void Run(int count, absl::FunctionRef<void(int)> task);
 
   // Lowers the calling thread's priority to that of the pool's own threads,
@@ -28,10 +29,10 @@ class ThreadPool {
   static void YieldToNetworkThreads();
 
  private:
-  class Arena;
+  class Crew;
 
   const int threads_;
-  const std::unique_ptr<Arena> arena_;
+  const std::unique_ptr<Crew> crew_;
 };
 
 }  // namespace tensord::inline runtime

@@ -11,15 +11,6 @@ extern "C" const char* __asan_default_options() {
          "malloc_context_size=12:handle_abort=1";
 }
 
-// oneTBB leaves an observer's entry behind if a worker has yet to pass it.
-extern "C" const char* __lsan_default_suppressions() {
-  return "leak:tbb::detail::r1::observe";
-}
-
-extern "C" const char* __lsan_default_options() {
-  return "print_suppressions=0";
-}
-
 extern "C" const char* __ubsan_default_options() {
   return "print_stacktrace=1";
 }
