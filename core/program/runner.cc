@@ -16,7 +16,7 @@ absl::StatusOr<Tensor> Patched(const Context& context,
                                const kernels::Patch& patch,
                                const Tensor& base) {
   ABSL_ASSIGN_OR_RETURN(Tensor patched, patch.Prepare(context, base));
-  patch.Apply(context, patched);
+  patch.Apply(context, patched, base.count());
   return patched;
 }
 

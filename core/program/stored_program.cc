@@ -112,7 +112,7 @@ absl::StatusOr<std::shared_ptr<const StoredProgram>> StoredProgram::Define(
 
   const int64_t bytes =
       sizeof(StoredProgram) + program->definition_.SpaceUsedLong();
-  ABSL_RETURN_IF_ERROR(context.budget().Charge(bytes));
+  ABSL_RETURN_IF_ERROR(context.Charge(bytes));
   program->budget_ = context.shared_budget();
   program->charged_ = bytes;
   program->plans_ = std::make_unique<PlanCache>(context.shared_budget());

@@ -12,8 +12,8 @@
 
 #include "absl/base/config.h"
 #include "absl/base/thread_annotations.h"
-#include "absl/container/flat_hash_map.h"
 #include "absl/synchronization/mutex.h"
+#include "core/runtime/derived_cache.h"
 #include "core/runtime/error.h"
 #include "core/runtime/heap.h"
 #include "core/runtime/pacer.h"
@@ -180,65 +180,9 @@ class Allocator::Blocks {
   std::atomic<int64_t> kept_bytes_ = 0;
 };
 
-// All buffers' attachments, in one place so that they can make room for each
-// other. None is destroyed under the lock, since each may hold buffers of its
-// own.
-class Allocator::Attachments {
- public:
-  using Pointer = std::shared_ptr<Buffer::Attachment>;
-
-  Pointer Find(const Buffer* buffer) {
-    absl::MutexLock lock(mutex_);
-    const auto found = by_buffer_.find(buffer);
-    if (found == by_buffer_.end()) return nullptr;
-    found->second.last_use = ++uses_;
-    return found->second.attachment;
-  }
-
-  // Returns the attachment that was there.
-  Pointer Exchange(const Buffer* buffer, Pointer attachment) {
-    absl::MutexLock lock(mutex_);
-    Entry& entry = by_buffer_[buffer];
-    entry.attachment.swap(attachment);
-    entry.last_use = ++uses_;
-    if (entry.attachment == nullptr) by_buffer_.erase(buffer);
-    return attachment;
-  }
-
-  // Drops those under `budget`, the least recently used first, until they add
-  // up to `bytes`. If all of them would not, it drops none and returns false.
-  bool Drop(const Budget& budget, int64_t bytes) {
-    std::vector<Pointer> dropped;
-    absl::MutexLock lock(mutex_);
-    std::map<uint64_t, const Buffer*> by_use;
-    int64_t total = 0;
-    for (const auto& [buffer, entry] : by_buffer_) {
-      if (!buffer->budget().IsWithin(budget)) continue;
-      by_use.emplace(entry.last_use, buffer);
-      total += entry.attachment->bytes();
-    }
-    if (total < bytes) return false;
-    for (auto next = by_use.begin(); bytes > 0; ++next) {
-      dropped.push_back(by_buffer_.extract(next->second).mapped().attachment);
-      bytes -= dropped.back()->bytes();
-    }
-    return true;
-  }
-
- private:
-  struct Entry {
-    Pointer attachment;
-    uint64_t last_use = 0;
-  };
-
-  absl::Mutex mutex_;
-  absl::flat_hash_map<const Buffer*, Entry> by_buffer_ ABSL_GUARDED_BY(mutex_);
-  uint64_t uses_ ABSL_GUARDED_BY(mutex_) = 0;
-};
-
 Allocator::Allocator()
     : blocks_(std::make_unique<Blocks>()),
-      attachments_(std::make_unique<Attachments>()) {}
+      derived_(std::make_unique<DerivedCache>()) {}
 
 Allocator::~Allocator() = default;
 
@@ -270,14 +214,15 @@ absl::StatusOr<std::shared_ptr<Buffer>> Allocator::Allocate(
                                   /*overdrawn=*/!charged.ok());
 }
 
-absl::Status Allocator::Charge(Budget& budget, int64_t bytes) {
+absl::Status Allocator::Charge(Budget& budget, int64_t bytes,
+                               Overdraft overdraft) {
   while (true) {
     absl::Status charged = budget.Charge(bytes);
     if (charged.ok()) return charged;
     const Budget* full = budget.ShortOf(bytes);
     if (full != nullptr &&
-        !attachments_->Drop(*full, bytes - (full->limit() - full->used()))) {
-      return charged;
+        !derived_->MakeRoom(*full, bytes - (full->limit() - full->used()))) {
+      return budget.Charge(bytes, overdraft);
     }
   }
 }
@@ -298,7 +243,7 @@ Buffer::Buffer(Allocator& allocator, std::shared_ptr<Budget> budget,
       overdrawn_(overdrawn) {}
 
 Buffer::~Buffer() {
-  Detach();
+  WillChange();
   if (reach() > capacity_) munmap(data_ + capacity_, reach() - capacity_);
   ASAN_POISON_MEMORY_REGION(data_, capacity_);
   allocator_.blocks_->Give(data_, capacity_);
@@ -322,8 +267,6 @@ absl::Status Buffer::Grow(int64_t bytes) {
   allocator_.blocks_->Shrink(root.limit() - root.used());
   ExpectResident(capacity - capacity_, root);
   if (mapped > reach()) {
-    // An attachment may know the old address.
-    Detach();
     std::byte* moved = Remap(data_, reach(), mapped);
     if (moved == nullptr) {
       budget_->Refund(capacity - capacity_);
@@ -346,17 +289,8 @@ absl::Status Buffer::Keep() {
   return absl::OkStatus();
 }
 
-std::shared_ptr<Buffer::Attachment> Buffer::attachment() const {
-  return attached_ ? allocator_.attachments_->Find(this) : nullptr;
-}
+DerivedCache& Buffer::derived() const { return *allocator_.derived_; }
 
-void Buffer::Attach(std::shared_ptr<Attachment> attachment) const {
-  // The flag may be set while there is no attachment, but never the reverse, so
-  // it is cleared before the table changes and set after.
-  const bool attaching = attachment != nullptr;
-  if (!attaching) attached_ = false;
-  allocator_.attachments_->Exchange(this, std::move(attachment));
-  if (attaching) attached_ = true;
-}
+void Buffer::DropDerived() const { derived().DropAll(*this); }
 
 }  // namespace tensord::inline runtime

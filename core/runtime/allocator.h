@@ -22,10 +22,14 @@ class Allocator {
   ~Allocator();
 
   // Charges `budget` first, and fails with MEMORY_LIMIT if that cannot be done.
-  // Attachments under a budget that is short make room, if they take enough.
   absl::StatusOr<std::shared_ptr<Buffer>> Allocate(
       const std::shared_ptr<Budget>& budget, int64_t bytes,
       Overdraft overdraft = Overdraft::kRefused);
+
+  // As Budget::Charge, but the derived copies under a budget that is short make
+  // room, if they take enough. Allocate charges in this way.
+  absl::Status Charge(Budget& budget, int64_t bytes,
+                      Overdraft overdraft = Overdraft::kRefused);
 
   // Gives the system the blocks that have been free since before the previous
   // call. Call it about once a second.
@@ -37,12 +41,9 @@ class Allocator {
  private:
   friend class Buffer;
   class Blocks;
-  class Attachments;
-
-  absl::Status Charge(Budget& budget, int64_t bytes);
 
   const std::unique_ptr<Blocks> blocks_;
-  const std::unique_ptr<Attachments> attachments_;
+  const std::unique_ptr<DerivedCache> derived_;
 };
 
 }  // namespace tensord::inline runtime

@@ -14,20 +14,12 @@ namespace tensord::inline runtime {
 
 class Allocator;
 class Budget;
+class DerivedCache;
 
 // Made by an Allocator, which must outlive it. The bytes start undefined.
 class Buffer {
  public:
   static constexpr int64_t kAlignment = 64;
-
-  // Something derived from the bytes and worth keeping, such as a packed
-  // weight.
-  class Attachment {
-   public:
-    virtual ~Attachment() = default;
-    // What dropping it gives back to the buffer's budget.
-    virtual int64_t bytes() const = 0;
-  };
 
   // Takes over `capacity` bytes at `data`, already charged to `budget`.
   Buffer(Allocator& allocator, std::shared_ptr<Budget> budget, std::byte* data,
@@ -66,15 +58,18 @@ class Buffer {
   // MEMORY_LIMIT if it was allocated on an overdraft that still stands.
   absl::Status Keep();
 
-  // The attachment, if any. It goes when the bytes are about to change, and
-  // when memory is short, the least recently used first. Thread-safe.
-  std::shared_ptr<Attachment> attachment() const;
-  void Attach(std::shared_ptr<Attachment> attachment) const;
-  void Detach() const {
-    if (attached_.load(std::memory_order_relaxed)) Attach(nullptr);
+  // Where the copies that are derived from the bytes are kept.
+  DerivedCache& derived() const;
+  // Comes before a write to the bytes, and drops those copies.
+  void WillChange() const {
+    if (has_derived_ && repairers_ == 0) DropDerived();
   }
 
  private:
+  friend class DerivedCache;
+
+  void DropDerived() const;
+
   Allocator& allocator_;
   const std::shared_ptr<Budget> budget_;
   std::byte* data_;
@@ -83,7 +78,8 @@ class Buffer {
   std::atomic<int64_t> reach_;  // What is mapped. The rest is never touched.
   std::atomic<int64_t> mark_;
   std::atomic<bool> overdrawn_;
-  mutable std::atomic<bool> attached_ = false;
+  mutable std::atomic<bool> has_derived_ = false;
+  mutable std::atomic<int> repairers_ = 0;
 };
 
 }  // namespace tensord::inline runtime

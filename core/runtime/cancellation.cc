@@ -18,7 +18,12 @@ absl::Status Cancellation::Check() const {
   if (preempt_at != kNever && absl::GetCurrentTimeNanos() >= preempt_at) {
     return Error(Reason::kCancelled, "the work had to give way");
   }
-  return absl::OkStatus();
+  absl::Status status;
+  for (const Cancellation* call : calls_) {
+    status = call->Check();
+    if (status.ok()) break;
+  }
+  return status;
 }
 
 }  // namespace tensord::inline runtime

@@ -6,6 +6,8 @@
 #include <atomic>
 #include <cstdint>
 #include <limits>
+#include <utility>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
@@ -17,6 +19,10 @@ class Cancellation {
  public:
   Cancellation() = default;
   explicit Cancellation(absl::Time deadline) : deadline_(deadline) {}
+  // For work that several calls share, which stops once each of them has. They
+  // must outlive it.
+  explicit Cancellation(std::vector<const Cancellation*> calls)
+      : calls_(std::move(calls)) {}
 
   void Cancel() { cancelled_.store(true, std::memory_order_relaxed); }
 
@@ -35,6 +41,7 @@ class Cancellation {
   static constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
 
   const absl::Time deadline_ = absl::InfiniteFuture();
+  const std::vector<const Cancellation*> calls_;
   std::atomic<bool> cancelled_ = false;
   std::atomic<int64_t> preempt_at_ = kNever;  // In nanoseconds.
 };

@@ -42,6 +42,11 @@ class Context {
   absl::StatusOr<std::shared_ptr<Buffer>> Allocate(int64_t bytes) const {
     return allocator_.Allocate(budget_, bytes, overdraft_);
   }
+  // For memory that is not a buffer. The caller refunds it to budget().
+  absl::Status Charge(int64_t bytes,
+                      Overdraft overdraft = Overdraft::kRefused) const {
+    return allocator_.Charge(*budget_, bytes, overdraft);
+  }
   // Whoever allows an overdraft calls Buffer::Keep on what outlives the
   // request.
   void set_overdraft(Overdraft overdraft) { overdraft_ = overdraft; }
@@ -69,12 +74,14 @@ class Context {
     return cancellation_ ? cancellation_->Check() : absl::OkStatus();
   }
 
-  // The same context for work that must not stop halfway.
-  Context Uncancellable() const {
-    Context context(allocator_, budget_, pool_);
+  // The same memory and threads, with another reason to stop.
+  Context StoppedBy(const Cancellation* cancellation) const {
+    Context context(allocator_, budget_, pool_, cancellation);
     context.overdraft_ = overdraft_;
     return context;
   }
+  // The same for work that must not stop halfway.
+  Context Uncancellable() const { return StoppedBy(nullptr); }
 
   // That of the step that is running.
   Alarm alarm() const { return alarm_; }

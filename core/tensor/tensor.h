@@ -62,7 +62,7 @@ class Tensor {
   }
   template <typename T = std::byte>
   T* mutable_data() const {
-    buffer_->Detach();
+    buffer_->WillChange();
     return reinterpret_cast<T*>(First());
   }
 

@@ -47,6 +47,7 @@ absl::StatusOr<Transaction::Verdict> Patcher::Prepare(
     if (aside) ABSL_RETURN_IF_ERROR(ApplyAside(context));
   }
   for (Target& target : targets_) {
+    target.base_count = target.base.count();
     ABSL_ASSIGN_OR_RETURN(
         const Tensor prepared,
         session_.slow_reads_->PrepareInPlace(
@@ -129,7 +130,7 @@ absl::Status Patcher::ApplyAside(const Context& context) {
       continue;
     }
     ABSL_RETURN_IF_ERROR(prepared.status());
-    target.patch.Apply(context, *prepared);
+    target.patch.Apply(context, *prepared, base.count());
     Give(target, *prepared);
   }
   std::erase_if(targets_, [&](const Target& target) {
@@ -140,7 +141,8 @@ absl::Status Patcher::ApplyAside(const Context& context) {
 
 void Patcher::Apply(const Context& context) const {
   for (const Target& target : targets_) {
-    target.patch.Apply(context, transaction_.stored_[target.index]);
+    target.patch.Apply(context, transaction_.stored_[target.index],
+                       target.base_count);
   }
 }
 

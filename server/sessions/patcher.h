@@ -34,6 +34,7 @@ class Patcher {
     std::vector<int> sharers;   // The "$" names that get its result too.
     bool may_overwrite = true;  // If not, it is copied unless it only appends.
     Tensor base;                // Held only while it is worked on.
+    int64_t base_count = 0;
   };
 
   Patcher(Transaction& transaction, std::vector<Target> targets)

@@ -4,6 +4,7 @@
 
 #include "absl/log/check.h"
 #include "core/kernels/copy/copy.h"
+#include "core/runtime/derived_cache.h"
 
 namespace tensord::kernels {
 namespace {
@@ -84,13 +85,24 @@ absl::StatusOr<Tensor> Patch::Prepare(const Context& context,
   return copy;
 }
 
-void Patch::Apply(const Context& context, const Tensor& prepared) const {
+void Patch::Apply(const Context& context, const Tensor& prepared,
+                  int64_t base_count) const {
   const Context uncancellable = context.Uncancellable();
+  DerivedCache::Repairs repairs(*prepared.buffer());
   for (const Edit& edit : edits_) {
     Layout layout = prepared.layout();
     layout.shape = edit.shape;
     CHECK_OK(edit.apply(uncancellable, prepared.View(std::move(layout))));
   }
+  if (!repairs.wanted()) return;
+  const int64_t size = SizeOf(prepared.dtype());
+  const auto report = [&](int64_t begin, int64_t count) {
+    const int64_t first = (prepared.layout().offset + begin) * size;
+    if (count > 0) repairs.Report({first, first + count * size});
+  };
+  VisitFootprint(report);
+  // A copy may know the appended bytes from a longer tensor that was here.
+  report(base_count, prepared.count() - base_count);
 }
 
 }  // namespace tensord::kernels

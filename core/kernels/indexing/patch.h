@@ -56,7 +56,10 @@ class Patch {
     return Prepare(context, base, base.unique());
   }
 
-  void Apply(const Context& context, const Tensor& prepared) const;
+  // `base_count` is the number of elements before. The copies that are derived
+  // from the tensor are repaired.
+  void Apply(const Context& context, const Tensor& prepared,
+             int64_t base_count) const;
 
   // The tensor's shape afterwards.
   const Shape& shape() const { return edits_.back().shape; }

@@ -53,7 +53,7 @@ absl::StatusOr<Tensor> PatchedPart::Read(
     const Context& context,
     absl::FunctionRef<absl::StatusOr<Tensor>(Tensor)> read) const {
   const int64_t touched = std::ssize(pages_) * PageBytes();
-  ABSL_RETURN_IF_ERROR(context.budget().Charge(touched, Overdraft::kAllowed));
+  ABSL_RETURN_IF_ERROR(context.Charge(touched, Overdraft::kAllowed));
   const absl::Cleanup refund = [&] { context.budget().Refund(touched); };
 
   // An allocator of its own keeps no used pages to hand out, and unmaps these.
@@ -71,7 +71,7 @@ absl::StatusOr<Tensor> PatchedPart::Read(
     std::memcpy(buffer->data() + offset, base_.data() + offset, length);
   }
   const Tensor patched(base_.dtype(), Layout::RowMajor(patch_.shape()), buffer);
-  patch_.Apply(context, patched);
+  patch_.Apply(context, patched, base_.count());
 
   ABSL_ASSIGN_OR_RETURN(Tensor result, read(patched));
   if (result.buffer() != buffer) return result;

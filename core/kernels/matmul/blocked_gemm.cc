@@ -11,6 +11,7 @@
 #include "core/kernels/matmul/panels.h"
 #include "core/kernels/matmul/stage.h"
 #include "core/kernels/simd/target.h"
+#include "core/runtime/derived_cache.h"
 #include "core/runtime/rounding.h"
 
 namespace tensord::kernels {
@@ -56,7 +57,7 @@ Blocking BlockingFor(const Product& product, int64_t block_bytes) {
 
 // The last b that was read from a buffer and, from its second use on, its
 // blocks, packed in the order in which they are used. Immutable once attached.
-struct PackedWeight : Buffer::Attachment {
+struct PackedWeight : Derived {
   PackedWeight(const Matrix& b, const Blocking& blocking)
       : b(b), blocking(blocking) {}
 
@@ -109,14 +110,17 @@ std::shared_ptr<const PackedWeight> FindPacked(const Context& context,
   }
   // The next block is prefetched while one is in use, so two share the cache.
   const Blocking blocking = BlockingFor(gemm.first, kBlockBytes / 2);
+  const DerivedCache::Key key = {typeid(PackedWeight), {0, buffer.size()}};
+  DerivedCache& cache = buffer.derived();
   const auto seen =
-      std::dynamic_pointer_cast<PackedWeight>(buffer.attachment());
+      std::static_pointer_cast<PackedWeight>(cache.Find(buffer, key));
   const bool reused = seen && seen->b == b && seen->blocking == blocking;
   if (reused && seen->blocks) return seen;
 
   auto weight = std::make_shared<PackedWeight>(b, blocking);
   if (!reused) {
-    buffer.Attach(std::move(weight));
+    cache.Drop(buffer, key);
+    cache.Keep(buffer, key, std::move(weight));
     return nullptr;
   }
   const Budget& budget = context.budget();
@@ -124,7 +128,8 @@ std::shared_ptr<const PackedWeight> FindPacked(const Context& context,
       !PackBlocks(context, *weight).ok()) {
     return nullptr;
   }
-  buffer.Attach(weight);
+  cache.Drop(buffer, key);
+  cache.Keep(buffer, key, weight);
   return weight;
 }
 

@@ -20,31 +20,6 @@ constexpr int64_t kFewRows = 4 * kMicroTileRows;
 // The sums of a task stay in L2 until its epilogue.
 constexpr int64_t kMostStripsPerTask = 8;
 
-// The forms in which a buffer has been used, the latest first. There are
-// several where one tensor holds the weights of several layers.
-struct Forms : Buffer::Attachment {
-  static constexpr size_t kMost = 8;
-
-  struct Key {
-    Layout layout;
-    Dtype stored;
-    PackedWeight::Form form;
-    int64_t count;
-    Dtype dtype;
-    int64_t panel;
-
-    friend bool operator==(const Key&, const Key&) = default;
-  };
-
-  int64_t bytes() const override {
-    int64_t total = 0;
-    for (const auto& [key, weight] : packed) total += weight->bytes();
-    return total;
-  }
-
-  std::vector<std::pair<Key, std::shared_ptr<const PackedWeight>>> packed;
-};
-
 // Where the `index`th of `pieces` near-equal pieces of `extent` begins.
 int64_t Boundary(int64_t extent, int64_t pieces, int64_t index) {
   return extent / pieces * index + std::min(index, extent % pieces);
@@ -55,27 +30,17 @@ int64_t Boundary(int64_t extent, int64_t pieces, int64_t index) {
 absl::StatusOr<std::shared_ptr<const PackedWeight>> PackedWeight::Of(
     const Context& context, const Tensor& weight, Form form, int64_t count,
     Dtype dtype, absl::FunctionRef<absl::StatusOr<Tensor>()> arrange) {
-  const Forms::Key key = {weight.layout(), weight.dtype(), form,
-                          count,           dtype,          PanelWidth(dtype)};
-  const auto earlier =
-      std::dynamic_pointer_cast<Forms>(weight.buffer()->attachment());
-  if (earlier) {
-    for (const auto& [other, packed] : earlier->packed) {
-      if (other == key) return packed;
-    }
-  }
-  auto packed = std::make_shared<PackedWeight>();
-  packed->dtype_ = dtype;
-  packed->panel_ = key.panel;
-  ABSL_ASSIGN_OR_RETURN(const Tensor matrices, arrange());
-  ABSL_RETURN_IF_ERROR(packed->Pack(context, matrices));
-
-  auto forms =
-      earlier ? std::make_shared<Forms>(*earlier) : std::make_shared<Forms>();
-  if (forms->packed.size() == Forms::kMost) forms->packed.pop_back();
-  forms->packed.emplace(forms->packed.begin(), key, packed);
-  weight.buffer()->Attach(std::move(forms));
-  return packed;
+  const int64_t panel = PanelWidth(dtype);
+  return DerivedSlot<PackedWeight>::Of(weight, {static_cast<int>(form), count,
+                                                static_cast<int>(dtype), panel})
+      .FindOrMake([&]() -> absl::StatusOr<std::shared_ptr<PackedWeight>> {
+        auto packed = std::make_shared<PackedWeight>();
+        packed->dtype_ = dtype;
+        packed->panel_ = panel;
+        ABSL_ASSIGN_OR_RETURN(const Tensor matrices, arrange());
+        ABSL_RETURN_IF_ERROR(packed->Pack(context, matrices));
+        return packed;
+      });
 }
 
 absl::Status PackedWeight::Pack(const Context& context,

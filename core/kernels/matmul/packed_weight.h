@@ -10,11 +10,12 @@
 #include "absl/functional/function_ref.h"
 #include "core/kernels/matmul/gemm.h"
 #include "core/runtime/rounding.h"
+#include "core/tensor/derived.h"
 
 namespace tensord::kernels {
 
 // Immutable, so any thread may use it.
-class PackedWeight {
+class PackedWeight : public Derived {
  public:
   // What a weight was turned into.
   enum class Form { kLinear, kConvolution, kWinograd };
@@ -33,7 +34,7 @@ class PackedWeight {
   int64_t count() const { return count_; }
   int64_t inner() const { return inner_; }
   int64_t columns() const { return columns_; }
-  int64_t bytes() const { return blocks_->size(); }
+  int64_t bytes() const override { return blocks_->size(); }
 
   // Writes or adds to `c` the product of `a` and the columns of matrix `index`
   // from `column` on, which begins a strip. Stops early once the request is

@@ -29,7 +29,7 @@ absl::StatusOr<Tensor> MapRows(
     ABSL_ASSIGN_OR_RETURN(result,
                           Tensor::Allocate(context, x.dtype(), x.shape()));
   }
-  result.buffer()->Detach();
+  result.buffer()->WillChange();
   const Shape shape = {x.count() / length, length};
   const Matrix from = MatrixOf(x.View(*x.layout().Reshaped(shape)));
   const Matrix to = MatrixOf(result.View(*result.layout().Reshaped(shape)));

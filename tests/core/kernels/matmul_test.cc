@@ -358,7 +358,7 @@ TEST_P(MatmulTest, ASearchMatrixIsNeitherPackedNorConverted) {
     const Tensor queries = As(Random({count, 96}), kF32);
     EXPECT_TRUE(Matmul(frugal, docs, turned(queries), kF32).ok());
     EXPECT_TRUE(Matmul(frugal, queries, turned(docs), kF32).ok());
-    EXPECT_EQ(docs.buffer()->attachment(), nullptr);
+    EXPECT_LE(budget->used(), queries.bytes());
   }
 }
 

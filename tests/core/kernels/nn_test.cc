@@ -161,10 +161,9 @@ TEST_P(NeuralNetworkTest, AWeightIsPackedOnceAndAgainAfterItChanges) {
   };
   EXPECT_EQ(row(0), Floats(6, 6));
   EXPECT_EQ(row(1), Floats(6, 15));
-  const auto packed = both.buffer()->attachment();
-  ASSERT_NE(packed, nullptr);
+  // A write that the buffer is not told of shows whether it is read again.
+  both.buffer()->as<float>()[0] = 21;
   EXPECT_EQ(row(0), Floats(6, 6));
-  EXPECT_EQ(both.buffer()->attachment(), packed);
   both.mutable_data<float>()[0] = 11;
   EXPECT_EQ(row(0), Floats(6, 16));
 }

@@ -76,7 +76,7 @@ class PlanTest : public testing::Test {
   void CommitPatch(const Outcome& outcome) {
     const auto& patch = std::get<kernels::Patch>(outcome.stored.at(0));
     const Tensor prepared = patch.Prepare(context_, x_).value();
-    patch.Apply(context_, prepared);
+    patch.Apply(context_, prepared, x_.count());
     x_ = prepared;
   }
 

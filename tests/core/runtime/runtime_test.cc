@@ -115,54 +115,6 @@ TEST_F(AllocatorTest, KeptBlocksGiveWayToTheBudget) {
   EXPECT_EQ(allocator_.kept_bytes(), 0);
 }
 
-class AttachmentTest : public AllocatorTest {
- protected:
-  struct Packed : Buffer::Attachment {
-    int64_t bytes() const override { return copy->size(); }
-    std::shared_ptr<Buffer> copy;
-  };
-
-  // A small buffer with an attachment of `bytes`.
-  std::shared_ptr<Buffer> Weight(const std::shared_ptr<Budget>& budget,
-                                 int64_t bytes) {
-    auto packed = std::make_shared<Packed>();
-    packed->copy = *allocator_.Allocate(budget, bytes);
-    auto weight = *allocator_.Allocate(budget, 64);
-    weight->Attach(std::move(packed));
-    return weight;
-  }
-};
-
-TEST_F(AttachmentTest, TheLeastRecentlyUsedGoWhenMemoryIsShort) {
-  const auto first = Weight(budget_, 5 * kMiB);
-  const auto second = Weight(budget_, 5 * kMiB);
-  Allocate(kMiB);
-  EXPECT_NE(second->attachment(), nullptr);
-  EXPECT_NE(first->attachment(), nullptr);
-  Allocate(8 * kMiB);
-  EXPECT_NE(first->attachment(), nullptr);
-  EXPECT_EQ(second->attachment(), nullptr);
-}
-
-TEST_F(AttachmentTest, AFullSessionDropsOnlyItsOwn) {
-  const auto session =
-      std::make_shared<Budget>("session_memory_limit", 4 * kMiB, budget_);
-  const auto others = Weight(budget_, 5 * kMiB);
-  const auto own = Weight(session, 2 * kMiB);
-  const auto held = allocator_.Allocate(session, 3 * kMiB);
-  EXPECT_TRUE(held.ok());
-  EXPECT_EQ(own->attachment(), nullptr);
-  EXPECT_FALSE(allocator_.Allocate(session, 3 * kMiB).ok());
-  EXPECT_NE(others->attachment(), nullptr);
-}
-
-TEST_F(AttachmentTest, NoneGoesForARequestThatWouldStillNotFit) {
-  const auto weight = Weight(budget_, 2 * kMiB);
-  const auto held = Allocate(8 * kMiB);
-  EXPECT_FALSE(allocator_.Allocate(budget_, 10 * kMiB).ok());
-  EXPECT_NE(weight->attachment(), nullptr);
-}
-
 TEST_F(AllocatorTest, AnOverdraftIsSmallAndCannotBeKept) {
   auto all = Allocate(16 * kMiB);
   EXPECT_FALSE(allocator_.Allocate(budget_, 64).ok());
