@@ -52,7 +52,7 @@ struct Job {
   int unclaimed() const { return std::max(count - next.load(), 0); }
 
   // Runs the task `first`, and then those that nobody has claimed.
-  void WorkFrom(int first) {
+  void WorkFrom(int first) noexcept {
     const bool was_in_task = std::exchange(in_task, true);
     for (int index = first; index < count; index = next++) task(index);
     in_task = was_in_task;

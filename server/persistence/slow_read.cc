@@ -11,9 +11,12 @@
 namespace tensord::persistence {
 namespace {
 
-// A session that is full can still be written while it is dumped, on half of
-// the overdraft. The other half stays with running programs.
-bool ChargeForBlock(Budget& budget, int64_t bytes) {
+// A session that is full even without its derived copies can still be written
+// while it is dumped, on half of the overdraft. The other half stays with
+// running programs.
+bool ChargeForBlock(const Context& context, int64_t bytes) {
+  if (context.Charge(bytes).ok()) return true;
+  Budget& budget = context.budget();
   const Budget* full = budget.ShortOf(bytes);
   const int64_t spared = full ? OverdraftOn(full->limit()) / 2 : 0;
   if (!budget.Charge(bytes + spared, Overdraft::kAllowed).ok()) return false;
@@ -45,7 +48,7 @@ absl::StatusOr<Tensor> SlowReads::PrepareInPlace(const Context& context,
   const auto reads = found->second;
   for (SlowRead* read : reads) {
     mark = std::max(mark, read->Needed().second);
-    if (!read->Preserve(patch, base)) read->End();
+    if (!read->Preserve(context, patch, base)) read->End();
   }
   ABSL_ASSIGN_OR_RETURN(Tensor prepared,
                         patch.Prepare(context, base, /*sole=*/true));
@@ -109,7 +112,8 @@ std::pair<int64_t, int64_t> SlowRead::Needed() const {
   return {first * element_bytes_, (last + 1) * element_bytes_};
 }
 
-bool SlowRead::Preserve(const kernels::Patch& patch, const Tensor& base) {
+bool SlowRead::Preserve(const Context& context, const kernels::Patch& patch,
+                        const Tensor& base) {
   const auto [needed_begin, needed_end] = Needed();
   const int64_t unit = SizeOf(base.dtype());
   bool fits = true;
@@ -120,7 +124,7 @@ bool SlowRead::Preserve(const kernels::Patch& patch, const Tensor& base) {
          fits && block < CeilDivide(end, kBlockBytes); ++block) {
       const auto next = blocks_.lower_bound(block);
       if (next != blocks_.end() && next->first == block) continue;
-      fits = ChargeForBlock(*reads_->budget_, kBlockCost);
+      fits = ChargeForBlock(context, kBlockCost);
       if (!fits) break;
       const int64_t offset = block * kBlockBytes;
       std::memcpy(blocks_.try_emplace(next, block)->second.data(),

@@ -81,7 +81,8 @@ class SlowRead {
   // The range of the buffer's bytes that it may still read.
   std::pair<int64_t, int64_t> Needed() const;
   // Returns false if there is no room.
-  bool Preserve(const kernels::Patch& patch, const Tensor& base);
+  bool Preserve(const Context& context, const kernels::Patch& patch,
+                const Tensor& base);
   void Gather(int64_t count, std::byte* to) const;
   void CopyBytes(int64_t begin, int64_t end, std::byte* to) const;
   void DropBlocksBefore(int64_t block);

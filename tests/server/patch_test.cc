@@ -5,6 +5,7 @@
 #include <random>
 
 #include "absl/time/clock.h"
+#include "core/tensor/derived.h"
 #include "tests/server/transaction_fixture.h"
 
 namespace tensord::sessions {
@@ -242,6 +243,24 @@ TEST_F(PatchTest, ASlowReadOfAFullSessionOutlivesSomeWrites) {
   const auto download = Download(Hold(handle(), "x"));
   for (int64_t i = 0; i < 100; ++i) Apply(SetElement(kAll, 1000 * i, 2));
   EXPECT_TRUE(Next(*download, kAll) == Numbers(kAll, 1));
+}
+
+TEST_F(PatchTest, DerivedCopiesGiveWayToASlowRead) {
+  struct Packed : Derived {
+    int64_t bytes() const override { return memory->size(); }
+    std::shared_ptr<Buffer> memory;
+  };
+  constexpr int64_t kThird = (1 << 20) / 8 / 3;
+  Put(handle(), "x", Numbers(kThird, 1));
+  const Context context = ContextOf(handle());
+  const Tensor weight = Tensor::Of(context, Dtype::kF32, Scalar(1)).value();
+  auto packed = std::make_shared<Packed>();
+  packed->memory = context.Allocate(15 * kThird).value();
+  DerivedSlot<Packed>::Of(weight).Keep(std::move(packed));
+
+  const auto download = Download(Hold(handle(), "x"));
+  for (int64_t i = 0; i < kThird; i += 32) Apply(SetElement(kThird, i, 2));
+  EXPECT_TRUE(Next(*download, kThird) == Numbers(kThird, 1));
 }
 
 TEST_F(PatchTest, ASlowReadEndsRatherThanMakeAWriteFail) {
