@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/kernels/copy/memory_order.h"
+#include "core/kernels/primitives/first_error.h"
 
 namespace tensord::kernels {
 
@@ -54,12 +55,15 @@ absl::StatusOr<Deferred> Epilogue::Defer(const Context& context,
 absl::Status Epilogue::ParallelFor(
     const Context& context, Work work, int64_t scratch_bytes,
     absl::FunctionRef<void(Worker&, int64_t)> body) const {
-  return chain_.ParallelFor(
+  FirstError error;
+  ABSL_RETURN_IF_ERROR(chain_.ParallelFor(
       context, work, scratch_bytes,
       [&](Chain::Cursor& cursor, int64_t begin, int64_t end) {
         Worker worker(*this, cursor);
         for (int64_t task = begin; task < end; ++task) body(worker, task);
-      });
+        error.Note(worker.status_);
+      }));
+  return error.status();
 }
 
 void Epilogue::Worker::Finish(int64_t row, int64_t column, int64_t rows,

@@ -29,6 +29,9 @@ class Epilogue {
     // the block.
     void Finish(int64_t row, int64_t column, int64_t rows, int64_t columns);
 
+    // If `status` is an error, ParallelFor returns it.
+    void Check(const absl::Status& status) { status_.Update(status); }
+
    private:
     friend class Epilogue;
 
@@ -39,6 +42,7 @@ class Epilogue {
 
     const Epilogue& epilogue_;
     Chain::Cursor& cursor_;
+    absl::Status status_;
   };
 
   using Kernel =
