@@ -21,6 +21,7 @@ SOURCES = {
     "native": ("direct", "transport"),
     "transfer": ("transport",),
     "calls": ("transport",),
+    "search": ("search",),
     "scheduling": ("scheduling",),
     "models": ("models",),
     "files": ("files",),

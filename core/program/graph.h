@@ -40,7 +40,7 @@ struct Value {
   // Present from when it is computed, or written down for fusing, to its last
   // use.
   std::optional<kernels::Expression> data;
-  // In a cached plan, which holds no large tensor: what `data` will be.
+  // A stored program's own tensor. A cached plan holds no `data` for it.
   const Tensor* constant = nullptr;
 
   // While it is a view that has not been read out of another value: that one,

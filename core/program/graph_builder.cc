@@ -188,11 +188,10 @@ absl::StatusOr<int> GraphBuilder::FindStored(std::string_view name) {
 }
 
 int GraphBuilder::AddConstant(std::string_view name, const Tensor& tensor) {
-  if (snapshot_ != nullptr || tensor.rank() == 0) {
-    return graph_.AddGiven(name, tensor);
-  }
-  return graph_.AddValue(
-      {.name = name, .type = tensor.type(), .constant = &tensor});
+  if (tensor.rank() == 0) return graph_.AddGiven(name, tensor);
+  Value value = {.name = name, .type = tensor.type(), .constant = &tensor};
+  if (snapshot_ != nullptr) value.data = tensor;
+  return graph_.AddValue(std::move(value));
 }
 
 absl::Status GraphBuilder::AddCall(const Step& call) {

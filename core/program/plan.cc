@@ -9,6 +9,7 @@
 #include "core/program/graph.h"
 #include "core/program/graph_builder.h"
 #include "core/program/runner.h"
+#include "core/program/searches.h"
 #include "core/runtime/pacer.h"
 
 namespace tensord::program {
@@ -46,10 +47,10 @@ absl::Status PlanUses(Graph& graph, int begin) {
   return absl::OkStatus();
 }
 
-// Plans the steps from `begin` up to the first that has to wait for data,
-// checking those that have waited until now. Returns where it stopped.
-absl::StatusOr<int> PlanStage(const Context& context, Graph& graph, int begin) {
-  int end = begin;
+// Checks the steps from `from` on that have waited until now. Returns the first
+// that still has to wait for data. Those before `begin` have run.
+absl::StatusOr<int> CheckWaiting(Graph& graph, int begin, int from) {
+  int end = from;
   for (; end < std::ssize(graph.steps); ++end) {
     const Step& step = graph.steps[end];
     if (!step.live || step.op) continue;
@@ -60,6 +61,18 @@ absl::StatusOr<int> PlanStage(const Context& context, Graph& graph, int begin) {
     if (!checked.ok()) return graph.Blame(origin, checked.status());
     if (!*checked) break;
     if (gradient) ABSL_RETURN_IF_ERROR(PlanUses(graph, begin));
+  }
+  return end;
+}
+
+// Plans the steps from `begin` up to the first that has to wait for data, and
+// returns that one.
+absl::StatusOr<int> PlanStage(const Context& context, Graph& graph, int begin) {
+  int end = begin;
+  for (bool further = true; further;) {
+    const int from = end;
+    ABSL_ASSIGN_OR_RETURN(end, CheckWaiting(graph, begin, from));
+    further = PlanSearches(graph, begin, from, end);
   }
   PlanFusion(graph, begin, end);
   for (int i = begin; i < end; ++i) {

@@ -1,0 +1,325 @@
+#include "core/kernels/search/score_bounds.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include "core/kernels/simd/prefetch.h"
+
+// clang-format off
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "core/kernels/search/score_bounds.cc"
+#include "hwy/foreach_target.h"  // IWYU pragma: keep
+#include "hwy/highway.h"
+#include "core/kernels/search/intervals-inl.h"
+#include "core/kernels/search/loads-inl.h"
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace tensord::kernels::HWY_NAMESPACE {
+namespace {
+
+using Measure = ScoreFormula::Measure;
+
+template <typename T>
+using Register = Intervals<T>::Register;
+
+// Lists the selected rows whose upper bounds are NaN or exceed the threshold,
+// which is a number of type T.
+template <typename T>
+int64_t List(const T* highs, const Contest& contest, const bool* selected,
+             int64_t enough, int64_t* listed) {
+  const hn::ScalableTag<T> d;
+  const hn::CappedTag<uint8_t, 16> bytes;
+  constexpr int64_t kLanes = hn::MaxLanes(d);
+  constexpr int64_t kRun = hn::MaxLanes(bytes);
+  const auto threshold = hn::Set(d, static_cast<T>(contest.threshold));
+  int64_t count = 0;
+  for (int64_t at = 0; at < contest.count && count <= enough; at += kRun) {
+    uint64_t beaten = 0;
+    for (int64_t i = 0; i < kRun; i += kLanes) {
+      const auto high = hn::LoadU(d, highs + at + i);
+      beaten |= hn::BitsFromMask(d, hn::Le(high, threshold)) << i;
+    }
+    const int64_t length = std::min(kRun, contest.count - at);
+    uint64_t left = ~beaten & ((uint64_t{1} << length) - 1);
+    if (selected != nullptr && left != 0) {
+      const auto* from =
+          reinterpret_cast<const uint8_t*>(selected) + contest.first + at;
+      const auto flags = length == kRun ? hn::LoadU(bytes, from)
+                                        : hn::LoadN(bytes, from, length);
+      left &= ~hn::BitsFromMask(bytes, hn::Eq(flags, hn::Zero(bytes)));
+    }
+    for (; left != 0; left &= left - 1) {
+      listed[count++] = contest.first + at + std::countr_zero(left);
+    }
+  }
+  return count;
+}
+
+template <typename T>
+int64_t ListUnreadAs(const Probe& probe, const Contest& contest, int64_t enough,
+                     std::byte* scratch, int64_t* listed) {
+  Intervals<T> intervals(probe, contest.first, nullptr, contest.count, scratch);
+  Register<T> merits = intervals.Unknown();
+  if (probe.query->formula->Has(ScoreFormula::Op::kWhere)) {
+    merits = intervals.Run(merits, merits);
+  }
+  return List(merits.high, contest, probe.query->selected, enough, listed);
+}
+
+// With r for row - center and w for the coded vector, r . w is the codes'
+// product but for at most |r| |w's error| + |r's error| (|w| + |w's error|).
+// The factors are rounded up far enough to cover the rounding of these lines.
+template <typename T>
+int64_t ListByCodesAs(const Probe& probe, const Contest& contest,
+                      const std::byte* block, const int32_t* products,
+                      std::byte* scratch, int64_t* listed) {
+  using I = Intervals<T>;
+  const hn::ScalableTag<T> d;
+  const ScoreFormula& formula = *probe.query->formula;
+  const ScoreFormula::Tolerance& tolerance = formula.tolerance;
+  const int64_t width = probe.query->vector.count();
+  const NormError slack(Dtype::kF32, width);
+  const double length = probe.coded_norm * (1 + slack.relative) + 0x1p-120;
+  const double error =
+      probe.coded.error * (1 + 2 * slack.relative) + slack.relative * length;
+
+  const auto field = [=](auto PanelHead::* member, int64_t at) HWY_ATTR {
+    const auto& head = *reinterpret_cast<const PanelHead*>(
+        block + static_cast<size_t>(at) / kPanelRows * PanelBytes(width));
+    return LoadAs(d, &(head.*member)[static_cast<size_t>(at) % kPanelRows]);
+  };
+  const auto limit = I::All(tolerance.limit);
+  const auto norm_at = [=](int64_t at) HWY_ATTR {
+    const auto norm = field(&PanelHead::norms, at);
+    return I::NanWhere(hn::Gt(norm, limit), norm);
+  };
+  const auto scale = I::All(probe.coded.scale);
+  const auto product_at = [=](int64_t at) HWY_ATTR {
+    return hn::Mul(
+        hn::Mul(LoadAs(d, products + at), field(&PanelHead::scales, at)),
+        scale);
+  };
+  const auto per_radius = I::All(error);
+  const auto per_error = I::All(length + 3 * error);
+  const auto doubt_at = [=](int64_t at) HWY_ATTR {
+    return hn::MulAdd(field(&PanelHead::radii, at), per_radius,
+                      hn::Mul(field(&PanelHead::errors, at), per_error));
+  };
+  const auto of_center = I::All(probe.center_measure);
+
+  I intervals(probe, contest.first, nullptr, kBlockRows, scratch);
+  Register<T> measures;
+  if (formula.measure == Measure::kDot) {
+    const auto per_norm = I::All(tolerance.relative * length);
+    const auto rest = I::All(slack.relative * probe.center_norm * length +
+                             tolerance.absolute);
+    measures = intervals.Map([=](int64_t at) HWY_ATTR {
+      return I::Around(
+          hn::Add(product_at(at), of_center),
+          hn::Add(doubt_at(at), hn::MulAdd(norm_at(at), per_norm, rest)));
+    });
+  } else {
+    // |r - w|^2 = |r|^2 - 2 r . w + |w|^2
+    const auto relative = I::All(3 * slack.relative + 2 * tolerance.relative);
+    const auto absolute = I::All(tolerance.absolute);
+    const auto floor = I::All(slack.absolute);
+    const auto lengths = I::All(length);
+    measures = intervals.Map([=](int64_t at) HWY_ATTR {
+      const auto radius = field(&PanelHead::radii, at);
+      // What the radius is off by, beyond its relative error.
+      const auto blur = hn::MulAdd(norm_at(at), I::All(0x1p-23), floor);
+      const auto outer = hn::Add(radius, blur);
+      const auto reach = hn::Add(outer, lengths);
+      const auto rounding =
+          hn::MulAdd(hn::Mul(reach, reach), relative, absolute);
+      const auto doubt = hn::MulAdd(outer, hn::Add(blur, blur), doubt_at(at));
+      return I::NotNegative(
+          I::Around(hn::NegMulAdd(product_at(at), I::All(2),
+                                  hn::MulAdd(radius, radius, of_center)),
+                    hn::MulAdd(doubt, I::All(2), rounding)));
+    });
+  }
+  const Register<T> merits = intervals.Run(
+      measures,
+      probe.needs_norms ? intervals.Norms(slack, norm_at) : I::Unknown());
+  return List(merits.high, contest, probe.query->selected, kBlockRows, listed);
+}
+
+// Sets each listed row's measure, and the sum of its squares.
+template <typename T, typename From, Measure kMeasure>
+void MeasureRows(const FloatRows& rows, absl::Span<const int64_t> listed,
+                 const T* vector, T* measures, T* squares) {
+  const hn::ScalableTag<T> d;
+  using V = hn::Vec<decltype(d)>;
+  constexpr int64_t kLanes = hn::MaxLanes(d);
+  constexpr int kWays = 4;
+  const int64_t width = rows.width;
+  const int64_t count = std::ssize(listed);
+  // Past the list's end come the rows after it, as they do in a plain scan.
+  const auto address = [&](int64_t i) {
+    const int64_t last = std::min(i, count - 1);
+    return reinterpret_cast<uintptr_t>(rows.row<From>(listed[last])) +
+           (i - last) * rows.stride * sizeof(From);
+  };
+  const int64_t ahead = CeilDivide(kPrefetchDistance, width * sizeof(From));
+  for (int64_t i = 0; i < count; ++i) {
+    const From* row = rows.row<From>(listed[i]);
+    const uintptr_t later = address(i + ahead);
+    V sums[kWays];
+    V norms[kWays];
+    for (int w = 0; w < kWays; ++w) sums[w] = norms[w] = hn::Zero(d);
+    const auto add = [&](int way, int64_t at, int64_t lanes) HWY_ATTR {
+      const V x = LoadAs(d, row + at, lanes);
+      const V y = LoadAs(d, vector + at, lanes);
+      norms[way] = hn::MulAdd(x, x, norms[way]);
+      sums[way] = kMeasure == Measure::kDot
+                      ? hn::MulAdd(x, y, sums[way])
+                      : hn::MulAdd(hn::Sub(x, y), hn::Sub(x, y), sums[way]);
+    };
+    int64_t at = 0;
+    for (; at + kWays * kLanes <= width; at += kWays * kLanes) {
+      PrefetchAt(later + at * sizeof(From), kWays * kLanes * sizeof(From));
+      HWY_UNROLL(4)
+      for (int w = 0; w < kWays; ++w) add(w, at + w * kLanes, kLanes);
+    }
+    for (; at < width; at += kLanes) {
+      PrefetchAt(later + at * sizeof(From), 1);
+      add(0, at, width - at);
+    }
+    const auto total = [&](const V* v) HWY_ATTR {
+      return hn::ReduceSum(d,
+                           hn::Add(hn::Add(v[0], v[1]), hn::Add(v[2], v[3])));
+    };
+    measures[i] = total(sums);
+    squares[i] = total(norms);
+  }
+}
+
+template <typename T>
+void BoundRowsAs(const Probe& probe, const FloatRows& rows,
+                 absl::Span<const int64_t> listed, std::byte* scratch,
+                 double* lows, double* highs) {
+  using I = Intervals<T>;
+  const hn::ScalableTag<T> d;
+  const ScoreFormula& formula = *probe.query->formula;
+  const bool dot = formula.measure == Measure::kDot;
+  std::array<T, kBoundedRows> sums = {};
+  std::array<T, kBoundedRows> squares = {};
+  rows.VisitType([&]<typename From>() {
+    if constexpr (sizeof(From) <= sizeof(T)) {
+      const auto measure =
+          dot ? MeasureRows<T, From, Measure::kDot>
+              : MeasureRows<T, From, Measure::kSquaredDistance>;
+      measure(rows, listed, probe.query->vector.data<T>(), sums.data(),
+              squares.data());
+    }
+  });
+
+  const NormError slack(kDtypeOf<T>, rows.width);
+  const auto limit = I::All(formula.tolerance.limit);
+  const auto norm_at = [&](int64_t at) HWY_ATTR {
+    const auto norm = hn::Sqrt(hn::LoadU(d, &squares[at]));
+    return I::NanWhere(hn::Gt(norm, limit), norm);
+  };
+  const auto length = I::All(
+      probe.norm + NormError(Dtype::kF64, rows.width).absolute + 0x1p-120);
+  const auto relative = I::All(formula.tolerance.relative);
+  const auto absolute = I::All(formula.tolerance.absolute);
+  I intervals(probe, 0, listed.data(), std::ssize(listed), scratch);
+  const Register<T> measures = intervals.Map([&](int64_t at) HWY_ATTR {
+    const auto sum = hn::LoadU(d, &sums[at]);
+    const auto most =
+        hn::Mul(hn::Add(norm_at(at), I::All(slack.absolute)), length);
+    const auto terms = dot ? most : I::NanWhere(hn::IsNaN(most), sum);
+    const auto ends = I::Around(sum, hn::MulAdd(terms, relative, absolute));
+    return dot ? ends : I::NotNegative(ends);
+  });
+  const Register<T> merits = intervals.Run(
+      measures,
+      probe.needs_norms ? intervals.Norms(slack, norm_at) : I::Unknown());
+  std::copy_n(merits.low, listed.size(), lows);
+  std::copy_n(merits.high, listed.size(), highs);
+}
+
+// The loops of one dtype.
+template <typename T>
+constexpr BoundLoops kLoops = {ListUnreadAs<T>, ListByCodesAs<T>,
+                               BoundRowsAs<T>};
+
+const BoundLoops* LoopsOf(Dtype dtype) {
+  return dtype == Dtype::kF32 ? &kLoops<float> : &kLoops<double>;
+}
+
+}  // namespace
+}  // namespace tensord::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tensord::kernels {
+
+HWY_EXPORT(LoopsOf);
+
+namespace {
+
+double Dot(absl::Span<const double> a, absl::Span<const double> b) {
+  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+}
+
+// `vector` is the query's, which it overwrites.
+void Encode(absl::Span<double> vector, const float* center, int8_t* codes,
+            Probe& probe) {
+  const bool dot = probe.query->formula->measure == ScoreFormula::Measure::kDot;
+  double squares = 0;
+  for (size_t i = 0; i < vector.size(); ++i) {
+    squares += double{center[i]} * center[i];
+    if (!dot) vector[i] -= center[i];
+    probe.center_measure += vector[i] * (dot ? center[i] : vector[i]);
+  }
+  probe.center_norm = std::sqrt(squares);
+  probe.coded_norm = std::sqrt(Dot(vector, vector));
+  probe.coded = EncodeQuery(vector, codes);
+}
+
+}  // namespace
+
+absl::StatusOr<Probe> Probe::Of(const Context& context, const Query& query,
+                                const Tensor* center) {
+  const ScoreFormula& formula = *query.formula;
+  Probe probe = {.query = &query,
+                 .loops = HWY_DYNAMIC_DISPATCH(LoopsOf)(formula.dtype),
+                 .has_mask = query.selected != nullptr ||
+                             formula.Has(ScoreFormula::Op::kWhere),
+                 .needs_norms = formula.Has(ScoreFormula::Op::kRowNorm)};
+  const int64_t width = query.vector.count();
+  ABSL_ASSIGN_OR_RETURN(
+      probe.storage,
+      context.Allocate(width * int64_t{sizeof(double)} + CodesPerRow(width)));
+  const absl::Span<double> vector(probe.storage->as<double>(), width);
+  if (formula.dtype == Dtype::kF32) {
+    std::copy_n(query.vector.data<float>(), width, vector.data());
+  } else {
+    std::copy_n(query.vector.data<double>(), width, vector.data());
+  }
+  probe.norm = std::sqrt(Dot(vector, vector));
+  if (!(probe.norm <= formula.tolerance.limit)) {
+    probe.norm = std::numeric_limits<double>::quiet_NaN();
+  } else if (center != nullptr) {
+    Encode(vector, center->data<float>(),
+           reinterpret_cast<int8_t*>(vector.data() + width), probe);
+  }
+  return probe;
+}
+
+// A register for each instruction, and for the measure, the norm and the merit.
+int64_t Probe::scratch_bytes() const {
+  return (std::ssize(query->formula->instructions) + 3) * 2 * kBoundedRows *
+         SizeOf(query->formula->dtype);
+}
+
+}  // namespace tensord::kernels
+#endif  // HWY_ONCE
