@@ -1,236 +1,64 @@
 #include "core/kernels/nn/convolution.h"
 
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <cstring>
-#include <memory>
+#include <optional>
 #include <utility>
 
-#include "core/kernels/copy/copy.h"
-#include "core/kernels/elementwise/as_dtype.h"
-#include "core/kernels/matmul/matmul.h"
-#include "core/kernels/matmul/packed_weight.h"
+#include "core/kernels/nn/channels_last.h"
+#include "core/kernels/nn/dnnl_convolution.h"
+#include "core/kernels/nn/dnnl_correlation.h"
 #include "core/kernels/nn/epilogue.h"
+#include "core/kernels/nn/im2col.h"
 #include "core/kernels/nn/linear.h"
-#include "core/kernels/nn/pixels.h"
 #include "core/kernels/nn/winograd.h"
-#include "core/kernels/simd/target.h"
-#include "core/runtime/rounding.h"
+#include "core/kernels/primitives/preference.h"
 
 namespace tensord::kernels {
 namespace {
 
-// The most elements that Im2col writes at a time for the backward products,
-// unless one window, or for ConvolveBack those of one image, are more.
-constexpr int64_t kIm2colElements = 1 << 20;
-
-// `tensor` as a row-major [pixels, channels] of `dtype`.
-absl::StatusOr<Tensor> Pixels(const Context& context, const Tensor& tensor,
-                              int channel_axis, Dtype dtype) {
-  const int64_t channels = tensor.shape()[channel_axis];
-  Tensor moved =
-      tensor.View(tensor.layout().Moved(channel_axis, tensor.rank() - 1));
-  ABSL_ASSIGN_OR_RETURN(moved, AsDtype(context, std::move(moved), dtype));
-  ABSL_ASSIGN_OR_RETURN(moved, Contiguous(context, std::move(moved)));
-  return Reshape(context, moved, {tensor.count() / channels, channels});
+absl::StatusOr<Deferred> Empty(const Context& context, const TensorType& type) {
+  ABSL_ASSIGN_OR_RETURN(Tensor empty,
+                        Tensor::Allocate(context, type.dtype, type.shape));
+  return Deferred{std::move(empty)};
 }
 
-// The inverse of Pixels, as a view of a whole row-major tensor.
-Tensor FromPixels(const Tensor& pixels, ShapeView shape, int channel_axis) {
-  const int last = std::ssize(shape) - 1;
-  return pixels.View(
-      Layout::RowMajor(Layout::RowMajor(shape).Moved(channel_axis, last).shape)
-          .Moved(last, channel_axis));
-}
-
-// The weight as [groups, outputs of a group, inner], with the last axis in the
-// order of a window's elements in memory.
-absl::StatusOr<Tensor> Filters(const Context& context,
-                               const ConvolutionShape& shape,
-                               const Tensor& weight) {
-  return Reshape(context,
-                 weight.View(weight.layout().Moved(1, weight.rank() - 1)),
-                 {shape.groups, shape.outputs / shape.groups, shape.inner()});
-}
-
-Tensor SwapLastAxes(const Tensor& stack) {
-  return stack.View(stack.layout().Permuted({0, 2, 1}));
-}
-
-// Rows [row, row + rows) of Pixels, as [groups, rows, channels of a group].
-Tensor ByGroup(const Tensor& pixels, int64_t groups, int64_t row,
-               int64_t rows) {
-  const int64_t channels = pixels.shape()[1];
-  return pixels.View({{groups, rows, channels / groups},
-                      {channels / groups, channels, 1},
-                      pixels.layout().offset + row * channels});
-}
-
-// Calls visit(line, x) for each line of the window of output pixel `pixel`:
-// the number of the input's pixel that begins the line, or -1 for one of
-// padding, and the window's position along the last axis.
-template <typename Visit>
-void ForEachLine(const ConvolutionShape& shape, int64_t pixel, Visit visit) {
-  const auto& [depth, height, width] = shape.windows;
-  const int64_t line = pixel / width.output;
-  const int64_t plane = line / height.output;
-  const int64_t image = plane / depth.output;
-  for (int64_t i = 0; i < depth.kernel; ++i) {
-    const int64_t z = depth.At(plane % depth.output, i);
-    for (int64_t j = 0; j < height.kernel; ++j) {
-      const int64_t y = height.At(line % height.output, j);
-      visit(depth.Holds(z) && height.Holds(y)
-                ? ((image * depth.input + z) * height.input + y) * width.input
-                : -1,
-            pixel % width.output);
-    }
+absl::Status RunForward(const Context& context, const ConvolutionShape& shape,
+                        const Tensor& input, const Tensor& weight,
+                        const Tensor& bias, const Epilogue& epilogue) {
+  const Dtype dtype = bias.dtype();
+  const auto pixels = [&] {
+    return Pixels(context, input, shape.channel_axis(), dtype);
+  };
+  if (SuitsWinograd(shape, dtype) &&
+      Preferred(Provider::kTensord) == Provider::kTensord) {
+    ABSL_ASSIGN_OR_RETURN(const Tensor dense, pixels());
+    ABSL_ASSIGN_OR_RETURN(
+        const bool finite,
+        ConvolveByWinograd(context, shape, dense, weight, bias, epilogue));
+    if (finite) return absl::OkStatus();
   }
-}
-
-// Writes one group's channels of the windows of some output pixels, as rows.
-void Im2col(const ConvolutionShape& shape, const Tensor& pixels, int64_t group,
-            int64_t row, int64_t rows, std::byte* to) {
-  const Window& width = shape.windows[2];
-  const int64_t pixel_bytes = shape.inputs * SizeOf(pixels.dtype());
-  const int64_t bytes = pixel_bytes / shape.groups;
-  const std::byte* const first = pixels.data() + group * bytes;
-  const bool adjacent = shape.groups == 1 && width.dilation == 1;
-  for (int64_t pixel = row; pixel < row + rows; ++pixel) {
-    ForEachLine(shape, pixel, [&](int64_t line, int64_t x) {
-      const bool whole = adjacent && line >= 0 && width.At(x, 0) >= 0 &&
-                         width.At(x, width.kernel) <= width.input;
-      const int64_t step = whole ? width.kernel : 1;
-      for (int64_t tap = 0; tap < width.kernel; tap += step) {
-        const int64_t at = width.At(x, tap);
-        if (line >= 0 && width.Holds(at)) {
-          std::memcpy(to, first + (line + at) * pixel_bytes, step * bytes);
-        } else {
-          std::memset(to, 0, bytes);
-        }
-        to += step * bytes;
-      }
-    });
+  if (dtype == Dtype::kF32) {
+    ABSL_ASSIGN_OR_RETURN(const bool done,
+                          ConvolveByDnnl(context, shape, Direction::kForward,
+                                         input, weight, &bias, epilogue));
+    if (done) return absl::OkStatus();
   }
+  ABSL_ASSIGN_OR_RETURN(const Tensor dense, pixels());
+  return ConvolveByIm2col(context, shape, dense, weight, bias, epilogue);
 }
 
-// A product of the windows, laid out a few at a time, with the filters.
-absl::Status ConvolveDirectly(const Context& context,
-                              const ConvolutionShape& shape,
-                              const Tensor& pixels, const Tensor& weight,
-                              const Tensor& bias, const Epilogue& epilogue) {
-  ABSL_ASSIGN_OR_RETURN(
-      const std::shared_ptr<const PackedWeight> packed,
-      PackedWeight::Of(context, weight, PackedWeight::Form::kConvolution,
-                       shape.groups, pixels.dtype(),
-                       [&]() -> absl::StatusOr<Tensor> {
-                         ABSL_ASSIGN_OR_RETURN(const Tensor filters,
-                                               Filters(context, shape, weight));
-                         return SwapLastAxes(filters);
-                       }));
-  context.Explain("convolution: Highway ", InstructionSet(), " panels");
-  const int64_t inner = shape.inner();
-  const bool pointwise = std::ranges::all_of(shape.windows, [](Window w) {
-    return w.kernel == 1 && w.stride == 1 && w.padding == 0;
-  });
-  const Matrix all = MatrixOf(pixels);
-  return MultiplyRows(
-      context,
-      [&](const WeightTasks::Task& task, std::byte* scratch) {
-        if (pointwise) {
-          return all.Block(task.row, task.index * inner, task.rows, inner);
-        }
-        Im2col(shape, pixels, task.index, task.row, task.rows, scratch);
-        return Matrix{scratch, all.dtype, task.rows, inner, inner, 1};
-      },
-      /*copies=*/!pointwise, *packed, bias, epilogue);
-}
-
-// Where each channel is a group, vectors run across the groups.
-absl::Status ConvolveDepthwise(const Context& context,
-                               const ConvolutionShape& shape,
-                               const Tensor& pixels, const Tensor& weight,
-                               const Tensor& bias, const Epilogue& epilogue) {
-  const Matrix& sums = epilogue.sums();
-  ABSL_ASSIGN_OR_RETURN(const Tensor taps,
-                        Pixels(context, weight, 0, sums.dtype));
-  ABSL_ASSIGN_OR_RETURN(
-      const Tensor zeros,
-      ChannelVector(context, nullptr, sums.columns, sums.dtype));
-  context.Explain("convolution: Highway ", InstructionSet(), " depthwise");
-  const Window& width = shape.windows[2];
-  const int64_t pixel_bytes = sums.columns * SizeOf(sums.dtype);
-  const int64_t each = CeilDivide(4 * kTile, taps.count());
-  return epilogue.ParallelFor(
-      context, {CeilDivide(sums.rows, each), each * taps.count()},
-      shape.taps() * sizeof(std::byte*),
-      [&](Epilogue::Worker& worker, int64_t task) {
-        const auto window =
-            reinterpret_cast<const std::byte**>(worker.scratch());
-        const int64_t row = task * each;
-        const int64_t rows = std::min(each, sums.rows - row);
-        for (int64_t pixel = row; pixel < row + rows; ++pixel) {
-          const std::byte** next = window;
-          ForEachLine(shape, pixel, [&](int64_t line, int64_t x) {
-            for (int64_t tap = 0; tap < width.kernel; ++tap) {
-              const int64_t at = width.At(x, tap);
-              *next++ = line >= 0 && width.Holds(at)
-                            ? pixels.data() + (line + at) * pixel_bytes
-                            : zeros.data();
-            }
-          });
-          WeighPixels(window, MatrixOf(taps), bias.data(),
-                      sums.data + pixel * pixel_bytes);
-        }
-        worker.Finish(row, 0, rows, sums.columns);
-      });
-}
-
-// Calls visit(window, tap) for each window that holds `position`.
-template <typename Visit>
-void ForEachWindowOver(const Window& axis, int64_t position, Visit visit) {
-  for (int64_t tap = 0; tap < axis.kernel; ++tap) {
-    const int64_t start = position + axis.padding - tap * axis.dilation;
-    if (start < 0) return;
-    if (start % axis.stride == 0 && start / axis.stride < axis.output) {
-      visit(start / axis.stride, tap);
-    }
+absl::Status RunBack(const Context& context, const ConvolutionShape& shape,
+                     const Tensor& output, const Tensor& weight,
+                     const Epilogue& epilogue) {
+  const Dtype dtype = epilogue.sums().dtype;
+  if (dtype == Dtype::kF32) {
+    ABSL_ASSIGN_OR_RETURN(const bool done,
+                          ConvolveByDnnl(context, shape, Direction::kBack,
+                                         output, weight, nullptr, epilogue));
+    if (done) return absl::OkStatus();
   }
-}
-
-// The reverse of Im2col: each of the input's pixels in [begin, end)
-// becomes the sum of its places in `windows`, [groups, output pixels, inner].
-template <typename T>
-void Col2im(const ConvolutionShape& shape, const Tensor& windows, int64_t begin,
-            int64_t end, T* pixels) {
-  const auto& [depth, height, width] = shape.windows;
-  const int64_t channels = shape.inputs / shape.groups;
-  const int64_t group_stride = windows.count() / shape.groups;
-  for (int64_t pixel = begin; pixel < end; ++pixel) {
-    T* const sums = pixels + pixel * shape.inputs;
-    std::fill_n(sums, shape.inputs, T{0});
-    const auto add = [&](int64_t window, int64_t tap) {
-      const T* terms =
-          windows.data<T>() + (window * shape.taps() + tap) * channels;
-      for (int64_t group = 0; group < shape.groups; ++group) {
-        for (int64_t c = 0; c < channels; ++c) {
-          sums[group * channels + c] += terms[group * group_stride + c];
-        }
-      }
-    };
-    const int64_t line = pixel / width.input;
-    const int64_t plane = line / height.input;
-    const int64_t first = plane / depth.input * depth.output;
-    ForEachWindowOver(depth, plane % depth.input, [&](int64_t z, int64_t i) {
-      ForEachWindowOver(height, line % height.input, [&](int64_t y, int64_t j) {
-        ForEachWindowOver(
-            width, pixel % width.input, [&](int64_t x, int64_t k) {
-              add(((first + z) * height.output + y) * width.output + x,
-                  (i * height.kernel + j) * width.kernel + k);
-            });
-      });
-    });
-  }
+  ABSL_ASSIGN_OR_RETURN(const Tensor pixels,
+                        Pixels(context, output, shape.channel_axis(), dtype));
+  return ConvolveBackByCol2im(context, shape, pixels, weight, epilogue);
 }
 
 }  // namespace
@@ -240,66 +68,39 @@ absl::StatusOr<Deferred> Convolve(const Context& context,
                                   const Tensor& input, const Tensor& weight,
                                   const Tensor* bias, Dtype dtype) {
   const TensorType type = {dtype, shape.output_shape()};
-  if (shape.batch == 0) {
-    ABSL_ASSIGN_OR_RETURN(Tensor empty,
-                          Tensor::Allocate(context, dtype, type.shape));
-    return Deferred{std::move(empty)};
-  }
-  const Dtype compute = ComputeDtype(dtype);
-  ABSL_ASSIGN_OR_RETURN(Tensor pixels,
-                        Pixels(context, input, shape.channel_axis(), compute));
-  ABSL_ASSIGN_OR_RETURN(Tensor biases,
-                        ChannelVector(context, bias, shape.outputs, compute));
-  return Epilogue::Defer(
-      context, type, shape.channel_axis(),
-      [shape, weight, pixels = std::move(pixels), biases = std::move(biases)](
-          const Context& context, const Epilogue& epilogue) -> absl::Status {
-        if (shape.groups > 1 && shape.groups == shape.inputs &&
-            shape.groups == shape.outputs) {
-          return ConvolveDepthwise(context, shape, pixels, weight, biases,
-                                   epilogue);
-        }
-        if (SuitsWinograd(shape, pixels.dtype())) {
-          ABSL_ASSIGN_OR_RETURN(const bool finite,
-                                ConvolveByWinograd(context, shape, pixels,
-                                                   weight, biases, epilogue));
-          if (finite) return absl::OkStatus();
-        }
-        return ConvolveDirectly(context, shape, pixels, weight, biases,
-                                epilogue);
-      });
+  if (shape.batch == 0) return Empty(context, type);
+  ABSL_ASSIGN_OR_RETURN(
+      Tensor biases,
+      ChannelVector(context, bias, shape.outputs, ComputeDtype(dtype)));
+  return Epilogue::Defer(context, type, shape.channel_axis(),
+                         [shape, input, weight, biases = std::move(biases)](
+                             const Context& context, const Epilogue& epilogue) {
+                           return RunForward(context, shape, input, weight,
+                                             biases, epilogue);
+                         });
 }
 
-absl::StatusOr<Tensor> ConvolveBack(const Context& context,
-                                    const ConvolutionShape& shape,
-                                    const Tensor& output, const Tensor& weight,
-                                    Dtype dtype) {
-  ABSL_ASSIGN_OR_RETURN(const Tensor from,
-                        Pixels(context, output, shape.channel_axis(), dtype));
-  ABSL_ASSIGN_OR_RETURN(const Tensor filters, Filters(context, shape, weight));
-  ABSL_ASSIGN_OR_RETURN(const Tensor result,
-                        Tensor::Allocate(context, dtype, shape.input_shape()));
-  const int64_t each = std::max<int64_t>(
-      1, kIm2colElements / shape.output_pixels() / shape.taps() / shape.inputs);
-  for (int64_t image = 0; image < shape.batch; image += each) {
-    const int64_t images = std::min(each, shape.batch - image);
-    ABSL_ASSIGN_OR_RETURN(
-        const Tensor windows,
-        Matmul(context,
-               ByGroup(from, shape.groups, image * shape.output_pixels(),
-                       images * shape.output_pixels()),
-               filters, dtype));
-    const int64_t first = image * shape.input_pixels() * shape.inputs;
-    std::byte* const to = result.mutable_data() + first * SizeOf(dtype);
-    ABSL_RETURN_IF_ERROR(context.ParallelFor(
-        {images * shape.input_pixels(), shape.taps() * (shape.inputs + 8)},
-        [&](int, int64_t begin, int64_t end) {
-          VisitComputeDtype(dtype, [&]<typename T>() {
-            Col2im(shape, windows, begin, end, reinterpret_cast<T*>(to));
-          });
-        }));
+absl::StatusOr<Deferred> ConvolveBack(const Context& context,
+                                      const ConvolutionShape& shape,
+                                      const Tensor& output,
+                                      const Tensor& weight, const Tensor* bias,
+                                      Dtype dtype) {
+  if (shape.batch == 0) return Empty(context, {dtype, shape.input_shape()});
+  const Dtype compute = ComputeDtype(dtype);
+  ABSL_ASSIGN_OR_RETURN(
+      Deferred sums,
+      Epilogue::Defer(
+          context, {compute, shape.input_shape()}, shape.channel_axis(),
+          [shape, output, weight](const Context& context,
+                                  const Epilogue& epilogue) {
+            return RunBack(context, shape, output, weight, epilogue);
+          }));
+  if (bias != nullptr) {
+    sums.result = std::move(sums.result) +
+                  WithTrailingAxes(Cast(*bias, compute), shape.axes);
   }
-  return FromPixels(result, result.shape(), shape.channel_axis());
+  sums.result = Cast(std::move(sums.result), dtype);
+  return sums;
 }
 
 absl::StatusOr<Tensor> CorrelateWindows(const Context& context,
@@ -310,38 +111,12 @@ absl::StatusOr<Tensor> CorrelateWindows(const Context& context,
                         Pixels(context, input, shape.channel_axis(), dtype));
   ABSL_ASSIGN_OR_RETURN(const Tensor factors,
                         Pixels(context, output, shape.channel_axis(), dtype));
-  const int64_t inner = shape.inner();
-  ABSL_ASSIGN_OR_RETURN(
-      Tensor sums,
-      Full(context, dtype, {shape.groups, shape.outputs / shape.groups, inner},
-           Scalar(0)));
-  const int64_t count = factors.shape()[0];
-  const int64_t each = CeilDivide(kIm2colElements, inner * shape.groups);
-  for (int64_t row = 0; row < count; row += each) {
-    const int64_t rows = std::min(each, count - row);
-    ABSL_ASSIGN_OR_RETURN(
-        const Tensor windows,
-        Tensor::Allocate(context, dtype, {shape.groups, rows, inner}));
-    std::byte* const to = windows.mutable_data();
-    ABSL_RETURN_IF_ERROR(context.ParallelFor(
-        {rows, 2 * inner * shape.groups}, [&](int, int64_t begin, int64_t end) {
-          for (int64_t group = 0; group < shape.groups; ++group) {
-            Im2col(shape, pixels, group, row + begin, end - begin,
-                   to + (group * rows + begin) * inner * SizeOf(dtype));
-          }
-        }));
-    ABSL_ASSIGN_OR_RETURN(
-        const Tensor part,
-        Matmul(context, SwapLastAxes(ByGroup(factors, shape.groups, row, rows)),
-               windows, dtype));
-    ABSL_ASSIGN_OR_RETURN(
-        sums, Evaluate(context, Expression(std::move(sums)) + part));
+  if (dtype == Dtype::kF32 && shape.batch > 0) {
+    ABSL_ASSIGN_OR_RETURN(std::optional<Tensor> sums,
+                          CorrelateByDnnl(context, shape, pixels, factors));
+    if (sums) return *std::move(sums);
   }
-  Shape weight = {shape.outputs, shape.inputs / shape.groups};
-  for (int i = 3 - shape.axes; i < 3; ++i) {
-    weight.push_back(shape.windows[i].kernel);
-  }
-  return FromPixels(sums, weight, 1);
+  return CorrelateByIm2col(context, shape, pixels, factors);
 }
 
 }  // namespace tensord::kernels

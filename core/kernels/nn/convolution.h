@@ -16,12 +16,13 @@ absl::StatusOr<Deferred> Convolve(const Context& context,
                                   const Tensor& input, const Tensor& weight,
                                   const Tensor* bias, Dtype dtype);
 
-// The transposed convolution: from something of the output's shape to the
-// input's. `dtype` is f32 or f64.
-absl::StatusOr<Tensor> ConvolveBack(const Context& context,
-                                    const ConvolutionShape& shape,
-                                    const Tensor& output, const Tensor& weight,
-                                    Dtype dtype);
+// The transposed convolution, likewise: from something of the output's shape to
+// the input's.
+absl::StatusOr<Deferred> ConvolveBack(const Context& context,
+                                      const ConvolutionShape& shape,
+                                      const Tensor& output,
+                                      const Tensor& weight, const Tensor* bias,
+                                      Dtype dtype);
 
 // The gradient of the weight, given that of the output. `dtype` is f32 or f64.
 absl::StatusOr<Tensor> CorrelateWindows(const Context& context,

@@ -23,10 +23,29 @@ struct Window {
   int64_t At(int64_t window, int64_t tap) const {
     return window * stride - padding + tap * dilation;
   }
+  // From a window's first element to its last.
+  int64_t reach() const { return (kernel - 1) * dilation; }
+  // After the last element; negative if no window reaches that.
+  int64_t end_padding() const { return At(output - 1, kernel - 1) + 1 - input; }
   bool Holds(int64_t position) const {
     return position >= 0 && position < input;
   }
+
+  friend bool operator==(const Window&, const Window&) = default;
 };
+
+// Back, a convolution is transposed: it reads something of the output's shape
+// and writes something of the input's.
+enum class Direction : uint8_t { kForward, kBack };
+
+// Window::input or Window::output.
+using Side = int64_t Window::*;
+inline Side SideRead(Direction direction) {
+  return direction == Direction::kForward ? &Window::input : &Window::output;
+}
+inline Side SideWritten(Direction direction) {
+  return direction == Direction::kForward ? &Window::output : &Window::input;
+}
 
 // A convolution whose parameters have been checked. Its weight is [outputs,
 // inputs / groups, kernel...].
@@ -42,20 +61,33 @@ struct ConvolutionShape {
 
   int channel_axis() const { return batched ? 1 : 0; }
 
+  int64_t channels(Side side) const {
+    return side == &Window::input ? inputs : outputs;
+  }
+  bool depthwise() const {
+    return groups > 1 && groups == inputs && groups == outputs;
+  }
+
   int64_t input_pixels() const { return Product(&Window::input); }
   int64_t output_pixels() const { return Product(&Window::output); }
   int64_t taps() const { return Product(&Window::kernel); }
   // The inner dimension of the product after im2col.
   int64_t inner() const { return taps() * (inputs / groups); }
 
-  Shape input_shape() const { return ShapeOf(inputs, &Window::input); }
-  Shape output_shape() const { return ShapeOf(outputs, &Window::output); }
+  Shape input_shape() const { return ShapeOf(&Window::input); }
+  Shape output_shape() const { return ShapeOf(&Window::output); }
+  Shape weight_shape() const {
+    return WithExtents({outputs, inputs / groups}, &Window::kernel);
+  }
 
   int64_t Product(int64_t Window::* extent) const {
     return windows[0].*extent * windows[1].*extent * windows[2].*extent;
   }
-  Shape ShapeOf(int64_t channels, int64_t Window::* extent) const {
-    Shape shape = batched ? Shape{batch, channels} : Shape{channels};
+  Shape ShapeOf(Side side) const {
+    return WithExtents(
+        batched ? Shape{batch, channels(side)} : Shape{channels(side)}, side);
+  }
+  Shape WithExtents(Shape shape, int64_t Window::* extent) const {
     for (int i = 3 - axes; i < 3; ++i) shape.push_back(windows[i].*extent);
     return shape;
   }

@@ -139,9 +139,11 @@ bool SuitsWinograd(const ConvolutionShape& shape, Dtype dtype) {
   const auto suits = [](const Window& w) {
     return w.kernel == 3 && w.stride == 1 && w.dilation == 1 && w.output >= 4;
   };
-  return dtype == Dtype::kF32 && shape.axes == 2 && shape.groups == 1 &&
-         shape.inputs >= 16 && shape.outputs >= 16 && suits(shape.windows[1]) &&
-         suits(shape.windows[2]);
+  // With fewer channels the transforms cost what they save.
+  const bool wide = std::min(shape.inputs, shape.outputs) >= 16 &&
+                    shape.inputs * shape.outputs >= 32 * 32;
+  return dtype == Dtype::kF32 && shape.axes == 2 && shape.groups == 1 && wide &&
+         suits(shape.windows[1]) && suits(shape.windows[2]);
 }
 
 absl::StatusOr<bool> ConvolveByWinograd(

@@ -14,7 +14,8 @@
 
 namespace tensord::kernels {
 
-// Whether it applies and is faster. That never depends on the batch size.
+// Whether it applies, and beats oneDNN on the CPUs that have been measured.
+// That never depends on the batch size.
 bool SuitsWinograd(const ConvolutionShape& shape, Dtype dtype);
 
 // `pixels` is the input as a row-major [pixels, channels], and `bias` a dense

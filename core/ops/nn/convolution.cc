@@ -2,6 +2,7 @@
 
 #include "core/kernels/nn/convolution.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <utility>
 #include <vector>
@@ -119,8 +120,12 @@ absl::StatusOr<kernels::ConvolutionShape> ShapeOf(const Op& op, ShapeView input,
 }
 
 int64_t CostOf(const kernels::ConvolutionShape& shape) {
-  return SaturatingAdd(kernels::MatmulCost(shape.output_shape(), shape.inner()),
-                       kernels::MatmulCost(shape.input_shape(), shape.taps()));
+  // oneDNN may have to generate code first, which takes about a millisecond.
+  constexpr int64_t kLeast = 1 << 20;
+  return std::max(
+      SaturatingAdd(kernels::MatmulCost(shape.output_shape(), shape.inner()),
+                    kernels::MatmulCost(shape.input_shape(), shape.taps())),
+      kLeast);
 }
 
 absl::StatusOr<CheckedOp> CheckConvolution(const Op& op, const Inputs& inputs) {
@@ -136,25 +141,14 @@ absl::StatusOr<CheckedOp> CheckConvolution(const Op& op, const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(
       ExpectParameter(inputs, 2, "the bias",
                       {IsTransposed(op) ? shape.inputs : shape.outputs}));
-  if (!IsTransposed(op)) {
-    return CheckedOp{
-        {{dtype, shape.output_shape()}},
-        Producer([shape, dtype](const Context& context, absl::Span<Tensor> x) {
-          return kernels::Convolve(context, shape, x[0], x[1],
-                                   x.size() > 2 ? &x[2] : nullptr, dtype);
-        }),
-        SaturatingAdd(CostOf(shape), 1)};
-  }
-  return ComputedAs(
-      {dtype, shape.input_shape()}, CostOf(shape),
-      [shape](const Context& context,
-              absl::Span<Tensor> x) -> absl::StatusOr<Expression> {
-        ABSL_ASSIGN_OR_RETURN(
-            Expression sums,
-            kernels::ConvolveBack(context, shape, x[0], x[1], x[0].dtype()));
-        if (x.size() == 2) return sums;
-        return std::move(sums) + AlongChannels(x[2], shape.axes + 2);
-      });
+  const bool transposed = IsTransposed(op);
+  return CheckedOp{
+      {{dtype, transposed ? shape.input_shape() : shape.output_shape()}},
+      Producer([=](const Context& context, absl::Span<Tensor> x) {
+        return (transposed ? kernels::ConvolveBack : kernels::Convolve)(
+            context, shape, x[0], x[1], x.size() > 2 ? &x[2] : nullptr, dtype);
+      }),
+      CostOf(shape)};
 }
 
 absl::Status DifferentiateConvolution(const Op& op, Backward& b) {
@@ -165,13 +159,10 @@ absl::Status DifferentiateConvolution(const Op& op, Backward& b) {
       b, {0}, CostOf(shape),
       [=](const Context& context, const Tensor& g,
           absl::Span<Tensor> x) -> absl::StatusOr<std::vector<Expression>> {
-        if (!transposed) {
-          return Only(
-              kernels::ConvolveBack(context, shape, g, x[1], g.dtype()));
-        }
         ABSL_ASSIGN_OR_RETURN(
             kernels::Deferred sums,
-            kernels::Convolve(context, shape, g, x[1], nullptr, g.dtype()));
+            (transposed ? kernels::Convolve : kernels::ConvolveBack)(
+                context, shape, g, x[1], nullptr, g.dtype()));
         return Only(std::move(sums).Finish(context));
       });
   GiveComputed(
