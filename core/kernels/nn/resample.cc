@@ -1,10 +1,8 @@
 #include "core/kernels/nn/resample.h"
 
 #include <algorithm>
-#include <array>
-#include <cmath>
-#include <limits>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "core/kernels/copy/copy.h"
@@ -16,8 +14,12 @@
 namespace tensord::kernels {
 namespace {
 
-// The most adjacent elements that are worked on at a time.
-constexpr int64_t kRun = 512;
+// The most elements that pass from one axis to the next within a thread's
+// cache.
+constexpr int64_t kCachedElements = 1 << 15;
+// The most work, of about a millisecond, that is taken through all axes at
+// once.
+constexpr int64_t kLongestTask = 1 << 22;
 
 // One axis of tensors that lie densely in one order, as [outer, axis, inner].
 struct Pass {
@@ -32,6 +34,11 @@ struct Pass {
     return table->as<Taps>()[position];
   }
   int64_t runs() const { return CeilDivide(inner, kRun); }
+  int64_t lines() const { return outer * after; }
+
+  TapLines Lines(Dtype dtype, bool maximum) const {
+    return {dtype, maximum, table->as<Taps>(), before, after, inner};
+  }
 };
 
 absl::StatusOr<Pass> PlanPass(const Context& context, ShapeView shape,
@@ -58,40 +65,7 @@ absl::StatusOr<Pass> PlanPass(const Context& context, ShapeView shape,
   return pass;
 }
 
-// Whether `x` replaces the maximum so far.
-template <typename T>
-bool Beats(T x, T highest) {
-  return x > highest || std::isnan(x);
-}
-
-double WeightOf(const Taps& taps, int64_t i) {
-  return i == taps.count - 1 ? taps.last_weight : taps.weight;
-}
-
 // In these, the taps of the run's first element lie `gap` apart from `from` on.
-
-template <typename T>
-void TakeMaxima(const T* from, int64_t gap, const Taps& taps, int64_t count,
-                T* __restrict to) {
-  std::fill_n(to, count, -std::numeric_limits<T>::infinity());
-  for (int64_t i = 0; i < taps.count; ++i, from += gap) {
-    for (int64_t j = 0; j < count; ++j) {
-      to[j] = Beats(from[j], to[j]) ? from[j] : to[j];
-    }
-  }
-}
-
-template <typename T>
-void TakeSums(const T* from, int64_t gap, const Taps& taps, int64_t count,
-              T* to) {
-  std::array<double, kRun> sums;  // In f64, since a window may be long.
-  std::fill_n(sums.begin(), count, taps.count > 0 ? -0.0 : 0.0);
-  for (int64_t i = 0; i < taps.count; ++i, from += gap) {
-    const double weight = WeightOf(taps, i);
-    for (int64_t j = 0; j < count; ++j) sums[j] += weight * from[j];
-  }
-  for (int64_t j = 0; j < count; ++j) to[j] = sums[j] / taps.divisor;
-}
 
 template <typename T>
 void GiveToMaxima(const T* gradient, const T* from, int64_t gap,
@@ -109,7 +83,7 @@ template <typename T>
 void GiveToSums(const T* gradient, int64_t gap, const Taps& taps, int64_t count,
                 T* to) {
   for (int64_t i = 0; i < taps.count; ++i, to += gap) {
-    const auto weight = static_cast<T>(WeightOf(taps, i) / taps.divisor);
+    const auto weight = static_cast<T>(taps.WeightOf(i) / taps.divisor);
     for (int64_t j = 0; j < count; ++j) to[j] += weight * gradient[j];
   }
 }
@@ -124,24 +98,93 @@ absl::StatusOr<Tensor> ResampleAxis(const Context& context, const Tensor& x,
   if (result.count() == 0) return result;
   ABSL_ASSIGN_OR_RETURN(const Pass pass,
                         PlanPass(context, x.shape(), order, axis));
-  ABSL_RETURN_IF_ERROR(VisitComputeDtype(x.dtype(), [&]<typename T>() {
-    T* const data = result.mutable_data<T>();
-    const int64_t runs = pass.runs();
-    return context.ParallelFor(
-        {pass.outer * pass.after * runs, pass.cost},
-        [&](int, int64_t begin, int64_t end) {
-          for (int64_t task = begin; task < end; ++task) {
-            const int64_t line = task / runs;
-            const int64_t first = task % runs * kRun;
-            const Taps& taps = pass.taps(line % pass.after);
-            const int64_t source = line / pass.after * pass.before + taps.first;
-            (maximum ? TakeMaxima<T>
-                     : TakeSums<T>)(x.data<T>() + source * pass.inner + first,
-                                    taps.step * pass.inner, taps,
-                                    std::min(kRun, pass.inner - first),
-                                    data + line * pass.inner + first);
-          }
-        });
+  const TapLines lines = pass.Lines(x.dtype(), maximum);
+  std::byte* const to = result.mutable_data();
+  const int64_t size = SizeOf(x.dtype());
+  const int64_t runs = pass.runs();
+  ABSL_RETURN_IF_ERROR(context.ParallelFor(
+      {pass.lines() * runs, pass.cost}, [&](int, int64_t begin, int64_t end) {
+        if (runs == 1) {
+          return CombineTaps(lines, x.data(), begin, end, pass.inner,
+                             to + begin * pass.inner * size);
+        }
+        for (int64_t task = begin; task < end; ++task) {
+          const int64_t line = task / runs;
+          const int64_t first = task % runs * kRun;
+          CombineTaps(lines, x.data() + first * size, line, line + 1,
+                      std::min(kRun, pass.inner - first),
+                      to + (line * pass.inner + first) * size);
+        }
+      }));
+  return result;
+}
+
+bool Grows(ShapeView shape, const Resampling& how) {
+  return std::ranges::any_of(how.axes, [&](const ResampledAxis& axis) {
+    return axis.extent > shape[axis.axis];
+  });
+}
+
+// Whether the axes lie in memory in their order. Then a line of the first pass
+// holds all that the others need for their part of the result.
+bool Nests(const Axes& order, const Resampling& how) {
+  auto place = order.begin();
+  return std::ranges::all_of(how.axes, [&](const ResampledAxis& axis) {
+    place = std::find(place, order.end(), axis.axis);
+    return place != order.end() && axis.extent > 0;
+  });
+}
+
+// Takes a few lines of the first pass at a time through all the others, so that
+// only the result goes to memory. The axes must nest, and none may grow. Gives
+// nothing if the lines are too long or too few for that.
+absl::StatusOr<std::optional<Tensor>> ResampleInCache(const Context& context,
+                                                      const Tensor& x,
+                                                      const Axes& order,
+                                                      const Resampling& how) {
+  absl::InlinedVector<Pass, 3> passes;
+  Shape shape = x.shape();
+  int64_t cost = 0;  // Of all passes, for a line of the first.
+  for (const ResampledAxis& axis : how.axes) {
+    ABSL_ASSIGN_OR_RETURN(Pass pass, PlanPass(context, shape, order, axis));
+    passes.push_back(pass);
+    shape[axis.axis] = axis.extent;
+    cost = SaturatingAdd(
+        cost, SaturatingMultiply(
+                  pass.cost, pass.runs() * pass.lines() / passes[0].lines()));
+  }
+  const Pass& first = passes[0];
+  if (first.inner > kCachedElements || cost > kLongestTask ||
+      first.lines() < 2 * context.pool().threads()) {
+    return std::nullopt;
+  }
+  ABSL_ASSIGN_OR_RETURN(const Tensor result,
+                        AllocateInOrder(context, x.dtype(), shape, order));
+  const Work work = {first.lines(), cost};
+  const int64_t each = std::min(CeilDivide(4 * kRun, first.inner), work.count);
+  const int64_t size = SizeOf(x.dtype());
+  const int64_t half = RoundUp(each * first.inner * size, Buffer::kAlignment);
+  ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<Buffer> scratch,
+                        context.Allocate(2 * half * context.Workers(work)));
+  std::byte* const results = result.mutable_data();
+  const int64_t line_bytes = result.bytes() / work.count;
+  ABSL_RETURN_IF_ERROR(context.ParallelFor(work, [&](int worker, int64_t begin,
+                                                     int64_t end) {
+    for (int64_t line = begin; line < end; line += each) {
+      const int64_t count = std::min(each, end - line);
+      const std::byte* from = x.data();
+      for (int i = 0; i < std::ssize(passes); ++i) {
+        const Pass& pass = passes[i];
+        std::byte* const to = &pass == &passes.back()
+                                  ? results + line * line_bytes
+                                  : scratch->data() + (2 * worker + i) * half;
+        const int64_t start = i == 0 ? line : 0;
+        CombineTaps(pass.Lines(x.dtype(), how.maximum), from, start,
+                    start + count * (pass.lines() / work.count), pass.inner,
+                    to);
+        from = to;
+      }
+    }
   }));
   return result;
 }
@@ -207,19 +250,29 @@ absl::StatusOr<Tensor> AxisGradient(const Context& context,
 
 }  // namespace
 
-// The last axis comes first, so that the first maximum of the first line that
-// has one wins.
 absl::StatusOr<Tensor> Resample(const Context& context, Tensor x,
                                 const Resampling& how) {
   const Axes order = MemoryOrder(x.layout());
   ABSL_ASSIGN_OR_RETURN(x, InOrder(context, x, order));
-  for (auto axis = how.axes.rbegin(); axis != how.axes.rend(); ++axis) {
+  const bool grows = Grows(x.shape(), how);
+  if (how.axes.size() > 1 && x.count() > 0 && !grows && Nests(order, how)) {
+    ABSL_ASSIGN_OR_RETURN(std::optional<Tensor> result,
+                          ResampleInCache(context, x, order, how));
+    if (result) return *std::move(result);
+  }
+  // A pass along the last axis may have nothing to fill its vectors with, so it
+  // runs when the tensor is smallest.
+  auto axes = how.axes;
+  if (grows) std::ranges::reverse(axes);
+  for (const ResampledAxis& axis : axes) {
     ABSL_ASSIGN_OR_RETURN(x,
-                          ResampleAxis(context, x, order, how.maximum, *axis));
+                          ResampleAxis(context, x, order, how.maximum, axis));
   }
   return x;
 }
 
+// Maxima are taken along the last axis first, so that the first maximum of the
+// first line that has one wins.
 absl::StatusOr<Tensor> ResampleGradient(const Context& context, Tensor gradient,
                                         const Tensor& x,
                                         const Resampling& how) {

@@ -8,20 +8,10 @@
 #include <functional>
 
 #include "absl/container/inlined_vector.h"
+#include "core/kernels/nn/taps.h"
 #include "core/tensor/tensor.h"
 
 namespace tensord::kernels {
-
-// The positions along an axis that one position of the result is made from.
-struct Taps {
-  int64_t first = 0;
-  int64_t count = 1;
-  int64_t step = 1;
-  // In a sum, the factor of each but the last, and that of the last.
-  double weight = 1;
-  double last_weight = 1;
-  double divisor = 1;
-};
 
 struct ResampledAxis {
   int axis;

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "core/kernels/copy/copy.h"
+#include "core/kernels/nn/channel_norm.h"
 #include "core/kernels/nn/normalize.h"
 #include "core/kernels/reduce/moments.h"
 #include "core/ops/families.h"
@@ -39,6 +41,8 @@ struct Recipe {
   Shape view;
   Shape parameter_view;  // Of a weight or a bias that is not a scalar.
   int weight = 1;        // Its position; the bias follows.
+  // For a norm of whole channels, the same without the view.
+  std::optional<kernels::ChannelNorm> of_channels;
 
   // The input at `index`, or `otherwise` if the step has none.
   absl::StatusOr<Tensor> Parameter(const Context& context,
@@ -63,12 +67,14 @@ Recipe RecipeOf(const Op& op, const TensorType& type) {
     axes.erase(axes.begin() + 1);
     recipe.parameter_view = AlongChannels(Shape{type.shape[1]}, rank);
     recipe.weight = kBatchWeight;
+    recipe.of_channels = {.across_batch = true, .eps = recipe.how.eps};
   } else if (op.function() == Op::FUNCTION_GROUP_NORM) {
     const int64_t each = type.shape[1] / op.num_groups();
     recipe.view = {type.shape[0], op.num_groups(), each,
                    CountOf(ShapeView(type.shape).subspan(2))};
     recipe.parameter_view = {op.num_groups(), each, 1};
     axes = {2, 3};
+    recipe.of_channels = {.channels_each = each, .eps = recipe.how.eps};
   } else {
     const int kept = rank - op.normalized_shape_size();
     axes.erase(axes.begin(), axes.begin() + kept);
@@ -247,6 +253,10 @@ absl::StatusOr<CheckedOp> CheckNormalization(const Op& op,
         ABSL_ASSIGN_OR_RETURN(
             const Tensor bias,
             recipe.Parameter(context, x, recipe.weight + 1, 0));
+        if (recipe.of_channels && kernels::SuitsChannelNorm(x[0].type())) {
+          return kernels::StandardizeChannels(
+              context, std::move(x[0]), *recipe.of_channels, weight, bias);
+        }
         ABSL_ASSIGN_OR_RETURN(x[0],
                               kernels::Reshape(context, x[0], recipe.view));
         ABSL_ASSIGN_OR_RETURN(const Tensor result,
