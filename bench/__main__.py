@@ -23,6 +23,7 @@ SOURCES = {
     "calls": ("transport",),
     "search": ("search",),
     "scheduling": ("scheduling",),
+    "layers": ("layers",),
     "models": ("models",),
     "files": ("files",),
 }
