@@ -296,6 +296,12 @@ absl::StatusOr<CheckedOp> CheckTile(const v1::Tile& op, const Inputs& inputs) {
       })};
 }
 
+// For `tile` and `pad`, which must leave the first axis as it is.
+bool BatchLengthened(const Batch& batch) {
+  return batch.result().rank() == batch.input(0).rank() &&
+         batch.result().shape[0] == batch.input(0).shape[0];
+}
+
 absl::StatusOr<CheckedOp> CheckPad(const v1::Pad& op, const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
   TensorType type = inputs[0];
@@ -390,11 +396,13 @@ OpDefs ArrangeOps() {
                                   .batch = BatchAlongAxis<v1::AlongAxis, 0>}),
       Declare(&v1::Step::tile, {.signatures = {"tile(x, repetitions)"},
                                 .check = CheckTile,
-                                .gradient = DifferentiateSelection}),
+                                .gradient = DifferentiateSelection,
+                                .batch = BatchLengthened}),
       Declare(&v1::Step::pad,
               {.signatures = {"pad(x, pad_width, mode, constant_values)"},
                .check = CheckPad,
-               .gradient = DifferentiatePad}),
+               .gradient = DifferentiatePad,
+               .batch = BatchLengthened}),
       Declare(&v1::Step::tril, {.signatures = {"tril(x, k)"},
                                 .check = CheckTril,
                                 .gradient = DifferentiateSymmetric,

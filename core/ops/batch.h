@@ -6,6 +6,9 @@
 // says whether the step keeps them apart: whether, for any number of rows, row
 // i of each result depends only on row i of the batched inputs and on the other
 // inputs. False is always safe. The step has passed its check.
+//
+// `size`, `reshape` and `broadcast_to` need no rule: core/program/joint_steps.h
+// joins them by their types.
 
 #ifndef TENSORD_CORE_OPS_BATCH_H_
 #define TENSORD_CORE_OPS_BATCH_H_

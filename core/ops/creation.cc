@@ -196,6 +196,10 @@ absl::StatusOr<CheckedOp> CheckFill(const v1::Fill& op, const Inputs& inputs) {
 // It takes only a type from its input.
 absl::Status DifferentiateFill(Backward&) { return absl::OkStatus(); }
 
+bool BatchFill(const v1::Fill& op, const Batch&) {
+  return op.how() != v1::Fill::HOW_IOTA;
+}
+
 absl::StatusOr<CheckedOp> CheckArange(const v1::Arange& op,
                                       const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(1, 3));
@@ -376,7 +380,8 @@ OpDefs CreationOps() {
                     {v1::Fill::HOW_FULL, "full(shape, fill_value, dtype)"},
                     {v1::Fill::HOW_FULL, "full_like(x, fill_value, dtype)"}},
                .check = CheckFill,
-               .gradient = DifferentiateFill}),
+               .gradient = DifferentiateFill,
+               .batch = BatchFill}),
       Declare(&v1::Step::arange,
               {.signatures = {"arange(start, stop?, step?, dtype)"},
                .check = CheckArange}),

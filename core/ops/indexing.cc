@@ -107,12 +107,26 @@ absl::Status DifferentiateIndex(const v1::Index& op, Backward& b) {
   return absl::OkStatus();
 }
 
-// Only `x[:, ...]` with constant subscripts: tensors may move the first axis.
+// Whether constant subscripts take the first axis whole, and leave it first.
+bool KeepsFirstAxis(const v1::Index& op, int rank) {
+  const v1::Subscript& first = op.subscripts(0);
+  if (!first.has_ellipsis()) {
+    return first.has_slice() && first.slice().ByteSizeLong() == 0;
+  }
+  const auto takes_axis = [](const v1::Subscript& subscript) {
+    return subscript.has_at() || subscript.has_slice();
+  };
+  return std::ranges::count_if(op.subscripts(), takes_axis) < rank;
+}
+
+// Of tensor subscripts only `table[ids]`: others may move the first axis.
 bool BatchIndex(const v1::Index& op, const Batch& batch) {
   if (op.subscripts().empty()) return true;
-  const v1::Subscript& first = op.subscripts(0);
-  return batch.input_count() == 1 && first.has_slice() &&
-         first.slice().ByteSizeLong() == 0;
+  if (batch.input_count() == 1) {
+    return KeepsFirstAxis(op, batch.input(0).rank());
+  }
+  return batch.input_count() == 2 && batch.Only(1) &&
+         op.subscripts(0).has_tensor() && IsInteger(batch.input(1).dtype);
 }
 
 absl::StatusOr<CheckedOp> CheckStopGradient(const Inputs& inputs) {

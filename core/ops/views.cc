@@ -51,11 +51,6 @@ absl::StatusOr<CheckedOp> CheckReshape(const v1::Reshape& op,
       Viewer([shape](const Layout& layout) { return layout.Reshaped(shape); })};
 }
 
-bool BatchReshape(const v1::Reshape& op, const Batch& batch) {
-  return !op.shape().empty() && op.shape(0).value() == -1 &&
-         batch.result().shape[0] == batch.input(0).shape[0];
-}
-
 absl::StatusOr<CheckedOp> CheckPermute(const v1::Permute& op,
                                        const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
@@ -151,6 +146,10 @@ absl::StatusOr<CheckedOp> CheckBroadcast(const v1::Broadcast& op,
     return views;
   });
   return checked;
+}
+
+bool BatchBroadcast(const v1::Broadcast& op, const Batch& batch) {
+  return op.shape().empty() && batch.Broadcasts() && batch.All();
 }
 
 absl::StatusOr<CheckedOp> CheckFlip(const v1::OverAxes& op,
@@ -303,8 +302,7 @@ OpDefs ViewOps() {
   return {
       Declare(&v1::Step::reshape, {.signatures = {"reshape(x, shape)"},
                                    .check = CheckReshape,
-                                   .gradient = DifferentiateReshape,
-                                   .batch = BatchReshape}),
+                                   .gradient = DifferentiateReshape}),
       Declare(&v1::Step::permute, {.signatures = {"permute_dims(x, axes)"},
                                    .check = CheckPermute,
                                    .gradient = DifferentiatePermute,
@@ -324,7 +322,8 @@ OpDefs ViewOps() {
               {.signatures = {"broadcast_to(x, shape)",
                               "broadcast_arrays(*arrays)"},
                .check = CheckBroadcast,
-               .gradient = DifferentiateBroadcast}),
+               .gradient = DifferentiateBroadcast,
+               .batch = BatchBroadcast}),
       Declare(&v1::Step::flip, {.signatures = {"flip(x, axis)"},
                                 .check = CheckFlip,
                                 .gradient = DifferentiateSymmetric,
