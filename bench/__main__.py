@@ -25,6 +25,7 @@ SOURCES = {
     "scheduling": ("scheduling",),
     "layers": ("layers",),
     "models": ("models",),
+    "callers": ("callers",),
     "files": ("files",),
 }
 

@@ -1,23 +1,20 @@
-"""How programs share a server: a short search beside long programs, and many searches at once."""
+"""How programs share a server: a short search beside long programs."""
 
 import contextlib
 import functools
 import statistics
 import time
 from collections.abc import Callable, Iterator
-from concurrent import futures
 
 import grpc
 import numpy as np
 
 import tensord as td
-from bench import measuring
 from bench.calls import SERVICE
 from bench.measuring import Comparison
 from tensord.v1 import service_pb2
 
 BESIDE = {f"scheduling/search beside {count} long programs": count for count in (8, 100)}
-CROWD = "scheduling/32 searchers"
 WIDTH = 384
 
 # Each takes a tenth of a second or more, and a long program repeats one 200 times.
@@ -100,26 +97,8 @@ def beside_long_programs(name: str) -> Iterator[Comparison]:
                 )
 
 
-def crowd(rounds: int) -> Comparison:
-    with td.start_server() as server, td.connect(server.address, "crowd") as session:
-        search = searcher(session, 400_000)
-
-        def rate(callers: int) -> float:
-            start = time.perf_counter()
-            with futures.ThreadPoolExecutor(callers) as pool:
-                done = list(pool.map(lambda _: search(), range(96)))
-            return len(done) / (time.perf_counter() - start)
-
-        many, one = zip(*((rate(32), rate(1)) for _ in range(rounds)), strict=True)
-    mine, theirs = statistics.median(many), statistics.median(one)
-    spread = measuring.spread(list(many))
-    return Comparison(CROWD, mine, theirs, "one caller", "searches/s", spread, mine / theirs)
-
-
-def run(name_filter: str, rounds: int) -> Iterator[Comparison]:
+def run(name_filter: str, _rounds: int) -> Iterator[Comparison]:
     """Yields the rows whose names contain the filter."""
     for name in BESIDE:
         if name_filter in name:
             yield from beside_long_programs(name)
-    if name_filter in CROWD:
-        yield crowd(rounds)

@@ -22,7 +22,7 @@ endfunction()
 tensord_paths(address_files client/ core/ server/ tests/sanitizers/)
 # Sessions, what schedules work on them, and what reads and writes their tensors.
 tensord_paths(thread_files
-  server/sessions/ server/persistence/ server/scheduler/ server/grpc/job.cc core/runtime/ core/tensor/
+  server/sessions/ server/persistence/ server/scheduler/ server/grpc/job core/runtime/ core/tensor/
   core/kernels/copy/copy.cc core/kernels/copy/strided_copy.cc core/kernels/indexing/patch.cc
   tests/sanitizers/ tests/server/)
 tensord_paths(innermost_files core/tensor/ core/kernels/copy/strided_copy.cc)

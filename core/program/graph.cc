@@ -1,6 +1,7 @@
 #include "core/program/graph.h"
 
 #include <algorithm>
+#include <limits>
 #include <list>
 #include <utility>
 #include <variant>
@@ -342,6 +343,20 @@ void Graph::CountUses(int begin) {
   for (Value& value : values) {
     if (value.uses == 0) value.data.reset();
   }
+}
+
+int64_t Graph::CostOf(int index) const {
+  const Step& step = steps[index];
+  if (step.op->cost) return *step.op->cost;
+  int64_t cost = 0;
+  const auto add = [&cost](const TensorType& type) {
+    cost =
+        SaturatingAdd(cost, type.exact() ? type.count()
+                                         : std::numeric_limits<int64_t>::max());
+  };
+  for (const int input : step.inputs) add(*values[input].type);
+  for (const TensorType& result : step.op->results) add(result);
+  return cost;
 }
 
 absl::Status Graph::Spend(int64_t operands) {

@@ -30,6 +30,8 @@ struct Value {
 
   std::string_view name;
   bool stored = false;
+  // A tensor that the request brings, or has under a "$" name.
+  bool argument = false;
   int producer = kGiven;
 
   // Absent until its step is checked; inexact while an extent depends on data.
@@ -141,6 +143,9 @@ class Graph {
   // Finds the live steps and each value's uses, given that the steps before
   // `begin` have run.
   void CountUses(int begin = 0);
+
+  // That of a checked step, in the unit of Work::cost_each.
+  int64_t CostOf(int step) const;
 
   // Calls and gradients let a small request ask for a large graph. This bounds
   // the operands that they add or visit.

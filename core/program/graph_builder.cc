@@ -55,7 +55,7 @@ absl::Status GraphBuilder::AddInput(std::string_view name,
         graph_.AddValue({.name = name, .type = std::move(type)}));
   }
   ABSL_ASSIGN_OR_RETURN(Tensor tensor, ops::FromProto(context_, message));
-  return DefineLocal(locals_, name, graph_.AddGiven(name, std::move(tensor)));
+  return DefineLocal(locals_, name, AddBrought(name, std::move(tensor)));
 }
 
 absl::Status GraphBuilder::AddBody(const v1::Program& program) {
@@ -155,7 +155,7 @@ absl::StatusOr<int> GraphBuilder::AddOperand(const v1::Operand& operand) {
     case v1::Operand::kLiteral: {
       ABSL_ASSIGN_OR_RETURN(Tensor tensor,
                             ops::FromProto(context_, operand.literal()));
-      return graph_.AddGiven("", std::move(tensor));
+      return AddBrought("", std::move(tensor));
     }
     case v1::Operand::SOURCE_NOT_SET:
       break;
@@ -175,6 +175,7 @@ absl::StatusOr<int> GraphBuilder::FindStored(std::string_view name) {
     const auto found = snapshot_->find(name);
     if (found == snapshot_->end()) return TensorNotFound(name);
     value = graph_.AddGiven(name, std::move(found->second));
+    graph_.values[value].argument = IsPrivate(name);
   } else if (const auto captured = program_->captures().find(name);
              captured != program_->captures().end()) {
     return stored_inputs_[name] = AddConstant(name, captured->second);
@@ -185,6 +186,12 @@ absl::StatusOr<int> GraphBuilder::FindStored(std::string_view name) {
   }
   graph_.values[value].stored = true;
   return stored_inputs_[name] = value;
+}
+
+int GraphBuilder::AddBrought(std::string_view name, Tensor tensor) {
+  const int value = graph_.AddGiven(name, std::move(tensor));
+  graph_.values[value].argument = snapshot_ != nullptr;
+  return value;
 }
 
 int GraphBuilder::AddConstant(std::string_view name, const Tensor& tensor) {

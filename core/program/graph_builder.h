@@ -62,6 +62,8 @@ class GraphBuilder {
   absl::Status AddStep(const Origin& origin);
   absl::StatusOr<int> AddOperand(const v1::Operand& operand);
   absl::StatusOr<int> FindStored(std::string_view name);
+  // An input or a literal.
+  int AddBrought(std::string_view name, Tensor tensor);
   int AddConstant(std::string_view name, const Tensor& tensor);
   absl::Status Name(std::string_view name, int value);
 

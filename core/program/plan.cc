@@ -8,7 +8,7 @@
 #include "core/program/fusion.h"
 #include "core/program/graph.h"
 #include "core/program/graph_builder.h"
-#include "core/program/runner.h"
+#include "core/program/plan_state.h"
 #include "core/program/searches.h"
 #include "core/runtime/pacer.h"
 
@@ -17,19 +17,6 @@ namespace {
 
 // What a step costs however small its tensors are.
 constexpr int64_t kCostOfAStep = 256;
-
-int64_t CostOf(const Graph& graph, const Step& step) {
-  if (step.op->cost) return *step.op->cost;
-  int64_t cost = 0;
-  const auto add = [&cost](const TensorType& type) {
-    cost =
-        SaturatingAdd(cost, type.exact() ? type.count()
-                                         : std::numeric_limits<int64_t>::max());
-  };
-  for (const int input : step.inputs) add(*graph.values[input].type);
-  for (const TensorType& result : step.op->results) add(result);
-  return cost;
-}
 
 // Refuses a step whose result could never fit, before any work is done.
 absl::Status CheckSizes(const Context& context, const Step& step) {
@@ -100,11 +87,6 @@ std::vector<std::string_view> StoredInputs(const v1::Program& program) {
   return names;
 }
 
-struct Plan::State {
-  Graph graph;
-  int first_stage_end = 0;
-};
-
 Plan::Plan(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Plan::Plan(Plan&&) noexcept = default;
 Plan& Plan::operator=(Plan&&) noexcept = default;
@@ -138,20 +120,17 @@ std::optional<TensorType> Plan::FetchedType(int index) const {
   return state_->graph.values[state_->graph.fetched[index]].type;
 }
 
-std::optional<TensorType> Plan::StoredType(int index) const {
-  return state_->graph.values[state_->graph.stored[index]].type;
-}
-
 int64_t Plan::cost() const {
   const Graph& graph = state_->graph;
   if (state_->first_stage_end < std::ssize(graph.steps)) {
     return std::numeric_limits<int64_t>::max();
   }
   int64_t cost = 0;
-  for (const Step& step : graph.steps) {
+  const int next = state_->runner ? state_->runner->next() : 0;
+  for (int i = next; i < std::ssize(graph.steps); ++i) {
+    const Step& step = graph.steps[i];
     if (!step.live) continue;
-    cost =
-        SaturatingAdd(SaturatingAdd(cost, kCostOfAStep), CostOf(graph, step));
+    cost = SaturatingAdd(SaturatingAdd(cost, kCostOfAStep), graph.CostOf(i));
     // An edit is cheap only if it can be made in place, which is not known yet.
     if (std::holds_alternative<ops::Editor>(step.op->compute)) {
       cost = SaturatingAdd(cost, step.op->results[0].count());
@@ -165,19 +144,32 @@ int64_t Plan::cost() const {
   return cost;
 }
 
+int64_t Plan::result_bytes() const {
+  const Graph& graph = state_->graph;
+  int64_t bytes = 0;
+  for (const auto* results : {&graph.fetched, &graph.stored}) {
+    for (const int value : *results) {
+      const std::optional<TensorType>& type = graph.values[value].type;
+      if (!type || !type->exact()) return std::numeric_limits<int64_t>::max();
+      bytes = SaturatingAdd(bytes, type->bytes());
+    }
+  }
+  return bytes;
+}
+
 absl::StatusOr<Outcome> Plan::Run(const Context& context) && {
   const std::unique_ptr<State> state = std::move(state_);
   Graph& graph = state->graph;
   const Pacer::Scope paced(context);
-  Runner runner(context, graph);
-  ABSL_RETURN_IF_ERROR(runner.RunSteps(0, state->first_stage_end));
+  Runner& runner = state->Start(context);
+  ABSL_RETURN_IF_ERROR(runner.RunStage(0, state->first_stage_end));
   for (int begin = state->first_stage_end; begin < std::ssize(graph.steps);) {
     ABSL_ASSIGN_OR_RETURN(const int end, PlanStage(context, graph, begin));
     if (end == begin) {
       return graph.Blame(
           begin, Error(Reason::kInternal, "it waits for a value that it has"));
     }
-    ABSL_RETURN_IF_ERROR(runner.RunSteps(begin, end));
+    ABSL_RETURN_IF_ERROR(runner.RunStage(begin, end));
     begin = end;
   }
   return runner.Finish();

@@ -74,18 +74,19 @@ class Plan {
   Plan& operator=(Plan&&) noexcept;
   ~Plan();
 
-  // The type of the `index`th fetched or stored value: absent if it has to wait
-  // for data, and with kUnknownExtent where only an extent has to.
+  // The type of the `index`th fetched value: absent if it has to wait for data,
+  // and with kUnknownExtent where only an extent has to.
   std::optional<TensorType> FetchedType(int index) const;
-  std::optional<TensorType> StoredType(int index) const;
 
-  // About how much work Run is, in the unit of Work::cost_each; the largest
-  // int64_t if that depends on data.
+  // About how much work Run is, in the unit of Work::cost_each, and the size of
+  // what it fetches and stores; the largest int64_t if that depends on data.
   int64_t cost() const;
+  int64_t result_bytes() const;
 
   absl::StatusOr<Outcome> Run(const Context& context) &&;
 
  private:
+  friend class SharedWork;
   struct State;
 
   explicit Plan(std::unique_ptr<State> state);

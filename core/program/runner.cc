@@ -33,13 +33,38 @@ bool NeededAsNumber(const Value& value) {
 
 }  // namespace
 
-absl::Status Runner::RunSteps(int begin, int end) {
-  absl::Status status;
-  for (int i = begin; i < end && status.ok(); ++i) status = RunStep(i);
+absl::Status Runner::RunUntil(int end) {
+  while (next_ < end && failure_.ok()) failure_ = RunStep(next_++);
+  return failure_;
+}
+
+absl::Status Runner::RunStage(int begin, int end) {
+  absl::Status status = RunUntil(end);
   // A fused step meets its hazards within a later one. They come before that
   // one's failure, which a stand-in may have caused.
   ABSL_RETURN_IF_ERROR(CollectWarnings(graph_, begin, end, warnings_));
   return status;
+}
+
+absl::StatusOr<Tensors> Runner::StopAt(int step) {
+  ABSL_RETURN_IF_ERROR(RunUntil(step));
+  Tensors inputs;
+  for (const int input : graph_.steps[step].inputs) {
+    ++graph_.values[input].uses;  // The step keeps its own.
+    absl::StatusOr<Tensor> tensor = TakeTensor(input);
+    if (!tensor.ok()) return failure_ = graph_.Blame(step, tensor.status());
+    inputs.push_back(*std::move(tensor));
+  }
+  return inputs;
+}
+
+void Runner::Skip(Tensors results) {
+  const Step& step = graph_.steps[next_++];
+  for (const int parameter : step.parameters) Drop(parameter);
+  for (const int input : step.inputs) Drop(input);
+  for (size_t i = 0; i < results.size(); ++i) {
+    Define(step, i, std::move(results[i]));
+  }
 }
 
 absl::Status Runner::RunStep(int index) {

@@ -21,8 +21,19 @@ class Runner {
   Runner(Context context, Graph& graph)
       : context_(std::move(context)), graph_(graph) {}
 
-  // Runs the live steps in [begin, end), which have all been checked.
-  absl::Status RunSteps(int begin, int end);
+  // The first step that has not run.
+  int next() const { return next_; }
+
+  // Runs the live steps from there up to `end`, which have all been checked.
+  // Once a step has failed, it only repeats that error.
+  absl::Status RunUntil(int end);
+  // The same, and then collects the warnings of the steps in [begin, end).
+  absl::Status RunStage(int begin, int end);
+
+  // For a Kernel that may be run elsewhere: runs the steps before it, and gives
+  // its inputs. Then Skip takes its results, or else it runs as usual.
+  absl::StatusOr<Tensors> StopAt(int step);
+  void Skip(Tensors results);
 
   // Hands over what is fetched and stored, once every step has run.
   absl::StatusOr<Outcome> Finish();
@@ -93,6 +104,8 @@ class Runner {
 
   Context context_;  // With the alarm of the step that is running.
   Graph& graph_;
+  int next_ = 0;
+  absl::Status failure_;
   std::vector<Warning> warnings_;
   absl::flat_hash_map<int, Staged> staged_;
   // For each value with a `view_of`, the layout of its window.

@@ -159,6 +159,7 @@ absl::Status Serve(const Settings& settings, const Embedding& embedding) {
                      settings.messages, BesideTensors(store, allocator));
   HeapTrimmer heap(gate.overhead());
   rpc::OpenCalls open_calls(settings.stall_timeout);
+  scheduler::Batcher batcher(settings.threads);
   // The spare workers let short requests start while long ones fill the pool.
   scheduler::WorkQueue queue(
       {.workers = settings.threads + 2, .turns = settings.threads});
@@ -171,6 +172,7 @@ absl::Status Serve(const Settings& settings, const Embedding& embedding) {
       .pool = pool,
       .store = store,
       .queue = queue,
+      .batcher = batcher,
       .blocking = blocking,
       .gate = gate,
       .open_calls = open_calls,

@@ -13,6 +13,7 @@
 #include "server/auth/tokens.h"
 #include "server/grpc/call_gate.h"
 #include "server/metrics/metrics.h"
+#include "server/scheduler/batcher.h"
 #include "server/scheduler/work_queue.h"
 #include "server/sessions/session_store.h"
 
@@ -39,6 +40,7 @@ struct Backend {
   ThreadPool& pool;
   sessions::SessionStore& store;
   scheduler::WorkQueue& queue;
+  scheduler::Batcher& batcher;
   // For what waits on a disk or on another server, and so must hold up neither
   // gRPC's threads nor arithmetic.
   scheduler::WorkQueue& blocking;

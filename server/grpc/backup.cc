@@ -373,10 +373,10 @@ class RestoreReactor final : public Stepping<ReadReactor> {
   void Replace() {
     reader_.reset();  // The commit charges the names again.
     job_.Start([this] { return sessions::ReplacementBy(image_); }, /*bytes=*/0,
-               [this](const Attempt& attempt) -> absl::StatusOr<bool> {
+               [this](const Attempt& attempt) -> absl::StatusOr<Remainder> {
                  ABSL_RETURN_IF_ERROR(
                      sessions::StageReplacement(image_, attempt.transaction));
-                 return true;
+                 return Remainder();
                },
                [this](const absl::StatusOr<sessions::Receipt>& receipt) {
                  if (!receipt.ok()) return Conclude(receipt.status());

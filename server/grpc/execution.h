@@ -11,16 +11,13 @@
 #include "absl/time/time.h"
 #include "core/program/plan.h"
 #include "server/grpc/chunker.h"
+#include "server/grpc/execute_reply.h"
 #include "server/grpc/job.h"
 #include "server/grpc/program_call.h"
 #include "server/grpc/request_text.h"
 #include "tensord/v1/service.pb.h"
 
 namespace tensord::rpc {
-
-// Whether `plan`, which fetches and stores so many values, is too small to be
-// worth a worker.
-bool IsTiny(const program::Plan& plan, int fetches, int stores);
 
 // The reply is built and measured before the commit, so that a caller is never
 // left with a program that took effect and an answer that cannot be sent.
@@ -35,8 +32,7 @@ class Execution {
             std::vector<Chunker>* streamed = nullptr)
       : job_(job),
         request_(request),
-        response_(response),
-        streamed_(streamed) {}
+        reply_(job, request, response, streamed) {}
 
   // `bytes` is the size of the request's message. `done` runs last, on any
   // thread, and may destroy the execution.
@@ -47,44 +43,30 @@ class Execution {
   void set_call(ProgramCall* call) { call_ = call; }
 
  private:
-  using Names = google::protobuf::RepeatedPtrField<std::string>;
+  struct Trial;
 
   absl::StatusOr<sessions::Intent> Intend();
   absl::Status Link();
-  absl::StatusOr<bool> Try(const Attempt& attempt);
-  void Conclude(absl::StatusOr<sessions::Receipt> receipt);
-  void DescribeCommit(const sessions::Receipt& receipt);
-  // Answers as the earlier request with this id was answered.
-  absl::Status Replay(const sessions::Receipt& receipt);
 
+  absl::StatusOr<Remainder> Check(const Attempt& attempt);
+  absl::StatusOr<program::Plan> MakePlan(Trial& trial);
   absl::StatusOr<std::vector<sessions::ProgramTable::Program>> DefinePrograms(
       const program::Snapshot& snapshot, language::Reserve reserve);
-  void Discard();
-  void DescribeReads(const sessions::Transaction& transaction);
-  void DescribeResults(const program::Plan& plan, const Names& names);
-  absl::Status CheckResultsFit(const program::Plan& plan, int count) const;
-  absl::Status AddResults(std::vector<Tensor> fetched, const Names& names);
-  absl::Status ReserveReply();
-  bool MustInline() const;
-  int64_t WireSize(const TensorType& type) const;
+  const ExecuteReply::Names& NamesOfResults(const Trial& trial) const;
+
+  absl::Status Stage(Trial& trial, absl::StatusOr<program::Outcome> outcome);
+  void Conclude(absl::StatusOr<sessions::Receipt> receipt);
 
   Job& job_;
   const v1::ExecuteRequest& request_;
-  v1::ExecuteResponse& response_;
-  std::vector<Chunker>* const streamed_;
+  ExecuteReply reply_;
   Done done_;
   ProgramCall* call_ = nullptr;
   RequestText text_{job_, request_};
   program::Linkage linkage_;
-  absl::InlinedVector<sessions::ProgramVersion, 2>
-      called_;  // As they were reached.
-  CallGate::Pass reply_memory_;
-  // The most that the results in the reply take, and a chunk of the others.
-  int64_t inlined_bytes_ = 0;
-  int64_t chunk_bytes_ = 0;
-
+  // As they were reached.
+  absl::InlinedVector<sessions::ProgramVersion, 2> called_;
   const absl::Time arrival_ = absl::Now();
-  absl::Duration compute_time_;
 };
 
 }  // namespace tensord::rpc

@@ -2,11 +2,24 @@
 
 #include <utility>
 
+#include "absl/time/clock.h"
+#include "server/grpc/job_batch.h"
+
 namespace tensord::rpc {
 namespace {
 
-// A larger request takes too long even to check on a thread of gRPC's.
-constexpr int64_t kMaxInlineRequestBytes = 16 << 10;
+// What takes about as long as the hop to a worker and back: checking such a
+// request or so many steps of stored programs, and running such a plan.
+constexpr int64_t kMaxTinyRequestBytes = 16 << 10;
+constexpr int64_t kMaxTinyCalledSteps = 1024;
+constexpr int64_t kMaxTinyCost = 1 << 16;
+// A view costs nothing to make, but sending, keeping or patching it can.
+constexpr int64_t kMaxTinyResultBytes = 256 << 10;
+
+bool IsTiny(const program::Plan& plan) {
+  return plan.cost() <= kMaxTinyCost &&
+         plan.result_bytes() <= kMaxTinyResultBytes;
+}
 
 }  // namespace
 
@@ -49,20 +62,35 @@ absl::Status Job::Validate(const sessions::Intent& intent) const {
   return sessions::Validate(intent, *handle());
 }
 
+absl::StatusOr<transport::Overhead::Hold> Job::HoldPlan(int64_t steps,
+                                                        int64_t own_steps) {
+  if (steps - own_steps > kMaxTinyCalledSteps) {
+    ABSL_RETURN_IF_ERROR(RequireWorker());
+  }
+  return backend_.gate.HoldPlan(steps, own_steps);
+}
+
+absl::Status Job::RequireWorker() {
+  if (ticket_) return absl::OkStatus();
+  needs_worker_ = true;
+  return absl::AbortedError("");
+}
+
 void Job::Start(Intend intend, int64_t bytes, Body body, Done done,
                 bool slow_intent) {
   intend_ = std::move(intend);
   body_ = std::move(body);
   done_ = std::move(done);
+  compute_time_ = absl::ZeroDuration();
   if (slow_intent) return Enqueue();
   if (absl::Status status = OpenTransaction(); !status.ok()) {
     return Finish(std::move(status));
   }
-  if (bytes > kMaxInlineRequestBytes || transaction_->durable() ||
+  if (bytes > kMaxTinyRequestBytes || transaction_->durable() ||
       sessions::ChangesPrograms(transaction_->intent())) {
     return Enqueue();
   }
-  Proceed(/*on_worker=*/false);
+  Proceed();
 }
 
 absl::Status Job::OpenTransaction() {
@@ -89,40 +117,112 @@ void Job::Cancel() {
   if (transaction_) transaction_->Interrupt();
 }
 
-void Job::Proceed(bool on_worker) {
-  if (committing_) return Commit(on_worker);
+void Job::Proceed() {
+  if (committing_) return Commit();
+  if (!Prepare()) return;
+  if (!ticket_ && !IsTiny(*remainder_->plan)) {
+    return GoOn(EndAttempt(Next::kAgain));
+  }
+  if (!shared_work_) return GoOn(Compute());
+  std::optional<scheduler::Batcher::Batch> batch =
+      backend_.batcher.TryLead(*line_);
+  if (batch) return Lead(*std::move(batch));
+  // It holds no snapshot in line, where writers would have to wait for it.
+  GoOn(EndAttempt(Next::kAgain));
+}
+
+bool Job::Begin() {
+  using Start = sessions::Transaction::Start;
   for (bool outdated = !transaction_;; outdated = true) {
     absl::Status status = cancellation_.Check();
     if (status.ok() && outdated) status = OpenTransaction();
-    if (!status.ok()) return Finish(std::move(status));
-    const absl::StatusOr<sessions::Transaction::Start> start =
-        transaction_->Begin(ResumeFrom(on_worker));
-    if (!start.ok() ||
-        *start == sessions::Transaction::Start::kAlreadyApplied) {
-      return Finish(start.status());
+    // Once it waits, another thread may have the job.
+    const bool on_worker = ticket_.has_value();
+    const absl::StatusOr<Start> start =
+        status.ok() ? transaction_->Begin(Resumption()) : status;
+    if (!start.ok() || *start == Start::kAlreadyApplied) {
+      Finish(start.status());
+      return false;
     }
-    if (*start == sessions::Transaction::Start::kReady)
-      return Compute(on_worker);
-    if (!on_worker) return Enqueue();
-    if (*start == sessions::Transaction::Start::kWaiting) return;
+    if (*start == Start::kReady) return true;
+    if (!on_worker) Enqueue();
+    if (!on_worker || *start == Start::kWaiting) return false;
   }
 }
 
-void Job::Compute(bool on_worker) {
-  Context context = MakeContext();
-  context.set_overdraft(Overdraft::kAllowed);
-  const absl::StatusOr<bool> computed =
-      body_({*transaction_, context, on_worker});
-  const bool preempted = transaction_->FinishReading();
-  if (computed.value_or(false)) return Commit(on_worker);
-  if (computed.ok() || preempted) return Enqueue();
-  Finish(computed.status());
+bool Job::Prepare() {
+  if (!Begin()) return false;
+  const absl::Time start = absl::Now();
+  context_.emplace(MakeContext()).set_overdraft(Overdraft::kAllowed);
+  absl::StatusOr<Remainder> remainder = body_({*transaction_, *context_});
+  const bool planned = remainder.ok() && remainder->plan;
+  if (planned) {
+    remainder_.emplace(*std::move(remainder));
+    FindSharedWork();
+  }
+  compute_time_ += absl::Now() - start;
+  if (planned) return true;
+  GoOn(remainder.ok() ? EndAttempt(Next::kCommit)
+                      : EndAttempt(remainder.status()));
+  return false;
 }
 
-void Job::Commit(bool on_worker) {
+void Job::FindSharedWork() {
+  line_.reset();
+  program::Plan& plan = *remainder_->plan;
+  // A writer would keep its locks for as long as the whole batch takes.
+  if (stays_alone_ || IsTiny(plan) ||
+      sessions::WritesSharedNames(transaction_->intent())) {
+    return;
+  }
+  std::optional<program::SharedWork> work =
+      program::SharedWork::Of(plan, *context_);
+  if (!work) return;
+  const auto& [common, own, largest_step] = work->costs();
+  const scheduler::Batcher::Request line = {&handle()->session(), work->kind(),
+                                            common, own, largest_step};
+  if (!backend_.batcher.Admits(line)) return;
+  line_ = line;
+  shared_work_ = std::move(work);
+}
+
+absl::StatusOr<Job::Next> Job::Compute() {
+  const absl::Time start = absl::Now();
+  shared_work_.reset();
+  // Running uses up the plan, whose snapshot must be gone by the commit.
+  const absl::Status status =
+      std::move(remainder_->stage)(std::move(*remainder_->plan).Run(*context_));
+  compute_time_ += absl::Now() - start;
+  return status.ok() ? EndAttempt(Next::kCommit) : EndAttempt(status);
+}
+
+absl::StatusOr<Job::Next> Job::EndAttempt(absl::StatusOr<Next> next) {
+  shared_work_.reset();
+  remainder_.reset();
+  context_.reset();
+  const bool preempted = transaction_->FinishReading();
+  const bool needs_worker = std::exchange(needs_worker_, false);
+  // The room that it lacked may have been taken by the rest of its batch.
+  const bool crowded = std::exchange(had_company_, false) &&
+                       absl::IsResourceExhausted(next.status());
+  if (crowded) {
+    stays_alone_ = true;
+    line_.reset();
+  }
+  const bool blameless = preempted || needs_worker || crowded;
+  return !next.ok() && blameless ? Next::kAgain : std::move(next);
+}
+
+void Job::GoOn(absl::StatusOr<Next> next) {
+  if (!next.ok()) return Finish(std::move(next).status());
+  *next == Next::kCommit ? Commit() : Enqueue();
+}
+
+void Job::Commit() {
   committing_ = true;
+  const bool on_worker = ticket_.has_value();
   const absl::StatusOr<sessions::Transaction::Finish> finish =
-      transaction_->Commit(MakeContext(), ResumeFrom(on_worker));
+      transaction_->Commit(MakeContext(), Resumption());
   if (!finish.ok()) return Finish(finish.status());
   if (*finish == sessions::Transaction::Finish::kWaiting) {
     if (!on_worker) Enqueue();
@@ -140,8 +240,8 @@ void Job::Commit(bool on_worker) {
 
 // Only a request that has a ticket may wait. From then on it is in the hands of
 // whoever resumes it.
-sessions::Transaction::Resume Job::ResumeFrom(bool on_worker) {
-  if (!on_worker) return nullptr;
+sessions::Transaction::Resume Job::Resumption() {
+  if (!ticket_) return nullptr;
   return [this] { Enqueue(); };
 }
 
@@ -152,10 +252,24 @@ void Job::Enqueue() {
     if (!ticket.ok()) return Finish(ticket.status());
     ticket_.emplace(*std::move(ticket));
   }
-  ticket_->Submit([this, since = sessions::SteadyNow()] {
-    backend_.metrics.ObserveQueueWait(sessions::SteadyNow() - since);
-    Proceed(/*on_worker=*/true);
+  queued_at_ = sessions::SteadyNow();
+  if (line_ && !committing_) return backend_.batcher.Submit(*line_, *this);
+  ticket_->Submit([this] {
+    LeaveQueue();
+    Proceed();
   });
+}
+
+void Job::LeaveQueue() {
+  backend_.metrics.ObserveQueueWait(sessions::SteadyNow() - queued_at_);
+}
+
+void Job::ComputeElsewhere() {
+  ticket_->Submit([this] { GoOn(Compute()); });
+}
+
+void Job::Lead(scheduler::Batcher::Batch batch) {
+  JobBatch::Run(*this, std::move(batch));
 }
 
 void Job::Finish(absl::Status status) {
@@ -163,6 +277,8 @@ void Job::Finish(absl::Status status) {
       status.ok() ? transaction_->receipt() : sessions::Receipt();
   CloseTransaction();
   ticket_.reset();
+  line_.reset();
+  had_company_ = stays_alone_ = false;
   intend_ = nullptr;
   body_ = nullptr;
   Done done = std::move(done_);

@@ -13,7 +13,6 @@
 #include "core/ops/wire.h"
 #include "core/program/plan.h"
 #include "server/grpc/chunker.h"
-#include "server/grpc/execution.h"
 #include "server/grpc/job.h"
 #include "server/grpc/messages.h"
 #include "server/grpc/reactors.h"
@@ -45,12 +44,12 @@ class UploadReactor final : public ReadReactor {
     }
     if (earlier_.already_applied) return Conclude(earlier_);
     job_.Start([this] { return MakeIntent(); }, /*bytes=*/0,
-               [this](const Attempt& attempt) -> absl::StatusOr<bool> {
+               [this](const Attempt& attempt) -> absl::StatusOr<Remainder> {
                  std::vector<kernels::Change> changes;
                  changes.emplace_back(std::move(tensor_));
                  ABSL_RETURN_IF_ERROR(attempt.transaction.Stage(
                      attempt.context.budget(), std::move(changes)));
-                 return true;
+                 return Remainder();
                },
                [this](const absl::StatusOr<sessions::Receipt>& receipt) {
                  Conclude(receipt);
@@ -193,30 +192,35 @@ class DownloadReactor final : public WriteReactor<v1::DownloadRequest> {
                });
   }
 
-  absl::StatusOr<bool> Select(const Attempt& attempt) {
-    const auto& [transaction, context, on_worker] = attempt;
-    program::Snapshot snapshot = transaction.TakeSnapshot();
+  absl::StatusOr<Remainder> Select(const Attempt& attempt) {
+    program::Snapshot snapshot = attempt.transaction.TakeSnapshot();
     if (snapshot.empty()) return TensorNotFound(request_.name());
-
-    Tensor tensor = snapshot.begin()->second;
-    if (request_.subscripts_size() > 0) {
-      ABSL_ASSIGN_OR_RETURN(const v1::Program program, SliceProgram());
-      ABSL_ASSIGN_OR_RETURN(
-          program::Plan plan,
-          program::Plan::Check(context, program, std::move(snapshot)));
-      if (!on_worker && !IsTiny(plan, /*fetches=*/1, /*stores=*/0))
-        return false;
-      ABSL_ASSIGN_OR_RETURN(program::Outcome outcome,
-                            std::move(plan).Run(context));
-      tensor = std::move(outcome.fetched.front());
+    const uint64_t version = attempt.transaction.reads().front().version;
+    if (request_.subscripts().empty()) {
+      ABSL_RETURN_IF_ERROR(Offer(snapshot.begin()->second, version));
+      return Remainder();
     }
-    WriteInfo(request_.name(), tensor.type(),
-              transaction.reads().front().version, *message_.mutable_header());
+    ABSL_ASSIGN_OR_RETURN(slice_, SliceProgram());
+    ABSL_ASSIGN_OR_RETURN(
+        program::Plan plan,
+        program::Plan::Check(attempt.context, slice_, std::move(snapshot)));
+    return Remainder{
+        .stage =
+            [this, version](absl::StatusOr<program::Outcome> outcome) {
+              if (!outcome.ok()) return outcome.status();
+              return Offer(std::move(outcome->fetched.front()), version);
+            },
+        .plan = std::move(plan)};
+  }
+
+  absl::Status Offer(Tensor tensor, uint64_t version) {
+    WriteInfo(request_.name(), tensor.type(), version,
+              *message_.mutable_header());
     ABSL_ASSIGN_OR_RETURN(
         chunker_, Chunker::For(job_.handle()->session(), std::move(tensor)));
     ABSL_ASSIGN_OR_RETURN(chunk_memory_,
                           job_.HoldReply(chunker_->copied_bytes()));
-    return true;
+    return absl::OkStatus();
   }
 
   absl::StatusOr<v1::Program> SliceProgram() const {
@@ -256,6 +260,7 @@ class DownloadReactor final : public WriteReactor<v1::DownloadRequest> {
   void Stop() override { job_.Cancel(); }
 
   Job job_{backend(), caller(), call().deadline()};
+  v1::Program slice_;
   std::optional<Chunker> chunker_;
   CallGate::Pass chunk_memory_;
   v1::DownloadResponse message_;

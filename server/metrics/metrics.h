@@ -87,6 +87,11 @@ class Metrics {
   void CountReceived(int64_t bytes) { received_ += bytes; }
   void CountSent(int64_t bytes) { sent_ += bytes; }
   void ObserveQueueWait(absl::Duration wait);
+  // For a batch in which so many calls have shared work.
+  void CountBatch(int calls) {
+    ++batches_;
+    batched_calls_ += calls;
+  }
 
   // Counts that `what`, such as "a connection", has met `limit`, and logs it at
   // most every 10 seconds for each limit. Neither may be a caller's text.
@@ -106,6 +111,8 @@ class Metrics {
   std::atomic<int64_t> connections_ = 0;
   std::atomic<int64_t> received_ = 0;
   std::atomic<int64_t> sent_ = 0;
+  std::atomic<int64_t> batches_ = 0;
+  std::atomic<int64_t> batched_calls_ = 0;
   const std::unique_ptr<prometheus::Histogram> queue_waits_;
   mutable absl::Mutex mutex_;
   std::map<std::string, Refusals> refusals_ ABSL_GUARDED_BY(mutex_);

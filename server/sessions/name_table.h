@@ -14,6 +14,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/any_invocable.h"
+#include "absl/time/time.h"
 #include "core/runtime/budget.h"
 #include "core/tensor/tensor.h"
 #include "server/persistence/saved_names.h"
@@ -62,6 +63,8 @@ struct Slot {
   int readers = 0;
   std::vector<Transaction*> late_readers;
   Transaction* patcher = nullptr;  // Waits for them.
+  // When its readers last let a patch go on that had waited for them.
+  absl::Time held_up_patch_at = absl::InfinitePast();
   // A patch is about to be applied in place, so nobody may copy `tensor`.
   bool gated = false;
   // Someone has looked at it since its current writer took a snapshot.

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/time/clock.h"
 #include "core/program/linkage.h"
 #include "server/sessions/durable_commit.h"
 #include "server/sessions/names.h"
@@ -13,6 +14,9 @@
 
 namespace tensord::sessions {
 namespace {
+
+// For so long after a patch was held up, another is likely to come.
+constexpr absl::Duration kRecently = absl::Milliseconds(25);
 
 absl::Status VersionConflict(const Precondition& wanted, uint64_t actual) {
   const auto state = [](uint64_t version) {
@@ -168,6 +172,25 @@ void Transaction::Reference() {
   }
 }
 
+bool Transaction::GiveWayToPatches(absl::Duration patience) {
+  const absl::Time recently = absl::Now() - kRecently;
+  const auto is_contended = [recently](const Read& read) {
+    return read.slot->held_up_patch_at > recently;
+  };
+  const auto is_clear = [&] {
+    return std::ranges::none_of(reads_, [&](const Read& read) {
+      return is_contended(read) && !read.slot->claims.empty();
+    });
+  };
+  const absl::MutexLock lock(session_.mutex_);
+  if (std::ranges::none_of(reads_, is_contended)) return false;
+  // With a snapshot it would be waiting for those that wait for it.
+  if (!reading_) {
+    session_.mutex_.AwaitWithTimeout(absl::Condition(&is_clear), patience);
+  }
+  return true;
+}
+
 absl::flat_hash_map<std::string_view, Tensor> Transaction::TakeSnapshot() {
   return std::exchange(snapshot_, {});
 }
@@ -210,7 +233,9 @@ void Transaction::StopReading(Aftermath& aftermath) {
     if (late) std::erase(slot->late_readers, this);
     const bool last = late ? slot->readers == 0 && slot->late_readers.empty()
                            : --slot->readers == 0;
-    if (last && slot->patcher != nullptr) slot->patcher->Wake(aftermath);
+    if (!last || slot->patcher == nullptr) continue;
+    slot->held_up_patch_at = absl::Now();
+    slot->patcher->Wake(aftermath);
   }
 }
 

@@ -114,6 +114,12 @@ class Transaction {
   // there is something to delete. After kWaiting it keeps its place in line.
   absl::StatusOr<Start> Begin(Resume resume = nullptr);
 
+  // For a reader that is one of an unbroken series, between two snapshots. If
+  // readers of its tensors have just held up a patch, it blocks for up to
+  // `patience` while writers are in line for those, and returns true. Otherwise
+  // only one writer would get through between two readers.
+  bool GiveWayToPatches(absl::Duration patience);
+
   // Hands over those of Intent::reads that exist.
   absl::flat_hash_map<std::string_view, Tensor> TakeSnapshot();
 

@@ -57,6 +57,27 @@ TEST_F(PatchTest, APatchToAReleasedNameRunsAgain) {
   EXPECT_FALSE(Commit(handle(), *patching, SetElement(1, 0, 9)).value());
 }
 
+TEST_F(PatchTest, AReaderThatGivesWayBeginsAfterEveryWriterInLine) {
+  Put(handle(), "x", {0, 0, 0});
+  const auto reader = Begun(handle(), {.reads = {"x"}});
+  EXPECT_FALSE(reader->GiveWayToPatches(absl::InfiniteDuration()));
+  const auto first = Staged(SetElement(3, 0, 1));
+  ASSERT_TRUE(Waits(*first));
+  Transaction second(handle(), {.reads = {"x"}, .stores = {"x"}});
+  ASSERT_EQ(second.Begin().value(), Start::kWaiting);
+
+  reader->FinishReading();
+  std::thread writers([&] {
+    EXPECT_FALSE(Waits(*first));
+    EXPECT_EQ(second.Begin().value(), Start::kReady);
+    EXPECT_TRUE(Commit(handle(), second, SetElement(3, 1, 2)).value());
+  });
+  // On a machine that has stalled, the first patch is no longer recent.
+  if (!reader->GiveWayToPatches(absl::InfiniteDuration())) writers.join();
+  EXPECT_THAT(Get(handle(), "x"), ElementsAre(1, 2, 0));
+  if (writers.joinable()) writers.join();
+}
+
 TEST_F(PatchTest, ReadsGoOnWhileAPatchWaitsForAnEarlierReader) {
   Put(handle(), "x", {1, 2, 3});
   const std::byte* const place = Hold(handle(), "x").data();

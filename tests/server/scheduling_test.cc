@@ -14,35 +14,18 @@
 #include "server/grpc/open_call.h"
 #include "server/scheduler/fair_queue.h"
 #include "server/scheduler/work_queue.h"
+#include "tests/server/blocker.h"
 #include "tests/server/transaction_fixture.h"
 
 namespace tensord::rpc {
 namespace {
 
+using scheduler::Blocker;
+
 // Only their addresses matter.
 constexpr char kBusy = 0;
 constexpr char kQuiet = 0;
 constexpr char kThird = 0;
-
-// Occupies a worker until it is released.
-class Blocker {
- public:
-  explicit Blocker(const scheduler::WorkQueue::Ticket& ticket) {
-    ticket.Submit([state = state_] {
-      state->started.Notify();
-      state->released.WaitForNotification();
-    });
-    state_->started.WaitForNotification();
-  }
-  ~Blocker() { state_->released.Notify(); }
-
- private:
-  struct State {
-    absl::Notification started;
-    absl::Notification released;
-  };
-  const std::shared_ptr<State> state_ = std::make_shared<State>();
-};
 
 TEST(WorkQueueTest, OwnersTakeTurns) {
   scheduler::WorkQueue queue({.workers = 2});
@@ -333,6 +316,9 @@ TEST(SharedLimitTest, ATenantGetsHalf) {
 
 class JobTest : public sessions::StoreFixture {
  protected:
+  // A request of this size goes to a worker.
+  static constexpr int64_t kLarge = 1 << 20;
+
   struct Call {
     Call(const Backend& backend, const auth::Caller& caller,
          absl::Time deadline)
@@ -349,11 +335,12 @@ class JobTest : public sessions::StoreFixture {
   };
 
   std::unique_ptr<Call> Start(sessions::Intent intent, Job::Body body,
+                              int64_t bytes = kLarge,
                               absl::Time deadline = absl::InfiniteFuture()) {
     auto call = std::make_unique<Call>(backend_, caller_, deadline);
     CHECK_OK(call->job.Admit(handle_));
     call->job.Start(
-        [intent = std::move(intent)] { return intent; }, 0, std::move(body),
+        [intent = std::move(intent)] { return intent; }, bytes, std::move(body),
         [call = call.get()](absl::StatusOr<sessions::Receipt> result) {
           call->result = std::move(result);
           call->ended.Notify();
@@ -364,30 +351,30 @@ class JobTest : public sessions::StoreFixture {
   std::unique_ptr<Call> StartWriting(std::string_view name) {
     return Start(
         {.stores = {name}},
-        [this](const Attempt& attempt) -> absl::StatusOr<bool> {
-          if (!attempt.on_worker) return false;
+        [this](const Attempt& attempt) -> absl::StatusOr<Remainder> {
           ABSL_RETURN_IF_ERROR(Stage(ref_.handle(), attempt.transaction,
                                      Vector(ref_.handle(), {1})));
-          return true;
+          return Remainder();
         });
   }
 
   const std::string handle_ = Open();
   const sessions::SessionStore::HandleRef ref_ =
       store_->Acquire(handle_).value();
+  scheduler::Batcher batcher_{/*threads=*/1};
   scheduler::WorkQueue queue_{{.workers = 2, .max_requests = 11}};
   CallGate gate_{100, 100};
   OpenCalls open_calls_{absl::InfiniteDuration()};
   metrics::Metrics metrics_{{"Execute"}};
   language::SourceCache sources_;
   const auth::Caller caller_;
-  const Backend backend_{allocator_, pool_,       *store_,  queue_,  queue_,
-                         gate_,      open_calls_, metrics_, sources_};
+  const Backend backend_{allocator_, pool_, *store_,     queue_,   batcher_,
+                         queue_,     gate_, open_calls_, metrics_, sources_};
 };
 
 TEST_F(JobTest, ATinyRequestEndsOnTheThreadThatStartedIt) {
   const auto call =
-      Start({}, [](const Attempt& attempt) { return !attempt.on_worker; });
+      Start({}, [](const Attempt&) { return Remainder(); }, /*bytes=*/0);
   EXPECT_TRUE(call->ended.HasBeenNotified());
   EXPECT_TRUE(call->Await().ok());
 }
@@ -410,8 +397,7 @@ TEST_F(JobTest, WritersWaitingForALockOccupyNoWorkerAndAreBounded) {
 TEST_F(JobTest, CancellingReachesTheArithmetic) {
   absl::Notification computing;
   const auto call =
-      Start({}, [&](const Attempt& attempt) -> absl::StatusOr<bool> {
-        if (!attempt.on_worker) return false;
+      Start({}, [&](const Attempt& attempt) -> absl::StatusOr<Remainder> {
         computing.Notify();
         while (true) ABSL_RETURN_IF_ERROR(attempt.context.CheckCancelled());
       });
@@ -431,14 +417,15 @@ TEST_F(JobTest, APreemptedReaderRunsAgainAfterThePatch) {
 
   // It goes on for as long as it sees the old element.
   absl::Notification computing;
-  const auto reader = Start(
-      {.reads = {"x"}}, [&](const Attempt& attempt) -> absl::StatusOr<bool> {
-        if (!attempt.on_worker) return false;
-        const Tensor x = attempt.transaction.TakeSnapshot().at("x");
-        if (NumbersOf(x)[0] == 2) return true;
-        computing.Notify();
-        while (true) ABSL_RETURN_IF_ERROR(attempt.context.CheckCancelled());
-      });
+  const auto reader =
+      Start({.reads = {"x"}},
+            [&](const Attempt& attempt) -> absl::StatusOr<Remainder> {
+              const Tensor x = attempt.transaction.TakeSnapshot().at("x");
+              if (NumbersOf(x)[0] == 2) return Remainder();
+              computing.Notify();
+              while (true)
+                ABSL_RETURN_IF_ERROR(attempt.context.CheckCancelled());
+            });
   computing.WaitForNotification();
   early.reset();
   EXPECT_TRUE(Finish(handle, *writer).value());
@@ -446,8 +433,9 @@ TEST_F(JobTest, APreemptedReaderRunsAgainAfterThePatch) {
 }
 
 TEST_F(JobTest, NothingStartsAfterItsDeadline) {
-  const auto call =
-      Start({}, [](const Attempt&) { return true; }, absl::UnixEpoch());
+  const auto call = Start(
+      {}, [](const Attempt&) { return Remainder(); }, /*bytes=*/0,
+      absl::UnixEpoch());
   EXPECT_THAT(call->Await(), sessions::FailsWith("DEADLINE_EXCEEDED"));
 }
 

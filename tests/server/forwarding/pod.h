@@ -41,6 +41,7 @@ class Pod {
                  .pool = pool_,
                  .store = store_,
                  .queue = queue_,
+                 .batcher = batcher_,
                  .blocking = blocking_,
                  .gate = gate_,
                  .open_calls = open_calls_,
@@ -74,6 +75,7 @@ class Pod {
   metrics::Metrics metrics_{Server::MethodNames()};
   CallGate gate_;
   OpenCalls open_calls_;
+  scheduler::Batcher batcher_{pool_.threads()};
   scheduler::WorkQueue queue_{{.workers = 2}};
   scheduler::WorkQueue blocking_{{.workers = 4}};
   language::SourceCache sources_;
