@@ -115,21 +115,25 @@ dnnl::primitive_desc_base IfFast(const dnnl::primitive_desc_base& plan,
   return plan;
 }
 
-// On AVX2, oneDNN's second choice is 1.5 times as fast as its first for a
-// depthwise layer, and 1.2 times for a layer with a few inputs.
+// Whether oneDNN's `first` choice is one that its older kernels beat on AVX2:
+// by half for a depthwise layer, and by a fifth for a few inputs, or for wide
+// padding once it has cut the outputs into blocks of 32.
+bool IsBeaten(const dnnl::convolution_forward::primitive_desc& first,
+              const ConvolutionShape& shape) {
+  if (!absl::EndsWith(first.impl_info_str(), ":avx2")) return false;
+  if (shape.groups > 1) return shape.depthwise();
+  return shape.inputs < 8 ||
+         (shape.windows[2].padding > 1 &&
+          first.weights_desc().get_inner_blks() == dnnl::memory::dims{32});
+}
+
 dnnl::primitive_desc_base FastestForward(const Description& description,
                                          const ConvolutionShape& shape,
                                          Dtype dtype) {
-  const bool few_inputs = shape.groups == 1 && shape.inputs < 8;
-  if (shape.depthwise() || few_inputs) {
-    const std::string_view wanted = few_inputs ? "jit:avx2" : "jit_dw:avx2";
-    dnnl::primitive_desc plan = description.Forward(dtype);
-    const std::string_view first = plan.impl_info_str();
-    if (first.ends_with(":avx2") && plan.next_impl() &&
-        plan.impl_info_str() == wanted) {
-      return plan;
-    }
-  }
+  auto plan = description.Forward(dtype);
+  if (!IsBeaten(plan, shape)) return plan;
+  const std::string_view older = shape.depthwise() ? "jit_dw:avx2" : "jit:avx2";
+  if (plan.next_impl() && plan.impl_info_str() == older) return plan;
   return description.Forward(dtype);
 }
 

@@ -9,13 +9,17 @@
 namespace tensord::kernels {
 namespace {
 
-// The multiplications in a tile: few enough to take about a millisecond, and
-// enough to hide the microseconds that starting one takes.
-constexpr int64_t kMostProducts = 1 << 25;
+// The multiplications in a tile. The fewest hide the microseconds that starting
+// one takes. The usual take a third of a millisecond, for which the other
+// threads may wait at the end. The most are for a tile that needs them to reach
+// kAmplePixels, which repay fetching its weights.
 constexpr int64_t kFewestProducts = 1 << 20;
-// What a tile reads and writes, and the weights of a block of channels, should
-// each fit in L2.
-constexpr int64_t kCachedElements = 1 << 16;
+constexpr int64_t kUsualProducts = 1 << 24;
+constexpr int64_t kMostProducts = 1 << 27;
+constexpr int64_t kAmplePixels = 64;
+// What a tile reads and writes, and the weights of a block of channels, stay in
+// the cache.
+const int64_t kCachedElements = 1 << atoi(getenv("C") ?: "18");
 constexpr int64_t kCachedWeights = 1 << 17;
 // The channels that the widest kernels keep in registers.
 constexpr int64_t kBlockMultiple = 64;
@@ -151,17 +155,21 @@ int64_t ConvolutionTiles::ChoosePixels(int64_t block, int threads) const {
                  shape_.batch * CeilDivide(Extent(kChannels), block));
   // Where the weights outweigh the pixels, they are what is worth keeping.
   const int64_t cached = std::max(kCachedElements, 2 * weights) / elements;
-  return std::min({kMostProducts / products, cached,
-                   std::max(CeilDivide(image, pieces), fewest)});
+  const int64_t brief =
+      std::max(kUsualProducts / products,
+               std::min(kAmplePixels, kMostProducts / products));
+  return std::min({brief, cached, std::max(CeilDivide(image, pieces), fewest)});
 }
 
 bool ConvolutionTiles::CutInto(int64_t block, int64_t pixels) {
   cuts_[kChannels].step = block;
-  // Only a tile of whole lines can read its input where it lies.
-  if (shape_.axes > 1 && 4 * pixels >= Extent(kWidth)) {
-    pixels = std::max(pixels, Extent(kWidth));
-  }
+
   for (int axis = kWidth; axis >= kBatch && pixels > 0; --axis) {
+    // Only a tile that is whole along the inner axes can read its input where
+    // it lies.
+    const bool inner = axis > kAxes - shape_.axes;
+    if (inner && 2 * pixels >= Extent(axis))
+      pixels = std::max(pixels, Extent(axis));
     // Pieces that begin a whole number of strides apart have one form.
     const int64_t stride =
         direction_ == Direction::kForward ? 1 : cuts_[axis].whole.stride;

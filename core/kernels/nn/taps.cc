@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "core/kernels/matmul/gemm.h"
+#include "hwy/cache_control.h"
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE
@@ -78,6 +79,8 @@ HWY_INLINE void TakeSums(const T* from, int64_t gap, const Taps taps,
       weights[i] = hn::Set(WideTag(), taps.WeightOf(first + i));
     }
     ForEachPlace<double>(count, [&](auto place) HWY_ATTR {
+      for (int i = 0; i < few; ++i)
+        hwy::Prefetch(lines + i * gap + place.at + kRun);
       Wide sum = hn::Mul(weights[0], LoadWide(place, lines));
       if (first > 0) sum = hn::Add(place.Load(sums.data()), sum);
       for (int i = 1; i < few; ++i) {
@@ -90,7 +93,23 @@ HWY_INLINE void TakeSums(const T* from, int64_t gap, const Taps taps,
   });
 }
 
-// The same bits as those two give, for lines of one element.
+// The commonest mean needs no f64 to be rounded once.
+template <typename T>
+HWY_INLINE void TakeMidpoints(const T* from, int64_t gap, int64_t count,
+                              T* to) {
+  const auto half = hn::Set(hn::ScalableTag<T>(), T{0.5});
+  ForEachPlace<T>(count, [&](auto place) HWY_ATTR {
+    const auto a = place.Load(from);
+    const auto b = place.Load(from + gap);
+    const auto sum = hn::Add(a, b);
+    place.Store(
+        hn::IfThenElse(hn::IsInf(sum), hn::MulAdd(a, half, hn::Mul(b, half)),
+                       hn::Mul(sum, half)),
+        to);
+  });
+}
+
+// For lines of one element.
 
 template <typename T>
 HWY_INLINE T Maximum(const T* from, const Taps& taps) {
@@ -153,8 +172,13 @@ void CombineAs(const TapLines lines, const T* from, int64_t begin, int64_t end,
   for_each([&](const T* first, const Taps& taps, T* to) HWY_ATTR {
     if (taps.count == 0) {
       std::fill_n(to, columns, lines.maximum ? kLowest<T> : Sum(first, taps));
+      return;
     }
     const int64_t gap = taps.step * lines.inner;
+    if (!lines.maximum && taps.count <= 2 && taps.IsMean()) {
+      // One tap is its own midpoint.
+      return TakeMidpoints(first, (taps.count - 1) * gap, columns, to);
+    }
     for (int64_t j = 0; j < columns; j += kRun) {
       const int64_t count = std::min(kRun, columns - j);
       if (lines.maximum) {

@@ -21,6 +21,9 @@ struct Taps {
   double last_weight = 1;
   double divisor = 1;
 
+  bool IsMean() const {
+    return weight == 1 && last_weight == 1 && divisor == count;
+  }
   double WeightOf(int64_t tap) const {
     return tap == count - 1 ? last_weight : weight;
   }
