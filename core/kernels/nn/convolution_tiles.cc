@@ -10,16 +10,16 @@ namespace tensord::kernels {
 namespace {
 
 // The multiplications in a tile. The fewest hide the microseconds that starting
-// one takes. The usual take a third of a millisecond, for which the other
+// one takes. The usual take under a millisecond, for which the other
 // threads may wait at the end. The most are for a tile that needs them to reach
 // kAmplePixels, which repay fetching its weights.
 constexpr int64_t kFewestProducts = 1 << 20;
-constexpr int64_t kUsualProducts = 1 << 24;
+constexpr int64_t kUsualProducts = 1 << 25;
 constexpr int64_t kMostProducts = 1 << 27;
 constexpr int64_t kAmplePixels = 64;
 // What a tile reads and writes, and the weights of a block of channels, stay in
 // the cache.
-const int64_t kCachedElements = 1 << atoi(getenv("C") ?: "18");
+constexpr int64_t kCachedElements = 1 << 18;
 constexpr int64_t kCachedWeights = 1 << 17;
 // The channels that the widest kernels keep in registers.
 constexpr int64_t kBlockMultiple = 64;
