@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <functional>
 #include <utility>
 
 #include "absl/strings/str_join.h"
 #include "core/kernels/copy/copy.h"
 #include "core/kernels/copy/move.h"
 #include "core/kernels/elementwise/node.h"
+#include "core/kernels/simd/cpu.h"
+#include "core/kernels/simd/lookahead.h"
 #include "core/kernels/simd/prefetch.h"
 #include "core/runtime/rounding.h"
 
@@ -20,19 +23,28 @@ int64_t WholeLines(int64_t bytes) { return RoundUp(bytes, kCacheLine); }
 // Fewer elements than this are likely to be in the cache already.
 constexpr int64_t kPrefetchFrom = 1 << 16;
 
+// Such as a bias, which is gathered only once.
+bool RepeatsShortRow(const Layout& layout) {
+  return layout.rank() == 2 && layout.strides[0] == 0 &&
+         layout.shape[1] < kTile;
+}
+
 // How many elements of a coalesced layout to gather at a time.
 int64_t WindowFor(const Layout& layout, int64_t size) {
   if (layout.contiguous()) return 0;
-  if (layout.strides.back() == 1 && layout.shape.back() >= kTile) return kTile;
+  if (RepeatsShortRow(layout)) return kTile + layout.shape.back();
   // A transposed tensor needs enough rows at once to use its cache lines whole.
   constexpr int64_t kLargestBytes = 1 << 20;
-  int64_t window = 4 * kTile;
-  int64_t slab = 1;
-  for (int axis = layout.rank() - 1; axis >= 0 && slab <= kLargestBytes;
+  int64_t window = kTile;
+  int64_t slab = layout.shape.back();
+  for (int axis = layout.rank() - 2; axis >= 0 && slab <= kLargestBytes;
        --axis) {
-    if (std::abs(layout.strides[axis]) == 1) {
-      window = std::max(window,
-                        std::min(slab * 2 * kCacheLine, kLargestBytes) / size);
+    const int64_t stride = std::abs(layout.strides[axis]);
+    if (stride != 0 && stride < std::abs(layout.strides.back()) &&
+        stride * size < kCacheLine) {
+      window =
+          std::max({window, 4 * kTile,
+                    std::min(slab * 2 * kCacheLine, kLargestBytes) / size});
     }
     slab *= layout.shape[axis];
   }
@@ -71,10 +83,12 @@ class Chain::Compiler {
       return std::exchange(chain_.scratch_bytes_,
                            chain_.scratch_bytes_ + WholeLines(bytes));
     };
+    ChoosePiece();
+    ChoosePrefetches();
     const int64_t tile = std::min(kTile, chain_.count_);
-    const int64_t piece = std::min(kPiece, chain_.count_);
+    const int64_t piece = std::min(chain_.piece_, chain_.count_);
     for (Source& source : chain_.sources_) {
-      if (source.constant) source.window = chain_.links_.empty() ? tile : piece;
+      if (source.constant) source.window = piece;
       source.scratch = reserve(source.window * source.size);
     }
     auto& links = chain_.links_;
@@ -112,6 +126,32 @@ class Chain::Compiler {
   }
 
  private:
+  // Without loops, a whole tile is handed on.
+  void ChoosePiece() {
+    int64_t widest = 1;
+    for (const Source& source : chain_.sources_)
+      widest = std::max(widest, source.size);
+    for (const Link& link : chain_.links_) widest = std::max(widest, link.size);
+    chain_.piece_ =
+        chain_.links_.empty() ? kTile : std::max(kPiece, kTile / widest);
+  }
+
+  void ChoosePrefetches() {
+    const auto large = [](const Source& source) {
+      return !source.constant &&
+             source.tensor.layout().Unbroadcast().count() >= kPrefetchFrom;
+    };
+    if (chain_.count_ < kPrefetchFrom) return;
+    const bool alone = std::ranges::count_if(chain_.sources_, large) == 1;
+    // Several streams keep Zen's prefetcher busy, and asking only hinders it.
+    if (!alone && IsAmd()) return;
+    for (Source& source : chain_.sources_) {
+      if (!large(source) || source.window > kTile) continue;
+      source.prefetch =
+          alone && source.window == 0 ? Prefetch::kChunk : Prefetch::kNear;
+    }
+  }
+
   absl::StatusOr<int> AddNode(const Expression& expression) {
     const Expression::Node& node = *expression.node();
     if (node.loop == nullptr)
@@ -171,8 +211,6 @@ class Chain::Compiler {
     Source& source = sources.emplace_back();
     source.size = SizeOf(tensor.dtype());
     source.window = std::min(WindowFor(layout, source.size), chain_.count_);
-    source.prefetched =
-        source.window <= kTile && tensor.count() >= kPrefetchFrom;
     source.tensor = tensor.View(std::move(layout));
     return static_cast<int>(sources.size()) - 1;
   }
@@ -248,7 +286,7 @@ Chain::Cursor::Cursor(const Chain& chain, std::byte* scratch)
     : chain_(chain),
       scratch_(scratch),
       pieces_(chain.sources_.size() + chain.links_.size()),
-      windows_(chain.sources_.size()) {
+      feeds_(chain.sources_.size()) {
   for (const Source& source : chain.sources_) {
     if (source.constant) {
       Splat(&source.element, source.size, source.window,
@@ -260,69 +298,127 @@ Chain::Cursor::Cursor(const Chain& chain, std::byte* scratch)
   }
 }
 
-const std::byte* Chain::Cursor::Fetch(int index, int64_t begin, int64_t count,
-                                      int64_t horizon) {
+inline const std::byte* Chain::Cursor::Fetch(int index, int64_t begin,
+                                             int64_t count, int64_t horizon) {
   const Source& source = chain_.sources_[index];
-  std::byte* const gathered = scratch_ + source.scratch;
-  if (source.constant) return gathered;
-  const Tensor& tensor = source.tensor;
-  if (source.window == 0) return tensor.data() + begin * source.size;
+  if (source.constant) return scratch_ + source.scratch;
+  Feed& feed = feeds_[index];
+  feed.step = chain_.piece_ * source.size;
+  if (source.window != 0) return Gather(index, begin, count, horizon);
+  const std::byte* const data = source.tensor.data();
+  feed.cold =
+      source.prefetch == Prefetch::kChunk &&
+      HasChunkAhead(data + begin * source.size, data + horizon * source.size);
+  return data + begin * source.size;
+}
 
+const std::byte* Chain::Cursor::Gather(int index, int64_t begin, int64_t count,
+                                       int64_t horizon) {
+  const Source& source = chain_.sources_[index];
+  const Tensor& tensor = source.tensor;
+  Feed& feed = feeds_[index];
+  std::byte* const gathered = scratch_ + source.scratch;
   const int64_t run = tensor.shape().back();
-  if (tensor.strides().back() == 1 && begin % run + count <= run) {
-    return tensor.buffer()->data() +
-           tensor.layout().PositionOf(begin) * source.size;
+  const int64_t stride = tensor.strides().back();
+  if ((stride == 0 || stride == 1) && begin % run + count <= run) {
+    const std::byte* const first =
+        tensor.buffer()->data() +
+        tensor.layout().PositionOf(begin) * source.size;
+    if (stride == 1) return first;
+    if (feed.repeated != first) {
+      Splat(first, source.size, std::min(chain_.piece_, run), gathered);
+      feed = {.repeated = first};
+    }
+    feed.step = 0;
+    return gathered;
   }
-  Window& window = windows_[index];
-  // One short row that repeats, such as a bias, is gathered only once.
-  if (tensor.rank() == 2 && tensor.strides()[0] == 0 && run < kTile) {
-    if (window.end == 0) {
-      window.end = std::min(source.window, kTile + run);
-      CopyRange(tensor, 0, window.end, gathered);
+  if (RepeatsShortRow(tensor.layout())) {
+    if (feed.end == 0) {
+      feed.end = source.window;
+      CopyRange(tensor, 0, feed.end, gathered);
     }
     return gathered + begin % run * source.size;
   }
-  if (begin < window.begin || begin + count > window.end) {
-    window = {begin, std::min(begin + source.window, horizon)};
-    CopyRange(tensor, begin, window.end - begin, gathered);
+  if (begin < feed.begin || begin + count > feed.end) {
+    feed.repeated = nullptr;
+    feed.begin = begin;
+    feed.end = source.window <= kTile
+                   ? begin + count
+                   : std::clamp(horizon, begin + count, begin + source.window);
+    CopyRange(tensor, begin, feed.end - begin, gathered);
   }
-  return gathered + (begin - window.begin) * source.size;
+  return gathered + (begin - feed.begin) * source.size;
 }
 
-const std::byte* Chain::Cursor::Read(int64_t begin, int64_t count,
-                                     int64_t horizon, std::byte* output) {
+template <bool kStreaming>
+void Chain::Cursor::Compute(int64_t count, std::byte* output) {
   const absl::Span<const Source> sources = chain_.sources_;
   const absl::Span<const Link> links = chain_.links_;
+  const Feed* const feeds = feeds_.data();
   const std::byte** const pieces = pieces_.data();
-  for (size_t i = 0; i < sources.size(); ++i)
-    pieces[i] = Fetch(i, begin, count, horizon);
-  if (links.empty()) return pieces[0];
-  if (output == nullptr) output = scratch_ + links.back().scratch;
-
+  const int64_t size = links.back().size;
   for (int64_t done = 0;;) {
+    const int64_t length = std::min(chain_.piece_, count - done);
     for (size_t i = 0; i < sources.size(); ++i) {
-      if (sources[i].prefetched)
-        PrefetchAhead(pieces[i], kPiece * sources[i].size);
+      if (feeds[i].cold) {
+        LookAhead(pieces[i], length * sources[i].size);
+      } else if (sources[i].prefetch == Prefetch::kNear) {
+        PrefetchAhead(pieces[i], length * sources[i].size);
+      }
     }
-    const int64_t length = std::min(kPiece, count - done);
+    std::byte* result = nullptr;
     for (const Link& link : links) {
       const void* inputs[kMaxArity];
       for (int i = 0; i < link.arity; ++i) inputs[i] = pieces[link.operands[i]];
-      std::byte* const result = &link == &links.back()
-                                    ? output + done * link.size
-                                    : scratch_ + link.scratch;
+      result = !kStreaming && &link == &links.back() ? output + done * size
+                                                     : scratch_ + link.scratch;
       if (link.detecting == nullptr) {
         link.loop(inputs, result, length);
       } else {
         link.alarm.Raise(link.detecting(inputs, result, length));
       }
     }
+    if (kStreaming) StreamBytes(result, output + done * size, length * size);
     done += length;
-    if (done == count) return output;
-    for (size_t i = 0; i < sources.size(); ++i) {
-      if (!sources[i].constant) pieces[i] += kPiece * sources[i].size;
-    }
+    if (done == count) return;
+    for (size_t i = 0; i < sources.size(); ++i) pieces[i] += feeds[i].step;
   }
+}
+
+const std::byte* Chain::Cursor::Read(int64_t begin, int64_t count,
+                                     int64_t horizon, std::byte* output) {
+  for (size_t i = 0; i < feeds_.size(); ++i)
+    pieces_[i] = Fetch(i, begin, count, horizon);
+  if (chain_.links_.empty()) {
+    if (feeds_[0].cold) LookAhead(pieces_[0], count * chain_.sources_[0].size);
+    return pieces_[0];
+  }
+  if (output == nullptr) output = scratch_ + chain_.links_.back().scratch;
+  Compute</*kStreaming=*/false>(count, output);
+  return output;
+}
+
+Stretch Chain::Cursor::Peek(int64_t begin, int64_t count, int64_t horizon) {
+  if (!chain_.links_.empty()) return {Read(begin, count, horizon)};
+  const std::byte* const data = Fetch(0, begin, count, horizon);
+  return {data, feeds_[0].cold};
+}
+
+Stretch Chain::Cursor::Hold(int64_t begin, int64_t count, int64_t horizon,
+                            std::byte* room) {
+  if (!chain_.links_.empty()) return {Read(begin, count, horizon, room)};
+  const Stretch tile = Peek(begin, count, horizon);
+  const bool gathered = std::less_equal<const void*>()(scratch_, tile.data) &&
+                        std::less<const void*>()(tile.data, spare());
+  if (!gathered) return tile;
+  return {std::memcpy(room, tile.data, count * chain_.sources_[0].size)};
+}
+
+void Chain::Cursor::Stream(int64_t begin, int64_t count, int64_t horizon,
+                           std::byte* output) {
+  for (size_t i = 0; i < feeds_.size(); ++i)
+    pieces_[i] = Fetch(i, begin, count, horizon);
+  Compute</*kStreaming=*/true>(count, output);
 }
 
 }  // namespace tensord::kernels

@@ -45,7 +45,6 @@ absl::StatusOr<Tensor> EvaluateInOrder(const Context& context,
   const int64_t total = type.count();
   const int64_t size = SizeOf(type.dtype);
   const bool streaming = !reused && WorthStreamingInOrder(total * size);
-  const int64_t step = streaming ? kPiece : kTile;
   std::byte* const data = result.mutable_data();
   const Work tiles = {CeilDivide(total, kTile),
                       std::min(total, kTile) * chain.cost()};
@@ -53,11 +52,11 @@ absl::StatusOr<Tensor> EvaluateInOrder(const Context& context,
       context, tiles, 0,
       [&](Chain::Cursor& cursor, int64_t first, int64_t last) {
         const int64_t end = std::min(last * kTile, total);
-        for (int64_t begin = first * kTile; begin < end; begin += step) {
-          const int64_t count = std::min(step, end - begin);
+        for (int64_t begin = first * kTile; begin < end; begin += kTile) {
+          const int64_t count = std::min(kTile, end - begin);
           std::byte* const output = data + begin * size;
           if (streaming) {
-            StreamBytes(cursor.Read(begin, count, end), output, count * size);
+            cursor.Stream(begin, count, end, output);
           } else if (reused) {
             // Loops that the compiler vectorised fall back to scalars on
             // aliasing.

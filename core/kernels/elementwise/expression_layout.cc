@@ -1,11 +1,11 @@
 #include "core/kernels/elementwise/expression_layout.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <memory>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
-#include "core/kernels/copy/memory_order.h"
 #include "core/kernels/elementwise/chain.h"
 #include "core/kernels/elementwise/node.h"
 
@@ -14,43 +14,66 @@ namespace {
 
 using Node = Expression::Node;
 
-// Finds the layouts of the tensors that an expression reads whole.
-class WholeOperands {
+// The order in which a layout lies. Axes along which it does not move keep
+// their places.
+Axes OrderOf(const Layout& layout) {
+  Axes moving;
+  for (int axis = 0; axis < layout.rank(); ++axis) {
+    if (layout.shape[axis] > 1 && layout.strides[axis] != 0)
+      moving.push_back(axis);
+  }
+  Axes sorted = moving;
+  std::ranges::sort(sorted, {}, [&](int axis) {
+    return std::pair(-std::abs(layout.strides[axis]), axis);
+  });
+  Axes order = AllAxes(layout.rank());
+  for (size_t i = 0; i < moving.size(); ++i) order[moving[i]] = sorted[i];
+  return order;
+}
+
+// Counts the bytes of an expression's tensors that lie in each order.
+class Orders {
  public:
-  explicit WholeOperands(const Expression& root) : shape_(root.shape()) {
+  explicit Orders(const Expression& root)
+      : shape_(root.shape()),
+        tallies_{{AllAxes(static_cast<int>(shape_.size()))}} {
     Visit(root);
   }
 
-  // The order that they are all dense in; empty for row-major, or for none.
-  Axes SharedOrder() const {
-    if (layouts_.empty() || layouts_[0]->contiguous()) return {};
-    Axes order = MemoryOrder(*layouts_[0]);
-    const bool shared =
-        std::ranges::all_of(layouts_, [&](const Layout* layout) {
-          return layout->Permuted(order).contiguous();
-        });
-    return shared ? order : Axes();
+  const Axes& Commonest() const {
+    return std::ranges::max_element(tallies_, {}, &Tally::bytes)->order;
   }
 
  private:
+  struct Tally {
+    Axes order;
+    double bytes = 0;
+  };
+
   void Visit(const Expression& expression) {
-    if (expression.shape() != shape_) return;
-    if (const Tensor* tensor = expression.tensor()) {
-      if (tensor->contiguous() ||
-          tensor->layout().Unbroadcast().shape == shape_) {
-        layouts_.push_back(&tensor->layout());
-      }
-      return;
-    }
+    if (const Tensor* tensor = expression.tensor()) return Count(*tensor);
     const Node* node = expression.node();
     if (node == nullptr || std::ranges::count(seen_, node) > 0) return;
     seen_.push_back(node);
     for (const Expression& operand : node->operands) Visit(operand);
   }
 
+  void Count(const Tensor& tensor) {
+    auto* tally = tallies_.begin();
+    int64_t count = tensor.count();
+    if (!tensor.contiguous()) {
+      Axes order = OrderOf(tensor.layout().BroadcastTo(shape_));
+      tally = std::ranges::find(tallies_, order, &Tally::order);
+      if (tally == tallies_.end())
+        tally = &tallies_.emplace_back(Tally{std::move(order)});
+      count = tensor.layout().Unbroadcast().count();
+    }
+    tally->bytes += static_cast<double>(count * SizeOf(tensor.dtype()));
+  }
+
   const ShapeView shape_;
   absl::InlinedVector<const Node*, 8> seen_;
-  absl::InlinedVector<const Layout*, 4> layouts_;
+  absl::InlinedVector<Tally, 2> tallies_;
 };
 
 // `done` has the nodes that have been rebuilt, since several may share one.
@@ -76,12 +99,17 @@ Expression Extended(const Expression& expression, int count,
 
 }  // namespace
 
+Axes ReadingOrder(const Expression& expression) {
+  const ShapeView shape = expression.shape();
+  if (shape.size() <= 1 || CountOf(shape) <= kTile)
+    return AllAxes(static_cast<int>(shape.size()));
+  return Orders(expression).Commonest();
+}
+
 absl::StatusOr<Tensor> EvaluateInAnyOrder(const Context& context,
                                           Expression expression) {
-  Axes order;
-  if (expression.shape().size() > 1 && CountOf(expression.shape()) > kTile) {
-    order = WholeOperands(expression).SharedOrder();
-  }
+  Axes order = ReadingOrder(expression);
+  if (std::ranges::is_sorted(order)) order.clear();
   return EvaluateInOrder(context, std::move(expression), order);
 }
 

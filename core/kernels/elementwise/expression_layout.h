@@ -7,15 +7,18 @@
 
 namespace tensord::kernels {
 
+// The order of the expression's axes, as memory_order.h describes it, in which
+// most of its operands' bytes lie. Row-major wins a tie.
+Axes ReadingOrder(const Expression& expression);
+
 // Like Evaluate, into a tensor that is dense in an order as memory_order.h
 // describes it, or row-major if that is empty.
 absl::StatusOr<Tensor> EvaluateInOrder(const Context& context,
                                        Expression expression,
                                        const Axes& order);
 
-// Like Evaluate. But where large operands are all dense in one other order,
-// such as images with their channels last, the result is too: nothing is
-// transposed.
+// Like Evaluate, in the reading order. So where the large operands share an
+// order, such as images with their channels last, nothing is transposed.
 absl::StatusOr<Tensor> EvaluateInAnyOrder(const Context& context,
                                           Expression expression);
 

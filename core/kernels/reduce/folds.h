@@ -1,50 +1,50 @@
-// The innermost loops of reductions and scans.
+// The innermost loops of reductions.
+//
+// Each folds neighbours in pairs, then the pairs' results in pairs, and so on;
+// one that is left without a partner moves up as it is. So runs whose length is
+// a power of two can be folded apart, by any of these loops and on any thread,
+// and folding their results gives the same bits as folding the whole.
+//
+// Every NaN in a result is the same one, and -0 counts as less than +0. That
+// leaves the order of operands no effect.
 
 #ifndef TENSORD_CORE_KERNELS_REDUCE_FOLDS_H_
 #define TENSORD_CORE_KERNELS_REDUCE_FOLDS_H_
 
 #include <cstddef>
-#include <cstdint>
 
-#include "core/kernels/elementwise/function.h"
+#include "core/kernels/elementwise/chain.h"
 #include "core/kernels/reduce/reduce.h"
 #include "core/tensor/dtype.h"
 
 namespace tensord::kernels {
 
-// Null where the dtype has no such operation. There are none for f16 and bf16.
-struct FoldLoops {
-  // Folds two runs of elements into one, element by element.
-  Loop combine = nullptr;
+// The most runs that FoldLoops::combine takes.
+inline constexpr int kMostRuns = 4;
 
+// Null where the dtype has no such operation. There are none for f16 and bf16.
+// No output may overlap an input.
+struct FoldLoops {
   // Folds each of `rows` adjacent rows of `length` >= 1 elements into one.
-  void (*rows)(const void* input, size_t rows, size_t length,
+  // There are at most kTile elements, unless they are one row of integers.
+  void (*rows)(Stretch input, size_t rows, size_t length,
                void* output) = nullptr;
 
-  // The same with each NaN as the infinity that never wins. Null except for
-  // kMin and kMax of floats.
-  decltype(rows) rows_without_nan = nullptr;
+  // Folds [planes, height, width] into [planes, width]. There are at most kTile
+  // elements.
+  void (*columns)(Stretch input, size_t planes, size_t height, size_t width,
+                  void* output) = nullptr;
 
-  // For sums and products: in each of `rows` adjacent rows, replaces each
-  // element by the fold of the row up to it, from left to right.
-  void (*scan)(void* data, size_t rows, size_t length) = nullptr;
-
-  // For extremes: if `first`, or if an element beats *best, sets that and
-  // returns the first such element's position; else -1. A NaN beats every
-  // number.
-  int64_t (*find)(const void* input, size_t count, bool first,
-                  void* best) = nullptr;
-
-  // For extremes: wherever input[i] beats best[i], replaces that, and sets
-  // positions[i] to `position`.
-  void (*challenge)(const void* input, size_t count, int64_t position,
-                    void* best, int64_t* positions) = nullptr;
+  // Folds `runs` runs of `count` elements into one, element by element. The
+  // first says whether they are cold.
+  void (*combine)(const Stretch* inputs, size_t runs, size_t count,
+                  void* output) = nullptr;
 };
 
 FoldLoops FoldLoopsFor(Fold fold, Dtype dtype);
 
-// As FoldLoops::rows, from bools to the number of true ones, in 64 bits.
-void CountRows(const void* input, size_t rows, size_t length, void* output);
+// As FoldLoops::rows, from bools or u8 to their sums in 64 bits.
+void SumRowsOfBytes(Stretch input, size_t rows, size_t length, void* output);
 
 }  // namespace tensord::kernels
 

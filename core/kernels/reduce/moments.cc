@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/kernels/elementwise/chain.h"
+#include "core/kernels/elementwise/expression_layout.h"
 #include "core/kernels/matmul/gemm.h"
 #include "core/kernels/reduce/conditioning.h"
 #include "core/kernels/reduce/extents.h"
@@ -15,6 +16,12 @@
 
 namespace tensord::kernels {
 namespace {
+
+int64_t SliceSize(const Expression& x, const Axes& axes) {
+  int64_t size = 1;
+  for (const int axis : axes) size *= x.shape()[axis];
+  return size;
+}
 
 // Bools of `shape`, true where holds(row-major position); nothing if none is.
 template <typename Predicate>
@@ -46,9 +53,12 @@ template <typename T>
 absl::StatusOr<Tensor> MarkedExtremes(const Context& context, Fold fold,
                                       const Expression& x, const Axes& axes,
                                       const Tensor& marks) {
-  const Extents extents(x.shape(), axes);
-  constexpr int64_t kLongestRow = 1 << 20;  // That one thread takes whole.
-  if (extents.inner > 1 || extents.along > kLongestRow) {
+  const Axes reading = ReadingOrder(x);
+  const Extents extents(x.shape(), reading, axes);
+  constexpr int64_t kLongestRow =
+      kTile * kTile;  // For one thread, in two rounds.
+  if (extents.inner > 1 || extents.along > kLongestRow ||
+      !std::ranges::is_sorted(reading)) {
     ABSL_ASSIGN_OR_RETURN(Tensor all, Reduce(context, fold, x, axes));
     return Evaluate(context, Call("where", {marks, std::move(all), 1}));
   }
@@ -70,10 +80,10 @@ absl::StatusOr<Tensor> MarkedExtremes(const Context& context, Fold fold,
           int64_t tiles = 0;
           for (int64_t at = row * extents.along; at < end; at += kTile) {
             const int64_t count = std::min(kTile, end - at);
-            fold_rows(cursor.Read(at, count, end), 1, count,
+            fold_rows(cursor.Peek(at, count, end), 1, count,
                       cursor.spare() + tiles++ * sizeof(T));
           }
-          fold_rows(cursor.spare(), 1, tiles, out + row);
+          fold_rows({cursor.spare()}, 1, tiles, out + row);
         }
       }));
   return extremes;
@@ -91,7 +101,7 @@ template <typename T>
 absl::StatusOr<Units> UnitsAs(const Context& context, const Expression& x,
                               double power, const Axes& axes,
                               const Tensor& sums) {
-  const auto count = static_cast<T>(Extents(x.shape(), axes).along);
+  const auto count = static_cast<T>(SliceSize(x, axes));
   ABSL_ASSIGN_OR_RETURN(
       const std::optional<Tensor> marks,
       Mark(context, sums.shape(), [count, sum = sums.data<T>()](int64_t i) {
@@ -138,7 +148,7 @@ Expression Powers(const Expression& x, double power, const Units& units) {
 absl::StatusOr<Tensor> MeanOver(const Context& context, Expression x,
                                 const Axes& axes) {
   ABSL_RETURN_IF_ERROR(x.status());
-  const auto count = static_cast<double>(Extents(x.shape(), axes).along);
+  const auto count = static_cast<double>(SliceSize(x, axes));
   ABSL_ASSIGN_OR_RETURN(Tensor sum,
                         Reduce(context, Fold::kSum, std::move(x), axes));
   return Evaluate(context, Expression(std::move(sum)) / count);
@@ -188,7 +198,7 @@ absl::StatusOr<Spread> SpreadOf(const Context& context, const Expression& x,
     ABSL_RETURN_IF_ERROR(deviate(scaled - mean));
   }
 
-  const auto share = 1 / static_cast<double>(Extents(x.shape(), axes).along);
+  const auto share = 1 / static_cast<double>(SliceSize(x, axes));
   ABSL_ASSIGN_OR_RETURN(
       const std::optional<Tensor> marks,
       VisitComputeDtype(x.dtype(), [&]<typename T>() {

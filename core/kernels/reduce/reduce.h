@@ -1,7 +1,9 @@
 // Reductions, which consume the tiles of an expression as they are computed.
 //
-// The order of operations depends only on the shape and the axes: not on
-// layouts, the thread count, or whether the input was fused.
+// The input is read in the order of its memory. Still, which numbers are added
+// to which depends only on the extents of the folded axes: not on layouts, the
+// thread count, the instruction set, or whether the input was fused. Results
+// are row-major.
 
 #ifndef TENSORD_CORE_KERNELS_REDUCE_REDUCE_H_
 #define TENSORD_CORE_KERNELS_REDUCE_REDUCE_H_
@@ -14,11 +16,14 @@ namespace tensord::kernels {
 
 enum class Fold { kSum, kProduct, kMin, kMax };
 
+// 0 or 1; for kMin and kMax the dtype's highest and lowest value, or an
+// infinity.
+Scalar FoldOfNothing(Fold fold, Dtype dtype);
+
 // Folds `input` over `axes`, which stay in the result with extent 1. The result
 // has the input's dtype; f16 and bf16 accumulate in f32. On bools kMin is "all"
 // and kMax is "any"; cast them to sum them. kMin and kMax take no complex
-// numbers, and over no elements give the dtype's highest and lowest value, or
-// an infinity.
+// numbers.
 absl::StatusOr<Tensor> Reduce(const Context& context, Fold fold,
                               Expression input, absl::Span<const int> axes);
 

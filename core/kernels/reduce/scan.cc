@@ -5,142 +5,179 @@
 #include <utility>
 
 #include "core/kernels/copy/copy.h"
+#include "core/kernels/copy/memory_order.h"
 #include "core/kernels/copy/move.h"
 #include "core/kernels/elementwise/casts.h"
 #include "core/kernels/elementwise/chain.h"
-#include "core/kernels/reduce/folds.h"
+#include "core/kernels/elementwise/expression_layout.h"
+#include "core/kernels/reduce/blocks.h"
+#include "core/kernels/reduce/extents.h"
+#include "core/kernels/reduce/scan_loops.h"
 #include "core/runtime/rounding.h"
+
+// A tile of elements is loaded into scratch, scanned there, and stored.
 
 namespace tensord::kernels {
 namespace {
 
-// The input as [outer, along, inner], and where its totals go.
+// One item of work can be all of it, so it checks for cancellation after so
+// many tiles.
+constexpr int64_t kTilesPerCheck = 256;
+
 struct Scanner {
   const Context& context;
   const Chain& chain;
-  FoldLoops loops;
+  const Extents& extents;
+  ScanLoops loops;
   Loop narrow;  // From the chain's dtype to the output's; null if they are one.
-  int64_t outer;
-  int64_t along;
-  int64_t inner;
   std::byte* output;
   int64_t output_stride;  // Along the outer axis, in elements.
   int64_t output_size;    // Of an element.
   int64_t size = SizeOf(chain.dtype());
+  int64_t area = extents.along * extents.inner;
+  int64_t tile_bytes =
+      RoundUp(std::min(kTile, extents.outer* area) * size, Buffer::kAlignment);
+  bool streaming = WorthStreamingInOrder(extents.outer * area * output_size);
 
-  // A few rows, or a span of a long one, are scanned in scratch and then copied
-  // out.
-  absl::Status ScanRows() const {
-    const int64_t span = std::min(along, 16 * kTile);
-    const int64_t together =
-        along == span ? std::min(outer, std::max<int64_t>(4, kTile / along))
-                      : 1;
-    const bool streaming = WorthStreamingInOrder(outer * along * output_size);
+  absl::Status Run() const {
+    if (area <= kTile / kRowsScannedTogether) return ScanSmallPlanes();
+    return extents.inner == 1 ? ScanRows() : ScanColumns();
+  }
+
+  // Calls body(cursor, first, last), with a tile and then `totals` totals in
+  // the cursor's spare bytes.
+  absl::Status ParallelFor(
+      int64_t items, int64_t elements_each, int64_t totals,
+      absl::FunctionRef<void(Chain::Cursor&, int64_t, int64_t)> body) const {
     return chain.ParallelFor(
-        context, {outer, along * (chain.cost() + 2)},
-        (together * span + 1) * size,
+        context, {items, elements_each * (chain.cost() + 2)},
+        tile_bytes + totals * loops.total_size,
         [&](Chain::Cursor& cursor, int64_t first, int64_t last) {
-          // The total of the span before lies just in front.
-          std::byte* const totals = cursor.spare() + size;
-          for (int64_t top = first; top < last; top += together) {
-            const int64_t rows = std::min(together, last - top);
-            for (int64_t from = 0; from < along; from += span) {
-              const int64_t length = std::min(span, along - from);
-              const int64_t carried = from > 0 ? 1 : 0;
-              if (carried) {
-                // One row can be all of the work.
-                if (!context.CheckCancelled().ok()) break;
-                std::memcpy(cursor.spare(), totals + (span - 1) * size, size);
-              }
-              Load(cursor, top * along + from, rows * length, last * along,
-                   totals);
-              loops.scan(totals - carried * size, rows, length + carried);
-              Unload(totals, rows, length,
-                     output + (top * output_stride + from) * output_size,
-                     streaming);
-            }
-          }
+          body(cursor, first, last);
           if (streaming) FinishStreaming();
         });
   }
 
-  void Load(Chain::Cursor& cursor, int64_t begin, int64_t length,
+  bool Cancelled(int64_t tiles) const {
+    return tiles % kTilesPerCheck == 0 && !context.CheckCancelled().ok();
+  }
+
+  void Load(Chain::Cursor& cursor, int64_t begin, int64_t count,
             int64_t horizon, std::byte* to) const {
-    for (int64_t at = 0; at < length; at += kTile) {
-      const int64_t count = std::min(kTile, length - at);
-      std::byte* const place = to + at * size;
-      const std::byte* tile = cursor.Read(begin + at, count, horizon, place);
-      if (tile != place) std::memcpy(place, tile, count * size);
-    }
+    const std::byte* tile = cursor.Read(begin, count, horizon, to);
+    if (tile != to) std::memcpy(to, tile, count * size);
   }
 
-  void Unload(const std::byte* from, int64_t rows, int64_t length,
-              std::byte* to, bool streaming) const {
-    if (output_stride == length) length *= std::exchange(rows, 1);
-    for (; rows > 0;
-         --rows, from += length * size, to += output_stride * output_size) {
-      Store(from, length, to, streaming);
+  void Store(const std::byte* from, int64_t count, int64_t plane,
+             int64_t at) const {
+    std::byte* const to = output + (plane * output_stride + at) * output_size;
+    alignas(Buffer::kAlignment) std::byte halves[kTile * sizeof(Float16)];
+    if (narrow != nullptr) {
+      const void* const inputs[] = {from};
+      narrow(inputs, halves, count);
+      from = halves;
     }
+    streaming ? StreamBytes(from, to, count * output_size)
+              : CopyBytes(from, to, count * output_size);
   }
 
-  void Store(const std::byte* from, int64_t count, std::byte* to,
-             bool streaming) const {
-    if (narrow == nullptr) {
-      if (streaming) return StreamBytes(from, to, count * size);
-      std::memcpy(to, from, count * size);
-      return;
-    }
-    alignas(Buffer::kAlignment) std::byte piece[kPiece * sizeof(Complex64)];
-    for (int64_t at = 0; at < count; at += kPiece) {
-      const int64_t length = std::min(kPiece, count - at);
-      const void* const inputs[] = {from + at * size};
-      std::byte* const place = to + at * output_size;
-      narrow(inputs, streaming ? piece : place, length);
-      if (streaming) StreamBytes(piece, place, length * output_size);
-    }
-  }
-
-  // Strips of columns are independent.
-  absl::Status ScanColumns() const {
-    const int64_t strips = CeilDivide(inner, kTile);
-    return chain.ParallelFor(
-        context,
-        {outer * strips, along * std::min(inner, kTile) * (chain.cost() + 2)},
-        narrow ? std::min(kTile, along * inner) * size : 0,
+  // Planes that share tiles.
+  absl::Status ScanSmallPlanes() const {
+    const int64_t together = std::min(kTile / area, extents.outer);
+    return ParallelFor(
+        extents.outer, area, std::max(together, extents.inner),
         [&](Chain::Cursor& cursor, int64_t first, int64_t last) {
-          for (int64_t item = first; item < last; ++item) {
-            ScanStrip(cursor, item / strips, item % strips * kTile);
+          std::byte* const tile = cursor.spare();
+          std::byte* const totals = tile + tile_bytes;
+          for (int64_t top = first; top < last; top += together) {
+            const int64_t planes = std::min(together, last - top);
+            Load(cursor, top * area, planes * area, last * area, tile);
+            if (extents.inner == 1) {
+              loops.across(tile, planes, area, true, totals);
+            } else {
+              for (int64_t i = 0; i < planes; ++i) {
+                loops.down(tile + i * area * size, extents.along, extents.inner,
+                           true, totals);
+              }
+            }
+            const int64_t adjacent = output_stride == area ? planes : 1;
+            for (int64_t i = 0; i < planes; i += adjacent)
+              Store(tile + i * area * size, adjacent * area, top + i, 0);
           }
         });
   }
 
-  void ScanStrip(Chain::Cursor& cursor, int64_t plane, int64_t column) const {
-    const int64_t width = std::min(kTile, inner - column);
-    const bool whole_rows = width == inner;
-    const int64_t rows_per_tile = whole_rows ? kTile / inner : 1;
-    std::byte* out = output + (plane * output_stride + column) * output_size;
-    const std::byte* above = nullptr;  // The totals of the row before.
-    for (int64_t row = 0, tiles = 1; row < along; ++tiles) {
-      if (tiles % 1024 == 0 && !context.CheckCancelled().ok()) return;
-      const int64_t end = std::min(row + rows_per_tile, along);
-      const int64_t begin = (plane * along + row) * inner + column;
-      const std::byte* tile =
-          cursor.Read(begin, (end - row) * width,
-                      whole_rows ? (plane + 1) * along * inner : begin + width);
-      // A tile's rows are adjacent in the output too, if it has several.
-      const int64_t rows = end - row;
-      std::byte* totals = narrow ? cursor.spare() : out;
-      for (; row < end; ++row, tile += width * size, totals += width * size) {
-        if (row == 0) {
-          std::memcpy(totals, tile, width * size);
-        } else {
-          const void* inputs[] = {above, tile};
-          loops.combine(inputs, totals, width);
-        }
-        above = totals;
+  // A tile has a span of each of a few rows.
+  absl::Status ScanRows() const {
+    const int64_t together =
+        extents.outer <
+                kRowsScannedTogether * context.Workers({extents.outer, area})
+            ? 1
+            : kRowsScannedTogether;
+    const int64_t span = kTile / together;
+    return ParallelFor(
+        CeilDivide(extents.outer, together), together * area, together,
+        [&](Chain::Cursor& cursor, int64_t first, int64_t last) {
+          std::byte* const tile = cursor.spare();
+          const int64_t end = std::min(last * together, extents.outer);
+          // What is gathered ahead of one row must reach the last of them.
+          const int64_t horizon =
+              together == 1 || area <= kWidestBlock ? end * area : 0;
+          for (int64_t top = first * together; top < end; top += together) {
+            const int64_t rows = std::min(together, end - top);
+            for (int64_t at = 0; at < area; at += span) {
+              if (Cancelled(at / span + 1)) return;
+              const int64_t count = std::min(span, area - at);
+              for (int64_t i = 0; i < rows; ++i) {
+                Load(cursor, (top + i) * area + at, count, horizon,
+                     tile + i * count * size);
+              }
+              loops.across(tile, rows, count, at == 0, tile + tile_bytes);
+              for (int64_t i = 0; i < rows; ++i)
+                Store(tile + i * count * size, count, top + i, at);
+            }
+          }
+        });
+  }
+
+  // Strips of columns are independent. They are as wide as they can be while
+  // each thread gets one.
+  absl::Status ScanColumns() const {
+    const int64_t strips =
+        CeilDivide(context.Workers({extents.outer * area, chain.cost() + 2}),
+                   extents.outer);
+    const Blocks blocks(
+        extents, extents.along,
+        std::min(RoundUp(CeilDivide(extents.inner, strips), kPiece),
+                 kWidestBlock));
+    return ParallelFor(blocks.count(), blocks.height() * blocks.width(),
+                       blocks.width(),
+                       [&](Chain::Cursor& cursor, int64_t first, int64_t last) {
+                         const int64_t horizon = blocks.Horizon(last);
+                         for (int64_t index = first; index < last; ++index)
+                           ScanStrip(cursor, blocks[index], horizon);
+                       });
+  }
+
+  void ScanStrip(Chain::Cursor& cursor, const Block& strip,
+                 int64_t horizon) const {
+    std::byte* const tile = cursor.spare();
+    const int64_t plane = strip.begin / area;
+    // A tile has several rows only if they are adjacent.
+    const int64_t together = strip.width == extents.inner
+                                 ? std::max<int64_t>(kTile / strip.width, 1)
+                                 : 1;
+    for (int64_t row = 0, tiles = 0; row < strip.height; row += together) {
+      const int64_t rows = std::min(together, strip.height - row);
+      for (int64_t at = 0; at < strip.width; at += kTile) {
+        if (Cancelled(++tiles)) return;
+        const int64_t columns = std::min(kTile, strip.width - at);
+        const int64_t begin = strip.begin + row * extents.inner + at;
+        Load(cursor, begin, rows * columns, horizon, tile);
+        loops.down(tile, rows, columns, row == 0,
+                   tile + tile_bytes + at * loops.total_size);
+        Store(tile, rows * columns, plane, begin - plane * area);
       }
-      if (narrow) Store(cursor.spare(), rows * width, out, false);
-      out += rows * inner * output_size;
     }
   }
 };
@@ -151,43 +188,35 @@ absl::StatusOr<Tensor> Scan(const Context& context, Fold fold, Expression input,
                             int axis, bool include_initial) {
   ABSL_RETURN_IF_ERROR(input.status());
   const TensorType type = input.type();
-  const Dtype dtype = ComputeDtype(type.dtype);
-  const int64_t outer = CountOf(ShapeView(type.shape).first(axis));
-  const int64_t along = type.shape[axis];
-  const int64_t inner = CountOf(ShapeView(type.shape).subspan(axis + 1));
+  const Extents extents(type.shape, ReadingOrder(input), {axis});
   const int64_t skipped = include_initial ? 1 : 0;
   Shape shape = type.shape;
   shape[axis] += skipped;
-  ABSL_ASSIGN_OR_RETURN(Tensor result, Tensor::Allocate(context, dtype, shape));
+  ABSL_ASSIGN_OR_RETURN(Tensor result, AllocateInOrder(context, type.dtype,
+                                                       shape, extents.order));
   if (include_initial) {
     ABSL_ASSIGN_OR_RETURN(
         const Tensor initial,
-        Tensor::Of(context, dtype, Scalar(fold == Fold::kSum ? 0 : 1)));
+        Tensor::Of(context, type.dtype, FoldOfNothing(fold, type.dtype)));
     ABSL_RETURN_IF_ERROR(Copy(context, initial,
                               result.View(result.layout().Sliced(axis, 0, 1))));
   }
-  if (type.count() > 0) {
-    const Dtype totals = fold == Fold::kSum && IsInexact(dtype)
-                             ? Promote(dtype, Dtype::kF64)
-                             : dtype;
-    ABSL_ASSIGN_OR_RETURN(
-        const Chain chain,
-        Chain::Compile(context, Cast(std::move(input), totals)));
-    const Scanner scanner = {
-        context,
-        chain,
-        FoldLoopsFor(fold, totals),
-        totals == dtype ? nullptr : CastLoop(totals, dtype),
-        outer,
-        along,
-        inner,
-        result.mutable_data() + skipped * inner * SizeOf(dtype),
-        shape[axis] * inner,
-        SizeOf(dtype)};
-    ABSL_RETURN_IF_ERROR(inner == 1 ? scanner.ScanRows()
-                                    : scanner.ScanColumns());
-  }
-  return Evaluate(context, Cast(std::move(result), type.dtype));
+  if (type.count() == 0) return result;
+  const Dtype dtype = ComputeDtype(type.dtype);
+  ABSL_ASSIGN_OR_RETURN(
+      const Chain chain,
+      Chain::Compile(context, Cast(std::move(input), dtype), extents.order));
+  const Scanner scanner = {
+      context,
+      chain,
+      extents,
+      ScanLoopsFor(fold, dtype),
+      dtype == type.dtype ? nullptr : CastLoop(dtype, type.dtype),
+      result.mutable_data() + skipped * extents.inner * SizeOf(type.dtype),
+      shape[axis] * extents.inner,
+      SizeOf(type.dtype)};
+  ABSL_RETURN_IF_ERROR(scanner.Run());
+  return result;
 }
 
 }  // namespace tensord::kernels

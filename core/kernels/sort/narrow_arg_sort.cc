@@ -70,8 +70,8 @@ class Sorter {
             loops_.encode(elements_ + begin, count, direction_, keys.data());
             int64_t least;
             int64_t most;
-            min.rows(keys.data(), 1, count, &least);
-            max.rows(keys.data(), 1, count, &most);
+            min.rows({keys.data()}, 1, count, &least);
+            max.rows({keys.data()}, 1, count, &most);
             leasts[worker] = std::min(leasts[worker], least);
             mosts[worker] = std::max(mosts[worker], most);
           }
