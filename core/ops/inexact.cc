@@ -62,7 +62,10 @@ Expression NanToNum(const v1::NanToNum& op, Expression x) {
   if (!IsFloat(x.dtype())) return x;
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   const double highest = FloatLimitsOf(x.dtype()).highest;
+  const bool clips = !op.has_posinf() && !op.has_neginf();
+  if (clips) x = Call("clip", {x, -highest, highest});
   Expression result = Call("where", {Call("isnan", {x}), op.nan(), x});
+  if (clips) return result;
   result = Call("where", {Call("equal", {x, kInfinity}),
                           op.has_posinf() ? op.posinf() : highest, result});
   return Call("where", {Call("equal", {x, -kInfinity}),

@@ -1,5 +1,6 @@
 // The rows of the table of functions for neural networks.
 
+#include <array>
 #include <numbers>
 #include <type_traits>
 
@@ -10,6 +11,7 @@
 #define HWY_TARGET_INCLUDE "core/kernels/elementwise/activations.cc"
 #include "hwy/foreach_target.h"  // IWYU pragma: keep
 #include "core/kernels/simd/loops-inl.h"
+#include "core/kernels/simd/series-inl.h"
 #include "core/kernels/simd/vectors-inl.h"
 // clang-format on
 
@@ -18,24 +20,8 @@ namespace tensord::kernels::HWY_NAMESPACE {
 namespace {
 
 template <typename V>
-HWY_INLINE V Constant(V, double number) {
-  return hn::Set(hn::DFromV<V>(), static_cast<hn::TFromV<V>>(number));
-}
-
-template <typename V>
 HWY_INLINE auto IsBelowZero(V x) {
   return hn::Lt(x, Constant(x, 0));
-}
-
-// The polynomial with these coefficients, the constant one first.
-template <typename V, typename... Rest>
-HWY_INLINE V Polynomial(V x, float first, Rest... rest) {
-  const V constant = hn::Set(hn::DFromV<V>(), first);
-  if constexpr (sizeof...(rest) == 0) {
-    return constant;
-  } else {
-    return hn::MulAdd(Polynomial(x, rest...), x, constant);
-  }
 }
 
 // Adding this to a small f32 rounds it to an integer, which is then also in the
@@ -68,14 +54,16 @@ HWY_INLINE V NormalBelow(V x) {
   } else {
     // Minimax fits: of log2 of the tail's area on [0, 6], and of 2^r.
     const V a = hn::Abs(x);
-    const V log = Polynomial(a, -1, -1.15110552F, -0.459206253F, -0.0524932332F,
-                             0.00703342678F, -7.76650413e-05F, -2.39423112e-4F,
-                             6.41054794e-05F, -8.756434e-06F, 6.45992998e-07F,
-                             -2.03290185e-08F);
+    const V log =
+        Polynomial(a, std::array{-1.0, -1.15110552, -0.459206253, -0.0524932332,
+                                 0.00703342678, -7.76650413e-05, -2.39423112e-4,
+                                 6.41054794e-05, -8.756434e-06, 6.45992998e-07,
+                                 -2.03290185e-08});
     const V rounded = hn::Add(log, Constant(x, kRounder));
     const V r = hn::Sub(log, hn::Sub(rounded, Constant(x, kRounder)));
-    const V power = Polynomial(r, 1, 0.693147206F, 0.240226485F, 0.0555032901F,
-                               0.00961837328F, 0.00133998578F, 1.53707155e-4F);
+    const V power =
+        Polynomial(r, std::array{1.0, 0.693147206, 0.240226485, 0.0555032901,
+                                 0.00961837328, 0.00133998578, 1.53707155e-4});
     const V tail = hn::IfThenElseZero(hn::Lt(a, Constant(x, 6)),
                                       TimesPowerOfTwo(power, rounded));
     return hn::IfThenElse(IsBelowZero(x), tail, hn::Sub(Constant(x, 1), tail));

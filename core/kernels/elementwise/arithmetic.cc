@@ -1,7 +1,6 @@
-// The rows of the table of functions for arithmetic and rounding.
+// The rows of the table of functions for real arithmetic and rounding.
 
 #include <cmath>
-#include <complex>
 
 #include "core/kernels/elementwise/formulas.h"
 #include "core/kernels/elementwise/function_table.h"
@@ -34,51 +33,25 @@ V Signed(V rounded, V a) {
   return hn::CopySign(rounded, a);
 }
 
-template <typename T>
-T Round(T a) {
-  return {std::nearbyint(a.real()), std::nearbyint(a.imag())};
-}
-
 void DefineRows(FunctionTable& table) {
   // clang-format off
-  Define(table, "add")
-      .Vectors(kUnsigned + kFloats, BINARY(hn::Add(a, b))).SignedAlike()
-      .Elements(kComplexes, BINARY(a + b));
-  Define(table, "subtract")
-      .Vectors(kUnsigned + kFloats, BINARY(hn::Sub(a, b))).SignedAlike()
-      .Elements(kComplexes, BINARY(a - b));
-  Define(table, "multiply")
-      .Vectors(kUnsigned + kFloats, BINARY(hn::Mul(a, b))).SignedAlike()
-      .Elements(kComplexes, BINARY(Multiply(a, b)));
-  Define(table, "square")
-      .Vectors(kUnsigned + kFloats, UNARY(hn::Mul(a, a))).SignedAlike()
-      .Elements(kComplexes, UNARY(Multiply(a, a)));
-  Define(table, "divide", Rule::kQuotient)
-      .Vectors(kFloats, BINARY(hn::Div(a, b)))
-      .Elements(kComplexes, BINARY(a / b));
-  Define(table, "reciprocal", Rule::kQuotient)
-      .Elements(kFloats + kComplexes, UNARY(decltype(a)(1) / a));
-  Define(table, "floor_divide")
-      .Elements(kIntegers, BINARY(FloorDivide(a, b)), BINARY(FloorDivideHazards(a, b)))
-      .Elements(kFloats, BINARY(FloorDivide(a, b)));
-  Define(table, "remainder")
-      .Elements(kIntegers, BINARY(Remainder(a, b)), BINARY(RemainderHazards(a, b)))
-      .Elements(kFloats, BINARY(Remainder(a, b)));
+  Define(table, "add").Vectors(kUnsigned + kFloats, BINARY(hn::Add(a, b))).SignedAlike();
+  Define(table, "subtract").Vectors(kUnsigned + kFloats, BINARY(hn::Sub(a, b))).SignedAlike();
+  Define(table, "multiply").Vectors(kUnsigned + kFloats, BINARY(hn::Mul(a, b))).SignedAlike();
+  Define(table, "square").Vectors(kUnsigned + kFloats, UNARY(hn::Mul(a, a))).SignedAlike();
+  Define(table, "divide", Rule::kQuotient).Vectors(kFloats, BINARY(hn::Div(a, b)));
+  Define(table, "reciprocal", Rule::kQuotient).Elements(kFloats, UNARY(1 / a));
   Define(table, "positive").Identity(kReals + kHalves + kComplexes);
   Define(table, "negative")
       .Vectors(kUnsigned, UNARY(hn::Sub(decltype(a)(hn::Xor(a, a)), a))).SignedAlike()
-      .Vectors(kFloats, UNARY(hn::Neg(a)))
-      .Elements(kComplexes, UNARY(-a));
+      .Vectors(kFloats, UNARY(hn::Neg(a)));
   Define(table, "abs")
       .Identity(kBool + kUnsigned)
-      .Vectors(kSigned + kFloats, UNARY(hn::Abs(a)))
-      .Elements(kComplexes, UNARY(std::abs(a)));
+      .Vectors(kSigned + kFloats, UNARY(hn::Abs(a)));
   Define(table, "sign")
-      .Elements(kReals, UNARY(Sign(a)))
-      .Elements(kComplexes, UNARY(decltype(a)(ComplexSign(a))));
+      .Elements(kReals, UNARY(Sign(a)));
   Define(table, "sqrt")
-      .Vectors(kFloats, UNARY(hn::Sqrt(a)))
-      .Elements(kComplexes, UNARY(std::sqrt(a)));
+      .Vectors(kFloats, UNARY(hn::Sqrt(a)));
   Define(table, "minimum").Vectors(kBool + kReals, BINARY(Minimum(a, b)));
   Define(table, "maximum").Vectors(kBool + kReals, BINARY(Maximum(a, b)));
   Define(table, "clip", Rule::kClip).Vectors(kBool + kReals, TERNARY(Minimum(Maximum(a, b), c)));
@@ -87,20 +60,16 @@ void DefineRows(FunctionTable& table) {
   Define(table, "trunc").Identity(kBool + kIntegers).Vectors(kFloats, UNARY(Signed(hn::Trunc(a), a)));
   Define(table, "round")
       .Identity(kBool + kIntegers)
-      .Vectors(kFloats, UNARY(Signed(hn::Round(a), a)))
-      .Elements(kComplexes, UNARY(Round(a)));
+      .Vectors(kFloats, UNARY(Signed(hn::Round(a), a)));
   Define(table, "copysign").Vectors(kFloats, BINARY(hn::CopySign(a, b)));
   Define(table, "nextafter").Elements(kHalves + kFloats, BINARY(NextAfter(a, b)));
   Define(table, "real")
-      .Identity(kBool + kReals + kHalves)
-      .Elements(kComplexes, UNARY(a.real()));
+      .Identity(kBool + kReals + kHalves);
   Define(table, "imag")
-      .Elements(kBool + kUnsigned + kFloats, UNARY(decltype(a)(0))).SignedAlike()
-      .Elements(kComplexes, UNARY(a.imag()));
+      .Elements(kBool + kUnsigned + kFloats, UNARY(decltype(a)(0))).SignedAlike();
   Define(table, "conj")
-      .Identity(kBool + kReals + kHalves)
-      .Elements(kComplexes, UNARY(std::conj(a)));
-  Define(table, "complex").Elements(kFloats, BINARY(std::complex(a, b)));
+      .Identity(kBool + kReals + kHalves);
+  Define(table, "replace_nan").Vectors(kFloats, BINARY(hn::IfThenElse(hn::IsNaN(a), b, a)));
   // clang-format on
 }
 

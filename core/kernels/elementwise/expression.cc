@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <optional>
 
 #include "core/kernels/elementwise/casts.h"
@@ -145,6 +146,46 @@ Expression Apply(const Function& function, const Signature& signature,
   return Cast(Expression(std::move(node)), signature.result);
 }
 
+// Multiplications and roots, where they are as exact as a power and faster.
+std::optional<Expression> SimplePower(const Expression& base, Scalar exponent,
+                                      Dtype dtype) {
+  const Complex128 number = exponent.As<Complex128>();
+  if (number == 2.0) return Call("square", {Cast(base, dtype)});
+  if (number.imag() != 0 || IsComplex(dtype)) return {};
+  const double power = number.real();
+  const Expression x = Cast(Cast(base, dtype), ComputeDtype(dtype));
+  // A power, unlike a root, is positive at -0 and at -infinity.
+  const auto root = [&] {
+    constexpr double kInfinity = std::numeric_limits<double>::infinity();
+    return Call("where", {Call("equal", {x, -kInfinity}), kInfinity,
+                          Call("sqrt", {x}) + 0.0});
+  };
+  if (power == 3) return Cast(Call("square", {x}) * x, dtype);
+  if (power == 4) return Cast(Call("square", {Call("square", {x})}), dtype);
+  if (!IsFloat(dtype)) return {};
+  if (power == 0.5) return Cast(root(), dtype);
+  if (power == -0.5) return Cast(1 / root(), dtype);
+  if (power == -1) return Cast(1 / x, dtype);
+  if (power == -2) return Cast(Call("square", {1 / x}), dtype);
+  return {};
+}
+
+bool AreSame(const Expression& a, const Expression& b) {
+  if (a.tensor() == nullptr || b.tensor() == nullptr)
+    return a.node() != nullptr && a.node() == b.node();
+  return a.tensor()->buffer() == b.tensor()->buffer() &&
+         a.tensor()->layout() == b.tensor()->layout() && a.dtype() == b.dtype();
+}
+
+// Whether these are the operands of where(isnan(x), y, x), with x of f32 or f64
+// and no wider result.
+bool ReplacesNan(absl::Span<const Expression> operands, Dtype result) {
+  const Node* test = operands[0].node();
+  return test != nullptr && test->name == "isnan" && IsFloat(result) &&
+         operands[2].dtype() == result &&
+         AreSame(test->operands[0], operands[2]);
+}
+
 }  // namespace
 
 Expression Expression::Placeholder(TensorType type) {
@@ -204,11 +245,19 @@ Expression Call(const Function& function, absl::Span<Expression> operands,
       return Call(function, operands);
     }
     SaturateBounds(operands, signature->common);
-  } else if (function.name() == "pow" && operands[1].scalar() != nullptr &&
-             operands[1].scalar()->As<Complex128>() == 2.0) {
-    // One multiplication is both faster and more exact.
-    operands[0] = Cast(std::move(operands[0]), signature->common);
-    return Call(*FindFunction("square"), operands.first(1));
+  } else if (function.rule() == Rule::kSelect) {
+    if (ReplacesNan(operands, signature->common)) {
+      std::array<Expression, 2> two = {std::move(operands[2]),
+                                       std::move(operands[1])};
+      operands[0] = {};  // It holds x too, which could then not be overwritten.
+      return Call(*FindFunction("replace_nan"), absl::MakeSpan(two));
+    }
+  } else if (function.name() == "pow" && operands[1].scalar() != nullptr) {
+    if (auto power = SimplePower(operands[0], *operands[1].scalar(),
+                                 signature->common)) {
+      operands[0] = {};
+      return *std::move(power);
+    }
   }
   return Apply(function, *signature, operands, alarm);
 }

@@ -2,15 +2,8 @@
 
 #include <algorithm>
 #include <complex>
-#include <numbers>
 
 namespace tensord::kernels {
-
-double LogAddExp(double a, double b) {
-  if (a == b) return a + std::numbers::ln2;  // Also for two infinities.
-  if (std::isnan(a) || std::isnan(b)) return a + b;
-  return std::max(a, b) + std::log1p(std::exp(-std::fabs(a - b)));
-}
 
 Complex128 ComplexSign(Complex128 z) {
   constexpr double kNan = std::numeric_limits<double>::quiet_NaN();

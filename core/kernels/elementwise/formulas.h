@@ -141,8 +141,6 @@ std::complex<T> Multiply(std::complex<T> a, std::complex<T> b) {
           a.real() * b.imag() + a.imag() * b.real()};
 }
 
-double LogAddExp(double a, double b);
-
 Complex128 ComplexSign(Complex128 z);
 Complex128 ComplexPower(Complex128 base, Complex128 exponent);
 Complex128 ComplexExpm1(Complex128 z);

@@ -19,6 +19,8 @@ const FunctionTable* GetTable() {
     FunctionTable rows;
     tensord::kernels::DefineActivations(rows);
     tensord::kernels::DefineArithmetic(rows);
+    tensord::kernels::DefineComplexes(rows);
+    tensord::kernels::DefineDivisions(rows);
     tensord::kernels::DefineLogic(rows);
     tensord::kernels::DefineTranscendentals(rows);
     return rows;

@@ -1,5 +1,6 @@
 // The table of elementwise functions, in parts so that they compile side
-// by side. Each adds its rows with loops for the instruction set in use.
+// by side. Each adds its rows with loops for the instruction set in use. The
+// first to name a function gives its rule.
 
 #ifndef TENSORD_CORE_KERNELS_ELEMENTWISE_FUNCTION_TABLE_H_
 #define TENSORD_CORE_KERNELS_ELEMENTWISE_FUNCTION_TABLE_H_
@@ -10,6 +11,8 @@ namespace tensord::kernels {
 
 void DefineActivations(FunctionTable& table);
 void DefineArithmetic(FunctionTable& table);
+void DefineComplexes(FunctionTable& table);
+void DefineDivisions(FunctionTable& table);
 void DefineLogic(FunctionTable& table);
 void DefineTranscendentals(FunctionTable& table);
 

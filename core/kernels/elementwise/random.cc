@@ -2,16 +2,15 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
-#include <numbers>
 #include <numeric>
 #include <type_traits>
 #include <utility>
 
 #include "absl/types/span.h"
+#include "core/kernels/elementwise/box_muller.h"
 #include "core/kernels/elementwise/philox.h"
 #include "core/runtime/rounding.h"
 
@@ -62,15 +61,11 @@ absl::Status Draw(const Context& context, Distribution distribution,
         }
         continue;
       }
-      // The Box-Muller transform turns two fractions into two normal numbers.
-      for (int i = 0; i < size; i += 2) {
-        const Real radius =
-            std::sqrt(-2 * std::log(1 - Fraction<Real, kRealBits>(words, i)));
-        const Real angle = 2 * std::numbers::pi_v<Real> *
-                           Fraction<Real, kRealBits>(words, i + 1);
-        to[i] = T(radius * std::cos(angle));
-        if (i + 1 < size) to[i + 1] = T(radius * std::sin(angle));
-      }
+      std::array<Real, kTile> numbers;
+      for (int i = 0; i < kTile; ++i)
+        numbers[i] = Fraction<Real, kRealBits>(words, i);
+      BoxMuller(numbers.data(), kTile);
+      for (int i = 0; i < size; ++i) to[i] = T(numbers[i]);
     }
   });
 }

@@ -6,43 +6,61 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "core/tensor/convert.h"
+#include "core/kernels/copy/move.h"
+#include "core/kernels/elementwise/casts.h"
+#include "core/runtime/rounding.h"
 
 namespace tensord::kernels {
 namespace {
 
-constexpr int64_t kTile = 512;
+constexpr int kTile = 256;
 
-template <typename Wide>
-void Narrow(const Wide* from, int64_t count, const Tensor& to, int64_t begin) {
-  VisitDtype(to.dtype(), [&]<typename T>() {
-    T* out = to.mutable_data<T>() + begin;
-    for (int64_t i = 0; i < count; ++i) out[i] = Convert<T>(from[i]);
-  });
+// Casts at most a tile.
+void CastTile(const void* from, Dtype wide, void* to, Dtype dtype, int count) {
+  if (const Loop loop = CastLoop(wide, dtype)) return loop(&from, to, count);
+  std::array<Opaque<16>, kTile> between;
+  const Dtype stopover = CastStopover(wide, dtype);
+  CastTile(from, wide, between.data(), stopover, count);
+  CastTile(between.data(), stopover, to, dtype, count);
 }
 
 // The vector of element(0), element(1), ..., cast to `dtype`. Real ones must
 // rise or fall throughout.
-template <typename Element>
+template <typename Position, typename Element>
 absl::StatusOr<Tensor> Tabulate(const Context& context, Dtype dtype,
                                 int64_t count, Element element) {
   ABSL_ASSIGN_OR_RETURN(Tensor result,
                         Tensor::Allocate(context, dtype, {count}));
   if constexpr (std::is_same_v<decltype(element(0)), double>) {
     const auto fits = [&](int64_t i) {
-      return Scalar(element(i)).CheckFits(dtype).ok();
+      return Scalar(element(static_cast<Position>(i))).CheckFits(dtype).ok();
     };
     if (count > 0 && !(fits(0) && fits(count - 1)))
       context.alarm().Raise(kInvalidCast);
   }
-  ABSL_RETURN_IF_ERROR(
-      context.ParallelFor({count, 2}, [&](int, int64_t begin, int64_t end) {
-        std::array<decltype(element(0)), kTile> tile;
-        for (; begin < end; begin += kTile) {
-          const int64_t size = std::min(kTile, end - begin);
-          for (int64_t i = 0; i < size; ++i) tile[i] = element(begin + i);
-          Narrow(tile.data(), size, result, begin);
+  std::byte* const out = result.mutable_data();
+  const int64_t size = SizeOf(dtype);
+  const bool streaming = WorthStreamingInOrder(result.bytes());
+  ABSL_RETURN_IF_ERROR(context.ParallelFor(
+      {CeilDivide(count, kTile), 2 * kTile},
+      [&](int, int64_t first, int64_t last) {
+        using Wide = decltype(element(0));
+        std::array<Wide, kTile> wide;
+        alignas(Buffer::kAlignment) std::array<Opaque<16>, kTile> narrow;
+        // A copy, which no store can change, so that the loop is vectorised.
+        const Element at = element;
+        for (int64_t begin = first * kTile; begin < last * kTile;
+             begin += kTile) {
+          const int length = std::min<int64_t>(kTile, count - begin);
+          const auto start = static_cast<Position>(begin);
+          for (int i = 0; i < length; ++i) wide[i] = at(start + i);
+          std::byte* const to = out + begin * size;
+          auto* const cast =
+              streaming ? reinterpret_cast<std::byte*>(&narrow) : to;
+          CastTile(wide.data(), kDtypeOf<Wide>, cast, dtype, length);
+          if (streaming) StreamBytes(cast, to, length * size);
         }
+        if (streaming) FinishStreaming();
       }));
   return result;
 }
@@ -51,24 +69,29 @@ absl::StatusOr<Tensor> Tabulate(const Context& context, Dtype dtype,
 class Ramp {
  public:
   Ramp(double start, double stop, int64_t steps)
-      : start_(start), stop_(stop), steps_(steps) {}
+      : start_(start), stop_(stop), steps_(static_cast<double>(steps)) {}
 
-  double At(int64_t i) const {
-    if (i == 0) return start_;
-    if (i == steps_) return stop_;
-    const double position = static_cast<double>(i);
-    if (step_ != 0 && std::isfinite(step_)) return position * step_ + start_;
-    // The step underflowed, or the length overflowed.
-    const double part = position / static_cast<double>(steps_);
-    return step_ == 0 ? part * (stop_ - start_) + start_
-                      : (1 - part) * start_ + part * stop_;
+  // False if the step underflowed, or the length overflowed.
+  bool ordinary() const { return step_ != 0 && std::isfinite(step_); }
+
+  double OrdinaryAt(double i) const { return WithEnds(i, i * step_ + start_); }
+
+  double At(double i) const {
+    if (ordinary()) return OrdinaryAt(i);
+    const double part = i / steps_;
+    return WithEnds(i, step_ == 0 ? part * (stop_ - start_) + start_
+                                  : (1 - part) * start_ + part * stop_);
   }
 
  private:
+  double WithEnds(double i, double between) const {
+    return i == 0 ? start_ : i == steps_ ? stop_ : between;
+  }
+
   double start_;
   double stop_;
-  int64_t steps_;
-  double step_ = (stop_ - start_) / static_cast<double>(steps_);
+  double steps_;
+  double step_ = (stop_ - start_) / steps_;
 };
 
 // Likewise between integers, rounded down and kept within `dtype`.
@@ -80,7 +103,7 @@ absl::StatusOr<Tensor> IntegerRamp(const Context& context, Dtype dtype,
   const absl::int128 whole = span / steps - (span % steps < 0 ? 1 : 0);
   const absl::uint128 rest(span - whole * steps);
   const IntegerLimits limits = IntegerLimitsOf(dtype);
-  return Tabulate(
+  return Tabulate<int64_t>(
       context, dtype, count, [=, alarm = context.alarm()](int64_t i) {
         const absl::int128 carried(rest == 0 ? rest : rest * i / steps);
         const absl::int128 exact = start + whole * i + carried;
@@ -101,15 +124,15 @@ absl::int128 WideInteger(const Scalar& integer) {
 absl::StatusOr<Tensor> IntegerSequence(const Context& context, Dtype dtype,
                                        int64_t count, int64_t start,
                                        int64_t step) {
-  return Tabulate(context, dtype, count, [=](uint64_t i) {
+  return Tabulate<uint64_t>(context, dtype, count, [=](uint64_t i) {
     return static_cast<int64_t>(start + i * step);
   });
 }
 
 absl::StatusOr<Tensor> RealSequence(const Context& context, Dtype dtype,
                                     int64_t count, double start, double step) {
-  return Tabulate(context, dtype, count, [=](int64_t i) {
-    return i == 0 ? start : start + static_cast<double>(i) * step;
+  return Tabulate<double>(context, dtype, count, [=](double i) {
+    return i == 0 ? start : start + i * step;
   });
 }
 
@@ -126,14 +149,18 @@ absl::StatusOr<Tensor> Linspace(const Context& context, Dtype dtype,
   if (IsComplex(dtype)) {
     const Ramp imag(start.As<Complex128>().imag(), stop.As<Complex128>().imag(),
                     steps);
-    return Tabulate(context, dtype, count, [&](int64_t i) {
+    return Tabulate<double>(context, dtype, count, [&](double i) {
       return Complex128(real.At(i), imag.At(i));
     });
   }
-  return Tabulate(context, dtype, count,
-                  [real, whole = IsInteger(dtype)](int64_t i) {
-                    return whole ? std::floor(real.At(i)) : real.At(i);
-                  });
+  if (real.ordinary() && !IsInteger(dtype)) {
+    return Tabulate<double>(context, dtype, count,
+                            [real](double i) { return real.OrdinaryAt(i); });
+  }
+  return Tabulate<double>(context, dtype, count,
+                          [real, whole = IsInteger(dtype)](double i) {
+                            return whole ? std::floor(real.At(i)) : real.At(i);
+                          });
 }
 
 }  // namespace tensord::kernels

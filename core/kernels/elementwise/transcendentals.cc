@@ -12,6 +12,7 @@
 #define HWY_TARGET_INCLUDE "core/kernels/elementwise/transcendentals.cc"
 #include "hwy/foreach_target.h"  // IWYU pragma: keep
 #include "core/kernels/simd/exponentials-inl.h"
+#include "core/kernels/simd/logarithms-inl.h"
 #include "core/kernels/simd/loops-inl.h"
 #include "core/kernels/simd/sleef-inl.h"
 // clang-format on
@@ -24,6 +25,19 @@ using f32::Exp;
 using f32::Tanh;
 HWY_INLINE sleef::F64 Exp(sleef::F64 a) { return sleef::exp(a); }
 HWY_INLINE sleef::F64 Tanh(sleef::F64 a) { return sleef::tanh(a); }
+
+HWY_INLINE sleef::F64 LogAddExp(sleef::F64 a, sleef::F64 b) {
+  // Two equal infinities have no difference.
+  const auto distance = hn::IfThenZeroElse(hn::Eq(a, b), hn::AbsDiff(a, b));
+  return hn::Add(hn::Max(a, b), Log1p(Exp(hn::Neg(distance))));
+}
+
+// In f64, since the two terms can cancel.
+HWY_INLINE sleef::F32 LogAddExp(sleef::F32 a, sleef::F32 b) {
+  return InDoubles([](sleef::F64 x, sleef::F64 y)
+                       HWY_ATTR { return LogAddExp(x, y); },
+                   a, b);
+}
 
 // Some of SLEEF's functions overflow before their results do. This is `result`,
 // with the C library's instead wherever `a` is beyond a bound for its type.
@@ -61,11 +75,11 @@ void DefineRows(FunctionTable& table) {
     Define(table, name).Vectors(kFloats, real).Elements(kComplexes, complex);
   };
   // clang-format off
-  row("exp",   UNARY(Exp(a)),          COMPLEX(std::exp(z)));
+  Define(table, "exp").Vectors(kFloats, UNARY(Exp(a)));
   row("expm1", UNARY(Beyond(88, 709, std::expm1, a, sleef::expm1(a))), COMPLEX(ComplexExpm1(z)));
-  row("log",   UNARY(sleef::log(a)),   COMPLEX(std::log(z)));
-  row("log1p", UNARY(Beyond(1e37, 1e306, std::log1p, a, sleef::log1p(a))), COMPLEX(ComplexLog1p(z)));
-  row("log2",  UNARY(sleef::log2(a)),  COMPLEX(ComplexLog(z, std::numbers::ln2)));
+  row("log",   UNARY(Log(a)),          COMPLEX(std::log(z)));
+  row("log1p", UNARY(Log1p(a)),        COMPLEX(ComplexLog1p(z)));
+  row("log2",  UNARY(Log2(a)),         COMPLEX(ComplexLog(z, std::numbers::ln2)));
   row("log10", UNARY(sleef::log10(a)), COMPLEX(ComplexLog(z, std::numbers::ln10)));
   row("sin",   UNARY(sleef::sin(a)),   COMPLEX(std::sin(z)));
   row("cos",   UNARY(sleef::cos(a)),   COMPLEX(std::cos(z)));
@@ -81,8 +95,7 @@ void DefineRows(FunctionTable& table) {
   row("atanh", UNARY(sleef::atanh(a)), COMPLEX(std::atanh(z)));
   Define(table, "erf").Vectors(kFloats, UNARY(sleef::erf(a)));
   Define(table, "atan2").Vectors(kFloats, BINARY(sleef::atan2(a, b)));
-  Define(table, "hypot").Vectors(kFloats, BINARY(sleef::hypot(a, b)));
-  Define(table, "logaddexp").Elements(kFloats, BINARY(decltype(a)(LogAddExp(a, b))));
+  Define(table, "logaddexp").Vectors(kFloats, BINARY(LogAddExp(a, b)));
   Define(table, "pow")
       .Elements(kIntegers, BINARY(IntegerPower(a, b)), BINARY(IntegerPowerHazards(a, b)))
       .Vectors(kFloats, BINARY(sleef::pow(a, b)))
