@@ -21,13 +21,14 @@ using kernels::Direction;
 // end.
 constexpr int kLookAhead = 64;
 
-// Whether a search is faster than the steps as they are. Each query has a cost
-// of its own, where a matrix product gains from having many.
+// Whether a search is faster than the steps as they are. Each row and each
+// query has a cost of its own, where a matrix product gains from having many.
 bool Pays(const Search& search) {
   const int64_t elements = search.matrix.count();
+  if (search.matrix.shape[1] < 32) return false;
   if (search.queries() <= 4) return elements >= 1 << 15;
   return elements >= 1 << 22 &&
-         search.ranking.k.value_or(1) <= search.matrix.shape[0] / 256;
+         search.ranking.k.value_or(1) <= search.matrix.shape[0] / 1024;
 }
 
 // The step that ranks scores for the step at `index`: that one, or the argsort

@@ -46,7 +46,7 @@ def searches(s, monkeypatch):
 
 def rows_read(searches):
     [line] = searches
-    return int(line.split(", ")[-1].split()[0])
+    return sum(int(part.split()[0]) for part in line.split(", ")[-2:])
 
 
 def assert_same(found, expected):
@@ -211,6 +211,14 @@ def test_every_float_dtype_is_searched(s, searches, dtype, query_dtype, scale):
         expected = as_written(s, scores, ranking, q=q)
         assert_same(s.eval(ranking.format(scores), q=q), expected)
         assert searches, scores
+
+
+def test_a_query_of_zeros_ties_all_rows_without_reading_them(s, searches):
+    s["docs"] = normal(ROWS, WIDTH)
+    for _ in range(2):
+        scores, ids = s.eval("top_k(docs @ q, 3)", q=np.zeros(WIDTH, np.float32))
+        assert (scores.tolist(), ids.tolist()) == ([0, 0, 0], [0, 1, 2])
+    assert rows_read(searches) < ROWS / 4
 
 
 def test_equal_rows_tie_wherever_they_are_and_whatever_k(s):

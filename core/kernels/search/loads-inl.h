@@ -19,6 +19,11 @@
 HWY_BEFORE_NAMESPACE();
 namespace tensord::kernels::HWY_NAMESPACE {
 
+// A core reads memory about a third faster at several places than at one. Each
+// stream asks for its bytes this far ahead.
+inline constexpr int64_t kStreams = 4;
+inline constexpr int64_t kStreamAhead = 512;
+
 // Asks for the bytes from `address` on, which need not exist.
 HWY_INLINE void PrefetchAt(uintptr_t address, int64_t bytes) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): no pointer may pass the end.

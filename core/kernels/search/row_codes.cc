@@ -6,7 +6,6 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
-#include <utility>
 
 #include "core/kernels/simd/prefetch.h"
 
@@ -28,6 +27,29 @@ BFloat16 RoundedUp(float value) {
       static_cast<uint16_t>((std::bit_cast<uint32_t>(value) + 0xffff) >> 16));
 }
 
+// A sum of squares in two halves that take turns, so that an addition does not
+// wait for the one before.
+class Squares {
+ public:
+  using V = hn::Vec<hn::ScalableTag<float>>;
+
+  HWY_INLINE Squares()
+      : next_(hn::Zero(hn::DFromV<V>())), last_(hn::Zero(hn::DFromV<V>())) {}
+
+  HWY_INLINE void Add(V x) {
+    const V sum = hn::MulAdd(x, x, next_);
+    next_ = last_;
+    last_ = sum;
+  }
+  HWY_INLINE float Root() const {
+    return std::sqrt(hn::ReduceSum(hn::DFromV<V>(), hn::Add(next_, last_)));
+  }
+
+ private:
+  V next_;
+  V last_;
+};
+
 // Calls visit(at, count) for each vector of a row.
 template <typename Visit>
 HWY_INLINE void ForEachVector(int64_t width, Visit visit) {
@@ -42,26 +64,28 @@ template <typename From>
 HWY_INLINE float WriteCodes(const From* row, const float* center, int64_t width,
                             float scale, std::byte* codes) {
   const hn::ScalableTag<float> d;
-  const hn::RebindToSigned<decltype(d)> integers;
+  const hn::RebindToUnsigned<decltype(d)> words;
   const hn::Rebind<uint8_t, decltype(d)> bytes;
   const auto inverse = hn::Set(d, 1 / scale);
-  auto squares = hn::Zero(d);
+  // Adding this rounds to an integer, and leaves the stored code in the low
+  // byte.
+  const auto shift = hn::Set(d, 0x1p23F + kCodeOffset);
+  Squares squares;
   ForEachVector(width, [&](int64_t at, int64_t count) HWY_ATTR {
     const auto rest =
         hn::Sub(LoadAs(d, row + at, count), LoadAs(d, center + at, count));
-    const auto code = hn::NearestInt(hn::Mul(rest, inverse));
+    const auto shifted = hn::MulAdd(rest, inverse, shift);
     const auto error =
-        hn::NegMulAdd(hn::ConvertTo(d, code), hn::Set(d, scale), rest);
-    squares = hn::MulAdd(error, error, squares);
+        hn::NegMulAdd(hn::Sub(shifted, shift), hn::Set(d, scale), rest);
+    squares.Add(error);
     std::array<uint8_t, hn::MaxLanes(d)> narrow;
-    hn::StoreU(
-        hn::DemoteTo(bytes, hn::Add(code, hn::Set(integers, kCodeOffset))),
-        bytes, narrow.data());
+    hn::StoreU(hn::TruncateTo(bytes, hn::BitCast(words, shifted)), bytes,
+               narrow.data());
     for (int64_t i = 0; i < count; i += kStepCodes) {
       std::memcpy(codes + (at + i) * kPanelRows, &narrow[i], kStepCodes);
     }
   });
-  return std::sqrt(hn::ReduceSum(d, squares));
+  return squares.Root();
 }
 
 template <typename From>
@@ -72,19 +96,19 @@ void EncodePanel(const FloatRows& rows, int64_t first, const float* center,
   PanelHead& head = *reinterpret_cast<PanelHead*>(panel);
   for (int64_t i = 0; i < kPanelRows; ++i) {
     const From* row = rows.row<From>(first + i);
-    auto squares = hn::Zero(d);
-    auto centered = hn::Zero(d);
+    Squares squares;
+    Squares centered;
     auto peak = hn::Zero(d);
     ForEachVector(rows.width, [&](int64_t at, int64_t count) HWY_ATTR {
       PrefetchAhead(row + at, 1);
       const auto x = LoadAs(d, row + at, count);
       const auto rest = hn::Sub(x, LoadAs(d, center + at, count));
-      squares = hn::MulAdd(x, x, squares);
-      centered = hn::MulAdd(rest, rest, centered);
+      squares.Add(x);
+      centered.Add(rest);
       peak = hn::Max(peak, hn::Abs(rest));
     });
-    const float norm = std::sqrt(hn::ReduceSum(d, squares));
-    const float radius = std::sqrt(hn::ReduceSum(d, centered));
+    const float norm = squares.Root();
+    const float radius = centered.Root();
     if (!std::isfinite(norm + radius)) {
       head.norms[i] = head.radii[i] = std::numeric_limits<float>::quiet_NaN();
       head.scales[i] = head.errors[i] = BFloat16(0.0F);
@@ -115,95 +139,88 @@ void EncodePanels(const FloatRows& rows, int64_t first, const float* center,
   });
 }
 
-using Sums = hn::Vec<hn::ScalableTag<int32_t>>;
-
-// Adds `kSteps` steps of a vector's worth of rows, from step `step` on.
-template <int kSteps, int kQueries>
-HWY_INLINE void AddSteps(const uint8_t* rows, const int8_t* const* queries,
-                         int64_t step, Sums* sums) {
+// Adds `kSteps` steps of a panel, from step `step` on, to each query's
+// products.
+template <int kSteps>
+HWY_INLINE void AddSteps(const std::byte* panel, int64_t step,
+                         absl::Span<const QueryCodes> queries,
+                         int32_t* HWY_RESTRICT products) {
   const hn::ScalableTag<int32_t> d32;
   const hn::ScalableTag<int16_t> d16;
   const hn::ScalableTag<uint8_t> du8;
-  hn::Vec<decltype(du8)> codes[kSteps];
-  HWY_UNROLL(4)
-  for (int s = 0; s < kSteps; ++s) {
-    codes[s] = hn::LoadU(du8, rows + (step + s) * kStepBytes);
+  const hn::ScalableTag<int8_t> di8;
+  constexpr int kLanes = hn::MaxLanes(d32);
+  constexpr int kVectors = kPanelRows / kLanes;
+  const auto* steps = reinterpret_cast<const uint8_t*>(panel) +
+                      sizeof(PanelHead) + step * kStepBytes;
+  hn::Vec<decltype(du8)> codes[kSteps * kVectors];
+  HWY_UNROLL(16)
+  for (int i = 0; i < kSteps * kVectors; ++i) {
+    codes[i] = hn::LoadU(du8, steps + i * hn::MaxLanes(du8));
   }
-  HWY_UNROLL(8)
-  for (int q = 0; q < kQueries; ++q) {
-    auto narrow = hn::Zero(d16);
+  for (const QueryCodes& query : queries) {
+    hn::Vec<decltype(di8)> factors[kSteps];
     HWY_UNROLL(4)
     for (int s = 0; s < kSteps; ++s) {
-      int32_t four;
-      std::memcpy(&four, queries[q] + (step + s) * kStepCodes, kStepCodes);
-      const auto query =
-          hn::BitCast(hn::ScalableTag<int8_t>(), hn::Set(d32, four));
-      narrow =
-          hn::Add(narrow, hn::SatWidenMulPairwiseAdd(d16, codes[s], query));
+      int32_t four = 0;
+      std::memcpy(&four, query.codes + (step + s) * kStepCodes, kStepCodes);
+      factors[s] = hn::BitCast(di8, hn::Set(d32, four));
     }
-    sums[q] =
-        hn::Add(sums[q], hn::WidenMulPairwiseAdd(d32, narrow, hn::Set(d16, 1)));
+    HWY_UNROLL(4)
+    for (int v = 0; v < kVectors; ++v) {
+      auto sums = hn::Zero(d16);
+      HWY_UNROLL(4)
+      for (int s = 0; s < kSteps; ++s) {
+        sums = hn::Add(sums, hn::SatWidenMulPairwiseAdd(
+                                 d16, codes[s * kVectors + v], factors[s]));
+      }
+      const auto wide = hn::WidenMulPairwiseAdd(d32, sums, hn::Set(d16, 1));
+      hn::StoreU(hn::Add(hn::LoadU(d32, products), wide), d32, products);
+      products += kLanes;
+    }
   }
 }
 
-// Meanwhile it asks for as many bytes as it reads, from `ahead` on.
-template <int kQueries>
-void MultiplyPanel(const uint8_t* codes, int64_t steps,
-                   const QueryCodes* const* queries, uintptr_t ahead,
-                   int32_t* products) {
-  const hn::ScalableTag<int32_t> d;
-  constexpr int64_t kLanes = hn::MaxLanes(d);
-  constexpr int64_t kGroupBytes = kGroupSteps * kStepCodes * kLanes;
-  const int8_t* query_codes[kQueries];
-  for (int q = 0; q < kQueries; ++q) query_codes[q] = queries[q]->codes;
-  for (int64_t row = 0; row < kPanelRows; row += kLanes) {
-    const uint8_t* rows = codes + row * kStepCodes;
-    Sums sums[kQueries];
-    HWY_UNROLL(8)
-    for (int q = 0; q < kQueries; ++q) {
-      sums[q] = hn::Set(d, -kCodeOffset * queries[q]->sum);
+// Each stream is a run of the block's panels.
+void MultiplyBlock(const std::byte* block, int64_t width,
+                   absl::Span<const QueryCodes> queries, int32_t* products) {
+  constexpr int64_t kRun = kBlockPanels / kStreams;
+  const int64_t panel_bytes = PanelBytes(width);
+  const int64_t run_bytes = kRun * panel_bytes;
+  const int64_t steps = CodesPerRow(width) / kStepCodes;
+  const int64_t per_panel = std::ssize(queries) * kPanelRows;
+  // After its run, a stream goes on in the next block.
+  const auto prefetch = [&](int64_t stream, int64_t at, int64_t bytes) {
+    at += kStreamAhead;
+    PrefetchAt(
+        reinterpret_cast<uintptr_t>(block) + at +
+            (at < run_bytes ? stream : stream + kStreams - 1) * run_bytes,
+        bytes);
+  };
+  for (int64_t i = 0; i < kRun; ++i) {
+    const auto add = [&]<int kSteps>(int64_t step) HWY_ATTR {
+      const int64_t at =
+          i * panel_bytes + sizeof(PanelHead) + step * kStepBytes;
+      HWY_UNROLL(1)
+      for (int64_t stream = 0; stream < kStreams; ++stream) {
+        const int64_t panel = stream * kRun + i;
+        prefetch(stream, at, kSteps * kStepBytes);
+        AddSteps<kSteps>(block + panel * panel_bytes, step, queries,
+                         products + panel * per_panel);
+      }
+    };
+    for (int64_t stream = 0; stream < kStreams; ++stream) {
+      prefetch(stream, i * panel_bytes, sizeof(PanelHead));
+      int32_t* sums = products + (stream * kRun + i) * per_panel;
+      for (const QueryCodes& query : queries) {
+        sums = std::fill_n(sums, kPanelRows, -kCodeOffset * query.sum);
+      }
     }
     int64_t step = 0;
     for (; step + kGroupSteps <= steps; step += kGroupSteps) {
-      PrefetchAt(ahead, kGroupBytes);
-      ahead += kGroupBytes;
-      AddSteps<kGroupSteps, kQueries>(rows, query_codes, step, sums);
+      add.template operator()<kGroupSteps>(step);
     }
-    for (; step < steps; ++step) {
-      PrefetchAt(ahead, 1);
-      ahead += kGroupBytes / kGroupSteps;
-      AddSteps<1, kQueries>(rows, query_codes, step, sums);
-    }
-    HWY_UNROLL(8)
-    for (int q = 0; q < kQueries; ++q) {
-      hn::StoreU(sums[q], d, products + q * kBlockRows + row);
-    }
-  }
-}
-
-void MultiplyBlock(const std::byte* block, int64_t width,
-                   absl::Span<const QueryCodes* const> queries,
-                   int32_t* products) {
-  constexpr std::array kByQueries = {
-      MultiplyPanel<1>, MultiplyPanel<2>, MultiplyPanel<3>, MultiplyPanel<4>,
-      MultiplyPanel<5>, MultiplyPanel<6>, MultiplyPanel<7>, MultiplyPanel<8>};
-  const int64_t count = std::ssize(queries);
-  const int64_t most = CeilDivide(count, CeilDivide(count, kByQueries.size()));
-  const int64_t panel_bytes = PanelBytes(width);
-  for (int64_t panel = 0; panel < kBlockPanels; ++panel) {
-    const auto* head =
-        reinterpret_cast<const uint8_t*>(block) + panel * panel_bytes;
-    // The first vector of rows touches every line of a panel, so the requests
-    // run a whole panel ahead.
-    const uintptr_t ahead = reinterpret_cast<uintptr_t>(head) +
-                            std::max(panel_bytes, kPrefetchDistance);
-    PrefetchAt(ahead, sizeof(PanelHead));
-    for (int64_t q = 0; q < count; q += most) {
-      kByQueries[std::min(most, count - q) - 1](
-          head + sizeof(PanelHead), CodesPerRow(width) / kStepCodes,
-          &queries[q], ahead + sizeof(PanelHead),
-          products + q * kBlockRows + panel * kPanelRows);
-    }
+    for (; step < steps; ++step) add.template operator()<1>(step);
   }
 }
 
@@ -312,8 +329,7 @@ QueryCodes EncodeQuery(absl::Span<const double> vector, int8_t* codes) {
 }
 
 void MultiplyCodes(const std::byte* block, int64_t width,
-                   absl::Span<const QueryCodes* const> queries,
-                   int32_t* products) {
+                   absl::Span<const QueryCodes> queries, int32_t* products) {
   HWY_DYNAMIC_DISPATCH(MultiplyBlock)(block, width, queries, products);
 }
 

@@ -89,11 +89,10 @@ struct QueryCodes {
 // `vector` has a finite norm, and `codes` room for CodesPerRow of them.
 QueryCodes EncodeQuery(absl::Span<const double> vector, int8_t* codes);
 
-// For each query in turn, the exact dot products of its codes with those of a
-// block's kBlockRows rows.
+// The exact dot products of the queries' codes with a block's, in an array of
+// shape [kBlockPanels, queries, kPanelRows].
 void MultiplyCodes(const std::byte* block, int64_t width,
-                   absl::Span<const QueryCodes* const> queries,
-                   int32_t* products);
+                   absl::Span<const QueryCodes> queries, int32_t* products);
 
 }  // namespace tensord::kernels
 

@@ -22,11 +22,17 @@ namespace {
 // The rows that are scored at once have at most this many elements.
 constexpr int64_t kScoredElements = 1 << 19;
 
+// The rows that are ranked at once, where no bounds narrow them down.
+constexpr int64_t kRankedRows = 1 << 16;
+
 // So many queries keep a pass busy, and their codes stay in the cache.
 constexpr int64_t kMostInAPass = 64;
 
 // Bounds do not pay for a search that keeps more than one row in this many.
-constexpr int64_t kRowsPerKept = 16;
+constexpr int64_t kRowsPerKept = 64;
+
+// Nor for one that has had to score more than one row in this many.
+constexpr int64_t kRowsPerScored = 4;
 
 Tensor Part(const Tensor& vector, int64_t begin, int64_t count) {
   return vector.View(vector.layout().Sliced(0, begin, count));
@@ -36,10 +42,16 @@ Tensor Part(const Tensor& vector, int64_t begin, int64_t count) {
 class Ranking {
  public:
   Ranking(const Context& context, const Tensor& matrix, const RowSearch& search)
-      : context_(context), search_(search), width_(matrix.shape()[1]) {}
+      : context_(context),
+        search_(search),
+        count_(matrix.shape()[0]),
+        width_(matrix.shape()[1]) {}
+
+  int64_t rows_scored() const { return rows_scored_; }
 
   // `rows` ascend, from after those that were added before.
   absl::Status Add(Tensor rows) {
+    rows_scored_ += rows.count();
     if (rows_) {
       ABSL_ASSIGN_OR_RETURN(rows, AfterTheBest(rows));
     }
@@ -55,6 +67,26 @@ class Ranking {
     ABSL_ASSIGN_OR_RETURN(scores_, Take(context_, scores, best[1], 0));
     order_ = std::move(best[1]);
     rows_ = std::move(rows);
+    return absl::OkStatus();
+  }
+
+  // Adds all selected rows from `first` on.
+  absl::Status AddRest(int64_t first) {
+    const bool* const selected = search_.query.selected;
+    const int64_t most = std::max(kRankedRows, 8 * search_.k);
+    for (; first < count_; first += most) {
+      const int64_t end = std::min(first + most, count_);
+      ABSL_ASSIGN_OR_RETURN(
+          const Tensor rows,
+          Tensor::Allocate(context_, Dtype::kI64, {end - first}));
+      auto* const listed = rows.mutable_data<int64_t>();
+      int64_t kept = 0;
+      for (int64_t row = first; row < end; ++row) {
+        listed[kept] = row;
+        kept += selected == nullptr || selected[row];
+      }
+      ABSL_RETURN_IF_ERROR(Add(Part(rows, 0, kept)));
+    }
     return absl::OkStatus();
   }
 
@@ -121,35 +153,39 @@ class Ranking {
 
   const Context& context_;
   const RowSearch& search_;
+  int64_t count_;
   int64_t width_;
+  int64_t rows_scored_ = 0;
   std::optional<Tensor> rows_;  // Those that were scored last.
   Tensor order_;                // Where the best are among them, best first.
   Tensor scores_;               // Theirs.
 };
 
-absl::StatusOr<Tensor> SelectedRows(const Context& context, int64_t count,
-                                    const bool* selected) {
-  ABSL_ASSIGN_OR_RETURN(Tensor rows,
-                        Tensor::Allocate(context, Dtype::kI64, {count}));
-  auto* const listed = rows.mutable_data<int64_t>();
-  int64_t kept = 0;
-  for (int64_t row = 0; row < count; ++row) {
-    listed[kept] = row;
-    kept += selected == nullptr || selected[row];
+// Scores a search's candidates so far, and decides how it goes on.
+absl::Status Settle(Screen& screen, int search, Ranking& ranking) {
+  ABSL_ASSIGN_OR_RETURN(Tensor rows, screen.TakeCandidates(search));
+  ABSL_RETURN_IF_ERROR(ranking.Add(std::move(rows)));
+  const std::optional<double> merit = ranking.Threshold();
+  if (merit && std::isnan(*merit)) {
+    screen.Close(search);  // Nothing beats the NaNs that it has.
+  } else if (ranking.rows_scored() > screen.rows_passed() / kRowsPerScored) {
+    screen.Close(search);
+    return ranking.AddRest(screen.rows_passed());
+  } else if (merit) {
+    screen.Raise(search, *merit);
   }
-  return Part(rows, 0, kept);
+  return absl::OkStatus();
 }
 
-absl::Status RunPass(Screen& screen, absl::Span<Ranking* const> rankings) {
-  do {
+absl::Status RunPass(Screen& screen, int64_t rows,
+                     absl::Span<Ranking* const> rankings) {
+  while (screen.rows_passed() < rows && !screen.open().empty()) {
     ABSL_RETURN_IF_ERROR(screen.Advance());
-    for (int i = 0; i < std::ssize(rankings); ++i) {
-      if (!screen.done() && !screen.crowded(i)) continue;
-      ABSL_ASSIGN_OR_RETURN(Tensor rows, screen.TakeCandidates(i));
-      ABSL_RETURN_IF_ERROR(rankings[i]->Add(std::move(rows)));
-      if (const auto merit = rankings[i]->Threshold()) screen.Raise(i, *merit);
+    for (const int search : std::vector(screen.open())) {
+      if (screen.rows_passed() < rows && !screen.crowded(search)) continue;
+      ABSL_RETURN_IF_ERROR(Settle(screen, search, *rankings[search]));
     }
-  } while (!screen.done());
+  }
   return absl::OkStatus();
 }
 
@@ -180,33 +216,37 @@ absl::StatusOr<std::vector<Tensors>> SearchRows(
   rankings.reserve(searches.size());
   std::vector<const RowSearch*> screened;
   std::vector<Ranking*> of_screened;
-  int64_t rows_read = 0;
   for (const RowSearch& search : searches) {
     Ranking& ranking = rankings.emplace_back(quiet, matrix, search);
     if (count >= 2 * kBlockRows && search.k <= count / kRowsPerKept) {
       screened.push_back(&search);
       of_screened.push_back(&ranking);
-      continue;
+    } else {
+      ABSL_RETURN_IF_ERROR(ranking.AddRest(0));
     }
-    ABSL_ASSIGN_OR_RETURN(Tensor rows,
-                          SelectedRows(quiet, count, search.query.selected));
-    rows_read += rows.count();
-    ABSL_RETURN_IF_ERROR(ranking.Add(std::move(rows)));
   }
 
   const std::shared_ptr<KeptCodes> kept =
       screened.empty() ? nullptr : KeptCodes::ForSearchOf(quiet, matrix);
   bool coded = false;
+  int64_t rows_read = 0;
   for (size_t begin = 0, length = 0; begin < screened.size(); begin += length) {
     const auto rest = absl::MakeConstSpan(screened).subspan(begin);
     length = PassLength(quiet, matrix, rest);
     ABSL_ASSIGN_OR_RETURN(
         const auto screen,
         Screen::Of(quiet, matrix, kept.get(), rest.first(length)));
-    ABSL_RETURN_IF_ERROR(
-        RunPass(*screen, absl::MakeSpan(of_screened).subspan(begin, length)));
+    ABSL_RETURN_IF_ERROR(RunPass(
+        *screen, count, absl::MakeSpan(of_screened).subspan(begin, length)));
     rows_read += screen->rows_read();
     coded |= screen->has_codes();
+  }
+
+  std::vector<Tensors> results;
+  int64_t rows_scored = 0;
+  for (Ranking& ranking : rankings) {
+    rows_scored += ranking.rows_scored();
+    ABSL_ASSIGN_OR_RETURN(results.emplace_back(), std::move(ranking).Finish());
   }
   context.Explain("search: ",
                   kept    ? "kept 8-bit codes"
@@ -214,12 +254,7 @@ absl::StatusOr<std::vector<Tensors>> SearchRows(
                           : "plain scan",
                   ", ", searches.size(),
                   searches.size() == 1 ? " query, " : " queries, ", rows_read,
-                  " rows read in full");
-
-  std::vector<Tensors> results;
-  for (Ranking& ranking : rankings) {
-    ABSL_ASSIGN_OR_RETURN(results.emplace_back(), std::move(ranking).Finish());
-  }
+                  " rows read, ", rows_scored, " scored");
   return results;
 }
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <cstdlib>
 #include <limits>
 #include <numeric>
 
@@ -71,26 +72,34 @@ int64_t ListUnreadAs(const Probe& probe, const Contest& contest, int64_t enough,
   return List(merits.high, contest, probe.query->selected, enough, listed);
 }
 
+// A dot product with zeros is exactly 0, unless the row is not finite. Without
+// this factor for its radius, all rows of such a query would have to be scored.
+double Inexact(const Probe& probe) {
+  return probe.is_zero && probe.query->formula->measure == Measure::kDot ? 0
+                                                                         : 1;
+}
+
 // With r for row - center and w for the coded vector, r . w is the codes'
 // product but for at most |r| |w's error| + |r's error| (|w| + |w's error|).
 // The factors are rounded up far enough to cover the rounding of these lines.
 template <typename T>
 int64_t ListByCodesAs(const Probe& probe, const Contest& contest,
-                      const std::byte* block, const int32_t* products,
-                      std::byte* scratch, int64_t* listed) {
+                      const CodedBlock& block, std::byte* scratch,
+                      int64_t* listed) {
   using I = Intervals<T>;
   const hn::ScalableTag<T> d;
   const ScoreFormula& formula = *probe.query->formula;
   const ScoreFormula::Tolerance& tolerance = formula.tolerance;
   const int64_t width = probe.query->vector.count();
   const NormError slack(Dtype::kF32, width);
-  const double length = probe.coded_norm * (1 + slack.relative) + 0x1p-120;
+  const double length =
+      probe.coded_norm * (1 + slack.relative) + Inexact(probe) * 0x1p-120;
   const double error =
       probe.coded.error * (1 + 2 * slack.relative) + slack.relative * length;
 
   const auto field = [=](auto PanelHead::* member, int64_t at) HWY_ATTR {
     const auto& head = *reinterpret_cast<const PanelHead*>(
-        block + static_cast<size_t>(at) / kPanelRows * PanelBytes(width));
+        block.codes + static_cast<size_t>(at) / kPanelRows * PanelBytes(width));
     return LoadAs(d, &(head.*member)[static_cast<size_t>(at) % kPanelRows]);
   };
   const auto limit = I::All(tolerance.limit);
@@ -100,9 +109,11 @@ int64_t ListByCodesAs(const Probe& probe, const Contest& contest,
   };
   const auto scale = I::All(probe.coded.scale);
   const auto product_at = [=](int64_t at) HWY_ATTR {
-    return hn::Mul(
-        hn::Mul(LoadAs(d, products + at), field(&PanelHead::scales, at)),
-        scale);
+    const auto row = static_cast<size_t>(at);
+    const auto product =
+        LoadAs(d, block.products + row / kPanelRows * block.panel_stride +
+                      row % kPanelRows);
+    return hn::Mul(hn::Mul(product, field(&PanelHead::scales, at)), scale);
   };
   const auto per_radius = I::All(error);
   const auto per_error = I::All(length + 3 * error);
@@ -117,7 +128,7 @@ int64_t ListByCodesAs(const Probe& probe, const Contest& contest,
   if (formula.measure == Measure::kDot) {
     const auto per_norm = I::All(tolerance.relative * length);
     const auto rest = I::All(slack.relative * probe.center_norm * length +
-                             tolerance.absolute);
+                             Inexact(probe) * tolerance.absolute);
     measures = intervals.Map([=](int64_t at) HWY_ATTR {
       return I::Around(
           hn::Add(product_at(at), of_center),
@@ -150,53 +161,77 @@ int64_t ListByCodesAs(const Probe& probe, const Contest& contest,
   return List(merits.high, contest, probe.query->selected, kBlockRows, listed);
 }
 
-// Sets each listed row's measure, and the sum of its squares.
+// A row of a list, and the bytes that its stream comes to next.
+template <typename From>
+struct Reading {
+  Reading() = default;
+  // `ahead` is kStreamAhead, in rows and further bytes.
+  Reading(const FloatRows& rows, absl::Span<const int64_t> listed, int64_t i,
+          std::ldiv_t ahead) {
+    const auto row_at = [&](int64_t position) {
+      return rows.row<From>(listed[std::min(position, std::ssize(listed) - 1)]);
+    };
+    row = row_at(i);
+    near = reinterpret_cast<uintptr_t>(row_at(i + ahead.quot)) + ahead.rem;
+    far = reinterpret_cast<uintptr_t>(row_at(i + ahead.quot + 1)) + ahead.rem -
+          rows.width * sizeof(From);
+  }
+
+  const From* row;
+  // To add the offset in the row to: while that stays in one row, and after.
+  uintptr_t near;
+  uintptr_t far;
+};
+
+// Sets each listed row's measure and the sum of its squares, and a few more.
 template <typename T, typename From, Measure kMeasure>
 void MeasureRows(const FloatRows& rows, absl::Span<const int64_t> listed,
                  const T* vector, T* measures, T* squares) {
   const hn::ScalableTag<T> d;
   using V = hn::Vec<decltype(d)>;
   constexpr int64_t kLanes = hn::MaxLanes(d);
-  constexpr int kWays = 4;
+  constexpr int64_t kSize = sizeof(From);
+  constexpr int64_t kLine = kCacheLine / kSize;
   const int64_t width = rows.width;
-  const int64_t count = std::ssize(listed);
-  // Past the list's end come the rows after it, as they do in a plain scan.
-  const auto address = [&](int64_t i) {
-    const int64_t last = std::min(i, count - 1);
-    return reinterpret_cast<uintptr_t>(rows.row<From>(listed[last])) +
-           (i - last) * rows.stride * sizeof(From);
-  };
-  const int64_t ahead = CeilDivide(kPrefetchDistance, width * sizeof(From));
-  for (int64_t i = 0; i < count; ++i) {
-    const From* row = rows.row<From>(listed[i]);
-    const uintptr_t later = address(i + ahead);
-    V sums[kWays];
-    V norms[kWays];
-    for (int w = 0; w < kWays; ++w) sums[w] = norms[w] = hn::Zero(d);
-    const auto add = [&](int way, int64_t at, int64_t lanes) HWY_ATTR {
-      const V x = LoadAs(d, row + at, lanes);
+  const std::ldiv_t ahead = std::ldiv(kStreamAhead, width * kSize);
+  const int64_t run = CeilDivide(std::ssize(listed), kStreams);
+  for (int64_t i = 0; i < run; ++i) {
+    Reading<From> streams[kStreams];
+    V sums[kStreams];
+    V norms[kStreams];
+    HWY_UNROLL(4)
+    for (int s = 0; s < kStreams; ++s) {
+      streams[s] = {rows, listed, s * run + i, ahead};
+      sums[s] = norms[s] = hn::Zero(d);
+    }
+    const auto add = [&](int64_t at, int64_t lanes) HWY_ATTR {
       const V y = LoadAs(d, vector + at, lanes);
-      norms[way] = hn::MulAdd(x, x, norms[way]);
-      sums[way] = kMeasure == Measure::kDot
-                      ? hn::MulAdd(x, y, sums[way])
-                      : hn::MulAdd(hn::Sub(x, y), hn::Sub(x, y), sums[way]);
-    };
-    int64_t at = 0;
-    for (; at + kWays * kLanes <= width; at += kWays * kLanes) {
-      PrefetchAt(later + at * sizeof(From), kWays * kLanes * sizeof(From));
       HWY_UNROLL(4)
-      for (int w = 0; w < kWays; ++w) add(w, at + w * kLanes, kLanes);
-    }
-    for (; at < width; at += kLanes) {
-      PrefetchAt(later + at * sizeof(From), 1);
-      add(0, at, width - at);
-    }
-    const auto total = [&](const V* v) HWY_ATTR {
-      return hn::ReduceSum(d,
-                           hn::Add(hn::Add(v[0], v[1]), hn::Add(v[2], v[3])));
+      for (int s = 0; s < kStreams; ++s) {
+        const V x = LoadAs(d, streams[s].row + at, lanes);
+        norms[s] = hn::MulAdd(x, x, norms[s]);
+        sums[s] = kMeasure == Measure::kDot
+                      ? hn::MulAdd(x, y, sums[s])
+                      : hn::MulAdd(hn::Sub(x, y), hn::Sub(x, y), sums[s]);
+      }
     };
-    measures[i] = total(sums);
-    squares[i] = total(norms);
+    for (int64_t at = 0; at < width; at += kLine) {
+      const bool near = at * kSize + ahead.rem < width * kSize;
+      HWY_UNROLL(4)
+      for (const Reading<From>& stream : streams) {
+        PrefetchAt((near ? stream.near : stream.far) + at * kSize, 1);
+      }
+      if (at + kLine <= width) {
+        for (int64_t j = 0; j < kLine; j += kLanes) add(at + j, kLanes);
+      } else {
+        for (int64_t j = at; j < width; j += kLanes) add(j, width - j);
+      }
+    }
+    HWY_UNROLL(4)
+    for (int s = 0; s < kStreams; ++s) {
+      measures[s * run + i] = hn::ReduceSum(d, sums[s]);
+      squares[s * run + i] = hn::ReduceSum(d, norms[s]);
+    }
   }
 }
 
@@ -228,8 +263,8 @@ void BoundRowsAs(const Probe& probe, const FloatRows& rows,
   };
   const auto length = I::All(
       probe.norm + NormError(Dtype::kF64, rows.width).absolute + 0x1p-120);
-  const auto relative = I::All(formula.tolerance.relative);
-  const auto absolute = I::All(formula.tolerance.absolute);
+  const auto relative = I::All(Inexact(probe) * formula.tolerance.relative);
+  const auto absolute = I::All(Inexact(probe) * formula.tolerance.absolute);
   I intervals(probe, 0, listed.data(), std::ssize(listed), scratch);
   const Register<T> measures = intervals.Map([&](int64_t at) HWY_ATTR {
     const auto sum = hn::LoadU(d, &sums[at]);
@@ -305,6 +340,7 @@ absl::StatusOr<Probe> Probe::Of(const Context& context, const Query& query,
   } else {
     std::copy_n(query.vector.data<double>(), width, vector.data());
   }
+  probe.is_zero = std::ranges::count(vector, 0) == width;
   probe.norm = std::sqrt(Dot(vector, vector));
   if (!(probe.norm <= formula.tolerance.limit)) {
     probe.norm = std::numeric_limits<double>::quiet_NaN();

@@ -43,6 +43,13 @@ struct Contest {
   double threshold = 0;
 };
 
+// A block's codes, and their products with one query's.
+struct CodedBlock {
+  const std::byte* codes = nullptr;
+  const int32_t* products = nullptr;
+  int64_t panel_stride = 0;  // Of the products.
+};
+
 struct Probe;
 
 // Each takes scratch of Probe::scratch_bytes, which has started as zeros.
@@ -51,10 +58,9 @@ struct BoundLoops {
   // many. It reads none, and may stop once there are more than `enough`.
   int64_t (*list_unread)(const Probe&, const Contest&, int64_t enough,
                          std::byte* scratch, int64_t* listed);
-  // The same from a whole block's codes, and their products with the query's.
-  int64_t (*list_by_codes)(const Probe&, const Contest&, const std::byte* block,
-                           const int32_t* products, std::byte* scratch,
-                           int64_t* listed);
+  // The same from a whole block's codes.
+  int64_t (*list_by_codes)(const Probe&, const Contest&, const CodedBlock&,
+                           std::byte* scratch, int64_t* listed);
   // Reads at most kBoundedRows rows, for bounds that only rounding keeps apart.
   void (*bound)(const Probe&, const FloatRows&,
                 absl::Span<const int64_t> listed, std::byte* scratch,
@@ -74,6 +80,7 @@ struct Probe {
   const BoundLoops* loops = nullptr;
   bool has_mask = false;  // Whether rows can be ruled out unread.
   bool needs_norms = false;
+  bool is_zero = false;
   double norm = 0;  // Of the vector; NaN if that is beyond the formula's limit.
 
   // The coded vector is the query's for a dot product, and its difference from

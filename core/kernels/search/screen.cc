@@ -102,7 +102,9 @@ class Screen::Lane {
     probe.loops->bound(probe, screen_.rows_,
                        absl::MakeSpan(track.waiting, count), scratch_,
                        lows.data(), highs.data());
+    const double threshold = track.shortlist.threshold();
     for (int64_t i = 0; i < count; ++i) {
+      if (highs[i] <= threshold) continue;
       track.shortlist.Offer(track.waiting[i], lows[i], highs[i]);
     }
     rows_read_ += count;
@@ -169,19 +171,19 @@ class Screen::Lane {
   void AddByCodes(const std::byte* codes) {
     queries_.clear();
     for (const int search : coded_) {
-      queries_.push_back(&screen_.probes_[search].coded);
+      queries_.push_back(screen_.probes_[search].coded);
     }
     MultiplyCodes(codes, screen_.rows_.width, queries_, products_);
-    const int32_t* products = products_;
+    CodedBlock block = {codes, products_, std::ssize(coded_) * kPanelRows};
     for (const int search : coded_) {
       const Probe& probe = screen_.probes_[search];
       Track& track = tracks_[search];
-      const int64_t count = probe.loops->list_by_codes(
-          probe, ContestOf(track), codes, products, scratch_,
-          track.waiting + track.waiting_count);
+      const int64_t count =
+          probe.loops->list_by_codes(probe, ContestOf(track), block, scratch_,
+                                     track.waiting + track.waiting_count);
       if (count > kBlockRows * 3 / 4) track.plain_blocks = kPlainBlocks;
       Add(search, count);
-      products += kBlockRows;
+      block.products += kPanelRows;
     }
   }
 
@@ -204,7 +206,7 @@ class Screen::Lane {
   int64_t first_ = 0;
   int64_t count_ = 0;
   std::vector<int> coded_;
-  std::vector<const QueryCodes*> queries_;
+  std::vector<QueryCodes> queries_;
 };
 
 int64_t Screen::BytesFor(const RowSearch& search) {
@@ -261,8 +263,6 @@ Work Screen::Stretches() const {
 }
 
 absl::Status Screen::Advance() {
-  if (open_.empty()) next_block_ = end_block_;
-  if (done()) return absl::OkStatus();
   std::atomic<bool> crowded = false;
   // Blocks are taken in order, whichever range a thread has been given, so that
   // each thread meets rows in order and none is left behind when they stop.
@@ -317,8 +317,13 @@ absl::StatusOr<Tensor> Screen::TakeCandidates(int search) {
 }
 
 void Screen::Raise(int search, double merit) {
-  if (std::isnan(merit)) std::erase(open_, search);
   for (const auto& lane : lanes_) lane->track(search).shortlist.Raise(merit);
+}
+
+void Screen::Close(int search) { std::erase(open_, search); }
+
+int64_t Screen::rows_passed() const {
+  return std::min(next_block_ * kBlockRows - rows_before_, rows_.count);
 }
 
 int64_t Screen::rows_read() const {

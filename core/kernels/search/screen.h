@@ -28,16 +28,19 @@ class Screen {
 
   // Goes on through the rows, until their end or until a search is crowded.
   absl::Status Advance();
-  bool done() const { return next_block_ >= end_block_; }
+  int64_t rows_passed() const;
+  // The searches that go on.
+  const std::vector<int>& open() const { return open_; }
   // Whether the search's candidates have to be taken before the next Advance.
   bool crowded(int search) const;
 
   // The rows so far that may be among the search's best, ascending, without
   // those that have been taken before.
   absl::StatusOr<Tensor> TakeCandidates(int search);
-  // Tells it the k-th best merit so far. If that is a NaN which wins, no later
-  // row can.
+  // Tells it that k of the rows so far have this merit or more.
   void Raise(int search, double merit);
+  // Leaves out the search from now on.
+  void Close(int search);
 
   // Whether the pass has codes, kept or not.
   bool has_codes() const { return center_.buffer() != nullptr; }
@@ -62,7 +65,7 @@ class Screen {
   int64_t stretch_ = 1;  // The blocks that a thread takes at a time.
   Tensor center_;
   std::vector<Probe> probes_;
-  std::vector<int> open_;                     // The searches that go on.
+  std::vector<int> open_;
   std::vector<std::unique_ptr<Lane>> lanes_;  // One for each thread.
 };
 
