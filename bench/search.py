@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import statistics
-import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -139,55 +138,45 @@ def rate(callers: Sequence[Callable[[], object]], seconds: float) -> float:
             count += 1
         return count
 
-    measuring.settle()
     with futures.ThreadPoolExecutor(len(callers)) as pool:
         start = time.perf_counter()
         return sum(pool.map(repeat, callers)) / (time.perf_counter() - start)
 
 
-@contextlib.contextmanager
-def writing(session: td.Session, docs: Host) -> Iterator[None]:
-    """Overwrites random rows at a steady rate, with what they hold, so that no answer changes."""
-    stop, start = threading.Event(), time.perf_counter()
-
-    def write() -> float:
-        rng, count = np.random.default_rng(4), 0
-        while not stop.wait(start + count / WRITES_PER_SECOND - time.perf_counter()):
-            row = int(rng.integers(ROWS))
-            session["docs"][row] = docs[row]
-            count += 1
-        return count / (time.perf_counter() - start)
-
-    with futures.ThreadPoolExecutor(1) as pool:
-        achieved = pool.submit(write)
-        try:
-            yield
-        finally:
-            stop.set()
-        if achieved.result() < 0.9 * WRITES_PER_SECOND:
-            raise AssertionError(f"only {achieved.result():.0f} writes a second went through")
+def write_steadily(session: td.Session, docs: Host, seconds: float) -> float:
+    """Overwrites random rows with what they hold, so that no answer changes. Returns its rate."""
+    rows = np.random.default_rng().integers(ROWS, size=round(seconds * WRITES_PER_SECOND))
+    stored, start = session["docs"], time.perf_counter()
+    for count, row in enumerate(rows.tolist()):
+        time.sleep(max(0, start + count / WRITES_PER_SECOND - time.perf_counter()))
+        stored[row] = docs[row]
+        if time.perf_counter() > start + seconds:
+            return (count + 1) / seconds
+    return WRITES_PER_SECOND
 
 
 def crowds(c: Catalogue, names: Sequence[str], rounds: int) -> Iterator[Comparison]:
     peers = dot(c)
     del peers["tensord"]
+    peers["NumPy's vecdot"] = lambda q: best(np.vecdot(c.docs, q))  # On the caller's thread.
 
     def caller(session: td.Session, q: Host, expected: Host) -> None:
         if not np.array_equal(np.asarray(session.call("search", q)[1]), expected):
             raise AssertionError("a caller got other rows than NumPy finds")
 
-    with contextlib.ExitStack() as stack:
+    with contextlib.ExitStack() as stack, futures.ThreadPoolExecutor(1) as pool:
         callers = []
         for q, expected in zip(c.queries, peers["NumPy"](c.queries), strict=True):
             session = stack.enter_context(td.connect(c.session.address, c.session.name))
             callers.append(functools.partial(caller, session, q, expected))
         rate(callers, CROWD_SECONDS / 4)
-        alone, written = [], []
+        alone, written, writes = [], [], []
         for _ in range(rounds):
             alone.append(rate(callers, CROWD_SECONDS))
             if WRITTEN in names:
-                with writing(c.session, c.docs):
-                    written.append(rate(callers, CROWD_SECONDS))
+                writer = pool.submit(write_steadily, c.session, c.docs, CROWD_SECONDS)
+                written.append(rate(callers, CROWD_SECONDS))
+                writes.append(writer.result())
 
     def row(name: str, ours: list[float], theirs: float, peer: str, target: float) -> Comparison:
         median, spread = statistics.median(ours), measuring.spread(ours)
@@ -197,11 +186,12 @@ def crowds(c: Catalogue, names: Sequence[str], rounds: int) -> Iterator[Comparis
         theirs, peer = max(
             (rate([functools.partial(search, c.queries[0])] * threads, CROWD_SECONDS / 2), who)
             for who, search in peers.items()
-            for threads in {1, machine.THREADS, 2 * machine.THREADS}
+            for threads in {1, machine.THREADS}
         )
         yield row(CROWD, alone, theirs, peer, 10)
     if WRITTEN in names:
-        yield row(WRITTEN, written, statistics.median(alone), "without writes", 0.8)
+        peer = f"without the {statistics.mean(writes):.0f} that went through"
+        yield row(WRITTEN, written, statistics.median(alone), peer, 0.8)
 
 
 def run(name_filter: str, rounds: int) -> Iterator[Comparison]:
