@@ -24,6 +24,7 @@ SOURCES = {
     "search": ("search",),
     "scheduling": ("scheduling",),
     "layers": ("layers",),
+    "linear": ("layers",),
     "models": ("models",),
     "callers": ("callers",),
     "files": ("files",),

@@ -11,7 +11,7 @@ from bench.measuring import Comparison
 def run(name_filter: str, rounds: int) -> Iterator[Comparison]:
     """Yields each row as soon as its program prints it."""
     del rounds  # Each of their rows knows how many it needs.
-    for name in ("direct_bench", "transport_bench"):
+    for name in ("direct_bench", "kernels_bench", "transport_bench"):
         command = [str(machine.program(name)), name_filter]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
             assert process.stdout is not None

@@ -21,9 +21,8 @@
 #include "absl/time/clock.h"
 #include "bench/direct/bare_add.h"
 #include "bench/transport/report.h"
-#include "core/kernels/matmul/dnnl_thread_pool.h"
+#include "core/kernels/primitives/primitive.h"
 #include "core/runtime/allocator.h"
-#include "oneapi/dnnl/dnnl.hpp"
 #include "tensord/client/client.h"
 #include "tests/server_process/server_process.h"
 
@@ -46,10 +45,7 @@ class Contest {
         client_(server_->address()),
         session_(client_.OpenSession().value()),
         pool_(client_.GetServerInfo()->threads()),
-        matrices_(allocator_
-                      .Allocate(std::make_shared<Budget>("memory", 1 << 30),
-                                3 * count() * sizeof(float))
-                      .value()) {
+        matrices_(context().Allocate(3 * count() * sizeof(float)).value()) {
     // Small integers make every sum exact, so results must match in every bit.
     std::minstd_rand random(side);
     std::generate_n(x(), 2 * count(), [&] { return random() % 17 - 8.0F; });
@@ -62,6 +58,9 @@ class Contest {
   float* y() const { return x() + count(); }
   float* result() const { return y() + count(); }
   ThreadPool& pool() { return pool_; }
+  Context context() {
+    return {allocator_, std::make_shared<Budget>("memory", 1 << 30), pool_};
+  }
 
   // Prints the row for `op` on the server against the fastest of `peers`.
   template <typename Op>
@@ -111,18 +110,21 @@ void MatmulAgainstLibraries(std::string_view name) {
   constexpr int kSide = 2048;
   Contest contest(kSide);
 
-  kernels::DnnlThreadPool pool(contest.pool());
-  const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
-  dnnl::stream stream = dnnl::threadpool_interop::make_stream(engine, &pool);
-  const dnnl::memory::desc square({kSide, kSide}, dnnl::memory::data_type::f32,
-                                  dnnl::memory::format_tag::ab);
-  const dnnl::matmul primitive({engine, square, square, square});
+  const Context context = contest.context();
+  const auto plan = [](const dnnl::engine& engine,
+                       dnnl::primitive_attr& attributes) {
+    const dnnl::memory::desc square =
+        kernels::Strided(Dtype::kF32, {kSide, kSide}, {kSide, 1});
+    return dnnl::matmul::primitive_desc(engine, square, square, square,
+                                        attributes);
+  };
+  const std::shared_ptr<const kernels::Primitive> primitive =
+      kernels::Primitive::Find("square", {}, contest.pool().threads(), plan)
+          .value();
   const auto onednn = [&] {
-    primitive.execute(stream,
-                      {{DNNL_ARG_SRC, {square, engine, contest.x()}},
-                       {DNNL_ARG_WEIGHTS, {square, engine, contest.y()}},
-                       {DNNL_ARG_DST, {square, engine, contest.result()}}});
-    stream.wait();
+    CHECK_OK(primitive->Run(context, {{DNNL_ARG_SRC, contest.x()},
+                                      {DNNL_ARG_WEIGHTS, contest.y()},
+                                      {DNNL_ARG_DST, contest.result()}}));
   };
 
   openblas_set_num_threads(contest.pool().threads());

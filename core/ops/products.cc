@@ -132,8 +132,8 @@ absl::StatusOr<CheckedOp> CheckMatmul(const v1::Matmul& op,
       .cost = kernels::MatmulCost(*shape, inputs[0].shape.back())};
   if (kernels::LooksLikeALayer(inputs[0], inputs[1], dtype)) {
     checked.compute =
-        Producer([](const Context& context, absl::Span<Tensor> in) {
-          return kernels::DeferMatmul(context, in[0], in[1]);
+        Producer([dtype](const Context& context, absl::Span<Tensor> in) {
+          return kernels::DeferMatmul(context, in[0], in[1], dtype);
         });
   } else {
     checked.compute =

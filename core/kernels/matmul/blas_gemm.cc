@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "core/kernels/copy/move.h"
 #include "core/kernels/linalg/openblas.h"
 #include "core/runtime/rounding.h"
 
@@ -79,6 +80,64 @@ Tiling TilingFor(const Gemm& gemm, int threads) {
           EvenPiece(first.inner(), 1024)};
 }
 
+// Computes what a tile has on and above the diagonal.
+template <typename T, typename Matrices, typename Symmetric>
+void MultiplyUpper(Matrices gemm, Symmetric syrk, const Tile& tile) {
+  if (tile.row < tile.column) return Multiply<T>(gemm, tile);
+  if (tile.row > tile.column) return;
+  const auto& [a, b, c] = tile.product;
+  syrk(CblasRowMajor, CblasUpper, FormOf(a), c.rows, a.columns, 1, a.as<T>(),
+       Stored(a).leading(), tile.inner > 0 ? 1 : 0, c.as<T>(), c.leading());
+}
+
+// A tile on the diagonal is half the work of another, so n x n tiles are n^2
+// such halves.
+Tiling SquareTilingFor(const Gemm& gemm, int threads) {
+  const int64_t side = gemm.first.rows();
+  int64_t pieces = CeilDivide(side, 1024);
+  const auto unevenly_shared = [&] {
+    const int64_t halves = gemm.count() * pieces * pieces;
+    return halves % (pieces == 1 ? threads : 2 * threads) != 0 &&
+           halves < 8 * threads;
+  };
+  while (unevenly_shared() && side / pieces >= 96) ++pieces;
+  const int64_t piece = RoundUp(CeilDivide(side, pieces), 8);
+  return {piece, piece, EvenPiece(gemm.first.inner(), 1024)};
+}
+
+// Fills `width` columns of `c` below the diagonal, from those rows above it.
+template <typename T>
+void MirrorStrip(const Matrix& c, int64_t first, int64_t width) {
+  T* const corner = c.Block(first, first, width, width).as<T>();
+  for (int64_t i = 1; i < width; ++i) {
+    for (int64_t j = 0; j < i; ++j) {
+      corner[i * c.row_stride + j] = corner[j * c.row_stride + i];
+    }
+  }
+  const int64_t below = c.rows - first - width;
+  if (below == 0) return;
+  Transpose(sizeof(T), c.Block(first, first + width, width, below).data,
+            c.row_stride, c.Block(first + width, first, below, width).data,
+            c.row_stride, below, width);
+}
+
+absl::Status Mirror(const Context& context, const Gemm& gemm) {
+  constexpr int64_t kStrip = 32;
+  const int64_t side = gemm.first.rows();
+  const int64_t strips = CeilDivide(side, kStrip);
+  return context.ParallelFor(
+      {gemm.count() * strips, side * kStrip},
+      [&](int, int64_t begin, int64_t end) {
+        for (int64_t index = begin; index < end; ++index) {
+          const Matrix c = gemm.At(index / strips).c;
+          const int64_t first = index % strips * kStrip;
+          VisitComputeDtype(c.dtype, [&]<typename T>() {
+            MirrorStrip<T>(c, first, std::min(kStrip, side - first));
+          });
+        }
+      });
+}
+
 }  // namespace
 
 bool BlasCanRead(const Matrix& matrix) {
@@ -105,6 +164,18 @@ absl::Status BlasGemm(const Context& context, const Gemm& gemm) {
         return MultiplyComplex<Complex128>(cblas_zgemm, cblas_zgemv, tile);
     }
   });
+}
+
+absl::Status BlasSymmetric(const Context& context, const Gemm& gemm) {
+  const Tiling tiling = SquareTilingFor(gemm, context.pool().threads());
+  context.Explain("matmul: OpenBLAS ", OpenBlasKernels(), " symmetric tiles");
+  ABSL_RETURN_IF_ERROR(ForEachTile(context, gemm, tiling, [](const Tile& tile) {
+    if (tile.product.c.dtype == Dtype::kF32) {
+      return MultiplyUpper<float>(cblas_sgemm, cblas_ssyrk, tile);
+    }
+    MultiplyUpper<double>(cblas_dgemm, cblas_dsyrk, tile);
+  }));
+  return Mirror(context, gemm);
 }
 
 }  // namespace tensord::kernels

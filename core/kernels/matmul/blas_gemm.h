@@ -14,6 +14,9 @@ bool BlasCanRead(const Matrix& matrix);
 // and c is row-major.
 absl::Status BlasGemm(const Context& context, const Gemm& gemm);
 
+// The same in f32 or f64, in half the time, where b is the transpose of a.
+absl::Status BlasSymmetric(const Context& context, const Gemm& gemm);
+
 }  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_MATMUL_BLAS_GEMM_H_

@@ -2,194 +2,203 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <cstdint>
 #include <memory>
+#include <numeric>
 
-#include "absl/base/no_destructor.h"
-#include "absl/strings/match.h"
-#include "core/kernels/matmul/dnnl_thread_pool.h"
-#include "oneapi/dnnl/dnnl.hpp"
-#include "oneapi/dnnl/dnnl_threadpool.hpp"
+#include "core/kernels/matmul/dnnl_plan.h"
+#include "core/kernels/primitives/first_error.h"
 
 namespace tensord::kernels {
 namespace {
 
-using DataType = dnnl::memory::data_type;
+// In multiply-adds: the least that is worth a call, which costs 3 microseconds,
+// and enough for that not to show.
+constexpr int64_t kLeastPerCall = 1 << 16;
+constexpr int64_t kEnoughPerCall = 1 << 22;
 
-// A primitive cannot be stopped, so each gets about 0.1 s of work per thread.
-constexpr int64_t kMultipliesPerThread = int64_t{1} << 32;
-// Pieces span the whole inner dimension. Up to here, sums of 8-bit products
-// also stay clear of the bounds of i32, where oneDNN saturates.
-constexpr int64_t kMaxInner = 1 << 14;
 // oneDNN's generated code holds the offsets within a block in 32 bits.
-constexpr int64_t kMaxStride = 1 << 20;
+constexpr int64_t kMostStride = 1 << 19;
 
-const dnnl::engine& Engine() {
-  static const absl::NoDestructor<dnnl::engine> engine(dnnl::engine::kind::cpu,
-                                                       0);
-  return *engine;
-}
+// Products that lie evenly spaced, and so many elements apart.
+struct Group {
+  Product first;
+  int64_t count = 1;
+  int64_t a_gap = 0;
+  int64_t b_gap = 0;
+};
 
-DataType DataTypeOf(Dtype dtype) {
-  // clang-format off
-  switch (dtype) {
-    case Dtype::kU8:   return DataType::u8;
-    case Dtype::kI8:   return DataType::s8;
-    case Dtype::kU32:  return DataType::s32;
-    case Dtype::kBf16: return DataType::bf16;
-    default:           return DataType::f32;
-  }
-  // clang-format on
-}
-
-dnnl::memory::desc Describe(const Matrix& matrix) {
-  return {{matrix.rows, matrix.columns},
-          DataTypeOf(matrix.dtype),
-          {matrix.row_stride, matrix.column_stride}};
-}
-
-// `matrix` or its transpose, whichever may be row-major.
-Matrix Lines(const Matrix& matrix) {
-  return matrix.row_major() ? matrix : matrix.Transposed();
+// The strides that oneDNN is told of, in which an extent of 1 has a usual one.
+Shape StridesOf(const Matrix& matrix) {
+  if (matrix.row_major()) return {matrix.leading(), 1};
+  return {1, matrix.Transposed().leading()};
 }
 
 bool CanRead(const Matrix& matrix) {
-  const Matrix lines = Lines(matrix);
-  return lines.row_major() && lines.row_stride <= kMaxStride;
+  return (matrix.row_major() || matrix.Transposed().row_major()) &&
+         std::ranges::max(StridesOf(matrix)) <= kMostStride;
 }
 
-// Whether `suspect` holds for an element. It also says so once cancelled.
-template <typename T>
-bool AnyOf(const Context& context, const Matrix& matrix, auto suspect) {
-  const Matrix lines = Lines(matrix);
-  std::atomic<bool> found = false;
-  const absl::Status status = context.ParallelFor(
-      {lines.rows, lines.columns}, [&](int, int64_t begin, int64_t end) {
-        T any = 0;
-        for (int64_t i = begin; i < end; ++i) {
-          const T* line = lines.as<T>() + i * lines.row_stride;
-          for (int64_t j = 0; j < lines.columns; ++j) any |= suspect(line[j]);
-        }
-        if (any != 0) found = true;
+dnnl::memory::desc Describe(const Matrix& matrix, int64_t count, int64_t gap,
+                            bool batched) {
+  Shape shape = {matrix.rows, matrix.columns};
+  Shape strides = StridesOf(matrix);
+  if (batched) {
+    const int64_t span = std::max(strides[0] * shape[0], strides[1] * shape[1]);
+    shape.insert(shape.begin(), gap == 0 ? 1 : count);
+    strides.insert(strides.begin(), gap == 0 ? span : gap);
+  }
+  return Strided(matrix.dtype, shape, strides);
+}
+
+absl::StatusOr<std::shared_ptr<const Primitive>> Find(const Group& group,
+                                                      Addend addend) {
+  const auto& [a, b, c] = group.first;
+  const Shape left = StridesOf(a);
+  const Shape right = StridesOf(b);
+  return Primitive::Find(
+      "product",
+      {a.rows, a.columns, b.columns, static_cast<int>(a.dtype),
+       static_cast<int>(b.dtype), left[0], left[1], right[0], right[1],
+       c.leading(), group.count, group.a_gap, group.b_gap,
+       static_cast<int>(addend)},
+      /*threads=*/1,
+      [&](const dnnl::engine& engine, dnnl::primitive_attr& attributes) {
+        const int64_t count = group.count;
+        return PlanProduct(
+            engine, attributes, Describe(a, count, group.a_gap, count > 1),
+            Describe(b, count, group.b_gap, count > 1),
+            Describe(c, count, c.rows * c.columns, count > 1), addend);
       });
-  return found || !status.ok();
 }
 
-// The bf16 instructions flush subnormal inputs and sums to 0. Neither can arise
-// from numbers that are 0 or at least 2^-56, whose last bit is worth 2^-63.
-bool HasTinyBf16(const Context& context, const Matrix& matrix) {
-  constexpr uint16_t kSmallest = (127 - 56) << 7;
-  return AnyOf<uint16_t>(context, matrix, [](uint16_t bits) {
-    return static_cast<uint16_t>((bits & 0x7fff) - 1) < kSmallest - 1;
-  });
-}
+// Runs groups from any thread, and remembers what became of them.
+class Runner {
+ public:
+  explicit Runner(const Context& context) : context_(context) {}
 
-bool IsExact(const Context& context, const Product& product) {
-  const auto& [a, b, c] = product;
-  if (c.dtype == Dtype::kU32) {
-    // Without VNNI, sums of two products saturate at 16 bits.
-    return DnnlFeaturesInUse().vnni && b.dtype == Dtype::kI8 &&
-           (a.dtype == Dtype::kI8 || a.dtype == Dtype::kU8);
+  void Run(const Group& group, Addend addend) {
+    if (!refused_) error_.Note(TryRun(group, addend));
   }
-  if (c.dtype != Dtype::kF32 || a.dtype != b.dtype) return false;
-  return a.dtype == Dtype::kF32 ||
-         (a.dtype == Dtype::kBf16 && DnnlFeaturesInUse().bf16 &&
-          !HasTinyBf16(context, a) && !HasTinyBf16(context, b));
-}
 
-// oneDNN may pass finished integer sums through f32, which rounds large ones.
-bool MayBeRounded(const Context& context, const Matrix& c) {
-  constexpr uint32_t kExact = (1 << 24) - 1;
-  return c.dtype == Dtype::kU32 &&
-         AnyOf<uint32_t>(context, c, [](uint32_t sum) {
-           return sum + kExact > 2 * kExact;
-         });
-}
+  // Whether oneDNN took them all.
+  absl::StatusOr<bool> Finish() const {
+    ABSL_RETURN_IF_ERROR(error_.status());
+    if (!refused_) context_.Explain("matmul: oneDNN ", first_->name());
+    return !refused_;
+  }
 
-// Throws dnnl::error.
-absl::StatusOr<bool> Multiply(const Context& context, const Product& product,
-                              dnnl::stream& stream, bool explain) {
-  const auto& [a, b, c] = product;
-  dnnl::primitive_attr attributes;
-  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-  attributes.set_fpmath_mode(dnnl::fpmath_mode::strict);
-  const dnnl::matmul::primitive_desc plan(Engine(), Describe(a), Describe(b),
-                                          Describe(c), attributes,
-                                          /*allow_empty=*/true);
-  if (!plan || absl::StrContains(plan.impl_info_str(), "ref")) return false;
-  if (explain) context.Explain("matmul: oneDNN ", plan.impl_info_str());
+  // Asks for a group's primitive before the threads start, so that they do not
+  // each generate it, or each find that there is none.
+  absl::StatusOr<bool> Begin(const Group& group) {
+    ABSL_ASSIGN_OR_RETURN(first_, Find(group, Addend::kNothing));
+    return first_ != nullptr;
+  }
 
-  ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<Buffer> scratch,
-                        context.Allocate(plan.scratchpad_desc().get_size()));
-  dnnl::matmul(plan).execute(
-      stream, {{DNNL_ARG_SRC, {plan.src_desc(), Engine(), a.data}},
-               {DNNL_ARG_WEIGHTS, {plan.weights_desc(), Engine(), b.data}},
-               {DNNL_ARG_DST, {plan.dst_desc(), Engine(), c.data}},
-               {DNNL_ARG_SCRATCHPAD,
-                {plan.scratchpad_desc(), Engine(), scratch->data()}}});
-  stream.wait();
-  return !MayBeRounded(context, c);
-}
-
-// Throws dnnl::error.
-absl::StatusOr<bool> MultiplyInPieces(const Context& context,
-                                      const Gemm& gemm) {
-  const int threads = context.pool().threads();
-  DnnlThreadPool pool(context.pool());
-  dnnl::stream stream = dnnl::threadpool_interop::make_stream(Engine(), &pool);
-
-  const Product& first = gemm.first;
-  const int64_t area = kMultipliesPerThread * threads / first.inner();
-  const int64_t width = EvenPiece(first.columns(), 2048, 64);
-  const int64_t height = EvenPiece(first.rows(), area / width);
-  for (int64_t index = 0; index < gemm.count(); ++index) {
-    const Product product = gemm.At(index);
-    if (!IsExact(context, product)) return false;
-    const auto& [a, b, c] = product;
-    for (int64_t row = 0; row < c.rows; row += height) {
-      for (int64_t column = 0; column < c.columns; column += width) {
-        ABSL_RETURN_IF_ERROR(context.CheckCancelled());
-        const int64_t rows = std::min(height, c.rows - row);
-        const int64_t columns = std::min(width, c.columns - column);
-        const Product piece{a.Block(row, 0, rows, a.columns),
-                            b.Block(0, column, b.rows, columns),
-                            c.Block(row, column, rows, columns)};
-        ABSL_ASSIGN_OR_RETURN(const bool done,
-                              Multiply(context, piece, stream,
-                                       /*explain=*/index + row + column == 0));
-        if (!done) return false;
-      }
+ private:
+  absl::Status TryRun(const Group& group, Addend addend) {
+    ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<const Primitive> primitive,
+                          Find(group, addend));
+    if (primitive == nullptr) {
+      refused_ = true;
+      return absl::OkStatus();
     }
+    ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<Buffer> scratch,
+                          context_.Allocate(primitive->scratch_bytes()));
+    const auto& [a, b, c] = group.first;
+    return primitive->RunHere({{DNNL_ARG_SRC, a.data},
+                               {DNNL_ARG_WEIGHTS, b.data},
+                               {DNNL_ARG_DST, c.data}},
+                              scratch->data());
   }
-  return true;
+
+  const Context& context_;
+  std::shared_ptr<const Primitive> first_;
+  std::atomic<bool> refused_ = false;
+  FirstError error_;
+};
+
+// How many products in a row lie evenly spaced, in a way that oneDNN can take.
+int64_t RunLength(const Gemm& gemm) {
+  const auto [a, b, c] = gemm.first;
+  const auto ascends = [](const Layout& batch) {
+    return batch.strides.back() >= 0;
+  };
+  // It has code of its own for vectors, which is no faster than a call for
+  // each.
+  if (gemm.parts > 1 || std::min({a.rows, a.columns, b.columns}) == 1 ||
+      !ascends(gemm.a_batch) || !ascends(gemm.b_batch) ||
+      gemm.a_batch.strides.back() + gemm.b_batch.strides.back() == 0) {
+    return 1;
+  }
+  return std::gcd(gemm.a_batch.shape.back(), gemm.b_batch.shape.back());
+}
+
+absl::StatusOr<bool> MultiplyGroups(const Context& context, const Gemm& gemm,
+                                    int64_t run, int64_t each) {
+  const int64_t per_run = CeilDivide(run, each);
+  const auto group_at = [&](int64_t index) {
+    const int64_t first = index % per_run * each;
+    return Group{gemm.At(index / per_run * run + first),
+                 std::min(each, run - first), gemm.a_batch.strides.back(),
+                 gemm.b_batch.strides.back()};
+  };
+  Runner runner(context);
+  ABSL_ASSIGN_OR_RETURN(const bool taken, runner.Begin(group_at(0)));
+  if (!taken) return false;
+  const Product& first = gemm.first;
+  ABSL_RETURN_IF_ERROR(context.ParallelFor(
+      {gemm.count() / run * per_run,
+       each * ProductCost(first.rows(), first.columns(), first.inner())},
+      [&](int, int64_t begin, int64_t end) {
+        for (int64_t index = begin; index < end; ++index) {
+          runner.Run(group_at(index), Addend::kNothing);
+        }
+      }));
+  return runner.Finish();
+}
+
+absl::StatusOr<bool> MultiplyTiles(const Context& context, const Gemm& gemm) {
+  const auto [a, b, c] = gemm.At(0);
+  const auto most = [](int64_t other) { return other <= 16 ? 4096 : 512; };
+  const int64_t columns = SharedPiece(context, c.columns, gemm.count(),
+                                      /*least=*/128, most(c.rows), 64);
+  const int64_t rows = SharedPiece(
+      context, c.rows, gemm.count() * CeilDivide(c.columns, columns),
+      /*least=*/96, most(c.columns), 16);
+  const int64_t inner = EvenPiece(a.columns, 1024, 64);
+  const int64_t height = std::min(rows, c.rows);
+  const int64_t width = std::min(columns, c.columns);
+  const int64_t depth = std::min(inner, a.columns);
+  Runner runner(context);
+  ABSL_ASSIGN_OR_RETURN(
+      const bool taken,
+      runner.Begin({{a.Block(0, 0, height, depth), b.Block(0, 0, depth, width),
+                     c.Block(0, 0, height, width)}}));
+  if (!taken) return false;
+  ABSL_RETURN_IF_ERROR(
+      ForEachTile(context, gemm, {rows, columns, inner}, [&](const Tile& tile) {
+        runner.Run({tile.product},
+                   tile.inner > 0 ? Addend::kResult : Addend::kNothing);
+      }));
+  return runner.Finish();
 }
 
 }  // namespace
 
-DnnlFeatures DnnlFeaturesInUse() {
-  // The value of an instruction set has the bits of those that it includes.
-  const auto has = [](dnnl::cpu_isa isa) {
-    const auto bits = static_cast<unsigned>(isa);
-    return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & bits) ==
-           bits;
-  };
-  return {.bf16 = has(dnnl::cpu_isa::avx512_core_bf16),
-          .vnni = has(dnnl::cpu_isa::avx512_core_vnni) ||
-                  has(dnnl::cpu_isa::avx2_vnni)};
-}
-
 absl::StatusOr<bool> DnnlGemm(const Context& context, const Gemm& gemm) {
   const auto& [a, b, c] = gemm.first;
-  if (a.columns > kMaxInner || !CanRead(a) || !CanRead(b) || !CanRead(c)) {
-    return false;
-  }
-  try {
-    return MultiplyInPieces(context, gemm);
-  } catch (const dnnl::error& error) {
-    return Error(error.status == dnnl_out_of_memory ? Reason::kMemoryLimit
-                                                    : Reason::kInternal,
-                 "oneDNN: ", error.what());
-  }
+  if (!CanRead(a) || !CanRead(b) || !CanRead(c)) return false;
+  const int64_t multiplies = gemm.first.multiplies();
+  const int64_t run = RunLength(gemm);
+  if (SaturatingMultiply(multiplies, run) < kLeastPerCall) return false;
+  // A power of two, so that batches of many sizes share a primitive.
+  const int64_t each = static_cast<int64_t>(std::bit_floor<uint64_t>(std::min(
+      {run, kEnoughPerCall / multiplies, int64_t{1024},
+       CeilDivide(gemm.count(), 2 * int64_t{context.pool().threads()})})));
+  if (each > 1) return MultiplyGroups(context, gemm, run, each);
+  return MultiplyTiles(context, gemm);
 }
 
 }  // namespace tensord::kernels

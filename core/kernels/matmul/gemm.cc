@@ -15,15 +15,15 @@ constexpr int64_t kMultipliesPerCost = 8;
 // Enough that a thread which starts late leaves the others little to wait for.
 constexpr int64_t kTilesPerThread = 4;
 
-int64_t CostOf(int64_t rows, int64_t columns, int64_t inner) {
+}  // namespace
+
+int64_t ProductCost(int64_t rows, int64_t columns, int64_t inner) {
   constexpr int64_t kCall = 64;
   const int64_t per_inner =
       rows + columns + rows * columns / kMultipliesPerCost;
   return SaturatingAdd(SaturatingMultiply(per_inner, inner),
                        rows * columns + kCall);
 }
-
-}  // namespace
 
 Product Gemm::At(int64_t index) const {
   Product product = first;
@@ -52,9 +52,9 @@ absl::Status ForEachTile(const Context& context, const Gemm& gemm,
   const int64_t across = CeilDivide(first.columns(), tiling.columns);
   const int64_t blocks = across * CeilDivide(first.rows(), tiling.rows);
   const Work work{gemm.count() * blocks,
-                  CostOf(std::min(tiling.rows, first.rows()),
-                         std::min(tiling.columns, first.columns()),
-                         first.inner() / gemm.parts)};
+                  ProductCost(std::min(tiling.rows, first.rows()),
+                              std::min(tiling.columns, first.columns()),
+                              first.inner() / gemm.parts)};
   const int64_t share = RoundUp(tiling.scratch_bytes, Buffer::kAlignment);
   ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<Buffer> scratch,
                         context.Allocate(share * context.Workers(work)));

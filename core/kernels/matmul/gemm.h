@@ -84,6 +84,9 @@ struct Product {
   int64_t rows() const { return c.rows; }
   int64_t columns() const { return c.columns; }
   int64_t inner() const { return a.columns; }
+  int64_t multiplies() const {
+    return SaturatingMultiply(rows() * columns(), inner());
+  }
 
   Product Transposed() const {
     return {b.Transposed(), a.Transposed(), c.Transposed()};
@@ -106,6 +109,9 @@ struct Gemm {
     return {first.Transposed(), b_batch, a_batch, parts};
   }
 };
+
+// In the unit of Work::cost_each.
+int64_t ProductCost(int64_t rows, int64_t columns, int64_t inner);
 
 // The most that a kernel takes in one call.
 struct Tiling {

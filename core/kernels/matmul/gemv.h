@@ -11,7 +11,7 @@
 
 namespace tensord::kernels {
 
-// With more vectors than this, arithmetic is the bound and BlockedGemm wins.
+// With more vectors than this, arithmetic is the bound and packing wins.
 inline constexpr int64_t kMaxGemvVectors = 4;
 
 // For a b of few columns: a dot product of each with each row of a.

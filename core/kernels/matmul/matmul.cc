@@ -12,11 +12,14 @@
 #include "core/kernels/matmul/blas_gemm.h"
 #include "core/kernels/matmul/blocked_gemm.h"
 #include "core/kernels/matmul/dnnl_gemm.h"
+#include "core/kernels/matmul/dnnl_plan.h"
 #include "core/kernels/matmul/gemm.h"
 #include "core/kernels/matmul/gemv.h"
+#include "core/kernels/matmul/packed_product.h"
 #include "core/kernels/matmul/tiny_gemm.h"
+#include "core/kernels/primitives/preference.h"
+#include "core/kernels/primitives/underflow.h"
 #include "core/kernels/reduce/reduce.h"
-#include "core/kernels/simd/target.h"
 
 namespace tensord::kernels {
 namespace {
@@ -100,56 +103,113 @@ bool LiesInRows(const Matrix& matrix) {
   return std::abs(matrix.column_stride) <= std::abs(matrix.row_stride);
 }
 
+// A product with no more rows or columns than this is thin: it uses each
+// element of its large operand too few times to repay packing it.
+constexpr int64_t kThin = 128;
+
 // Whether a library's cost per call is negligible.
 bool IsLarge(const Product& product) {
   return std::min(product.rows(), product.columns()) > kThin &&
-         SaturatingMultiply(product.rows() * product.columns(),
-                            product.inner()) >= (1 << 24);
+         product.multiplies() >= (1 << 24);
 }
 
-bool IsZen5() {
-#ifdef __x86_64__
-  return __builtin_cpu_is("amdfam1ah");
-#else
-  return false;
-#endif
+// Whether it overflows the L2 cache, so that fetching it takes the time.
+bool IsStreamed(const Matrix& matrix) {
+  return matrix.rows * matrix.columns >= (1 << 17);
 }
 
-// In f32 on two cores of a Zen 3 (AVX2), in ms:
-//
-//   rows x inner x columns   panels   oneDNN   OpenBLAS
-//   2048 x 2048 x 2048          99      109       102
-//   1024 x  128 x 1024        1.62     1.59      1.83
-//     16 x 4096 x 4096         3.6      7.0       5.4
-//   256 of 64 x 64 x 64       0.88               1.14
-//
-// So there oneDNN takes only shallow products, for which it generates a loop of
-// just that inner dimension. With AVX-512, at 2048^3, it is behind OpenBLAS on
-// Skylake (146 against 99) and Zen 4 (119 against 102), and ahead on Zen 5 (54
-// against 59). Only it has the bf16 and 8-bit instructions.
-bool SuitsDnnl(const Gemm& gemm) {
-  const Product& product = gemm.first;
-  if (gemm.parts > 1 || !IsLarge(product)) return false;
-  return product.a.dtype != Dtype::kF32 || IsZen5() ||
-         (product.inner() >= 64 && product.inner() <= 128);
-}
-
-// The panels' block sizes are tuned on AVX2, where they beat OpenBLAS in f64 as
-// well (216 against 227 ms). Elsewhere its kernels for that CPU are preferred.
-bool SuitsBlas(const Product& product) {
+bool BlasTakes(const Product& product) {
   const auto& [a, b, c] = product;
-  return InstructionSet() != "AVX2" && IsLarge(product) && IsFloat(c.dtype) &&
-         a.dtype == c.dtype && b.dtype == c.dtype && BlasCanRead(a) &&
-         BlasCanRead(b) && BlasCanRead(c);
+  return IsFloat(c.dtype) && a.dtype == c.dtype && b.dtype == c.dtype &&
+         BlasCanRead(a) && BlasCanRead(b) && BlasCanRead(c);
 }
 
-absl::Status Multiply(const Context& context, const Gemm& gemm,
-                      const Buffer& a_buffer, const Buffer& b_buffer) {
+// Whether b is a transposed, and half the results are cheaper to copy than to
+// make. oneDNN has no such product.
+bool SuitsSymmetric(const Gemm& gemm) {
+  const Product& product = gemm.first;
+  return product.b == product.a.Transposed() && gemm.a_batch == gemm.b_batch &&
+         product.rows() >= 48 && product.inner() >= 64 &&
+         product.multiplies() >= (1 << 23) && BlasTakes(product);
+}
+
+bool SuitsBlas(const Product& product) {
+  const Dtype dtype = product.c.dtype;
+  return IsLarge(product) && BlasTakes(product) &&
+         !DnnlHas({dtype, dtype, dtype});
+}
+
+bool SuitsPacking(const Gemm& gemm) {
   const auto& [a, b, c] = gemm.first;
-  if (IsComplex(c.dtype)) return BlasGemm(context, gemm);
+  // Even a slab of b spans the inner dimension.
+  if (gemm.parts > 1 || a.columns > (1 << 15) ||
+      !PackedProduct::Takes(a.dtype, b.dtype, c.dtype)) {
+    return false;
+  }
+  if (gemm.count() > 1) return IsLarge(gemm.first) && IsStreamed(c);
+  // A weight may come again. A b with dense columns is how a search matrix
+  // lies.
+  if (a.rows <= kThin) return IsStreamed(b) && b.dense_rows();
+  return gemm.first.multiplies() >= 16 * kLeastToGenerate;
+}
 
-  if (IsTiny(gemm.first)) return TinyGemm(context, gemm);
+// Returns false if there is no room to.
+absl::StatusOr<bool> TryPacking(const Context& context, const Gemm& gemm,
+                                const Tensor& a, const Tensor& b) {
+  const auto view = [](const Tensor& owner, const Matrix& matrix) {
+    return owner.View(
+        {{matrix.rows, matrix.columns},
+         {matrix.row_stride, matrix.column_stride},
+         (matrix.data - owner.buffer()->data()) / SizeOf(matrix.dtype)});
+  };
+  for (int64_t index = 0; index < gemm.count(); ++index) {
+    const Product product = gemm.At(index);
+    const absl::Status status = MultiplyPacked(context, view(a, product.a),
+                                               view(b, product.b), product.c);
+    if (HasReason(status, Reason::kMemoryLimit)) return false;
+    ABSL_RETURN_IF_ERROR(status);
+  }
+  return true;
+}
 
+// Who is ahead on operands that are read where they lie. oneDNN prefetches
+// nothing, is slow to transpose b, and takes some microseconds to start.
+Provider Ahead(const Gemm& gemm) {
+  const auto& [a, b, c] = gemm.first;
+  const int64_t narrow = std::min(c.rows, c.columns);
+  const bool streams = narrow <= kMaxGemvVectors ||
+                       (narrow <= kThin && (IsStreamed(a) || IsStreamed(b)));
+  const bool small = gemm.count() == 1 && !IsLarge(gemm.first);
+  return streams || small || !b.dense_rows() ? Provider::kTensord
+                                             : Provider::kOneDnn;
+}
+
+// Returns false if tensord's own kernels are to run.
+absl::StatusOr<bool> TryDnnl(const Context& context, const Gemm& gemm,
+                             const Tensor& a, const Tensor& b) {
+  const Product& product = gemm.first;
+  if (product.c.dtype != Dtype::kF32 ||
+      Preferred(Ahead(gemm)) != Provider::kOneDnn ||
+      SaturatingMultiply(gemm.count(), product.multiplies()) <
+          kLeastToGenerate) {
+    return false;
+  }
+  // Mixed dtypes are converted best on the way into a panel.
+  if (a.dtype() != b.dtype() || !IsFloat(a.dtype())) return false;
+  if (a.dtype() == Dtype::kBf16) {
+    if (!DnnlHas({Dtype::kBf16, Dtype::kBf16, Dtype::kF32})) return false;
+    const bool a_is_larger = a.count() > b.count();
+    ABSL_ASSIGN_OR_RETURN(
+        const bool inexact,
+        MayUnderflow(context, a_is_larger ? b : a, a_is_larger ? a : b));
+    if (inexact) return false;
+  }
+  return DnnlGemm(context, gemm);
+}
+
+// By tensord's own kernels, which take any real dtypes and any strides.
+absl::Status MultiplyInPlace(const Context& context, const Gemm& gemm) {
+  const auto& [a, b, c] = gemm.first;
   const int64_t narrow = std::min(c.rows, c.columns);
   // Oriented so that a is the larger operand.
   const bool turned = c.rows < c.columns;
@@ -160,19 +220,33 @@ absl::Status Multiply(const Context& context, const Gemm& gemm,
     }
     return CombineRows(context, turned ? gemm : gemm.Transposed());
   }
-  if (SuitsDnnl(gemm)) {
-    ABSL_ASSIGN_OR_RETURN(const bool done, DnnlGemm(context, gemm));
-    if (done) return absl::OkStatus();
-  }
-  if (SuitsBlas(gemm.first)) return BlasGemm(context, gemm);
   // A large operand that lies along the inner dimension is best read in place,
   // as a; one that lies across it is best packed, as b. Turning the product
   // round for that makes the stores scalar, which a long inner dimension hides.
   if (narrow <= kThin && large.rows > kThin && a.columns >= 2 * narrow &&
       turned == LiesInRows(large)) {
-    return BlockedGemm(context, gemm.Transposed(), a_buffer);
+    return BlockedGemm(context, gemm.Transposed());
   }
-  return BlockedGemm(context, gemm, b_buffer);
+  return BlockedGemm(context, gemm);
+}
+
+// docs/contributing/architecture.md has these choices as a table. `a` and `b`
+// hold the operands.
+absl::Status Multiply(const Context& context, const Gemm& gemm, const Tensor& a,
+                      const Tensor& b) {
+  const Product& product = gemm.first;
+  if (IsTiny(product)) return TinyGemm(context, gemm);
+  if (SuitsSymmetric(gemm)) return BlasSymmetric(context, gemm);
+  if (IsComplex(product.c.dtype) || SuitsBlas(product)) {
+    return BlasGemm(context, gemm);
+  }
+  if (std::min(product.rows(), product.columns()) > kMaxGemvVectors &&
+      SuitsPacking(gemm)) {
+    ABSL_ASSIGN_OR_RETURN(const bool done, TryPacking(context, gemm, a, b));
+    if (done) return absl::OkStatus();
+  }
+  ABSL_ASSIGN_OR_RETURN(const bool done, TryDnnl(context, gemm, a, b));
+  return done ? absl::OkStatus() : MultiplyInPlace(context, gemm);
 }
 
 // The product of operands of rank 2 or more, in row-major order and `sum`.
@@ -190,7 +264,7 @@ absl::StatusOr<Tensor> Sums(const Context& context, const Tensor& a,
       sums.mutable_data(), sum, gemm.first.a.rows, columns, columns, 1};
   StackRows(gemm);
   gemm.parts = parts;
-  ABSL_RETURN_IF_ERROR(Multiply(context, gemm, *a.buffer(), *b.buffer()));
+  ABSL_RETURN_IF_ERROR(Multiply(context, gemm, a, b));
   if (parts == 1) return sums;
   return Reduce(context, Fold::kSum, std::move(sums), {0});
 }

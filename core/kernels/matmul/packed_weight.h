@@ -1,5 +1,4 @@
-// The weight of a layer, as matrices that are packed for MultiplyPanels once
-// and then kept with the weight's buffer.
+// The weight of a layer, as matrices that are cut into blocks and packed.
 
 #ifndef TENSORD_CORE_KERNELS_MATMUL_PACKED_WEIGHT_H_
 #define TENSORD_CORE_KERNELS_MATMUL_PACKED_WEIGHT_H_
@@ -14,44 +13,70 @@
 
 namespace tensord::kernels {
 
-// Immutable, so any thread may use it.
+// A matrix is cut into strips of columns, and each strip into blocks. They lie
+// in that order, so that a product reads its weight front to back. Immutable,
+// so any thread may use it.
 class PackedWeight : public Derived {
  public:
   // What a weight was turned into.
-  enum class Form { kLinear, kConvolution, kWinograd };
+  enum class Form { kConvolution, kWinograd };
 
-  // The columns of a matrix are packed in strips of this many, each of which
-  // lies whole in memory, so that a product reads its weight front to back.
-  static int64_t StripWidth(Dtype dtype) { return 256 / SizeOf(dtype); }
+  struct Blocking {
+    // The most that a block has of each.
+    int64_t inner;
+    int64_t columns;
+    // What a packed block takes, and what packing one needs.
+    int64_t bytes;
+    int64_t scratch_bytes;
+  };
+  using Packer = absl::FunctionRef<absl::Status(
+      const Matrix& block, std::byte* packed, std::byte* scratch)>;
 
-  // `weight` in that form as `count` matrices of `dtype`, f32 or f64. Unless
-  // they have been kept, `arrange` gives them as [count, inner, columns].
+  // `matrices` is [count, inner, columns]. `pack` turns a block into `dtype`.
+  static absl::StatusOr<std::shared_ptr<PackedWeight>> Pack(
+      const Context& context, const Tensor& matrices, Dtype dtype,
+      const Blocking& blocking, Packer pack);
+
+  // The same as panels of f32 or f64, in blocks of `inner` by `columns`.
+  static absl::StatusOr<std::shared_ptr<PackedWeight>> InPanels(
+      const Context& context, const Tensor& matrices, Dtype dtype,
+      int64_t inner, int64_t columns);
+
+  // `weight` in that form as `count` matrices in panels, which are kept with
+  // it. Unless they have been, `arrange` gives them.
   static absl::StatusOr<std::shared_ptr<const PackedWeight>> Of(
       const Context& context, const Tensor& weight, Form form, int64_t count,
       Dtype dtype, absl::FunctionRef<absl::StatusOr<Tensor>()> arrange);
+
+  // The rows of a block of panels, for a matrix with `inner` of them.
+  static int64_t BlockInner(int64_t inner);
 
   Dtype dtype() const { return dtype_; }
   int64_t count() const { return count_; }
   int64_t inner() const { return inner_; }
   int64_t columns() const { return columns_; }
+  int64_t strip() const { return blocking_.columns; }
   int64_t bytes() const override { return blocks_->size(); }
 
-  // Writes or adds to `c` the product of `a` and the columns of matrix `index`
+  // The block of matrix `index` that begins at that row and column.
+  std::byte* BlockAt(int64_t index, int64_t row, int64_t column) const;
+
+  // Writes or adds to `c` the product of `a` and the panels of matrix `index`
   // from `column` on, which begins a strip. Stops early once the request is
   // cancelled.
   void Multiply(const Context& context, const Matrix& a, int64_t index,
                 int64_t column, const Matrix& c, bool accumulate) const;
 
- private:
-  absl::Status Pack(const Context& context, const Tensor& matrices);
-  std::byte* BlockAt(int64_t index, int64_t row, int64_t column) const;
+  // The same for one block of panels.
+  static void MultiplyBlock(const Matrix& a, const std::byte* block,
+                            const Matrix& c, bool accumulate);
 
+ private:
   Dtype dtype_ = Dtype::kF32;
   int64_t count_ = 0;
   int64_t inner_ = 0;
   int64_t columns_ = 0;
-  int64_t panel_ = 0;
-  int64_t block_inner_ = 0;
+  Blocking blocking_ = {};
   std::shared_ptr<Buffer> blocks_;
 };
 

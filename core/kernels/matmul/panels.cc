@@ -37,27 +37,21 @@ constexpr int64_t kPanel = kPanelVectors * kLanes<T>;
 template <typename T>
 constexpr int64_t kStretch = kCacheLine / sizeof(T);
 
-// The last panel is only as many vectors wide as it needs.
-template <typename T>
-int64_t WidthAt(int64_t column, int64_t columns) {
-  return std::min(kPanel<T>, RoundUp(columns - column, kLanes<T>));
-}
-
 template <typename T>
 void PackByRows(const Matrix b, T* panels, std::byte* scratch) {
   const hn::ScalableTag<T> d;
   const int64_t whole = b.columns / kPanel<T> * kPanel<T>;
-  const int64_t last_width = WidthAt<T>(whole, b.columns);
+  const int64_t depth = PanelDepth(b.rows);
   for (int64_t k = 0; k < b.rows; ++k) {
     const T* row = Stage(b.Block(k, 0, 1, b.columns), kDtypeOf<T>, scratch)
                        .template as<T>();
     for (int64_t j = 0; j < whole; j += kPanel<T>) {
-      T* to = panels + j * b.rows + k * kPanel<T>;
+      T* to = panels + j * depth + k * kPanel<T>;
       for (int64_t i = 0; i < kPanel<T>; i += kLanes<T>) {
         hn::Store(hn::LoadU(d, row + j + i), d, to + i);
       }
     }
-    T* to = panels + whole * b.rows + k * last_width;
+    T* to = panels + whole * depth + k * kPanel<T>;
     for (int64_t j = whole; j < b.columns; j += kLanes<T>) {
       hn::Store(hn::LoadN(d, row + j, b.columns - j), d, to + j - whole);
     }
@@ -67,17 +61,16 @@ void PackByRows(const Matrix b, T* panels, std::byte* scratch) {
 template <typename T>
 void PackByColumns(const Matrix b, T* panels, std::byte* scratch) {
   for (int64_t first = 0; first < b.columns; first += kPanel<T>) {
-    const int64_t width = WidthAt<T>(first, b.columns);
-    const int64_t count = std::min(width, b.columns - first);
-    T* panel = panels + first * b.rows;
-    if (count < width) std::fill_n(panel, width * b.rows, T{0});
+    const int64_t count = std::min(kPanel<T>, b.columns - first);
+    T* panel = panels + first * PanelDepth(b.rows);
+    if (count % kLanes<T> != 0) std::fill_n(panel, kPanel<T> * b.rows, T{0});
     for (int64_t j = 0; j < count; j += kPackedLines) {
       const Matrix lines =
           Stage(b.Block(0, first + j, b.rows, std::min(kPackedLines, count - j))
                     .Transposed(),
                 kDtypeOf<T>, scratch);
       Transpose(sizeof(T), lines.data, lines.row_stride,
-                reinterpret_cast<std::byte*>(panel + j), width, b.rows,
+                reinterpret_cast<std::byte*>(panel + j), kPanel<T>, b.rows,
                 lines.rows);
     }
   }
@@ -145,7 +138,7 @@ void MultiplyMicroTile(const Matrix& a, const T* panel, const Matrix& c,
         sums[i][v] = hn::MulAdd(factor, row[v], sums[i][v]);
       }
     }
-    panel += kWidth;
+    panel += kPanel<T>;
   };
 
   const std::byte* ahead = lookahead.address;
@@ -208,6 +201,7 @@ void MultiplyPanelsOf(const PanelProduct& product) {
   const auto& [a, bytes, c, accumulate, streams_panels] = product;
   const T* panels = reinterpret_cast<const T*>(bytes);
   const int64_t inner = a.columns;
+  const int64_t depth = PanelDepth(inner);
   const int64_t panel_count = CeilDivide(c.columns, kPanel<T>);
   const int64_t row_bytes = a.row_stride * int64_t{sizeof(T)};
 
@@ -216,7 +210,7 @@ void MultiplyPanelsOf(const PanelProduct& product) {
   if (streams_panels) {
     const int64_t lines =
         CeilDivide(kPanel<T>, CeilDivide(c.rows, kMicroTileRows));
-    lookahead = {bytes + panel_count * kPanel<T> * inner * sizeof(T), lines,
+    lookahead = {bytes + panel_count * kPanel<T> * depth * sizeof(T), lines,
                  kCacheLine, lines * kCacheLine};
   } else if (a.column_stride == 1) {
     rows_ahead = CeilDivide(kMicroTileRows, panel_count);
@@ -234,14 +228,13 @@ void MultiplyPanelsOf(const PanelProduct& product) {
         lookahead.lines = p * rows_ahead < kMicroTileRows ? rows_ahead : 0;
       }
       kKernels[(rows - 1) * kPanelVectors + (columns - 1) / kLanes<T>](
-          strip, panels + j * inner, c.Block(i, j, rows, columns), accumulate,
+          strip, panels + j * depth, c.Block(i, j, rows, columns), accumulate,
           lookahead);
       lookahead.address += lookahead.advance * (inner / kStretch<T>);
     }
   }
 }
 
-int64_t VectorBytes() { return kLanes<double> * sizeof(double); }
 int64_t PanelBytes() { return kPanel<double> * sizeof(double); }
 
 void Pack(const Matrix& b, Dtype dtype, std::byte* panels, std::byte* scratch) {
@@ -267,7 +260,6 @@ HWY_AFTER_NAMESPACE();
 namespace tensord::kernels {
 
 HWY_EXPORT(PanelBytes);
-HWY_EXPORT(VectorBytes);
 HWY_EXPORT(Pack);
 HWY_EXPORT(Multiply);
 
@@ -275,9 +267,14 @@ int64_t PanelWidth(Dtype dtype) {
   return HWY_DYNAMIC_DISPATCH(PanelBytes)() / SizeOf(dtype);
 }
 
-int64_t PackedCount(const Matrix& b, Dtype dtype) {
-  return b.rows * RoundUp(b.columns,
-                          HWY_DYNAMIC_DISPATCH(VectorBytes)() / SizeOf(dtype));
+int64_t PackedBytes(int64_t inner, int64_t columns, Dtype dtype) {
+  return SaturatingMultiply(
+      PanelDepth(inner), RoundUp(columns, PanelWidth(dtype)) * SizeOf(dtype));
+}
+
+int64_t PackingScratchBytes(int64_t inner, int64_t columns, Dtype dtype) {
+  return RoundUp(kPackedLines * std::max(inner, columns) * SizeOf(dtype),
+                 Buffer::kAlignment);
 }
 
 void PackPanels(const Matrix& b, Dtype dtype, std::byte* panels,

@@ -1,6 +1,7 @@
-// The inner loops of BlockedGemm. A block of b is packed into panels a few
-// vectors wide. A micro-tile is a few rows of c by the width of a panel. The
-// microkernel keeps its accumulators in registers, and reads a where it lies.
+// The inner loops of tensord's own products. A block of b is packed into panels
+// a few vectors wide, in a layout that oneDNN can read too. A micro-tile is a
+// few rows of c by the width of a panel. The microkernel keeps its accumulators
+// in registers, and reads a where it lies.
 
 #ifndef TENSORD_CORE_KERNELS_MATMUL_PANELS_H_
 #define TENSORD_CORE_KERNELS_MATMUL_PANELS_H_
@@ -13,20 +14,23 @@
 namespace tensord::kernels {
 
 inline constexpr int kMicroTileRows = 6;
+// Rows or columns of b that are converted at a time.
 inline constexpr int64_t kPackedLines = 8;
 
 // The columns in a panel, for this instruction set and a dtype of
 // VisitAccumulatorDtype.
 int64_t PanelWidth(Dtype dtype);
 
-// Packs `b` as `dtype`. `panels` has room for its columns rounded up to whole
-// panels, and `scratch` for kPackedLines of its rows or columns; both are
-// aligned.
+// The rows that a panel has room for, in a block with `inner` of them.
+constexpr int64_t PanelDepth(int64_t inner) { return RoundUp(inner, 16); }
+
+// What PackPanels needs for a block of that shape.
+int64_t PackedBytes(int64_t inner, int64_t columns, Dtype dtype);
+int64_t PackingScratchBytes(int64_t inner, int64_t columns, Dtype dtype);
+
+// Packs `b` as `dtype`. `panels` and `scratch` are aligned.
 void PackPanels(const Matrix& b, Dtype dtype, std::byte* panels,
                 std::byte* scratch);
-
-// How many elements PackPanels writes.
-int64_t PackedCount(const Matrix& b, Dtype dtype);
 
 struct PanelProduct {
   Matrix a;  // In the dtype of c.

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "core/kernels/copy/strided_copy.h"
 #include "core/tensor/convert.h"
 
 // clang-format off
@@ -68,6 +69,23 @@ void ConvertMatrix(const Matrix& from, const Matrix& to) {
   });
 }
 
+template <typename From>
+void AddRows(const Matrix sums, const Matrix to, bool accumulate) {
+  const uint32_t kept = accumulate ? ~uint32_t{0} : 0;
+  for (int64_t i = 0; i < to.rows; ++i) {
+    const From* HWY_RESTRICT from = sums.as<From>() + i * sums.row_stride;
+    uint32_t* HWY_RESTRICT row = to.as<uint32_t>() + i * to.row_stride;
+    for (int64_t j = 0; j < to.columns; ++j) {
+      row[j] = (row[j] & kept) + static_cast<int32_t>(from[j]);
+    }
+  }
+}
+
+void AddMatrix(const Matrix& sums, const Matrix& to, bool accumulate) {
+  if (sums.dtype == Dtype::kF32) return AddRows<float>(sums, to, accumulate);
+  AddRows<int32_t>(sums, to, accumulate);
+}
+
 }  // namespace
 }  // namespace tensord::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -76,11 +94,24 @@ HWY_AFTER_NAMESPACE();
 namespace tensord::kernels {
 
 HWY_EXPORT(ConvertMatrix);
+HWY_EXPORT(AddMatrix);
 
 Matrix StageCopy(const Matrix& from, Dtype dtype, std::byte* scratch) {
   const Matrix to{scratch, dtype, from.rows, from.columns, from.columns, 1};
   HWY_DYNAMIC_DISPATCH(ConvertMatrix)(from, to);
   return to;
+}
+
+Matrix Gather(const Matrix& from, std::byte* scratch) {
+  const StridedCopy copy(from.dtype, {from.rows, from.columns}, from.data,
+                         {from.row_stride, from.column_stride}, scratch,
+                         {from.columns, 1}, /*streaming=*/false);
+  copy.Run(0, copy.blocks());
+  return {scratch, from.dtype, from.rows, from.columns, from.columns, 1};
+}
+
+void AddIntegers(const Matrix& sums, const Matrix& to, bool accumulate) {
+  HWY_DYNAMIC_DISPATCH(AddMatrix)(sums, to, accumulate);
 }
 
 }  // namespace tensord::kernels

@@ -35,6 +35,14 @@ inline Matrix Stage(const Matrix& from, Dtype dtype, std::byte* scratch) {
   return StageCopy(from, dtype, scratch);
 }
 
+// A row-major copy of `from` at `scratch`, in its own dtype. It is quick even
+// if `from` lies in columns.
+Matrix Gather(const Matrix& from, std::byte* scratch);
+
+// Writes or adds to `to`, of u32, the integers in `sums`, of u32 or f32. Both
+// have dense rows.
+void AddIntegers(const Matrix& sums, const Matrix& to, bool accumulate);
+
 }  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_MATMUL_STAGE_H_

@@ -1,5 +1,5 @@
-// Batches of products as small as 3 x 3 or 4 x 4, for which setting up a SIMD
-// kernel would take longer than the arithmetic.
+// Products with a b as small as 3 x 3 or 4 x 4, in batches or with many rows.
+// They would leave most of a SIMD kernel's lanes empty.
 
 #ifndef TENSORD_CORE_KERNELS_MATMUL_TINY_GEMM_H_
 #define TENSORD_CORE_KERNELS_MATMUL_TINY_GEMM_H_
@@ -8,7 +8,7 @@
 
 namespace tensord::kernels {
 
-// Whether it is that small, and all in one dtype.
+// Whether b is that small, and all in one real dtype.
 bool IsTiny(const Product& product);
 
 // For tiny products in a dtype of VisitAccumulatorDtype.

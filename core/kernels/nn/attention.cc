@@ -74,15 +74,14 @@ absl::StatusOr<Tensor> WithDenseRows(const Context& context,
 // Where the parts of a worker's scratch begin.
 struct Scratch {
   Scratch(Dtype dtype, int64_t keys, int64_t head_size, int64_t width) {
-    const auto reserve = [&](int64_t rows, int64_t columns) {
-      const int64_t size =
-          SaturatingMultiply(rows, RoundUp(columns, 64) * SizeOf(dtype));
+    const auto reserve = [&](int64_t size) {
       return std::exchange(bytes, SaturatingAdd(bytes, size));
     };
-    packed_keys = reserve(head_size, keys);
-    packed_values = reserve(keys, width);
-    scores = reserve(kQueriesAtOnce, keys);
-    lines = reserve(kPackedLines, std::max({keys, head_size, width}));
+    packed_keys = reserve(PackedBytes(head_size, keys, dtype));
+    packed_values = reserve(PackedBytes(keys, width, dtype));
+    scores = reserve(kQueriesAtOnce * RoundUp(keys, 16) * SizeOf(dtype));
+    lines =
+        reserve(PackingScratchBytes(keys, std::max(head_size, width), dtype));
   }
 
   int64_t bytes = 0;
@@ -132,8 +131,10 @@ class NonFiniteValues {
       }
       if (keys_.none()) return;
       T* const first = reinterpret_cast<T*>(packed);
+      const int64_t bytes =
+          PackedBytes(values.rows, values.columns, values.dtype);
       std::replace_if(
-          first, first + PackedCount(values, values.dtype),
+          first, first + bytes / sizeof(T),
           [](T x) { return !std::isfinite(x); }, T{0});
     });
   }

@@ -3,14 +3,15 @@
 #include <algorithm>
 #include <cstring>
 #include <memory>
+#include <optional>
+#include <string_view>
 #include <utility>
 
 #include "core/kernels/copy/copy.h"
 #include "core/kernels/elementwise/as_dtype.h"
 #include "core/kernels/matmul/gemv.h"
 #include "core/kernels/matmul/matmul.h"
-#include "core/kernels/matmul/stage.h"
-#include "core/kernels/simd/target.h"
+#include "core/kernels/matmul/packed_product.h"
 
 namespace tensord::kernels {
 namespace {
@@ -23,40 +24,43 @@ int64_t RowsPerTask(const PackedWeight& weight) {
                              54, 96);
 }
 
-// Packing makes a second copy.
-bool HasRoomToPack(const Context& context, const Tensor& weight, Dtype dtype) {
-  return weight.count() * SizeOf(dtype) <= context.budget().limit() / 8;
-}
+// input weight + bias, for a weight of [in, out]. `bias` is a ChannelVector.
+struct Layer {
+  absl::Status operator()(const Context& context,
+                          const Epilogue& epilogue) const {
+    Matrix sums = epilogue.sums();
+    if (IsInteger(sums.dtype)) sums.dtype = Dtype::kU32;
+    ABSL_ASSIGN_OR_RETURN(
+        Tensor rows, Reshape(context, input, {sums.rows, weight.shape()[0]}));
+    ABSL_ASSIGN_OR_RETURN(
+        const PackedProduct product,
+        PackedProduct::Prepare(context, {.a = std::move(rows),
+                                         .b = weight,
+                                         .c = sums,
+                                         .bias = bias ? bias->data() : nullptr,
+                                         .keep = keep}));
+    if (context.explaining()) context.Explain(op, ": ", product.name());
+    return epilogue.ParallelFor(
+        context, product.work(), product.scratch_bytes(),
+        [&](Epilogue::Worker& worker, int64_t number) {
+          const PackedProduct::Task task = product.TaskAt(number);
+          worker.Check(product.Run(context, task, worker.scratch()));
+          worker.Finish(task.row, task.column, task.rows, task.columns);
+        });
+  }
 
-// `weight` is [in, out].
-absl::Status MultiplyByWeight(const Context& context, const Tensor& input,
-                              const Tensor& weight, const Tensor& bias,
-                              const Epilogue& epilogue) {
-  const Dtype dtype = bias.dtype();
-  ABSL_ASSIGN_OR_RETURN(
-      const Tensor rows,
-      Reshape(context, input, {epilogue.sums().rows, weight.shape()[0]}));
-  ABSL_ASSIGN_OR_RETURN(
-      const std::shared_ptr<const PackedWeight> packed,
-      PackedWeight::Of(context, weight, PackedWeight::Form::kLinear, 1, dtype,
-                       [&]() -> absl::StatusOr<Tensor> {
-                         return weight.View(weight.layout().Expanded(0));
-                       }));
-  context.Explain("linear: Highway ", InstructionSet(), " panels");
-  const Matrix a = MatrixOf(rows);
-  return MultiplyRows(
-      context,
-      [&](const WeightTasks::Task& task, std::byte* scratch) {
-        return Stage(a.Block(task.row, 0, task.rows, a.columns), dtype,
-                     scratch);
-      },
-      /*copies=*/a.dtype != dtype || !a.dense_rows(), *packed, bias, epilogue);
-}
+  std::string_view op;
+  Tensor input;
+  Tensor weight;
+  std::optional<Tensor> bias;
+  bool keep;
+};
 
-bool AreSame(const Expression& a, const Expression& b) {
-  if (a.node() != nullptr) return a.node() == b.node();
-  return a.tensor() && b.tensor() &&
-         a.tensor()->buffer() == b.tensor()->buffer();
+absl::StatusOr<Deferred> Defer(const Context& context, Layer layer,
+                               Dtype dtype) {
+  TensorType type = {dtype, layer.input.shape()};
+  type.shape.back() = layer.weight.shape()[1];
+  return Epilogue::Defer(context, type, type.rank() - 1, std::move(layer));
 }
 
 }  // namespace
@@ -96,59 +100,50 @@ absl::StatusOr<Deferred> Linear(const Context& context, const Tensor& input,
                                 const Tensor& weight, const Tensor* bias,
                                 Dtype dtype) {
   const Dtype compute = ComputeDtype(dtype);
-  TensorType type = {dtype, input.shape()};
-  const int last = type.rank() - 1;
-  type.shape[last] = weight.shape()[0];
-  const int64_t count = CountOf(ShapeView(type.shape).first(last));
-  const Tensor transposed = weight.View(weight.layout().Permuted({1, 0}));
-  if (count <= kMaxGemvVectors || weight.count() == 0 ||
-      !HasRoomToPack(context, weight, compute)) {
+  const Tensor transposed = Transposed(weight);
+  if (weight.count() == 0 ||
+      input.count() / weight.shape()[1] <= kMaxGemvVectors ||
+      !PackedProduct::HasRoom(context, transposed, compute)) {
     ABSL_ASSIGN_OR_RETURN(Expression sums,
                           Matmul(context, input, transposed, compute));
     if (bias != nullptr) sums = std::move(sums) + Cast(*bias, compute);
     return Deferred{Cast(std::move(sums), dtype)};
   }
-
-  ABSL_ASSIGN_OR_RETURN(
-      Tensor biases, ChannelVector(context, bias, type.shape[last], compute));
-  return Epilogue::Defer(context, type, last,
-                         [input, transposed, biases = std::move(biases)](
-                             const Context& context, const Epilogue& epilogue) {
-                           return MultiplyByWeight(context, input, transposed,
-                                                   biases, epilogue);
-                         });
+  Layer layer = {"linear", input, transposed, std::nullopt, /*keep=*/true};
+  if (bias != nullptr) {
+    ABSL_ASSIGN_OR_RETURN(
+        layer.bias, ChannelVector(context, bias, weight.shape()[0], compute));
+  }
+  return Defer(context, std::move(layer), dtype);
 }
 
 bool LooksLikeALayer(const TensorType& a, const TensorType& b, Dtype dtype) {
-  if (!IsFloat(dtype) || a.dtype != dtype || b.dtype != dtype ||
-      b.rank() != 2) {
+  // In f64 the product dwarfs any steps, and OpenBLAS is to have it.
+  const bool floats = dtype == Dtype::kF32 ||
+                      (IsHalf(dtype) && a.dtype == dtype && b.dtype == dtype);
+  if (b.rank() != 2 || !(floats || dtype == Dtype::kI32) ||
+      !PackedProduct::Takes(a.dtype, b.dtype,
+                            floats ? Dtype::kF32 : Dtype::kU32)) {
     return false;
   }
   // Enough rows to repay packing even if b is used once, and a b so small that
-  // keeping it packed costs little.
+  // packing it whole costs little.
   const int64_t inner = b.shape[0];
   return inner >= 32 && inner <= 8192 && b.shape[1] >= 32 &&
-         b.bytes() <= 16 << 20 && a.count() / inner >= 64;
+         b.count() <= 1 << 22 && a.count() / inner >= 64;
 }
 
 absl::StatusOr<Deferred> DeferMatmul(const Context& context, const Tensor& a,
-                                     const Tensor& b) {
-  const Tensor weight = b.View(b.layout().Permuted({1, 0}));
-  ABSL_ASSIGN_OR_RETURN(Deferred deferred,
-                        Linear(context, a, weight, nullptr, a.dtype()));
-  if (!HasRoomToPack(context, weight, ComputeDtype(a.dtype()))) return deferred;
-  deferred.evaluate =
-      [a, b, product = deferred.result, fused = std::move(deferred.evaluate)](
-          const Context& context, Expression expression) mutable {
-        if (!AreSame(expression, product))
-          return fused(context, std::move(expression));
-        // Nothing follows, so any kernel will do, and it can have the sums'
-        // memory.
-        expression = product = Expression();
-        fused = nullptr;
-        return Matmul(context, a, b, a.dtype());
-      };
-  return deferred;
+                                     const Tensor& b, Dtype dtype) {
+  // With one buffer for both, it may be a matrix times its transpose.
+  if (a.buffer() == b.buffer() ||
+      !PackedProduct::HasRoom(context, b, Dtype::kF32)) {
+    ABSL_ASSIGN_OR_RETURN(Tensor product, Matmul(context, a, b, dtype));
+    return Deferred{std::move(product)};
+  }
+  return Defer(context,
+               {"matmul", a, b, std::nullopt, PackedProduct::IsReused(b)},
+               dtype);
 }
 
 }  // namespace tensord::kernels

@@ -39,9 +39,9 @@ absl::StatusOr<Deferred> Linear(const Context& context, const Tensor& input,
 // epilogue.
 bool LooksLikeALayer(const TensorType& a, const TensorType& b, Dtype dtype);
 
-// Matmul for such operands: by Linear if any steps follow.
+// Matmul for such operands.
 absl::StatusOr<Deferred> DeferMatmul(const Context& context, const Tensor& a,
-                                     const Tensor& b);
+                                     const Tensor& b, Dtype dtype);
 
 }  // namespace tensord::kernels
 

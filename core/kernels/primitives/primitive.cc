@@ -182,7 +182,7 @@ Primitive::Primitive(const dnnl::primitive_desc_base& plan)
 // need.
 int64_t Primitive::own_bytes() const {
   return primitive_.get_kind() == dnnl::primitive::kind::matmul ? 320 << 10
-                                                                : 96 << 10;
+                                                                : 48 << 10;
 }
 
 const_dnnl_memory_desc_t Primitive::Query(int argument) const {

@@ -4,37 +4,20 @@
 #include <cmath>
 #include <cstdint>
 #include <limits>
-#include <random>
-#include <string>
 #include <utility>
 #include <vector>
 
-#include "absl/strings/str_join.h"
-#include "core/kernels/elementwise/as_dtype.h"
-#include "core/kernels/matmul/dnnl_gemm.h"
-#include "gmock/gmock.h"
-#include "gtest/gtest.h"
-#include "hwy/targets.h"
-#include "tests/core/kernels/threaded_test.h"
+#include "core/kernels/copy/memory_order.h"
+#include "core/kernels/primitives/preference.h"
+#include "tests/core/kernels/product_test.h"
 
 namespace tensord::kernels {
 namespace {
 
 using enum Dtype;
 using testing::HasSubstr;
-using testing::Not;
-
-enum Order { kRows, kColumns, kGapped };
-
-// c[m, n] = a[m, k] b[k, n], and words from the name of the kernel for it.
-struct Case {
-  int64_t m;
-  int64_t k;
-  int64_t n;
-  Order a;
-  Order b;
-  const char* kernel;
-};
+using enum ProductTest::Order;
+using Case = ProductTest::Case;
 
 constexpr Case kSimdCases[] = {
     {1, 33, 1, kRows, kRows, "dot products"},
@@ -55,110 +38,10 @@ constexpr Case kSimdCases[] = {
     {7, 17000, 6, kColumns, kRows, "panels"},
 };
 
-class MatmulTest : public ThreadedTest {
- protected:
-  MatmulTest() { context_.ExplainInto(&explanation_); }
-  ~MatmulTest() override { hwy::SetSupportedTargetsForTest(0); }
-
-  // Small integers, whose sums are exact in f32 in any order.
-  Tensor Random(ShapeView shape, int least = -8, int most = 8) {
-    std::vector<int64_t> elements(CountOf(shape));
-    for (int64_t& element : elements) {
-      element = least + static_cast<int>(random_() % (most - least + 1));
-    }
-    return TensorOf(elements, shape);
-  }
-
-  Tensor As(const Tensor& x, Dtype dtype) const {
-    return Clone(context_, AsDtype(context_, x, dtype).value()).value();
-  }
-
-  // The same matrix in another dtype and layout.
-  Tensor Laid(const Tensor& matrix, Dtype dtype, Order order) const {
-    const int64_t rows = matrix.shape()[0];
-    const int64_t columns = matrix.shape()[1];
-    Layout layout = Layout::RowMajor(matrix.shape());
-    if (order == kColumns) layout.strides = {1, rows};
-    if (order == kGapped) {
-      layout.strides = {-2 * columns, 2};
-      layout.offset = 2 * columns * (rows - 1);
-    }
-    Tensor laid = Full(context_, dtype, {2, rows, columns}, Scalar(99))
-                      .value()
-                      .View(layout);
-    EXPECT_TRUE(Copy(context_, As(matrix, dtype), laid).ok());
-    return laid;
-  }
-
-  // Wraps at 64 bits.
-  Tensor NaiveProduct(const Tensor& a, const Tensor& b) const {
-    const int64_t m = a.shape()[0];
-    const int64_t k = a.shape()[1];
-    const int64_t n = b.shape()[1];
-    const std::vector<uint64_t> left = ElementsOf<uint64_t>(a);
-    const std::vector<uint64_t> right = ElementsOf<uint64_t>(b);
-    Tensor c = Full(context_, kI64, {m, n}, Scalar(0)).value();
-    for (int64_t i = 0; i < m; ++i) {
-      uint64_t* sums = c.mutable_data<uint64_t>() + i * n;
-      for (int64_t p = 0; p < k; ++p) {
-        const uint64_t factor = left[i * k + p];
-        const uint64_t* row = &right[p * n];
-        for (int64_t j = 0; j < n; ++j) sums[j] += factor * row[j];
-      }
-    }
-    return c;
-  }
-
-  Tensor Multiply(const Tensor& a, const Tensor& b, Dtype dtype) {
-    explanation_.clear();
-    return Matmul(context_, a, b, dtype).value();
-  }
-
-  std::string Kernel() const { return absl::StrJoin(explanation_, "; "); }
-
-  // Whether `actual` equals `expected` cast to its dtype.
-  bool Equals(const Tensor& actual, const Tensor& expected) const {
-    const Tensor same =
-        Evaluate(context_,
-                 Call("equal", {actual, As(expected, actual.dtype())}))
-            .value();
-    return actual.shape() == expected.shape() &&
-           std::count(same.data<bool>(), same.data<bool>() + same.count(),
-                      false) == 0;
-  }
-
-  struct Dtypes {
-    Dtype a;
-    Dtype b;
-    Dtype result;
-  };
-
-  void Check(const Case& c, const std::vector<Dtypes>& all,
-             const std::vector<int64_t>& targets = {0}) {
-    const Tensor a = Random({c.m, c.k});
-    const Tensor b = Random({c.k, c.n});
-    const Tensor expected = NaiveProduct(a, b);
-    for (const Dtypes& dtypes : all) {
-      const Tensor left = Laid(a, dtypes.a, c.a);
-      const Tensor right = Laid(b, dtypes.b, c.b);
-      for (const int64_t target : targets) {
-        SCOPED_TRACE(absl::StrCat(left.type(), " @ ", right.type(), " into ",
-                                  dtypes.result, " on target ", target));
-        hwy::SetSupportedTargetsForTest(target);
-        const Tensor actual = Multiply(left, right, dtypes.result);
-        EXPECT_THAT(Kernel(), HasSubstr(c.kernel));
-        EXPECT_EQ(actual.dtype(), dtypes.result);
-        EXPECT_TRUE(Equals(actual, expected));
-      }
-    }
-    hwy::SetSupportedTargetsForTest(0);
-  }
-
-  std::mt19937 random_{std::mt19937::default_seed + GetParam()};
-  std::vector<std::string> explanation_;
-};
+class MatmulTest : public ProductTest {};
 
 TEST_P(MatmulTest, SimdKernelsMatchTheNaiveProductOnEveryTarget) {
+  const ScopedPreference own(Provider::kTensord);
   for (const Case& c : kSimdCases) {
     Check(c,
           {{kF32, kF32, kF32},
@@ -177,46 +60,90 @@ TEST_P(MatmulTest, SimdKernelsMatchTheNaiveProductOnEveryTarget) {
   }
 }
 
-TEST_P(MatmulTest, AMatrixTimesItsTransposeHasTheBitsOfAnyOtherProduct) {
-  for (const Shape& shape : {Shape{1, 301, 300}, Shape{3, 130, 70},
-                             Shape{1, 133, 17000}, Shape{1, 9, 200}}) {
+TEST_P(MatmulTest, AMatrixTimesItsTransposeIsComputedByHalves) {
+  for (const auto& [rows, inner] : {std::pair{301, 97}, {97, 1100}}) {
+    const Tensor a = Random({rows, inner});
+    const Tensor expected =
+        NaiveProduct(a, Clone(context_, Transposed(a)).value());
     for (const Dtype dtype : {kF32, kF64}) {
-      const Tensor a =
-          Evaluate(context_, Expression(As(Random(shape), dtype)) / 7).value();
-      const Tensor copy = Clone(context_, a).value();
-      const Layout turned = a.layout().Moved(1, 2);
-      EXPECT_TRUE(Equals(Multiply(a, a.View(turned), dtype),
-                         Multiply(a, copy.View(turned), dtype)))
-          << absl::StrCat(a.type());
+      for (const Order order : {kRows, kColumns}) {
+        const Tensor x = Laid(a, dtype, order);
+        EXPECT_TRUE(Equals(Multiply(x, Transposed(x), dtype), expected));
+        EXPECT_THAT(Kernel(), HasSubstr("symmetric"));
+      }
     }
+  }
+}
+
+TEST_P(MatmulTest, LongAndBatchedProductsByHalvesAreWhole) {
+  for (const Shape& shape : {Shape{1, 99, 17001}, Shape{3, 200, 211}}) {
+    const Tensor x = As(Random(shape), kF32);
+    const Tensor copy = Clone(context_, Transposed(x)).value();
+    const Tensor expected = Multiply(x, copy, kF32);
+    EXPECT_TRUE(Equals(Multiply(x, Transposed(x), kF32), expected));
+    EXPECT_THAT(Kernel(), HasSubstr("symmetric"));
   }
 }
 
 TEST_P(MatmulTest, TinyProductsAreDoneInScalars) {
   Check({3, 4, 2, kGapped, kColumns, "scalar"},
         {{kF32, kF32, kF32}, {kI64, kI64, kI64}, {kF32, kF64, kI32}});
-}
-
-TEST_P(MatmulTest, LargeDoubleProductsGoThroughOpenBlasExceptOnAvx2) {
-  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    Check({260, 257, 259, kColumns, kRows,
-           target == HWY_AVX2 ? "panels" : "OpenBLAS"},
-          {{kF64, kF64, kF64}}, {target});
+  for (int64_t inner = 1; inner <= 4; ++inner) {
+    for (int64_t columns = 1; columns <= 4; ++columns) {
+      Check({4100, inner, columns, kColumns, kRows, "scalar"},
+            {{kF64, kF64, kF64}});
+    }
   }
 }
 
-TEST_P(MatmulTest, MiddlingFloatProductsGoThroughOneDnn) {
-  Check({297, 64, 1500, kRows, kColumns, "oneDNN"}, {{kF32, kF32, kF32}});
-  Check({130, 65, 2051, kColumns, kRows, "oneDNN"}, {{kF32, kF32, kF32}});
-  EXPECT_THAT(Kernel(), Not(HasSubstr("ref")));
+TEST_P(MatmulTest, LargeDoubleProductsGoThroughOpenBlas) {
+  Check({260, 257, 259, kColumns, kRows, "OpenBLAS"}, {{kF64, kF64, kF64}});
 }
 
-TEST_P(MatmulTest, NarrowDtypesGoThroughOneDnnIfTheCpuHasInstructions) {
-  const DnnlFeatures features = DnnlFeaturesInUse();
-  Check({270, 259, 261, kRows, kColumns, features.bf16 ? "oneDNN" : "panels"},
-        {{kBf16, kBf16, kBf16}});
-  Check({270, 259, 261, kRows, kRows, features.vnni ? "oneDNN" : "panels"},
-        {{kI8, kI8, kI32}, {kI8, kI8, kI8}});
+TEST_P(MatmulTest, OneDnnReadsOperandsWhereTheyLie) {
+  const ScopedPreference dnnl(Provider::kOneDnn);
+  for (const Shape& shape :
+       {Shape{1, 1025, 513}, Shape{4097, 65, 1}, Shape{3, 2049, 65},
+        Shape{97, 61, 129}, Shape{5, 17001, 6}, Shape{577, 1, 513}}) {
+    for (const Order a : {kRows, kColumns}) {
+      for (const Order b : {kRows, kColumns}) {
+        Check({shape[0], shape[1], shape[2], a, b, OneDnn()},
+              {{kF32, kF32, kF32}});
+      }
+    }
+  }
+  Check({97, 61, 129, kRows, kColumns, ""},
+        {{kBf16, kBf16, kBf16}, {kF16, kF16, kF16}});
+}
+
+TEST_P(MatmulTest, OneDnnTakesBatchesOfSmallMatricesInAnyOrderOfAxes) {
+  // Of [outer, inner, rows, columns], in memory.
+  const Axes orders[] = {
+      {0, 1, 2, 3}, {0, 1, 3, 2}, {0, 2, 1, 3}, {3, 0, 1, 2}};
+  const auto item = [](const Tensor& x, int64_t i) {
+    return x.View(
+        x.layout().Selected(0, i / 45).Selected(0, i % 45 % x.shape()[1]));
+  };
+  const Tensor a = Random({2, 45, 13, 17});
+  for (const int64_t count : {45, 1}) {
+    const Tensor b = Random({2, count, 17, 19});
+    std::vector<Tensor> expected;
+    for (int64_t i = 0; i < 90; ++i) {
+      expected.push_back(NaiveProduct(item(a, i), item(b, i)));
+    }
+    for (const Axes& left : orders) {
+      for (const Axes& right : orders) {
+        const Tensor c =
+            Multiply(InOrder(context_, As(a, kF32), left).value(),
+                     InOrder(context_, As(b, kF32), right).value(), kF32);
+        for (int64_t i = 0; i < 90; ++i) {
+          ASSERT_TRUE(Equals(item(c, i), expected[i])) << Kernel();
+        }
+      }
+    }
+  }
+  Multiply(As(a, kF32), As(Random({2, 45, 17, 19}), kF32), kF32);
+  EXPECT_THAT(Kernel(), HasSubstr(OneDnn()));
 }
 
 TEST_P(MatmulTest, ComplexProductsGoThroughOpenBlas) {
@@ -313,38 +240,6 @@ TEST_P(MatmulTest, ALongSumKeepsItsSmallTerms) {
   const Tensor one = Tensor::Of(context_, kF32, Scalar(1)).value();
   const Tensor ones = one.View(one.layout().BroadcastTo({(1 << 25) + 4}));
   EXPECT_EQ(Multiply(ones, ones, kF32).At(0).As<int64_t>(), (1 << 25) + 4);
-}
-
-TEST_P(MatmulTest, AWeightIsPackedOnItsSecondUseAndDroppedWhenWritten) {
-  const Tensor x = Random({7, 500});
-  const Tensor w = Random({500, 523});
-  const Tensor weight = As(w, kF32);
-  const auto multiply = [&] {
-    EXPECT_TRUE(
-        Equals(Multiply(As(x, kF32), weight, kF32), NaiveProduct(x, w)));
-    return Kernel();
-  };
-  const int64_t unpacked = context_.budget().used();
-  EXPECT_THAT(multiply(), Not(HasSubstr("packed")));
-  EXPECT_THAT(multiply(), HasSubstr("packed"));
-  EXPECT_THAT(multiply(), HasSubstr("packed"));
-  EXPECT_GE(context_.budget().used(), unpacked + weight.bytes());
-
-  weight.mutable_data<float>()[1234] = w.mutable_data<int64_t>()[1234] = 100;
-  EXPECT_EQ(context_.budget().used(), unpacked);
-  EXPECT_THAT(multiply(), Not(HasSubstr("packed")));
-  EXPECT_THAT(multiply(), HasSubstr("packed"));
-}
-
-TEST_P(MatmulTest, AnotherViewOfAPackedWeightGetsItsOwnElements) {
-  const Tensor x = Random({7, 500});
-  const Tensor w = Random({501, 523});
-  const Tensor weight = As(w, kF32);
-  for (const int64_t first : {0, 0, 1, 1}) {
-    const Layout rows = w.layout().Sliced(0, first, 500);
-    EXPECT_TRUE(Equals(Multiply(As(x, kF32), weight.View(rows), kF32),
-                       NaiveProduct(x, w.View(rows))));
-  }
 }
 
 TEST_P(MatmulTest, ASearchMatrixIsNeitherPackedNorConverted) {
