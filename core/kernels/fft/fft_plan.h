@@ -1,9 +1,5 @@
-// The forward complex transform of one length: mixed-radix Stockham passes if
-// its prime factors are small, else Bluestein's convolution.
-//
-// It is written here because FFTW is under the GPL, MKL is for one vendor's
-// CPUs, and conda-forge has neither pocketfft nor KISS FFT. It also lets tables
-// and scratch come from the budget, and long transforms be cancelled.
+// The tables with which panels.h transforms lines of one length: by passes of
+// butterflies if its prime factors are small, else by Bluestein's convolution.
 
 #ifndef TENSORD_CORE_KERNELS_FFT_FFT_PLAN_H_
 #define TENSORD_CORE_KERNELS_FFT_FFT_PLAN_H_
@@ -13,54 +9,57 @@
 #include <memory>
 
 #include "absl/container/inlined_vector.h"
-#include "core/kernels/fft/butterflies.h"
-#include "core/runtime/context.h"
+#include "core/kernels/fft/fourier.h"
+#include "core/tensor/tensor.h"
 
 namespace tensord::kernels {
 
-// exp(-2 pi i j / n) for j in [0, count), as std::complex<T>.
-template <typename T>
-absl::StatusOr<std::shared_ptr<Buffer>> RootsOfUnity(const Context& context,
-                                                     int64_t n, int64_t count);
+// A pass costs its radix per element, so larger primes go to Bluestein.
+inline constexpr int kMaxRadix = 31;
 
-// a b, without the slow recovery of infinities that std::complex attempts.
+// Cuts each transform of `radix * length` numbers into `radix` of `length`, in
+// place, by decimation in frequency.
 template <typename T>
-std::complex<T> Times(std::complex<T> a, std::complex<T> b) {
-  return {a.real() * b.real() - a.imag() * b.imag(),
-          a.real() * b.imag() + a.imag() * b.real()};
+struct FftPass {
+  int radix;  // 4, 8, or a prime up to kMaxRadix.
+  int64_t length;
+  // The radix's roots of unity.
+  const std::complex<T>* units;
+  // For each position from 1 on, the factors of its results from 1 on.
+  const std::complex<T>* twiddles;
+};
+
+// The factor that parts frequency k of a halved transform from frequency
+// points() - k. `root` is the kth of its length, in its direction.
+inline Complex128 MirrorFactor(const Transform& transform, Complex128 root) {
+  const Complex128 turned(-root.imag(), root.real());
+  return transform.form == Transform::kToReal ? turned : -turned;
 }
 
-// T is float or double. Thread-safe.
+// T is float or double. The passes leave the frequencies out of order, and go
+// forward only. Neither costs anything, since results are read through a table:
+// the inverse transform has the same results in reverse.
 template <typename T>
-class FftPlan {
- public:
-  static absl::StatusOr<FftPlan> Make(const Context& context, int64_t length);
+struct FftPlan {
+  static absl::StatusOr<FftPlan> Make(const Context& context,
+                                      const Transform& transform);
 
-  // How many numbers each array needs room for, per signal.
-  int64_t room() const { return room_; }
+  bool convolves() const { return room > transform.points(); }
 
-  bool convolves() const { return chirp_ != nullptr; }
-
-  // Transforms `width` signals, of which number j of signal q is at
-  // data[j * width + q]. The result is in `data`, which may have changed places
-  // with `spare`. Stops early once the request is cancelled.
-  void Run(const Context& context, int64_t width, Split<T>& data,
-           Split<T>& spare) const;
-
- private:
-  FftPlan() = default;
-
-  absl::Status PrepareConvolution(const Context& context);
-  void RunPasses(const Context& context, int64_t width, Split<T>& data,
-                 Split<T>& spare) const;
-
-  int64_t length_ = 0;
-  int64_t room_ = 0;  // The length that the passes transform.
-  absl::InlinedVector<int, 16> radices_;
-  std::shared_ptr<Buffer> roots_;
-  // For Bluestein: exp(-pi i j^2 / length), and the spectrum of its conjugate.
-  std::shared_ptr<Buffer> chirp_;
-  std::shared_ptr<Buffer> filter_;
+  Transform transform;
+  int64_t room;  // The length that the passes transform.
+  absl::InlinedVector<FftPass<T>, 8> passes;
+  std::shared_ptr<Buffer> factors;  // What the passes point into.
+  // int32_t: where the passes leave each frequency.
+  std::shared_ptr<Buffer> order;
+  // int32_t: where each real number of the result ends up, counting in real
+  // numbers. The last frequency of a halved transform is beyond the room.
+  std::shared_ptr<Buffer> slots;
+  // std::complex<T>: the MirrorFactor of each k up to half of points().
+  std::shared_ptr<Buffer> mirror_factors;
+  // If it convolves: those of Chirp, but with the taps transformed.
+  Tensor chirp;
+  Tensor filter;
 };
 
 }  // namespace tensord::kernels

@@ -23,6 +23,12 @@ struct Transform {
     return form == kFromReal ? length / 2 + 1 : length;
   }
 
+  // A real transform of even length is a complex one of half the length, on the
+  // samples taken in pairs.
+  bool halves() const { return form != kComplex && length % 2 == 0; }
+  // The length of the complex transform that does the work.
+  int64_t points() const { return halves() ? length / 2 : length; }
+
   Form form = kComplex;
   int axis = 0;
   int64_t length = 1;    // At least 1.
@@ -30,9 +36,9 @@ struct Transform {
   double scale = 1;
 };
 
-// The transform of `x`, cut or padded with zeros to its input_extent(), as a
-// row-major tensor. `precision` is f32 or f64: the dtype of the result or of
-// its parts. The bits do not depend on the thread count.
+// The transform of `x`, cut or padded with zeros to its input_extent().
+// `precision` is f32 or f64: the dtype of the result or of its parts. A line's
+// bits depend neither on the thread count nor on the other lines.
 absl::StatusOr<Tensor> Fourier(const Context& context, Tensor x,
                                const Transform& transform, Dtype precision);
 

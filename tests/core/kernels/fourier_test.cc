@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/kernels/elementwise/as_dtype.h"
+#include "core/runtime/rounding.h"
 #include "gtest/gtest.h"
 #include "hwy/targets.h"
 #include "tests/core/kernels/threaded_test.h"
@@ -19,8 +20,11 @@ namespace {
 using Extended = long double;
 using Signal = std::vector<Complex128>;
 
-// The definition, in extended precision.
-Signal NaiveDft(const Signal& x, bool inverse) {
+constexpr Transform::Form kForms[] = {Transform::kComplex, Transform::kFromReal,
+                                      Transform::kToReal};
+
+// The definition, in extended precision, of every `step`th result.
+Signal NaiveDft(const Signal& x, bool inverse, int64_t step) {
   const int64_t n = std::ssize(x);
   std::vector<Extended> table(2 * n);
   Extended* const roots = table.data();
@@ -30,8 +34,8 @@ Signal NaiveDft(const Signal& x, bool inverse) {
     roots[2 * j + 1] = inverse ? std::sin(angle) : -std::sin(angle);
   }
   const auto* parts = reinterpret_cast<const double*>(x.data());
-  Signal y(n);
-  for (int64_t k = 0; k < n; ++k) {
+  Signal y;
+  for (int64_t k = 0; k < n; k += step) {
     Extended real = 0;
     Extended imag = 0;
     for (int64_t j = 0; j < n; ++j) {
@@ -39,7 +43,7 @@ Signal NaiveDft(const Signal& x, bool inverse) {
       real += parts[2 * j] * root[0] - parts[2 * j + 1] * root[1];
       imag += parts[2 * j] * root[1] + parts[2 * j + 1] * root[0];
     }
-    y[k] = Complex128(real, imag);
+    y.emplace_back(real, imag);
   }
   return y;
 }
@@ -87,16 +91,20 @@ class FourierTest : public ThreadedTest {
     return std::sqrt(error / size) / FloatLimitsOf(precision).epsilon;
   }
 
-  void Check(const Transform& transform, const std::vector<int64_t>& targets) {
+  void Check(const Transform& transform, const std::vector<int64_t>& targets,
+             int64_t step = 1) {
     const Signal x = Noise(transform.length);
-    const Signal expected = NaiveDft(Meant(x, transform), transform.inverse);
+    const Signal expected =
+        NaiveDft(Meant(x, transform), transform.inverse, step);
     for (const int64_t target : targets) {
       hwy::SetSupportedTargetsForTest(target);
       for (const Dtype precision : {Dtype::kF32, Dtype::kF64}) {
         const Tensor y =
             Fourier(context_, TensorOf(x), transform, precision).value();
         ASSERT_EQ(y.count(), transform.result_extent());
-        EXPECT_LT(Distance(SignalOf(y), expected, precision), 4)
+        const Tensor some =
+            y.View(y.layout().Sliced(0, 0, CeilDivide(y.count(), step), step));
+        EXPECT_LT(Distance(SignalOf(some), expected, precision), 4)
             << "length " << transform.length << ", form " << transform.form
             << ", inverse " << transform.inverse << ", " << NameOf(precision)
             << ", " << hwy::TargetName(target);
@@ -113,10 +121,41 @@ TEST_P(FourierTest, MatchesTheDefinitionAtEveryKindOfLength) {
   for (int64_t n = 1; n <= 76; ++n) lengths.push_back(n);
   const std::vector<int64_t> targets = hwy::SupportedAndGeneratedTargets();
   for (const int64_t n : lengths) {
-    for (const Transform::Form form :
-         {Transform::kComplex, Transform::kFromReal, Transform::kToReal}) {
+    for (const Transform::Form form : kForms) {
       Check({.form = form, .length = n, .inverse = false}, targets);
       Check({.form = form, .length = n, .inverse = true}, targets);
+    }
+  }
+}
+
+TEST_P(FourierTest, LongLinesMatchTheDefinition) {
+  const std::vector<int64_t> targets = hwy::SupportedAndGeneratedTargets();
+  // Small primes, even and odd; a large one in one step; and no divisor to use.
+  for (const int64_t n : {16800, 9801, 32 * 523, 8209, 2 * 8209}) {
+    for (const Transform::Form form : kForms) {
+      Check({.form = form, .length = n, .inverse = n % 3 == 0}, targets, 401);
+    }
+  }
+}
+
+// Its halves meet in the middle of a vector, and at the end of one.
+TEST_P(FourierTest, ALongRealSignalComesBackWhole) {
+  for (const int64_t n : {16800, 16902, 18432}) {
+    // An odd offset, and padding.
+    const Tensor noise = TensorOf(Noise(n + 1));
+    const Tensor reals = AsDtype(context_, noise, Dtype::kF64).value();
+    for (const int64_t given : {n, n - 5}) {
+      const Tensor x = reals.View(reals.layout().Sliced(0, 1, given));
+      const Tensor spectrum =
+          Fourier(context_, x, {Transform::kFromReal, 0, n}, Dtype::kF64)
+              .value();
+      const Tensor back =
+          Fourier(context_, spectrum, {Transform::kToReal, 0, n, true, 1.0 / n},
+                  Dtype::kF64)
+              .value();
+      Signal expected = SignalOf(x);
+      expected.resize(n);
+      EXPECT_LT(Distance(SignalOf(back), expected, Dtype::kF64), 6) << n;
     }
   }
 }
@@ -139,19 +178,38 @@ TEST_P(FourierTest, ALongImpulseGivesTheRootsOfUnity) {
 }
 
 TEST_P(FourierTest, ALineInABatchGetsTheSameBitsAsOnItsOwn) {
-  constexpr int64_t kLines = 37;
-  for (const int64_t n : {60, 74, 77, 1024}) {
-    const Tensor x = TensorOf(Noise(n * kLines), {n, kLines});
-    const auto line = [](const Tensor& lines, int64_t i) {
-      return lines.View(lines.layout().Selected(1, i));
+  struct Batch {
+    Shape shape;
+    int axis;
+  };
+  // Lines that are dense, adjacent, and adjacent only in short runs.
+  for (const auto& [shape, axis] : {Batch{{37, 60}, 1},
+                                    {{37, 77}, 1},
+                                    {{74, 37}, 0},
+                                    {{1024, 19}, 0},
+                                    {{6, 450}, 0},
+                                    {{7, 12, 3}, 1},
+                                    {{2, 16800}, 1},
+                                    {{8209, 2}, 0}}) {
+    const Tensor x = TensorOf(Noise(CountOf(shape)), shape);
+    const int64_t n = shape[axis];
+    const auto lines = [&](const Tensor& all) {
+      const Layout last = all.layout().Moved(axis, all.rank() - 1);
+      return Reshape(context_, all.View(last),
+                     {x.count() / n, last.shape.back()})
+          .value();
     };
-    for (const Transform::Form form :
-         {Transform::kComplex, Transform::kFromReal, Transform::kToReal}) {
-      const Transform transform{.form = form, .length = n};
-      const Tensor all = Fourier(context_, x, transform, Dtype::kF32).value();
-      for (int64_t i = 0; i < kLines; ++i) {
+    const auto line = [](const Tensor& rows, int64_t i) {
+      return rows.View(rows.layout().Selected(0, i));
+    };
+    const Tensor inputs = lines(x);
+    for (const Transform::Form form : kForms) {
+      const Tensor all =
+          lines(Fourier(context_, x, {form, axis, n}, Dtype::kF32).value());
+      for (int64_t i = 0; i < x.count() / n; ++i) {
         const Tensor one =
-            Fourier(context_, line(x, i), transform, Dtype::kF32).value();
+            Fourier(context_, line(inputs, i), {form, 0, n}, Dtype::kF32)
+                .value();
         ASSERT_EQ(SignalOf(line(all, i)), SignalOf(one)) << n << " " << i;
       }
     }
