@@ -4,12 +4,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "absl/synchronization/mutex.h"
 #include "core/kernels/copy/copy.h"
 #include "core/kernels/elementwise/expression.h"
-#include "core/kernels/linalg/interruption.h"
+#include "core/kernels/linalg/interception.h"
 #include "core/kernels/linalg/openblas.h"
 #include "core/runtime/rounding.h"
 
@@ -75,9 +76,11 @@ absl::StatusOr<Tensor> IdentityMatrices(const Context& context, Dtype dtype,
   return Transposed(matrices);
 }
 
-absl::Status ForEachMatrix(
-    const Context& context, Work work, Dtype dtype, const WorkspaceSize& size,
-    absl::FunctionRef<absl::Status(int64_t index, const Workspace&)> task) {
+namespace {
+
+absl::Status RunBatch(const Context& context, Work work, Dtype dtype,
+                      const WorkspaceSize& size, bool lease_buffer,
+                      MatrixTask task) {
   const auto bytes = [](int64_t count, Dtype type) {
     return RoundUp(count * SizeOf(type), Buffer::kAlignment);
   };
@@ -96,6 +99,8 @@ absl::Status ForEachMatrix(
         std::byte* const mine = scratch->data() + worker * share;
         const Workspace workspace{mine, mine + reals,
                                   reinterpret_cast<int*>(mine + integers)};
+        std::optional<BlasBufferLease> lease;
+        if (lease_buffer) lease.emplace();
         for (int64_t index = begin; index < end; ++index) {
           absl::Status status = task(index, workspace);
           if (status.ok()) continue;
@@ -112,13 +117,20 @@ absl::Status ForEachMatrix(
       failure, absl::StrCat("at position ", first_failed, " of the batch, "));
 }
 
-absl::Status ForEachMatrixInterruptibly(
-    const Context& context, Work work, Dtype dtype, const WorkspaceSize& size,
-    absl::FunctionRef<absl::Status(int64_t index, const Workspace&)> task) {
-  // Less takes milliseconds, and the checks would slow it.
-  constexpr int64_t kWorthInterrupting = 1 << 24;
+}  // namespace
+
+absl::Status ForEachMatrix(const Context& context, Work work, Dtype dtype,
+                           const WorkspaceSize& size, MatrixTask task) {
+  return RunBatch(context, work, dtype, size, /*lease_buffer=*/false, task);
+}
+
+absl::Status ForEachMatrixInterruptibly(const Context& context, Work work,
+                                        Dtype dtype, const WorkspaceSize& size,
+                                        MatrixTask task) {
+  // Less takes a fraction of a millisecond, and the checks would slow it.
+  constexpr int64_t kWorthInterrupting = 1 << 21;
   if (work.cost_each < kWorthInterrupting) {
-    return ForEachMatrix(context, work, dtype, size, task);
+    return RunBatch(context, work, dtype, size, /*lease_buffer=*/true, task);
   }
   return ForEachMatrix(context, work, dtype, size,
                        [&](int64_t index, const Workspace& workspace) {

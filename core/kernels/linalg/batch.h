@@ -33,6 +33,10 @@ decltype(auto) VisitLapackDtype(Dtype dtype, Visit&& visit) {
 template <typename T>
 using RealOf = decltype(std::abs(T{}));
 
+// No product or quotient of three numbers up to this far from 1 leaves Real.
+template <typename Real>
+inline constexpr Real kModerate = sizeof(Real) == 4 ? 0x1p32 : 0x1p256;
+
 // Of a routine's four forms, the one for T.
 template <typename T, typename... Routines>
 auto RoutineFor(Routines... s_d_c_z) {
@@ -140,16 +144,19 @@ struct Workspace {
   int* integers;
 };
 
+using MatrixTask =
+    absl::FunctionRef<absl::Status(int64_t index, const Workspace&)>;
+
 // Calls `task` for each item of `work`, in parallel, with work arrays for
 // `dtype`. Gives the error of the first item that fails, and says which it is.
-absl::Status ForEachMatrix(
-    const Context& context, Work work, Dtype dtype, const WorkspaceSize& size,
-    absl::FunctionRef<absl::Status(int64_t index, const Workspace&)> task);
+absl::Status ForEachMatrix(const Context& context, Work work, Dtype dtype,
+                           const WorkspaceSize& size, MatrixTask task);
 
-// The same for a task that Interruptibly may end.
-absl::Status ForEachMatrixInterruptibly(
-    const Context& context, Work work, Dtype dtype, const WorkspaceSize& size,
-    absl::FunctionRef<absl::Status(int64_t index, const Workspace&)> task);
+// The same for a task that Interruptibly may end. On a small matrix it must
+// neither allocate nor check for cancellation.
+absl::Status ForEachMatrixInterruptibly(const Context& context, Work work,
+                                        Dtype dtype, const WorkspaceSize& size,
+                                        MatrixTask task);
 
 // The outcome of a routine that iterates, from its `info`.
 absl::Status Converged(int info);

@@ -75,9 +75,6 @@ class ElementRange {
   using Real = RealOf<T>;
   using Limits = std::numeric_limits<Real>;
 
-  // No product or quotient of three numbers up to this far from 1 leaves T.
-  static constexpr Real kModerate = sizeof(Real) == 4 ? 0x1p32 : 0x1p256;
-
   explicit ElementRange(int64_t n) : n_(n) {}
 
   void Include(std::span<const Real> parts) {
@@ -85,7 +82,8 @@ class ElementRange {
     std::conditional_t<sizeof(Real) == 4, int32_t, int64_t> immoderate = 0;
     for (const Real part : parts) {
       const Real size = std::abs(part);
-      immoderate |= !(size < kModerate) | ((size < 1 / kModerate) & (size > 0));
+      immoderate |=
+          !(size < kModerate<Real>) | ((size < 1 / kModerate<Real>)&(size > 0));
     }
     if (immoderate == 0) return;
     moderate_ = false;
@@ -98,7 +96,7 @@ class ElementRange {
   int64_t n_;
   bool moderate_ = true;
   bool finite_ = true;
-  Real bound_ = kModerate;
+  Real bound_ = kModerate<Real>;
 };
 
 // The factors of one matrix, as getrf leaves them, but in Wider<T>.
@@ -132,24 +130,25 @@ class ExtremeLu {
   int* pivots() const { return reinterpret_cast<int*>(factors() + n_ * n_); }
 
   // Overwrites the `columns` of `b` with the solutions. No pivot may be 0.
-  absl::Status Solve(const Context& context, T* b, int64_t columns) const {
-    const Work work{columns, kCostOfElement * n_ * n_};
+  static absl::Status Solve(const Context& context, const Wide* factors,
+                            const int* pivots, int64_t n, T* b,
+                            int64_t columns) {
+    const Work work{columns, kCostOfElement * n * n};
     ABSL_ASSIGN_OR_RETURN(
         const std::shared_ptr<Buffer> scratch,
-        context.Allocate(context.Workers(work) * n_ * sizeof(Wide)));
+        context.Allocate(context.Workers(work) * n * sizeof(Wide)));
     return context.ParallelFor(
         work, [&](int worker, int64_t begin, int64_t end) {
-          Wide* const y = scratch->as<Wide>() + worker * n_;
-          for (T* x = b + begin * n_; x < b + end * n_; x += n_) {
-            std::copy_n(x, n_, y);
-            for (int64_t j = 0; j < n_; ++j)
-              std::swap(y[j], y[pivots()[j] - 1]);
-            for (int64_t j = 0; j < n_; ++j) {
-              Subtract(y[j], factors() + j * n_, y, j + 1, n_);
+          Wide* const y = scratch->as<Wide>() + worker * n;
+          for (T* x = b + begin * n; x < b + end * n; x += n) {
+            std::copy_n(x, n, y);
+            for (int64_t j = 0; j < n; ++j) std::swap(y[j], y[pivots[j] - 1]);
+            for (int64_t j = 0; j < n; ++j) {
+              Subtract(y[j], factors + j * n, y, j + 1, n);
             }
-            for (int64_t j = n_ - 1; j >= 0; --j) {
-              y[j] /= factors()[j * (n_ + 1)];
-              Subtract(y[j], factors() + j * n_, y, 0, j);
+            for (int64_t j = n - 1; j >= 0; --j) {
+              y[j] /= factors[j * (n + 1)];
+              Subtract(y[j], factors + j * n, y, 0, j);
               x[j] = static_cast<T>(y[j]);
             }
           }

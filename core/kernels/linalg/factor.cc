@@ -13,21 +13,14 @@
 #include "core/kernels/linalg/batch.h"
 #include "core/kernels/linalg/extreme_lu.h"
 #include "core/kernels/linalg/openblas.h"
+#include "core/kernels/linalg/tiny.h"
 #include "core/kernels/linalg/triangular.h"
-#include "core/kernels/matmul/gemm.h"
 #include "core/runtime/rounding.h"
 
 namespace tensord::kernels {
 namespace {
 
-template <typename T>
-absl::Status CholeskyInPlace(const Context& context, T* a, int64_t n) {
-  ABSL_RETURN_IF_ERROR(FactorCholesky(context, a, n));
-  for (int64_t j = 0; j < n; ++j) std::fill_n(a + j * n, j, T{0});
-  return absl::OkStatus();
-}
-
-// Fills in `q` and `r`, which starts as zeros, and overwrites `a`.
+// Fills in `q`, which may be `a`, and `r`, and overwrites `a`.
 template <typename T>
 absl::Status QrOf(const Context& context, const Tensor& a, const Tensor& q,
                   const Tensor& r) {
@@ -56,10 +49,11 @@ absl::Status QrOf(const Context& context, const Tensor& a, const Tensor& q,
         T* const basis = ItemOf<T>(q, index, m * inner);
         geqrf(LAPACK_COL_MAJOR, m, n, factors, m, tau, work, length);
         for (int64_t j = 0; j < n; ++j) {
-          std::copy_n(factors + j * m, std::min(j + 1, k),
-                      triangle + j * inner);
+          T* const column = triangle + j * inner;
+          std::fill(std::copy_n(factors + j * m, std::min(j + 1, k), column),
+                    column + inner, T{0});
         }
-        std::copy_n(factors, m * k, basis);
+        if (basis != factors) std::copy_n(factors, m * k, basis);
         orgqr(LAPACK_COL_MAJOR, m, inner, k, basis, m, tau, work, length);
         return absl::OkStatus();
       });
@@ -93,6 +87,12 @@ bool IsSingular(const T* lu, int64_t n) {
     if (lu[i * (n + 1)] == T{0}) return true;
   }
   return false;
+}
+
+template <typename T>
+absl::Status CheckRegular(const T* lu, int64_t n) {
+  if (!IsSingular(lu, n)) return absl::OkStatus();
+  return Error(Reason::kSingularMatrix, "the matrix is singular");
 }
 
 template <typename T>
@@ -174,13 +174,11 @@ absl::Status SolveInPlace(const Context& context, const Tensor& x,
           std::fill_n(pivots_of(index), n, 0);
           any_extreme = true;
         }
-        return IsSingular(lu, n)
-                   ? Error(Reason::kSingularMatrix, "the matrix is singular")
-                   : absl::OkStatus();
+        return CheckRegular(lu, n);
       }));
 
   const Layout sources = Layout::RowMajor(left.batch).BroadcastTo(right.batch);
-  const int64_t width = EvenPiece(right.columns, 256);
+  const int64_t width = SolvedAtOnce(right.columns);
   const int64_t pieces = CeilDivide(right.columns, width);
   const Work work{right.count() * pieces, n * n * width + 256};
   ABSL_RETURN_IF_ERROR(context.ParallelFor(work, [&](int, int64_t begin,
@@ -205,75 +203,84 @@ absl::Status SolveInPlace(const Context& context, const Tensor& x,
         if (*pivots_of(source) != 0) return absl::OkStatus();
         ABSL_ASSIGN_OR_RETURN(const auto extreme,
                               ExtremeLu<T>::Of(context, x, source));
-        return extreme.Solve(context, ItemOf<T>(b, index, right.size()),
-                             right.columns);
+        return ExtremeLu<T>::Solve(context, extreme.factors(), extreme.pivots(),
+                                   n, ItemOf<T>(b, index, right.size()),
+                                   right.columns);
       });
 }
 
-absl::StatusOr<Tensor> SolveInto(const Context& context, const Tensor& x,
-                                 Tensor b) {
-  if (b.count() == 0) return b;
-  ABSL_ASSIGN_OR_RETURN(const Tensor a, CopyMatrices(context, x, b.dtype()));
-  ABSL_RETURN_IF_ERROR(VisitLapackDtype(b.dtype(), [&]<typename T>() {
-    return SolveInPlace<T>(context, x, a, b);
-  }));
-  return b;
+template <typename T>
+absl::Status Invert(const Context& context, const Tensor& x, const Tensor& a,
+                    const Tensor& inverses) {
+  const int64_t n = a.shape().back();
+  return ForEachLu<T>(
+      context, x, a,
+      [&]<typename U>(int64_t index, U* lu, const int* pivots) -> absl::Status {
+        ABSL_RETURN_IF_ERROR(CheckRegular(lu, n));
+        T* const inverse = ItemOf<T>(inverses, index, n * n);
+        if constexpr (std::is_same_v<U, T>) {
+          return InvertWithLu(context, lu, n, pivots, inverse);
+        } else {
+          for (int64_t i = 0; i < n * n; ++i) inverse[i] = i % (n + 1) == 0;
+          return ExtremeLu<T>::Solve(context, lu, pivots, n, inverse, n);
+        }
+      });
 }
 
-}  // namespace
+// These take matrices of any size, one at a time, and are a General of tiny.h.
 
-absl::StatusOr<Tensor> Cholesky(const Context& context, const Tensor& x,
-                                Dtype dtype, bool upper) {
-  if (upper) {
-    ABSL_ASSIGN_OR_RETURN(const Tensor lower,
-                          Cholesky(context, Transposed(x), dtype, false));
-    return Transposed(lower);
-  }
-  ABSL_ASSIGN_OR_RETURN(Tensor a, CopyMatrices(context, x, dtype));
-  if (a.count() == 0) return a;
+absl::StatusOr<Tensors> LowerCholesky(const Context& context, const Tensors& in,
+                                      Dtype dtype) {
+  ABSL_ASSIGN_OR_RETURN(const Tensor a, CopyMatrices(context, in[0], dtype));
+  if (a.count() == 0) return Tensors{a};
   const MatrixBatch shape(a.shape());
   ABSL_RETURN_IF_ERROR(ForEachMatrix(
       context, shape.WorkOf(1), dtype, {},
       [&](int64_t index, const Workspace&) {
         return VisitLapackDtype(dtype, [&]<typename T>() {
-          return CholeskyInPlace(context, ItemOf<T>(a, index, shape.size()),
-                                 shape.rows);
+          return FactorCholesky(context, ItemOf<T>(a, index, shape.size()),
+                                shape.rows);
         });
       }));
-  return a;
+  return Tensors{a};
 }
 
-absl::StatusOr<Tensors> Qr(const Context& context, const Tensor& x, Dtype dtype,
-                           bool complete) {
-  const MatrixBatch shape(x.shape());
-  const int64_t inner = complete ? shape.rows : shape.diagonal();
-  if (x.count() > 0) {
+template <bool kComplete>
+absl::StatusOr<Tensors> QrFactors(const Context& context, const Tensors& in,
+                                  Dtype dtype) {
+  const MatrixBatch shape(in[0].shape());
+  const int64_t inner = kComplete ? shape.rows : shape.diagonal();
+  const bool empty = in[0].count() == 0;
+  if (!empty) {
     const int64_t columns = std::max(shape.columns, inner);
     ABSL_RETURN_IF_ERROR(CheckLapackSize(
         std::max(shape.rows, SaturatingMultiply(columns, kReflectionsAtOnce))));
   }
-  ABSL_ASSIGN_OR_RETURN(const Tensor a, CopyMatrices(context, x, dtype));
+  ABSL_ASSIGN_OR_RETURN(const Tensor a, CopyMatrices(context, in[0], dtype));
+  Tensor q = a;
+  if (inner != shape.columns) {
+    ABSL_ASSIGN_OR_RETURN(q,
+                          (empty ? IdentityMatrices : AllocateMatrices)(
+                              context, dtype, shape.With({shape.rows, inner})));
+  }
   ABSL_ASSIGN_OR_RETURN(
-      const Tensor q,
-      IdentityMatrices(context, dtype, shape.With({shape.rows, inner})));
-  ABSL_ASSIGN_OR_RETURN(
-      const Tensor zeros,
-      Full(context, dtype, shape.With({shape.columns, inner}), Scalar(0)));
-  const Tensor r = Transposed(zeros);
-  if (a.count() > 0) {
+      const Tensor r,
+      AllocateMatrices(context, dtype, shape.With({inner, shape.columns})));
+  if (!empty) {
     ABSL_RETURN_IF_ERROR(VisitLapackDtype(
         dtype, [&]<typename T>() { return QrOf<T>(context, a, q, r); }));
   }
   return Tensors{q, r};
 }
 
-absl::StatusOr<Tensor> Determinant(const Context& context, const Tensor& x,
-                                   Dtype dtype) {
+absl::StatusOr<Tensors> Determinants(const Context& context, const Tensors& in,
+                                     Dtype dtype) {
+  const Tensor& x = in[0];
   const MatrixBatch shape(x.shape());
   ABSL_ASSIGN_OR_RETURN(const Tensor a, CopyMatrices(context, x, dtype));
-  ABSL_ASSIGN_OR_RETURN(Tensor result,
+  ABSL_ASSIGN_OR_RETURN(const Tensor result,
                         Full(context, dtype, shape.batch, Scalar(1)));
-  if (a.count() == 0) return result;
+  if (a.count() == 0) return Tensors{result};
   ABSL_RETURN_IF_ERROR(VisitLapackDtype(dtype, [&]<typename T>() {
     return ForEachLu<T>(
         context, x, a, [&](int64_t index, const auto* lu, const int* pivots) {
@@ -284,11 +291,12 @@ absl::StatusOr<Tensor> Determinant(const Context& context, const Tensor& x,
           return absl::OkStatus();
         });
   }));
-  return result;
+  return Tensors{result};
 }
 
-absl::StatusOr<Tensors> LogDeterminant(const Context& context, const Tensor& x,
-                                       Dtype dtype) {
+absl::StatusOr<Tensors> LogDeterminants(const Context& context,
+                                        const Tensors& in, Dtype dtype) {
+  const Tensor& x = in[0];
   const MatrixBatch shape(x.shape());
   ABSL_ASSIGN_OR_RETURN(const Tensor a, CopyMatrices(context, x, dtype));
   ABSL_ASSIGN_OR_RETURN(const Tensor signs,
@@ -311,17 +319,75 @@ absl::StatusOr<Tensors> LogDeterminant(const Context& context, const Tensor& x,
   return Tensors{signs, logs};
 }
 
+absl::StatusOr<Tensors> Solutions(const Context& context, const Tensors& in,
+                                  Dtype dtype) {
+  ABSL_ASSIGN_OR_RETURN(const Tensor b, CopyMatrices(context, in[1], dtype));
+  if (b.count() == 0) return Tensors{b};
+  ABSL_ASSIGN_OR_RETURN(const Tensor a, CopyMatrices(context, in[0], dtype));
+  ABSL_RETURN_IF_ERROR(VisitLapackDtype(dtype, [&]<typename T>() {
+    return SolveInPlace<T>(context, in[0], a, b);
+  }));
+  return Tensors{b};
+}
+
+absl::StatusOr<Tensors> Inverses(const Context& context, const Tensors& in,
+                                 Dtype dtype) {
+  ABSL_ASSIGN_OR_RETURN(const Tensor inverses,
+                        AllocateMatrices(context, dtype, in[0].shape()));
+  if (inverses.count() == 0) return Tensors{inverses};
+  ABSL_ASSIGN_OR_RETURN(const Tensor a, CopyMatrices(context, in[0], dtype));
+  ABSL_RETURN_IF_ERROR(VisitLapackDtype(dtype, [&]<typename T>() {
+    return Invert<T>(context, in[0], a, inverses);
+  }));
+  return Tensors{inverses};
+}
+
+absl::StatusOr<Tensor> Only(absl::StatusOr<Tensors> results) {
+  if (!results.ok()) return results.status();
+  return std::move(results->front());
+}
+
+}  // namespace
+
+absl::StatusOr<Tensor> Cholesky(const Context& context, const Tensor& x,
+                                Dtype dtype, bool upper) {
+  ABSL_ASSIGN_OR_RETURN(
+      const Tensors lower,
+      InLanesIfTiny(context, TinyFunction::kCholesky,
+                    {upper ? Transposed(x) : x}, dtype, LowerCholesky));
+  return upper ? Transposed(lower[0]) : lower[0];
+}
+
+absl::StatusOr<Tensors> Qr(const Context& context, const Tensor& x, Dtype dtype,
+                           bool complete) {
+  return complete ? InLanesIfTiny(context, TinyFunction::kCompleteQr, {x},
+                                  dtype, QrFactors<true>)
+                  : InLanesIfTiny(context, TinyFunction::kReducedQr, {x}, dtype,
+                                  QrFactors<false>);
+}
+
+absl::StatusOr<Tensor> Determinant(const Context& context, const Tensor& x,
+                                   Dtype dtype) {
+  return Only(InLanesIfTiny(context, TinyFunction::kDeterminant, {x}, dtype,
+                            Determinants));
+}
+
+absl::StatusOr<Tensors> LogDeterminant(const Context& context, const Tensor& x,
+                                       Dtype dtype) {
+  return InLanesIfTiny(context, TinyFunction::kLogDeterminant, {x}, dtype,
+                       LogDeterminants);
+}
+
 absl::StatusOr<Tensor> Solve(const Context& context, const Tensor& x,
                              const Tensor& b, Dtype dtype) {
-  ABSL_ASSIGN_OR_RETURN(Tensor copy, CopyMatrices(context, b, dtype));
-  return SolveInto(context, x, std::move(copy));
+  return Only(
+      InLanesIfTiny(context, TinyFunction::kSolve, {x, b}, dtype, Solutions));
 }
 
 absl::StatusOr<Tensor> Inverse(const Context& context, const Tensor& x,
                                Dtype dtype) {
-  ABSL_ASSIGN_OR_RETURN(Tensor identity,
-                        IdentityMatrices(context, dtype, x.shape()));
-  return SolveInto(context, x, std::move(identity));
+  return Only(
+      InLanesIfTiny(context, TinyFunction::kInverse, {x}, dtype, Inverses));
 }
 
 }  // namespace tensord::kernels

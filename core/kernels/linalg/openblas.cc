@@ -2,6 +2,14 @@
 
 #include <cstddef>
 #include <string_view>
+#include <utility>
+
+namespace {
+
+thread_local bool leasing = false;
+thread_local void* kept_buffer = nullptr;
+
+}  // namespace
 
 extern "C" {
 
@@ -12,6 +20,17 @@ __attribute__((weak)) int blas_thread_shutdown_();
 // exits. The routine's `info` reports the same.
 void xerbla_(const char* /*routine*/, const int* /*argument*/,
              size_t /*length*/) {}
+
+void* blas_memory_alloc(int position) {
+  if (kept_buffer != nullptr) return std::exchange(kept_buffer, nullptr);
+  return tensord::kernels::Original<blas_memory_alloc>(__func__)(position);
+}
+
+void blas_memory_free(void* buffer) {
+  if (leasing) std::swap(buffer, kept_buffer);
+  if (buffer == nullptr) return;
+  tensord::kernels::Original<blas_memory_free>(__func__)(buffer);
+}
 
 }  // extern "C"
 
@@ -28,5 +47,12 @@ __attribute__((constructor)) void StopOpenBlasThreads() {
 }  // namespace
 
 std::string_view OpenBlasKernels() { return openblas_get_corename(); }
+
+BlasBufferLease::BlasBufferLease() { leasing = true; }
+
+BlasBufferLease::~BlasBufferLease() {
+  leasing = false;
+  blas_memory_free(std::exchange(kept_buffer, nullptr));
+}
 
 }  // namespace tensord::kernels

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <complex>
 #include <cstdint>
+#include <utility>
 
 #include "core/kernels/linalg/batch.h"
 #include "core/kernels/linalg/openblas.h"
+#include "core/kernels/linalg/tiny.h"
 
 namespace tensord::kernels {
 namespace {
@@ -188,10 +190,49 @@ absl::Status CheckWorkspace(const Tensor& x, int64_t squares, int64_t copies) {
                                        kReflectionsAtOnce))));
 }
 
+// LAPACK first reduces an oblong matrix to a square. For a large one, QR does
+// that far faster than LQ, which works across the columns.
+bool IsFasterTransposed(const MatrixBatch& shape) {
+  return shape.columns / 2 >= shape.rows && shape.size() >= 1 << 16;
+}
+
 absl::StatusOr<Tensor> AllocateValues(const Context& context, const Tensor& x,
                                       Dtype dtype) {
   const MatrixBatch shape(x.shape());
   return Tensor::Allocate(context, dtype, shape.With({shape.diagonal()}));
+}
+
+// This and the next are a General of tiny.h.
+template <bool kVectors>
+absl::StatusOr<Tensors> HermitianSpectra(const Context& context,
+                                         const Tensors& in, Dtype dtype) {
+  const Tensor& x = in[0];
+  ABSL_RETURN_IF_ERROR(CheckWorkspace(x, kVectors ? 2 : 0, 0));
+  ABSL_ASSIGN_OR_RETURN(const Tensor a, CopyMatrices(context, x, dtype));
+  ABSL_ASSIGN_OR_RETURN(const Tensor values,
+                        AllocateValues(context, x, RealDtype(dtype)));
+  if (a.count() > 0) {
+    ABSL_RETURN_IF_ERROR(VisitLapackDtype(dtype, [&]<typename T>() {
+      return HermitianEigenOf<T>(context, a, values, kVectors);
+    }));
+  }
+  return kVectors ? Tensors{values, a} : Tensors{values};
+}
+
+absl::StatusOr<Tensors> SingularSpectra(const Context& context,
+                                        const Tensors& in, Dtype dtype) {
+  const Tensor x = IsFasterTransposed(MatrixBatch(in[0].shape()))
+                       ? Transposed(in[0])
+                       : in[0];
+  ABSL_RETURN_IF_ERROR(CheckWorkspace(x, 0, 0));
+  ABSL_ASSIGN_OR_RETURN(const Tensor a, CopyMatrices(context, x, dtype));
+  ABSL_ASSIGN_OR_RETURN(const Tensor values,
+                        AllocateValues(context, x, RealDtype(dtype)));
+  if (a.count() == 0) return Tensors{values};
+  ABSL_RETURN_IF_ERROR(VisitLapackDtype(dtype, [&]<typename T>() {
+    return SvdOf<T>(context, a, 'N', values, nullptr, nullptr);
+  }));
+  return Tensors{values};
 }
 
 }  // namespace
@@ -215,16 +256,9 @@ absl::StatusOr<Tensors> Eigen(const Context& context, const Tensor& x,
 
 absl::StatusOr<Tensors> HermitianEigen(const Context& context, const Tensor& x,
                                        Dtype dtype, bool vectors) {
-  ABSL_RETURN_IF_ERROR(CheckWorkspace(x, vectors ? 2 : 0, 0));
-  ABSL_ASSIGN_OR_RETURN(const Tensor a, CopyMatrices(context, x, dtype));
-  ABSL_ASSIGN_OR_RETURN(const Tensor values,
-                        AllocateValues(context, x, RealDtype(dtype)));
-  if (a.count() > 0) {
-    ABSL_RETURN_IF_ERROR(VisitLapackDtype(dtype, [&]<typename T>() {
-      return HermitianEigenOf<T>(context, a, values, vectors);
-    }));
-  }
-  return vectors ? Tensors{values, a} : Tensors{values};
+  if (vectors) return HermitianSpectra<true>(context, {x}, dtype);
+  return InLanesIfTiny(context, TinyFunction::kHermitianEigenvalues, {x}, dtype,
+                       HermitianSpectra<false>);
 }
 
 absl::StatusOr<Tensors> Svd(const Context& context, const Tensor& x,
@@ -233,17 +267,21 @@ absl::StatusOr<Tensors> Svd(const Context& context, const Tensor& x,
   const int64_t m = shape.rows;
   const int64_t n = shape.columns;
   const int64_t k = shape.diagonal();
+  if (IsFasterTransposed(shape)) {
+    ABSL_ASSIGN_OR_RETURN(const Tensors svd,
+                          Svd(context, Transposed(x), dtype, full));
+    return Tensors{Transposed(svd[2]), svd[1], Transposed(svd[0])};
+  }
   ABSL_RETURN_IF_ERROR(CheckWorkspace(x, 6, 2));
   ABSL_ASSIGN_OR_RETURN(const Tensor a, CopyMatrices(context, x, dtype));
   ABSL_ASSIGN_OR_RETURN(const Tensor values,
                         AllocateValues(context, x, RealDtype(dtype)));
   // The identity is the answer for an empty matrix.
-  ABSL_ASSIGN_OR_RETURN(
-      const Tensor u,
-      IdentityMatrices(context, dtype, shape.With({m, full ? m : k})));
-  ABSL_ASSIGN_OR_RETURN(
-      const Tensor vh,
-      IdentityMatrices(context, dtype, shape.With({full ? n : k, n})));
+  const auto make = a.count() == 0 ? IdentityMatrices : AllocateMatrices;
+  ABSL_ASSIGN_OR_RETURN(const Tensor u,
+                        make(context, dtype, shape.With({m, full ? m : k})));
+  ABSL_ASSIGN_OR_RETURN(const Tensor vh,
+                        make(context, dtype, shape.With({full ? n : k, n})));
   if (a.count() > 0) {
     ABSL_RETURN_IF_ERROR(VisitLapackDtype(dtype, [&]<typename T>() {
       return SvdOf<T>(context, a, full ? 'A' : 'S', values, &u, &vh);
@@ -254,15 +292,10 @@ absl::StatusOr<Tensors> Svd(const Context& context, const Tensor& x,
 
 absl::StatusOr<Tensor> SingularValues(const Context& context, const Tensor& x,
                                       Dtype dtype) {
-  ABSL_RETURN_IF_ERROR(CheckWorkspace(x, 0, 0));
-  ABSL_ASSIGN_OR_RETURN(const Tensor a, CopyMatrices(context, x, dtype));
-  ABSL_ASSIGN_OR_RETURN(Tensor values,
-                        AllocateValues(context, x, RealDtype(dtype)));
-  if (a.count() == 0) return values;
-  ABSL_RETURN_IF_ERROR(VisitLapackDtype(dtype, [&]<typename T>() {
-    return SvdOf<T>(context, a, 'N', values, nullptr, nullptr);
-  }));
-  return values;
+  ABSL_ASSIGN_OR_RETURN(
+      Tensors values, InLanesIfTiny(context, TinyFunction::kSingularValues, {x},
+                                    dtype, SingularSpectra));
+  return std::move(values[0]);
 }
 
 }  // namespace tensord::kernels

@@ -1,5 +1,6 @@
 // Sizes at which LAPACK takes its blocked and divide-and-conquer paths, and so
-// needs all of its workspace, and input that it is not made for.
+// needs all of its workspace and threads; batches of matrices too small for it;
+// and input that it is not made for.
 
 #include <algorithm>
 #include <cmath>
@@ -9,19 +10,22 @@
 #include <memory>
 #include <random>
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
 #include "core/kernels/elementwise/as_dtype.h"
 #include "core/kernels/linalg/batch.h"
 #include "core/kernels/linalg/factor.h"
-#include "core/kernels/linalg/interruption.h"
+#include "core/kernels/linalg/hermitian_product.h"
+#include "core/kernels/linalg/interception.h"
 #include "core/kernels/linalg/openblas.h"
 #include "core/kernels/linalg/spectrum.h"
 #include "core/kernels/matmul/matmul.h"
 #include "core/kernels/reduce/reduce.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "hwy/targets.h"
 #include "tests/core/kernels/threaded_test.h"
 
 namespace tensord::kernels {
@@ -32,6 +36,8 @@ constexpr Dtype kLapackDtypes[] = {Dtype::kF32, Dtype::kF64, Dtype::kC64,
 
 class LapackTest : public ThreadedTest {
  protected:
+  ~LapackTest() override { hwy::SetSupportedTargetsForTest(0); }
+
   Tensor Noise(Dtype dtype, ShapeView shape) {
     std::uniform_real_distribution<double> uniform(-1, 1);
     std::vector<Complex128> x(CountOf(shape));
@@ -64,6 +70,33 @@ class LapackTest : public ThreadedTest {
   double Distance(const Tensor& a, const Tensor& b) const {
     return Largest(Expression(a) - b) / Largest(b) /
            FloatLimitsOf(b.dtype()).epsilon;
+  }
+
+  Tensor Identity(const Tensor& like) const {
+    return IdentityMatrices(context_, like.dtype(), like.shape()).value();
+  }
+
+  // How far the columns of `q` are from orthonormal.
+  double Skew(const Tensor& q) const {
+    const Tensor gram = Times(Adjoint(q), q);
+    return Distance(gram, Identity(gram));
+  }
+
+  // Hermitian, positive definite and well conditioned.
+  Tensor Definite(Dtype dtype, Shape shape) {
+    shape.back() *= 3;
+    const Tensor wide = Noise(dtype, shape);
+    return Times(wide, Adjoint(wide));
+  }
+
+  // Well conditioned, and yet each matrix has other pivots.
+  Tensor Regular(Dtype dtype, const Shape& shape) {
+    return Times(Qr(context_, Noise(dtype, shape), dtype, false)->front(),
+                 Definite(dtype, shape));
+  }
+
+  static Tensor Item(const Tensor& batch, int64_t index) {
+    return batch.View(batch.layout().Selected(0, index));
   }
 
   std::mt19937 random_{std::mt19937::default_seed + GetParam()};
@@ -140,6 +173,178 @@ TEST_P(LapackTest, MatricesOfSeveralBlocksSatisfyTheirEquations) {
     const Tensor flat = Noise(dtype, {150, 1100});
     const Tensors svd = Svd(context_, flat, dtype, false).value();
     EXPECT_LT(Distance(Times(Scaled(svd[0], svd[1]), svd[2]), flat), 500);
+  }
+}
+
+TEST_P(LapackTest, QrOfManyPanelsOrOfManyRowsIsOrthonormal) {
+  for (const Dtype dtype : kLapackDtypes) {
+    for (const auto& [m, n, complete] :
+         {std::tuple(301, 203, true), {150, 333, false}, {9001, 21, false}}) {
+      const Tensor x = Noise(dtype, {m, n});
+      SCOPED_TRACE(absl::StrCat(x.type()));
+      const Tensors qr = Qr(context_, x, dtype, complete).value();
+      EXPECT_LT(Distance(Times(qr[0], qr[1]), x), 100);
+      EXPECT_LT(Skew(qr[0]), 100);
+    }
+  }
+}
+
+TEST_P(LapackTest, QrHasTheSignsThatLapackGivesIt) {
+  for (const auto& [m, n] : {std::pair(1, 1), {3, 3}, {4, 7}, {170, 130}}) {
+    const Tensor x = Noise(Dtype::kC128, {m, n});
+    const Tensor r = Qr(context_, x, x.dtype(), false)->back();
+    std::vector<Complex128> a = ElementsOf<Complex128>(x);
+    std::vector<Complex128> tau(n);
+    LAPACKE_zgeqrf(LAPACK_ROW_MAJOR, m, n, a.data(), n, tau.data());
+    for (int i = 0; i < std::min(m, n) * (n + 1); i += n + 1) {
+      EXPECT_LT(std::abs(r.At(i).As<Complex128>() - a[i]), 1e-10) << m << i;
+    }
+  }
+  // A column with nothing below its diagonal is not reflected.
+  const Tensor upper = TensorOf<double>({2, 1, 0, 3}, {2, 2});
+  EXPECT_THAT(
+      ElementsOf<double>(Qr(context_, upper, Dtype::kF64, false)->back()),
+      testing::ElementsAre(2, 1, 0, 3));
+}
+
+TEST_P(LapackTest, SharedDecompositionsAreRightAndTheSameOnOneThread) {
+  ThreadPool one_thread(1);
+  const Context alone(allocator_, context_.shared_budget(), one_thread);
+  const auto expect_same = [&](const Tensor& x, const Tensor& y) {
+    EXPECT_EQ(Largest(Expression(x) - y), 0);
+  };
+  for (const Dtype dtype : {Dtype::kF64, Dtype::kC64}) {
+    SCOPED_TRACE(NameOf(dtype));
+    const Tensor x = Regular(dtype, {291, 291});
+    const Tensor inverse = Inverse(context_, x, dtype).value();
+    EXPECT_LT(Distance(Times(x, inverse), Identity(x)), 500);
+    expect_same(Inverse(alone, x, dtype).value(), inverse);
+
+    const Tensors svd = Svd(context_, x, dtype, true).value();
+    EXPECT_LT(Distance(Times(Scaled(svd[0], svd[1]), svd[2]), x), 500);
+    expect_same(Svd(alone, x, dtype, true)->back(), svd[2]);
+
+    const Tensor gram = Definite(dtype, x.shape());
+    const Tensors pairs = HermitianEigen(context_, gram, dtype, true).value();
+    EXPECT_LT(Distance(Times(gram, pairs[1]), Scaled(pairs[1], pairs[0])), 500);
+    EXPECT_LT(Skew(pairs[1]), 500);
+    expect_same(HermitianEigen(alone, gram, dtype, true)->back(), pairs[1]);
+  }
+}
+
+TEST_P(LapackTest, AHermitianProductReadsOnlyTheLowerTriangle) {
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    hwy::SetSupportedTargetsForTest(target);
+    for (const Dtype dtype : kLapackDtypes) {
+      for (const int64_t n : {1, 6, 45}) {
+        const Tensor a = Definite(dtype, {n, n});
+        const Tensor lower = CopyMatrices(context_, a, dtype).value();
+        const Tensor x = Noise(dtype, {n, 1});
+        const Tensor y = Noise(dtype, {n, 1});
+        VisitLapackDtype(dtype, [&]<typename T>() {
+          T* const elements = lower.mutable_data<T>();
+          for (int64_t j = 0; j < n; ++j) std::fill_n(elements + j * n, j, NAN);
+          ASSERT_TRUE(HermitianProduct(context_, n, elements, n, x.data<T>(),
+                                       y.mutable_data<T>())
+                          .ok());
+        });
+        EXPECT_LT(Distance(y, Times(a, x)), 20) << NameOf(dtype) << " " << n;
+      }
+    }
+  }
+}
+
+TEST_P(LapackTest, TinyMatricesSatisfyTheirEquations) {
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    hwy::SetSupportedTargetsForTest(target);
+    for (const Dtype dtype : kLapackDtypes) {
+      for (const int64_t n : {1, 2, 3, 7, 19}) {
+        SCOPED_TRACE(
+            absl::StrCat(hwy::TargetName(target), " ", NameOf(dtype), " ", n));
+        const Tensor x = Regular(dtype, {19, n, n});
+        const Tensor b = Noise(dtype, {19, n, 2});
+        EXPECT_LT(Distance(Times(x, Solve(context_, x, b, dtype).value()), b),
+                  100);
+        const Tensor inverse = Inverse(context_, x, dtype).value();
+        EXPECT_LT(Distance(Times(inverse, x), Identity(x)), 500);
+
+        const Tensor gram = Definite(dtype, x.shape());
+        const Tensor lower = Cholesky(context_, gram, dtype, false).value();
+        EXPECT_LT(Distance(Times(lower, Adjoint(lower)), gram), 20);
+        for (const Tensor& oblong : {b, Transposed(b)}) {
+          const Tensors qr = Qr(context_, oblong, dtype, n % 2 == 1).value();
+          EXPECT_LT(Distance(Times(qr[0], qr[1]), oblong), 20);
+          EXPECT_LT(Skew(qr[0]), 20);
+        }
+
+        // With vectors, the values come from LAPACK.
+        const Tensor any = Noise(dtype, x.shape());
+        EXPECT_LT(Distance(HermitianEigen(context_, any, dtype, false)->front(),
+                           HermitianEigen(context_, any, dtype, true)->front()),
+                  40);
+        for (const Tensor& each : {any, b, Transposed(b)}) {
+          EXPECT_LT(Distance(SingularValues(context_, each, dtype).value(),
+                             Svd(context_, each, dtype, false)->at(1)),
+                    40);
+        }
+
+        // The determinant is the product of the eigenvalues.
+        const Tensor values = Eigen(context_, x, dtype, false)->front();
+        const Tensor product = DropAxes(
+            Reduce(context_, Fold::kProduct, values, {1}).value(), {1});
+        EXPECT_LT(Distance(Determinant(context_, x, dtype).value(), product),
+                  500);
+        const Tensors logs = LogDeterminant(context_, x, dtype).value();
+        EXPECT_LT(
+            Distance(
+                Evaluate(context_, Call("exp", {logs[1]}) * logs[0]).value(),
+                product),
+            500);
+      }
+    }
+  }
+}
+
+TEST_P(LapackTest, ATinyMatrixGetsTheSameBitsWhateverItsNeighbours) {
+  const Tensor x = Noise(Dtype::kF64, {21, 3, 3});
+  double* const elements = x.mutable_data<double>();
+  for (int i = 0; i < 9; ++i) elements[5 * 9 + i] *= 1e-300;
+  elements[6 * 9] = NAN;
+  elements[20 * 9 + 4] = 1e200;
+  for (const Tensor& batch : {x, Transposed(x)}) {
+    const Tensor all = Inverse(context_, batch, x.dtype()).value();
+    for (int i = 0; i < 21; ++i) {
+      const Tensor one = Inverse(context_, Item(batch, i), x.dtype()).value();
+      EXPECT_EQ(ElementsOf<uint64_t>(Item(all, i)), ElementsOf<uint64_t>(one));
+    }
+  }
+}
+
+TEST_P(LapackTest, ATinyMatrixIsUnchangedWhileItsNeighboursConverge) {
+  const Tensor x = Noise(Dtype::kF32, {21, 5, 5});
+  const Tensor singular = SingularValues(context_, x, x.dtype()).value();
+  const Tensor eigen = HermitianEigen(context_, x, x.dtype(), false)->front();
+  for (int i = 0; i < 21; ++i) {
+    const Tensor one = Item(x, i);
+    EXPECT_EQ(
+        ElementsOf<float>(Item(singular, i)),
+        ElementsOf<float>(SingularValues(context_, one, x.dtype()).value()));
+    EXPECT_EQ(ElementsOf<float>(Item(eigen, i)),
+              ElementsOf<float>(
+                  HermitianEigen(context_, one, x.dtype(), false)->front()));
+  }
+}
+
+// A fused multiply-add would leave a rounding error as the last pivot.
+TEST_P(LapackTest, ATinyMatrixIsSingularIfLapackFindsItSo) {
+  for (int third = 3; third < 60; ++third) {
+    std::vector<double> elements = {1, 1.0 * third, 2, 2.0 * third};
+    const Tensor x = Transposed(TensorOf(elements, {2, 2}));
+    int pivots[2];
+    const int info =
+        LAPACKE_dgetrf(LAPACK_COL_MAJOR, 2, 2, elements.data(), 2, pivots);
+    EXPECT_EQ(ReasonOf(Inverse(context_, x, x.dtype()).status()),
+              info > 0 ? "SINGULAR_MATRIX" : "");
   }
 }
 
@@ -297,6 +502,8 @@ TEST_P(LapackTest, NanAndInfinityEndQuietly) {
         for (const absl::Status& status :
              {Eigen(context_, x, dtype, true).status(),
               HermitianEigen(context_, x, dtype, true).status(),
+              HermitianEigen(context_, x, dtype, false).status(),
+              SingularValues(context_, x, dtype).status(),
               Svd(context_, x, dtype, true).status()}) {
           EXPECT_EQ(ReasonOf(status), "NO_CONVERGENCE");
         }
