@@ -1,6 +1,6 @@
 // 3x3 convolutions by Winograd's F(2x2, 3x3), which takes 16 multiplications
 // for four pixels instead of 36 (Lavin and Gray, "Fast algorithms for
-// convolutional neural networks").
+// convolutional neural networks"). They may be dilated, and have a third axis.
 //
 // Larger tiles would take fewer still. But this one only adds, subtracts and
 // halves, so small integers stay exact, and a result depends on no pixel

@@ -224,7 +224,10 @@ class ConvolutionTest : public ThreadedTest {
 TEST_P(ConvolutionTest, EachOwnKernelAppliesItsEpilogueOnce) {
   const ScopedPreference preference(Provider::kTensord);
   for (const auto& shape :
-       {Square(3, 32, 40, 13, 1), Square(1, 40, 150, 7, 1)}) {
+       {Square(3, 32, 40, 7, 1), Square(1, 16, 150, 7, 1),
+        Layer(1, 32, 32, 1, {Slide(9, 3, 1, 2, 2), Slide(23, 3, 1, 5, 5)}),
+        Layer(2, 32, 32, 1,
+              {Slide(4, 2, 2, 1), Slide(6, 3), Slide(5, 3, 1, 1)})}) {
     CheckEpilogue(shape, Direction::kForward);
     EXPECT_THAT(explanation_, Contains(HasSubstr("Winograd")));
   }
@@ -246,9 +249,9 @@ TEST_P(ConvolutionTest, OneDnnRunsTilesCutAlongEachAxisWithTheEpilogueOnce) {
   for (const ConvolutionShape& shape : {
            Layer(1, 250, 200, 1, {Slide(2, 3, 1, 1), three}),  // Channels.
            Square(9, 16, 16, 8, 1),                            // Images.
-           Square(1, 48, 48, 61, 2, 48),                       // Lines.
-           Layer(1, 16, 16, 1, {Slide(5003, 3, 2, 1)}),        // One line.
-           Layer(1, 32, 32, 32, {three, Slide(37, 2), Slide(41, 2)}),
+           Square(1, 96, 96, 61, 2, 96),                       // Lines.
+           Layer(1, 32, 32, 32, {Slide(9001, 3, 2, 1)}),       // One line.
+           Layer(1, 32, 32, 32, {Slide(2, 2), Slide(131, 2), Slide(67, 1)}),
        }) {
     for (const Direction direction : kDirections) {
       ASSERT_GT(ConvolutionTiles::Of(shape, direction, GetParam())->count(), 1);
