@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/numeric/int128.h"
 #include "core/kernels/copy/copy.h"
 #include "core/kernels/copy/move.h"
 #include "core/kernels/copy/strided_copy.h"
@@ -40,6 +41,27 @@ void InsertRepeats(Layout& layout, int axis, int64_t count) {
   layout.strides.insert(layout.strides.begin() + axis, 0);
 }
 
+// Each index of `times` as often as that says, which is `total` in all.
+absl::StatusOr<Tensor> RepeatedIndices(const Context& context,
+                                       absl::Span<const int64_t> times,
+                                       int64_t total) {
+  ABSL_ASSIGN_OR_RETURN(Tensor indices,
+                        Tensor::Allocate(context, Dtype::kI64, {total}));
+  auto* out = indices.mutable_data<int64_t>();
+  const int64_t* const end = out + total;
+  // Writing too many, for the next index to overwrite, saves a branch that
+  // varying counts would make unpredictable.
+  constexpr int64_t kAtOnce = 8;
+  for (int64_t i = 0; i < times.size(); out += times[i++]) {
+    if (times[i] <= kAtOnce && end - out >= kAtOnce) {
+      std::fill_n(out, kAtOnce, i);
+    } else {
+      std::fill_n(out, times[i], i);
+    }
+  }
+  return indices;
+}
+
 // Fills `axis` of `padded` after its first `extent` positions, from those.
 absl::Status Extend(const Context& context, const Tensor& padded, int axis,
                     int64_t extent, Border border, const Tensor& constant) {
@@ -69,6 +91,66 @@ absl::Status Extend(const Context& context, const Tensor& padded, int axis,
   return absl::OkStatus();
 }
 
+// Copies into parts of one tensor. Their blocks go into one loop, so that small
+// parts share the threads too.
+class Copies {
+ public:
+  explicit Copies(const Tensor& whole)
+      : count_(whole.count()), streaming_(whole.bytes() >= kStreamingBytes) {}
+
+  // The buffers must last until it has run.
+  void Add(const Tensor& from, const Tensor& to) {
+    if (from.count() == 0) return;
+    copies_.emplace_back(to.dtype(), to.shape(), from.data(), from.strides(),
+                         to.mutable_data(), to.strides(), streaming_);
+    first_blocks_.push_back(blocks() + copies_.back().blocks());
+  }
+
+  absl::Status RunInTurn(const Context& context) const {
+    if (copies_.empty()) return absl::OkStatus();
+    return context.ParallelFor(
+        {blocks(), 2 * count_ / blocks()},
+        [&](int, int64_t begin, int64_t end) {
+          int64_t i = std::ranges::upper_bound(first_blocks_, begin) -
+                      first_blocks_.begin() - 1;
+          for (; begin < end; begin = first_blocks_[++i]) {
+            copies_[i].Run(
+                begin - first_blocks_[i],
+                std::min(end, first_blocks_[i + 1]) - first_blocks_[i]);
+          }
+        });
+  }
+
+  // For parts that lie between each other: all advance together, a band of the
+  // whole at a time, so that a cache line that they share is fetched once.
+  absl::Status RunInStep(const Context& context) const {
+    constexpr int64_t kBlocksPerBand = 8;
+    constexpr int64_t kMostParts = 64;  // A block of each must fit a cache.
+    const int64_t parts = std::ssize(copies_);
+    const int64_t bands = blocks() / std::max(parts, kBlocksPerBand);
+    if (parts > kMostParts || bands < context.pool().threads())
+      return RunInTurn(context);
+    return context.ParallelFor(
+        {bands, 2 * count_ / bands}, [&](int, int64_t begin, int64_t end) {
+          for (int64_t band = begin; band < end; ++band) {
+            for (const StridedCopy& copy : copies_) {
+              const absl::int128 blocks = copy.blocks();
+              copy.Run(static_cast<int64_t>(blocks * band / bands),
+                       static_cast<int64_t>(blocks * (band + 1) / bands));
+            }
+          }
+        });
+  }
+
+ private:
+  int64_t blocks() const { return first_blocks_.back(); }
+
+  const int64_t count_;
+  const bool streaming_;
+  std::vector<StridedCopy> copies_;
+  std::vector<int64_t> first_blocks_ = {0};
+};
+
 }  // namespace
 
 absl::StatusOr<Tensor> Concat(const Context& context,
@@ -76,50 +158,53 @@ absl::StatusOr<Tensor> Concat(const Context& context,
                               const TensorType& type) {
   ABSL_ASSIGN_OR_RETURN(Tensor result,
                         Tensor::Allocate(context, type.dtype, type.shape));
-  // All blocks go into one loop, so that small parts share the threads too.
-  std::vector<StridedCopy> copies;
-  std::vector<int64_t> first_blocks = {0};
+  Copies copies(result);
   int64_t start = 0;
   for (const Tensor& part : parts) {
-    if (part.count() == 0) continue;
     const Tensor place = Slice(result, axis, start, part.shape()[axis]);
     start += part.shape()[axis];
-    if (part.dtype() != type.dtype) {
+    if (part.dtype() == type.dtype) {
+      copies.Add(part, place);
+    } else {
       ABSL_ASSIGN_OR_RETURN(const Tensor cast,
                             AsDtype(context, part, type.dtype));
       ABSL_RETURN_IF_ERROR(Copy(context, cast, place));
-      continue;
     }
-    copies.emplace_back(type.dtype, part.shape(), part.data(), part.strides(),
-                        place.mutable_data(), place.strides(),
-                        /*streaming=*/type.bytes() >= kStreamingBytes);
-    first_blocks.push_back(first_blocks.back() + copies.back().blocks());
   }
-  const int64_t blocks = first_blocks.back();
-  if (blocks == 0) return result;
-  ABSL_RETURN_IF_ERROR(context.ParallelFor(
-      {blocks, 2 * type.count() / blocks},
-      [&](int, int64_t begin, int64_t end) {
-        int64_t i = std::ranges::upper_bound(first_blocks, begin) -
-                    first_blocks.begin() - 1;
-        for (; begin < end; begin = first_blocks[++i]) {
-          copies[i].Run(begin - first_blocks[i],
-                        std::min(end, first_blocks[i + 1]) - first_blocks[i]);
-        }
-      }));
+  const bool interleaved = CountOf(ShapeView(type.shape).first(axis)) > 1;
+  ABSL_RETURN_IF_ERROR(interleaved ? copies.RunInStep(context)
+                                   : copies.RunInTurn(context));
   return result;
 }
 
 absl::StatusOr<Tensor> Roll(const Context& context, Tensor tensor,
                             ShapeView shifts) {
-  for (int axis = 0; axis < tensor.rank(); ++axis) {
-    if (shifts[axis] == 0) continue;
-    const int64_t stay = tensor.shape()[axis] - shifts[axis];
-    ABSL_ASSIGN_OR_RETURN(tensor,
-                          Concat(context,
-                                 {Slice(tensor, axis, stay, shifts[axis]),
-                                  Slice(tensor, axis, 0, stay)},
-                                 axis, tensor.type()));
+  // Each axis doubles the boxes to copy, so a pass takes only a few.
+  constexpr int kMostBoxes = 8;
+  for (int axis = 0; axis < tensor.rank();) {
+    if (shifts[axis] == 0) {
+      ++axis;
+      continue;
+    }
+    ABSL_ASSIGN_OR_RETURN(
+        Tensor rolled,
+        Tensor::Allocate(context, tensor.dtype(), tensor.shape()));
+    std::vector<std::pair<Tensor, Tensor>> boxes = {{tensor, rolled}};
+    for (; axis < tensor.rank() && boxes.size() < kMostBoxes; ++axis) {
+      const int64_t shift = shifts[axis];
+      if (shift == 0) continue;
+      const int64_t stay = tensor.shape()[axis] - shift;
+      for (const auto& [from, to] : std::exchange(boxes, {})) {
+        boxes.emplace_back(Slice(from, axis, stay, shift),
+                           Slice(to, axis, 0, shift));
+        boxes.emplace_back(Slice(from, axis, 0, stay),
+                           Slice(to, axis, shift, stay));
+      }
+    }
+    Copies copies(rolled);
+    for (const auto& [from, to] : boxes) copies.Add(from, to);
+    ABSL_RETURN_IF_ERROR(copies.RunInStep(context));
+    tensor = std::move(rolled);
   }
   return tensor;
 }
@@ -160,10 +245,7 @@ absl::StatusOr<Tensor> Repeat(const Context& context, const Tensor& tensor,
     return Tensor::Allocate(context, tensor.dtype(), shape);
   }
   ABSL_ASSIGN_OR_RETURN(const Tensor indices,
-                        Tensor::Allocate(context, Dtype::kI64, {total}));
-  auto* out = indices.mutable_data<int64_t>();
-  for (int64_t i = 0; i < times.size(); ++i)
-    out = std::fill_n(out, times[i], i);
+                        RepeatedIndices(context, times, total));
   return Take(context, tensor, indices, axis);
 }
 

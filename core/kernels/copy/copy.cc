@@ -1,14 +1,65 @@
 #include "core/kernels/copy/copy.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <optional>
 #include <utility>
 
+#include "core/kernels/copy/item.h"
 #include "core/kernels/copy/move.h"
+#include "core/kernels/copy/shuffle.h"
 #include "core/kernels/copy/strided_copy.h"
 
 namespace tensord::kernels {
+namespace {
+
+// Whether a layout of rank 1 or more is best read in row-major order, with
+// enough in its last two axes to be worth a call.
+bool SuitsRows(const Layout& layout) {
+  constexpr int64_t kSmallPlane = 256;
+  const int rank = layout.rank();
+  const int64_t step = std::abs(layout.strides.back());
+  return (rank <= 2 ||
+          layout.shape[rank - 2] * layout.shape[rank - 1] >= kSmallPlane) &&
+         std::ranges::none_of(layout.strides, [step](int64_t stride) {
+           return stride != 0 && std::abs(stride) < step;
+         });
+}
+
+// CopyRange for such a layout. Chains gather each of their tiles so, and cannot
+// afford to set up a StridedCopy for so few elements.
+void CopyRows(const Tensor& from, int64_t begin, int64_t count, std::byte* to) {
+  const Layout& layout = from.layout();
+  const int rank = layout.rank();
+  const int64_t size = SizeOf(from.dtype());
+  const int64_t width = layout.shape.back();
+  const int64_t height = rank > 1 ? layout.shape[rank - 2] : 1;
+  const Steps steps = {rank > 1 ? layout.strides[rank - 2] * size : 0,
+                       layout.strides.back() * size};
+  for (const int64_t end = begin + count; begin < end;) {
+    const int64_t columns = std::min(width - begin % width, end - begin);
+    const int64_t rows =
+        columns < width
+            ? 1
+            : std::min((end - begin) / width, height - begin / width % height);
+    const std::byte* const source =
+        from.buffer()->data() + layout.PositionOf(begin) * size;
+    const int64_t run = columns * size;
+    if (steps.column != size) {
+      Shuffle(size, source, steps, to, {run, size}, rows, columns);
+    } else if (run <= kLargestItem) {
+      Shuffle(run, source, {0, steps.row}, to, {0, run}, 1, rows);
+    } else {
+      for (int64_t row = 0; row < rows; ++row)
+        std::memcpy(to + row * run, source + row * steps.row, run);
+    }
+    begin += rows * columns;
+    to += rows * run;
+  }
+}
+
+}  // namespace
 
 absl::Status Copy(const Context& context, const Tensor& from,
                   const Tensor& to) {
@@ -29,6 +80,8 @@ void CopyRange(const Tensor& from, int64_t begin, int64_t count, void* to) {
     std::memcpy(to, from.data() + begin * size, count * size);
     return;
   }
+  if (SuitsRows(from.layout()))
+    return CopyRows(from, begin, count, static_cast<std::byte*>(to));
   const Layout source = from.layout().Coalesced();
   const Layout target = Layout::RowMajor(source.shape);
   // The range is a series of boxes: each has as many whole trailing axes as

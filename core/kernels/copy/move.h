@@ -1,5 +1,4 @@
-// The innermost loops of copies. They need only 128-bit vectors, which every
-// supported CPU has, so they are not dispatched.
+// The innermost loops of copies.
 
 #ifndef TENSORD_CORE_KERNELS_COPY_MOVE_H_
 #define TENSORD_CORE_KERNELS_COPY_MOVE_H_
