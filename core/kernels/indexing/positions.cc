@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <cstdint>
-#include <cstring>
 #include <numeric>
 #include <type_traits>
 #include <utility>
@@ -11,9 +11,12 @@
 #include "core/kernels/copy/copy.h"
 #include "core/kernels/elementwise/as_dtype.h"
 #include "core/runtime/rounding.h"
+#include "hwy/highway.h"
 
 namespace tensord::kernels {
 namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
 
 constexpr int64_t kMaskBlock = 1 << 14;
 
@@ -70,22 +73,62 @@ absl::StatusOr<bool> ArePositions(const Context& context, const Tensor& indices,
   return within.load();
 }
 
-// Writes the numbers, from `number` on, of the next `count` bytes that are 1.
-void ListOnes(const uint8_t* bytes, int64_t number, int64_t count,
-              int64_t* out) {
-  int64_t found = 0;
-  // While eight are still to come, so are eight bytes and eight free slots.
-  for (; found + 8 <= count; number += 8) {
-    uint64_t word;
-    std::memcpy(&word, bytes + number, 8);
-    if (word == 0) continue;
-    for (int i = 0; i < 8; ++i) {
-      out[found] = number + i;
-      found += bytes[number + i];
-    }
+// Bit i says whether bytes[i] is 1, for 64 bytes.
+uint64_t BitsOf(const uint8_t* bytes) {
+  const hn::Full128<uint8_t> d;
+  uint64_t bits = 0;
+  for (int i = 0; i < 64; i += 16) {
+    const auto ones = hn::Eq(hn::LoadU(d, bytes + i), hn::Set(d, 1));
+    bits |= hn::BitsFromMask(d, ones) << i;
   }
-  for (; found < count; ++number) {
-    if (bytes[number]) out[found++] = number;
+  return bits;
+}
+
+// Writes the numbers of the `count` bytes in [number, end) that are 1.
+void ListOnes(const uint8_t* bytes, int64_t number, int64_t end, int64_t count,
+              int64_t* out) {
+  // Writing a few too many, for the next word to overwrite, saves most of the
+  // branches that could not be predicted.
+  constexpr int kAtOnce = 4;
+  constexpr uint64_t kLastBit = uint64_t{1} << 63;
+  int64_t* const full = out + count;
+  for (; number + 64 <= end && out < full; number += 64) {
+    uint64_t bits = BitsOf(bytes + number);
+    int64_t* const next = out + std::popcount(bits);
+    if (full - next < kAtOnce) {
+      for (; bits != 0; bits &= bits - 1)
+        *out++ = number + std::countr_zero(bits);
+      continue;
+    }
+    do {
+      for (int i = 0; i < kAtOnce; ++i, bits &= bits - 1)
+        out[i] = number + std::countr_zero(bits | kLastBit);
+      out += kAtOnce;
+    } while (out < next);
+    out = next;
+  }
+  for (; out < full; ++number) {
+    if (bytes[number]) *out++ = number;
+  }
+}
+
+// Sets indices[axis][i] to the index of the element numbers[i] of a tensor of
+// `shape`, for each i in [begin, end). The numbers ascend, so only a new row
+// needs divisions.
+void Unravel(const int64_t* numbers, int64_t begin, int64_t end,
+             ShapeView shape, absl::Span<int64_t* const> indices) {
+  const int64_t width = shape.back();
+  int64_t* const columns = indices.back();
+  while (begin < end) {
+    int64_t row = numbers[begin] / width;
+    const int64_t first = row * width;
+    int64_t stop = begin;
+    for (; stop < end && numbers[stop] - first < width; ++stop)
+      columns[stop] = numbers[stop] - first;
+    for (int axis = shape.size() - 2; axis > 0; row /= shape[axis--])
+      std::fill(indices[axis] + begin, indices[axis] + stop, row % shape[axis]);
+    std::fill(indices[0] + begin, indices[0] + stop, row);
+    begin = stop;
   }
 }
 
@@ -145,8 +188,9 @@ absl::StatusOr<Tensor> FlatNonzero(const Context& context,
   ABSL_RETURN_IF_ERROR(
       context.ParallelFor(blocks, [&](int, int64_t begin, int64_t end) {
         for (int64_t block = begin; block < end; ++block) {
-          ListOnes(bytes, block * kMaskBlock, starts[block + 1] - starts[block],
-                   out + starts[block]);
+          ListOnes(bytes, block * kMaskBlock,
+                   std::min(count, (block + 1) * kMaskBlock),
+                   starts[block + 1] - starts[block], out + starts[block]);
         }
       }));
   return numbers;
@@ -173,14 +217,19 @@ absl::StatusOr<Tensor> PositionsIn(const Context& context, const Layout& layout,
 
 absl::StatusOr<Tensors> Nonzero(const Context& context, const Tensor& tensor) {
   ABSL_ASSIGN_OR_RETURN(const Tensor numbers, FlatNonzero(context, tensor));
-  Tensors indices;
-  for (int axis = 0; axis < tensor.rank(); ++axis) {
-    // Under these strides, an element's position is its index along `axis`.
-    Layout layout = {tensor.shape(), Shape(tensor.rank(), 0)};
-    layout.strides[axis] = 1;
-    ABSL_ASSIGN_OR_RETURN(indices.emplace_back(),
-                          PositionsIn(context, layout, numbers));
+  if (tensor.rank() == 1) return Tensors{numbers};
+  Tensors indices(tensor.rank());
+  absl::InlinedVector<int64_t*, 4> out;
+  for (Tensor& along : indices) {
+    ABSL_ASSIGN_OR_RETURN(
+        along, Tensor::Allocate(context, Dtype::kI64, numbers.shape()));
+    out.push_back(along.mutable_data<int64_t>());
   }
+  ABSL_RETURN_IF_ERROR(context.ParallelFor(
+      {numbers.count(), 2 * tensor.rank()},
+      [&](int, int64_t begin, int64_t end) {
+        Unravel(numbers.data<int64_t>(), begin, end, tensor.shape(), out);
+      }));
   return indices;
 }
 

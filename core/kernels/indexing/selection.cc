@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "core/kernels/copy/copy.h"
+#include "core/kernels/copy/item.h"
 #include "core/kernels/copy/memory_order.h"
 #include "core/kernels/copy/move.h"
 #include "core/kernels/elementwise/as_dtype.h"
@@ -76,6 +77,12 @@ absl::StatusOr<Tensor> MaskPositions(const Context& context, const Layout& view,
                      std::move(numbers));
 }
 
+// Layout::PositionOf, without its divisions for one axis.
+int64_t PositionIn(const Layout& layout, int64_t number) {
+  return layout.rank() == 1 ? layout.offset + number * layout.strides[0]
+                            : layout.PositionOf(number);
+}
+
 // Visits a selection that has some element, a run of evenly spaced elements at
 // a time.
 class Runs {
@@ -98,18 +105,13 @@ class Runs {
     const int64_t slab = listed_count_ * inner_count_;
     for (int64_t outer = begin / slab; begin < end; ++outer) {
       const int64_t stop = std::min(end, (outer + 1) * slab);
-      InSlab(PositionOf(outer_, outer), begin - outer * slab, begin, stop,
+      InSlab(PositionIn(outer_, outer), begin - outer * slab, begin, stop,
              visit);
       begin = stop;
     }
   }
 
  private:
-  static int64_t PositionOf(const Layout& layout, int64_t number) {
-    return layout.rank() == 1 ? layout.offset + number * layout.strides[0]
-                              : layout.PositionOf(number);
-  }
-
   // The same within one outer position, of which `skip` elements lie before
   // `begin`.
   template <typename Visit>
@@ -126,7 +128,7 @@ class Runs {
     int64_t inner = skip % inner_count_;
     int64_t length = run - inner % run;
     while (begin < end) {
-      visit(begin, base + *at + PositionOf(inner_, inner),
+      visit(begin, base + *at + PositionIn(inner_, inner),
             std::min(length, end - begin));
       begin += length;
       inner += length;
@@ -154,6 +156,45 @@ void CopyRun(const T* from, int64_t from_stride, T* to, int64_t to_stride,
   }
   for (int64_t i = 0; i < length; ++i)
     to[i * to_stride] = from[i * from_stride];
+}
+
+// Moves the items with row-major numbers in [begin, end) to their place from
+// `to` on. It takes numbers by value, so that no store can change them.
+template <typename Move>
+void MoveListedItems(Move move, int64_t item_size, const Tensor& tensor,
+                     const Layout& outer, const Tensor& listed, int64_t begin,
+                     int64_t end, std::byte* to) {
+  const int64_t size = SizeOf(tensor.dtype());
+  const std::byte* const from = tensor.data();
+  const auto* const positions = listed.data<int64_t>();
+  const int64_t count = listed.count();
+  for (int64_t slab = begin / count; begin < end; ++slab) {
+    const int64_t base = PositionIn(outer, slab);
+    const int64_t first = slab * count;
+    const int64_t stop = std::min(end, first + count);
+#pragma unroll 4
+    for (; begin < stop; ++begin) {
+      move(from + (base + positions[begin - first]) * size,
+           to + begin * item_size);
+    }
+  }
+}
+
+// Gathers a selection that has one item (copy/item.h) at each listed position.
+absl::Status GatherItems(const Context& context, const Tensor& tensor,
+                         const Selection& selection, const Tensor& result) {
+  const int64_t length = selection.inner.count();
+  const int64_t item_size = length * SizeOf(tensor.dtype());
+  const Layout outer = selection.outer.Coalesced();
+  std::byte* const to = result.mutable_data();
+  return context.ParallelFor({result.count() / length, kJumpCost + length},
+                             [&](int, int64_t begin, int64_t end) {
+                               VisitItemMove(item_size, [&](auto move) {
+                                 MoveListedItems(move, item_size, tensor, outer,
+                                                 selection.listed, begin, end,
+                                                 to);
+                               });
+                             });
 }
 
 // Gathers runs of adjacent elements. The hardware cannot guess where the next
@@ -541,6 +582,11 @@ absl::StatusOr<Tensor> Gather(const Context& context, const Tensor& tensor,
   ABSL_ASSIGN_OR_RETURN(Tensor result, Tensor::Allocate(context, tensor.dtype(),
                                                         selection.shape()));
   if (result.count() == 0) return result;
+  if (selection.inner.contiguous() &&
+      selection.inner.count() * SizeOf(tensor.dtype()) <= kLargestItem) {
+    ABSL_RETURN_IF_ERROR(GatherItems(context, tensor, selection, result));
+    return result;
+  }
   const Runs runs(selection);
   const bool rows = runs.stride() == 1 && runs.length() > 1;
   ABSL_RETURN_IF_ERROR(context.ParallelFor(

@@ -83,7 +83,7 @@ class SelectionTest : public ThreadedTest {
 INSTANTIATE_TEST_SUITE_P(Threads, SelectionTest, ThreadCounts());
 
 TEST_P(SelectionTest, TakesRowsOfEveryLength) {
-  for (const int64_t inner : {1, 3, 17, 1001})
+  for (const int64_t inner : {1, 2, 3, 4, 7, 16, 17, 1001})
     ExpectTakes(3, 70'000 / inner, inner);
   ExpectTakes(1, 2, 40'001);
 }
@@ -166,6 +166,24 @@ TEST_P(SelectionTest, FindsNonzeroElementsAtEveryDensity) {
         ElementsOf<int64_t>(FlatNonzero(context_, TensorOf(mask)).value()),
         numbers);
   }
+}
+
+TEST_P(SelectionTest, GivesTheIndicesOfNonzeroElementsAlongEachAxis) {
+  std::mt19937 random(1);
+  std::vector<uint8_t> mask(7 * 5 * 11 * 301);
+  std::vector<std::vector<int64_t>> indices(4);
+  for (int i = 0; i < mask.size(); ++i) {
+    mask[i] = random() % (i < 50'000 ? 2 : 500) == 0;
+    if (!mask[i]) continue;
+    indices[0].push_back(i / 301 / 11 / 5);
+    indices[1].push_back(i / 301 / 11 % 5);
+    indices[2].push_back(i / 301 % 11);
+    indices[3].push_back(i % 301);
+  }
+  const Tensors found =
+      Nonzero(context_, TensorOf(mask, {7, 5, 11, 301})).value();
+  for (int axis = 0; axis < 4; ++axis)
+    EXPECT_EQ(ElementsOf<int64_t>(found[axis]), indices[axis]);
 }
 
 TEST_P(SelectionTest, ConcatenatesPartsOfManySizes) {
