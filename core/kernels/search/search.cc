@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <utility>
 
 #include "core/kernels/copy/copy.h"
 #include "core/kernels/elementwise/expression.h"
 #include "core/kernels/indexing/positions.h"
 #include "core/kernels/indexing/selection.h"
+#include "core/kernels/search/key_table.h"
 #include "core/kernels/sort/order.h"
 #include "core/kernels/sort/sort.h"
 
@@ -18,44 +20,77 @@ namespace {
 // Searches that advance together, so that their cache misses overlap.
 constexpr int kBatch = 16;
 
-// Sets indices[i] to where keys[i] goes in `sorted`, which is known to be in
-// [first, last].
-template <typename T>
-void SearchKeys(const Tensor& sorted, const KeyOf<T>* keys, int count,
-                Side side, int64_t first, int64_t last, int64_t* indices) {
-  const T* const data = sorted.data<T>();
+// Where each of `keys` goes in `sorted`, which is known to be in [first, last].
+template <typename Stored, Side kSide, size_t kCount>
+std::array<int64_t, kCount> SearchKeys(
+    const Tensor& sorted, const std::array<KeyOf<Stored>, kCount>& keys,
+    int64_t first, int64_t last) {
+  const Stored* const data = sorted.data<Stored>();
   const int64_t stride = sorted.strides()[0];
-  std::fill_n(indices, count, first);
+  std::array<int64_t, kCount> indices;
+  indices.fill(first);
   // Each answer lies in [indices[i], indices[i] + length].
   for (int64_t length = last - first; length > 0; length /= 2) {
-    const int64_t half = length / 2;
-    for (int i = 0; i < count; ++i) {
-      const auto key = OrderKey(data[(indices[i] + half) * stride]);
-      const bool after = side == Side::kLeft ? key < keys[i] : key <= keys[i];
-      indices[i] += __builtin_unpredictable(after) ? length - half : 0;
+    const Stored* const middle = data + length / 2 * stride;
+    const int64_t step = length - length / 2;
+    for (int i = 0; i < kCount; ++i) {
+      const auto key = OrderKey(middle[indices[i] * stride]);
+      const bool after = kSide == Side::kLeft ? key < keys[i] : key <= keys[i];
+      indices[i] =
+          __builtin_unpredictable(after) ? indices[i] + step : indices[i];
     }
   }
+  return indices;
 }
 
-// Sets indices[i] to where values[i] goes in `sorted`, for at most kBatch.
-template <typename T>
-void SearchBatch(const Tensor& sorted, const T* values, int count, Side side,
-                 int64_t* indices) {
-  std::array<KeyOf<T>, kBatch> keys;
-  bool ascending = count == kBatch;
-  for (int i = 0; i < count; ++i) {
-    keys[i] = OrderKey(values[i]);
-    ascending &= i == 0 || keys[i - 1] <= keys[i];
-  }
+template <typename Stored, Side kSide>
+std::array<int64_t, kBatch> SearchKeys(
+    const Tensor& sorted, const std::array<KeyOf<Stored>, kBatch>& keys) {
   std::array<int64_t, 2> bounds = {0, sorted.count()};
   // Values that ascend, as a grid's do, go between the first and the last.
-  if (ascending) {
-    const std::array ends = {keys.front(), keys.back()};
-    SearchKeys<T>(sorted, ends.data(), 2, side, 0, sorted.count(),
-                  bounds.data());
+  if (std::ranges::is_sorted(keys)) {
+    bounds = SearchKeys<Stored, kSide>(
+        sorted, std::array{keys.front(), keys.back()}, 0, sorted.count());
   }
-  SearchKeys<T>(sorted, keys.data(), count, side, bounds[0], bounds[1],
-                indices);
+  return SearchKeys<Stored, kSide>(sorted, keys, bounds[0], bounds[1]);
+}
+
+// `sorted`, or its order keys if so many searches repay working those out once.
+absl::StatusOr<Tensor> Searchable(const Context& context, const Tensor& sorted,
+                                  int64_t searches) {
+  return VisitDtype(
+      sorted.dtype(), [&]<typename T>() -> absl::StatusOr<Tensor> {
+        if constexpr (IsFloat(kDtypeOf<T>)) {
+          if (searches < sorted.count()) return sorted;
+          ABSL_ASSIGN_OR_RETURN(
+              Tensor keys,
+              Tensor::Allocate(context, kDtypeOf<KeyOf<T>>, sorted.shape()));
+          auto* const out = keys.mutable_data<KeyOf<T>>();
+          ABSL_RETURN_IF_ERROR(context.ParallelFor(
+              {keys.count(), 2}, [&](int, int64_t begin, int64_t end) {
+                const T* const in = sorted.data<T>();
+                const int64_t stride = sorted.strides()[0];
+                for (int64_t i = begin; i < end; ++i)
+                  out[i] = OrderKey(in[i * stride]);
+              }));
+          return keys;
+        }
+        return sorted;
+      });
+}
+
+// Where each of at most kBatch values goes in `sorted`, a Searchable.
+template <Side kSide, typename T>
+std::array<int64_t, kBatch> SearchBatch(const Tensor& sorted, const T* values,
+                                        int count) {
+  std::array<KeyOf<T>, kBatch> keys;
+  for (int i = 0; i < kBatch; ++i)
+    keys[i] = OrderKey(values[std::min(i, count - 1)]);
+  if constexpr (IsFloat(kDtypeOf<T>)) {
+    if (sorted.dtype() != kDtypeOf<T>)
+      return SearchKeys<KeyOf<T>, kSide>(sorted, keys);
+  }
+  return SearchKeys<T, kSide>(sorted, keys);
 }
 
 // Calls visit(begin, count) for batches that cover `values`.
@@ -100,11 +135,16 @@ absl::StatusOr<Tensor> SearchSorted(const Context& context,
   ABSL_ASSIGN_OR_RETURN(Tensor indices,
                         Tensor::Allocate(context, Dtype::kI64, values.shape()));
   auto* const out = indices.mutable_data<int64_t>();
+  ABSL_ASSIGN_OR_RETURN(const Tensor searchable,
+                        Searchable(context, sorted, values.count()));
   ABSL_RETURN_IF_ERROR(
       ForEachBatch(context, sorted, dense, [&](int64_t begin, int count) {
         VisitDtype(dense.dtype(), [&]<typename T>() {
-          SearchBatch(sorted, dense.data<T>() + begin, count, side,
-                      out + begin);
+          const auto search = side == Side::kLeft
+                                  ? SearchBatch<Side::kLeft, T>
+                                  : SearchBatch<Side::kRight, T>;
+          const auto found = search(searchable, dense.data<T>() + begin, count);
+          std::copy_n(found.begin(), count, out + begin);
         });
       }));
   return indices;
@@ -114,11 +154,17 @@ absl::StatusOr<Tensor> IsIn(const Context& context, const Tensor& values,
                             const Tensor& set, bool invert) {
   if (set.count() == 0)
     return Full(context, Dtype::kBool, values.shape(), Scalar(invert));
-  Tensor sorted = set.View(set.layout().Unbroadcast());
-  ABSL_ASSIGN_OR_RETURN(sorted, Reshape(context, sorted, {sorted.count()}));
-  ABSL_ASSIGN_OR_RETURN(sorted,
-                        Sort(context, sorted, 0, Direction::kAscending));
+  Tensor flat = set.View(set.layout().Unbroadcast());
+  ABSL_ASSIGN_OR_RETURN(flat, Reshape(context, flat, {flat.count()}));
   ABSL_ASSIGN_OR_RETURN(const Tensor dense, Contiguous(context, values));
+  ABSL_ASSIGN_OR_RETURN(std::optional<Tensor> looked_up,
+                        IsInByTable(context, dense, flat, invert));
+  if (looked_up) return *std::move(looked_up);
+
+  ABSL_ASSIGN_OR_RETURN(const Tensor sorted,
+                        Sort(context, flat, 0, Direction::kAscending));
+  ABSL_ASSIGN_OR_RETURN(const Tensor searchable,
+                        Searchable(context, sorted, values.count()));
   ABSL_ASSIGN_OR_RETURN(
       Tensor answers, Tensor::Allocate(context, Dtype::kBool, values.shape()));
   bool* const out = answers.mutable_data<bool>();
@@ -128,8 +174,8 @@ absl::StatusOr<Tensor> IsIn(const Context& context, const Tensor& values,
         VisitDtype(dense.dtype(), [&]<typename T>() {
           const T* const batch = dense.data<T>() + begin;
           const T* const members = sorted.data<T>();
-          std::array<int64_t, kBatch> indices;
-          SearchBatch(sorted, batch, count, Side::kLeft, indices.data());
+          const auto indices =
+              SearchBatch<Side::kLeft>(searchable, batch, count);
           for (int i = 0; i < count; ++i) {
             const T nearest = members[std::min(indices[i], last)];
             out[begin + i] =
@@ -160,8 +206,13 @@ absl::StatusOr<Tensor> RunBounds(const Context& context, const Tensor& sorted) {
 
 absl::StatusOr<Tensors> Unique(const Context& context, const Tensor& tensor,
                                UniqueExtras extras) {
+  ABSL_ASSIGN_OR_RETURN(const Tensor dense, Contiguous(context, tensor));
+  ABSL_ASSIGN_OR_RETURN(std::optional<Tensors> counted,
+                        UniqueByTable(context, dense, extras));
+  if (counted) return *std::move(counted);
+
   ABSL_ASSIGN_OR_RETURN(const Tensor flat,
-                        Reshape(context, tensor, {tensor.count()}));
+                        Reshape(context, dense, {dense.count()}));
   Tensor order;
   Tensor sorted;
   if (extras.indices || extras.inverse) {

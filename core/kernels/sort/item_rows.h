@@ -33,7 +33,8 @@ namespace tensord::kernels {
 inline constexpr int64_t kItemsInL1 = 2048;
 
 // How rows of `length` elements turn into items and back. Both functions take
-// `count` positions of a row from `begin` on, and may run on any thread.
+// `count` positions of a row from `begin` on, and may run on any thread. If
+// the rows are short (network.h), the positions may run on through later rows.
 template <typename Item>
 struct ItemRows {
   int64_t count;

@@ -208,7 +208,8 @@ absl::Status PartitionLongRow(const Context& context,
 template <typename Item>
 absl::Status PartitionRows(const Context& context, const ItemRows<Item>& rows,
                            Positions kth) {
-  if (kth.size() > kMostPositions) return SortRows(context, rows);
+  if (kth.size() > kMostPositions || (!kth.empty() && rows.length <= kFewItems))
+    return SortRows(context, rows);
   if (rows.length > kLongRow) {
     for (int64_t row = 0; row < rows.count; ++row)
       ABSL_RETURN_IF_ERROR(PartitionLongRow(context, rows, row, kth));

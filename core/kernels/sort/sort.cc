@@ -1,16 +1,20 @@
 // Highway's VQSort sorts the items of a row, or of each bucket of a long one.
+// Short rows go through a sorting network.
 
 #include "core/kernels/sort/sort.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdint>
+#include <type_traits>
 #include <utility>
 #include <variant>
 #include <vector>
 
 #include "core/kernels/sort/item_rows.h"
 #include "core/kernels/sort/narrow_arg_sort.h"
+#include "core/kernels/sort/network.h"
 
 namespace tensord::kernels {
 namespace {
@@ -49,11 +53,38 @@ absl::Status SortLongRow(const Context& context, const ItemRows<Item>& rows,
       });
 }
 
+template <typename Item>
+absl::Status SortShortRows(const Context& context, const ItemRows<Item>& rows) {
+  const int length = rows.length;
+  return context.ParallelFor(
+      {CeilDivide(rows.count, kNetworkRows), kNetworkRows * length * kJumpCost},
+      [&](int, int64_t first, int64_t last) {
+        std::array<Item, kNetworkRows * kLongestNetwork> items;
+        for (int64_t group = first; group < last; ++group) {
+          const int64_t row = group * kNetworkRows;
+          const int count = std::min<int64_t>(kNetworkRows, rows.count - row);
+          rows.load(row, 0, count * length, items.data());
+          SortByNetwork(items.data(), count, length);
+          // The indices have counted on from the first row.
+          for (int i = 1; rows.indexed && i < count; ++i) {
+            for (int j = 0; j < length; ++j)
+              items[i * length + j] -= i * length;
+          }
+          rows.store(row, 0, count * length, items.data());
+        }
+      });
+}
+
 }  // namespace
 
 template <typename Item>
 absl::Status SortRows(const Context& context, const ItemRows<Item>& rows) {
   const int64_t length = rows.length;
+  if constexpr (std::is_integral_v<Item>) {
+    static_assert(!SuitsNarrowArgSort(kLongestNetwork));
+    if (length <= kLongestNetwork && rows.count >= kNetworkRows)
+      return SortShortRows(context, rows);
+  }
   const int64_t cost = OrderingCost(length);
   const int workers = context.Workers({rows.count * length, cost});
   const bool rows_balance =

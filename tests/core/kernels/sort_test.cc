@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <map>
 #include <numeric>
 #include <random>
 #include <type_traits>
@@ -126,6 +127,46 @@ class OrderTest : public ThreadedTest {
     }
   }
 
+  // For numbers among the `spread` from `least` on.
+  template <typename T>
+  void ExpectSets(T least, uint64_t spread) {
+    std::mt19937_64 random(spread);
+    std::vector<T> numbers(50'001);
+    std::map<T, int64_t> occurrences;
+    for (T& number : numbers) {
+      number = static_cast<T>(least + random() % spread);
+      ++occurrences[number];
+    }
+    std::vector<T> values;
+    std::vector<int64_t> counts;
+    for (const auto& [value, count] : occurrences) {
+      values.push_back(value);
+      counts.push_back(count);
+    }
+    // Some numbers lie below this set, some above, and some in its gaps.
+    std::vector<T> set;
+    for (int i = values.size() / 4; i < values.size() / 2; i += 2)
+      set.push_back(values[i]);
+    std::vector<int64_t> inverse;
+    std::vector<uint8_t> absent;
+    for (const T number : numbers) {
+      inverse.push_back(std::ranges::lower_bound(values, number) -
+                        values.begin());
+      absent.push_back(!std::ranges::binary_search(set, number));
+    }
+
+    const Tensor x = TensorOf(numbers, {3, std::ssize(numbers) / 3});
+    const Tensors unique =
+        Unique(context_, x, {.inverse = true, .counts = true}).value();
+    EXPECT_EQ(ElementsOf<T>(unique[0]), values);
+    EXPECT_EQ(unique[1].shape(), x.shape());
+    EXPECT_EQ(ElementsOf<int64_t>(unique[1]), inverse);
+    EXPECT_EQ(ElementsOf<int64_t>(unique[2]), counts);
+    EXPECT_EQ(ElementsOf<uint8_t>(
+                  IsIn(context_, x, TensorOf(set), /*invert=*/true).value()),
+              absent);
+  }
+
   const std::vector<int64_t> targets_ = hwy::SupportedAndGeneratedTargets();
 };
 
@@ -141,8 +182,11 @@ TEST_P(OrderTest, SortsManyShortRows) {
   ExpectSorts<float>(5001, 3);
   ExpectSorts<float>(1001, 13);
   ExpectSorts<int64_t>(101, 301);
-  for (const int length : {1, 2, 16, 17, 63, 100, 128})
+  for (const int length : {63, 100, 128}) ExpectSorts<float>(70, length);
+  for (int length = 1; length <= 33; ++length) {
     ExpectSorts<float>(70, length);
+    ExpectSorts<double>(67, length);
+  }
 }
 
 // Clusters of `spread` neighbours, at both ends of the range and in between.
@@ -241,6 +285,30 @@ TEST_P(OrderTest, UniqueAndSearchesAgreeWithTheStandardLibrary) {
   EXPECT_EQ(ElementsOf<int64_t>(
                 SearchSorted(context_, unique[0], x, Side::kLeft).value()),
             inverse);
+}
+
+TEST_P(OrderTest, SetsOfCloseIntegersAgreeWithTheStandardLibrary) {
+  ExpectSets<int8_t>(-128, 256);
+  ExpectSets<uint8_t>(0, 200);
+  ExpectSets<int16_t>(32'000, 768);
+  ExpectSets<int32_t>(-20'000, 40'000);
+  ExpectSets<int64_t>(std::numeric_limits<int64_t>::min(), 50);
+  ExpectSets<uint64_t>((uint64_t{1} << 63) - 25, 50);
+}
+
+TEST_P(OrderTest, SetsOfDistantIntegersAgreeWithTheStandardLibrary) {
+  ExpectSets<int64_t>(-(int64_t{1} << 62), ~uint64_t{0} / 2);
+}
+
+TEST_P(OrderTest, ManySearchesOfFloatsKeepTheOrderOfZerosAndNans) {
+  const Tensor sorted = TensorOf<float>({-1, -0.0, 0.0, HUGE_VALF, NAN});
+  const Tensor values = TensorOf<float>({0.0, -0.0, -NAN, HUGE_VALF, -2, 1});
+  const auto search = [&](Side side) {
+    return ElementsOf<int64_t>(
+        SearchSorted(context_, sorted, values, side).value());
+  };
+  EXPECT_EQ(search(Side::kLeft), (std::vector<int64_t>{1, 1, 4, 3, 0, 3}));
+  EXPECT_EQ(search(Side::kRight), (std::vector<int64_t>{3, 3, 5, 4, 0, 3}));
 }
 
 TEST_P(OrderTest, SearchesForAscendingValues) {
