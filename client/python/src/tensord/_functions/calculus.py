@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from tensord._base.dtypes import KIND, complex128, float64, uint64
+from tensord._base.dtypes import KIND, complex128, float32, float64, uint64
 from tensord._base.errors import InvalidTypeError, InvalidValueError
 from tensord._frontend.array import Array, Operand
 from tensord._functions import logic, statistics
@@ -165,8 +165,14 @@ def trapezoid(y: Operand, x: Operand | None = None, dx: Operand = 1.0, axis: int
     position = axis_of("trapezoid", axis, y.ndim)
     if x is not None:
         dx = diff(_along(x, position, y.ndim) if x.ndim == 1 else x, axis=axis)
-    heights = y[key_along(position, slice(1, None))] + y[key_along(position, slice(-1))]
-    return statistics.sum(heights * dx / 2.0, axis=axis)
+    later, earlier = y[key_along(position, slice(1, None))], y[key_along(position, slice(-1))]
+    if not (isinstance(dx, int | float) and math.isfinite(dx) and y.dtype in (float32, float64)):
+        return statistics.sum((later + earlier) * dx / 2.0, axis=axis)
+    # Each inner point is in two trapezoids, so it need be read only once.
+    inner = later[key_along(position, slice(-1))]
+    ends = later[key_along(position, slice(-1, None))] + earlier[key_along(position, slice(1))]
+    scaled = inner if dx == 1 else inner * dx
+    return statistics.sum(scaled, axis=axis) + statistics.sum(ends * dx / 2.0, axis=axis)
 
 
 def _along(vector: Array, axis: int, rank: int) -> Array:

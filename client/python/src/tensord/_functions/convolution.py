@@ -18,10 +18,11 @@ from tensord._base.errors import InvalidValueError
 from tensord._frontend.array import Array, Operand, detached
 from tensord._functions import statistics
 from tensord._functions.complex_numbers import joined
-from tensord._functions.creation import ones_like, zeros_like
+from tensord._functions.creation import arange, ones_like, zeros_like
 from tensord._functions.elementwise import conj, imag, isfinite, isinf, isnan, real, sign
+from tensord._functions.indexing import take
 from tensord._functions.manipulation import flip, reshape, stack, tile
-from tensord._functions.operands import cast, inputs
+from tensord._functions.operands import beside, cast, inputs
 from tensord._functions.padding import pad
 from tensord._functions.searching import where
 from tensord._rpc.wire import choice
@@ -89,6 +90,9 @@ def _worst(x: Array) -> int:
         return _FINITE
     if x.device._scheduler.staged is not None:
         return _INFINITE
+    # The sum is not finite if any element is not, and takes the least time to find.
+    if bool(isfinite(statistics.sum(x))):
+        return _FINITE
     grades = where(isinf(x), np.int8(_INFINITE), where(isnan(x), np.int8(_NAN), _FINITE))
     return int(statistics.max(grades))
 
@@ -114,13 +118,9 @@ class _Windows:
         side = min(max(taps - 1, _SMALLEST_BLOCK), _LARGEST_BLOCK)
         rows, blocks = (count + side - 1) // side, (taps + 2 * side - 2) // side
         matrix = self._padded(signal, (rows + blocks - 1) * side - (count + taps - 1))
-        matrix = reshape(matrix, (-1, side))
-        kernel = pad(kernel, (side, blocks * side - taps))
-        products = (
-            matrix[k : k - blocks + 1 or None] @ _toeplitz(kernel[k * side : (k + 2) * side], side)
-            for k in range(blocks)
-        )
-        return reshape(_total(products), -1)[:count]
+        following = beside(signal, arange, rows)[:, None] + beside(signal, arange, blocks)
+        windows = reshape(take(reshape(matrix, (-1, side)), following, 0), (-1, blocks * side))
+        return reshape(windows @ _band(kernel, taps, blocks * side, side), -1)[:count]
 
     def guarded_sums(self, worst: tuple[int, int], signal: Array, kernel: Array) -> Array:
         """Returns `sums` of real numbers that need not be finite, given the `_worst` of each."""
@@ -146,11 +146,11 @@ def _signs(x: Array) -> Array:
     return where(isnan(x), 0, sign(x))
 
 
-def _toeplitz(taps: Array, side: int) -> Array:
-    """Returns the matrix that has taps[side + row - column]. There are twice `side` taps."""
+def _band(kernel: Array, taps: int, height: int, width: int) -> Array:
+    """Returns the matrix that has kernel[row - column], and zeros where there is no such tap."""
     # Rows that are one shorter than the period start one element earlier each.
-    shifted = reshape(tile(taps, side)[side : side + side * (2 * side - 1)], (side, 2 * side - 1))
-    return shifted[:, :side].T
+    repeated = tile(pad(kernel, (0, height + 1 - taps)), width)
+    return reshape(repeated[: width * height], (width, height)).T
 
 
 def _total(terms: Iterable[Array]) -> Array:

@@ -104,7 +104,8 @@ def _is_small(x: Array, selected: int) -> bool:
 
 def _combine_whole(name: str, combine: Combine, x: Array, key: Any, values: Array) -> None:
     """Computes sums or extremes for all of x, as a vector, without sorting the positions."""
-    cells = ravel(reshape(beside(x, arange, x.size), x.shape)[key])
+    is_vector = isinstance(key, Array) and KIND[key._value.dtype] in "ui" and rank(x) == 1
+    cells = ravel(key if is_vector else reshape(beside(x, arange, x.size), x.shape)[key])
     result, values = detached(ravel(x)), ravel(cast(values, x._value.dtype))
     if name == "add":
         result = scatter_add(result, cells, values)
@@ -112,10 +113,9 @@ def _combine_whole(name: str, combine: Combine, x: Array, key: Any, values: Arra
         # After a sample of the values, few of the others still change their element. Those are
         # written from the least extreme to the most, and NaN last.
         for step in (_SAMPLE_STEP, 1):
-            old = result[cells[::step]]
-            new = combine(old, values[::step])
-            [changing] = nonzero(new != old)
-            ranks = new = new[changing]
+            old, given = result[cells[::step]], values[::step]
+            [changing] = nonzero(combine(old, given) != old)
+            ranks = new = combine(old[changing], given[changing])
             if name == "minimum":
                 ranks = -new if KIND[new._value.dtype] == "f" else ~new
             order = argsort(ranks)
