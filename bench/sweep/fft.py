@@ -10,6 +10,8 @@ FORMULAS = [
     "fft.ifft(x_c128)",
     Formula("fft.fft(x_c64, axis=0)", torch="fft.fft(x_c64, dim=0)"),
     "fft.rfft(x)",
+    "fft.fft(x_c128[:500, :1009])",
+    "fft.rfft(v[: 32 * 44100].reshape(32, -1))",
     "fft.rfft(embeddings)",
     "fft.rfft(v[:2**21].reshape(-1, 512))",
     "fft.irfft(x_c64[:, :1025])",

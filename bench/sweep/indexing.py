@@ -20,7 +20,7 @@ FORMULAS = [
     Formula("nonzero(mask)", torch="nonzero(mask, as_tuple=True)"),
     Formula("flatnonzero(v > 2)", torch="nonzero(v > 2)[:, 0]"),
     "argwhere(x > 2)",
-    "select([x < -1, x > 1], [-x, y], 0)",
+    Formula("select([x < -1, x > 1], [-x, y], 0)", torch="where(x < -1, -x, where(x > 1, y, 0))"),
     "assign(copy(x), x < 0, 0)",
     "assign(copy(x), s_[:, ::2], y[:, ::2])",
     "assign(copy(v), keys, 1)",

@@ -1,7 +1,7 @@
 """The arrays that the sweep's formulas name.
 
-They are large enough for a call to take well over a round trip, so a short shape is a short axis
-of a large array. Floats are f32 unless the name says otherwise.
+A peer should take a millisecond or more, which is well over a round trip, so a short shape is a
+short axis of a large array. Floats are f32 unless the name says otherwise.
 """
 
 from typing import Any
@@ -56,6 +56,12 @@ INPUTS = {
         Input("gappy", HALF_MATRIX, np.float64, then=with_gaps),
         Input("row", MATRIX[1:]),
         Input("column", (MATRIX[0], 1)),
+        # Larger ones, for calls that only read.
+        Input("big", (4000, 4000)),
+        Input("big_f64", MATRIX, np.float64),
+        Input("big_f16", (8000, 4000), np.float16),
+        Input("big_c64", MATRIX, np.complex64),
+        Input("big_images", (64, 256, 28, 28)),
         # Short axes, and batches.
         Input("points", (2 * MILLION, 3)),
         Input("table", (200_000, 20), np.float64),
@@ -90,7 +96,7 @@ INPUTS = {
         Input("batch_3x3", (50_000, 3, 3), np.float64, then=invertible),
         Input("spd_3x3", (20_000, 3, 3), np.float64, then=definite),
         Input("batch_4x4", (200_000, 4, 4), then=invertible),
-        Input("batch_32x32", (1000, 32, 32), then=invertible),
+        Input("batch_32x32", (4000, 32, 32), then=invertible),
         Input("heads", (8, 12, 256, 64)),
     )
 }

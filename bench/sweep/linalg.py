@@ -17,6 +17,7 @@ FORMULAS = [
     "linalg.solve(a, x[:1000, :1000])",
     "linalg.solve(a_c64, a_c64[0])",
     "linalg.inv(a_f64)",
+    "linalg.inv(spd_f64[:300, :300])",
     "linalg.cholesky(spd_f64)",
     "linalg.slogdet(a_f64)",
     Formula("linalg.qr(a_f64)", essence=unsigned),
@@ -27,6 +28,7 @@ FORMULAS = [
     Formula("linalg.svd(tall_f64[:5000], full_matrices=False)", essence=unsigned),
     Formula("linalg.eigvals(x_f64[:200, :200])", essence=lambda values, _: np.sort(abs(values))),
     "linalg.lstsq(tall_f64[:, :50], tall_f64[:, 50:51])[0]",
+    "linalg.svdvals(x_f64[:600, :600])",
     "linalg.pinv(x_f64[:500, :200])",
     "linalg.inv(batch_3x3)",
     "linalg.det(batch_3x3)",
@@ -36,5 +38,6 @@ FORMULAS = [
     Formula("linalg.eigh(spd_3x3)", essence=unsigned),
     "linalg.svdvals(spd_3x3)",
     Formula("linalg.qr(spd_3x3)", essence=unsigned),
-    "linalg.inv(batch_32x32)",
+    Formula("linalg.svd(table[:8000, :8].reshape(-1, 8, 8))", essence=unsigned),
+    "linalg.inv(batch_32x32[:1000])",
 ]
