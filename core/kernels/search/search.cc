@@ -227,9 +227,10 @@ absl::StatusOr<Tensors> Unique(const Context& context, const Tensor& tensor,
   const Tensor starts =
       bounds.View(bounds.layout().Sliced(0, 0, bounds.count() - 1));
 
-  Tensors results;
-  ABSL_ASSIGN_OR_RETURN(results.emplace_back(),
-                        Take(context, sorted, starts, 0));
+  Tensors results = {sorted};
+  if (starts.count() < sorted.count()) {
+    ABSL_ASSIGN_OR_RETURN(results[0], Take(context, sorted, starts, 0));
+  }
   if (extras.indices) {
     ABSL_ASSIGN_OR_RETURN(results.emplace_back(),
                           Take(context, order, starts, 0));

@@ -39,6 +39,13 @@ def apply_typed(op: wire.Op, operands: Sequence[Array], dtype: Dtype, shape: Sha
         return hold(session, value, is_placed)
 
 
+def leading(vector: Array, count: Array) -> Array:
+    """Returns the first elements of a vector, as many as the server finds the count to be."""
+    with vector.device._scheduler.lock:
+        op = wire.Op("index", index={"subscripts": [{"slice": {"stop": parameter(count)}}]})
+        return apply_typed(op, [vector], vector._value.dtype, (UNKNOWN,))
+
+
 def is_empty(x: Array) -> bool:
     """Returns whether x has no elements.
 

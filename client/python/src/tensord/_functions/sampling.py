@@ -25,13 +25,12 @@ from tensord._functions.data_types import finfo, iinfo
 from tensord._functions.elementwise import log
 from tensord._functions.extents import apply_typed
 from tensord._functions.guards import checked, provided
-from tensord._functions.indexing import take
+from tensord._functions.indexing import scatter_add, take
 from tensord._functions.manipulation import broadcast_to, reshape
 from tensord._functions.operands import axis_of, cast, inputs, placed_by_arguments
 from tensord._functions.random import uniform
 from tensord._functions.searching import count_nonzero, nonzero, searchsorted
-from tensord._functions.sets import unique_all
-from tensord._functions.sorting import argsort, sort, top_k
+from tensord._functions.sorting import argsort, top_k
 from tensord._rpc import wire
 
 _TAKE = wire.Op("take", take={})
@@ -218,12 +217,15 @@ def _distinct(wanted: int, count: int, seed: int | Array | None, session: Sessio
     draws = wanted + 2 * wanted * wanted // (3 * (count - wanted)) + 420
     drawn = _between(0, count, draws, int64, seed, session)
     if draws * _SPARSE < count:
-        firsts = sort(unique_all(drawn).indices)
+        order = argsort(drawn)
+        ordered, none = drawn[order], zeros(draws, int32, device=session)
+        is_first = scatter_add(none, order[1:], ordered[1:] == ordered[:-1]) == 0
     else:
         turns = arange(draws, dtype=int32 if draws < 2**31 else int64, device=session)
         first_turns = zeros(count, turns._value.dtype, device=session)
         first_turns[drawn[::-1]] = turns[::-1]  # The last write stays.
-        [firsts] = nonzero(first_turns[drawn] == turns)
+        is_first = first_turns[drawn] == turns
+    [firsts] = nonzero(is_first)
     # The count of firsts depends on data, but the sample's does not.
     operands = firsts, arange(wanted, device=session)
     return take(drawn, apply_typed(_TAKE, operands, int64, operands[1]._value.shape))

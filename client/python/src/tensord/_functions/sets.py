@@ -12,7 +12,7 @@ from tensord._frontend.array import Array, Operand, apply, apply_many
 from tensord._functions import logic, statistics
 from tensord._functions.data_types import result_type
 from tensord._functions.elementwise import isnan, minimum
-from tensord._functions.extents import extent, positions
+from tensord._functions.extents import extent, leading, positions
 from tensord._functions.indexing import take
 from tensord._functions.manipulation import concat, merged_last, reshape
 from tensord._functions.operands import axis_of, cast, inputs
@@ -150,14 +150,15 @@ def _with_one_nan(found: dict[str, Array]) -> dict[str, Array]:
     """Returns the fields with the NaNs, which come last, merged into the first of them."""
     values = found["values"]
     first_nan = count_nonzero(~isnan(values))
-    kept = positions(values) <= first_nan
-    merged = {"values": values[kept]}
+    kept = first_nan + 1
+    merged = {"values": leading(values, kept)}
     if "indices" in found:
-        merged["indices"] = found["indices"][kept]
+        merged["indices"] = leading(found["indices"], kept)
     if "inverse_indices" in found:
         merged["inverse_indices"] = minimum(found["inverse_indices"], first_nan)
     if "counts" in found:
-        merged["counts"] = where(isnan(values), extent(values) - first_nan, found["counts"])[kept]
+        counts = where(isnan(values), extent(values) - first_nan, found["counts"])
+        merged["counts"] = leading(counts, kept)
     return merged
 
 
