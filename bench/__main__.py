@@ -46,10 +46,12 @@ def parse() -> argparse.Namespace:
     return options
 
 
-def timings(found: list[Case], options: argparse.Namespace, turn: float) -> Iterator[Timing]:
+def timings(
+    found: list[Case], options: argparse.Namespace, rounds: int, turn: float
+) -> Iterator[Timing]:
     matches = str.startswith if "/" in options.filter else str.__contains__
     chosen = [case for case in found if matches(case.name, options.filter)]
-    for timing in arithmetic.run(chosen, options.rounds, turn, compile_=not options.no_compile):
+    for timing in arithmetic.run(chosen, rounds, turn, compile_=not options.no_compile):
         print(report.progress(timing), file=sys.stderr)
         yield timing
 
@@ -66,11 +68,11 @@ def comparisons(name_filter: str, rounds: int) -> Iterator[Comparison]:
 
 def main() -> None:
     options = parse()
-    benchmark = list(timings(cases(ODD if options.odd else USUAL), options, TURN))
+    benchmark = list(timings(cases(ODD if options.odd else USUAL), options, options.rounds, TURN))
     run = report.Run(
         benchmark=benchmark,
         limits=machine.measure() if benchmark else None,
-        sweep=list(timings(sweep.cases(), options, sweep.TURN)),
+        sweep=list(timings(sweep.cases(), options, min(options.rounds, sweep.ROUNDS), sweep.TURN)),
         round_trip=calls.empty_round_trip(),
         comparisons=list(comparisons(options.filter, options.rounds)),
     )

@@ -21,8 +21,8 @@ from bench.sweep import (
 )
 from bench.sweep.formulas import to_case
 
-# The seconds of a turn. There are many cases, and most take a few milliseconds.
-TURN = 0.02
+# There are many cases, and most take a few milliseconds. So turns are few, and last 20 ms.
+ROUNDS, TURN = 3, 0.02
 
 FAMILIES = {
     "elementwise": elementwise,
