@@ -22,7 +22,7 @@ constexpr int64_t kStreamedScale = 2;
 constexpr int64_t kStreamedRunBytes = 256;
 
 // So much is written between two requests for what is to be read next.
-constexpr int64_t kPieceBytes = 1024;
+constexpr int64_t kPieceBytes = 512;
 
 // So many rows stay in an L1 cache wherever they lie.
 constexpr int64_t kFewRows = 4;
@@ -67,12 +67,13 @@ StridedCopy::StridedCopy(Dtype dtype, ShapeView shape, const std::byte* from,
   }
   const bool crosswise = TakeRows();
 
-  // A transposition from memory to memory wants longer runs on both sides.
-  const int64_t scale = crosswise && streaming ? kStreamedScale : 1;
-  const int64_t items = scale * kBlockBytes / item_size_;
-  const int64_t side = scale * (item_size_ <= 2   ? 128
-                                : item_size_ <= 4 ? 64
-                                                  : 32);
+  int64_t items = kBlockBytes / item_size_;
+  int64_t side = item_size_ <= 2 ? 128 : item_size_ <= 4 ? 64 : 32;
+  // Streamed rows that are longer have fewer partial cache lines at their ends.
+  if (crosswise && streaming && columns_.extent > side) {
+    items *= kStreamedScale;
+    side *= kStreamedScale;
+  }
   block_columns_ =
       std::min(columns_.extent,
                crosswise ? std::max(side, items / rows_.extent) : items);

@@ -10,7 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/kernels/copy/arrange.h"
 #include "core/kernels/copy/strided_copy.h"
-#include "hwy/targets.h"
+#include "tests/core/kernels/each_target.h"
 #include "tests/core/kernels/threaded_test.h"
 
 namespace tensord::kernels {
@@ -35,8 +35,6 @@ Bytes NaiveBytes(const Tensor& tensor) {
 
 class CopyTest : public ThreadedTest {
  protected:
-  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
-
   int64_t Below(int64_t limit) { return random_() % limit; }
 
   Tensor Noise(Dtype dtype, ShapeView shape) {
@@ -74,12 +72,11 @@ class CopyTest : public ThreadedTest {
   // Calls check(dtype) `times` for each size of element and each SIMD target.
   template <typename Check>
   void Repeatedly(int times, Check check) {
-    for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
-      hwy::SetSupportedTargetsForTest(target);
+    OnEachTarget([&] {
       for (const Dtype dtype : kOfEachSize) {
         for (int i = 0; i < times; ++i) check(dtype);
       }
-    }
+    });
   }
 
   std::mt19937 random_{static_cast<unsigned>(GetParam())};
