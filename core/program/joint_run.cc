@@ -15,9 +15,6 @@ namespace {
 
 using Way = JointSteps::Way;
 
-// About how many values of the largest size a model holds at once.
-constexpr int64_t kValuesAtOnce = 4;
-
 void WriteExtents(ShapeView shape,
                   google::protobuf::RepeatedPtrField<v1::Integer>& integers) {
   for (const int64_t extent : shape) integers.Add()->set_value(extent);
@@ -89,12 +86,6 @@ class JointRun {
       return absl::OkStatus();
     }
     ABSL_RETURN_IF_ERROR(Validate(value.type->shape));
-    // Allocating would evict derived copies, which calls alone may not need to.
-    const int64_t bytes =
-        SaturatingMultiply(value.type->bytes(), kValuesAtOnce);
-    if (const Budget* full = context_.budget().ShortOf(bytes)) {
-      return full->Refusal(bytes);
-    }
     if (own.producer != Value::kGiven) return absl::OkStatus();
     Tensors parts;
     for (const JointCall& call : calls_) {

@@ -22,6 +22,8 @@ constexpr int64_t kCostOfJoiningAStep = 1 << 16;
 // sizes. Of a larger tensor it holds the address.
 constexpr int64_t kMostArgumentBytes = 64 << 10;
 constexpr int64_t kMostConstantBytes = 64;
+// Once it is this long, it holds the elements of no more.
+constexpr size_t kMostSignatureBytes = 256 << 10;
 
 // These bound the time of the analysis.
 constexpr int kMostInputs = 32;
@@ -322,7 +324,8 @@ class Description {
       return;
     }
     const Tensor& tensor = *value.data->tensor();
-    if (IsComparedByElements(value)) {
+    if (IsComparedByElements(value) &&
+        joint_.signature.size() < kMostSignatureBytes) {
       Write('e');
       WriteList<char>(
           {tensor.data<char>(), static_cast<size_t>(tensor.bytes())});

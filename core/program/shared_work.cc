@@ -20,6 +20,8 @@ constexpr int64_t kCostOfReading = 4;
 constexpr int64_t kLeastElements = 1 << 18;
 // Sharing must save this part of the cost of the steps up to its end.
 constexpr int64_t kLeastPartSaved = 16;
+// About how many values of the largest size a model holds at once.
+constexpr int64_t kValuesAtOnce = 4;
 
 // The tensor that a value is a view of, if other calls could have it too.
 const Tensor* SourceOf(const Graph& graph, int index) {
@@ -89,12 +91,19 @@ void SharedWork::FindPass() {
   }
 }
 
-int64_t SharedWork::input_bytes() const {
-  int64_t bytes = 0;
-  for (const Value& value : plan_->graph.values) {
-    if (value.argument && !value.stored) bytes += value.type->bytes();
+int64_t SharedWork::EstimateBytes() const {
+  const std::vector<Value>& values = plan_->graph.values;
+  int64_t brought = 0;
+  for (const Value& value : values) {
+    if (value.argument && !value.stored) brought += value.type->bytes();
   }
-  return bytes;
+  if (!joint_) return brought;
+  int64_t largest = 0;
+  for (const JointSteps::Value& value : joint_->values) {
+    if (!value.batched) continue;
+    largest = std::max(largest, values[value.index].type->bytes());
+  }
+  return SaturatingAdd(brought, SaturatingMultiply(largest, kValuesAtOnce));
 }
 
 const ops::Pass& SharedWork::pass() const {

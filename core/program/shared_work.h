@@ -36,8 +36,8 @@ class SharedWork {
   // do; it is a hash.
   uint64_t kind() const { return kind_; }
   const Costs& costs() const { return costs_; }
-  // The size of the tensors that the request has brought.
-  int64_t input_bytes() const;
+  // About how much memory this plan adds to a batch.
+  int64_t EstimateBytes() const;
 
   // Does what it can for several plans at once, or all of the work of a lone
   // one. `context` has their budget, and stops only when all of theirs have.

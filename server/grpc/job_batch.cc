@@ -10,12 +10,10 @@ namespace {
 constexpr int64_t kMostCostLeft = 1 << 21;
 constexpr int64_t kMostResultBytes = 1 << 20;
 
-// A batch's inputs take only a small part of the free memory, so that it runs
-// nobody out of room.
-constexpr int64_t kRoomPerInputByte = 8;
-
-// How long a batch waits for the writers that the one before has held up.
-constexpr absl::Duration kPatience = absl::Milliseconds(2);
+// After a batch has held up a writer, the next waits for that one to send the
+// writes that it has fallen behind with: so long for each, and for all.
+constexpr absl::Duration kPause = absl::Microseconds(2500);
+constexpr absl::Duration kPatience = absl::Milliseconds(6);
 
 bool IsNearlyDone(const program::Plan& plan) {
   return plan.cost() <= kMostCostLeft &&
@@ -33,7 +31,9 @@ void JobBatch::Run(Job& leader, scheduler::Batcher::Batch batch) {
 }
 
 void JobBatch::Gather(Job& leader) {
-  const bool beside_writers = leader.transaction_->GiveWayToPatches(kPatience);
+  const bool beside_writers =
+      batch_->HasFollowers() &&
+      leader.transaction_->GiveWayToPatches(kPause, kPatience);
   // Among many long tasks, one more would get few turns.
   if (beside_writers || backend_.queue.long_tasks() > backend_.pool.threads()) {
     batch_->KeepBrief();
@@ -47,9 +47,14 @@ void JobBatch::Gather(Job& leader) {
   batch_->Close();
 }
 
+// A batch must not run anyone out of memory, nor wait for memory where a call
+// alone would not have to. The next call is taken to be like the last.
 bool JobBatch::HasRoom() const {
-  return jobs_.empty() || jobs_[0]->context_->budget().ShortOf(
-                              kRoomPerInputByte * input_bytes_) == nullptr;
+  if (jobs_.empty()) return true;
+  const Job& last = *jobs_.back();
+  return backend_.queue.MayHoldAtOnce(
+      last.context_->budget(),
+      SaturatingAdd(bytes_, last.shared_work_->EstimateBytes()));
 }
 
 void JobBatch::Add(Job& job) {
@@ -61,7 +66,7 @@ void JobBatch::Add(Job& job) {
   // Its tensors or programs may have changed since it joined the line.
   if (!job.shared_work_) return job.ComputeElsewhere();
   jobs_.push_back(&job);
-  input_bytes_ += job.shared_work_->input_bytes();
+  bytes_ = SaturatingAdd(bytes_, job.shared_work_->EstimateBytes());
 }
 
 void JobBatch::Share() {

@@ -34,7 +34,7 @@ class JobBatch {
   const Backend& backend_;
   std::optional<scheduler::Batcher::Batch> batch_;
   std::vector<Job*> jobs_;  // Each has a plan with work to share.
-  int64_t input_bytes_ = 0;
+  int64_t bytes_ = 0;       // That they will need.
 };
 
 }  // namespace tensord::rpc

@@ -9,9 +9,10 @@ namespace {
 // than this in one step does not keep a further thread busy.
 constexpr int64_t kCostOfAMillisecond = 48'000'000;
 
-// A batch ends within a long task's grace, and a brief one within a slice.
+// A batch ends within a long task's grace. A brief one that was any shorter
+// would spend most of its time on the common work.
 constexpr int64_t kMilliseconds = 40;
-constexpr int64_t kBriefMilliseconds = 10;
+constexpr int64_t kBriefMilliseconds = 14;
 
 // However long the common work takes, a batch may add this many times as much,
 // and a brief one as much again. Otherwise the largest tensors, which gain the
@@ -84,6 +85,11 @@ Batcher::Batch::~Batch() {
   if (threads_ == 0) line.gathering = false;
   line.busy_threads -= threads_;
   batcher_->Advance(key());
+}
+
+bool Batcher::Batch::HasFollowers() const {
+  const absl::MutexLock lock(batcher_->mutex_);
+  return !batcher_->lines_.at(key()).waiting.empty();
 }
 
 Batcher::Call* Batcher::Batch::Take() {

@@ -95,9 +95,11 @@ class Batcher::Batch {
   Batch(Batch&& other) noexcept;
   ~Batch();
 
-  // Makes it last about 10 ms and not 40, if it can still save much.
+  // Makes it last about a third as long.
   void KeepBrief() { brief_ = true; }
 
+  // Whether any call is in line.
+  bool HasFollowers() const;
   // Takes the next call in line. Null if there is none or the batch is full.
   Call* Take();
   // Says that it will take no more, so that the next batch may start.

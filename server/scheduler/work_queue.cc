@@ -27,6 +27,13 @@ constexpr absl::Duration kBetweenReviews = absl::Milliseconds(4);
 // A thread that has not run for so many reviews counts as blocked.
 constexpr int kReviewsUntilBlocked = 6;
 
+// With n sharers, each may hold 1/3n of what is free.
+bool IsWithinShare(const Budget& budget, int64_t bytes, int sharers) {
+  constexpr int64_t kBeyondAnyMachine = int64_t{1} << 48;
+  return budget.ShortOf(std::min(bytes, kBeyondAnyMachine) * 3 * sharers) ==
+         nullptr;
+}
+
 }  // namespace
 
 // A task that has started. Its thread and the watcher share it, under the
@@ -114,14 +121,10 @@ class WorkQueue::Run final : public Pacer {
     set_shares(false);
   }
 
-  // With n sharers, each may hold 1/3n of what is free.
   bool TryToShare() {
     queue_.mutex_.AssertHeld();
-    const int parts = 3 * (queue_.sharers_ + (shares_ ? 0 : 1));
-    constexpr int64_t kBeyondAnyMachine = int64_t{1} << 48;
-    if (budget_->ShortOf(std::min(wanted_bytes_, kBeyondAnyMachine) * parts)) {
-      return false;
-    }
+    const int sharers = queue_.sharers_ + (shares_ ? 0 : 1);
+    if (!IsWithinShare(*budget_, wanted_bytes_, sharers)) return false;
     set_shares(true);
     return true;
   }
@@ -268,6 +271,11 @@ int64_t WorkQueue::idle_workers() const {
 int64_t WorkQueue::long_tasks() const {
   const absl::MutexLock lock(mutex_);
   return long_tasks_.taken();
+}
+
+bool WorkQueue::MayHoldAtOnce(const Budget& budget, int64_t bytes) const {
+  const absl::MutexLock lock(mutex_);
+  return IsWithinShare(budget, bytes, sharers_ + 1);
 }
 
 void WorkQueue::ReportLimits(std::string_view tenant,

@@ -20,6 +20,7 @@
 #include "absl/functional/any_invocable.h"
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
+#include "core/runtime/budget.h"
 #include "server/scheduler/fair_queue.h"
 #include "server/scheduler/shared_limit.h"
 
@@ -91,6 +92,8 @@ class WorkQueue {
   int64_t requests() const { return requests_.used(); }
   int64_t idle_workers() const;
   int64_t long_tasks() const;
+  // Whether one more task could hold `bytes` now without waiting for a seat.
+  bool MayHoldAtOnce(const Budget& budget, int64_t bytes) const;
 
   void ReportLimits(std::string_view tenant,
                     std::map<std::string, int64_t>& limits) const;

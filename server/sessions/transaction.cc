@@ -172,22 +172,30 @@ void Transaction::Reference() {
   }
 }
 
-bool Transaction::GiveWayToPatches(absl::Duration patience) {
-  const absl::Time recently = absl::Now() - kRecently;
-  const auto is_contended = [recently](const Read& read) {
-    return read.slot->held_up_patch_at > recently;
-  };
-  const auto is_clear = [&] {
-    return std::ranges::none_of(reads_, [&](const Read& read) {
-      return is_contended(read) && !read.slot->claims.empty();
-    });
-  };
+bool Transaction::GiveWayToPatches(absl::Duration pause,
+                                   absl::Duration patience) {
   const absl::MutexLock lock(session_.mutex_);
-  if (std::ranges::none_of(reads_, is_contended)) return false;
+  const absl::Time start = absl::Now();
+  const auto contended = std::ranges::find_if(reads_, [&](const Read& read) {
+    return read.slot->held_up_patch_at > start - kRecently;
+  });
+  if (contended == reads_.end()) return false;
   // With a snapshot it would be waiting for those that wait for it.
-  if (!reading_) {
-    session_.mutex_.AwaitWithTimeout(absl::Condition(&is_clear), patience);
-  }
+  if (reading_) return true;
+
+  const SlotRef& slot = contended->slot;
+  uint64_t version = 0;
+  const auto is_free = [&] { return slot->claims.empty(); };
+  const auto is_written = [&] {
+    return !is_free() || slot->version != version;
+  };
+  const absl::Time end = start + patience;
+  do {
+    session_.mutex_.AwaitWithDeadline(absl::Condition(&is_free), end);
+    version = slot->version;
+  } while (absl::Now() < end && session_.mutex_.AwaitWithDeadline(
+                                    absl::Condition(&is_written),
+                                    std::min(absl::Now() + pause, end)));
   return true;
 }
 

@@ -114,11 +114,11 @@ class Transaction {
   // there is something to delete. After kWaiting it keeps its place in line.
   absl::StatusOr<Start> Begin(Resume resume = nullptr);
 
-  // For a reader that is one of an unbroken series, between two snapshots. If
-  // readers of its tensors have just held up a patch, it blocks for up to
-  // `patience` while writers are in line for those, and returns true. Otherwise
-  // only one writer would get through between two readers.
-  bool GiveWayToPatches(absl::Duration patience);
+  // For a reader that is one of an unbroken series, which would let only one
+  // write through between two of them. If readers of its tensors have just held
+  // up a patch, it returns true, after blocking for as long as writes to those
+  // keep coming within `pause` of each other, but no longer than `patience`.
+  bool GiveWayToPatches(absl::Duration pause, absl::Duration patience);
 
   // Hands over those of Intent::reads that exist.
   absl::flat_hash_map<std::string_view, Tensor> TakeSnapshot();

@@ -157,7 +157,7 @@ TEST_F(BatcherTest, ABatchIsBoundedInCallsAndInCost) {
   EXPECT_THAT(sizes(huge, 20), ElementsAre(16, 4));
   brief_ = true;
   EXPECT_THAT(sizes(huge, 6), ElementsAre(4, 2));
-  EXPECT_THAT(sizes(OneStep(&kOwner, 1, 0, kLarge / 2), 4), ElementsAre(3, 1));
+  EXPECT_THAT(sizes(OneStep(&kOwner, 1, 0, kLarge), 3), ElementsAre(2, 1));
 }
 
 TEST_F(BatcherTest, AnotherTaskGetsItsTurnBetweenTwoBatches) {

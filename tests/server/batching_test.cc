@@ -459,6 +459,23 @@ TEST_F(BatchingTest, ABatchThatHasNoRoomRunsItsCallsAlone) {
   EXPECT_EQ(calls_.back().status, absl::OkStatus());
 }
 
+TEST_F(BatchingTest, CallsRunAloneAfterTheirJointRunHasRunOutOfMemory) {
+  // Each call holds 30 products of 32 KiB at once, which no estimate foresees.
+  std::string products;
+  for (int i = 0; i < 30; ++i) {
+    absl::StrAppend(&products, "_p", i, " = nn.linear(x + ", i, ", w)\n");
+  }
+  std::string total = "_p29";
+  for (int i = 28; i >= 0; --i) absl::StrAppend(&total, " + _p", i);
+  const Request request = {absl::StrCat(products, "nn.linear(", total, ", v)"),
+                           {16, 256}};
+  EXPECT_THAT(CompanyOf(Several(5, request)), Each(5));
+  Budget& budget = *ref_->handle().session().options().memory;
+  budget.set_limit(budget.used() + (2400 << 10));
+  EXPECT_THAT(CompanyOf(Several(5, request)), Each(1));
+  EXPECT_EQ(calls_.back().status, absl::OkStatus());
+}
+
 TEST_F(BatchingTest, CallsInLineCountAgainstTheQueuesLimit) {
   const Calls calls = Together(Several(21, {"nn.linear(x, w)"}));
   EXPECT_THAT(calls[20]->Await(), FailsWith("OVERLOADED"));

@@ -60,7 +60,11 @@ TEST_F(PatchTest, APatchToAReleasedNameRunsAgain) {
 TEST_F(PatchTest, AReaderThatGivesWayBeginsAfterEveryWriterInLine) {
   Put(handle(), "x", {0, 0, 0});
   const auto reader = Begun(handle(), {.reads = {"x"}});
-  EXPECT_FALSE(reader->GiveWayToPatches(absl::InfiniteDuration()));
+  const auto gives_way = [&] {
+    return reader->GiveWayToPatches(absl::ZeroDuration(),
+                                    absl::InfiniteDuration());
+  };
+  EXPECT_FALSE(gives_way());
   const auto first = Staged(SetElement(3, 0, 1));
   ASSERT_TRUE(Waits(*first));
   Transaction second(handle(), {.reads = {"x"}, .stores = {"x"}});
@@ -73,7 +77,7 @@ TEST_F(PatchTest, AReaderThatGivesWayBeginsAfterEveryWriterInLine) {
     EXPECT_TRUE(Commit(handle(), second, SetElement(3, 1, 2)).value());
   });
   // On a machine that has stalled, the first patch is no longer recent.
-  if (!reader->GiveWayToPatches(absl::InfiniteDuration())) writers.join();
+  if (!gives_way()) writers.join();
   EXPECT_THAT(Get(handle(), "x"), ElementsAre(1, 2, 0));
   if (writers.joinable()) writers.join();
 }
