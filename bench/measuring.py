@@ -3,7 +3,8 @@
 import dataclasses
 import statistics
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent import futures
 
 Work = Mapping[str, Callable[[], object]]
 
@@ -81,6 +82,22 @@ def race(name: str, work: Work, rounds: int, *, target: float | None = None) -> 
     return Comparison(
         name, ours, theirs, peer, "ms", spread(samples["tensord"]), theirs / ours, target
     )
+
+
+def rate(callers: Sequence[Callable[[], object]], seconds: float) -> float:
+    """Calls per second, while each caller has a thread and makes one call after another."""
+
+    def repeat(call: Callable[[], object]) -> int:
+        count = 0
+        while time.perf_counter() < start + seconds:
+            call()
+            count += 1
+        return count
+
+    settle()
+    with futures.ThreadPoolExecutor(len(callers)) as pool:
+        start = time.perf_counter()
+        return sum(pool.map(repeat, callers)) / (time.perf_counter() - start)
 
 
 def spread(samples: list[float]) -> float:

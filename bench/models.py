@@ -23,15 +23,17 @@ from examples.models import minilm, resnet
 Model = Callable[..., Any]
 
 
-def onnx_session(path: str | pathlib.Path) -> onnxruntime.InferenceSession:
+def onnx_session(
+    path: str | pathlib.Path, threads: int = machine.THREADS
+) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = machine.THREADS
+    options.intra_op_num_threads = threads
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
 @functools.cache
-def minilm_in_onnx() -> Model:
-    session = onnx_session(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+def minilm_in_onnx(threads: int = machine.THREADS) -> Model:
+    session = onnx_session(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), threads)
 
     def embed(tokens: Any, mask: Any) -> Any:
         types = np.zeros_like(tokens)

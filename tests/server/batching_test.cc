@@ -463,12 +463,12 @@ TEST_F(BatchingTest, CallsRunAloneAfterTheirJointRunHasRunOutOfMemory) {
   // Each call holds 30 products of 32 KiB at once, which no estimate foresees.
   std::string products;
   for (int i = 0; i < 30; ++i) {
-    absl::StrAppend(&products, "_p", i, " = nn.linear(x + ", i, ", w)\n");
+    absl::StrAppend(&products, "_p", i, " = nn.linear(x + ", i, ", w); ");
   }
   std::string total = "_p29";
   for (int i = 28; i >= 0; --i) absl::StrAppend(&total, " + _p", i);
-  const Request request = {absl::StrCat(products, "nn.linear(", total, ", v)"),
-                           {16, 256}};
+  Define("x", absl::StrCat(products, "nn.linear(", total, ", v)"));
+  const Request request = {"call('f', x)", {16, 256}};
   EXPECT_THAT(CompanyOf(Several(5, request)), Each(5));
   Budget& budget = *ref_->handle().session().options().memory;
   budget.set_limit(budget.used() + (2400 << 10));
