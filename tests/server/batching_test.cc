@@ -1,6 +1,7 @@
 // Requests that share work, from their messages to their replies. A session has
 // one worker here, which a test holds while it queues them.
 
+#include <atomic>
 #include <list>
 #include <memory>
 #include <optional>
@@ -84,6 +85,7 @@ class BatchingTest : public sessions::StoreFixture {
     v1::ExecuteResponse response;
     Execution execution{job, request, response};
     absl::Status status;
+    int place = 0;  // Among the calls that have ended.
     absl::Notification ended;
   };
   using Calls = std::vector<const Call*>;
@@ -108,7 +110,8 @@ class BatchingTest : public sessions::StoreFixture {
     for (int i = 0; i < CountOf(request.shape); ++i) {
       x.add_floats((i * i + request.seed * (i + 3)) % 7);
     }
-    call.execution.Start(request_bytes_, [&call](absl::Status status) {
+    call.execution.Start(request_bytes_, [this, &call](absl::Status status) {
+      call.place = ++ended_;
       call.status = std::move(status);
       call.ended.Notify();
     });
@@ -174,6 +177,7 @@ class BatchingTest : public sessions::StoreFixture {
 
   std::optional<sessions::SessionStore::HandleRef> ref_;
   int64_t request_bytes_ = 0;
+  std::atomic<int> ended_ = 0;
   CallGate gate_{100'000, 100};
   OpenCalls open_calls_{absl::InfiniteDuration()};
   metrics::Metrics metrics_{{"Execute"}};
@@ -391,14 +395,11 @@ TEST_F(BatchingTest, ACancelledOrLateCallEndsAloneEvenIfItLeads) {
 }
 
 TEST_F(BatchingTest, ACallWithMuchLeftToDoHoldsUpNoOther) {
-  auto held = Hold();
-  Call& endless =
-      Start({"sum(sin(broadcast_to(nn.linear(x, w), (10 ** 8, 512))))"});
-  const Call& brief = Start({"nn.linear(x, w)"});
-  held.reset();
-  EXPECT_EQ(brief.Company(), 2);
-  endless.job.Cancel();
-  EXPECT_THAT(endless.Await(), FailsWith("CANCELLED"));
+  const Calls calls =
+      Together({{"sum(broadcast_to(nn.linear(x, w), (5000, 512)))"},
+                {"nn.linear(x, w)"}});
+  for (const Call* call : calls) EXPECT_EQ(call->Company(), 2);
+  EXPECT_GT(calls[0]->place, calls[1]->place);
 }
 
 TEST_F(BatchingTest, ACallThatWaitsForALockHoldsUpNoOther) {
