@@ -11,6 +11,7 @@ target_compile_definitions(direct_bench PRIVATE
   $<TARGET_PROPERTY:tensord_kernels,INTERFACE_COMPILE_DEFINITIONS>)
 add_dependencies(direct_bench tensord)
 
-tensord_program(kernels_bench "duel.cc;kernels.cc;products.cc;../transport/report.cc"
+tensord_program(kernels_bench
+  "convolutions.cc;duel.cc;kernels.cc;products.cc;../transport/report.cc"
   tensord_kernels absl::check absl::str_format)
 add_dependencies(benchmarks direct_bench kernels_bench)

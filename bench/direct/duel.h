@@ -39,6 +39,7 @@ class Duels {
   int64_t seed_ = 0;
 };
 
+void ConvolutionDuels(Duels& duels);
 void ProductDuels(Duels& duels);
 
 }  // namespace tensord::bench

@@ -8,4 +8,5 @@
 int main(int argc, char** argv) {
   tensord::bench::Duels duels(argc > 1 ? argv[1] : "");
   tensord::bench::ProductDuels(duels);
+  tensord::bench::ConvolutionDuels(duels);
 }
