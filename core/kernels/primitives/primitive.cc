@@ -179,10 +179,15 @@ Primitive::Primitive(const dnnl::primitive_desc_base& plan)
                   Buffer::kAlignment)) {}
 
 // oneDNN does not say. A product holds a table of all kernels that it might
-// need.
+// need. A depthwise convolution holds one of its taps, for each way in which
+// padding can cut its windows along the outer axes.
 int64_t Primitive::own_bytes() const {
-  return primitive_.get_kind() == dnnl::primitive::kind::matmul ? 320 << 10
-                                                                : 48 << 10;
+  if (primitive_.get_kind() == dnnl::primitive::kind::matmul) return 320 << 10;
+  constexpr int64_t kUsual = 48 << 10;
+  if (!name_.starts_with("brdgmm")) return kUsual;
+  const dnnl::memory::dims weight = layout(DNNL_ARG_WEIGHTS).get_dims();
+  const int64_t taps = CountOf(ShapeView(weight).subspan(1));
+  return kUsual + 64 * taps * (taps / weight.back());
 }
 
 const_dnnl_memory_desc_t Primitive::Query(int argument) const {

@@ -331,7 +331,10 @@ TEST_P(ConvolutionTest, VastPaddingStridesAndKernelsNeedNoGeneratedCode) {
 }
 
 TEST_P(ConvolutionTest, TheGradientOfAWeightSumsOverAllImages) {
-  std::vector<ConvolutionShape> shapes = {Square(5, 8, 2, 61, 1, 2)};
+  // On one thread oneDNN takes the second in two tiles.
+  std::vector<ConvolutionShape> shapes = {
+      Square(5, 8, 2, 61, 1, 2),
+      Layer(1, 16, 16, 16, {Slide(70, 7, 1, 3), Slide(85, 7)})};
   for (int i = 0; i < 8; ++i) shapes.push_back(RandomLayer());
   for (const ConvolutionShape& shape : shapes) {
     SCOPED_TRACE(TextOf(shape, Direction::kForward));
