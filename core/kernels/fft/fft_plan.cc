@@ -75,12 +75,15 @@ absl::Status PlanSlots(const Context& context, FftPlan<T>& plan) {
   ABSL_ASSIGN_OR_RETURN(plan.slots,
                         context.Allocate(2 * (points + 1) * sizeof(int32_t)));
   const auto* const order = plan.order->template as<int32_t>();
+  ABSL_ASSIGN_OR_RETURN(plan.results,
+                        context.Allocate(points * sizeof(int32_t)));
   auto* slot = plan.slots->template as<int32_t>();
   const bool real_parts_only =
       transform.form == Transform::kToReal && !transform.halves();
   for (int64_t k = 0; k < points; ++k) {
     const int64_t forward = transform.inverse && k > 0 ? points - k : k;
     const int32_t place = plan.convolves() ? forward : order[forward];
+    plan.results->template as<int32_t>()[place] = k;
     *slot++ = 2 * place;
     if (!real_parts_only) *slot++ = 2 * place + 1;
   }
@@ -92,15 +95,22 @@ absl::Status PlanSlots(const Context& context, FftPlan<T>& plan) {
 template <typename T>
 absl::Status PlanMirror(const Context& context, FftPlan<T>& plan) {
   const Transform& transform = plan.transform;
-  const int64_t count = transform.points() / 2 + 1;
+  const int64_t points = transform.points();
   ABSL_ASSIGN_OR_RETURN(
       const RootsOfUnity roots,
       RootsOfUnity::Make(context, transform.length, transform.inverse));
-  ABSL_ASSIGN_OR_RETURN(plan.mirror_factors,
-                        context.Allocate(count * sizeof(std::complex<T>)));
-  auto* const factors = plan.mirror_factors->template as<std::complex<T>>();
-  for (int64_t k = 0; k < count; ++k) {
-    factors[k] = MirrorFactor(transform, roots[k]);
+  ABSL_ASSIGN_OR_RETURN(plan.mirror_steps,
+                        context.Allocate(points / 2 * sizeof(MirrorStep<T>)));
+  const auto* const results = plan.results->template as<int32_t>();
+  const auto* const slots = plan.slots->template as<int32_t>();
+  auto* step = plan.mirror_steps->template as<MirrorStep<T>>();
+  // The frequencies are either the input, which is in order, or the results.
+  const bool in_order = transform.form == Transform::kToReal;
+  for (int32_t front = 1; front < points; ++front) {
+    const int64_t k = in_order ? front : results[front];
+    const int32_t back = in_order ? points - k : slots[2 * (points - k)] / 2;
+    if (front > back) continue;
+    *step++ = {front, back, std::complex<T>(MirrorFactor(transform, roots[k]))};
   }
   return absl::OkStatus();
 }

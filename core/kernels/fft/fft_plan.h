@@ -36,6 +36,14 @@ inline Complex128 MirrorFactor(const Transform& transform, Complex128 root) {
   return transform.form == Transform::kToReal ? turned : -turned;
 }
 
+// Where two such frequencies are in a panel, and the first one's MirrorFactor.
+template <typename T>
+struct MirrorStep {
+  int32_t front;
+  int32_t back;
+  std::complex<T> factor;
+};
+
 // T is float or double. The passes leave the frequencies out of order, and go
 // forward only. Neither costs anything, since results are read through a table:
 // the inverse transform has the same results in reverse.
@@ -55,8 +63,11 @@ struct FftPlan {
   // int32_t: where each real number of the result ends up, counting in real
   // numbers. The last frequency of a halved transform is beyond the room.
   std::shared_ptr<Buffer> slots;
-  // std::complex<T>: the MirrorFactor of each k up to half of points().
-  std::shared_ptr<Buffer> mirror_factors;
+  // int32_t: which of the points() results is at each place. What changes the
+  // results goes by places, since scattered writes are several times slower.
+  std::shared_ptr<Buffer> results;
+  // For a halved transform, points() / 2 of MirrorStep<T>.
+  std::shared_ptr<Buffer> mirror_steps;
   // If it convolves: those of Chirp, but with the taps transformed.
   Tensor chirp;
   Tensor filter;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <complex>
 #include <cstdint>
@@ -91,7 +92,7 @@ class FourSteps {
     const Layout& factors = twist_.factors.layout();
     const Twist twist{twist_.factors.View(factors.BroadcastTo(
                           {to.shape()[0], width(), factors.shape.back()})),
-                      twist_.fine};
+                      twist_.bits};
     ABSL_RETURN_IF_ERROR(TransformLines(context, first_,
                                         Transposed(matrices(from, height())),
                                         between, &twist));
@@ -105,7 +106,8 @@ class FourSteps {
 
   // Result k of column j is multiplied by root j k.
   absl::Status PlanTwist(const Context& context) {
-    const auto fine = static_cast<int64_t>(std::sqrt(height()));
+    const int bits = std::bit_width(static_cast<uint64_t>(height())) / 2;
+    const int64_t fine = int64_t{1} << bits;
     const int64_t count = fine + CeilDivide(height(), fine);
     ABSL_ASSIGN_OR_RETURN(const RootsOfUnity roots,
                           RootsOfUnity::Make(context, height() * width(),
@@ -113,7 +115,7 @@ class FourSteps {
     ABSL_ASSIGN_OR_RETURN(
         const Tensor factors,
         Tensor::Allocate(context, kDtypeOf<std::complex<T>>, {count, width()}));
-    twist_ = {Transposed(factors), fine};
+    twist_ = {Transposed(factors), bits};
     auto* const out = factors.mutable_data<std::complex<T>>();
     return context.ParallelFor(
         {count, 4 * width()}, [&](int, int64_t begin, int64_t end) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 
 #include "core/runtime/rounding.h"
 
@@ -223,20 +224,14 @@ class Lines {
   const int64_t count_;
 };
 
-// Mirrors all frequencies but the first and the last, which are at place(k).
-template <typename T, typename Place>
-void MirrorPanel(const FftPlan<T>& plan, Pair<T>* panel, Place place) {
-  const int64_t points = plan.transform.points();
-  const auto* const factors =
-      plan.mirror_factors->template as<std::complex<T>>();
+// Mirrors all frequencies but the first and the last.
+template <typename T>
+void MirrorPanel(const FftPlan<T>& plan, Pair<T>* panel) {
   const Vector<T> weight = MirrorWeight<T>(plan.transform);
-  constexpr int64_t kAhead = 6;
-  for (int64_t k = 1; k <= points / 2; ++k) {
-    if (k + kAhead < points) {
-      __builtin_prefetch(panel + place(k + kAhead));
-      __builtin_prefetch(panel + place(points - k - kAhead));
-    }
-    Mirror(All(factors[k]), weight, panel[place(k)], panel[place(points - k)]);
+  for (const MirrorStep<T>& step :
+       std::span(plan.mirror_steps->template as<MirrorStep<T>>(),
+                 plan.transform.points() / 2)) {
+    Mirror(All(step.factor), weight, panel[step.front], panel[step.back]);
   }
 }
 
@@ -256,7 +251,7 @@ void Prepare(const FftPlan<T>& plan, const Lines<T>& lines, Pair<T>* panel) {
   } else if (transform.halves()) {
     panel[0] = {hn::Add(panel[0].real, panel[points].real),
                 hn::Sub(panel[0].real, panel[points].real)};
-    MirrorPanel(plan, panel, [](int64_t k) { return k; });
+    MirrorPanel(plan, panel);
   } else {
     panel[0].imag = zero;
     for (int64_t k = 1; k <= points / 2; ++k) {
@@ -269,8 +264,7 @@ void Prepare(const FftPlan<T>& plan, const Lines<T>& lines, Pair<T>* panel) {
 template <typename T>
 void FinishFromReal(const FftPlan<T>& plan, Pair<T>* panel) {
   if (plan.transform.halves()) {
-    const auto* const slots = plan.slots->template as<int32_t>();
-    MirrorPanel(plan, panel, [=](int64_t k) { return slots[2 * k] >> 1; });
+    MirrorPanel(plan, panel);
     panel[plan.room] = {hn::Sub(panel[0].real, panel[0].imag),
                         hn::Zero(Tag<T>())};
     panel[0].real = hn::Add(panel[0].real, panel[0].imag);
@@ -279,17 +273,15 @@ void FinishFromReal(const FftPlan<T>& plan, Pair<T>* panel) {
 }
 
 template <typename T>
-void TwistPanel(const FftPlan<T>& plan, const Pair<T>* factors, int64_t fine,
+void TwistPanel(const FftPlan<T>& plan, const Pair<T>* factors, int bits,
                 Pair<T>* panel) {
   const int64_t points = plan.transform.points();
-  const auto* const slots = plan.slots->template as<int32_t>();
-  for (int64_t first = 0; first < points; first += fine) {
-    const Pair<T> coarse = factors[fine + first / fine];
-    const int64_t end = std::min(first + fine, points);
-    for (int64_t k = std::max<int64_t>(first, 1); k < end; ++k) {
-      Pair<T>& result = panel[slots[2 * k] >> 1];
-      result = result * (coarse * factors[k - first]);
-    }
+  const auto* const results = plan.results->template as<int32_t>();
+  const int fine = 1 << bits;
+  for (int64_t place = 1; place < points; ++place) {
+    const int32_t k = results[place];
+    panel[place] =
+        panel[place] * (factors[k & (fine - 1)] * factors[fine + (k >> bits)]);
   }
 }
 
@@ -306,7 +298,7 @@ class Sweep {
     if (plan.convolves()) spare_ = plan.room;
     if (twist == nullptr) return;
     twists_.emplace(twist->factors);
-    fine_ = twist->fine;
+    twist_bits_ = twist->bits;
     spare_ = std::max(spare_, twists_->reals() / 2);
   }
 
@@ -362,14 +354,14 @@ class Sweep {
     }
     if (!twists_) return;
     twists_->Load(first, 1, reinterpret_cast<Vector<T>*>(spare), 0);
-    TwistPanel(plan_, spare, fine_, panel);
+    TwistPanel(plan_, spare, twist_bits_, panel);
   }
 
   const FftPlan<T>& plan_;
   const Lines<T> from_;
   const Lines<T> to_;
   std::optional<Lines<T>> twists_;
-  int64_t fine_ = 0;
+  int twist_bits_ = 0;
   // Lengths in complex numbers: of a panel, and of the one that they share.
   const int64_t pitch_;
   int64_t spare_ = 0;

@@ -17,11 +17,11 @@ namespace tensord::kernels {
 inline constexpr int64_t kLongestPanel = 8192;
 
 // A factor for each result of each line, in two short tables: that of result
-// k > 0 is element k % fine of the line in `factors`, times element
-// fine + k / fine.
+// k > 0 is element k % F of the line in `factors`, times element F + k / F,
+// where F is 2 to the power `bits`.
 struct Twist {
   Tensor factors;
-  int64_t fine;
+  int bits;
 };
 
 // Transforms each line along the last axis of `from` into that of `to`, which
