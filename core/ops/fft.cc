@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/algorithm/container.h"
-#include "core/kernels/copy/copy.h"
+#include "core/kernels/copy/arrange.h"
 #include "core/kernels/fft/fourier.h"
 #include "core/ops/families.h"
 
@@ -199,27 +199,14 @@ absl::StatusOr<CheckedOp> CheckShift(const v1::FftShift& op,
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
   ABSL_ASSIGN_OR_RETURN(const Axes axes,
                         AxesOrAll(op.has_axes(), op.axes(), inputs[0].rank()));
+  Shape shifts(inputs[0].rank(), 0);
+  for (const int axis : axes) {
+    const int64_t n = inputs[0].shape[axis];
+    if (n > 1) shifts[axis] = inverse ? n - n / 2 : n / 2;
+  }
   return CheckedOp{
-      {inputs[0]},
-      Kernel([=](const Context& context,
-                 absl::Span<Tensor> in) -> absl::StatusOr<Tensors> {
-        Tensor x = std::move(in[0]);
-        for (const int axis : axes) {
-          const int64_t n = x.shape()[axis];
-          if (n == 1 || x.count() == 0) continue;
-          const int64_t shift = inverse ? n - n / 2 : n / 2;
-          ABSL_ASSIGN_OR_RETURN(
-              Tensor y, Tensor::Allocate(context, x.dtype(), x.shape()));
-          const auto move = [&](int64_t from, int64_t to, int64_t count) {
-            return kernels::Copy(context,
-                                 x.View(x.layout().Sliced(axis, from, count)),
-                                 y.View(y.layout().Sliced(axis, to, count)));
-          };
-          ABSL_RETURN_IF_ERROR(move(0, shift, n - shift));
-          ABSL_RETURN_IF_ERROR(move(n - shift, 0, shift));
-          x = std::move(y);
-        }
-        return Tensors{std::move(x)};
+      {inputs[0]}, Kernel([=](const Context& context, absl::Span<Tensor> in) {
+        return OneResult(kernels::Roll(context, std::move(in[0]), shifts));
       })};
 }
 
