@@ -1,6 +1,8 @@
 #include "core/kernels/linalg/interception.h"
 
+#include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <cstring>
 #include <utility>
 
@@ -44,6 +46,26 @@ void Share(Shared shared, Original original, Arguments... arguments) {
     if (outcome) return ThrowUnlessOk(*std::move(outcome));
   }
   original(arguments...);
+}
+
+// The drivers begin with lange's largest magnitude, only to see whether to
+// scale a matrix that is known to be finite. lange makes two calls for each
+// element. For complex ones this may be short by a factor of the root of 2.
+template <typename T, typename Original>
+RealOf<T> Norm(Original original, const char* kind, const int* m, const int* n,
+               const T* a, const int* lda, void* work, size_t length) {
+  if (current_context == nullptr || *kind != 'M' || *m == 0) {
+    return original(kind, m, n, a, lda, work, length);
+  }
+  const auto iamax =
+      RoutineFor<T>(cblas_isamax, cblas_idamax, cblas_icamax, cblas_izamax);
+  RealOf<T> largest = 0;
+  for (int64_t j = 0; j < *n; ++j) {
+    ThrowIfCancelled();
+    const T* const column = a + j * *lda;
+    largest = std::max(largest, std::abs(column[iamax(*m, column, 1)]));
+  }
+  return largest;
 }
 
 // Gives a routine's parameter the type that it has in shared_routines.h.
@@ -118,6 +140,18 @@ absl::Status Interruptibly(const Context& context,
   TENSORD_SHARE_ONE(Routine, tensord::Complex64, c##complex##_, arguments) \
   TENSORD_SHARE_ONE(Routine, tensord::Complex128, z##complex##_, arguments)
 
+#define TENSORD_NORM(T, name)                                                \
+  tensord::kernels::RealOf<T> Quick_##name(const char*, const int*,          \
+                                           const int*, const T*, const int*, \
+                                           void*, size_t) asm(#name);        \
+  tensord::kernels::RealOf<T> Quick_##name(                                  \
+      const char* kind, const int* m, const int* n, const T* a,              \
+      const int* lda, void* work, size_t length) {                           \
+    using namespace tensord::kernels;                                        \
+    return Norm(Original<Quick_##name>(#name), kind, m, n, a, lda, work,     \
+                length);                                                     \
+  }
+
 // NOLINTEND(bugprone-macro-parentheses)
 
 TENSORD_SHARE(Gemm, gemm, gemm, 13)
@@ -127,6 +161,11 @@ TENSORD_SHARE(Her2k, syr2k, her2k, 12)
 TENSORD_SHARE(Larfb, larfb, larfb, 19)
 TENSORD_SHARE(Geqrf, geqrf, geqrf, 8)
 TENSORD_SHARE(Ungqr, orgqr, ungqr, 9)
+
+TENSORD_NORM(float, slange_)
+TENSORD_NORM(double, dlange_)
+TENSORD_NORM(tensord::Complex64, clange_)
+TENSORD_NORM(tensord::Complex128, zlange_)
 
 // LAPACK's table of block sizes. Its 32 reflections at once are too few for
 // gemm to reach its speed on a large matrix's vectors.

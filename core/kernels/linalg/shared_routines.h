@@ -134,10 +134,16 @@ Outcome Larfb(const Context& context, auto original, Letter side, Letter form,
                       int64_t{left ? *m : *n} * *k / 4, reflect);
 }
 
+// The zeros in householder.h's products would spread a NaN to columns that it
+// does not concern, so this and Ungqr leave it to LAPACK.
 template <typename T>
 Outcome Geqrf(const Context& context, auto /*original*/, Int m, Int n, T* a,
               Int lda, T* tau, T* /*work*/, Int length, int* info) {
   if (*length < 0 || std::min(*m, *n) <= kFewReflections) return std::nullopt;
+  const auto check = [&](Strip column) {
+    return CheckFinite(context, a + column.first * *lda, *m);
+  };
+  if (!ForEachStrip(context, *n, 1, *m, check).ok()) return std::nullopt;
   *info = 0;
   return FactorQr(context, *m, *n, a, *lda, tau);
 }
@@ -146,6 +152,7 @@ template <typename T>
 Outcome Ungqr(const Context& context, auto /*original*/, Int m, Int n, Int k,
               T* a, Int lda, const T* tau, T* /*work*/, Int length, int* info) {
   if (*length < 0 || *k == 0 || *n <= kFewReflections) return std::nullopt;
+  if (!CheckFinite(context, tau, *k).ok()) return std::nullopt;
   *info = 0;
   return ExpandQ(context, *m, *n, *k, a, *lda, tau);
 }

@@ -229,6 +229,8 @@ class Matrices {
         Subtract(a_[i * n_ + k], row, b_ + i * second_, second_);
       }
     }
+    // An infinity anywhere in a column reaches its first row.
+    for (int j = 0; j < second_; ++j) Require(hn::IsFinite(Size(b_[j])));
     Store(0, b_);
   }
 

@@ -207,6 +207,33 @@ TEST_P(LapackTest, QrHasTheSignsThatLapackGivesIt) {
       testing::ElementsAre(2, 1, 0, 3));
 }
 
+TEST_P(LapackTest, QrKeepsANanOutOfTheColumnsBeforeIt) {
+  for (const int64_t n : {5, 100}) {
+    const Tensor x = Noise(Dtype::kF64, {n, n});
+    x.mutable_data<double>()[n - 2] = NAN;
+    for (const Tensor& factor :
+         Tensors(Qr(context_, x, x.dtype(), false).value())) {
+      const Tensor before = factor.View(factor.layout().Sliced(1, 0, n - 2));
+      EXPECT_TRUE(std::isfinite(Largest(before))) << n;
+    }
+  }
+}
+
+TEST_P(LapackTest, SingularValuesScaleWithTheMatrixToTheEndsOfItsRange) {
+  for (const Dtype dtype : {Dtype::kF64, Dtype::kC128}) {
+    const Tensor x = Noise(dtype, {200, 60});
+    const Tensor values = SingularValues(context_, x, dtype).value();
+    for (const double scale : {0x1p1018, 0x1p-1015}) {
+      const auto scaled = [&](const Tensor& any) {
+        return Evaluate(context_, Expression(any) * scale).value();
+      };
+      EXPECT_LT(Distance(SingularValues(context_, scaled(x), dtype).value(),
+                         scaled(values)),
+                50);
+    }
+  }
+}
+
 TEST_P(LapackTest, SharedDecompositionsAreRightAndTheSameOnOneThread) {
   ThreadPool one_thread(1);
   const Context alone(allocator_, context_.shared_budget(), one_thread);
