@@ -16,13 +16,16 @@ namespace {
 
 template <typename T>
 void Transform(T* numbers, size_t count) {
+  constexpr Sums kSums = Sums::kPortable;
   const hn::ScalableTag<T> d;
   for (size_t at = 0; at < count; at += 2 * hn::Lanes(d)) {
-    hn::Vec<decltype(d)> u, v, sine, cosine;
+    hn::Vec<decltype(d)> u, v, n, sine, cosine;
     hn::LoadInterleaved2(d, numbers + at, u, v);
+    const auto rest = SplitLog<kSums>(hn::Sub(Constant(u, 1), u), n);
     const auto radius =
-        hn::Sqrt(hn::Mul(Log(hn::Sub(Constant(u, 1), u)), Constant(u, -2)));
-    SineAndCosine(hn::Mul(v, Constant(v, 2 * std::numbers::pi)), sine, cosine);
+        hn::Sqrt(hn::Mul(JoinLog<kSums>(n, rest), Constant(u, -2)));
+    SineAndCosine<kSums>(hn::Mul(v, Constant(v, 2 * std::numbers::pi)), sine,
+                         cosine);
     hn::StoreInterleaved2(hn::Mul(radius, cosine), hn::Mul(radius, sine), d,
                           numbers + at);
   }

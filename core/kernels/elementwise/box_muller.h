@@ -7,8 +7,8 @@
 
 namespace tensord::kernels {
 
-// Turns each two neighbours in [0, 1) into two normal numbers. `count` is a
-// multiple of 32.
+// Turns each two neighbours in [0, 1) into two normal numbers, which have the
+// same bits with every instruction set. `count` is a multiple of 32.
 void BoxMuller(float* numbers, size_t count);
 void BoxMuller(double* numbers, size_t count);
 

@@ -10,7 +10,6 @@
 #include "core/kernels/copy/copy.h"
 #include "core/kernels/copy/move.h"
 #include "core/kernels/elementwise/node.h"
-#include "core/kernels/simd/cpu.h"
 #include "core/kernels/simd/lookahead.h"
 #include "core/kernels/simd/prefetch.h"
 #include "core/runtime/rounding.h"
@@ -143,10 +142,8 @@ class Chain::Compiler {
     };
     if (chain_.count_ < kPrefetchFrom) return;
     const bool alone = std::ranges::count_if(chain_.sources_, large) == 1;
-    // Several streams keep Zen's prefetcher busy, and asking only hinders it.
-    if (!alone && IsAmd()) return;
     for (Source& source : chain_.sources_) {
-      if (!large(source) || source.window > kTile) continue;
+      if (!large(source) || source.tensor.strides().back() != 1) continue;
       source.prefetch =
           alone && source.window == 0 ? Prefetch::kChunk : Prefetch::kNear;
     }
@@ -305,11 +302,9 @@ inline const std::byte* Chain::Cursor::Fetch(int index, int64_t begin,
   Feed& feed = feeds_[index];
   feed.step = chain_.piece_ * source.size;
   if (source.window != 0) return Gather(index, begin, count, horizon);
-  const std::byte* const data = source.tensor.data();
-  feed.cold =
-      source.prefetch == Prefetch::kChunk &&
-      HasChunkAhead(data + begin * source.size, data + horizon * source.size);
-  return data + begin * source.size;
+  feed.cold = source.prefetch == Prefetch::kChunk &&
+              (horizon - begin - count) * source.size >= kLeastAhead;
+  return source.tensor.data() + begin * source.size;
 }
 
 const std::byte* Chain::Cursor::Gather(int index, int64_t begin, int64_t count,
@@ -357,17 +352,33 @@ void Chain::Cursor::Compute(int64_t count, std::byte* output) {
   const Feed* const feeds = feeds_.data();
   const std::byte** const pieces = pieces_.data();
   const int64_t size = links.back().size;
+  // A piece of several sources is more lines than a core can wait for at once,
+  // so it is asked for a share before each loop, or else not at all. Asking for
+  // only some of its lines stops Zen's own prefetcher, and doubles the time.
+  const int64_t loops = std::ssize(links) + (kStreaming ? 1 : 0);
+  const int64_t streams =
+      std::ranges::count(sources, Prefetch::kNear, &Source::prefetch);
+  const bool near = streams == 1 || (streams > 1 && loops > 1);
+  const int64_t share =
+      near ? RoundUp(CeilDivide(chain_.piece_, loops), kCacheLine) : 0;
   for (int64_t done = 0;;) {
     const int64_t length = std::min(chain_.piece_, count - done);
     for (size_t i = 0; i < sources.size(); ++i) {
-      if (feeds[i].cold) {
-        LookAhead(pieces[i], length * sources[i].size);
-      } else if (sources[i].prefetch == Prefetch::kNear) {
-        PrefetchAhead(pieces[i], length * sources[i].size);
-      }
+      if (feeds[i].cold) LookAhead(pieces[i], length * sources[i].size);
     }
+    int64_t asked = near ? 0 : length;
+    const auto prefetch = [&](int64_t most) {
+      const int64_t count = std::min(most, length - asked);
+      for (size_t i = 0; count > 0 && i < sources.size(); ++i) {
+        if (sources[i].prefetch == Prefetch::kNear)
+          PrefetchAhead(pieces[i] + asked * sources[i].size,
+                        count * sources[i].size);
+      }
+      asked += count;
+    };
     std::byte* result = nullptr;
     for (const Link& link : links) {
+      prefetch(share);
       const void* inputs[kMaxArity];
       for (int i = 0; i < link.arity; ++i) inputs[i] = pieces[link.operands[i]];
       result = !kStreaming && &link == &links.back() ? output + done * size
@@ -378,7 +389,10 @@ void Chain::Cursor::Compute(int64_t count, std::byte* output) {
         link.alarm.Raise(link.detecting(inputs, result, length));
       }
     }
-    if (kStreaming) StreamBytes(result, output + done * size, length * size);
+    if (kStreaming) {
+      prefetch(share);
+      StreamBytes(result, output + done * size, length * size);
+    }
     done += length;
     if (done == count) return;
     for (size_t i = 0; i < sources.size(); ++i) pieces[i] += feeds[i].step;

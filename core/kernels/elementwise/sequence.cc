@@ -25,10 +25,11 @@ void CastTile(const void* from, Dtype wide, void* to, Dtype dtype, int count) {
 }
 
 // The vector of element(0), element(1), ..., cast to `dtype`. Real ones must
-// rise or fall throughout.
-template <typename Position, typename Element>
+// rise or fall throughout. `inner` is the same, but need not be right for the
+// first and the last.
+template <typename Position, typename Element, typename Inner>
 absl::StatusOr<Tensor> Tabulate(const Context& context, Dtype dtype,
-                                int64_t count, Element element) {
+                                int64_t count, Element element, Inner inner) {
   ABSL_ASSIGN_OR_RETURN(Tensor result,
                         Tensor::Allocate(context, dtype, {count}));
   if constexpr (std::is_same_v<decltype(element(0)), double>) {
@@ -48,12 +49,13 @@ absl::StatusOr<Tensor> Tabulate(const Context& context, Dtype dtype,
         std::array<Wide, kTile> wide;
         alignas(Buffer::kAlignment) std::array<Opaque<16>, kTile> narrow;
         // A copy, which no store can change, so that the loop is vectorised.
-        const Element at = element;
+        const Inner at = inner;
         for (int64_t begin = first * kTile; begin < last * kTile;
              begin += kTile) {
           const int length = std::min<int64_t>(kTile, count - begin);
           const auto start = static_cast<Position>(begin);
           for (int i = 0; i < length; ++i) wide[i] = at(start + i);
+          for (const int i : {0, length - 1}) wide[i] = element(start + i);
           std::byte* const to = out + begin * size;
           auto* const cast =
               streaming ? reinterpret_cast<std::byte*>(&narrow) : to;
@@ -65,6 +67,12 @@ absl::StatusOr<Tensor> Tabulate(const Context& context, Dtype dtype,
   return result;
 }
 
+template <typename Position, typename Element>
+absl::StatusOr<Tensor> Tabulate(const Context& context, Dtype dtype,
+                                int64_t count, Element element) {
+  return Tabulate<Position>(context, dtype, count, element, element);
+}
+
 // A range of real numbers divided into equal steps.
 class Ramp {
  public:
@@ -74,20 +82,19 @@ class Ramp {
   // False if the step underflowed, or the length overflowed.
   bool ordinary() const { return step_ != 0 && std::isfinite(step_); }
 
-  double OrdinaryAt(double i) const { return WithEnds(i, i * step_ + start_); }
+  // For an ordinary ramp, between its ends.
+  double InnerAt(double i) const { return i * step_ + start_; }
 
   double At(double i) const {
-    if (ordinary()) return OrdinaryAt(i);
+    if (i == 0) return start_;
+    if (i == steps_) return stop_;
+    if (ordinary()) return InnerAt(i);
     const double part = i / steps_;
-    return WithEnds(i, step_ == 0 ? part * (stop_ - start_) + start_
-                                  : (1 - part) * start_ + part * stop_);
+    return step_ == 0 ? part * (stop_ - start_) + start_
+                      : (1 - part) * start_ + part * stop_;
   }
 
  private:
-  double WithEnds(double i, double between) const {
-    return i == 0 ? start_ : i == steps_ ? stop_ : between;
-  }
-
   double start_;
   double stop_;
   double steps_;
@@ -131,9 +138,10 @@ absl::StatusOr<Tensor> IntegerSequence(const Context& context, Dtype dtype,
 
 absl::StatusOr<Tensor> RealSequence(const Context& context, Dtype dtype,
                                     int64_t count, double start, double step) {
-  return Tabulate<double>(context, dtype, count, [=](double i) {
-    return i == 0 ? start : start + i * step;
-  });
+  const auto inner = [=](double i) { return start + i * step; };
+  return Tabulate<double>(
+      context, dtype, count,
+      [=](double i) { return i == 0 ? start : inner(i); }, inner);
 }
 
 absl::StatusOr<Tensor> Linspace(const Context& context, Dtype dtype,
@@ -154,8 +162,9 @@ absl::StatusOr<Tensor> Linspace(const Context& context, Dtype dtype,
     });
   }
   if (real.ordinary() && !IsInteger(dtype)) {
-    return Tabulate<double>(context, dtype, count,
-                            [real](double i) { return real.OrdinaryAt(i); });
+    return Tabulate<double>(
+        context, dtype, count, [real](double i) { return real.At(i); },
+        [real](double i) { return real.InnerAt(i); });
   }
   return Tabulate<double>(context, dtype, count,
                           [real, whole = IsInteger(dtype)](double i) {

@@ -7,63 +7,31 @@
 #include <utility>
 
 #include "core/kernels/elementwise/chain.h"
-#include "core/kernels/elementwise/node.h"
 #include "core/kernels/reduce/blocks.h"
 #include "core/kernels/reduce/folds.h"
+#include "core/kernels/reduce/terms.h"
 #include "core/kernels/simd/lookahead.h"
 #include "core/kernels/simd/target.h"
 #include "core/runtime/rounding.h"
 
 // Each block is folded into one row, and those rows are folded in turn. Within
 // a block, a leaf is the rows that one call of a loop takes: a tile of narrow
-// ones, or kMostRuns wide ones. Leaves and blocks are a power of two high, so
-// their sizes change no bits.
+// ones, a tile of the sums of groups, or kMostRuns wide ones. Leaves and blocks
+// are a power of two high, so their sizes change no bits.
 
 namespace tensord::kernels {
 namespace {
 
-constexpr int64_t kLeavesPerBlock = 64;
+// A block has about this many elements, unless that leaves threads idle.
+constexpr int64_t kBlockArea = 1 << 20;
 
-// The rows of scratch that a block needs: kMostRuns for each of the three
-// levels above its leaves, and as many for the rows of a leaf.
-constexpr int64_t kScratchRows = 4 * kMostRuns;
+// If the blocks' results would take more than this, as for a broadcast input,
+// blocks grow up to kLargestArea, and check for cancellation themselves.
+constexpr int64_t kResultBytes = 8 << 20;
+constexpr int64_t kLargestArea = 64 * kBlockArea;
 
 // So many bools begin a block of a row, in the hope that they settle it.
 constexpr int64_t kGlance = 64;
-
-// What a pass reads, and what it folds that into.
-struct Terms {
-  Expression elements;
-  Dtype totals;
-  FoldLoops loops;
-  // How many elements a total can hold; a power of two.
-  int64_t most = int64_t{1} << 62;
-};
-
-// Short integers that are widened to 64 bits for a sum are first summed in
-// fewer bits, of which a vector holds more.
-Terms TermsOf(Fold fold, const Expression& input, const Extents& extents) {
-  const Expression::Node* node = input.node();
-  const bool widens = fold == Fold::kSum && IsInteger(input.dtype()) &&
-                      SizeOf(input.dtype()) == 8 && node != nullptr &&
-                      node->name == Expression::Node::kCast &&
-                      !IsInexact(node->operand_dtypes[0]) &&
-                      SizeOf(node->operand_dtypes[0]) <= 2 &&
-                      node->operands[0].scalar() == nullptr;
-  if (!widens) return {input, input.dtype(), FoldLoopsFor(fold, input.dtype())};
-
-  const Expression& narrow = node->operands[0];
-  const bool bools = narrow.dtype() == Dtype::kBool;
-  if ((bools || narrow.dtype() == Dtype::kU8) && extents.inner == 1 &&
-      extents.along >= 128) {
-    FoldLoops loops = FoldLoopsFor(fold, input.dtype());
-    loops.rows = SumRowsOfBytes;
-    return {narrow, input.dtype(), loops};
-  }
-  if (bools) return {narrow, Dtype::kU8, FoldLoopsFor(fold, Dtype::kU8), 128};
-  return {Cast(narrow, Dtype::kI32), Dtype::kI32,
-          FoldLoopsFor(fold, Dtype::kI32), 1 << 15};
-}
 
 class Pass {
  public:
@@ -74,11 +42,8 @@ class Pass {
         extents_(extents),
         terms_(terms),
         size_(SizeOf(terms.totals)),
-        wide_(kMostRuns * extents.inner > kTile),
-        leaf_(wide_ ? kMostRuns
-                    : std::min<int64_t>(
-                          terms.most,
-                          std::bit_floor<uint64_t>(kTile / extents.inner))) {
+        wide_(2 * kMostRuns * extents.inner > kTile),
+        leaf_(LeafHeight()) {
     if (terms.totals == Dtype::kBool && !chain.detects())
       open_ = fold == Fold::kMin;
   }
@@ -101,8 +66,25 @@ class Pass {
     int64_t row_bytes;  // Of scratch.
   };
 
+  // Room for a tile of the sums of groups.
+  struct alignas(Buffer::kAlignment) SumsTile {
+    std::byte bytes[(kTile + kLargestGroup) * sizeof(double)];
+  };
+
+  int64_t LeafHeight() const {
+    if (wide_) return kMostRuns;
+    const auto rows = std::bit_floor<uint64_t>(kTile / extents_.inner);
+    return std::min<int64_t>(rows * terms_.groups.group, terms_.most);
+  }
+
   void FoldTile(Stretch tile, int64_t planes, int64_t height,
                 std::byte* totals) const {
+    if (terms_.groups.loop != nullptr) {
+      SumsTile sums;
+      terms_.groups.loop(tile, planes * height, &sums);
+      return terms_.loops.rows({&sums}, planes, height / terms_.groups.group,
+                               totals);
+    }
     if (extents_.inner == 1)
       return terms_.loops.rows(tile, planes, height, totals);
     terms_.loops.columns(tile, planes, height, extents_.inner, totals);
@@ -133,16 +115,30 @@ class Pass {
     return result;
   }
 
-  // As high as they can be while each thread still gets a few.
   Blocks ChooseBlocks() const {
-    const int64_t count = extents_.outer * extents_.along * extents_.inner;
-    const int workers = context_.Workers({count, chain_.cost()});
-    for (int64_t leaves = kLeavesPerBlock;; leaves /= 2) {
-      const Blocks blocks(extents_, std::min(leaves * leaf_, terms_.most),
-                          kWidestBlock);
-      if (workers == 1 || leaves == 8 || blocks.count() >= 8 * workers)
-        return blocks;
+    const int64_t width = std::min(extents_.inner, kWidestBlock);
+    const auto blocks = [&](int64_t height) {
+      return Blocks(extents_, std::min(height, terms_.most), width);
+    };
+    int64_t height = std::bit_floor<uint64_t>(kBlockArea / width);
+    while (2 * height * width <= kLargestArea &&
+           CountOf(blocks(height).result_shape()) > kResultBytes / size_) {
+      height *= 2;
     }
+    const int workers = context_.Workers(
+        {extents_.outer * extents_.along * extents_.inner, chain_.cost()});
+    while (workers > 1 && height > 4 * leaf_ &&
+           blocks(height).count() < 8 * workers)
+      height /= 2;
+    return blocks(height);
+  }
+
+  // kMostRuns for each level above the leaves, and as many for a leaf.
+  int64_t ScratchRows(int64_t height) const {
+    int64_t rows = kMostRuns;
+    for (int64_t part = leaf_; part < height; part *= kMostRuns)
+      rows += kMostRuns;
+    return rows;
   }
 
   absl::StatusOr<Tensor> FoldBlocks() const {
@@ -156,7 +152,7 @@ class Pass {
     ABSL_RETURN_IF_ERROR(chain_.ParallelFor(
         context_,
         {blocks.count(), blocks.height() * blocks.width() * chain_.cost()},
-        kScratchRows * row_bytes,
+        ScratchRows(blocks.height()) * row_bytes,
         [&](Chain::Cursor& cursor, int64_t first, int64_t last) {
           const int64_t horizon = blocks.Horizon(last);
           for (int64_t index = first; index < last; ++index) {
@@ -183,6 +179,8 @@ class Pass {
                 std::byte* totals, std::byte* scratch) const {
     if (height <= leaf_) {
       if (wide_) return FoldWideLeaf(reader, begin, height, totals, scratch);
+      if (terms_.groups.loop != nullptr)
+        return FoldGroupedLeaf(reader, begin, height, totals);
       return FoldTile(
           reader.cursor.Peek(begin, height * reader.width, reader.horizon), 1,
           height, totals);
@@ -198,8 +196,23 @@ class Pass {
                scratch + kMostRuns * reader.row_bytes);
       runs[count++] = {run};
       if (Settled(run, reader.width)) break;
+      if (part * reader.width > kBlockArea / kMostRuns &&
+          !context_.CheckCancelled().ok())
+        break;
     }
     terms_.loops.combine(runs, count, reader.width, totals);
+  }
+
+  void FoldGroupedLeaf(const Reader& reader, int64_t begin, int64_t length,
+                       std::byte* total) const {
+    const GroupSums& groups = terms_.groups;
+    SumsTile sums;
+    for (int64_t at = 0; at < length; at += kTile) {
+      const int64_t count = std::min(kTile, length - at);
+      groups.loop(reader.cursor.Peek(begin + at, count, reader.horizon), count,
+                  sums.bytes + at / groups.group * size_);
+    }
+    terms_.loops.rows({&sums}, 1, CeilDivide(length, groups.group), total);
   }
 
   void FoldWideLeaf(const Reader& reader, int64_t begin, int64_t height,

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
 #include <limits>
+#include <utility>
 
 #include "core/kernels/reduce/fold_types.h"
 #include "core/kernels/simd/lookahead.h"
@@ -13,6 +13,7 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "core/kernels/reduce/folds.cc"
 #include "hwy/foreach_target.h"  // IWYU pragma: keep
+#include "core/kernels/reduce/fold_vectors-inl.h"
 #include "core/kernels/simd/complexes-inl.h"
 // clang-format on
 
@@ -61,11 +62,20 @@ HWY_INLINE V WithOneNan(V v) {
   }
 }
 
-// LookAhead, for a loop that reads `count` elements at a time.
-template <typename T>
-HWY_INLINE void LookAheadOf(const T* in, size_t at, size_t count) {
-  if (at * sizeof(T) % kLookaheadStep == 0)
-    LookAhead(in + at, count * sizeof(T));
+// Copies what `change` makes of each vector. For a few kilobytes memcpy uses
+// `rep movsb`, which is far slower on Zen 3.
+template <typename T, typename Change>
+HWY_INLINE void CopyElements(const T* in, size_t count, T* out, Change change) {
+  size_t at = 0;
+  const auto copy = [&](auto d) HWY_ATTR {
+    HWY_UNROLL(1)
+    for (; at + hn::Lanes(d) <= count; at += hn::Lanes(d)) {
+      hn::StoreU(change(hn::LoadU(d, in + at)), d, out + at);
+      asm("");  // Or the compiler makes a memcpy of it.
+    }
+  };
+  copy(hn::ScalableTag<T>());
+  copy(hn::CappedTag<T, 1>());
 }
 
 // Holds a tile's folds while they shrink. Each round writes to the side that it
@@ -78,27 +88,30 @@ class Rounds {
 
   T* Next() { return sides_[side_ ^= 1]; }
 
-  // A copy of the input, past whose end a loop may read.
+  // The input, or a copy of it, such that a loop may read past its end. Much
+  // more follows an input that is cold.
   const T* Padded(Stretch input, size_t count) {
-    if (input.cold) LookAhead(input.data, count * sizeof(T));
-    return static_cast<T*>(std::memcpy(Next(), input.data, count * sizeof(T)));
-  }
-
-  void Finish(size_t count, void* output) {
-    const hn::ScalableTag<T> d;
-    T* const results = sides_[side_];
-    if constexpr (hwy::IsFloat<T>()) {
-      HWY_UNROLL(1)
-      for (size_t at = 0; at < count; at += hn::Lanes(d))
-        hn::Store(WithOneNan(hn::Load(d, results + at)), d, results + at);
-    }
-    std::memcpy(output, results, count * sizeof(T));
+    static_assert(kSlack * sizeof(T) <= kLeastAhead);
+    const T* const in = static_cast<const T*>(input.data);
+    if (input.cold) return in;
+    T* const copy = Next();
+    CopyElements(in, count, copy, [](auto v) HWY_ATTR { return v; });
+    return copy;
   }
 
  private:
-  HWY_ALIGN T sides_[2][F::kParts * kTile + 2 * HWY_MAX_BYTES / sizeof(T)];
+  static constexpr size_t kLanes = hn::MaxLanes(hn::ScalableTag<T>());
+  static constexpr size_t kSlack = (F::kRounds ? kLanes + 1 : 3) * kLanes;
+
+  HWY_ALIGN T sides_[2][F::kParts * kTile + kSlack];
   int side_ = 0;
 };
+
+template <typename T>
+HWY_INLINE void Finish(const T* results, size_t count, void* output) {
+  CopyElements(results, count, static_cast<T*>(output),
+               [](auto v) HWY_ATTR { return WithOneNan(v); });
+}
 
 // The folds of neighbouring lanes: those of `low`, then those of `high`.
 template <typename F, typename V>
@@ -107,34 +120,36 @@ HWY_INLINE V FoldPairs(V low, V high) {
   return F::Of(hn::ConcatEven(d, high, low), hn::ConcatOdd(d, high, low));
 }
 
-// In each lane, the fold of kGroup neighbours.
+// Folds each kGroup neighbours: 2, 3, or a vector of floats.
 template <typename F, size_t kGroup, typename T>
-HWY_INLINE auto FoldGroups(const T* in) {
-  const hn::ScalableTag<T> d;
-  if constexpr (kGroup == 1) {
-    return hn::LoadU(d, in);
-  } else {
-    return FoldPairs<F>(
-        FoldGroups<F, kGroup / 2>(in),
-        FoldGroups<F, kGroup / 2>(in + kGroup / 2 * hn::Lanes(d)));
-  }
-}
-
-template <typename F, size_t kGroup, typename T>
-HWY_INLINE void Shrink(const T* in, bool cold, size_t count, T* out) {
+HWY_INLINE void Shrink(const T* in, Lookout& lookout, size_t count, T* out) {
   const hn::ScalableTag<T> d;
   HWY_UNROLL(1)
-  for (size_t at = 0; at < count; at += kGroup * hn::Lanes(d)) {
-    if (cold) LookAheadOf(in, at, kGroup * hn::Lanes(d));
-    hn::Store(FoldGroups<F, kGroup>(in + at), d, out + at / kGroup);
+  for (const T* const end = in + count; in < end; out += hn::Lanes(d)) {
+    const T* const group = std::exchange(in, in + kGroup * hn::Lanes(d));
+    lookout.Reach(in);
+    if constexpr (kGroup == 2) {
+      hn::StoreU(
+          FoldPairs<F>(hn::LoadU(d, group), hn::LoadU(d, group + hn::Lanes(d))),
+          d, out);
+    } else if constexpr (kGroup == 3) {
+      hn::Vec<decltype(d)> first, second, third;
+      hn::LoadInterleaved3(d, group, first, second, third);
+      hn::Store(F::Of(F::Of(first, second), third), d, out);
+    } else {
+      hn::Store(FoldVectors<F, kGroup>([&](size_t i) HWY_ATTR {
+                  return hn::LoadU(d, group + i * hn::Lanes(d));
+                }),
+                d, out);
+    }
   }
 }
 
 // Folds pairs in rows of an odd length, and pads the results with the identity.
 // Returns their length.
 template <typename F, typename T>
-HWY_INLINE size_t ShrinkOddRows(const T* in, size_t rows, size_t length,
-                                T* out) {
+HWY_INLINE size_t ShrinkOddRows(const T* in, Lookout& lookout, size_t rows,
+                                size_t length, T* out) {
   const hn::ScalableTag<T> d;
   const size_t lanes = hn::Lanes(d);
   const size_t half = length / 2 + 1;
@@ -147,9 +162,8 @@ HWY_INLINE size_t ShrinkOddRows(const T* in, size_t rows, size_t length,
   const auto identity = hn::Set(d, F::kIdentity);
   HWY_UNROLL(1)
   for (; rows > 0; --rows, in += length, out += padded) {
-    HWY_UNROLL(1)
-    for (size_t at = 0; at < whole; at += 2 * lanes)
-      hn::StoreU(FoldGroups<F, 2>(in + at), d, out + at / 2);
+    Shrink<F, 2>(in, lookout, whole, out);
+    lookout.Reach(in + length);
     const auto low = hn::LoadU(d, in + whole);
     const auto high = hn::LoadU(d, in + whole + lanes);
     hn::StoreU(FoldPairs<F>(hn::IfThenElse(in_low, low, identity),
@@ -173,8 +187,8 @@ HWY_INLINE auto FoldRuns(size_t runs, Load load) {
 // Folds each row, which is longer than a vector, into one vector. That is not
 // the order of pairs, but needs no shuffles.
 template <typename F, typename T>
-HWY_INLINE void StackRows(const T* in, bool cold, size_t rows, size_t length,
-                          T* out) {
+HWY_INLINE void StackRows(const T* in, Lookout& lookout, size_t rows,
+                          size_t length, T* out) {
   static_assert(!F::kRounds);
   const hn::ScalableTag<T> d;
   const size_t lanes = hn::Lanes(d);
@@ -187,12 +201,12 @@ HWY_INLINE void StackRows(const T* in, bool cold, size_t rows, size_t length,
     size_t at = 0;
     HWY_UNROLL(1)
     for (; at + kMostRuns * lanes <= whole; at += kMostRuns * lanes) {
-      if (cold) LookAheadOf(in, at, kMostRuns * lanes);
+      lookout.Reach(in + at + kMostRuns * lanes);
       total = F::Of(total, FoldRuns<F>(kMostRuns, [&](size_t run) HWY_ATTR {
                       return hn::LoadU(d, in + at + run * lanes);
                     }));
     }
-    if (cold) LookAheadOf(in, at, length - at);
+    lookout.Reach(in + length);
     HWY_UNROLL(1)
     for (; at < whole; at += lanes) total = F::Of(total, hn::LoadU(d, in + at));
     hn::Store(total, d, out);
@@ -212,53 +226,66 @@ template <typename F>
 void Rows(Stretch input, size_t rows, size_t length, void* output) {
   using T = F::Lane;
   constexpr size_t kLanes = hn::MaxLanes(hn::ScalableTag<T>());
+  // The elements that the widest of the loops below takes at a time.
+  constexpr size_t kStep = (F::kRounds ? kLanes : 2) * kLanes;
   const T* in = static_cast<const T*>(input.data);
+  Lookout lookout(in, input.cold);
   Rounds<F> rounds;
-  if (!F::kRounds && length > kLanes) {
-    T* const out = rounds.Next();
-    if constexpr (!F::kRounds) StackRows<F>(in, input.cold, rows, length, out);
-    in = out;
-    length = kLanes;
-  } else if (length % 2 != 0 || rows * length % (2 * kLanes) != 0) {
+  const bool stacks = !F::kRounds && length > kLanes;
+  if (!stacks && (length % 2 != 0 || rows * length % kStep != 0))
     in = rounds.Padded(input, rows * length);
-  }
-  while (length > 1) {
+  for (; length > 1; lookout = Lookout(nullptr, false)) {
     if (rows == 1 && length <= kLanes && std::has_single_bit(length)) {
       *static_cast<T*>(output) = FoldLanes<F>(in, length);
       return;
     }
-    const bool cold = input.cold && in == input.data;
+    const size_t count = rows * length;
     T* const out = rounds.Next();
-    if (F::kRounds && length % 8 == 0 && rows * length % (8 * kLanes) == 0) {
-      if constexpr (F::kRounds) Shrink<F, 8>(in, cold, rows * length, out);
-      length /= 8;
+    if (!F::kRounds && length > kLanes) {
+      if constexpr (!F::kRounds) StackRows<F>(in, lookout, rows, length, out);
+      length = kLanes;
+    } else if (F::kRounds && length % kLanes == 0 && 4 * count > kStep) {
+      if constexpr (F::kRounds) Shrink<F, kLanes>(in, lookout, count, out);
+      length /= kLanes;
     } else if (length % 2 == 0) {
-      Shrink<F, 2>(in, cold, rows * length, out);
+      Shrink<F, 2>(in, lookout, count, out);
       length /= 2;
+    } else if (length == 3) {
+      Shrink<F, 3>(in, lookout, count, out);
+      length = 1;
     } else {
-      length = ShrinkOddRows<F>(in, rows, length, out);
+      length = ShrinkOddRows<F>(in, lookout, rows, length, out);
     }
     in = out;
   }
-  rounds.Finish(rows, output);
+  Finish(in, rows, output);
 }
 
-// Folds each of `groups` groups of `runs` rows into one row. A row's last
-// vector runs over into the next row, which is written later.
-template <typename F, typename D, typename T>
-HWY_INLINE void FoldNeighbours(D d, const T* in, bool cold, size_t groups,
-                               size_t runs, size_t width, T* out) {
+// The fold of kRows rows' vectors.
+template <typename F, size_t kRows, typename D, typename T>
+HWY_INLINE auto FoldColumn(D d, const T* in, size_t width) {
+  if constexpr (kRows == 1) {
+    return hn::LoadU(d, in);
+  } else {
+    return F::Of(FoldColumn<F, kRows / 2>(d, in, width),
+                 FoldColumn<F, kRows / 2>(d, in + kRows / 2 * width, width));
+  }
+}
+
+// Folds each of `groups` groups of `rows` rows into one row, by fold(a vector's
+// place in the group's first row), and moves `in` and `out` past them. A row's
+// last vector runs over into the next row, which is written later.
+template <typename D, typename T, typename Column>
+HWY_INLINE void FoldNeighbours(D d, const T*& in, Lookout& lookout,
+                               size_t groups, size_t rows, size_t width,
+                               T*& out, Column fold) {
   HWY_UNROLL(1)
-  for (; groups > 0; --groups, in += runs * width, out += width) {
-    if (cold) LookAhead(in, runs * width * sizeof(T));
+  for (; groups > 0; --groups, in += rows * width, out += width) {
+    lookout.Reach(in + rows * width);
     size_t at = 0;
     HWY_UNROLL(1)
     do {
-      hn::StoreU(FoldRuns<F>(runs,
-                             [&](size_t run) HWY_ATTR {
-                               return hn::LoadU(d, in + run * width + at);
-                             }),
-                 d, out + at);
+      hn::StoreU(fold(in + at), d, out + at);
       at += hn::Lanes(d);
     } while (at < width);
   }
@@ -272,29 +299,37 @@ void Columns(Stretch input, size_t planes, size_t height, size_t width,
   const hn::CappedTag<T, 32 / sizeof(T)> d;
   width *= F::kParts;
   const T* in = static_cast<const T*>(input.data);
+  Lookout lookout(in, input.cold);
   Rounds<F> rounds;
-  if (height == 1 || width % hn::Lanes(d) != 0)
+  if (width % hn::Lanes(d) != 0)
     in = rounds.Padded(input, planes * height * width);
-  for (; height > 1; height = CeilDivide(height, kMostRuns)) {
-    const bool cold = input.cold && in == input.data;
+  for (; height > 1; lookout = Lookout(nullptr, false)) {
     T* const first = rounds.Next();
     T* out = first;
-    const size_t rest = height % kMostRuns;
-    // Without a rest, no group has rows of two planes.
-    const size_t groups = height / kMostRuns * (rest == 0 ? planes : 1);
-    HWY_UNROLL(1)
-    for (size_t left = rest == 0 ? 1 : planes; left > 0; --left) {
-      FoldNeighbours<F>(d, in, cold, groups, kMostRuns, width, out);
-      in += groups * kMostRuns * width;
-      out += groups * width;
-      if (rest == 0) break;
-      FoldNeighbours<F>(d, in, cold, 1, rest, width, out);
-      in += rest * width;
-      out += width;
+    if (height % 8 == 0) {
+      height /= 8;
+      FoldNeighbours(d, in, lookout, planes * height, 8, width, out,
+                     [&](const T* top)
+                         HWY_ATTR { return FoldColumn<F, 8>(d, top, width); });
+    } else {
+      HWY_UNROLL(1)
+      for (size_t plane = 0; plane < planes; ++plane) {
+        HWY_UNROLL(1)
+        for (size_t row = 0; row < height; row += kMostRuns) {
+          const size_t runs = std::min<size_t>(kMostRuns, height - row);
+          FoldNeighbours(d, in, lookout, 1, runs, width, out,
+                         [&](const T* top) HWY_ATTR {
+                           return FoldRuns<F>(runs, [&](size_t run) HWY_ATTR {
+                             return hn::LoadU(d, top + run * width);
+                           });
+                         });
+        }
+      }
+      height = CeilDivide(height, kMostRuns);
     }
     in = first;
   }
-  rounds.Finish(planes * width, output);
+  Finish(in, planes * width, output);
 }
 
 template <typename F>
@@ -305,23 +340,36 @@ void RowsAsColumns(Stretch input, size_t rows, size_t length, void* output) {
 template <typename F>
 void Combine(const Stretch* inputs, size_t runs, size_t count, void* output) {
   using T = F::Lane;
-  const T* in[kMostRuns] = {};
-  for (size_t run = 0; run < runs; ++run)
-    in[run] = static_cast<const T*>(inputs[run].data);
+  const T* in[kMostRuns];
+  for (size_t run = 0; run < kMostRuns; ++run)
+    in[run] = static_cast<const T*>(inputs[std::min(run, runs - 1)].data);
   count *= F::kParts;
-  const bool cold = inputs[0].cold;
   size_t at = 0;
+  // Where the runs are next looked ahead of.
+  size_t due = inputs[0].cold ? 0 : count;
   const auto combine = [&](auto d) HWY_ATTR {
     HWY_UNROLL(1)
     for (; at + hn::Lanes(d) <= count; at += hn::Lanes(d)) {
+      if (at >= due) {
+        HWY_UNROLL(1)
+        for (size_t run = 0; run < runs; ++run)
+          LookAhead(static_cast<const T*>(inputs[run].data) + at,
+                    kLookaheadStep);
+        due += kLookaheadStep / sizeof(T);
+      }
       const auto total = FoldRuns<F>(runs, [&](size_t run) HWY_ATTR {
-        if (cold) LookAheadOf(in[run], at, hn::Lanes(d));
         return hn::LoadU(d, in[run] + at);
       });
       hn::StoreU(WithOneNan(total), d, static_cast<T*>(output) + at);
     }
   };
-  combine(hn::ScalableTag<T>());
+  // A last vector that overlaps the one before is faster than single lanes.
+  const hn::ScalableTag<T> d;
+  HWY_UNROLL(1)
+  while (count >= hn::Lanes(d) && at < count) {
+    at = std::min(at, count - hn::Lanes(d));
+    combine(d);
+  }
   combine(hn::CappedTag<T, F::kParts>());
 }
 
@@ -345,23 +393,6 @@ FoldLoops FindLoops(Fold fold, Dtype dtype) {
       fold, [dtype]<Fold kFold>() HWY_ATTR { return LoopsFor<kFold>(dtype); });
 }
 
-void SumBytes(Stretch input, size_t rows, size_t length, void* output) {
-  const hn::ScalableTag<uint8_t> d;
-  const hn::Repartition<uint64_t, decltype(d)> wide;
-  for (size_t row = 0; row < rows; ++row) {
-    const uint8_t* in = static_cast<const uint8_t*>(input.data) + row * length;
-    auto totals = hn::Zero(wide);
-    size_t at = 0;
-    for (; at + hn::Lanes(d) <= length; at += hn::Lanes(d)) {
-      if (input.cold) LookAheadOf(in, at, hn::Lanes(d));
-      totals = hn::Add(totals, hn::SumsOf8(hn::LoadU(d, in + at)));
-    }
-    uint64_t total = hn::ReduceSum(wide, totals);
-    for (; at < length; ++at) total += in[at];
-    static_cast<uint64_t*>(output)[row] = total;
-  }
-}
-
 }  // namespace
 }  // namespace tensord::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -370,14 +401,9 @@ HWY_AFTER_NAMESPACE();
 namespace tensord::kernels {
 
 HWY_EXPORT(FindLoops);
-HWY_EXPORT(SumBytes);
 
 FoldLoops FoldLoopsFor(Fold fold, Dtype dtype) {
   return HWY_DYNAMIC_DISPATCH(FindLoops)(fold, dtype);
-}
-
-void SumRowsOfBytes(Stretch input, size_t rows, size_t length, void* output) {
-  HWY_DYNAMIC_DISPATCH(SumBytes)(input, rows, length, output);
 }
 
 }  // namespace tensord::kernels

@@ -43,9 +43,6 @@ struct FoldLoops {
 
 FoldLoops FoldLoopsFor(Fold fold, Dtype dtype);
 
-// As FoldLoops::rows, from bools or u8 to their sums in 64 bits.
-void SumRowsOfBytes(Stretch input, size_t rows, size_t length, void* output);
-
 }  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_REDUCE_FOLDS_H_

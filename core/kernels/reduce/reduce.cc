@@ -45,7 +45,9 @@ Extents NextExtents(Fold fold, const Expression& input,
                       (fold == Fold::kSum || fold == Fold::kProduct);
   const Axes sequence =
       rounds ? AllAxes(static_cast<int>(shape.size())) : reading;
-  const int64_t enough = rounds ? 32 : std::numeric_limits<int64_t>::max();
+  const int64_t count =
+      CountOf(shape) / CountOf(ReducedShape(shape, axes, false));
+  const int64_t enough = rounds ? std::max<int64_t>(32, count >> 20) : count;
   return {shape, reading,
           AroundLongest(shape, WithoutUnitAxes(shape, sequence),
                         WithoutUnitAxes(shape, axes), enough)};

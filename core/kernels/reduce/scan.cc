@@ -15,8 +15,6 @@
 #include "core/kernels/reduce/scan_loops.h"
 #include "core/runtime/rounding.h"
 
-// A tile of elements is loaded into scratch, scanned there, and stored.
-
 namespace tensord::kernels {
 namespace {
 
@@ -62,15 +60,11 @@ struct Scanner {
     return tiles % kTilesPerCheck == 0 && !context.CheckCancelled().ok();
   }
 
-  void Load(Chain::Cursor& cursor, int64_t begin, int64_t count,
-            int64_t horizon, std::byte* to) const {
-    const std::byte* tile = cursor.Read(begin, count, horizon, to);
-    if (tile != to) std::memcpy(to, tile, count * size);
+  std::byte* Output(int64_t plane, int64_t at) const {
+    return output + (plane * output_stride + at) * output_size;
   }
 
-  void Store(const std::byte* from, int64_t count, int64_t plane,
-             int64_t at) const {
-    std::byte* const to = output + (plane * output_stride + at) * output_size;
+  void Store(const std::byte* from, int64_t count, std::byte* to) const {
     alignas(Buffer::kAlignment) std::byte halves[kTile * sizeof(Float16)];
     if (narrow != nullptr) {
       const void* const inputs[] = {from};
@@ -81,63 +75,87 @@ struct Scanner {
               : CopyBytes(from, to, count * output_size);
   }
 
+  // Scans a tile whose results are adjacent, straight into the output if it
+  // can.
+  void ScanTile(ScanLoops::Loop loop, const std::byte* tile, int64_t rows,
+                int64_t columns, bool first, std::byte* scratch,
+                std::byte* totals, std::byte* to) const {
+    const bool direct = narrow == nullptr && !streaming;
+    loop(tile, rows, columns, first, totals, direct ? to : scratch);
+    if (!direct) Store(scratch, rows * columns, to);
+  }
+
   // Planes that share tiles.
   absl::Status ScanSmallPlanes() const {
     const int64_t together = std::min(kTile / area, extents.outer);
+    const bool rows = extents.inner == 1;
     return ParallelFor(
         extents.outer, area, std::max(together, extents.inner),
         [&](Chain::Cursor& cursor, int64_t first, int64_t last) {
-          std::byte* const tile = cursor.spare();
-          std::byte* const totals = tile + tile_bytes;
+          std::byte* const scratch = cursor.spare();
           for (int64_t top = first; top < last; top += together) {
             const int64_t planes = std::min(together, last - top);
-            Load(cursor, top * area, planes * area, last * area, tile);
-            if (extents.inner == 1) {
-              loops.across(tile, planes, area, true, totals);
-            } else {
-              for (int64_t i = 0; i < planes; ++i) {
-                loops.down(tile + i * area * size, extents.along, extents.inner,
-                           true, totals);
-              }
+            const std::byte* const tile =
+                cursor.Read(top * area, planes * area, last * area);
+            const int64_t each = rows && output_stride == area ? planes : 1;
+            for (int64_t i = 0; i < planes; i += each) {
+              ScanTile(rows ? loops.across : loops.down, tile + i * area * size,
+                       rows ? each : extents.along, rows ? area : extents.inner,
+                       true, scratch, scratch + tile_bytes, Output(top + i, 0));
             }
-            const int64_t adjacent = output_stride == area ? planes : 1;
-            for (int64_t i = 0; i < planes; i += adjacent)
-              Store(tile + i * area * size, adjacent * area, top + i, 0);
           }
         });
   }
 
-  // A tile has a span of each of a few rows.
+  // Rows are scanned a few together, if that leaves some for each thread.
   absl::Status ScanRows() const {
     const int64_t together =
         extents.outer <
                 kRowsScannedTogether * context.Workers({extents.outer, area})
             ? 1
             : kRowsScannedTogether;
-    const int64_t span = kTile / together;
     return ParallelFor(
         CeilDivide(extents.outer, together), together * area, together,
         [&](Chain::Cursor& cursor, int64_t first, int64_t last) {
-          std::byte* const tile = cursor.spare();
           const int64_t end = std::min(last * together, extents.outer);
           // What is gathered ahead of one row must reach the last of them.
-          const int64_t horizon =
-              together == 1 || area <= kWidestBlock ? end * area : 0;
+          const int64_t horizon = area <= kWidestBlock ? end * area : 0;
           for (int64_t top = first * together; top < end; top += together) {
             const int64_t rows = std::min(together, end - top);
-            for (int64_t at = 0; at < area; at += span) {
-              if (Cancelled(at / span + 1)) return;
-              const int64_t count = std::min(span, area - at);
-              for (int64_t i = 0; i < rows; ++i) {
-                Load(cursor, (top + i) * area + at, count, horizon,
-                     tile + i * count * size);
-              }
-              loops.across(tile, rows, count, at == 0, tile + tile_bytes);
-              for (int64_t i = 0; i < rows; ++i)
-                Store(tile + i * count * size, count, top + i, at);
-            }
+            rows == 1 ? ScanRow(cursor, top)
+                      : ScanSeveralRows(cursor, top, rows, horizon);
           }
         });
+  }
+
+  void ScanRow(Chain::Cursor& cursor, int64_t row) const {
+    for (int64_t at = 0; at < area && !Cancelled(at / kPiece + 1);
+         at += kPiece) {
+      const int64_t count = std::min(kPiece, area - at);
+      ScanTile(loops.across,
+               cursor.Read(row * area + at, count, (row + 1) * area), 1, count,
+               at == 0, cursor.spare(), cursor.spare() + tile_bytes,
+               Output(row, at));
+    }
+  }
+
+  // A tile has a span of each row.
+  void ScanSeveralRows(Chain::Cursor& cursor, int64_t top, int64_t rows,
+                       int64_t horizon) const {
+    constexpr int64_t kSpan = kTile / kRowsScannedTogether;
+    std::byte* const tile = cursor.spare();
+    for (int64_t at = 0; at < area && !Cancelled(at / kSpan + 1); at += kSpan) {
+      const int64_t count = std::min(kSpan, area - at);
+      for (int64_t i = 0; i < rows; ++i) {
+        std::byte* const place = tile + i * count * size;
+        const std::byte* const span =
+            cursor.Read((top + i) * area + at, count, horizon, place);
+        if (span != place) std::memcpy(place, span, count * size);
+      }
+      loops.across(tile, rows, count, at == 0, tile + tile_bytes, tile);
+      for (int64_t i = 0; i < rows; ++i)
+        Store(tile + i * count * size, count, Output(top + i, at));
+    }
   }
 
   // Strips of columns are independent. They are as wide as they can be while
@@ -173,10 +191,10 @@ struct Scanner {
         if (Cancelled(++tiles)) return;
         const int64_t columns = std::min(kTile, strip.width - at);
         const int64_t begin = strip.begin + row * extents.inner + at;
-        Load(cursor, begin, rows * columns, horizon, tile);
-        loops.down(tile, rows, columns, row == 0,
-                   tile + tile_bytes + at * loops.total_size);
-        Store(tile, rows * columns, plane, begin - plane * area);
+        ScanTile(loops.down, cursor.Read(begin, rows * columns, horizon), rows,
+                 columns, row == 0, tile,
+                 tile + tile_bytes + at * loops.total_size,
+                 Output(plane, begin - plane * area));
       }
     }
   }

@@ -25,12 +25,16 @@ using TotalOf =
                        std::conditional_t<kIsComplex<T>, Complex128, double>>;
 
 template <Fold kFold, typename Total, typename T>
-HWY_INLINE void Advance(Total& total, T& element) {
+HWY_INLINE T Advance(Total& total, T element) {
   if constexpr (kFold == Fold::kSum) {
     total += Total(element);
   } else if constexpr (kFold != Fold::kProduct) {
+    // Apart from the test for NaN, this is one instruction.
     const bool beyond = kFold == Fold::kMin ? element < total : element > total;
-    total = beyond || std::isnan(element) ? element : total;
+    total = beyond ? element : total;
+    if (std::isnan(element)) [[unlikely]] {
+      total = element;
+    }
   } else if constexpr (kIsComplex<T>) {
     total = Multiply(total, element);
   } else if constexpr (std::is_integral_v<T>) {
@@ -38,15 +42,16 @@ HWY_INLINE void Advance(Total& total, T& element) {
   } else {
     total *= element;
   }
-  element = T(total);
+  return T(total);
 }
 
-// Sums four rows of f32 from column `at` on, as far as whole squares reach, and
+// Sums four rows of f32 from column `at` on, four columns at a time, and
 // returns where that is. Converting one element at a time would take longer
 // than its addition.
-HWY_INLINE size_t SumSquares([[maybe_unused]] float* data,
-                             [[maybe_unused]] size_t columns, size_t at,
-                             [[maybe_unused]] double* totals) {
+HWY_INLINE size_t SumFourRows([[maybe_unused]] const float* in,
+                              [[maybe_unused]] float* out,
+                              [[maybe_unused]] size_t columns, size_t at,
+                              [[maybe_unused]] double* totals) {
 #if HWY_MAX_BYTES >= 32 && !HWY_HAVE_SCALABLE
   const hn::FixedTag<float, 4> d;
   const hn::FixedTag<double, 4> wide;
@@ -63,8 +68,7 @@ HWY_INLINE size_t SumSquares([[maybe_unused]] float* data,
   };
   auto total = hn::LoadU(wide, totals);
   for (; at + 4 <= columns; at += 4) {
-    for (int i = 0; i < 4; ++i)
-      square[i] = hn::LoadU(d, data + i * columns + at);
+    for (int i = 0; i < 4; ++i) square[i] = hn::LoadU(d, in + i * columns + at);
     transpose();
     for (auto& column : square) {
       total = hn::Add(total, hn::PromoteTo(wide, column));
@@ -72,7 +76,7 @@ HWY_INLINE size_t SumSquares([[maybe_unused]] float* data,
     }
     transpose();
     for (int i = 0; i < 4; ++i)
-      hn::StoreU(square[i], d, data + i * columns + at);
+      hn::StoreU(square[i], d, out + i * columns + at);
   }
   hn::StoreU(total, wide, totals);
 #endif
@@ -80,49 +84,59 @@ HWY_INLINE size_t SumSquares([[maybe_unused]] float* data,
 }
 
 template <Fold kFold, size_t kRows, typename T>
-HWY_INLINE void ScanTogether(T* data, size_t columns, bool first,
-                             TotalOf<kFold, T>* kept) {
-  TotalOf<kFold, T> totals[kRows];
-  for (size_t row = 0; row < kRows; ++row)
-    totals[row] = first ? TotalOf<kFold, T>(data[row * columns]) : kept[row];
+HWY_INLINE void ScanTogether(const T* in, size_t columns, bool first,
+                             TotalOf<kFold, T>* kept, T* out) {
+  using Total = TotalOf<kFold, T>;
+  Total totals[kRows];
+  for (size_t row = 0; row < kRows; ++row) {
+    if (first) out[row * columns] = in[row * columns];
+    totals[row] = first ? Total(in[row * columns]) : kept[row];
+  }
   size_t at = first ? 1 : 0;
-  if constexpr (kFold == Fold::kSum && std::is_same_v<T, float> && kRows == 4)
-    at = SumSquares(data, columns, at, totals);
+  if constexpr (kFold == Fold::kSum && std::is_same_v<T, float> && kRows == 4) {
+    if (columns > 8) at = SumFourRows(in, out, columns, at, totals);
+  }
   HWY_UNROLL(1)
   for (; at < columns; ++at) {
     HWY_UNROLL(4)
     for (size_t row = 0; row < kRows; ++row)
-      Advance<kFold>(totals[row], data[row * columns + at]);
+      out[row * columns + at] =
+          Advance<kFold>(totals[row], in[row * columns + at]);
   }
   for (size_t row = 0; row < kRows; ++row) kept[row] = totals[row];
 }
 
 template <Fold kFold, typename T>
-void Across(void* data, size_t rows, size_t columns, bool first, void* totals) {
-  T* const elements = static_cast<T*>(data);
+void Across(const void* input, size_t rows, size_t columns, bool first,
+            void* totals, void* output) {
+  const T* const in = static_cast<const T*>(input);
+  T* const out = static_cast<T*>(output);
   auto* const kept = static_cast<TotalOf<kFold, T>*>(totals);
   size_t row = 0;
   for (; row + kRowsScannedTogether <= rows; row += kRowsScannedTogether) {
-    ScanTogether<kFold, kRowsScannedTogether>(elements + row * columns, columns,
-                                              first, kept + row);
+    ScanTogether<kFold, kRowsScannedTogether>(
+        in + row * columns, columns, first, kept + row, out + row * columns);
   }
   HWY_UNROLL(1)
   for (; row < rows; ++row)
-    ScanTogether<kFold, 1>(elements + row * columns, columns, first,
-                           kept + row);
+    ScanTogether<kFold, 1>(in + row * columns, columns, first, kept + row,
+                           out + row * columns);
 }
 
 template <Fold kFold, typename T>
-void Down(void* data, size_t rows, size_t columns, bool first, void* totals) {
+void Down(const void* HWY_RESTRICT input, size_t rows, size_t columns,
+          bool first, void* HWY_RESTRICT totals, void* HWY_RESTRICT output) {
   using Total = TotalOf<kFold, T>;
-  T* HWY_RESTRICT elements = static_cast<T*>(data);
-  Total* HWY_RESTRICT kept = static_cast<Total*>(totals);
+  const T* const in = static_cast<const T*>(input);
+  T* const out = static_cast<T*>(output);
+  Total* const kept = static_cast<Total*>(totals);
   if (first) {
-    for (size_t at = 0; at < columns; ++at) kept[at] = Total(elements[at]);
+    for (size_t at = 0; at < columns; ++at) kept[at] = Total(out[at] = in[at]);
   }
   for (size_t row = first ? 1 : 0; row < rows; ++row) {
     for (size_t at = 0; at < columns; ++at)
-      Advance<kFold>(kept[at], elements[row * columns + at]);
+      out[row * columns + at] =
+          Advance<kFold>(kept[at], in[row * columns + at]);
   }
 }
 

@@ -16,14 +16,14 @@ namespace tensord::kernels {
 // one.
 inline constexpr int64_t kRowsScannedTogether = 4;
 
-// Both replace each element of [rows, columns] by the fold up to it. They go on
+// Both give, for each element of [rows, columns], the fold up to it. They go on
 // from `totals`, unless the elements are the `first`, and leave the new totals
 // there.
 struct ScanLoops {
-  using Loop = void (*)(void* data, size_t rows, size_t columns, bool first,
-                        void* totals);
+  using Loop = void (*)(const void* input, size_t rows, size_t columns,
+                        bool first, void* totals, void* output);
 
-  Loop across = nullptr;  // With a total for each row.
+  Loop across = nullptr;  // With a total for each row. It can work in place.
   Loop down = nullptr;    // With one for each column.
   int64_t total_size = 0;
 };

@@ -15,14 +15,6 @@ inline bool IsSkylakeServer() {
 #endif
 }
 
-inline bool IsAmd() {
-#ifdef __x86_64__
-  return __builtin_cpu_is("amd");
-#else
-  return false;
-#endif
-}
-
 }  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_SIMD_CPU_H_

@@ -1,5 +1,4 @@
-// Logarithms of f32 and f64, which take a third of the time of SLEEF's and are
-// within 2 ULP.
+// Logarithms of f32 and f64, inlined. They are within 2 ULP.
 
 #if defined(TENSORD_CORE_KERNELS_SIMD_LOGARITHMS_INL_H_) == \
     defined(HWY_TARGET_TOGGLE)
@@ -20,8 +19,8 @@ HWY_BEFORE_NAMESPACE();
 namespace tensord::kernels::HWY_NAMESPACE {
 
 // Finds n and returns log(m), such that x = 2^n m and m is between the roots of
-// 1/2 and 2. x is positive and finite.
-template <typename V>
+// 1/2 and 2. x is positive and normal.
+template <Sums kSums = Sums::kFused, typename V>
 HWY_INLINE V SplitLog(V x, V& n) {
   using T = hn::TFromV<V>;
   using Bits = hwy::MakeUnsigned<T>;
@@ -32,15 +31,12 @@ HWY_INLINE V SplitLog(V x, V& n) {
   constexpr T kUnit = Bits{1} << kPlaces;  // Its last place is worth 1.
   constexpr Bits kLeast = std::bit_cast<Bits>(std::numbers::sqrt2_v<T> / 2);
 
-  const auto subnormal = hn::Lt(x, hn::Set(d, Limits::min()));
-  x = hn::IfThenElse(subnormal, hn::Mul(x, hn::Set(d, kUnit)), x);
   // This carries into the exponent from the root of 2 on.
   const auto bits = hn::Add(hn::BitCast(du, x),
                             hn::Set(du, std::bit_cast<Bits>(T{1}) - kLeast));
   const V exponent =
       hn::Or(hn::BitCast(d, hn::ShiftRight<kPlaces>(bits)), hn::Set(d, kUnit));
-  n = hn::Sub(hn::Sub(exponent, hn::Set(d, kUnit + (Limits::max_exponent - 1))),
-              hn::IfThenElseZero(subnormal, hn::Set(d, kPlaces)));
+  n = hn::Sub(exponent, hn::Set(d, kUnit + (Limits::max_exponent - 1)));
   const auto fraction = hn::And(bits, hn::Set(du, hwy::MantissaMask<T>()));
   const V m = hn::BitCast(d, hn::Add(fraction, hn::Set(du, kLeast)));
 
@@ -51,8 +47,28 @@ HWY_INLINE V SplitLog(V x, V& n) {
   const V f = hn::Sub(m, Constant(x, 1));
   const V s = hn::Div(f, hn::Add(m, Constant(x, 1)));
   const V square = hn::Mul(s, s);
-  return hn::NegMulAdd(s, hn::NegMulAdd(square, Polynomial(square, kTerms), f),
-                       f);
+  const V series = LongPolynomial<kSums>(square, kTerms);
+  return ProductPlus<kSums>(s, ProductPlus<kSums>(square, series, hn::Neg(f)),
+                            f);
+}
+
+// The same for an x that may be subnormal.
+template <typename V>
+HWY_INLINE V SplitAnyLog(V x, V& n) {
+  const auto small =
+      hn::Lt(x, Constant(x, std::numeric_limits<hn::TFromV<V>>::min()));
+  if (HWY_LIKELY(hn::AllFalse(hn::DFromV<V>(), small))) return SplitLog(x, n);
+  const V log =
+      SplitLog(hn::IfThenElse(small, hn::Mul(x, Constant(x, 0x1p64)), x), n);
+  n = hn::Sub(n, hn::IfThenElseZero(small, Constant(x, 64)));
+  return log;
+}
+
+// n ln 2 + log.
+template <Sums kSums = Sums::kFused, typename V>
+HWY_INLINE V JoinLog(V n, V log) {
+  return ProductPlus<kSums>(n, Constant(n, kLn2High),
+                            ProductPlus<kSums>(n, Constant(n, kLn2Low), log));
 }
 
 // `log` where x is positive and finite, and elsewhere what any logarithm is.
@@ -68,27 +84,17 @@ HWY_INLINE V WithSpecialLogs(V x, V log) {
   return hn::IfThenElse(ordinary, log, special);
 }
 
-// log(x) + `small`, for a positive and finite x.
-template <typename V>
-HWY_INLINE V LogPlus(V x, V small) {
-  // ln 2 in two parts, of which the first times n is exact.
-  constexpr double kHigh = 0x1.62e4p-1;
-  constexpr double kLow = 0x1.7f7d1cf79abcap-20;
-  V n;
-  const V log = SplitLog(x, n);
-  return hn::MulAdd(n, Constant(x, kHigh),
-                    hn::Add(log, hn::MulAdd(n, Constant(x, kLow), small)));
-}
-
 template <typename V>
 HWY_INLINE V Log(V x) {
-  return WithSpecialLogs(x, LogPlus(x, Constant(x, 0)));
+  V n;
+  const V log = SplitAnyLog(x, n);
+  return WithSpecialLogs(x, JoinLog(n, log));
 }
 
 template <typename V>
 HWY_INLINE V Log2(V x) {
   V n;
-  const V log = SplitLog(x, n);
+  const V log = SplitAnyLog(x, n);
   return WithSpecialLogs(x,
                          hn::MulAdd(log, Constant(x, std::numbers::log2e), n));
 }
@@ -99,7 +105,9 @@ HWY_INLINE V Log1p(V x) {
   const V sum = hn::Add(x, one);
   // What the sum's rounding lost counts by the logarithm's slope.
   const V lost = hn::Div(hn::Sub(x, hn::Sub(sum, one)), sum);
-  return WithSpecialLogs(sum, hn::CopySign(LogPlus(sum, lost), x));
+  V n;
+  const V log = hn::Add(SplitLog(sum, n), lost);
+  return WithSpecialLogs(sum, hn::CopySign(JoinLog(n, log), x));
 }
 
 }  // namespace tensord::kernels::HWY_NAMESPACE

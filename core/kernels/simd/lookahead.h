@@ -19,29 +19,44 @@ inline constexpr int64_t kLookaheadChunk = 64 << 10;
 // How many bytes are read for each line that is asked of a quarter.
 inline constexpr int64_t kLookaheadStep = 4 * kCacheLine;
 
-// Whether the chunk after that of `reading` begins before `end`.
-inline bool HasChunkAhead(const void* reading, const void* end) {
-  return reinterpret_cast<uintptr_t>(reading) / kLookaheadChunk <
-         (reinterpret_cast<uintptr_t>(end) - 1) / kLookaheadChunk;
-}
+// Looking ahead is worthwhile while this many bytes remain to be read.
+inline constexpr int64_t kLeastAhead = kLookaheadChunk / 2;
 
-// Asks for the share of the next chunk that goes with these bytes. It works
-// best if they are a kilobyte or less, and may harmlessly pass the end of a
-// buffer.
-inline void LookAhead(const void* reading, int64_t bytes) {
-  const auto first = reinterpret_cast<uintptr_t>(reading);
-  for (int64_t offset = 0; offset < bytes; offset += kLookaheadStep) {
-    const uintptr_t within = (first + offset) % kLookaheadChunk;
-    const uintptr_t line =
-        first + offset - within + kLookaheadChunk + within / 4;
-    for (int quarter = 0; quarter < 4; ++quarter) {
-      // NOLINTNEXTLINE(performance-no-int-to-ptr): no pointer may pass the end.
-      const auto* wanted =
-          reinterpret_cast<const void*>(line + quarter * kLookaheadChunk / 4);
-      __builtin_prefetch(wanted, 0, 2);  // For reading, into L2.
-    }
+// Asks for the share of the next chunk that goes with one step of reading. That
+// may harmlessly lie past the end of a buffer.
+inline void AskAhead(uintptr_t reading) {
+  const uintptr_t within = reading % kLookaheadChunk;
+  uintptr_t line = reading - within + kLookaheadChunk + within / 4;
+  for (int quarter = 0; quarter < 4; ++quarter, line += kLookaheadChunk / 4) {
+    // For reading, into L2.
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): no pointer may pass the end.
+    __builtin_prefetch(reinterpret_cast<const void*>(line), 0, 2);
   }
 }
+
+// The same for these bytes. It works best if they are a kilobyte or less.
+inline void LookAhead(const void* reading, int64_t bytes) {
+  for (int64_t offset = 0; offset < bytes; offset += kLookaheadStep)
+    AskAhead(reinterpret_cast<uintptr_t>(reading) + offset);
+}
+
+// LookAhead for a loop whose steps have any size.
+class Lookout {
+ public:
+  // It asks for nothing unless it is `on`.
+  Lookout(const void* start, bool on)
+      : covered_(on ? reinterpret_cast<uintptr_t>(start) : UINTPTR_MAX) {}
+
+  // The loop is about to read up to `end`.
+  void Reach(const void* end) {
+    for (; covered_ < reinterpret_cast<uintptr_t>(end);
+         covered_ += kLookaheadStep)
+      AskAhead(covered_);
+  }
+
+ private:
+  uintptr_t covered_;
+};
 
 }  // namespace tensord::kernels
 

@@ -124,14 +124,8 @@ Hazards DetectingElementLoop(const void* const* inputs, void* output,
   const auto* a = static_cast<const T*>(inputs[0]);
   const auto* b = static_cast<const T*>(inputs[1]);
   auto* out = static_cast<T*>(output);
-  size_t at = 0;
-  // Stopping at the first hazard keeps the compiler from vectorising the tests
-  // around a scalar division, which doubles the time.
-  for (; at < count && Detect()(a[at], b[at]) == 0; ++at) {
-    out[at] = Formula()(a[at], b[at]);
-  }
   Hazards met = 0;
-  for (; at < count; ++at) {
+  for (size_t at = 0; at < count; ++at) {
     met |= Detect()(a[at], b[at]);
     out[at] = Formula()(a[at], b[at]);
   }

@@ -27,16 +27,46 @@ HWY_INLINE V Constant(V, double number) {
   return hn::Set(hn::DFromV<V>(), static_cast<hn::TFromV<V>>(number));
 }
 
-// The polynomial with these coefficients, the constant one first.
-template <size_t kFrom = 0, typename V, size_t kCount>
+// How a formula multiplies and adds: in one instruction where there is one, or
+// with two roundings, and so to the same bits with every instruction set.
+enum class Sums { kFused, kPortable };
+
+// a b + c.
+template <Sums kSums, typename V>
+HWY_INLINE V ProductPlus(V a, V b, V c) {
+  return kSums == Sums::kFused ? hn::MulAdd(a, b, c)
+                               : hn::Add(hn::Mul(a, b), c);
+}
+
+// The polynomial with these coefficients, the constant one first; or with every
+// kStep-th of them from kFrom on.
+template <Sums kSums = Sums::kFused, size_t kFrom = 0, size_t kStep = 1,
+          typename V, size_t kCount>
 HWY_INLINE V Polynomial(V x, const std::array<double, kCount>& coefficients) {
   const V constant = Constant(x, coefficients[kFrom]);
-  if constexpr (kFrom + 1 == kCount) {
+  if constexpr (kFrom + kStep >= kCount) {
     return constant;
   } else {
-    return hn::MulAdd(Polynomial<kFrom + 1>(x, coefficients), x, constant);
+    return ProductPlus<kSums>(
+        Polynomial<kSums, kFrom + kStep, kStep>(x, coefficients), x, constant);
   }
 }
+
+// The same for many coefficients: the even and the odd powers need not wait for
+// each other.
+template <Sums kSums = Sums::kFused, typename V, size_t kCount>
+HWY_INLINE V LongPolynomial(V x,
+                            const std::array<double, kCount>& coefficients) {
+  const V square = hn::Mul(x, x);
+  return ProductPlus<kSums>(Polynomial<kSums, 1, 2>(square, coefficients), x,
+                            Polynomial<kSums, 0, 2>(square, coefficients));
+}
+
+// ln 2 in two parts. The first times any exponent is exact, even in f32.
+inline constexpr double kLn2High = 0x1.62e4p-1;
+inline constexpr double kLn2Low = 0x1.7f7d1cf79abcap-20;
+
+constexpr double Factorial(int n) { return n < 2 ? 1 : n * Factorial(n - 1); }
 
 // The coefficients term(0) to term(kCount - 1).
 template <size_t kCount, typename Term>

@@ -24,28 +24,27 @@ inline constexpr double kLargestExactAngle =
 
 // Taylor's coefficient of x^power, in the sine or the cosine.
 constexpr double SineTerm(int power) {
-  double factorial = 1;
-  for (int factor = 2; factor <= power; ++factor) factorial *= factor;
-  return (power / 2 % 2 == 0 ? 1 : -1) / factorial;
+  return (power / 2 % 2 == 0 ? 1 : -1) / Factorial(power);
 }
 
-template <typename V>
+template <Sums kSums = Sums::kFused, typename V>
 HWY_INLINE void SineAndCosine(V x, V& sine, V& cosine) {
   const hn::DFromV<V> d;
   const hn::RebindToUnsigned<decltype(d)> du;
   // Adding this rounds to an integer, and leaves that in the low bits.
   const V shifter = Constant(x, kIsSingle<V> ? 0x1.8p23 : 0x1.8p52);
-  const V shifted = hn::MulAdd(x, Constant(x, 2 / std::numbers::pi), shifter);
+  const V shifted =
+      ProductPlus<kSums>(x, Constant(x, 2 / std::numbers::pi), shifter);
   const V quarters = hn::Sub(shifted, shifter);
 
-  // pi / 2 in three parts. All are positive, which keeps the sign of a zero.
+  // pi / 2 in three parts. All are positive, which keeps a zero's sign.
   constexpr auto kParts =
       kIsSingle<V> ? std::array{0x1.921fb4p0, 0x1.4442dp-24, 0x1.846988p-48}
                    : std::array{0x1.921fb54442d18p0, 0x1.1a62633145c06p-54,
                                 0x1.c1cd129024e08p-107};
   V r = x;
   for (const double part : kParts)
-    r = hn::NegMulAdd(quarters, Constant(x, part), r);
+    r = ProductPlus<kSums>(quarters, Constant(x, -part), r);
 
   constexpr size_t kCount = kIsSingle<V> ? 4 : 8;
   constexpr auto kOdd =
@@ -53,9 +52,11 @@ HWY_INLINE void SineAndCosine(V x, V& sine, V& cosine) {
   constexpr auto kEven =
       Series<kCount + 2>([](int i) { return SineTerm(2 * i); });
   const V square = hn::Mul(r, r);
-  const V odd = hn::CopySign(
-      hn::MulAdd(hn::Mul(r, square), Polynomial(square, kOdd), r), r);
-  const V even = Polynomial(square, kEven);
+  const V odd =
+      hn::CopySign(ProductPlus<kSums>(hn::Mul(r, square),
+                                      Polynomial<kSums>(square, kOdd), r),
+                   r);
+  const V even = Polynomial<kSums>(square, kEven);
 
   // Each quarter turn takes (cos, sin) to (-sin, cos).
   const auto turns = hn::BitCast(du, shifted);

@@ -87,26 +87,17 @@ using Raw = decltype(V::raw);
 
 // The second argument is the bound on the error, in tenths of an ULP.
 SLEEF_UNARY(exp, u10)
-SLEEF_UNARY(expm1, u10)
 SLEEF_UNARY(log, u10)
-SLEEF_UNARY(log1p, u10)
-SLEEF_UNARY(log2, u10)
 SLEEF_UNARY(log10, u10)
 SLEEF_UNARY(sin, u35)
 SLEEF_UNARY(cos, u35)
 SLEEF_UNARY(tan, u10)
 SLEEF_UNARY(asin, u10)
 SLEEF_UNARY(acos, u10)
-SLEEF_UNARY(atan, u10)
-SLEEF_UNARY(sinh, u10)
-SLEEF_UNARY(cosh, u10)
-SLEEF_UNARY(tanh, u35)
 SLEEF_UNARY(asinh, u10)
 SLEEF_UNARY(acosh, u10)
 SLEEF_UNARY(atanh, u10)
 SLEEF_UNARY(erf, u10)
-SLEEF_BINARY(atan2, u10)
-SLEEF_BINARY(hypot, u05)
 SLEEF_BINARY(pow, u10)
 
 }  // namespace tensord::kernels::HWY_NAMESPACE::sleef

@@ -181,6 +181,22 @@ TEST_P(FunctionsTest, LogarithmsAndHypotAreWithinTwoUlp) {
   check(double{});
 }
 
+TEST_P(FunctionsTest, ExponentialsAndAnglesAreWithinFourUlp) {
+  const auto check = [&]<typename T>(T) {
+    ExpectNear<T>("exp", 2, [](Exact a, Exact) { return std::exp(a); });
+    ExpectNear<T>("expm1", 4, [](Exact a, Exact) { return std::expm1(a); });
+    ExpectNear<T>("sinh", 4, [](Exact a, Exact) { return std::sinh(a); });
+    ExpectNear<T>("cosh", 4, [](Exact a, Exact) { return std::cosh(a); });
+    ExpectNear<T>("tanh", 4, [](Exact a, Exact) { return std::tanh(a); });
+    ExpectNear<T>("pow", 1, [](Exact a, Exact b) { return std::pow(a, b); });
+    ExpectNear<T>("atan", 4, [](Exact a, Exact) { return std::atan(a); });
+    ExpectNear<T>("atan2", 4,
+                  [](Exact a, Exact b) { return std::atan2(a, b); });
+  };
+  check(float{});
+  check(double{});
+}
+
 TEST_P(FunctionsTest, RemaindersOfFloatsAreRoundedOnce) {
   const auto remainder = [](Exact a, Exact b) {
     const Exact rest = std::fmod(a, b);

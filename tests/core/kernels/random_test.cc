@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "core/kernels/elementwise/as_dtype.h"
-#include "hwy/targets.h"
+#include "tests/core/kernels/each_target.h"
 #include "tests/core/kernels/threaded_test.h"
 
 namespace tensord::kernels {
@@ -99,6 +99,23 @@ TEST_P(RandomTest, DependsOnlyOnTheSeedAndThePosition) {
   }
 }
 
+TEST_P(RandomTest, NormalNumbersAreBoxMullersWithEveryInstructionSet) {
+  for (const Dtype dtype : {Dtype::kF32, Dtype::kF64}) {
+    const auto u = Draw(context_, Distribution::kUniform, dtype, 3, 1000);
+    const auto normal = Draw(context_, Distribution::kNormal, dtype, 3, 1000);
+    for (size_t i = 0; i < u.size(); i += 2) {
+      const double radius = std::sqrt(-2 * std::log(1 - u[i]));
+      const double angle = 2 * std::numbers::pi * u[i + 1];
+      const double error = 8 * radius * FloatLimitsOf(dtype).epsilon;
+      ASSERT_NEAR(normal[i], radius * std::cos(angle), error);
+      ASSERT_NEAR(normal[i + 1], radius * std::sin(angle), error);
+    }
+    OnEachTarget([&] {
+      EXPECT_EQ(Draw(context_, Distribution::kNormal, dtype, 3, 1000), normal);
+    });
+  }
+}
+
 TEST_P(RandomTest, IntegersScalePhiloxsPublishedAnswer) {
   EXPECT_EQ(Integers(context_, 0, 256, Dtype::kU8, 4),
             (std::vector<int64_t>{0x66, 0xe1, 0xbc, 0x9b}));
@@ -139,11 +156,7 @@ TEST_P(RandomTest, IntegersDependOnNeitherCountNorDtypeNorTarget) {
   std::vector<int64_t> longer =
       Integers(other, 0, kHigh, Dtype::kU64, 2 * kCount);
   longer.resize(kCount);
-  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    hwy::SetSupportedTargetsForTest(target);
-    EXPECT_EQ(Integers(context_, 0, kHigh), longer) << hwy::TargetName(target);
-  }
-  hwy::SetSupportedTargetsForTest(0);
+  OnEachTarget([&] { EXPECT_EQ(Integers(context_, 0, kHigh), longer); });
 }
 
 }  // namespace

@@ -126,6 +126,24 @@ TEST_P(ReduceTest, SumsAddNeighboursInPairsOnEveryInstructionSet) {
   }
 }
 
+TEST_P(ReduceTest, SumsOfSquaresAndOfHalvesAreThoseOfTheirStoredTerms) {
+  for (const Shape& shape : {Shape{70, 48}, {9, 99}, {3, 1041}, {2, 40001}}) {
+    const Tensor x = TensorOf(Fractions(shape), shape);
+    for (const Dtype dtype :
+         {Dtype::kF16, Dtype::kBf16, Dtype::kF32, Dtype::kF64}) {
+      const Tensor stored = Evaluate(context_, Cast(x, dtype)).value();
+      OnEachTarget([&] {
+        const Expression terms = IsHalf(dtype) ? Cast(stored, Dtype::kF32)
+                                               : Call("square", {stored});
+        EXPECT_EQ(BytesOf(Reduce(context_, Fold::kSum, terms, {1})),
+                  BytesOf(Reduce(context_, Fold::kSum,
+                                 Evaluate(context_, terms).value(), {1})))
+            << absl::StrCat(stored.type());
+      });
+    }
+  }
+}
+
 TEST_P(ReduceTest, ExtremesAndTheirFirstPositionsAreFoundAmongTiesAndNans) {
   for (const Shape& shape : Planes()) {
     const auto check = [&]<typename T>(const std::vector<T>& x) {
