@@ -90,8 +90,6 @@ absl::Status Interruptibly(const Context& context,
   }
 }
 
-}  // namespace tensord::kernels
-
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and lists.
 
 // Fortran passes every argument by its address, and then the lengths of the
@@ -112,20 +110,18 @@ absl::Status Interruptibly(const Context& context,
 
 // The symbol is named apart from the function, which lapack.h may declare with
 // its real types.
-#define TENSORD_CHECK_BEFORE(Result, name, arguments)           \
-  Result Checked_##name(TENSORD_##arguments(void*)) asm(#name); \
-  Result Checked_##name(TENSORD_##arguments(void*)) {           \
-    tensord::kernels::ThrowIfCancelled();                       \
-    return tensord::kernels::Original<Checked_##name>(#name)(   \
-        TENSORD_##arguments());                                 \
+#define TENSORD_CHECK_BEFORE(Result, name, arguments)              \
+  Result Checked_##name(TENSORD_##arguments(void*)) asm(#name);    \
+  Result Checked_##name(TENSORD_##arguments(void*)) {              \
+    ThrowIfCancelled();                                            \
+    return Original<Checked_##name>(#name)(TENSORD_##arguments()); \
   }
 
 #define TENSORD_SHARE_ONE(Routine, T, name, arguments)                         \
   void Shared_##name(TENSORD_##arguments(void*)) asm(#name);                   \
   void Shared_##name(TENSORD_##arguments(void*)) {                             \
-    using namespace tensord::kernels;                                          \
     Share(                                                                     \
-        [](const tensord::Context& context, auto original, auto... all) {      \
+        [](const Context& context, auto original, auto... all) {               \
           const auto typed = [=](auto... any) {                                \
             original(const_cast<void*>(static_cast<const void*>(any))...);     \
           };                                                                   \
@@ -134,22 +130,20 @@ absl::Status Interruptibly(const Context& context,
         Original<Shared_##name>(#name), TENSORD_##arguments());                \
   }
 
-#define TENSORD_SHARE(Routine, real, complex, arguments)                   \
-  TENSORD_SHARE_ONE(Routine, float, s##real##_, arguments)                 \
-  TENSORD_SHARE_ONE(Routine, double, d##real##_, arguments)                \
-  TENSORD_SHARE_ONE(Routine, tensord::Complex64, c##complex##_, arguments) \
-  TENSORD_SHARE_ONE(Routine, tensord::Complex128, z##complex##_, arguments)
+#define TENSORD_SHARE(Routine, real, complex, arguments)          \
+  TENSORD_SHARE_ONE(Routine, float, s##real##_, arguments)        \
+  TENSORD_SHARE_ONE(Routine, double, d##real##_, arguments)       \
+  TENSORD_SHARE_ONE(Routine, Complex64, c##complex##_, arguments) \
+  TENSORD_SHARE_ONE(Routine, Complex128, z##complex##_, arguments)
 
-#define TENSORD_NORM(T, name)                                                \
-  tensord::kernels::RealOf<T> Quick_##name(const char*, const int*,          \
-                                           const int*, const T*, const int*, \
-                                           void*, size_t) asm(#name);        \
-  tensord::kernels::RealOf<T> Quick_##name(                                  \
-      const char* kind, const int* m, const int* n, const T* a,              \
-      const int* lda, void* work, size_t length) {                           \
-    using namespace tensord::kernels;                                        \
-    return Norm(Original<Quick_##name>(#name), kind, m, n, a, lda, work,     \
-                length);                                                     \
+#define TENSORD_NORM(T, name)                                            \
+  RealOf<T> Quick_##name(const char*, const int*, const int*, const T*,  \
+                         const int*, void*, size_t) asm(#name);          \
+  RealOf<T> Quick_##name(const char* kind, const int* m, const int* n,   \
+                         const T* a, const int* lda, void* work,         \
+                         size_t length) {                                \
+    return Norm(Original<Quick_##name>(#name), kind, m, n, a, lda, work, \
+                length);                                                 \
   }
 
 // NOLINTEND(bugprone-macro-parentheses)
@@ -164,8 +158,8 @@ TENSORD_SHARE(Ungqr, orgqr, ungqr, 9)
 
 TENSORD_NORM(float, slange_)
 TENSORD_NORM(double, dlange_)
-TENSORD_NORM(tensord::Complex64, clange_)
-TENSORD_NORM(tensord::Complex128, zlange_)
+TENSORD_NORM(Complex64, clange_)
+TENSORD_NORM(Complex128, zlange_)
 
 // LAPACK's table of block sizes. Its 32 reflections at once are too few for
 // gemm to reach its speed on a large matrix's vectors.
@@ -178,11 +172,10 @@ extern "C" int ilaenv_(const int* question, const char* routine,
     return std::strncmp(routine + 3, kind, 3) == 0;
   };
   if (*question == kBlockSize && (is("MQR") || is("MLQ")) && *k >= 256) {
-    return tensord::kernels::kReflectionsAtOnce;
+    return kReflectionsAtOnce;
   }
-  return tensord::kernels::Original<ilaenv_>("ilaenv_")(
-      question, routine, options, m, n, k, unused, routine_length,
-      options_length);
+  return Original<ilaenv_>("ilaenv_")(question, routine, options, m, n, k,
+                                      unused, routine_length, options_length);
 }
 
 // Balancing a matrix, by permuting and by scaling.
@@ -211,3 +204,5 @@ TENSORD_CHECK_BEFORE(void, slasd4_, 9)
 TENSORD_CHECK_BEFORE(void, dlasd4_, 9)
 TENSORD_CHECK_BEFORE(float, snrm2_, 3)
 TENSORD_CHECK_BEFORE(double, dnrm2_, 3)
+
+}  // namespace tensord::kernels

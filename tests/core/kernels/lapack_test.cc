@@ -25,7 +25,7 @@
 #include "core/kernels/reduce/reduce.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "hwy/targets.h"
+#include "tests/core/kernels/each_target.h"
 #include "tests/core/kernels/threaded_test.h"
 
 namespace tensord::kernels {
@@ -36,8 +36,6 @@ constexpr Dtype kLapackDtypes[] = {Dtype::kF32, Dtype::kF64, Dtype::kC64,
 
 class LapackTest : public ThreadedTest {
  protected:
-  ~LapackTest() override { hwy::SetSupportedTargetsForTest(0); }
-
   Tensor Noise(Dtype dtype, ShapeView shape) {
     std::uniform_real_distribution<double> uniform(-1, 1);
     std::vector<Complex128> x(CountOf(shape));
@@ -260,8 +258,7 @@ TEST_P(LapackTest, SharedDecompositionsAreRightAndTheSameOnOneThread) {
 }
 
 TEST_P(LapackTest, AHermitianProductReadsOnlyTheLowerTriangle) {
-  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    hwy::SetSupportedTargetsForTest(target);
+  OnEachTarget([&] {
     for (const Dtype dtype : kLapackDtypes) {
       for (const int64_t n : {1, 6, 45}) {
         const Tensor a = Definite(dtype, {n, n});
@@ -278,16 +275,14 @@ TEST_P(LapackTest, AHermitianProductReadsOnlyTheLowerTriangle) {
         EXPECT_LT(Distance(y, Times(a, x)), 20) << NameOf(dtype) << " " << n;
       }
     }
-  }
+  });
 }
 
 TEST_P(LapackTest, TinyMatricesSatisfyTheirEquations) {
-  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    hwy::SetSupportedTargetsForTest(target);
+  OnEachTarget([&] {
     for (const Dtype dtype : kLapackDtypes) {
       for (const int64_t n : {1, 2, 3, 7, 19}) {
-        SCOPED_TRACE(
-            absl::StrCat(hwy::TargetName(target), " ", NameOf(dtype), " ", n));
+        SCOPED_TRACE(absl::StrCat(NameOf(dtype), " ", n));
         const Tensor x = Regular(dtype, {19, n, n});
         const Tensor b = Noise(dtype, {19, n, 2});
         EXPECT_LT(Distance(Times(x, Solve(context_, x, b, dtype).value()), b),
@@ -329,7 +324,7 @@ TEST_P(LapackTest, TinyMatricesSatisfyTheirEquations) {
             500);
       }
     }
-  }
+  });
 }
 
 TEST_P(LapackTest, ATinyMatrixGetsTheSameBitsWhateverItsNeighbours) {
