@@ -33,6 +33,7 @@ def compare(sessions: Sequence[td.Session], rounds: int) -> Comparison:
     np.testing.assert_allclose(vectors, list(map(serial, texts, masks)), rtol=0, atol=1e-4)
 
     def rate(callers: Sequence[models.Model]) -> float:
+        measuring.settle()
         return measuring.rate(list(map(functools.partial, callers, texts, masks)), TURN)
 
     crowds: dict[str, Sequence[models.Model]] = {

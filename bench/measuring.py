@@ -94,7 +94,6 @@ def rate(callers: Sequence[Callable[[], object]], seconds: float) -> float:
             count += 1
         return count
 
-    settle()
     with futures.ThreadPoolExecutor(len(callers)) as pool:
         start = time.perf_counter()
         return sum(pool.map(repeat, callers)) / (time.perf_counter() - start)

@@ -128,21 +128,6 @@ def race(name: str, c: Catalogue, rounds: int) -> Comparison:
     return measuring.race(name, work, rounds, target=target)
 
 
-def rate(callers: Sequence[Callable[[], object]], seconds: float) -> float:
-    """Calls per second, while each caller has a thread and makes one call after another."""
-
-    def repeat(call: Callable[[], object]) -> int:
-        count = 0
-        while time.perf_counter() < start + seconds:
-            call()
-            count += 1
-        return count
-
-    with futures.ThreadPoolExecutor(len(callers)) as pool:
-        start = time.perf_counter()
-        return sum(pool.map(repeat, callers)) / (time.perf_counter() - start)
-
-
 def write_steadily(session: td.Session, docs: Host, seconds: float) -> float:
     """Overwrites random rows with what they hold, so that no answer changes. Returns its rate."""
     rows = np.random.default_rng().integers(ROWS, size=round(seconds * WRITES_PER_SECOND))
@@ -169,13 +154,13 @@ def crowds(c: Catalogue, names: Sequence[str], rounds: int) -> Iterator[Comparis
         for q, expected in zip(c.queries, peers["NumPy"](c.queries), strict=True):
             session = stack.enter_context(td.connect(c.session.address, c.session.name))
             callers.append(functools.partial(caller, session, q, expected))
-        rate(callers, CROWD_SECONDS / 4)
+        measuring.rate(callers, CROWD_SECONDS / 4)
         alone, written, writes = [], [], []
         for _ in range(rounds):
-            alone.append(rate(callers, CROWD_SECONDS))
+            alone.append(measuring.rate(callers, CROWD_SECONDS))
             if WRITTEN in names:
                 writer = pool.submit(write_steadily, c.session, c.docs, CROWD_SECONDS)
-                written.append(rate(callers, CROWD_SECONDS))
+                written.append(measuring.rate(callers, CROWD_SECONDS))
                 writes.append(writer.result())
 
     def row(name: str, ours: list[float], theirs: float, peer: str, target: float) -> Comparison:
@@ -184,7 +169,12 @@ def crowds(c: Catalogue, names: Sequence[str], rounds: int) -> Iterator[Comparis
 
     if CROWD in names:
         theirs, peer = max(
-            (rate([functools.partial(search, c.queries[0])] * threads, CROWD_SECONDS / 2), who)
+            (
+                measuring.rate(
+                    [functools.partial(search, c.queries[0])] * threads, CROWD_SECONDS / 2
+                ),
+                who,
+            )
             for who, search in peers.items()
             for threads in {1, machine.THREADS}
         )
