@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 #include <type_traits>
 #include <utility>
 #include <variant>
@@ -214,10 +215,10 @@ int64_t Analysis::SavingOf(const Step& step, uint32_t repeated) const {
 std::vector<Analysis::Candidate> Analysis::NeededCandidates() const {
   std::vector<Candidate> needed;
   std::vector<bool> wanted(graph_->steps.size());
-  for (auto it = candidates_.rbegin(); it != candidates_.rend(); ++it) {
-    if (!it->saves && !wanted[it->step.index]) continue;
-    needed.push_back(*it);
-    for (const int input : graph_->steps[it->step.index].inputs) {
+  for (const Candidate& candidate : std::views::reverse(candidates_)) {
+    if (!candidate.saves && !wanted[candidate.step.index]) continue;
+    needed.push_back(candidate);
+    for (const int input : graph_->steps[candidate.step.index].inputs) {
       const int producer = graph_->values[input].producer;
       if (producer != Value::kGiven) wanted[producer] = true;
     }

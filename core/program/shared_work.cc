@@ -19,7 +19,7 @@ constexpr int64_t kCostOfReading = 4;
 // A pass over fewer elements is over before another call could join it.
 constexpr int64_t kLeastElements = 1 << 18;
 // Sharing must save this part of the cost of the steps up to its end.
-constexpr int64_t kLeastPartSaved = 16;
+constexpr int64_t kLeastPartSaved = 8;
 // About how many values of the largest size a model holds at once.
 constexpr int64_t kValuesAtOnce = 4;
 

@@ -155,16 +155,15 @@ bool Job::Prepare() {
   const absl::Time start = absl::Now();
   context_.emplace(MakeContext()).set_overdraft(Overdraft::kAllowed);
   absl::StatusOr<Remainder> remainder = body_({*transaction_, *context_});
-  const bool planned = remainder.ok() && remainder->plan;
-  if (planned) {
-    remainder_.emplace(*std::move(remainder));
-    FindSharedWork();
-  }
   compute_time_ += absl::Now() - start;
-  if (planned) return true;
-  GoOn(remainder.ok() ? EndAttempt(Next::kCommit)
-                      : EndAttempt(remainder.status()));
-  return false;
+  if (!remainder.ok() || !remainder->plan) {
+    GoOn(remainder.ok() ? EndAttempt(Next::kCommit)
+                        : EndAttempt(remainder.status()));
+    return false;
+  }
+  remainder_.emplace(*std::move(remainder));
+  FindSharedWork();
+  return true;
 }
 
 void Job::FindSharedWork() {

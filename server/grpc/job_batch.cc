@@ -12,8 +12,8 @@ constexpr int64_t kMostResultBytes = 1 << 20;
 
 // After a batch has held up a writer, the next waits for that one to send the
 // writes that it has fallen behind with: so long for each, and for all.
-constexpr absl::Duration kPause = absl::Microseconds(2500);
-constexpr absl::Duration kPatience = absl::Milliseconds(6);
+constexpr absl::Duration kPause = absl::Milliseconds(2);
+constexpr absl::Duration kPatience = absl::Milliseconds(8);
 
 bool IsNearlyDone(const program::Plan& plan) {
   return plan.cost() <= kMostCostLeft &&

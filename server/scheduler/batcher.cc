@@ -12,7 +12,7 @@ constexpr int64_t kCostOfAMillisecond = 48'000'000;
 // A batch ends within a long task's grace. A brief one that was any shorter
 // would spend most of its time on the common work.
 constexpr int64_t kMilliseconds = 40;
-constexpr int64_t kBriefMilliseconds = 14;
+constexpr int64_t kBriefMilliseconds = 18;
 
 // However long the common work takes, a batch may add this many times as much,
 // and a brief one as much again. Otherwise the largest tensors, which gain the

@@ -95,7 +95,7 @@ class Batcher::Batch {
   Batch(Batch&& other) noexcept;
   ~Batch();
 
-  // Makes it last about a third as long.
+  // Makes it last about half as long.
   void KeepBrief() { brief_ = true; }
 
   // Whether any call is in line.

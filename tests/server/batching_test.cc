@@ -195,8 +195,7 @@ TEST_F(BatchingTest, ModelsAreJoinedAndAnswerAsTheyDoAlone) {
            "nn.linear(nn.relu(nn.linear(x, w)), v) + x",
            "x @ w.T @ v.T",
            // Shapes that come from the argument's.
-           "nn.linear(x.reshape((len(x), 2, 128))[:, ::-1].reshape((len(x), "
-           "-1)), w)",
+           "flip(x.reshape((len(x), 2, 128)), 1).reshape((len(x), -1)) @ v",
            "nn.linear(tile(x, (1, 2)).reshape((2 * len(x), 256)), w)",
            "nn.linear(broadcast_to(x[:, None], (len(x), 3, 256)), w)",
            "nn.linear(concat([ones((len(x), 6)), x[..., 6:]], axis=1), w)",
