@@ -152,8 +152,8 @@ class Statistics {
         }));
 
     const int64_t parts_each = parts / sets_;
-    const auto count =
-        static_cast<double>(blocks_.batch() / sets_ * blocks_.pixels() * each);
+    const int64_t images = blocks_.batch() / sets_;
+    const auto count = static_cast<double>(images * blocks_.pixels() * each);
     return ForEachGroup(context, 4 * parts_each, [&](int64_t set, int64_t c) {
       double sum = 0;
       double square = 0;

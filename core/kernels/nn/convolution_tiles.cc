@@ -10,9 +10,9 @@ namespace tensord::kernels {
 namespace {
 
 // The multiplications in a tile. The fewest hide the microseconds that starting
-// one takes. The usual take under a millisecond, for which the other
-// threads may wait at the end. The most are for a tile that needs them to reach
-// kAmplePixels, which repay fetching its weights.
+// one takes. The usual take under a millisecond, for which the other threads
+// may wait at the end. Up to the most, a tile still gets kAmplePixels, which
+// repay fetching its weights.
 constexpr int64_t kFewestProducts = 1 << 20;
 constexpr int64_t kUsualProducts = 1 << 25;
 constexpr int64_t kMostProducts = 1 << 27;
@@ -55,12 +55,11 @@ int64_t WeightsEach(const ConvolutionShape& shape, Side side) {
 
 // Of the input or the output, whichever are more, padding included.
 int64_t ElementsOf(const ConvolutionShape& shape) {
-  int64_t count =
-      SaturatingMultiply(shape.batch, std::max(shape.inputs, shape.outputs));
+  int64_t count = shape.batch * shape.inputs;
   for (const Window& w : shape.windows) {
     count = SaturatingMultiply(count, w.output * w.stride + w.reach());
   }
-  return count;
+  return std::max(count, CountOf(shape.output_shape()));
 }
 
 }  // namespace
@@ -163,13 +162,13 @@ int64_t ConvolutionTiles::ChoosePixels(int64_t block, int threads) const {
 
 bool ConvolutionTiles::CutInto(int64_t block, int64_t pixels) {
   cuts_[kChannels].step = block;
-
   for (int axis = kWidth; axis >= kBatch && pixels > 0; --axis) {
     // Only a tile that is whole along the inner axes can read its input where
     // it lies.
     const bool inner = axis > kAxes - shape_.axes;
-    if (inner && 2 * pixels >= Extent(axis))
+    if (inner && 2 * pixels >= Extent(axis)) {
       pixels = std::max(pixels, Extent(axis));
+    }
     // Pieces that begin a whole number of strides apart have one form.
     const int64_t stride =
         direction_ == Direction::kForward ? 1 : cuts_[axis].whole.stride;

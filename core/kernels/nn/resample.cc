@@ -158,7 +158,7 @@ absl::StatusOr<std::optional<Tensor>> ResampleInCache(const Context& context,
       first.lines() < 2 * context.pool().threads()) {
     return std::nullopt;
   }
-  ABSL_ASSIGN_OR_RETURN(const Tensor result,
+  ABSL_ASSIGN_OR_RETURN(Tensor result,
                         AllocateInOrder(context, x.dtype(), shape, order));
   const Work work = {first.lines(), cost};
   const int64_t each = std::min(CeilDivide(4 * kRun, first.inner), work.count);

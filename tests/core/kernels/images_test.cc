@@ -27,12 +27,12 @@ bool AreClose(const Floats& a, const Floats& b) {
 
 // Of the elements of `x` at `places`: (x - mean) / deviation * 2 + 1.
 void Standardize(Floats& x, const std::vector<int64_t>& places) {
-  long double mean = 0;
-  long double variance = 0;
+  double mean = 0;
+  double variance = 0;
   for (const int64_t i : places) mean += x[i];
   mean /= places.size();
   for (const int64_t i : places) variance += (x[i] - mean) * (x[i] - mean);
-  const long double deviation = std::sqrt(variance / places.size());
+  const double deviation = std::sqrt(variance / places.size());
   for (const int64_t i : places) x[i] = (x[i] - mean) / deviation * 2 + 1;
 }
 
@@ -132,8 +132,25 @@ TEST_P(ImagesTest, PoolingTakesEachWindowsLargestElementOrItsMean) {
   };
   for (const bool maximum : {false, true}) {
     check({3, 19, 23, 41}, 3, maximum);
+    check({2, 9, 8, 11}, 2, maximum);
     check({2, 3, 29, 15}, 10, maximum);
     check({1, 530, 5, 7}, 5, maximum);
+  }
+}
+
+TEST_P(ImagesTest, AMeanOfEqualElementsIsThatElementHoweverLargeOrSmall) {
+  for (const float element : {3.3e38F, 1e-45F}) {
+    for (const int64_t size : {1, 2, 3, 9}) {
+      const auto taps = [size](int64_t) {
+        return Taps{.count = size, .divisor = static_cast<double>(size)};
+      };
+      for (const Tensor& images :
+           InBothOrders(Floats(11 * size, element), {1, 11, size})) {
+        const Tensor means =
+            Resample(context_, images, {false, {{2, 1, size, taps}}}).value();
+        EXPECT_EQ(ElementsOf<float>(means), Floats(11, element)) << size;
+      }
+    }
   }
 }
 
