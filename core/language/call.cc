@@ -354,7 +354,8 @@ absl::StatusOr<Value> AddCall(Draft& draft, const Function& function,
     }
   }
 
-  if (step.has_append() || step.has_scatter_add()) {  // The values come last.
+  if (step.has_append() || step.has_scatter_add() || step.has_scatter_min() ||
+      step.has_scatter_max()) {  // The values come last.
     ABSL_ASSIGN_OR_RETURN(inputs.back(),
                           FitInto(draft, inputs[0], inputs.back(), call));
   }

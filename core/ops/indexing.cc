@@ -340,13 +340,18 @@ bool BatchTakeAlongAxis(const v1::AlongAxis& op, const Batch& batch) {
          !IsFirstAxis(op.has_axis() ? op.axis() : -1, batch.result());
 }
 
-absl::StatusOr<CheckedOp> CheckScatterAdd(const v1::AlongAxis& op,
-                                          const Inputs& inputs) {
+template <kernels::Combine kCombine>
+absl::StatusOr<CheckedOp> CheckScatter(const v1::AlongAxis& op,
+                                       const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(3));
   const TensorType& type = inputs[0];
-  if (type.dtype == Dtype::kBool) {
+  if (kCombine == kernels::Combine::kAdd && type.dtype == Dtype::kBool) {
     return Error(Reason::kDtypeUnsupported,
                  "cannot add to bools: ", inputs.Describe(0));
+  }
+  if (kCombine != kernels::Combine::kAdd && IsComplex(type.dtype)) {
+    return Error(Reason::kDtypeUnsupported,
+                 "complex numbers have no order: ", inputs.Describe(0));
   }
   ABSL_RETURN_IF_ERROR(ExpectIntegers(inputs, 1, "indices"));
   ABSL_ASSIGN_OR_RETURN(const int axis, ResolveAxis(op.axis(), type.rank()));
@@ -367,20 +372,42 @@ absl::StatusOr<CheckedOp> CheckScatterAdd(const v1::AlongAxis& op,
         return kernels::Scatter(
             context, type, std::move(selection),
             others[1].View(WithoutSpareAxes(others[1].layout(), rank)),
-            kernels::Combine::kAdd);
+            kCombine);
       }),
       SaturatingMultiply(inputs[1].count() + CountOf(shape),
                          kernels::kJumpCost)};
 }
 
-absl::Status DifferentiateScatterAdd(const v1::AlongAxis& op, Backward& b) {
-  b.Give(0, b.gradient());
-  if (!b.wants(2)) return absl::OkStatus();
+// The elements of `x`, which has the shape of a scatter's result, that its
+// values go to.
+Term Reached(const v1::AlongAxis& op, Backward& b, const Term& x) {
   v1::Step take;
   (b.input(1).rank() <= 1 ? take.mutable_take()
                           : take.mutable_take_along_axis())
       ->set_axis(op.axis());
-  b.Give(2, b.Emit(std::move(take), {b.gradient(), b.input(1)}));
+  return b.Emit(std::move(take), {x, b.input(1)});
+}
+
+absl::Status DifferentiateScatterAdd(const v1::AlongAxis& op, Backward& b) {
+  b.Give(0, b.gradient());
+  if (b.wants(2)) b.Give(2, Reached(op, b, b.gradient()));
+  return absl::OkStatus();
+}
+
+// Those that tie for an extreme share its gradient evenly, as in `max`.
+absl::Status DifferentiateScatterExtreme(const v1::AlongAxis& op, Backward& b) {
+  const Term y = b.output();
+  const Term kept = Apply("equal", {b.input(0), y});
+  const Term taken =
+      Apply("equal", {Cast(b.input(2), y.dtype()), Reached(op, b, y)});
+  v1::Step add;
+  add.mutable_scatter_add()->set_axis(op.axis());
+  const Dtype dtype = ComputeDtype(y.dtype());
+  const Term ties = b.Emit(std::move(add),
+                           {Cast(kept, dtype), b.input(1), Cast(taken, dtype)});
+  const Term share = b.gradient() / Apply("maximum", {ties, 1});
+  b.Give(0, Where(kept, share, 0));
+  if (b.wants(2)) b.Give(2, Where(taken, Reached(op, b, share), 0));
   return absl::OkStatus();
 }
 
@@ -407,8 +434,16 @@ OpDefs IndexingOps() {
                .batch = BatchTakeAlongAxis}),
       Declare(&v1::Step::scatter_add,
               {.signatures = {"scatter_add(x, indices, values, axis)"},
-               .check = CheckScatterAdd,
+               .check = CheckScatter<kernels::Combine::kAdd>,
                .gradient = DifferentiateScatterAdd}),
+      Declare(&v1::Step::scatter_min,
+              {.signatures = {"scatter_min(x, indices, values, axis)"},
+               .check = CheckScatter<kernels::Combine::kMin>,
+               .gradient = DifferentiateScatterExtreme}),
+      Declare(&v1::Step::scatter_max,
+              {.signatures = {"scatter_max(x, indices, values, axis)"},
+               .check = CheckScatter<kernels::Combine::kMax>,
+               .gradient = DifferentiateScatterExtreme}),
   };
 }
 

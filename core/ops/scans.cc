@@ -18,11 +18,40 @@ Term Cumulative(v1::Scan::Function function, const Term& x, int axis,
   return x.backward()->Emit(std::move(step), {x});
 }
 
-absl::StatusOr<CheckedOp> CheckScan(const v1::Scan& op, const Inputs& inputs) {
-  const bool sum = op.function() == v1::Scan::FUNCTION_CUMULATIVE_SUM;
-  if (!sum && op.function() != v1::Scan::FUNCTION_CUMULATIVE_PROD) {
-    return UnknownEnumValue("function", op.function());
+absl::StatusOr<kernels::Fold> FoldOf(v1::Scan::Function function) {
+  switch (function) {
+    case v1::Scan::FUNCTION_CUMULATIVE_SUM:
+      return kernels::Fold::kSum;
+    case v1::Scan::FUNCTION_CUMULATIVE_PROD:
+      return kernels::Fold::kProduct;
+    case v1::Scan::FUNCTION_CUMULATIVE_MIN:
+      return kernels::Fold::kMin;
+    case v1::Scan::FUNCTION_CUMULATIVE_MAX:
+      return kernels::Fold::kMax;
+    default:
+      return UnknownEnumValue("function", function);
   }
+}
+
+bool IsExtreme(const v1::Scan& op) {
+  return op.function() == v1::Scan::FUNCTION_CUMULATIVE_MIN ||
+         op.function() == v1::Scan::FUNCTION_CUMULATIVE_MAX;
+}
+
+absl::StatusOr<Dtype> TotalDtype(const v1::Scan& op, const Inputs& inputs) {
+  const Dtype given = inputs[0].dtype;
+  ABSL_ASSIGN_OR_RETURN(
+      const Dtype dtype,
+      FromProto(op.dtype(), IsExtreme(op) ? given : AccumulatorDtype(given)));
+  if (!IsExtreme(op) && dtype == Dtype::kBool)
+    return Error(Reason::kDtypeUnsupported, "there is no arithmetic in bool");
+  if (IsExtreme(op) && IsComplex(dtype))
+    return Error(Reason::kDtypeUnsupported, "complex numbers have no order");
+  return dtype;
+}
+
+absl::StatusOr<CheckedOp> CheckScan(const v1::Scan& op, const Inputs& inputs) {
+  ABSL_ASSIGN_OR_RETURN(const kernels::Fold fold, FoldOf(op.function()));
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
   TensorType result = inputs[0];
   if (!op.has_axis() && result.rank() > 1) {
@@ -30,21 +59,25 @@ absl::StatusOr<CheckedOp> CheckScan(const v1::Scan& op, const Inputs& inputs) {
                  inputs.Describe());
   }
   ABSL_ASSIGN_OR_RETURN(const int axis, ResolveAxis(op.axis(), result.rank()));
-  ABSL_ASSIGN_OR_RETURN(const Dtype dtype,
-                        FromProto(op.dtype(), AccumulatorDtype(result.dtype)));
-  if (dtype == Dtype::kBool) {
-    return Error(Reason::kDtypeUnsupported, "there is no arithmetic in bool");
-  }
+  ABSL_ASSIGN_OR_RETURN(const Dtype dtype, TotalDtype(op, inputs));
   result.dtype = dtype;
   if (op.include_initial()) ++result.shape[axis];
   return CheckedOp{
       {std::move(result)},
       Sink([=, &op](const Context& context, absl::Span<Expression> operands) {
         return kernels::Scan(
-            context, sum ? kernels::Fold::kSum : kernels::Fold::kProduct,
-            Cast(std::move(operands[0]), dtype, context.alarm()), axis,
-            op.include_initial());
+            context, fold, Cast(std::move(operands[0]), dtype, context.alarm()),
+            axis, op.include_initial());
       })};
+}
+
+// For each running extreme of `x`, the row-major position of the last element
+// so far that equals it.
+Term SourcesOf(Backward& b, const Term& x, const Term& extremes, int axis) {
+  const Term is_source =
+      Apply("logical_or", {Apply("equal", {x, extremes}), Apply("isnan", {x})});
+  return Cumulative(v1::Scan::FUNCTION_CUMULATIVE_MAX,
+                    Where(is_source, b.Iota(x.shape()), 0), axis, false);
 }
 
 absl::Status DifferentiateScan(const v1::Scan& op, Backward& b) {
@@ -54,6 +87,13 @@ absl::Status DifferentiateScan(const v1::Scan& op, Backward& b) {
   const int64_t length = b.input(0).shape()[axis];
   Term sums = b.gradient();
   if (op.include_initial()) sums = Slice(sums, axis, 1, length + 1);
+  if (IsExtreme(op)) {
+    const int64_t first = op.include_initial() ? 1 : 0;
+    const Term y = Slice(b.output(), axis, first, first + length);
+    const Term sources = SourcesOf(b, Cast(b.input(0), y.dtype()), y, axis);
+    b.Give(0, Scatter(x.shape(), sources, sums));
+    return absl::OkStatus();
+  }
   if (op.function() == v1::Scan::FUNCTION_CUMULATIVE_SUM) {
     b.Give(0, Flip(Cumulative(op.function(), Flip(sums, axis), axis, false),
                    axis));
@@ -133,7 +173,11 @@ OpDefs ScanOps() {
           {.signatures = {{v1::Scan::FUNCTION_CUMULATIVE_SUM,
                            "cumulative_sum(x, axis, dtype, include_initial)"},
                           {v1::Scan::FUNCTION_CUMULATIVE_PROD,
-                           "cumulative_prod(x, axis, dtype, include_initial)"}},
+                           "cumulative_prod(x, axis, dtype, include_initial)"},
+                          {v1::Scan::FUNCTION_CUMULATIVE_MIN,
+                           "cumulative_min(x, axis, dtype, include_initial)"},
+                          {v1::Scan::FUNCTION_CUMULATIVE_MAX,
+                           "cumulative_max(x, axis, dtype, include_initial)"}},
            .check = CheckScan,
            .gradient = DifferentiateScan,
            .batch = BatchAlongAxis<v1::Scan, 0>}),

@@ -709,6 +709,10 @@ const (
 	Scan_FUNCTION_CUMULATIVE_SUM Scan_Function = 1
 	// Running products.
 	Scan_FUNCTION_CUMULATIVE_PROD Scan_Function = 2
+	// The smallest element so far; NaN from the first NaN on.
+	Scan_FUNCTION_CUMULATIVE_MIN Scan_Function = 3
+	// The largest element so far; NaN from the first NaN on.
+	Scan_FUNCTION_CUMULATIVE_MAX Scan_Function = 4
 )
 
 // Enum value maps for Scan_Function.
@@ -717,11 +721,15 @@ var (
 		0: "FUNCTION_UNSPECIFIED",
 		1: "FUNCTION_CUMULATIVE_SUM",
 		2: "FUNCTION_CUMULATIVE_PROD",
+		3: "FUNCTION_CUMULATIVE_MIN",
+		4: "FUNCTION_CUMULATIVE_MAX",
 	}
 	Scan_Function_value = map[string]int32{
 		"FUNCTION_UNSPECIFIED":     0,
 		"FUNCTION_CUMULATIVE_SUM":  1,
 		"FUNCTION_CUMULATIVE_PROD": 2,
+		"FUNCTION_CUMULATIVE_MIN":  3,
+		"FUNCTION_CUMULATIVE_MAX":  4,
 	}
 )
 
@@ -3304,9 +3312,11 @@ type Scan struct {
 	Function Scan_Function `protobuf:"varint,1,opt,name=function,proto3,enum=tensord.v1.Scan_Function" json:"function,omitempty"`
 	// The axis. It may be left out only for a vector.
 	Axis *int32 `protobuf:"varint,2,opt,name=axis,proto3,oneof" json:"axis,omitempty"`
-	// The dtype that the input is cast to, and the result's. By default that of a sum.
+	// The dtype that the input is cast to, and the result's. By default that of a sum,
+	// or for an extreme the input's.
 	Dtype Dtype `protobuf:"varint,3,opt,name=dtype,proto3,enum=tensord.v1.Dtype" json:"dtype,omitempty"`
-	// Begin with the total of no elements, which makes the axis longer by one.
+	// Begin with the total of no elements, which makes the axis longer by one. For an
+	// extreme that is the other end of the dtype's range, or an infinity.
 	IncludeInitial bool `protobuf:"varint,4,opt,name=include_initial,json=includeInitial,proto3" json:"include_initial,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
@@ -4644,16 +4654,18 @@ const file_tensord_v1_ops_proto_rawDesc = "" +
 	"\x12\x13\n" +
 	"\x0fFUNCTION_ARGMIN\x10\v\x12\x13\n" +
 	"\x0fFUNCTION_ARGMAX\x10\f\x12\x16\n" +
-	"\x12FUNCTION_LOGSUMEXP\x10\r\"\x92\x02\n" +
+	"\x12FUNCTION_LOGSUMEXP\x10\r\"\xcd\x02\n" +
 	"\x04Scan\x125\n" +
 	"\bfunction\x18\x01 \x01(\x0e2\x19.tensord.v1.Scan.FunctionR\bfunction\x12\x17\n" +
 	"\x04axis\x18\x02 \x01(\x05H\x00R\x04axis\x88\x01\x01\x12'\n" +
 	"\x05dtype\x18\x03 \x01(\x0e2\x11.tensord.v1.DtypeR\x05dtype\x12'\n" +
-	"\x0finclude_initial\x18\x04 \x01(\bR\x0eincludeInitial\"_\n" +
+	"\x0finclude_initial\x18\x04 \x01(\bR\x0eincludeInitial\"\x99\x01\n" +
 	"\bFunction\x12\x18\n" +
 	"\x14FUNCTION_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17FUNCTION_CUMULATIVE_SUM\x10\x01\x12\x1c\n" +
-	"\x18FUNCTION_CUMULATIVE_PROD\x10\x02B\a\n" +
+	"\x18FUNCTION_CUMULATIVE_PROD\x10\x02\x12\x1b\n" +
+	"\x17FUNCTION_CUMULATIVE_MIN\x10\x03\x12\x1b\n" +
+	"\x17FUNCTION_CUMULATIVE_MAX\x10\x04B\a\n" +
 	"\x05_axis\"K\n" +
 	"\x04Diff\x12\x17\n" +
 	"\x04axis\x18\x01 \x01(\x05H\x00R\x04axis\x88\x01\x01\x12!\n" +

@@ -373,6 +373,8 @@ type Step struct {
 	//	*Step_Take
 	//	*Step_TakeAlongAxis
 	//	*Step_ScatterAdd
+	//	*Step_ScatterMin
+	//	*Step_ScatterMax
 	//	*Step_Isclose
 	//	*Step_Allclose
 	//	*Step_NanToNum
@@ -815,6 +817,24 @@ func (x *Step) GetScatterAdd() *AlongAxis {
 	if x != nil {
 		if x, ok := x.Op.(*Step_ScatterAdd); ok {
 			return x.ScatterAdd
+		}
+	}
+	return nil
+}
+
+func (x *Step) GetScatterMin() *AlongAxis {
+	if x != nil {
+		if x, ok := x.Op.(*Step_ScatterMin); ok {
+			return x.ScatterMin
+		}
+	}
+	return nil
+}
+
+func (x *Step) GetScatterMax() *AlongAxis {
+	if x != nil {
+		if x, ok := x.Op.(*Step_ScatterMax); ok {
+			return x.ScatterMax
 		}
 	}
 	return nil
@@ -1414,6 +1434,17 @@ type Step_ScatterAdd struct {
 	ScatterAdd *AlongAxis `protobuf:"bytes,43,opt,name=scatter_add,json=scatterAdd,proto3,oneof"`
 }
 
+type Step_ScatterMin struct {
+	// Like `scatter_add`, but each position keeps the smallest of its element and
+	// its values; NaN if any is.
+	ScatterMin *AlongAxis `protobuf:"bytes,104,opt,name=scatter_min,json=scatterMin,proto3,oneof"`
+}
+
+type Step_ScatterMax struct {
+	// Like `scatter_min`, for the largest.
+	ScatterMax *AlongAxis `protobuf:"bytes,105,opt,name=scatter_max,json=scatterMax,proto3,oneof"`
+}
+
 type Step_Isclose struct {
 	// Whether each pair is close.
 	Isclose *Tolerance `protobuf:"bytes,44,opt,name=isclose,proto3,oneof"`
@@ -1711,6 +1742,10 @@ func (*Step_Take) isStep_Op() {}
 func (*Step_TakeAlongAxis) isStep_Op() {}
 
 func (*Step_ScatterAdd) isStep_Op() {}
+
+func (*Step_ScatterMin) isStep_Op() {}
+
+func (*Step_ScatterMax) isStep_Op() {}
 
 func (*Step_Isclose) isStep_Op() {}
 
@@ -2234,7 +2269,7 @@ const file_tensord_v1_program_proto_rawDesc = "" +
 	"\x06stored\x18\x02 \x01(\tH\x00R\x06stored\x12,\n" +
 	"\x06scalar\x18\x03 \x01(\v2\x12.tensord.v1.ScalarH\x00R\x06scalar\x12.\n" +
 	"\aliteral\x18\x04 \x01(\v2\x12.tensord.v1.TensorH\x00R\aliteralB\b\n" +
-	"\x06source\"\xdb \n" +
+	"\x06source\"\xcf!\n" +
 	"\x04Step\x12+\n" +
 	"\x06inputs\x18\x01 \x03(\v2\x13.tensord.v1.OperandR\x06inputs\x12\x18\n" +
 	"\aoutputs\x18\x02 \x03(\tR\aoutputs\x12\x16\n" +
@@ -2278,7 +2313,11 @@ const file_tensord_v1_program_proto_rawDesc = "" +
 	"\x04take\x18) \x01(\v2\x15.tensord.v1.AlongAxisH\x00R\x04take\x12?\n" +
 	"\x0ftake_along_axis\x18* \x01(\v2\x15.tensord.v1.AlongAxisH\x00R\rtakeAlongAxis\x128\n" +
 	"\vscatter_add\x18+ \x01(\v2\x15.tensord.v1.AlongAxisH\x00R\n" +
-	"scatterAdd\x121\n" +
+	"scatterAdd\x128\n" +
+	"\vscatter_min\x18h \x01(\v2\x15.tensord.v1.AlongAxisH\x00R\n" +
+	"scatterMin\x128\n" +
+	"\vscatter_max\x18i \x01(\v2\x15.tensord.v1.AlongAxisH\x00R\n" +
+	"scatterMax\x121\n" +
 	"\aisclose\x18, \x01(\v2\x15.tensord.v1.ToleranceH\x00R\aisclose\x123\n" +
 	"\ballclose\x18- \x01(\v2\x15.tensord.v1.ToleranceH\x00R\ballclose\x124\n" +
 	"\n" +
@@ -2494,63 +2533,65 @@ var file_tensord_v1_program_proto_depIdxs = []int32{
 	35, // 42: tensord.v1.Step.take:type_name -> tensord.v1.AlongAxis
 	35, // 43: tensord.v1.Step.take_along_axis:type_name -> tensord.v1.AlongAxis
 	35, // 44: tensord.v1.Step.scatter_add:type_name -> tensord.v1.AlongAxis
-	41, // 45: tensord.v1.Step.isclose:type_name -> tensord.v1.Tolerance
-	41, // 46: tensord.v1.Step.allclose:type_name -> tensord.v1.Tolerance
-	42, // 47: tensord.v1.Step.nan_to_num:type_name -> tensord.v1.NanToNum
-	43, // 48: tensord.v1.Step.scan:type_name -> tensord.v1.Scan
-	44, // 49: tensord.v1.Step.diff:type_name -> tensord.v1.Diff
-	45, // 50: tensord.v1.Step.sort:type_name -> tensord.v1.Sort
-	45, // 51: tensord.v1.Step.argsort:type_name -> tensord.v1.Sort
-	46, // 52: tensord.v1.Step.search_sorted:type_name -> tensord.v1.SearchSorted
-	31, // 53: tensord.v1.Step.nonzero:type_name -> tensord.v1.NoParameters
-	47, // 54: tensord.v1.Step.unique:type_name -> tensord.v1.Unique
-	48, // 55: tensord.v1.Step.isin:type_name -> tensord.v1.IsIn
-	49, // 56: tensord.v1.Step.einsum:type_name -> tensord.v1.Einsum
-	50, // 57: tensord.v1.Step.tensordot:type_name -> tensord.v1.Tensordot
-	35, // 58: tensord.v1.Step.vecdot:type_name -> tensord.v1.AlongAxis
-	31, // 59: tensord.v1.Step.outer:type_name -> tensord.v1.NoParameters
-	35, // 60: tensord.v1.Step.cross:type_name -> tensord.v1.AlongAxis
-	51, // 61: tensord.v1.Step.trace:type_name -> tensord.v1.Trace
-	52, // 62: tensord.v1.Step.vector_norm:type_name -> tensord.v1.VectorNorm
-	53, // 63: tensord.v1.Step.matrix_norm:type_name -> tensord.v1.MatrixNorm
-	54, // 64: tensord.v1.Step.linalg:type_name -> tensord.v1.Linalg
-	55, // 65: tensord.v1.Step.fft:type_name -> tensord.v1.Fft
-	56, // 66: tensord.v1.Step.fft_shift:type_name -> tensord.v1.FftShift
-	56, // 67: tensord.v1.Step.ifft_shift:type_name -> tensord.v1.FftShift
-	57, // 68: tensord.v1.Step.fft_frequencies:type_name -> tensord.v1.FftFrequencies
-	57, // 69: tensord.v1.Step.rfft_frequencies:type_name -> tensord.v1.FftFrequencies
-	58, // 70: tensord.v1.Step.partition:type_name -> tensord.v1.Partition
-	58, // 71: tensord.v1.Step.argpartition:type_name -> tensord.v1.Partition
-	59, // 72: tensord.v1.Step.bincount:type_name -> tensord.v1.BinCount
-	31, // 73: tensord.v1.Step.linear:type_name -> tensord.v1.NoParameters
-	60, // 74: tensord.v1.Step.convolution:type_name -> tensord.v1.Convolution
-	61, // 75: tensord.v1.Step.pool:type_name -> tensord.v1.Pool
-	62, // 76: tensord.v1.Step.interpolate:type_name -> tensord.v1.Interpolate
-	63, // 77: tensord.v1.Step.normalization:type_name -> tensord.v1.Normalization
-	64, // 78: tensord.v1.Step.normalize:type_name -> tensord.v1.Normalize
-	65, // 79: tensord.v1.Step.softmax:type_name -> tensord.v1.Softmax
-	66, // 80: tensord.v1.Step.activation:type_name -> tensord.v1.Activation
-	67, // 81: tensord.v1.Step.embedding:type_name -> tensord.v1.Embedding
-	68, // 82: tensord.v1.Step.attention:type_name -> tensord.v1.Attention
-	69, // 83: tensord.v1.Step.dropout:type_name -> tensord.v1.Dropout
-	70, // 84: tensord.v1.Step.loss:type_name -> tensord.v1.Loss
-	4,  // 85: tensord.v1.Step.call:type_name -> tensord.v1.Call
-	31, // 86: tensord.v1.Step.gradient:type_name -> tensord.v1.NoParameters
-	31, // 87: tensord.v1.Step.stop_gradient:type_name -> tensord.v1.NoParameters
-	5,  // 88: tensord.v1.Step.guard:type_name -> tensord.v1.Guard
-	7,  // 89: tensord.v1.Definition.parameters:type_name -> tensord.v1.Declaration
-	7,  // 90: tensord.v1.Definition.results:type_name -> tensord.v1.Declaration
-	0,  // 91: tensord.v1.Definition.body:type_name -> tensord.v1.Program
-	71, // 92: tensord.v1.Declaration.dtype:type_name -> tensord.v1.Dtype
-	8,  // 93: tensord.v1.Declaration.shape:type_name -> tensord.v1.Extents
-	9,  // 94: tensord.v1.Extents.values:type_name -> tensord.v1.Extent
-	14, // 95: tensord.v1.Program.InputsEntry.value:type_name -> tensord.v1.Tensor
-	13, // 96: tensord.v1.Program.ScalarsEntry.value:type_name -> tensord.v1.Scalar
-	97, // [97:97] is the sub-list for method output_type
-	97, // [97:97] is the sub-list for method input_type
-	97, // [97:97] is the sub-list for extension type_name
-	97, // [97:97] is the sub-list for extension extendee
-	0,  // [0:97] is the sub-list for field type_name
+	35, // 45: tensord.v1.Step.scatter_min:type_name -> tensord.v1.AlongAxis
+	35, // 46: tensord.v1.Step.scatter_max:type_name -> tensord.v1.AlongAxis
+	41, // 47: tensord.v1.Step.isclose:type_name -> tensord.v1.Tolerance
+	41, // 48: tensord.v1.Step.allclose:type_name -> tensord.v1.Tolerance
+	42, // 49: tensord.v1.Step.nan_to_num:type_name -> tensord.v1.NanToNum
+	43, // 50: tensord.v1.Step.scan:type_name -> tensord.v1.Scan
+	44, // 51: tensord.v1.Step.diff:type_name -> tensord.v1.Diff
+	45, // 52: tensord.v1.Step.sort:type_name -> tensord.v1.Sort
+	45, // 53: tensord.v1.Step.argsort:type_name -> tensord.v1.Sort
+	46, // 54: tensord.v1.Step.search_sorted:type_name -> tensord.v1.SearchSorted
+	31, // 55: tensord.v1.Step.nonzero:type_name -> tensord.v1.NoParameters
+	47, // 56: tensord.v1.Step.unique:type_name -> tensord.v1.Unique
+	48, // 57: tensord.v1.Step.isin:type_name -> tensord.v1.IsIn
+	49, // 58: tensord.v1.Step.einsum:type_name -> tensord.v1.Einsum
+	50, // 59: tensord.v1.Step.tensordot:type_name -> tensord.v1.Tensordot
+	35, // 60: tensord.v1.Step.vecdot:type_name -> tensord.v1.AlongAxis
+	31, // 61: tensord.v1.Step.outer:type_name -> tensord.v1.NoParameters
+	35, // 62: tensord.v1.Step.cross:type_name -> tensord.v1.AlongAxis
+	51, // 63: tensord.v1.Step.trace:type_name -> tensord.v1.Trace
+	52, // 64: tensord.v1.Step.vector_norm:type_name -> tensord.v1.VectorNorm
+	53, // 65: tensord.v1.Step.matrix_norm:type_name -> tensord.v1.MatrixNorm
+	54, // 66: tensord.v1.Step.linalg:type_name -> tensord.v1.Linalg
+	55, // 67: tensord.v1.Step.fft:type_name -> tensord.v1.Fft
+	56, // 68: tensord.v1.Step.fft_shift:type_name -> tensord.v1.FftShift
+	56, // 69: tensord.v1.Step.ifft_shift:type_name -> tensord.v1.FftShift
+	57, // 70: tensord.v1.Step.fft_frequencies:type_name -> tensord.v1.FftFrequencies
+	57, // 71: tensord.v1.Step.rfft_frequencies:type_name -> tensord.v1.FftFrequencies
+	58, // 72: tensord.v1.Step.partition:type_name -> tensord.v1.Partition
+	58, // 73: tensord.v1.Step.argpartition:type_name -> tensord.v1.Partition
+	59, // 74: tensord.v1.Step.bincount:type_name -> tensord.v1.BinCount
+	31, // 75: tensord.v1.Step.linear:type_name -> tensord.v1.NoParameters
+	60, // 76: tensord.v1.Step.convolution:type_name -> tensord.v1.Convolution
+	61, // 77: tensord.v1.Step.pool:type_name -> tensord.v1.Pool
+	62, // 78: tensord.v1.Step.interpolate:type_name -> tensord.v1.Interpolate
+	63, // 79: tensord.v1.Step.normalization:type_name -> tensord.v1.Normalization
+	64, // 80: tensord.v1.Step.normalize:type_name -> tensord.v1.Normalize
+	65, // 81: tensord.v1.Step.softmax:type_name -> tensord.v1.Softmax
+	66, // 82: tensord.v1.Step.activation:type_name -> tensord.v1.Activation
+	67, // 83: tensord.v1.Step.embedding:type_name -> tensord.v1.Embedding
+	68, // 84: tensord.v1.Step.attention:type_name -> tensord.v1.Attention
+	69, // 85: tensord.v1.Step.dropout:type_name -> tensord.v1.Dropout
+	70, // 86: tensord.v1.Step.loss:type_name -> tensord.v1.Loss
+	4,  // 87: tensord.v1.Step.call:type_name -> tensord.v1.Call
+	31, // 88: tensord.v1.Step.gradient:type_name -> tensord.v1.NoParameters
+	31, // 89: tensord.v1.Step.stop_gradient:type_name -> tensord.v1.NoParameters
+	5,  // 90: tensord.v1.Step.guard:type_name -> tensord.v1.Guard
+	7,  // 91: tensord.v1.Definition.parameters:type_name -> tensord.v1.Declaration
+	7,  // 92: tensord.v1.Definition.results:type_name -> tensord.v1.Declaration
+	0,  // 93: tensord.v1.Definition.body:type_name -> tensord.v1.Program
+	71, // 94: tensord.v1.Declaration.dtype:type_name -> tensord.v1.Dtype
+	8,  // 95: tensord.v1.Declaration.shape:type_name -> tensord.v1.Extents
+	9,  // 96: tensord.v1.Extents.values:type_name -> tensord.v1.Extent
+	14, // 97: tensord.v1.Program.InputsEntry.value:type_name -> tensord.v1.Tensor
+	13, // 98: tensord.v1.Program.ScalarsEntry.value:type_name -> tensord.v1.Scalar
+	99, // [99:99] is the sub-list for method output_type
+	99, // [99:99] is the sub-list for method input_type
+	99, // [99:99] is the sub-list for extension type_name
+	99, // [99:99] is the sub-list for extension extendee
+	0,  // [0:99] is the sub-list for field type_name
 }
 
 func init() { file_tensord_v1_program_proto_init() }
@@ -2605,6 +2646,8 @@ func file_tensord_v1_program_proto_init() {
 		(*Step_Take)(nil),
 		(*Step_TakeAlongAxis)(nil),
 		(*Step_ScatterAdd)(nil),
+		(*Step_ScatterMin)(nil),
+		(*Step_ScatterMax)(nil),
 		(*Step_Isclose)(nil),
 		(*Step_Allclose)(nil),
 		(*Step_NanToNum)(nil),

@@ -280,6 +280,19 @@ def test_many_updates_of_few_elements_match_numpy_exactly(s, ufunc, dtype, rows)
     np.testing.assert_array_equal(np.asarray(s["x"]), expected, strict=True)
 
 
+@pytest.mark.parametrize("ufunc", [np.maximum, np.minimum])
+def test_extremes_at_positions_and_so_far_keep_nan(s, ufunc):
+    expected, values = np.array([0, np.nan, 0, 0], np.float32), np.array([1, 2, np.nan, 3, -1, -2])
+    key = np.array([0, 1, 2, 2, -4, 3])
+    s["x"] = expected
+    with np.errstate(invalid="ignore"):
+        for x in (expected, s["x"]):
+            ufunc.at(x, key, values)
+    np.testing.assert_array_equal(np.asarray(s["x"]), expected, strict=True)
+    running = np.asarray(ufunc.accumulate(td.asarray(values)))
+    np.testing.assert_array_equal(running, ufunc.accumulate(values), strict=True)
+
+
 def test_an_array_updates_itself_at_the_positions_that_it_held(s):
     s["x"], s["y"] = np.array([1, 1, 0, 2]), np.zeros(3, np.int64)
     with s.transaction():

@@ -252,6 +252,20 @@ void AddRun(const T* from, int64_t from_stride, Sum* to, int64_t to_stride,
   }
 }
 
+// A NaN on either side stays.
+template <typename T, Combine kCombine>
+void ExtremeRun(const T* from, int64_t from_stride, T* to, int64_t to_stride,
+                int64_t length) {
+  using Number = std::conditional_t<kIsHalf<T>, float, T>;
+  for (int64_t i = 0; i < length; ++i) {
+    const auto value = static_cast<Number>(from[i * from_stride]);
+    const auto kept = static_cast<Number>(to[i * to_stride]);
+    const bool stays =
+        kCombine == Combine::kMin ? kept <= value : kept >= value;
+    if (!stays && !IsNan(kept)) to[i * to_stride] = from[i * from_stride];
+  }
+}
+
 // `values` is row-major, and holds one element or one for each selected.
 template <typename T, auto kCombineRun, typename Target = T>
 absl::Status ScatterRuns(const Context& context, const Selection& selection,
@@ -289,6 +303,17 @@ ScatterFunction ChooseScatter(Dtype dtype, Combine combine) {
   if (combine == Combine::kReplace) {
     return VisitSize(dtype, []<typename T>() -> ScatterFunction {
       return ScatterRuns<T, CopyRun<T>>;
+    });
+  }
+  if (combine != Combine::kAdd) {
+    return VisitDtype(dtype, [combine]<typename T>() -> ScatterFunction {
+      if constexpr (kIsComplex<T>) {
+        return nullptr;
+      } else {
+        return combine == Combine::kMin
+                   ? ScatterRuns<T, ExtremeRun<T, Combine::kMin>>
+                   : ScatterRuns<T, ExtremeRun<T, Combine::kMax>>;
+      }
     });
   }
   return VisitDtype(dtype, []<typename T>() -> ScatterFunction {

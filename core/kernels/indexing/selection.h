@@ -70,10 +70,11 @@ absl::StatusOr<Tensor> TakeAlongAxis(const Context& context,
                                      const Tensor& indices, int axis);
 
 // What a scatter does with each value, in row-major order.
-enum class Combine { kReplace, kAdd };
+enum class Combine { kReplace, kAdd, kMin, kMax };
 
 // The edit that combines `values`, fitted and broadcast, into a selection of a
-// row-major tensor of type `target`. Bools cannot be added. Floats are summed
+// row-major tensor of type `target`. Bools cannot be added, and complex
+// numbers have no extremes. Floats are summed
 // in 64 bits, and each element is rounded once.
 absl::StatusOr<Edit> Scatter(const Context& context, const TensorType& target,
                              Selection selection, Tensor values,

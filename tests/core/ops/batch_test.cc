@@ -118,11 +118,12 @@ TEST(BatchTest, RowsThatARuleKeepsApartDoNotDependOnEachOther) {
     if (AcceptsAnExample(row)) accepted.insert(op);
   }
   std::erase_if(ops, [&](const auto& op) { return accepted.contains(op); });
-  EXPECT_THAT(ops, ::testing::UnorderedElementsAre(
-                       "allclose", "append", "arange", "bincount", "eye",
-                       "fft_frequencies", "linspace", "loss", "meshgrid",
-                       "nonzero", "random", "reshape", "rfft_frequencies",
-                       "scatter_add", "size", "unique", "write"))
+  EXPECT_THAT(ops,
+              ::testing::UnorderedElementsAre(
+                  "allclose", "append", "arange", "bincount", "eye",
+                  "fft_frequencies", "linspace", "loss", "meshgrid", "nonzero",
+                  "random", "reshape", "rfft_frequencies", "scatter_add",
+                  "scatter_max", "scatter_min", "size", "unique", "write"))
       << "these are the ops without a rule";
 }
 

@@ -161,6 +161,30 @@ Row Scan(bool product, const char* parameters, int axis, bool include_initial,
       kAnyZero};
 }
 
+// Of the number at which sign * x is largest.
+Row RunningExtreme(int sign, const char* parameters, int axis,
+                   bool include_initial, const Examples& examples) {
+  return {
+      absl::StrCat("scan { function: FUNCTION_CUMULATIVE_",
+                   sign > 0 ? "MAX " : "MIN ", parameters, " }"),
+      kOrdered, examples,
+      [=](const Given& x) {
+        const Real initial = IsFloat(x.dtype) ? -sign * kInfinity
+                             : sign > 0       ? Lowest(x.dtype)
+                                              : Highest(x.dtype);
+        const int64_t extent = x[0].extent(axis) + (include_initial ? 1 : 0);
+        return MapLanes(x.dtype, x[0], axis, extent, [&](const Numbers& lane) {
+          Numbers totals = {initial};
+          for (const Number& value : lane) {
+            const Numbers pair = {totals.back(), value};
+            totals.push_back(pair[Best(pair, sign)]);
+          }
+          return Numbers(totals.end() - extent, totals.end());
+        });
+      },
+      kAnyZero};
+}
+
 // Bools differ modulo 2, as in NumPy.
 Row Diff(const char* parameters, int axis, int times,
          const Examples& examples) {
@@ -227,6 +251,11 @@ Rows ReductionRows() {
     rows.push_back(Scan(product, "axis: 0 include_initial: true", 0, true, {"T[5,67]", "T[2,1027]", "T[0,3]", "T[3,0]"}));
     rows.push_back(Scan(product, "axis: -2", -2, false, {"T[3,5,7]"}));
     rows.push_back(Scan(product, "axis: 1 dtype: $T", 1, false, {"T[5,37]"}, Same));
+  }
+  for (const int sign : {-1, 1}) {
+    rows.push_back(RunningExtreme(sign, "", 0, false, {"T[1031]:small", "T[9]", "T[0]"}));
+    rows.push_back(RunningExtreme(sign, "axis: 0 include_initial: true", 0, true, {"T[5,67]", "T[0,3]"}));
+    rows.push_back(RunningExtreme(sign, "axis: -1", -1, false, {"T[3,5,7]"}));
   }
   // clang-format on
   for (const Reduction& reduction : reductions) AddRows(reduction, rows);

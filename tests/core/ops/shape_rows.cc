@@ -246,6 +246,25 @@ Row ScatterAdd(const char* step, int axis, const Examples& examples) {
           kAnyZero};
 }
 
+// Keeps the number at which sign * x is largest.
+Row ScatterExtreme(const char* step, int sign, int axis,
+                   const Examples& examples) {
+  return {step, kOrdered, examples,
+          [=](G x) {
+            const auto [shape, target] =
+                (x[1].rank() > 1 ? TakenAlong : Taken)(x[0], x[1], axis);
+            Array result = x[0];
+            ForEachIndex(shape, [&](I i) {
+              Number& kept = result.values[result.PositionOf(target(i))];
+              const Number value = x[2].at(i);
+              if (IsNan(value) || sign * value.real() > sign * kept.real())
+                kept = value;
+            });
+            return result;
+          },
+          kAnyZero};
+}
+
 }  // namespace
 
 Rows ShapeRows() {
@@ -360,6 +379,8 @@ Rows IndexingRows() {
     {"take_along_axis { axis: 0 }", kAll, {"T[3,5,7] i16[4,5,7]:-3..2", "T[67] i64[1031]:0..66"}, [](G x) { return Take(x[0], x[1], 0, true); }},
     ScatterAdd("scatter_add {}", 0, {"T[5,7]:small i64[9]:-5..4 T[9,7]:small", "T[67]:spiked u8[1031]:0..66 T[]=1", "T[3,2]:small i32[]=1 T[2]:small", "T[3] i64[0] T[0]"}),
     ScatterAdd("scatter_add { axis: -1 }", 1, {"T[3,5]:small i64[3,9]:-5..4 T[3,9]:small", "T[3,5]:small i64[4]:0..4 T[3,1]:small"}),
+    ScatterExtreme("scatter_max {}", 1, 0, {"T[5,7] i64[9]:-5..4 T[9,7]", "T[67] u8[131]:0..66 T[131]", "T[3,2] i32[]=1 T[]", "T[3] i64[0] T[0]"}),
+    ScatterExtreme("scatter_min { axis: -1 }", -1, 1, {"T[3,5] i64[3,9]:-5..4 T[3,9]", "T[3,5] i64[4]:0..4 T[3,1]"}),
   };
   // clang-format on
   for (const Selection& selection : selections) {

@@ -21,7 +21,9 @@ from tensord._rpc.wire import Op, index
 abs = Unary("abs", "Returns the magnitude.")
 acos = Unary("acos", "Returns the inverse cosine.")
 acosh = Unary("acosh", "Returns the inverse hyperbolic cosine.")
-add = Binary("add", "Returns the sum.", fold=Fold(statistics.sum, statistics.cumulative_sum))
+add = Binary(
+    "add", "Returns the sum.", fold=Fold(statistics.sum, statistics.cumulative_sum, widens=True)
+)
 asin = Unary("asin", "Returns the inverse sine.")
 asinh = Unary("asinh", "Returns the inverse hyperbolic sine.")
 atan = Unary("atan", "Returns the inverse tangent.")
@@ -67,21 +69,35 @@ logaddexp = Binary(
     "logaddexp", "Returns log(exp(x1) + exp(x2)), without overflow.", fold=Fold(identity=-math.inf)
 )
 logical_and = Binary(
-    "logical_and", "Returns whether both are non-zero.", fold=Fold(logic.all, dtype=bool_)
+    "logical_and",
+    "Returns whether both are non-zero.",
+    fold=Fold(logic.all, statistics.cumulative_min, dtype=bool_),
 )
 logical_not = Unary("logical_not", "Returns whether each element is zero.")
 logical_or = Binary(
-    "logical_or", "Returns whether either is non-zero.", fold=Fold(logic.any, dtype=bool_)
+    "logical_or",
+    "Returns whether either is non-zero.",
+    fold=Fold(logic.any, statistics.cumulative_max, dtype=bool_),
 )
 logical_xor = Binary(
     "logical_xor",
     "Returns whether exactly one is non-zero.",
     fold=Fold(identity=False, dtype=bool_),
 )
-maximum = Binary("maximum", "Returns the larger; NaN if either is.", fold=Fold(statistics.max))
-minimum = Binary("minimum", "Returns the smaller; NaN if either is.", fold=Fold(statistics.min))
+maximum = Binary(
+    "maximum",
+    "Returns the larger; NaN if either is.",
+    fold=Fold(statistics.max, statistics.cumulative_max),
+)
+minimum = Binary(
+    "minimum",
+    "Returns the smaller; NaN if either is.",
+    fold=Fold(statistics.min, statistics.cumulative_min),
+)
 multiply = Binary(
-    "multiply", "Returns the product.", fold=Fold(statistics.prod, statistics.cumulative_prod)
+    "multiply",
+    "Returns the product.",
+    fold=Fold(statistics.prod, statistics.cumulative_prod, widens=True),
 )
 negative = Unary("negative", "Returns the negation.")
 nextafter = Binary("nextafter", "Returns the next float after x1 toward x2.")

@@ -26,12 +26,14 @@ class Fold(NamedTuple):
         scan: The server's own scan by it, if there is one.
         identity: The result for no elements, where `reduce` does not know it.
         dtype: The dtype that it takes every operand in.
+        widens: Whether `reduce` and `scan` take a dtype, and by default widen small integers.
     """
 
     reduce: Callable[..., Array] | None = None
     scan: Callable[..., Array] | None = None
     identity: float | None = None
     dtype: Dtype | None = None
+    widens: bool = False
 
 
 def reduce(
@@ -45,7 +47,7 @@ def reduce(
     where: Operand,
 ) -> Array:
     """Implements `reduce` of a ufunc."""
-    if fold.scan is not None and fold.reduce is not None:  # These widen small integers.
+    if fold.widens and fold.reduce is not None:
         return fold.reduce(x, axis, dtype, keepdims=keepdims, initial=initial, where=where)
     x = _operand(combine, fold, x, dtype)
     if fold.reduce is not None and fold.dtype is None:
@@ -64,8 +66,10 @@ def reduce(
 
 def accumulate(combine: Combine, fold: Fold, x: Array, axis: int, dtype: DtypeLike | None) -> Array:
     """Implements `accumulate` of a ufunc."""
-    if fold.scan is not None:
+    if fold.scan is not None and fold.widens:
         return fold.scan(x, axis=axis, dtype=dtype)
+    if fold.scan is not None:
+        return fold.scan(_operand(combine, fold, x, dtype), axis)
     rows = moveaxis(_operand(combine, fold, x, dtype), axis, 0)
     [totals] = scan(lambda a, b: [combine(a[0], b[0])], [rows], rows.shape[0])
     return detached(moveaxis(totals, 0, axis))

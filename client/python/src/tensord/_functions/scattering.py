@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from tensord._base.dtypes import KIND, bool_, int64
-from tensord._frontend.array import Array, Operand, detached
+from tensord._base.dtypes import KIND, Dtype, bool_, int64
+from tensord._frontend.array import Array, Operand, apply
 from tensord._functions import folds
 from tensord._functions.creation import arange
-from tensord._functions.extents import apply_typed, extent
+from tensord._functions.extents import extent
 from tensord._functions.folds import Columns, Combine
-from tensord._functions.indexing import scatter_add, take
+from tensord._functions.indexing import take
 from tensord._functions.manipulation import broadcast_arrays, broadcast_to, moveaxis, ravel, reshape
 from tensord._functions.operands import among, beside, cast, common_dtype, rank
 from tensord._functions.outputs import check_cast
@@ -23,7 +23,6 @@ from tensord._rpc import wire
 
 # Passing over this many elements of an array costs less than sorting one position.
 _MOST_PER_SELECTED = 8
-_SAMPLE_STEP = 32
 
 
 def combine_at(name: str, combine: Combine, x: Array, key: Any, values: Operand) -> None:
@@ -56,18 +55,17 @@ def _combine_at(name: str, combine: Combine, x: Array, key: Any, values: Operand
     for at, index in zip(listed, indices, strict=True):
         entries[at] = ravel(index)
     is_one_axis = sum(entry is not ... and not _is_whole(entry) for entry in entries) == 1
-    is_sum = name == "add" and dtype is not bool_
-    is_extreme = name in ("maximum", "minimum") and values._value.dtype is dtype
-    is_scatter_add = is_sum and is_one_axis and x._view is None
-    if merged != 1 or not is_scatter_add:
+    op = _server_op(name, dtype, values)
+    is_one_step = op is not None and is_one_axis and x._view is None
+    if merged != 1 or not is_one_step:
         shape = x[key].shape
-        if not is_scatter_add and (is_sum or is_extreme) and _is_small(x, math.prod(shape)):
-            _combine_whole(name, combine, x, key, broadcast_to(values, shape))
+        if op is not None and not is_one_step and _is_small(x, math.prod(shape)):
+            _scatter_whole(op, x, key, broadcast_to(values, shape))
             return
         flat = (*shape[:place], indices[0].size, *shape[place + merged :])
         values = reshape(broadcast_to(values, shape), flat)
-    if is_scatter_add:
-        _add_along_axis(x, entries[listed[0]], cast(values, dtype), place)
+    if op is not None and is_one_step:
+        _scatter_in_place(op, x, entries[listed[0]], values, place)
         return
 
     # Sorting brings each position's values together.
@@ -79,10 +77,9 @@ def _combine_at(name: str, combine: Combine, x: Array, key: Any, values: Operand
     for at in listed:
         entries[at] = entries[at][order]
     key, cells, values = tuple(entries), cells[order], take(values, order, place)
-    if is_sum:
+    if op is not None:
         firsts = searchsorted(cells, cells)
-        sums = scatter_add(x[key], firsts, cast(values, dtype), axis=place)
-        x[key] = take(sums, firsts, place)
+        x[key] = take(_scattered(op, x[key], firsts, values, place), firsts, place)
         return
 
     def within_runs(earlier: Columns, later: Columns) -> Columns:
@@ -95,6 +92,20 @@ def _combine_at(name: str, combine: Combine, x: Array, key: Any, values: Operand
     x[key] = cast(combine(x[key], moveaxis(totals, 0, place)), dtype)
 
 
+def _server_op(name: str, dtype: Dtype, values: Array) -> str | None:
+    """Returns the op that combines values into elements of that dtype as NumPy does, if any."""
+    if name == "add" and dtype is not bool_:
+        return "scatter_add"
+    # Narrowing integers first would change their order.
+    if name in ("maximum", "minimum") and (values._value.dtype is dtype or KIND[dtype] == "f"):
+        return "scatter_max" if name == "maximum" else "scatter_min"
+    return None
+
+
+def _scattered(op: str, x: Array, positions: Array, values: Array, axis: int) -> Array:
+    return apply(wire.Op(op, **{op: {"axis": axis}}), x, positions, cast(values, x._value.dtype))
+
+
 def _is_small(x: Array, selected: int) -> bool:
     """Returns whether passing over x costs about what a selection of so many elements does."""
     # Comparing traced extents would tie the program to the outcome.
@@ -102,36 +113,19 @@ def _is_small(x: Array, selected: int) -> bool:
     return type(size) is type(selected) is int and 0 < size <= _MOST_PER_SELECTED * selected
 
 
-def _combine_whole(name: str, combine: Combine, x: Array, key: Any, values: Array) -> None:
-    """Computes sums or extremes for all of x, as a vector, without sorting the positions."""
-    is_vector = isinstance(key, Array) and KIND[key._value.dtype] in "ui" and rank(x) == 1
-    cells = ravel(key if is_vector else reshape(beside(x, arange, x.size), x.shape)[key])
-    result, values = detached(ravel(x)), ravel(cast(values, x._value.dtype))
-    if name == "add":
-        result = scatter_add(result, cells, values)
-    else:
-        # After a sample of the values, few of the others still change their element. Those are
-        # written from the least extreme to the most, and NaN last.
-        for step in (_SAMPLE_STEP, 1):
-            old, given = result[cells[::step]], values[::step]
-            [changing] = nonzero(combine(old, given) != old)
-            ranks = new = combine(old[changing], given[changing])
-            if name == "minimum":
-                ranks = -new if KIND[new._value.dtype] == "f" else ~new
-            order = argsort(ranks)
-            result[cells[::step][changing[order]]] = new[order]
-        # The count of those depends on data, but the result's extent does not.
-        result = apply_typed(wire.IDENTITY, [result], x._value.dtype, (x.size,))
-    x[...] = reshape(result, x.shape)
+def _scatter_whole(op: str, x: Array, key: Any, values: Array) -> None:
+    """Computes all of x, as a vector, without sorting the positions."""
+    cells = ravel(reshape(beside(x, arange, x.size), x.shape)[key])
+    x[...] = reshape(_scattered(op, ravel(x), cells, ravel(values), 0), x.shape)
 
 
-def _add_along_axis(x: Array, positions: Array, values: Array, axis: int) -> None:
-    """Adds in place: nothing large is copied, and a bad position changes nothing."""
+def _scatter_in_place(op: str, x: Array, positions: Array, values: Array, axis: int) -> None:
+    """Copies nothing large, and changes nothing if a position is bad."""
 
-    def added(*_: object) -> Value:
-        return scatter_add(x, positions, values, axis=axis)._value
+    def edited(*_: object) -> Value:
+        return _scattered(op, x, positions, values, axis)._value
 
-    writes.edit(x._session._scheduler, x._base, added, can_fail=True)
+    writes.edit(x._session._scheduler, x._base, edited, can_fail=True)
 
 
 def _entries(x: Array, key: Any) -> list[Any]:

@@ -72,6 +72,16 @@ def cumulative_sum(
     return _scan("cumulative_sum", x, axis, dtype, out, include_initial)
 
 
+def cumulative_max(x: Array, axis: int) -> Array:
+    """Returns the largest element so far along the axis."""
+    return _scan("cumulative_max", x, axis, None, None, include_initial=False)
+
+
+def cumulative_min(x: Array, axis: int) -> Array:
+    """Returns the smallest element so far along the axis."""
+    return _scan("cumulative_min", x, axis, None, None, include_initial=False)
+
+
 def cumprod(
     x: Operand, /, axis: int | None = None, dtype: DtypeLike | None = None, out: Out = None
 ) -> Array:

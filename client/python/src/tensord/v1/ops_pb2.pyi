@@ -504,9 +504,13 @@ class Scan(_message.Message):
         FUNCTION_UNSPECIFIED: _ClassVar[Scan.Function]
         FUNCTION_CUMULATIVE_SUM: _ClassVar[Scan.Function]
         FUNCTION_CUMULATIVE_PROD: _ClassVar[Scan.Function]
+        FUNCTION_CUMULATIVE_MIN: _ClassVar[Scan.Function]
+        FUNCTION_CUMULATIVE_MAX: _ClassVar[Scan.Function]
     FUNCTION_UNSPECIFIED: Scan.Function
     FUNCTION_CUMULATIVE_SUM: Scan.Function
     FUNCTION_CUMULATIVE_PROD: Scan.Function
+    FUNCTION_CUMULATIVE_MIN: Scan.Function
+    FUNCTION_CUMULATIVE_MAX: Scan.Function
     FUNCTION_FIELD_NUMBER: _ClassVar[int]
     AXIS_FIELD_NUMBER: _ClassVar[int]
     DTYPE_FIELD_NUMBER: _ClassVar[int]
