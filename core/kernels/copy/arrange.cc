@@ -284,7 +284,14 @@ absl::StatusOr<Tensor> Pad(const Context& context, const Tensor& tensor,
 absl::StatusOr<Tensor> KeepTriangle(const Context& context, Tensor tensor,
                                     Triangle triangle, int64_t k) {
   if (tensor.count() == 0) return tensor;
-  ABSL_ASSIGN_OR_RETURN(Tensor result, Writable(context, std::move(tensor)));
+  // What is kept of a shared tensor is copied in the same pass.
+  ABSL_ASSIGN_OR_RETURN(const Tensor source,
+                        Contiguous(context, std::move(tensor)));
+  const bool in_place = source.writable();
+  ABSL_ASSIGN_OR_RETURN(
+      Tensor result,
+      in_place ? source
+               : Tensor::Allocate(context, source.dtype(), source.shape()));
   const int64_t rows = result.shape()[result.rank() - 2];
   const int64_t columns = result.shape().back();
   const int64_t size = SizeOf(result.dtype());
@@ -297,8 +304,12 @@ absl::StatusOr<Tensor> KeepTriangle(const Context& context, Tensor tensor,
       [&](int, int64_t begin, int64_t end) {
         for (int64_t row = begin; row < end; ++row) {
           const auto left = std::clamp<int64_t>(cut + row % rows, 0, columns);
+          const int64_t kept = lower ? left : columns - left;
           std::memset(data + (row * columns + (lower ? left : 0)) * size, 0,
-                      (lower ? columns - left : left) * size);
+                      (columns - kept) * size);
+          const int64_t first = (row * columns + (lower ? 0 : left)) * size;
+          if (!in_place)
+            std::memcpy(data + first, source.data() + first, kept * size);
         }
       }));
   return result;

@@ -401,6 +401,15 @@ struct Groups {
   Tensor bounds;       // Where each group begins in `entries`, and their end.
 };
 
+// Asks for the start of a run, after which the hardware follows it.
+template <typename T>
+void PrefetchRun(const T* first, int64_t stride, int64_t length) {
+  constexpr int64_t kMost = 8 * kCacheLine / sizeof(T);
+  const int64_t count = stride == 1 ? std::min(length, kMost) : 1;
+  for (int64_t i = 0; i < count; i += kCacheLine / sizeof(T))
+    hwy::Prefetch(first + i);
+}
+
 // For any other target: a few elements of one group at a time. `values` is as
 // for ScatterRuns.
 template <typename T>
@@ -425,9 +434,13 @@ absl::Status AddGroups(const Context& context, const Groups& groups,
       return from + (first + entries[i] * inner + skipped) * from_stride;
     };
     // The CPU cannot see past this much work to the next groups' cache misses.
-    const int64_t ahead = std::min(group + 16, group_count - 1);
-    hwy::Prefetch(to + at + (positions[ahead] - positions[group]));
-    hwy::Prefetch(values_of(bounds[ahead], 0));
+    const int64_t distance = length == 1 ? 16 : 4;
+    const int64_t ahead = std::min(group + distance, group_count - 1);
+    PrefetchRun(to + at + (positions[ahead] - positions[group]), runs.stride(),
+                length);
+    const int64_t last = std::min(bounds[ahead + 1], bounds[ahead] + 4);
+    for (int64_t i = bounds[ahead]; i < last; ++i)
+      PrefetchRun(values_of(i, 0), from_stride, length);
     if (bounds[group + 1] - bounds[group] == 1) {
       return AddRun(values_of(bounds[group], 0), from_stride, to + at,
                     runs.stride(), length);
