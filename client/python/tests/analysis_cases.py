@@ -302,6 +302,8 @@ for dtype in ["f4", "i1", "c8"]:
 call("trapezoid", CUBE, normal(5), axis=1)
 call("trapezoid", CUBE, normal(5, 6))
 call("trapezoid", EMPTY)
+for ends in ([3.0], [3.0, 4.0], [inf, 1.0, 2.0], [inf, 1.0, -inf]):
+    call("trapezoid", A(ends), dx=2)
 mistake("trapezoid", CUBE, normal(5))
 
 SLIDING = "convolve correlate"
@@ -316,6 +318,7 @@ for mode in ["full", "same", "valid"]:
         (40, 70),
         (700, 600),
         (600, 600),
+        (5000, 2500),
     ]:
         call(SLIDING, numbers(n), numbers(m), mode)
     for m in (3, 12):

@@ -31,6 +31,8 @@ from tensord._rpc.wire import choice
 _MOST_FUSED_TAPS = 8
 # The sides of the matrices that longer kernels are laid out in.
 _SMALLEST_BLOCK, _LARGEST_BLOCK = 32, 256
+# The blocks of one product, which takes as many copies of the signal.
+_MOST_BLOCKS = 8
 _FINITE, _NAN, _INFINITE = range(3)
 
 
@@ -40,7 +42,7 @@ def convolve(a: Operand, v: Operand, mode: str = "full") -> Array:
     a, v = _vectors("convolve", a, v)
     if v.shape[0] > a.shape[0]:
         a, v = v, a
-    return detached(_correlation(a, flip(v), mode))
+    return detached(_correlation(a, v, mode, flips=True))
 
 
 def correlate(a: Operand, v: Operand, mode: str = "valid") -> Array:
@@ -57,8 +59,8 @@ def _vectors(name: str, a: Array, v: Array) -> tuple[Array, Array]:
     return a, v
 
 
-def _correlation(signal: Array, kernel: Array, mode: str) -> Array:
-    """Returns the kernel's dot products with windows of a signal that is no shorter."""
+def _correlation(signal: Array, kernel: Array, mode: str, *, flips: bool = False) -> Array:
+    """Returns the dot products of the kernel, or its flip, with windows of a signal no shorter."""
     choice("mode", mode, "full", "same", "valid")
     taps = int(kernel.shape[0])
     before = {"full": taps - 1, "same": taps // 2, "valid": 0}[mode]
@@ -67,10 +69,11 @@ def _correlation(signal: Array, kernel: Array, mode: str) -> Array:
 
     dtype = promote((signal.dtype, kernel.dtype))
     wide = {"b": int64, "f": promote((dtype, float32))}.get(KIND[dtype], dtype)
-    signal, kernel = cast(signal, wide), cast(kernel, wide)
     # Zeros fill out the signal, and the kernel in a matrix. They must meet only finite numbers.
     exposed = taps > _MOST_FUSED_TAPS or (mode != "valid" and _worst(kernel) > _FINITE)
     worst = (_worst(signal), _worst(kernel)) if exposed else (_FINITE, _FINITE)
+    # Only now, since `_worst` need not ask the server about elements that the caller gave.
+    signal, kernel = cast(signal, wide), cast(flip(kernel) if flips else kernel, wide)
     if max(worst) == _FINITE:
         sums = windows.sums(signal, kernel)
     elif KIND[dtype] == "f":
@@ -91,7 +94,7 @@ def _worst(x: Array) -> int:
     if x.device._scheduler.staged is not None:
         return _INFINITE
     # The sum is not finite if any element is not, and takes the least time to find.
-    if bool(isfinite(statistics.sum(x))):
+    if bool(isfinite(statistics.sum(x, dtype=promote((x.dtype, float32))))):
         return _FINITE
     grades = where(isinf(x), np.int8(_INFINITE), where(isnan(x), np.int8(_NAN), _FINITE))
     return int(statistics.max(grades))
@@ -118,9 +121,17 @@ class _Windows:
         side = min(max(taps - 1, _SMALLEST_BLOCK), _LARGEST_BLOCK)
         rows, blocks = (count + side - 1) // side, (taps + 2 * side - 2) // side
         matrix = self._padded(signal, (rows + blocks - 1) * side - (count + taps - 1))
-        following = beside(signal, arange, rows)[:, None] + beside(signal, arange, blocks)
-        windows = reshape(take(reshape(matrix, (-1, side)), following, 0), (-1, blocks * side))
-        return reshape(windows @ _band(kernel, taps, blocks * side, side), -1)[:count]
+        matrix, starts = reshape(matrix, (-1, side)), beside(signal, arange, rows)[:, None]
+        kernel = pad(kernel, (side, blocks * side - taps))
+
+        def product(first: int, last: int) -> Array:
+            height = (last - first) * side
+            following = take(matrix, starts + beside(signal, arange, first, last), 0)
+            band = _toeplitz(kernel[first * side : (last + 1) * side], height, side)
+            return reshape(following, (-1, height)) @ band
+
+        cuts = [*range(0, blocks, _MOST_BLOCKS), blocks]
+        return reshape(_total(map(product, cuts, cuts[1:])), -1)[:count]
 
     def guarded_sums(self, worst: tuple[int, int], signal: Array, kernel: Array) -> Array:
         """Returns `sums` of real numbers that need not be finite, given the `_worst` of each."""
@@ -146,11 +157,12 @@ def _signs(x: Array) -> Array:
     return where(isnan(x), 0, sign(x))
 
 
-def _band(kernel: Array, taps: int, height: int, width: int) -> Array:
-    """Returns the matrix that has kernel[row - column], and zeros where there is no such tap."""
+def _toeplitz(taps: Array, height: int, width: int) -> Array:
+    """Returns the matrix that has taps[width + row - column], of `height + width` taps."""
     # Rows that are one shorter than the period start one element earlier each.
-    repeated = tile(pad(kernel, (0, height + 1 - taps)), width)
-    return reshape(repeated[: width * height], (width, height)).T
+    length = height + width - 1
+    shifted = reshape(tile(taps, width)[width : width + width * length], (width, length))
+    return shifted[:, :height].T
 
 
 def _total(terms: Iterable[Array]) -> Array:
