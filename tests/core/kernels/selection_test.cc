@@ -169,8 +169,8 @@ TEST_P(SelectionTest, FindsNonzeroElementsAtEveryDensity) {
 }
 
 TEST_P(SelectionTest, GivesTheIndicesOfNonzeroElementsAlongEachAxis) {
-  std::mt19937 random(1);
   std::vector<uint8_t> mask(7 * 5 * 11 * 301);
+  std::mt19937 random(mask.size());
   std::vector<std::vector<int64_t>> indices(4);
   for (int i = 0; i < mask.size(); ++i) {
     mask[i] = random() % (i < 50'000 ? 2 : 500) == 0;
