@@ -18,21 +18,6 @@ namespace {
 constexpr int64_t kShortestPart = 1 << 16;
 constexpr int64_t kBetweenChecks = 1 << 18;
 
-// Returns visit.operator()<T>() for the unsigned type of the dtype's size.
-template <typename Visit>
-auto VisitUnsigned(Dtype dtype, Visit visit) {
-  switch (SizeOf(dtype)) {
-    case 1:
-      return visit.template operator()<uint8_t>();
-    case 2:
-      return visit.template operator()<uint16_t>();
-    case 4:
-      return visit.template operator()<uint32_t>();
-    default:
-      return visit.template operator()<uint64_t>();
-  }
-}
-
 absl::StatusOr<int64_t> LengthFor(const Context& context, const Tensor& bins,
                                   int64_t min_length) {
   if (bins.count() == 0) return min_length;

@@ -20,6 +20,16 @@ absl::StatusOr<Tensor> BinCount(const Context& context, const Tensor& bins,
 absl::StatusOr<Tensor> BinSum(const Context& context, const Tensor& bins,
                               const Tensor& weights, int64_t min_length);
 
+// Returns visit.operator()<T>() for the unsigned type of the size of an integer
+// dtype or bool, which is how bins are read.
+template <typename Visit>
+auto VisitUnsigned(Dtype dtype, Visit visit) {
+  if (SizeOf(dtype) == 1) return visit.template operator()<uint8_t>();
+  if (SizeOf(dtype) == 2) return visit.template operator()<uint16_t>();
+  if (SizeOf(dtype) == 4) return visit.template operator()<uint32_t>();
+  return visit.template operator()<uint64_t>();
+}
+
 }  // namespace tensord::kernels
 
 #endif  // TENSORD_CORE_KERNELS_REDUCE_BIN_COUNT_H_

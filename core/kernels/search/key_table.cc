@@ -45,15 +45,6 @@ bool SuitsTable(Dtype dtype, int64_t count) {
   return IsInteger(dtype) && count >= kFewestElements;
 }
 
-// Returns visit.operator()<T>() for the unsigned type of an integer dtype.
-template <typename Visit>
-auto VisitUnsigned(Dtype dtype, Visit visit) {
-  if (SizeOf(dtype) == 1) return visit.template operator()<uint8_t>();
-  if (SizeOf(dtype) == 2) return visit.template operator()<uint16_t>();
-  if (SizeOf(dtype) == 4) return visit.template operator()<uint32_t>();
-  return visit.template operator()<uint64_t>();
-}
-
 // Calls visit(i, entry), on any thread, for each element in row-major order.
 // Those outside the range share the entry after its last.
 template <typename Visit>
