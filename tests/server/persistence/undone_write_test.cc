@@ -24,7 +24,8 @@ class UndoneWriteTest : public DiskFixture {
     const kernels::ScoreFormula formula =
         kernels::FormulaOf(kernels::ScoreFormula::Measure::kDot);
     const kernels::RowSearch search = NaiveSearch(formula, matrix, ones, 1);
-    const auto found = SearchRows(context, matrix, {&search, 1}).value();
+    const auto found =
+        kernels::SearchRows(context, matrix, {&search, 1}).value();
     return found[0][1].At(0).As<int64_t>();
   }
 
