@@ -93,6 +93,9 @@ Formula::Tolerance ToleranceOf(const RowScore& score, Dtype own,
     wide.push_back(term.kind == Kind::kRow || term.roles.has_width() ||
                    (of_wide && !IsFold(term.kind)));
   }
+  // A sum of n terms is off by at most about n roundings. There are two sums,
+  // and the third share is for the products of errors and the bounds' own few
+  // roundings. An element is scaled, subtracted and squared: five roundings.
   const auto terms = static_cast<double>(width);
   return {.relative = 3 * (terms + 16) * of_sums + 8 * of_elements,
           .absolute = 4 * terms * underflow,
@@ -259,7 +262,7 @@ class Algebra {
   std::optional<Form> Normalized(const Term& term, const Form& row) {
     const int norm = Emit(Op::kRowNorm);
     const int divisor = Emit(Op::kMaximum, norm, Constant(term.number));
-    // The op may round either to its dtype.
+    // The op rounds the norm and eps in its own dtype, which may be narrower.
     return Scaled(row, Op::kDivide, Blurred(divisor));
   }
 

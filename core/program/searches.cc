@@ -23,12 +23,16 @@ constexpr int kLookAhead = 64;
 
 // Whether a search is faster than the steps as they are. Each row and each
 // query has a cost of its own, where a matrix product gains from having many.
-bool Pays(const Search& search) {
+bool Pays(const Search& search, Dtype matrix) {
   const int64_t elements = search.matrix.count();
-  if (search.matrix.shape[1] < 32) return false;
-  if (search.queries() <= 4) return elements >= 1 << 15;
-  return elements >= 1 << 22 &&
-         search.ranking.k.value_or(1) <= search.matrix.shape[0] / 1024;
+  const int64_t rows = search.matrix.shape[0];
+  const int64_t k = search.ranking.k.value_or(1);
+  if (search.matrix.shape[1] < 32 || elements < 1 << 15) return false;
+  if (search.queries() == 1) return true;
+  // Codes for f16 or bf16 are too large to keep.
+  if (IsHalf(matrix)) return false;
+  if (search.queries() <= 4) return k <= rows / 256;
+  return elements >= 1 << 22 && rows >= 1 << 14 && k <= rows / 1024;
 }
 
 // The step that ranks scores for the step at `index`: that one, or the argsort
@@ -180,7 +184,7 @@ void PlanSearch(Graph& graph, int begin, int index, const Step& ranker) {
   if (!found) return;
   Search search = {*std::move(ranking), std::move(found->matrix),
                    !graph.values[scores].exact(), std::move(found->score)};
-  if (!Pays(search)) return;
+  if (!Pays(search, graph.values[found->stored].type->dtype)) return;
   auto bounded = Bound(search.score, search.matrix.shape[1]);
   if (!bounded) return;
   search.bounded = *std::move(bounded);

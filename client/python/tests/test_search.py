@@ -314,6 +314,14 @@ def test_the_best_scores_have_a_gradient(s):
         np.testing.assert_allclose(np.asarray(gradient), expected, atol=1e-5)
 
 
+def test_a_search_needs_little_more_room_than_its_matrix():
+    docs = normal(33_000, 128)  # 16.1 MiB
+    with td.start_server("--memory_limit=18MiB", "--threads=8") as v, td.connect(v.address) as s:
+        s["docs"] = docs
+        assert s.eval("top_k(docs[:8] @ docs.T, 10)")[1][:, 0].tolist() == list(range(8))
+        assert len(s.eval("top_k(docs[docs[:, 0] > 0] @ docs[0], 2000)")[1]) == 2000
+
+
 def nearest(s, q):
     return int(s.eval("argmin(linalg.vector_norm(docs - q, axis=1))", q=q))
 

@@ -19,11 +19,11 @@
 namespace tensord::kernels {
 namespace {
 
-// The rows that are scored at once have at most this many elements.
-constexpr int64_t kScoredElements = 1 << 19;
+// The most bytes of rows that are scored at once.
+constexpr int64_t kScoredBytes = 2 << 20;
 
-// The rows that are ranked at once, where no bounds narrow them down.
-constexpr int64_t kRankedRows = 1 << 16;
+// The same for the numbers of rows that no bounds have narrowed down.
+constexpr int64_t kListedBytes = 512 << 10;
 
 // So many queries keep a pass busy, and their codes stay in the cache.
 constexpr int64_t kMostInAPass = 64;
@@ -38,14 +38,22 @@ Tensor Part(const Tensor& vector, int64_t begin, int64_t count) {
   return vector.View(vector.layout().Sliced(0, begin, count));
 }
 
-// Ranks some rows of a search by their exact scores.
-class Ranking {
+// `bytes` of scratch, or less if memory is short. The rest of the room is for
+// what is computed from it.
+int64_t Affordable(const Context& context, int64_t bytes) {
+  constexpr int64_t kLeast = 16 << 10;
+  while (bytes > kLeast && context.budget().ShortOf(4 * bytes)) bytes /= 2;
+  return bytes;
+}
+
+// The best of some rows of a search, by their exact scores.
+class Leaders {
  public:
-  Ranking(const Context& context, const Tensor& matrix, const RowSearch& search)
+  Leaders(const Context& context, const Tensor& matrix, const RowSearch& search)
       : context_(context),
         search_(search),
         count_(matrix.shape()[0]),
-        width_(matrix.shape()[1]) {}
+        row_bytes_(matrix.shape()[1] * SizeOf(search.query.formula->dtype)) {}
 
   int64_t rows_scored() const { return rows_scored_; }
 
@@ -63,17 +71,19 @@ class Ranking {
       ABSL_ASSIGN_OR_RETURN(keys, Evaluate(context_, Call("negative", {keys})));
       direction = Direction::kDescending;
     }
-    ABSL_ASSIGN_OR_RETURN(Tensors best, TopK(context_, keys, 0, k, direction));
+    ABSL_ASSIGN_OR_RETURN(const Tensors best,
+                          TopK(context_, keys, 0, k, direction));
     ABSL_ASSIGN_OR_RETURN(scores_, Take(context_, scores, best[1], 0));
-    order_ = std::move(best[1]);
-    rows_ = std::move(rows);
+    ABSL_ASSIGN_OR_RETURN(rows_, Take(context_, rows, best[1], 0));
     return absl::OkStatus();
   }
 
   // Adds all selected rows from `first` on.
   absl::Status AddRest(int64_t first) {
     const bool* const selected = search_.query.selected;
-    const int64_t most = std::max(kRankedRows, 8 * search_.k);
+    const int64_t most =
+        std::max(Affordable(context_, kListedBytes) / SizeOf(Dtype::kI64),
+                 2 * search_.k);
     for (; first < count_; first += most) {
       const int64_t end = std::min(first + most, count_);
       ABSL_ASSIGN_OR_RETURN(
@@ -100,31 +110,35 @@ class Ranking {
   }
 
   absl::StatusOr<Tensors> Finish() && {
-    if (const bool* selected = search_.query.selected) {
+    const bool* const selected = search_.query.selected;
+    if (selected != nullptr) {
+      ABSL_ASSIGN_OR_RETURN(const Tensor order, ArgSort(context_, *rows_, 0,
+                                                        Direction::kAscending));
+      auto* const rows = rows_->mutable_data<int64_t>();
       int64_t previous = 0;
       int64_t position = 0;
-      for (int64_t& row :
-           absl::MakeSpan(rows_->mutable_data<int64_t>(), rows_->count())) {
-        position += CountSelected(selected + previous, row - previous);
-        previous = std::exchange(row, position);
+      for (const int64_t i :
+           absl::MakeSpan(order.data<int64_t>(), order.count())) {
+        position += CountSelected(selected + previous, rows[i] - previous);
+        previous = std::exchange(rows[i], position);
       }
     }
-    ABSL_ASSIGN_OR_RETURN(Tensor positions, Take(context_, *rows_, order_, 0));
-    return Tensors{std::move(scores_), std::move(positions)};
+    return Tensors{std::move(scores_), *std::move(rows_)};
   }
 
  private:
   // The best rows so far and then `later`, all ascending.
   absl::StatusOr<Tensor> AfterTheBest(const Tensor& later) const {
-    ABSL_ASSIGN_OR_RETURN(Tensor best, Take(context_, *rows_, order_, 0));
-    ABSL_ASSIGN_OR_RETURN(best, Sort(context_, best, 0, Direction::kAscending));
+    ABSL_ASSIGN_OR_RETURN(const Tensor best,
+                          Sort(context_, *rows_, 0, Direction::kAscending));
     return Concat(context_, {best, later}, 0,
                   {Dtype::kI64, {best.count() + later.count()}});
   }
 
   absl::StatusOr<Tensor> Score(const Tensor& rows) const {
     const int64_t count = rows.count();
-    const int64_t most = kScoredElements / width_;
+    const int64_t most =
+        CeilDivide(Affordable(context_, kScoredBytes), row_bytes_);
     if (count <= most) return search_.score(context_, rows);
     Tensor scores;
     for (int64_t begin = 0; begin < count; begin += most) {
@@ -154,23 +168,22 @@ class Ranking {
   const Context& context_;
   const RowSearch& search_;
   int64_t count_;
-  int64_t width_;
+  int64_t row_bytes_;
   int64_t rows_scored_ = 0;
-  std::optional<Tensor> rows_;  // Those that were scored last.
-  Tensor order_;                // Where the best are among them, best first.
-  Tensor scores_;               // Theirs.
+  std::optional<Tensor> rows_;  // Best first.
+  Tensor scores_;
 };
 
 // Scores a search's candidates so far, and decides how it goes on.
-absl::Status Settle(Screen& screen, int search, Ranking& ranking) {
+absl::Status Settle(Screen& screen, int search, Leaders& leaders) {
   ABSL_ASSIGN_OR_RETURN(Tensor rows, screen.TakeCandidates(search));
-  ABSL_RETURN_IF_ERROR(ranking.Add(std::move(rows)));
-  const std::optional<double> merit = ranking.Threshold();
+  ABSL_RETURN_IF_ERROR(leaders.Add(std::move(rows)));
+  const std::optional<double> merit = leaders.Threshold();
   if (merit && std::isnan(*merit)) {
     screen.Close(search);  // Nothing beats the NaNs that it has.
-  } else if (ranking.rows_scored() > screen.rows_passed() / kRowsPerScored) {
+  } else if (leaders.rows_scored() > screen.rows_passed() / kRowsPerScored) {
     screen.Close(search);
-    return ranking.AddRest(screen.rows_passed());
+    return leaders.AddRest(screen.rows_passed());
   } else if (merit) {
     screen.Raise(search, *merit);
   }
@@ -178,15 +191,26 @@ absl::Status Settle(Screen& screen, int search, Ranking& ranking) {
 }
 
 absl::Status RunPass(Screen& screen, int64_t rows,
-                     absl::Span<Ranking* const> rankings) {
+                     absl::Span<Leaders* const> all_leaders) {
   while (screen.rows_passed() < rows && !screen.open().empty()) {
     ABSL_RETURN_IF_ERROR(screen.Advance());
     for (const int search : std::vector(screen.open())) {
       if (screen.rows_passed() < rows && !screen.crowded(search)) continue;
-      ABSL_RETURN_IF_ERROR(Settle(screen, search, *rankings[search]));
+      ABSL_RETURN_IF_ERROR(Settle(screen, search, *all_leaders[search]));
     }
   }
   return absl::OkStatus();
+}
+
+int64_t BytesInAPass(const Context& context, const RowSearch& search) {
+  return Screen::BytesFor(search) * context.pool().threads();
+}
+
+// Whether a pass would save the search work, and has room for it.
+bool GainsFromBounds(const Context& context, int64_t rows,
+                     const RowSearch& search) {
+  return rows >= 2 * kBlockRows && search.k <= rows / kRowsPerKept &&
+         context.budget().ShortOf(3 * BytesInAPass(context, search)) == nullptr;
 }
 
 // How many of `searches` the next pass takes, so that the passes are even and
@@ -195,10 +219,11 @@ size_t PassLength(const Context& context, const Tensor& matrix,
                   absl::Span<const RowSearch* const> searches) {
   const int64_t count = std::ssize(searches);
   const int64_t even = CeilDivide(count, CeilDivide(count, kMostInAPass));
-  int64_t room = std::max<int64_t>(matrix.bytes() / 16, 4 << 20);
+  int64_t room =
+      Affordable(context, std::max<int64_t>(matrix.bytes() / 16, 4 << 20));
   int64_t length = 0;
   for (; length < even && room > 0; ++length) {
-    room -= Screen::BytesFor(*searches[length]) * context.pool().threads();
+    room -= BytesInAPass(context, *searches[length]);
   }
   return length;
 }
@@ -212,17 +237,17 @@ absl::StatusOr<std::vector<Tensors>> SearchRows(
   // Scoring runs kernels, which are no news.
   Context quiet = context;
   quiet.ExplainInto(nullptr);
-  std::vector<Ranking> rankings;
-  rankings.reserve(searches.size());
+  std::vector<Leaders> all_leaders;
+  all_leaders.reserve(searches.size());
   std::vector<const RowSearch*> screened;
-  std::vector<Ranking*> of_screened;
+  std::vector<Leaders*> of_screened;
   for (const RowSearch& search : searches) {
-    Ranking& ranking = rankings.emplace_back(quiet, matrix, search);
-    if (count >= 2 * kBlockRows && search.k <= count / kRowsPerKept) {
+    Leaders& leaders = all_leaders.emplace_back(quiet, matrix, search);
+    if (GainsFromBounds(context, count, search)) {
       screened.push_back(&search);
-      of_screened.push_back(&ranking);
+      of_screened.push_back(&leaders);
     } else {
-      ABSL_RETURN_IF_ERROR(ranking.AddRest(0));
+      ABSL_RETURN_IF_ERROR(leaders.AddRest(0));
     }
   }
 
@@ -244,9 +269,9 @@ absl::StatusOr<std::vector<Tensors>> SearchRows(
 
   std::vector<Tensors> results;
   int64_t rows_scored = 0;
-  for (Ranking& ranking : rankings) {
-    rows_scored += ranking.rows_scored();
-    ABSL_ASSIGN_OR_RETURN(results.emplace_back(), std::move(ranking).Finish());
+  for (Leaders& leaders : all_leaders) {
+    rows_scored += leaders.rows_scored();
+    ABSL_ASSIGN_OR_RETURN(results.emplace_back(), std::move(leaders).Finish());
   }
   context.Explain("search: ",
                   kept    ? "kept 8-bit codes"

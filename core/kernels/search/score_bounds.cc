@@ -74,14 +74,17 @@ int64_t ListUnreadAs(const Probe& probe, const Contest& contest, int64_t enough,
 
 // A dot product with zeros is exactly 0, unless the row is not finite. Without
 // this factor for its radius, all rows of such a query would have to be scored.
-double Inexact(const Probe& probe) {
+double RadiusFactor(const Probe& probe) {
   return probe.is_zero && probe.query->formula->measure == Measure::kDot ? 0
                                                                          : 1;
 }
 
 // With r for row - center and w for the coded vector, r . w is the codes'
 // product but for at most |r| |w's error| + |r's error| (|w| + |w's error|).
-// The factors are rounded up far enough to cover the rounding of these lines.
+// `length` is |w| rounded up, and `error` has a further slack.relative of it.
+// That covers the roundings here, and the relative error of the stored |r|. The
+// stored error of r includes the absolute error of |r|, which adds `error` once
+// more; a third is to spare.
 template <typename T>
 int64_t ListByCodesAs(const Probe& probe, const Contest& contest,
                       const CodedBlock& block, std::byte* scratch,
@@ -93,7 +96,7 @@ int64_t ListByCodesAs(const Probe& probe, const Contest& contest,
   const int64_t width = probe.query->vector.count();
   const NormError slack(Dtype::kF32, width);
   const double length =
-      probe.coded_norm * (1 + slack.relative) + Inexact(probe) * 0x1p-120;
+      probe.coded_norm * (1 + slack.relative) + RadiusFactor(probe) * 0x1p-120;
   const double error =
       probe.coded.error * (1 + 2 * slack.relative) + slack.relative * length;
 
@@ -128,21 +131,22 @@ int64_t ListByCodesAs(const Probe& probe, const Contest& contest,
   if (formula.measure == Measure::kDot) {
     const auto per_norm = I::All(tolerance.relative * length);
     const auto rest = I::All(slack.relative * probe.center_norm * length +
-                             Inexact(probe) * tolerance.absolute);
+                             RadiusFactor(probe) * tolerance.absolute);
     measures = intervals.Map([=](int64_t at) HWY_ATTR {
       return I::Around(
           hn::Add(product_at(at), of_center),
           hn::Add(doubt_at(at), hn::MulAdd(norm_at(at), per_norm, rest)));
     });
   } else {
-    // |r - w|^2 = |r|^2 - 2 r . w + |w|^2
+    // |r - w|^2 = |r|^2 - 2 r . w + |w|^2, which is at most reach^2. Squaring
+    // |r| doubles its relative error, and these lines add less than that again.
     const auto relative = I::All(3 * slack.relative + 2 * tolerance.relative);
     const auto absolute = I::All(tolerance.absolute);
     const auto floor = I::All(slack.absolute);
     const auto lengths = I::All(length);
     measures = intervals.Map([=](int64_t at) HWY_ATTR {
       const auto radius = field(&PanelHead::radii, at);
-      // What the radius is off by, beyond its relative error.
+      // What narrowing the row to f32, and underflow, do to the radius.
       const auto blur = hn::MulAdd(norm_at(at), I::All(0x1p-23), floor);
       const auto outer = hn::Add(radius, blur);
       const auto reach = hn::Add(outer, lengths);
@@ -263,8 +267,10 @@ void BoundRowsAs(const Probe& probe, const FloatRows& rows,
   };
   const auto length = I::All(
       probe.norm + NormError(Dtype::kF64, rows.width).absolute + 0x1p-120);
-  const auto relative = I::All(Inexact(probe) * formula.tolerance.relative);
-  const auto absolute = I::All(Inexact(probe) * formula.tolerance.absolute);
+  const auto relative =
+      I::All(RadiusFactor(probe) * formula.tolerance.relative);
+  const auto absolute =
+      I::All(RadiusFactor(probe) * formula.tolerance.absolute);
   I intervals(probe, 0, listed.data(), std::ssize(listed), scratch);
   const Register<T> measures = intervals.Map([&](int64_t at) HWY_ATTR {
     const auto sum = hn::LoadU(d, &sums[at]);

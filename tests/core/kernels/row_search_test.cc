@@ -119,6 +119,29 @@ TEST_P(RowSearchTest, RanksRowsThatAreNotFinite) {
   });
 }
 
+// Random errors mostly cancel. Here the winner's all point along the query, so
+// that its codes alone make it look worse than its rivals.
+TEST_P(RowSearchTest, FindsARowWhoseCodesAllErrTheSameWay) {
+  constexpr int64_t kRows = 1024;
+  constexpr int64_t kWidth = 32;
+  constexpr int64_t kWinner = 900;
+  std::vector<float> rows(kRows * kWidth);
+  for (int64_t row = 0; row < kRows; ++row) {
+    rows[row * kWidth] = row % 3 == 0 ? 127 : -127;
+    rows[row * kWidth + 1] = row % 100 == 7 ? 15 : 0;
+  }
+  std::fill_n(&rows[kWinner * kWidth + 1], kWidth - 1, 0.49F);
+  const Tensor matrix = TensorOf(rows, {kRows, kWidth});
+  std::vector<float> ones(kWidth, 1);
+  ones[0] = 0;
+  std::vector<RowSearch> searches(8);
+  for (RowSearch& search : searches) {
+    search = NaiveSearch(formulas_[0], matrix, TensorOf(ones), 1);
+  }
+  const auto found = SearchRows(context_, matrix, searches).value();
+  EXPECT_EQ(found[0][1].At(0).As<int64_t>(), kWinner);
+}
+
 // A row of the largest codes, and a query of one sign, fill a 16-bit lane most.
 TEST_P(RowSearchTest, ProductsOfCodesDoNotSaturate) {
   constexpr int64_t kWidth = 45;
