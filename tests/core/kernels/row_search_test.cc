@@ -12,7 +12,7 @@
 #include "core/kernels/elementwise/expression.h"
 #include "core/kernels/search/row_codes.h"
 #include "gmock/gmock.h"
-#include "hwy/targets.h"
+#include "tests/core/kernels/each_target.h"
 #include "tests/core/kernels/naive_search.h"
 #include "tests/core/kernels/threaded_test.h"
 
@@ -27,15 +27,6 @@ constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 
 Tensor RowOf(const Tensor& matrix, int64_t row) {
   return matrix.View(matrix.layout().Selected(0, row));
-}
-
-void ForEachTarget(const std::function<void()>& body) {
-  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    SCOPED_TRACE(hwy::TargetName(target));
-    hwy::SetSupportedTargetsForTest(target);
-    body();
-  }
-  hwy::SetSupportedTargetsForTest(0);
 }
 
 // The best positions among the selected rows, by a stable sort of all scores.
@@ -79,7 +70,7 @@ class RowSearchTest : public ThreadedTest {
       if (i % 3 == 2) search.query.selected = mask.data<bool>();
       expected.push_back(NaiveBest(matrix, search));
     }
-    ForEachTarget([&] {
+    OnEachTarget([&] {
       const auto together = SearchRows(context_, matrix, searches).value();
       for (int i = 0; i < 8; ++i) {
         const auto alone = SearchRows(context_, matrix, {&searches[i], 1});
@@ -128,12 +119,15 @@ TEST_P(RowSearchTest, FindsARowWhoseCodesAllErrTheSameWay) {
   std::vector<float> rows(kRows * kWidth);
   for (int64_t row = 0; row < kRows; ++row) {
     rows[row * kWidth] = row % 3 == 0 ? 127 : -127;
-    rows[row * kWidth + 1] = row % 100 == 7 ? 15 : 0;
+    rows[row * kWidth + 1] = row % 100 == 7 ? 1.9F : 0;
   }
-  std::fill_n(&rows[kWinner * kWidth + 1], kWidth - 1, 0.49F);
+  // With one element in each 16-bit lane, the query's codes are exact.
+  std::vector<float> ones(kWidth);
+  for (const int column : {1, 2, 17, 18}) {
+    ones[column] = 1;
+    rows[kWinner * kWidth + column] = 0.49F;
+  }
   const Tensor matrix = TensorOf(rows, {kRows, kWidth});
-  std::vector<float> ones(kWidth, 1);
-  ones[0] = 0;
   std::vector<RowSearch> searches(8);
   for (RowSearch& search : searches) {
     search = NaiveSearch(formulas_[0], matrix, TensorOf(ones), 1);
@@ -156,7 +150,7 @@ TEST_P(RowSearchTest, ProductsOfCodesDoNotSaturate) {
     std::vector<int8_t> codes(CodesPerRow(kWidth));
     const QueryCodes query = EncodeQuery(vector, codes.data());
     EXPECT_GE(std::abs(query.sum), 127);
-    ForEachTarget([&] {
+    OnEachTarget([&] {
       EncodeBlock(FloatRows(ones), 0, center.data(), kAllPanels, block->data());
       std::vector<int32_t> products(kBlockRows);
       MultiplyCodes(block->data(), kWidth, {query}, products.data());
