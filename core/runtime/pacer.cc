@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/status/status_macros.h"
+#include "core/runtime/context.h"
 
 namespace tensord::inline runtime {
 namespace {
@@ -17,6 +18,7 @@ thread_local Pacer* pacer_of_thread = nullptr;
 Pacer::Scope::Scope(const Context& context) {
   Pacer* const pacer = pacer_of_thread;
   if (pacer == nullptr) return;
+  presence_.emplace(context.pool());
   pacer->context_ = &context;
   pacer->held_bytes_ = 0;
   pacer->allowed_bytes_ = kTriflingBytes;

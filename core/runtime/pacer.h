@@ -5,8 +5,10 @@
 
 #include <atomic>
 #include <cstdint>
+#include <optional>
 
 #include "absl/status/status.h"
+#include "core/runtime/thread_pool.h"
 
 namespace tensord::inline runtime {
 
@@ -27,6 +29,9 @@ class Pacer {
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
     ~Scope();
+
+   private:
+    std::optional<ThreadPool::Presence> presence_;
   };
 
   Pacer(const Pacer&) = delete;

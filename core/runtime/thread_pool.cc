@@ -44,8 +44,8 @@ void AllowCpus(pthread_t thread, std::optional<int> except = std::nullopt) {
   pthread_setaffinity_np(thread, sizeof(cpus), &cpus);
 }
 
-// Whether this thread is running a task.
-thread_local bool in_task = false;
+// Whether this thread is a helper, or has a Presence.
+thread_local bool counted = false;
 
 // One call of Run.
 struct Job {
@@ -53,9 +53,7 @@ struct Job {
 
   // Runs the task `first`, and then those that nobody has claimed.
   void WorkFrom(int first) noexcept {
-    const bool was_in_task = std::exchange(in_task, true);
     for (int index = first; index < count; index = next++) task(index);
-    in_task = was_in_task;
   }
 
   const int count;
@@ -87,10 +85,14 @@ class ThreadPool::Crew {
     for (Helper& helper : helpers_) helper.thread.join();
   }
 
-  void Run(Job& job) {
-    const int newcomer = in_task ? 0 : 1;
+  void CountCallers(int change) {
     mutex_.lock();
-    working_ += newcomer;
+    working_ += change;
+    UnlockAndRecruit();
+  }
+
+  void Run(Job& job) {
+    mutex_.lock();
     jobs_.push_back(&job);
     UnlockAndRecruit();
 
@@ -98,12 +100,10 @@ class ThreadPool::Crew {
     SpinUntil([&] { return job.helpers == 0; });
 
     absl::CondVar finished;
-    mutex_.lock();
+    const absl::MutexLock lock(mutex_);
     std::erase(jobs_, &job);
     job.finished = &finished;
     while (job.helpers > 0) finished.Wait(&mutex_);
-    working_ -= newcomer;
-    UnlockAndRecruit();
   }
 
  private:
@@ -145,6 +145,7 @@ class ThreadPool::Crew {
 
   void Help(Helper& self) {
     YieldToNetworkThreads();
+    counted = true;
     const absl::MutexLock lock(mutex_);
     while (!stopping_) {
       if (CountVacancies() > 0) {
@@ -202,6 +203,18 @@ class ThreadPool::Crew {
   std::deque<Helper> helpers_;
 };
 
+ThreadPool::Presence::Presence(ThreadPool& pool) {
+  if (std::exchange(counted, true)) return;
+  pool_ = &pool;
+  pool.crew_->CountCallers(1);
+}
+
+ThreadPool::Presence::~Presence() {
+  if (pool_ == nullptr) return;
+  counted = false;
+  pool_->crew_->CountCallers(-1);
+}
+
 ThreadPool::ThreadPool(int threads)
     : threads_(threads), crew_(std::make_unique<Crew>(threads)) {}
 
@@ -209,6 +222,7 @@ ThreadPool::~ThreadPool() = default;
 
 void ThreadPool::Run(int count, absl::FunctionRef<void(int)> task) {
   if (count > 1 && threads_ > 1) {
+    const Presence presence(*this);
     Job job = {count, task};
     return crew_->Run(job);
   }

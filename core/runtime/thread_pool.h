@@ -13,6 +13,19 @@ namespace tensord::inline runtime {
 // threads use no CPU a moment after their last task.
 class ThreadPool {
  public:
+  // While one lives, its thread counts as at work between its calls of Run too,
+  // so that no other thread is woken to compete for its CPU.
+  class Presence {
+   public:
+    explicit Presence(ThreadPool& pool);
+    Presence(const Presence&) = delete;
+    Presence& operator=(const Presence&) = delete;
+    ~Presence();
+
+   private:
+    ThreadPool* pool_ = nullptr;  // Null if the thread counted already.
+  };
+
   // A caller of Run counts as one of `threads`.
   explicit ThreadPool(int threads);
   ~ThreadPool();

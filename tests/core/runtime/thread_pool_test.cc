@@ -74,6 +74,18 @@ TEST(ThreadPoolTest, AJobGetsHelpOnceAnotherCallerHasLeft) {
   EXPECT_EQ(done, 2);
 }
 
+TEST(ThreadPoolTest, NoHelperCompetesWithAThreadThatIsPresent) {
+  ThreadPool pool(2);
+  const ThreadPool::Presence presence(pool);
+  const std::jthread other([&] {
+    const std::thread::id caller = std::this_thread::get_id();
+    pool.Run(4, [&](int) {
+      EXPECT_EQ(std::this_thread::get_id(), caller);
+      absl::SleepFor(absl::Milliseconds(2));
+    });
+  });
+}
+
 TEST(ThreadPoolTest, AnIdlePoolComesToUseNoCpu) {
   ThreadPool pool(4);
   std::latch begun(4);
