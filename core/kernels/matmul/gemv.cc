@@ -22,8 +22,7 @@ HWY_BEFORE_NAMESPACE();
 namespace tensord::kernels::HWY_NAMESPACE {
 namespace {
 
-// Rows that are read side by side.
-constexpr int kStreams = 4;
+constexpr int64_t kBytesAhead = 512;
 
 // Row `row` of c and those at multiples of `gap` after it.
 template <typename T, typename From, int kRows>
@@ -31,7 +30,7 @@ HWY_INLINE void Dots(const Product& product, int64_t row, int64_t gap,
                      bool accumulate) {
   const hn::ScalableTag<T> d;
   constexpr int64_t kLanes = hn::MaxLanes(d);
-  constexpr int64_t kAhead = 1024 / sizeof(From);
+  constexpr int64_t kAhead = kBytesAhead / sizeof(From);
   const auto& [a, b, c] = product;
   const int64_t inner = product.inner();
   const From* rows[kRows];
@@ -47,7 +46,7 @@ HWY_INLINE void Dots(const Product& product, int64_t row, int64_t gap,
     for (; k + 2 * kLanes <= inner; k += 2 * kLanes) {
       const auto x = hn::LoadU(d, vector + k);
       const auto y = hn::LoadU(d, vector + k + kLanes);
-      HWY_UNROLL(4)
+      HWY_UNROLL(6)
       for (int i = 0; i < kRows; ++i) {
         hwy::Prefetch(rows[i] + k + kAhead);
         even[i] = hn::MulAdd(LoadWide(d, rows[i] + k), x, even[i]);
@@ -56,12 +55,12 @@ HWY_INLINE void Dots(const Product& product, int64_t row, int64_t gap,
     }
     for (; k < inner; k += kLanes) {
       const auto x = hn::LoadN(d, vector + k, inner - k);
-      HWY_UNROLL(4)
+      HWY_UNROLL(6)
       for (int i = 0; i < kRows; ++i) {
         even[i] = hn::MulAdd(LoadWide(d, rows[i] + k, inner - k), x, even[i]);
       }
     }
-    HWY_UNROLL(4)
+    HWY_UNROLL(6)
     for (int i = 0; i < kRows; ++i) {
       T& out = c.as<T>()[(row + i * gap) * c.row_stride + j * c.column_stride];
       const T sum = hn::ReduceSum(d, hn::Add(even[i], odd[i]));
@@ -72,20 +71,20 @@ HWY_INLINE void Dots(const Product& product, int64_t row, int64_t gap,
 
 template <typename T, typename From>
 void DotRowsOf(const Product product, bool accumulate) {
-  // Rows far apart make long streams, which the hardware prefetches best.
-  const int64_t gap = product.rows() / kStreams;
+  const int64_t gap = product.rows() / kGemvStreams;
   for (int64_t row = 0; row < gap; ++row) {
-    Dots<T, From, kStreams>(product, row, gap, accumulate);
+    Dots<T, From, kGemvStreams>(product, row, gap, accumulate);
   }
-  for (int64_t row = gap * kStreams; row < product.rows(); ++row) {
+  for (int64_t row = gap * kGemvStreams; row < product.rows(); ++row) {
     Dots<T, From, 1>(product, row, 0, accumulate);
   }
 }
 
-// Adds `kRows` rows of b from row `k` on to `sums`, whose rows are padded to
-// whole vectors.
+// Adds row `k` of b and those at multiples of `gap` after it to `sums`, whose
+// rows are padded to whole vectors.
 template <typename T, typename From, int kRows>
-HWY_INLINE void AddRows(const Product& product, int64_t k, T* sums) {
+HWY_INLINE void AddRows(const Product& product, int64_t k, int64_t gap,
+                        T* sums) {
   const hn::ScalableTag<T> d;
   constexpr int64_t kLanes = hn::MaxLanes(d);
   const auto& [a, b, c] = product;
@@ -93,14 +92,14 @@ HWY_INLINE void AddRows(const Product& product, int64_t k, T* sums) {
   for (int64_t i = 0; i < c.rows; ++i, sums += RoundUp(c.columns, kLanes)) {
     hn::Vec<decltype(d)> weights[kRows];
     for (int r = 0; r < kRows; ++r) {
-      weights[r] = hn::Set(d, a.as<T>()[i * a.row_stride + k + r]);
+      weights[r] = hn::Set(d, a.as<T>()[i * a.row_stride + k + r * gap]);
     }
     const auto add = [&](int64_t j, auto... count) HWY_ATTR {
       auto sum = hn::Load(d, sums + j);
-      HWY_UNROLL(4)
+      HWY_UNROLL(6)
       for (int r = 0; r < kRows; ++r) {
-        const From* from = rows + r * b.row_stride + j;
-        hwy::Prefetch(from + kRows * b.row_stride);
+        const From* from = rows + r * gap * b.row_stride + j;
+        hwy::Prefetch(from + kBytesAhead / sizeof(From));
         sum = hn::MulAdd(LoadWide(d, from, count...), weights[r], sum);
       }
       hn::Store(sum, d, sums + j);
@@ -116,11 +115,13 @@ void CombineRowsOf(const Product product, bool accumulate, T* sums) {
   const Matrix& c = product.c;
   const int64_t width = RoundUp(c.columns, hn::MaxLanes(hn::ScalableTag<T>()));
   std::fill_n(sums, c.rows * width, T{0});
-  int64_t k = 0;
-  for (; k + kStreams <= product.inner(); k += kStreams) {
-    AddRows<T, From, kStreams>(product, k, sums);
+  const int64_t gap = product.inner() / kGemvStreams;
+  for (int64_t k = 0; k < gap; ++k) {
+    AddRows<T, From, kGemvStreams>(product, k, gap, sums);
   }
-  for (; k < product.inner(); ++k) AddRows<T, From, 1>(product, k, sums);
+  for (int64_t k = gap * kGemvStreams; k < product.inner(); ++k) {
+    AddRows<T, From, 1>(product, k, 0, sums);
+  }
   for (int64_t i = 0; i < c.rows; ++i) {
     for (int64_t j = 0; j < c.columns; ++j) {
       T& out = c.as<T>()[i * c.row_stride + j * c.column_stride];
@@ -188,9 +189,10 @@ absl::Status DotRows(const Context& context, const Gemm& gemm) {
   const Dtype sum = first.c.dtype;
   const bool in_place = ReadsInPlace(first.a, sum);
   const int64_t inner = EvenPiece(first.inner(), in_place ? 8192 : 4096, 32);
-  const int64_t rows = SharedPiece(
-      context, first.rows(), gemm.count(), /*least=*/16,
-      (in_place ? kStreamedTile : kStagedTile) / inner, /*multiple=*/4);
+  const int64_t rows =
+      SharedPiece(context, first.rows(), gemm.count(), /*least=*/16,
+                  (in_place ? kStreamedTile : kStagedTile) / inner,
+                  /*multiple=*/kGemvStreams);
   const int64_t vectors = BytesOf(first.columns(), inner, sum);
   const int64_t staged = in_place ? 0 : BytesOf(rows, inner, sum);
   context.Explain("matmul: Highway ", InstructionSet(), " dot products");
@@ -211,10 +213,12 @@ absl::Status CombineRows(const Context& context, const Gemm& gemm) {
   const bool in_place = ReadsInPlace(first.b, sum);
   const int64_t columns =
       SharedPiece(context, first.columns(), gemm.count(), /*least=*/512,
-                  /*most=*/2048, /*multiple=*/16);
-  const int64_t inner =
-      std::min({first.inner(), int64_t{256},
-                (in_place ? kStreamedTile : kStagedTile) / columns});
+                  /*most=*/4096 / first.rows(), /*multiple=*/16);
+  const int64_t inner = std::min(
+      first.inner(),
+      RoundUp(std::min<int64_t>(
+                  (in_place ? kStreamedTile : kStagedTile) / columns, 250),
+              kGemvStreams));
   const int64_t sums = BytesOf(first.rows(), columns, sum);
   const int64_t vectors = BytesOf(first.rows(), inner, sum);
   const int64_t staged = in_place ? 0 : BytesOf(inner, columns, sum);

@@ -14,6 +14,10 @@ namespace tensord::kernels {
 // With more vectors than this, arithmetic is the bound and packing wins.
 inline constexpr int64_t kMaxGemvVectors = 4;
 
+// Rows that are read side by side. Rows far apart make long streams, which the
+// hardware prefetches best.
+inline constexpr int kGemvStreams = 6;
+
 // For a b of few columns: a dot product of each with each row of a.
 absl::Status DotRows(const Context& context, const Gemm& gemm);
 

@@ -1,6 +1,7 @@
 #include "core/kernels/matmul/matmul.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <cstdlib>
 #include <optional>
@@ -86,21 +87,29 @@ void StackRows(Gemm& gemm) {
   gemm.a_batch = gemm.b_batch = Layout::RowMajor({1});
 }
 
-// A product with few results has too few tiles for the threads. Cutting
-// its inner dimension also keeps each run of additions short, and so accurate.
-// The count does not depend on the threads, so neither does the rounding.
-int64_t PartsFor(int64_t results, int64_t inner) {
-  constexpr int64_t kMaxPartialResults = 1 << 20;
-  constexpr int64_t kMinInner = 1 << 13;
-  return std::max<int64_t>(
-      1, std::min(
-             {inner / kMinInner, kMaxPartialResults / results, int64_t{256}}));
-}
-
 // Whether the elements of a row lie closer together than those of a column.
 bool LiesInRows(const Matrix& matrix) {
   if (matrix.rows == 1 || matrix.columns == 1) return matrix.rows == 1;
   return std::abs(matrix.column_stride) <= std::abs(matrix.row_stride);
+}
+
+// A product with few results has too few tiles for the threads. Cutting
+// its inner dimension also keeps each run of additions short, and so accurate.
+// The count does not depend on the threads, so neither does the rounding.
+int64_t PartsFor(const Matrix& a, const Matrix& b, int64_t results) {
+  constexpr int64_t kMaxPartialResults = 1 << 20;
+  constexpr int64_t kMinInner = 1 << 13;
+  int64_t parts = a.columns / kMinInner;
+  // Threads that share weighted sums by their columns would each read a short
+  // piece of every row, which is half as fast as reading whole rows.
+  const Matrix large = a.rows < b.columns ? b.Transposed() : a;
+  if (std::min(a.rows, b.columns) <= kMaxGemvVectors && !LiesInRows(large)) {
+    const auto pieces = std::bit_floor<uint64_t>(
+        std::min(a.columns / 128, large.rows * large.columns >> 19));
+    parts = std::max<int64_t>(parts, std::min<uint64_t>(pieces, 16));
+  }
+  return std::clamp<int64_t>(std::min(parts, kMaxPartialResults / results), 1,
+                             256);
 }
 
 // A product with no more rows or columns than this is thin: it uses each
@@ -172,16 +181,19 @@ absl::StatusOr<bool> TryPacking(const Context& context, const Gemm& gemm,
   return true;
 }
 
-// Who is ahead on operands that are read where they lie. oneDNN prefetches
+// Who runs operands that are read where they lie. oneDNN prefetches
 // nothing, is slow to transpose b, and takes some microseconds to start.
-Provider Ahead(const Gemm& gemm) {
+Provider ProviderFor(const Gemm& gemm) {
   const auto& [a, b, c] = gemm.first;
   const int64_t narrow = std::min(c.rows, c.columns);
+  if (narrow == 1 && a.dtype == Dtype::kF32) {
+    return PreferredToAvx2Code(Provider::kTensord);
+  }
   const bool streams = narrow <= kMaxGemvVectors ||
                        (narrow <= kThin && (IsStreamed(a) || IsStreamed(b)));
   const bool small = gemm.count() == 1 && !IsLarge(gemm.first);
-  return streams || small || !b.dense_rows() ? Provider::kTensord
-                                             : Provider::kOneDnn;
+  const bool ahead = streams || small || !b.dense_rows();
+  return Preferred(ahead ? Provider::kTensord : Provider::kOneDnn);
 }
 
 // Returns false if tensord's own kernels are to run.
@@ -189,7 +201,7 @@ absl::StatusOr<bool> TryDnnl(const Context& context, const Gemm& gemm,
                              const Tensor& a, const Tensor& b) {
   const Product& product = gemm.first;
   if (product.c.dtype != Dtype::kF32 ||
-      Preferred(Ahead(gemm)) != Provider::kOneDnn ||
+      ProviderFor(gemm) != Provider::kOneDnn ||
       SaturatingMultiply(gemm.count(), product.multiplies()) <
           kLeastToGenerate) {
     return false;
@@ -254,7 +266,7 @@ absl::StatusOr<Tensor> Sums(const Context& context, const Tensor& a,
                             const Tensor& b, Dtype sum, int64_t count) {
   ABSL_ASSIGN_OR_RETURN(const Shape batch, BroadcastShapes(BatchOf(a.shape()),
                                                            BatchOf(b.shape())));
-  const int64_t parts = PartsFor(count, a.shape().back());
+  const int64_t parts = PartsFor(MatrixOf(a), MatrixOf(b), count);
   ABSL_ASSIGN_OR_RETURN(Tensor sums,
                         Tensor::Allocate(context, sum, {parts, count}));
   Gemm gemm{

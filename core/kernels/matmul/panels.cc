@@ -37,23 +37,33 @@ constexpr int64_t kPanel = kPanelVectors * kLanes<T>;
 template <typename T>
 constexpr int64_t kStretch = kCacheLine / sizeof(T);
 
+// Several rows are read side by side, since each is too short for the
+// hardware's prefetcher to get going.
 template <typename T>
 void PackByRows(const Matrix b, T* panels, std::byte* scratch) {
   const hn::ScalableTag<T> d;
-  const int64_t whole = b.columns / kPanel<T> * kPanel<T>;
   const int64_t depth = PanelDepth(b.rows);
-  for (int64_t k = 0; k < b.rows; ++k) {
-    const T* row = Stage(b.Block(k, 0, 1, b.columns), kDtypeOf<T>, scratch)
-                       .template as<T>();
-    for (int64_t j = 0; j < whole; j += kPanel<T>) {
+  for (int64_t k = 0; k < b.rows; k += kPackedLines) {
+    const Matrix lines =
+        Stage(b.Block(k, 0, std::min(kPackedLines, b.rows - k), b.columns),
+              kDtypeOf<T>, scratch);
+    for (int64_t j = 0; j < b.columns; j += kPanel<T>) {
+      const int64_t count = b.columns - j;
+      const T* from = lines.as<T>() + j;
       T* to = panels + j * depth + k * kPanel<T>;
-      for (int64_t i = 0; i < kPanel<T>; i += kLanes<T>) {
-        hn::Store(hn::LoadU(d, row + j + i), d, to + i);
+      for (int64_t line = 0; line < lines.rows; ++line) {
+        if (count >= kPanel<T>) {
+          for (int64_t i = 0; i < kPanel<T>; i += kLanes<T>) {
+            hn::Store(hn::LoadU(d, from + i), d, to + i);
+          }
+        } else {
+          for (int64_t i = 0; i < count; i += kLanes<T>) {
+            hn::Store(hn::LoadN(d, from + i, count - i), d, to + i);
+          }
+        }
+        from += lines.row_stride;
+        to += kPanel<T>;
       }
-    }
-    T* to = panels + whole * depth + k * kPanel<T>;
-    for (int64_t j = whole; j < b.columns; j += kLanes<T>) {
-      hn::Store(hn::LoadN(d, row + j, b.columns - j), d, to + j - whole);
     }
   }
 }
@@ -198,10 +208,10 @@ template <typename T>
 void MultiplyPanelsOf(const PanelProduct& product) {
   static constexpr auto kKernels = Microkernels<T>(
       std::make_integer_sequence<int, kMicroTileRows * kPanelVectors>());
-  const auto& [a, bytes, c, accumulate, streams_panels] = product;
+  const auto& [a, bytes, c, accumulate, streams_panels, unused_rows] = product;
   const T* panels = reinterpret_cast<const T*>(bytes);
   const int64_t inner = a.columns;
-  const int64_t depth = PanelDepth(inner);
+  const int64_t depth = PanelDepth(inner + unused_rows);
   const int64_t panel_count = CeilDivide(c.columns, kPanel<T>);
   const int64_t row_bytes = a.row_stride * int64_t{sizeof(T)};
 
@@ -210,21 +220,26 @@ void MultiplyPanelsOf(const PanelProduct& product) {
   if (streams_panels) {
     const int64_t lines =
         CeilDivide(kPanel<T>, CeilDivide(c.rows, kMicroTileRows));
-    lookahead = {bytes + panel_count * kPanel<T> * depth * sizeof(T), lines,
-                 kCacheLine, lines * kCacheLine};
+    // The next panels are asked for as that many streams.
+    const int64_t size = panel_count * kPanel<T> * depth * sizeof(T);
+    lookahead = {bytes + size, lines, size / lines, kCacheLine};
   } else if (a.column_stride == 1) {
     rows_ahead = CeilDivide(kMicroTileRows, panel_count);
   }
 
-  for (int64_t i = 0; i < c.rows; i += kMicroTileRows) {
-    const int64_t rows = std::min<int64_t>(kMicroTileRows, c.rows - i);
+  for (int64_t i = 0, rows = 0; i < c.rows; i += rows) {
+    // A micro-tile with few rows waits for its accumulators, so the last two
+    // share what is left.
+    const int64_t left = c.rows - i;
+    rows = left <= kMicroTileRows
+               ? left
+               : std::min<int64_t>(kMicroTileRows, CeilDivide(left, 2));
     const Matrix strip = a.Block(i, 0, rows, inner);
     for (int64_t p = 0; p < panel_count; ++p) {
       const int64_t j = p * kPanel<T>;
       const int64_t columns = std::min(kPanel<T>, c.columns - j);
       if (rows_ahead > 0) {
-        lookahead.address =
-            strip.data + (kMicroTileRows + p * rows_ahead) * row_bytes;
+        lookahead.address = strip.data + (rows + p * rows_ahead) * row_bytes;
         lookahead.lines = p * rows_ahead < kMicroTileRows ? rows_ahead : 0;
       }
       kKernels[(rows - 1) * kPanelVectors + (columns - 1) / kLanes<T>](

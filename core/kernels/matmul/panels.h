@@ -40,6 +40,8 @@ struct PanelProduct {
   // Whether the panels that follow these in memory come next, and are worth
   // prefetching more than the rows that follow a.
   bool streams_panels;
+  // The last rows of the panels, for which a has no columns.
+  int64_t unused_rows = 0;
 };
 
 void MultiplyPanels(const PanelProduct& product);

@@ -30,7 +30,7 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // A task packs each block of keys and values once for this many queries.
 constexpr int64_t kQueriesPerTask = 384;
-constexpr int64_t kKeysPerBlock = 128;
+constexpr int64_t kKeysPerBlock = 256;
 // The scores of this many queries and a block of keys stay in L1.
 constexpr int64_t kQueriesAtOnce = 4 * kMicroTileRows;
 
@@ -195,8 +195,9 @@ bool AttendTo(const Context& context, const Attention& attention,
       const int64_t rows = std::min(kQueriesAtOnce, query.rows - i);
       const int64_t visible = attention.causal ? first + i + 1 - k : keys;
       if (visible + rows <= 1) continue;
+      const int64_t seen = std::min(keys, visible + rows - 1);
       const Matrix scores = {
-          scratch + at.scores, query.dtype, rows, keys, keys, 1};
+          scratch + at.scores, query.dtype, rows, seen, seen, 1};
       const Matrix sums = result.Block(i, 0, rows, result.columns);
       MultiplyPanels({.a = query.Block(i, 0, rows, query.columns),
                       .panels = scratch + at.packed_keys,
@@ -204,7 +205,7 @@ bool AttendTo(const Context& context, const Attention& attention,
       const ScoreBlock block = {
           .scores = scores,
           .scale = attention.scale,
-          .mask = mask.data ? mask.Block(i, k, rows, keys) : mask,
+          .mask = mask.data ? mask.Block(i, k, rows, seen) : mask,
           .visible = visible,
           .highest = &highest[i],
           .totals = &totals[i],
@@ -213,7 +214,8 @@ bool AttendTo(const Context& context, const Attention& attention,
       MultiplyPanels({.a = scores,
                       .panels = scratch + at.packed_values,
                       .c = sums,
-                      .accumulate = k > 0});
+                      .accumulate = k > 0,
+                      .unused_rows = keys - seen});
       if (non_finite) non_finite->AddTo(block);
     }
   }
@@ -434,9 +436,12 @@ absl::StatusOr<Tensor> Attend(const Context& context, Attention attention) {
       SharedPiece(context, count, queries.count(), kQueriesAtOnce,
                   kQueriesPerTask, kMicroTileRows);
   const int64_t blocks = CeilDivide(count, each);
-  const Work work = {queries.count() * blocks,
-                     SaturatingMultiply(SaturatingMultiply(each + 8, keys),
-                                        (head_size + width) / 8 + 4)};
+  constexpr int64_t kCostOfStarting = 1 << 13;
+  const Work work = {
+      queries.count() * blocks,
+      SaturatingAdd(SaturatingMultiply(SaturatingMultiply(each + 8, keys),
+                                       (head_size + width) / 8 + 4),
+                    kCostOfStarting)};
   const Scratch at(dtype, std::min(keys, kKeysPerBlock), head_size, width);
   ABSL_ASSIGN_OR_RETURN(
       const std::shared_ptr<Buffer> scratch,

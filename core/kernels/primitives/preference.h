@@ -14,7 +14,11 @@ enum class Provider : uint8_t { kOneDnn, kTensord };
 // that instruction set. Elsewhere oneDNN runs.
 Provider Preferred(Provider measured);
 
-// While one lives, Preferred gives `provider` on every thread, so that tests
+// The same for an op that oneDNN runs by its AVX2 code on every later CPU too,
+// so that the comparison holds there as well.
+Provider PreferredToAvx2Code(Provider measured);
+
+// While one lives, those give `provider` on every thread, so that tests
 // and benchmarks reach both on any CPU. They do not nest.
 class ScopedPreference {
  public:

@@ -26,7 +26,7 @@ constexpr Case kSimdCases[] = {
     {9, 8300, 2, kRows, kRows, "dot products"},
     {1, 40001, 1, kGapped, kGapped, "dot products"},
     {70, 301, 4, kGapped, kRows, "dot products"},
-    {1, 301, 2101, kRows, kRows, "weighted rows"},
+    {1, 259, 4099, kRows, kRows, "weighted rows"},
     {131, 23, 3, kColumns, kRows, "weighted rows"},
     {4, 270, 101, kColumns, kGapped, "weighted rows"},
     {5, 7, 5, kRows, kRows, "panels"},
