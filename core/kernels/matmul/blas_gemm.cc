@@ -58,14 +58,24 @@ void MultiplyComplex(Matrices gemm, Vector gemv, const Tile& tile) {
        stored.leading(), b.data, step(b), &one, c.data, step(c));
 }
 
+// Of a tile's rows and columns.
+constexpr int64_t kMostSide = 1024;
+
+// A call cannot be stopped, so a large tile goes through the inner dimension in
+// steps as short as OpenBLAS's own.
+Tiling WithInner(const Gemm& gemm, int64_t rows, int64_t columns) {
+  const int64_t most =
+      std::clamp<int64_t>((1 << 28) / (rows * columns), 256, 1024);
+  return {rows, columns, EvenPiece(gemm.first.inner(), most)};
+}
+
 // Every call packs its operands anew, so tiles are as few and as square as the
 // threads and prompt cancellation allow.
 Tiling TilingFor(const Gemm& gemm, int threads) {
   constexpr int64_t kLeast = 64;
   const Product& first = gemm.first;
-  const int64_t most = IsComplex(first.c.dtype) ? 1024 : 2048;
-  int64_t down = CeilDivide(first.rows(), most);
-  int64_t across = CeilDivide(first.columns(), most);
+  int64_t down = CeilDivide(first.rows(), kMostSide);
+  int64_t across = CeilDivide(first.columns(), kMostSide);
   const auto unevenly_shared = [&] {
     const int64_t tiles = gemm.count() * down * across;
     return tiles % threads != 0 && tiles < 4 * threads;
@@ -76,8 +86,8 @@ Tiling TilingFor(const Gemm& gemm, int threads) {
     if (std::max(rows, columns) < 2 * kLeast) break;
     ++(rows >= columns ? down : across);
   }
-  return {CeilDivide(first.rows(), down), CeilDivide(first.columns(), across),
-          EvenPiece(first.inner(), 1024)};
+  return WithInner(gemm, CeilDivide(first.rows(), down),
+                   CeilDivide(first.columns(), across));
 }
 
 // Computes what a tile has on and above the diagonal.
@@ -94,7 +104,7 @@ void MultiplyUpper(Matrices gemm, Symmetric syrk, const Tile& tile) {
 // such halves.
 Tiling SquareTilingFor(const Gemm& gemm, int threads) {
   const int64_t side = gemm.first.rows();
-  int64_t pieces = CeilDivide(side, 1024);
+  int64_t pieces = CeilDivide(side, kMostSide);
   const auto unevenly_shared = [&] {
     const int64_t halves = gemm.count() * pieces * pieces;
     return halves % (pieces == 1 ? threads : 2 * threads) != 0 &&
@@ -102,7 +112,7 @@ Tiling SquareTilingFor(const Gemm& gemm, int threads) {
   };
   while (unevenly_shared() && side / pieces >= 96) ++pieces;
   const int64_t piece = RoundUp(CeilDivide(side, pieces), 8);
-  return {piece, piece, EvenPiece(gemm.first.inner(), 1024)};
+  return WithInner(gemm, piece, piece);
 }
 
 // Fills `width` columns of `c` below the diagonal, from those rows above it.

@@ -16,6 +16,10 @@ dnnl::matmul::primitive_desc PlanProduct(const dnnl::engine& engine,
     attributes.set_fpmath_mode(dnnl::fpmath_mode::strict,
                                /*apply_to_int=*/true);
   }
+  // Halves are multiplied in pairs. Beside an odd last one oneDNN may read the
+  // next row's first, which a weight of 0 does not cancel if it is NaN.
+  const bool halves = dnnl::memory::data_type_size(b.get_data_type()) == 2;
+  if (halves && a.get_dims().back() % 2 != 0) return {};
   dnnl::memory::desc bias;
   if (addend == Addend::kBias) {
     const int64_t columns = c.get_dims().back();

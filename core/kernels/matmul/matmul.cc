@@ -181,7 +181,7 @@ absl::StatusOr<bool> TryPacking(const Context& context, const Gemm& gemm,
   return true;
 }
 
-// Who runs operands that are read where they lie. oneDNN prefetches
+// Who runs a product whose operands are read where they lie. oneDNN prefetches
 // nothing, is slow to transpose b, and takes some microseconds to start.
 Provider ProviderFor(const Gemm& gemm) {
   const auto& [a, b, c] = gemm.first;

@@ -134,7 +134,9 @@ bool PackedProduct::HasRoom(const Context& context, const Tensor& b,
   return bytes <= context.budget().limit() / 8;
 }
 
-bool PackedProduct::IsReused(const Tensor& b) {
+bool PackedProduct::IsWorthKeeping(const Tensor& b, int64_t rows) {
+  // Narrow dtypes may be multiplied many times faster, but are not packed so.
+  if (SizeOf(b.dtype()) >= 4 && rows >= 1024) return false;
   const auto slot = DerivedSlot<Use>::Of(b);
   if (slot.Find() != nullptr) return true;
   slot.Keep(std::make_shared<Use>());
@@ -304,7 +306,7 @@ absl::Status MultiplyPacked(const Context& context, const Tensor& a,
   const int64_t inner = b.shape()[0];
   const bool keep = PackedProduct::HasRoom(context, b, c.dtype) &&
                     PackedBytes(inner, c.columns, c.dtype) <= kMostKeptBytes &&
-                    PackedProduct::IsReused(b);
+                    PackedProduct::IsWorthKeeping(b, c.rows);
   const int64_t slab =
       keep ? c.columns
            : RoundUp(CeilDivide(kSlabBytes, inner * SizeOf(c.dtype)),

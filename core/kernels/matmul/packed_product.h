@@ -43,8 +43,9 @@ class PackedProduct {
   // Whether packing `b` for those sums takes little of the context's memory.
   static bool HasRoom(const Context& context, const Tensor& b, Dtype sums);
 
-  // Notes that `b` is being used, and returns whether it has been before.
-  static bool IsReused(const Tensor& b);
+  // For a `b` that may or may not be a weight: whether it has met rows before,
+  // and packing it is a noticeable part of the work. Notes this use.
+  static bool IsWorthKeeping(const Tensor& b, int64_t rows);
 
   static absl::StatusOr<PackedProduct> Prepare(const Context& context,
                                                Operands operands);

@@ -141,9 +141,8 @@ absl::StatusOr<Deferred> DeferMatmul(const Context& context, const Tensor& a,
     ABSL_ASSIGN_OR_RETURN(Tensor product, Matmul(context, a, b, dtype));
     return Deferred{std::move(product)};
   }
-  return Defer(context,
-               {"matmul", a, b, std::nullopt, PackedProduct::IsReused(b)},
-               dtype);
+  const bool keep = PackedProduct::IsWorthKeeping(b, a.count() / b.shape()[0]);
+  return Defer(context, {"matmul", a, b, std::nullopt, keep}, dtype);
 }
 
 }  // namespace tensord::kernels

@@ -112,7 +112,7 @@ TEST_P(MatmulTest, OneDnnReadsOperandsWhereTheyLie) {
       }
     }
   }
-  Check({97, 61, 129, kRows, kColumns, ""},
+  Check({97, 62, 129, kRows, kColumns, ""},
         {{kBf16, kBf16, kBf16}, {kF16, kF16, kF16}});
 }
 

@@ -48,8 +48,8 @@ class PackedProductTest : public ProductTest {
 // The shapes have first, middle and last blocks of every kind.
 TEST_P(PackedProductTest, LayersMatchTheNaiveProductInEveryDtypeAndLayout) {
   const Case cases[] = {
-      {5, 1100, 72, kRows, kColumns},   {67, 65, 200, kColumns, kRows},
-      {21, 1024, 40, kGapped, kGapped}, {1700, 9, 37, kRows, kColumns},
+      {5, 1100, 72, kRows, kColumns},   {67, 66, 200, kColumns, kRows},
+      {21, 1024, 40, kGapped, kGapped}, {1700, 10, 104, kRows, kColumns},
       {6, 33, 1601, kRows, kColumns},   {301, 2100, 1, kRows, kColumns},
       {7, 3, 2, kRows, kRows}};
   const Dtypes all[] = {{kF32, kF32, kF32}, {kBf16, kBf16, kBf16},
@@ -88,6 +88,7 @@ TEST_P(PackedProductTest, PanelsOfEveryTargetGiveTheNaiveProduct) {
 }
 
 TEST_P(PackedProductTest, OneDnnRunsLayersOfEveryNarrowDtypeWithTheirSteps) {
+  const ScopedPreference dnnl(Provider::kOneDnn);
   const Tensor a = Random({2, 50, 64});
   const Tensor b = Random({64, 96});
   const Tensor sums = NaiveProduct(a.View(Layout::RowMajor({100, 64})), b);
@@ -110,10 +111,12 @@ TEST_P(PackedProductTest, OneDnnRunsLayersOfEveryNarrowDtypeWithTheirSteps) {
 }
 
 TEST_P(PackedProductTest, NanPassesThroughAnActivationInItsOwnRowOnly) {
-  for (const Dtype dtype : {kF32, kBf16}) {
-    const Tensor x = As(Random({70, 65}), kF32);
-    x.mutable_data<float>()[3 * 65] = std::numeric_limits<float>::quiet_NaN();
-    const Tensor w = As(Random({99, 65}), dtype);
+  for (const auto& [dtype, inner] :
+       {std::pair{kF32, 65}, {kBf16, 65}, {kBf16, 66}}) {
+    const Tensor x = As(Random({100, inner}), kF32);
+    x.mutable_data<float>()[3 * inner] =
+        std::numeric_limits<float>::quiet_NaN();
+    const Tensor w = As(Random({99, inner}), dtype);
     Deferred y = Linear(context_, As(x, dtype), w, nullptr, dtype).value();
     const Tensor z = y.evaluate(context_, Call("relu", {y.result})).value();
     for (int64_t i = 0; i < z.count(); i += 7) {
