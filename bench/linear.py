@@ -77,7 +77,7 @@ def compare(session: td.Session, layer: Layer, rounds: int) -> Comparison:
     expected = peer().float().numpy()
     tolerance = (1e-2 if layer.dtype == ml_dtypes.bfloat16 else 1e-4) * np.abs(expected).max()
     np.testing.assert_allclose(np.array(ours(), np.float32), expected, rtol=0, atol=tolerance)
-    work = {"tensord": ours, "PyTorch": peer}
+    work: measuring.Work = {"tensord": ours, "PyTorch": peer}
     return measuring.race(f"layers/{layer.name}", work, rounds, target=layer.target)
 
 
