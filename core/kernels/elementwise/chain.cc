@@ -28,6 +28,17 @@ bool RepeatsShortRow(const Layout& layout) {
          layout.shape[1] < kTile;
 }
 
+// Whether reading it in order goes forward through memory and skips little, as
+// with a matrix whose border is cut off.
+bool IsNearlyDense(const Layout& layout) {
+  int64_t span = 1;
+  for (int axis = layout.rank() - 1; axis >= 0; --axis) {
+    if (layout.strides[axis] < span) return false;
+    span = layout.strides[axis] * layout.shape[axis];
+  }
+  return span - layout.count() <= span / 8;
+}
+
 // How many elements of a coalesced layout to gather at a time.
 int64_t WindowFor(const Layout& layout, int64_t size) {
   if (layout.contiguous()) return 0;
@@ -144,8 +155,9 @@ class Chain::Compiler {
     const bool alone = std::ranges::count_if(chain_.sources_, large) == 1;
     for (Source& source : chain_.sources_) {
       if (!large(source) || source.tensor.strides().back() != 1) continue;
-      source.prefetch =
-          alone && source.window == 0 ? Prefetch::kChunk : Prefetch::kNear;
+      source.prefetch = alone && IsNearlyDense(source.tensor.layout())
+                            ? Prefetch::kChunk
+                            : Prefetch::kNear;
     }
   }
 
@@ -167,8 +179,15 @@ class Chain::Compiler {
       ABSL_ASSIGN_OR_RETURN(link.operands[i],
                             Add(node.operands[i], node.operand_dtypes[i]));
     }
-    chain_.links_.push_back(link);
-    return ~static_cast<int>(chain_.links_.size() - 1);
+    // A link that is there already is not repeated, such as the second cast in
+    // the product of a half with itself.
+    auto& links = chain_.links_;
+    for (int i = 0; i < std::ssize(links) && link.detecting == nullptr; ++i) {
+      if (links[i].loop == link.loop && links[i].operands == link.operands)
+        return ~i;
+    }
+    links.push_back(link);
+    return ~static_cast<int>(links.size() - 1);
   }
 
   int AddConstant(const void* element, int64_t size) {
@@ -301,9 +320,9 @@ inline const std::byte* Chain::Cursor::Fetch(int index, int64_t begin,
   if (source.constant) return scratch_ + source.scratch;
   Feed& feed = feeds_[index];
   feed.step = chain_.piece_ * source.size;
-  if (source.window != 0) return Gather(index, begin, count, horizon);
   feed.cold = source.prefetch == Prefetch::kChunk &&
               (horizon - begin - count) * source.size >= kLeastAhead;
+  if (source.window != 0) return Gather(index, begin, count, horizon);
   return source.tensor.data() + begin * source.size;
 }
 
@@ -315,10 +334,9 @@ const std::byte* Chain::Cursor::Gather(int index, int64_t begin, int64_t count,
   std::byte* const gathered = scratch_ + source.scratch;
   const int64_t run = tensor.shape().back();
   const int64_t stride = tensor.strides().back();
+  const std::byte* const first =
+      tensor.buffer()->data() + tensor.layout().PositionOf(begin) * source.size;
   if ((stride == 0 || stride == 1) && begin % run + count <= run) {
-    const std::byte* const first =
-        tensor.buffer()->data() +
-        tensor.layout().PositionOf(begin) * source.size;
     if (stride == 1) return first;
     if (feed.repeated != first) {
       Splat(first, source.size, std::min(chain_.piece_, run), gathered);
@@ -327,6 +345,7 @@ const std::byte* Chain::Cursor::Gather(int index, int64_t begin, int64_t count,
     feed.step = 0;
     return gathered;
   }
+  if (std::exchange(feed.cold, false)) LookAhead(first, count * source.size);
   if (RepeatsShortRow(tensor.layout())) {
     if (feed.end == 0) {
       feed.end = source.window;

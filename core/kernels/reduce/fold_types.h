@@ -34,9 +34,11 @@ constexpr bool IsExtreme(Fold fold) {
 
 // Whether there are loops for elements of type T.
 template <Fold kFold, typename T>
-inline constexpr bool kHasFold =
-    !kIsHalf<T> &&
-    (IsExtreme(kFold) ? !kIsComplex<T> : !std::is_same_v<T, bool>);
+constexpr bool HasFold() {
+  if constexpr (kIsHalf<T>) return false;
+  if constexpr (kIsComplex<T>) return !IsExtreme(kFold);
+  return !std::is_same_v<T, bool> || IsExtreme(kFold);
+}
 
 // The type that those loops take. A bool is a byte, and integers are unsigned
 // in sums and products, so that they wrap.

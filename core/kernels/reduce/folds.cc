@@ -376,7 +376,7 @@ void Combine(const Stretch* inputs, size_t runs, size_t count, void* output) {
 template <Fold kFold>
 FoldLoops LoopsFor(Dtype dtype) {
   return VisitDtype(dtype, []<typename T>() HWY_ATTR -> FoldLoops {
-    if constexpr (!kHasFold<kFold, T>) {
+    if constexpr (!HasFold<kFold, T>()) {
       return {};
     } else if constexpr (kIsComplex<T>) {
       using F = Folder<kFold, typename T::value_type, 2>;

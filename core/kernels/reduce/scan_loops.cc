@@ -143,7 +143,7 @@ void Down(const void* HWY_RESTRICT input, size_t rows, size_t columns,
 template <Fold kFold>
 ScanLoops LoopsFor(Dtype dtype) {
   return VisitDtype(dtype, []<typename T>() HWY_ATTR -> ScanLoops {
-    if constexpr (!kHasFold<kFold, T>) {
+    if constexpr (!HasFold<kFold, T>()) {
       return {};
     } else {
       using Folded = FoldedAs<kFold, T>;

@@ -154,7 +154,7 @@ class FunctionsTest : public ThreadedTest {
           Apply<T>("floor_divide", {TensorOf(a), TensorOf(b)});
       const auto rests = Apply<T>("remainder", {TensorOf(a), TensorOf(b)});
       for (size_t i = 0; i < a.size(); ++i) {
-        const __int128_t rest = rests[i];
+        const T rest = rests[i];
         ASSERT_TRUE(
             __int128_t{quotients[i]} * b[i] + rest == a[i] &&
             (b[i] > 0 ? rest >= 0 && rest < b[i] : rest <= 0 && rest > b[i]))

@@ -268,6 +268,18 @@ TEST_P(ReduceTest, NoLayoutChangesABit) {
   }
 }
 
+TEST_P(ReduceTest, ABorderThatIsCutOffIsNotCounted) {
+  for (const Shape& shape : {Shape{70, 2501}, {5000, 35}}) {
+    const Tensor x = TensorOf(Fractions(shape), shape);
+    const Tensor inside = x.View(x.layout().Sliced(1, 1, shape[1] - 2));
+    const Tensor copy = Clone(context_, inside).value();
+    for (const int axis : {0, 1}) {
+      EXPECT_TRUE(BytesOf(Reduce(context_, Fold::kSum, inside, {axis})) ==
+                  BytesOf(Reduce(context_, Fold::kSum, copy, {axis})));
+    }
+  }
+}
+
 TEST_P(ReduceTest, BroadcastOperandsCountAsTheirCopiesDo) {
   for (const Shape& shape : {Shape{9, 2500}, {70, 300}, {900, 3}}) {
     for (const Shape& part : {Shape{shape[0], 1}, {1, shape[1]}}) {
