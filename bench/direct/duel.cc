@@ -34,8 +34,10 @@ Tensor ResultOf(Provider provider, Duels::Contestant contestant) {
 
 double CallsPerSecond(Provider provider, Duels::Contestant contestant) {
   Samples seconds;
-  for (double total = 0; total < kSecondsPerTurn; total += seconds.back()) {
+  double total = 0;
+  while (total < kSecondsPerTurn) {
     seconds.push_back(SecondsOf([&] { ResultOf(provider, contestant); }));
+    total += seconds.back();
   }
   return 1 / Quantile(seconds, 0.5);
 }
