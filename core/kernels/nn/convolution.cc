@@ -38,8 +38,8 @@ absl::Status RunForward(const Context& context, const ConvolutionShape& shape,
   }
   if (dtype == Dtype::kF32) {
     ABSL_ASSIGN_OR_RETURN(const bool done,
-                          ConvolveByDnnl(context, shape, Direction::kForward,
-                                         input, weight, &bias, epilogue));
+                          ConvolveByDnnl(context, shape, Flow::kForward, input,
+                                         weight, &bias, epilogue));
     if (done) return absl::OkStatus();
   }
   ABSL_ASSIGN_OR_RETURN(const Tensor dense, pixels());
@@ -52,8 +52,8 @@ absl::Status RunBack(const Context& context, const ConvolutionShape& shape,
   const Dtype dtype = epilogue.sums().dtype;
   if (dtype == Dtype::kF32) {
     ABSL_ASSIGN_OR_RETURN(const bool done,
-                          ConvolveByDnnl(context, shape, Direction::kBack,
-                                         output, weight, nullptr, epilogue));
+                          ConvolveByDnnl(context, shape, Flow::kBack, output,
+                                         weight, nullptr, epilogue));
     if (done) return absl::OkStatus();
   }
   ABSL_ASSIGN_OR_RETURN(const Tensor pixels,

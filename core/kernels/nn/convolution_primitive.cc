@@ -84,7 +84,7 @@ class Description {
   }
 
  private:
-  dnnl::memory::desc Images(Side side, Dtype dtype) const {
+  dnnl::memory::desc Images(WindowSide side, Dtype dtype) const {
     const Layout layout =
         LayoutInOrder(shape_.ShapeOf(side), ChannelsLast(shape_.axes + 2, 1));
     return Strided(dtype, layout.shape, layout.strides);
@@ -140,8 +140,8 @@ dnnl::primitive_desc_base FastestForward(const Description& description,
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const Primitive>> ConvolutionPrimitive(
-    const ConvolutionShape& shape, Direction direction, Dtype dtype) {
-  const bool forward = direction == Direction::kForward;
+    const ConvolutionShape& shape, Flow flow, Dtype dtype) {
+  const bool forward = flow == Flow::kForward;
   return Primitive::Find(
       forward ? "convolution" : "transposed convolution",
       NumbersOf(shape, dtype), /*threads=*/1,

@@ -14,7 +14,7 @@ namespace tensord::kernels {
 // That for one thread, or null if oneDNN has no fast one. Forward it takes a
 // bias. `shape` is batched.
 absl::StatusOr<std::shared_ptr<const Primitive>> ConvolutionPrimitive(
-    const ConvolutionShape& shape, Direction direction, Dtype dtype);
+    const ConvolutionShape& shape, Flow flow, Dtype dtype);
 
 // Likewise for the gradient of the weight, in f32 on `threads`.
 absl::StatusOr<std::shared_ptr<const Primitive>> WeightGradientPrimitive(

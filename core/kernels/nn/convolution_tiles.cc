@@ -49,7 +49,7 @@ bool IsModerate(const ConvolutionShape& shape) {
 }
 
 // The weights of each channel on a side.
-int64_t WeightsEach(const ConvolutionShape& shape, Side side) {
+int64_t WeightsEach(const ConvolutionShape& shape, WindowSide side) {
   return shape.outputs * shape.inner() / shape.channels(side);
 }
 
@@ -72,9 +72,9 @@ Tensor WithAllAxes(const ConvolutionShape& shape, const Tensor& images) {
 }
 
 std::optional<ConvolutionTiles> ConvolutionTiles::Of(
-    const ConvolutionShape& shape, Direction direction, int threads) {
+    const ConvolutionShape& shape, Flow flow, int threads) {
   if (!IsModerate(shape)) return std::nullopt;
-  ConvolutionTiles tiles(shape, direction);
+  ConvolutionTiles tiles(shape, flow);
   const int64_t block = tiles.ChooseBlock();
   if (tiles.CutInto(block, tiles.ChoosePixels(block, threads))) return tiles;
   return std::nullopt;
@@ -82,32 +82,30 @@ std::optional<ConvolutionTiles> ConvolutionTiles::Of(
 
 std::optional<ConvolutionTiles> ConvolutionTiles::OfPixels(
     const ConvolutionShape& shape, int64_t pixels) {
-  ConvolutionTiles tiles(shape, Direction::kForward);
+  ConvolutionTiles tiles(shape, Flow::kForward);
   if (IsModerate(shape) && tiles.CutInto(shape.outputs, pixels)) return tiles;
   return std::nullopt;
 }
 
-ConvolutionTiles::ConvolutionTiles(const ConvolutionShape& shape,
-                                   Direction direction)
-    : shape_(shape), direction_(direction) {
-  const int64_t channels = shape.channels(SideWritten(direction));
+ConvolutionTiles::ConvolutionTiles(const ConvolutionShape& shape, Flow flow)
+    : shape_(shape), flow_(flow) {
+  const int64_t channels = shape.channels(SideWritten(flow));
   cuts_[kChannels].whole = {channels, channels};
   cuts_[kBatch].whole = {shape.batch, shape.batch};
   for (int i = 0; i < 3; ++i) cuts_[kDepth + i].whole = shape.windows[i];
 }
 
 int64_t ConvolutionTiles::Extent(int axis) const {
-  return cuts_[axis].whole.*SideWritten(direction_);
+  return cuts_[axis].whole.*SideWritten(flow_);
 }
 
 ConvolutionTiles::Piece ConvolutionTiles::PieceOf(const Cut& cut,
                                                   int64_t index) const {
   const Window& whole = cut.whole;
   const int64_t begin = index * cut.step;
-  const int64_t end =
-      std::min(begin + cut.step, whole.*SideWritten(direction_));
+  const int64_t end = std::min(begin + cut.step, whole.*SideWritten(flow_));
   Window form = whole;
-  if (direction_ == Direction::kForward) {
+  if (flow_ == Flow::kForward) {
     const int64_t first = std::max<int64_t>(whole.At(begin, 0), 0);
     // It reads up to where the next window would end, so that an axis that is
     // not cut is read whole.
@@ -134,20 +132,20 @@ int64_t ConvolutionTiles::ChooseBlock() const {
   // Groups would each read their own channels, which are not adjacent.
   if (shape_.groups > 1) return channels;
   const int64_t most = RoundUp(
-      CeilDivide(kCachedWeights, WeightsEach(shape_, SideWritten(direction_))),
+      CeilDivide(kCachedWeights, WeightsEach(shape_, SideWritten(flow_))),
       kBlockMultiple);
   return std::min(channels, EvenPiece(channels, most, kBlockMultiple));
 }
 
 int64_t ConvolutionTiles::ChoosePixels(int64_t block, int threads) const {
-  const int64_t weights = block * WeightsEach(shape_, SideWritten(direction_));
-  const bool forward = direction_ == Direction::kForward;
+  const int64_t weights = block * WeightsEach(shape_, SideWritten(flow_));
+  const bool forward = flow_ == Flow::kForward;
   const int64_t strides = shape_.Product(&Window::stride);
   // These two are for one pixel that is written.
   const int64_t products = CeilDivide(weights, forward ? 1 : strides);
   const int64_t elements =
       block + (forward ? shape_.inputs * strides : shape_.outputs / strides);
-  const int64_t image = shape_.Product(SideWritten(direction_));
+  const int64_t image = shape_.Product(SideWritten(flow_));
   const int64_t fewest = CeilDivide(kFewestProducts, products);
   const int64_t pieces =
       CeilDivide(threads == 1 ? 1 : threads * kTilesPerThread,
@@ -171,7 +169,7 @@ bool ConvolutionTiles::CutInto(int64_t block, int64_t pixels) {
     }
     // Pieces that begin a whole number of strides apart have one form.
     const int64_t stride =
-        direction_ == Direction::kForward ? 1 : cuts_[axis].whole.stride;
+        flow_ == Flow::kForward ? 1 : cuts_[axis].whole.stride;
     const int64_t multiple = pixels >= stride ? stride : 1;
     cuts_[axis].step = EvenPiece(Extent(axis), pixels, multiple);
     pixels /= Extent(axis);
@@ -208,7 +206,7 @@ bool ConvolutionTiles::CombineForms() {
     ConvolutionShape form = shape_;
     form.batched = true;
     form.batch = parts[kBatch].input;
-    (direction_ == Direction::kForward ? form.outputs : form.inputs) =
+    (flow_ == Flow::kForward ? form.outputs : form.inputs) =
         parts[kChannels].input;
     // Some of oneDNN's fastest kernels do not take one axis.
     form.axes = std::max(form.axes, 2);
@@ -252,7 +250,7 @@ ConvolutionTiles::Tile ConvolutionTiles::operator[](int64_t number) const {
 Shape ConvolutionTiles::BoxShape(int form) const {
   const ConvolutionShape& shape = forms_[form];
   const auto& [depth, height, width] = shape.windows;
-  const Side read = SideRead(direction_);
+  const WindowSide read = SideRead(flow_);
   return {shape.batch, depth.*read, height.*read, width.*read,
           shape.channels(read)};
 }

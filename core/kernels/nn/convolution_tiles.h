@@ -32,7 +32,7 @@ class ConvolutionTiles {
   // Gives nothing if some tile would be too large or too odd for generated
   // code: a very long kernel, a vast stride, or a window of padding alone.
   static std::optional<ConvolutionTiles> Of(const ConvolutionShape& shape,
-                                            Direction direction, int threads);
+                                            Flow flow, int threads);
   // Likewise, forward, for tiles of all channels and at most so many pixels.
   static std::optional<ConvolutionTiles> OfPixels(const ConvolutionShape& shape,
                                                   int64_t pixels);
@@ -67,7 +67,7 @@ class ConvolutionTiles {
     Window form;
   };
 
-  ConvolutionTiles(const ConvolutionShape& shape, Direction direction);
+  ConvolutionTiles(const ConvolutionShape& shape, Flow flow);
 
   int64_t Extent(int axis) const;
   Piece PieceOf(const Cut& cut, int64_t index) const;
@@ -78,7 +78,7 @@ class ConvolutionTiles {
   bool CombineForms();
 
   ConvolutionShape shape_;
-  Direction direction_;
+  Flow flow_;
   std::array<Cut, kAxes> cuts_;
   std::vector<ConvolutionShape> forms_;
 };

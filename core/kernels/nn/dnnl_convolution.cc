@@ -51,13 +51,12 @@ absl::StatusOr<bool> IsFiniteWeight(const Context& context,
 
 // Whether the instructions for 16-bit floats give what f32 would.
 absl::StatusOr<bool> MayStayNarrow(const Context& context,
-                                   const ConvolutionShape& shape,
-                                   Direction direction, const Tensor& source,
-                                   const Tensor& weight) {
+                                   const ConvolutionShape& shape, Flow flow,
+                                   const Tensor& source, const Tensor& weight) {
   // They take up to this many channels at once. Where fewer are left, oneDNN
   // reads on into the next pixel, and multiplies what it finds there by 0.
   constexpr int64_t kChannelsAtOnce = 32;
-  const int64_t channels = shape.channels(SideRead(direction)) / shape.groups;
+  const int64_t channels = shape.channels(SideRead(flow)) / shape.groups;
   if (channels % kChannelsAtOnce != 0 && !shape.depthwise()) {
     ABSL_ASSIGN_OR_RETURN(const bool finite, IsFinite(context, source));
     if (!finite) return false;
@@ -71,8 +70,8 @@ absl::StatusOr<bool> MayStayNarrow(const Context& context,
 // One convolution's tiles, and what they run with.
 class TiledConvolution {
  public:
-  TiledConvolution(const ConvolutionTiles& tiles, Direction direction)
-      : tiles_(tiles), direction_(direction) {}
+  TiledConvolution(const ConvolutionTiles& tiles, Flow flow)
+      : tiles_(tiles), flow_(flow) {}
 
   // Returns false if some tile has none.
   absl::StatusOr<bool> FindPrimitives(const Context& context, Dtype dtype) {
@@ -81,19 +80,18 @@ class TiledConvolution {
     for (const ConvolutionShape& shape : tiles_.forms()) {
       ABSL_RETURN_IF_ERROR(context.CheckCancelled());
       ABSL_ASSIGN_OR_RETURN(std::shared_ptr<const Primitive> primitive,
-                            ConvolutionPrimitive(shape, direction_, dtype));
+                            ConvolutionPrimitive(shape, flow_, dtype));
       if (primitive == nullptr) return false;
-      forms_.push_back(
-          {.primitive = std::move(primitive),
-           .box = tiles_.BoxShape(static_cast<int>(forms_.size())),
-           .rows = shape.batch * shape.Product(SideWritten(direction_)),
-           .columns = shape.channels(SideWritten(direction_))});
+      forms_.push_back({.primitive = std::move(primitive),
+                        .box = tiles_.BoxShape(static_cast<int>(forms_.size())),
+                        .rows = shape.batch * shape.Product(SideWritten(flow_)),
+                        .columns = shape.channels(SideWritten(flow_))});
     }
     return true;
   }
 
   absl::Status PackWeights(const Context& context, const Tensor& weight) {
-    const int axis = direction_ == Direction::kForward ? 0 : 1;
+    const int axis = flow_ == Flow::kForward ? 0 : 1;
     for (size_t i = 0; i < forms_.size(); ++i) {
       Form& form = forms_[i];
       const dnnl::memory::desc layout =
@@ -205,7 +203,7 @@ class TiledConvolution {
     // A primitive writes dense pixels.
     const bool dense = tiles_.blocks() == 1;
     std::byte* const to = dense ? sums.data : worker.scratch() + scratch.sums;
-    const bool forward = direction_ == Direction::kForward;
+    const bool forward = flow_ == Flow::kForward;
     worker.Check(form.primitive->RunHere(
         {{forward ? DNNL_ARG_SRC : DNNL_ARG_DIFF_DST, from},
          {DNNL_ARG_WEIGHTS, form.weights[tile.block]->data()},
@@ -221,7 +219,7 @@ class TiledConvolution {
   }
 
   const ConvolutionTiles& tiles_;
-  const Direction direction_;
+  const Flow flow_;
   Dtype dtype_ = Dtype::kF32;
   std::vector<Form> forms_;
 };
@@ -229,27 +227,27 @@ class TiledConvolution {
 }  // namespace
 
 absl::StatusOr<bool> ConvolveByDnnl(const Context& context,
-                                    const ConvolutionShape& shape,
-                                    Direction direction, const Tensor& source,
-                                    const Tensor& weight, const Tensor* bias,
+                                    const ConvolutionShape& shape, Flow flow,
+                                    const Tensor& source, const Tensor& weight,
+                                    const Tensor* bias,
                                     const Epilogue& epilogue) {
   const std::optional<ConvolutionTiles> tiles =
-      ConvolutionTiles::Of(shape, direction, context.pool().threads());
+      ConvolutionTiles::Of(shape, flow, context.pool().threads());
   if (!tiles) return false;
   // Padding times an infinite weight is NaN, but oneDNN skips some padding on
   // the way forward, and makes some up on the way back.
   ABSL_ASSIGN_OR_RETURN(const bool finite, IsFiniteWeight(context, weight));
   if (!finite) return false;
 
-  TiledConvolution convolution(*tiles, direction);
+  TiledConvolution convolution(*tiles, flow);
   const Dtype dtype = source.dtype();
   bool found = false;
   if (IsFloat(dtype) && SizeOf(dtype) == 2 && weight.dtype() == dtype) {
     ABSL_ASSIGN_OR_RETURN(found, convolution.FindPrimitives(context, dtype));
   }
   if (found) {
-    ABSL_ASSIGN_OR_RETURN(
-        found, MayStayNarrow(context, shape, direction, source, weight));
+    ABSL_ASSIGN_OR_RETURN(found,
+                          MayStayNarrow(context, shape, flow, source, weight));
   }
   if (!found) {
     ABSL_ASSIGN_OR_RETURN(found,

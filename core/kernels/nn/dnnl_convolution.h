@@ -16,9 +16,9 @@ namespace tensord::kernels {
 // null on the way back. Returns false, with nothing written, if oneDNN has no
 // fast kernel that gives the right result.
 absl::StatusOr<bool> ConvolveByDnnl(const Context& context,
-                                    const ConvolutionShape& shape,
-                                    Direction direction, const Tensor& source,
-                                    const Tensor& weight, const Tensor* bias,
+                                    const ConvolutionShape& shape, Flow flow,
+                                    const Tensor& source, const Tensor& weight,
+                                    const Tensor* bias,
                                     const Epilogue& epilogue);
 
 }  // namespace tensord::kernels

@@ -36,15 +36,15 @@ struct Window {
 
 // Back, a convolution is transposed: it reads something of the output's shape
 // and writes something of the input's.
-enum class Direction : uint8_t { kForward, kBack };
+enum class Flow : uint8_t { kForward, kBack };
 
 // Window::input or Window::output.
-using Side = int64_t Window::*;
-inline Side SideRead(Direction direction) {
-  return direction == Direction::kForward ? &Window::input : &Window::output;
+using WindowSide = int64_t Window::*;
+inline WindowSide SideRead(Flow flow) {
+  return flow == Flow::kForward ? &Window::input : &Window::output;
 }
-inline Side SideWritten(Direction direction) {
-  return direction == Direction::kForward ? &Window::output : &Window::input;
+inline WindowSide SideWritten(Flow flow) {
+  return flow == Flow::kForward ? &Window::output : &Window::input;
 }
 
 // A convolution whose parameters have been checked. Its weight is [outputs,
@@ -61,7 +61,7 @@ struct ConvolutionShape {
 
   int channel_axis() const { return batched ? 1 : 0; }
 
-  int64_t channels(Side side) const {
+  int64_t channels(WindowSide side) const {
     return side == &Window::input ? inputs : outputs;
   }
   bool depthwise() const {
@@ -83,7 +83,7 @@ struct ConvolutionShape {
   int64_t Product(int64_t Window::* extent) const {
     return windows[0].*extent * windows[1].*extent * windows[2].*extent;
   }
-  Shape ShapeOf(Side side) const {
+  Shape ShapeOf(WindowSide side) const {
     return WithExtents(
         batched ? Shape{batch, channels(side)} : Shape{channels(side)}, side);
   }

@@ -29,7 +29,7 @@ using ::testing::Not;
 using Floats = std::vector<float>;
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
-constexpr Direction kDirections[] = {Direction::kForward, Direction::kBack};
+constexpr Flow kDirections[] = {Flow::kForward, Flow::kBack};
 
 Window Slide(int64_t input, int64_t kernel, int64_t stride = 1,
              int64_t padding = 0, int64_t dilation = 1) {
@@ -52,8 +52,8 @@ ConvolutionShape Square(int64_t batch, int64_t inputs, int64_t outputs,
   return Layer(batch, inputs, outputs, groups, {window, window});
 }
 
-std::string TextOf(const ConvolutionShape& shape, Direction direction) {
-  std::string text = absl::StrCat(direction == Direction::kBack ? "back " : "",
+std::string TextOf(const ConvolutionShape& shape, Flow flow) {
+  std::string text = absl::StrCat(flow == Flow::kBack ? "back " : "",
                                   ShapeText(shape.input_shape()), " by ",
                                   ShapeText(shape.weight_shape()));
   for (const Window& w : shape.windows) {
@@ -104,13 +104,13 @@ void ForEachTerm(const ConvolutionShape& shape, Visit visit) {
   });
 }
 
-Floats Naive(const ConvolutionShape& shape, Direction direction,
-             const Tensor& source, const Tensor& weight) {
-  Floats sums(CountOf(shape.ShapeOf(SideWritten(direction))));
+Floats Naive(const ConvolutionShape& shape, Flow flow, const Tensor& source,
+             const Tensor& weight) {
+  Floats sums(CountOf(shape.ShapeOf(SideWritten(flow))));
   ForEachTerm(shape,
-              [direction, y = sums.data(), x = source.data<float>(),
+              [flow, y = sums.data(), x = source.data<float>(),
                w = weight.data<float>()](int64_t i, int64_t j, int64_t k) {
-                if (direction == Direction::kForward) {
+                if (flow == Flow::kForward) {
                   y[k] += (i < 0 ? 0 : x[i]) * w[j];
                 } else if (i >= 0) {
                   y[i] += x[k] * w[j];
@@ -139,59 +139,56 @@ class ConvolutionTest : public ThreadedTest {
     return TensorOf(elements, shape);
   }
 
-  Tensor SourceFor(const ConvolutionShape& shape, Direction direction) {
-    return Drawn(shape.ShapeOf(SideRead(direction)));
+  Tensor SourceFor(const ConvolutionShape& shape, Flow flow) {
+    return Drawn(shape.ShapeOf(SideRead(flow)));
   }
 
   Tensor As(Dtype dtype, const Tensor& tensor) {
     return AsDtype(context_, tensor, dtype).value();
   }
 
-  Deferred Start(const ConvolutionShape& shape, Direction direction,
-                 const Tensor& source, const Tensor& weight,
-                 const Tensor* bias = nullptr) {
+  Deferred Start(const ConvolutionShape& shape, Flow flow, const Tensor& source,
+                 const Tensor& weight, const Tensor* bias = nullptr) {
     explanation_.clear();
-    return (direction == Direction::kForward ? Convolve : ConvolveBack)(
+    return (flow == Flow::kForward ? Convolve : ConvolveBack)(
                context_, shape, source, weight, bias, source.dtype())
         .value();
   }
 
   // Compares with Naive, in `dtype`, with the channels first and last.
-  void Check(const ConvolutionShape& shape, Direction direction,
-             const Tensor& source, const Tensor& weight,
-             Dtype dtype = Dtype::kF32) {
-    SCOPED_TRACE(TextOf(shape, direction));
-    const Floats expected = ElementsOf<float>(
-        As(Dtype::kF32,
-           As(dtype, TensorOf(Naive(shape, direction, source, weight)))));
+  void Check(const ConvolutionShape& shape, Flow flow, const Tensor& source,
+             const Tensor& weight, Dtype dtype = Dtype::kF32) {
+    SCOPED_TRACE(TextOf(shape, flow));
+    const Floats expected = ElementsOf<float>(As(
+        Dtype::kF32, As(dtype, TensorOf(Naive(shape, flow, source, weight)))));
     const Tensor first = As(dtype, source);
     const Tensor filters = As(dtype, weight);
     for (const Tensor& x :
          {first, *InOrder(context_, first, ChannelsLast(first.rank(), 1))}) {
       const Tensor result =
-          Start(shape, direction, x, filters).Finish(context_).value();
+          Start(shape, flow, x, filters).Finish(context_).value();
       EXPECT_TRUE(AreSame(ElementsOf<float>(As(Dtype::kF32, result)), expected))
           << testing::PrintToString(explanation_);
     }
   }
 
   // Checks relu(2 * (sums + bias) + residual).
-  void CheckEpilogue(const ConvolutionShape& shape, Direction direction,
+  void CheckEpilogue(const ConvolutionShape& shape, Flow flow,
                      Dtype dtype = Dtype::kF32) {
-    SCOPED_TRACE(TextOf(shape, direction));
-    const Side side = SideWritten(direction);
-    const Tensor x = SourceFor(shape, direction);
+    SCOPED_TRACE(TextOf(shape, flow));
+    const WindowSide side = SideWritten(flow);
+    const Tensor x = SourceFor(shape, flow);
     const Tensor w = Drawn(shape.weight_shape());
     const Tensor bias = Drawn({shape.channels(side)});
     const Tensor residual = Drawn(shape.ShapeOf(side));
-    Floats expected = Naive(shape, direction, x, w);
+    Floats expected = Naive(shape, flow, x, w);
     for (int64_t i = 0; i < std::ssize(expected); ++i) {
       const int64_t channel = i / shape.Product(side) % bias.count();
       expected[i] =
           std::max(0.0F, 2 * (expected[i] + bias.data<float>()[channel]) +
                              residual.data<float>()[i]);
     }
-    Deferred y = Start(shape, direction, As(dtype, x), w, &bias);
+    Deferred y = Start(shape, flow, As(dtype, x), w, &bias);
     const Tensor result =
         y.evaluate(context_, Call("relu", {y.result * 2 + residual})).value();
     EXPECT_EQ(result.strides()[1], 1);
@@ -228,7 +225,7 @@ TEST_P(ConvolutionTest, EachOwnKernelAppliesItsEpilogueOnce) {
         Layer(1, 32, 32, 1, {Slide(9, 3, 1, 2, 2), Slide(23, 3, 1, 5, 5)}),
         Layer(2, 32, 32, 1,
               {Slide(4, 2, 2, 1), Slide(6, 3), Slide(5, 3, 1, 1)})}) {
-    CheckEpilogue(shape, Direction::kForward);
+    CheckEpilogue(shape, Flow::kForward);
     EXPECT_THAT(explanation_, Contains(HasSubstr("Winograd")));
   }
   const std::pair<ConvolutionShape, std::string> in_f64[] = {
@@ -236,10 +233,10 @@ TEST_P(ConvolutionTest, EachOwnKernelAppliesItsEpilogueOnce) {
       {Square(2, 6, 10, 31, 1, 2), "im2col"},
       {Square(2, 19, 19, 33, 1, 19), "depthwise"}};
   for (const auto& [shape, kernel] : in_f64) {
-    CheckEpilogue(shape, Direction::kForward, Dtype::kF64);
+    CheckEpilogue(shape, Flow::kForward, Dtype::kF64);
     EXPECT_THAT(explanation_, Contains(HasSubstr(kernel)));
   }
-  CheckEpilogue(Square(5, 8, 2, 61, 1, 2), Direction::kBack, Dtype::kF64);
+  CheckEpilogue(Square(5, 8, 2, 61, 1, 2), Flow::kBack, Dtype::kF64);
   EXPECT_THAT(explanation_, Contains(HasSubstr("col2im")));
 }
 
@@ -253,12 +250,12 @@ TEST_P(ConvolutionTest, OneDnnRunsTilesCutAlongEachAxisWithTheEpilogueOnce) {
            Layer(1, 32, 32, 32, {Slide(9001, 3, 2, 1)}),       // One line.
            Layer(1, 32, 32, 32, {Slide(2, 2), Slide(131, 2), Slide(67, 1)}),
        }) {
-    for (const Direction direction : kDirections) {
-      ASSERT_GT(ConvolutionTiles::Of(shape, direction, GetParam())->count(), 1);
-      CheckEpilogue(shape, direction);
+    for (const Flow flow : kDirections) {
+      ASSERT_GT(ConvolutionTiles::Of(shape, flow, GetParam())->count(), 1);
+      CheckEpilogue(shape, flow);
 #ifdef __x86_64__
       // Elsewhere oneDNN may have only reference code.
-      if (direction == Direction::kForward) {
+      if (flow == Flow::kForward) {
         EXPECT_THAT(explanation_, Contains(HasSubstr("oneDNN")));
       }
 #endif
@@ -271,14 +268,14 @@ TEST_P(ConvolutionTest, AnyShapeGivesTheNaiveSumsAndKeepsNanInItsWindows) {
   constexpr Dtype kDtypes[] = {Dtype::kF32, Dtype::kBf16, Dtype::kF16};
   for (int i = 0; i < 18; ++i) {
     const ConvolutionShape shape = RandomLayer();
-    for (const Direction direction : kDirections) {
-      const Tensor x = SourceFor(shape, direction);
+    for (const Flow flow : kDirections) {
+      const Tensor x = SourceFor(shape, flow);
       if (i % 2 == 0) {
         for (const float odd : {kInfinity, -kInfinity, std::nanf("")}) {
           x.mutable_data<float>()[Between(0, x.count() - 1)] = odd;
         }
       }
-      Check(shape, direction, x, Drawn(shape.weight_shape()), kDtypes[i % 3]);
+      Check(shape, flow, x, Drawn(shape.weight_shape()), kDtypes[i % 3]);
     }
   }
 }
@@ -290,21 +287,21 @@ TEST_P(ConvolutionTest, AnInfinityReachesOnlyItsWindowsAndStaysInfinite) {
   x.mutable_data<float>()[x.count() - 50] = kInfinity;
   const Tensor w =
       Full(context_, Dtype::kF32, shape.weight_shape(), Scalar(1)).value();
-  Floats expected = Naive(shape, Direction::kForward, x, w);
+  Floats expected = Naive(shape, Flow::kForward, x, w);
   for (float& element : expected) element += 1;
-  Deferred y = Start(shape, Direction::kForward, x, w);
+  Deferred y = Start(shape, Flow::kForward, x, w);
   EXPECT_TRUE(ElementsOf<float>(y.evaluate(context_, y.result + 1).value()) ==
               expected);
 }
 
 TEST_P(ConvolutionTest, AWeightThatBecomesInfiniteMeetsThePaddingOnlyForward) {
   const ConvolutionShape shape = Square(1, 8, 8, 9, 2);
-  for (const Direction direction : kDirections) {
-    const Tensor x = SourceFor(shape, direction);
+  for (const Flow flow : kDirections) {
+    const Tensor x = SourceFor(shape, flow);
     const Tensor w = Drawn(shape.weight_shape());
-    Check(shape, direction, x, w);
+    Check(shape, flow, x, w);
     w.mutable_data<float>()[0] = kInfinity;
-    Check(shape, direction, x, w);
+    Check(shape, flow, x, w);
   }
 }
 
@@ -312,8 +309,7 @@ TEST_P(ConvolutionTest, SubnormalBf16IsNotFlushedToZero) {
   const ConvolutionShape shape = Square(1, 32, 32, 3, 2);
   const Tensor x =
       Evaluate(context_, Drawn(shape.input_shape()) * 0x1p-130F).value();
-  Check(shape, Direction::kForward, x, Drawn(shape.weight_shape()),
-        Dtype::kBf16);
+  Check(shape, Flow::kForward, x, Drawn(shape.weight_shape()), Dtype::kBf16);
 }
 
 TEST_P(ConvolutionTest, VastPaddingStridesAndKernelsNeedNoGeneratedCode) {
@@ -322,9 +318,8 @@ TEST_P(ConvolutionTest, VastPaddingStridesAndKernelsNeedNoGeneratedCode) {
        {Slide(5, 2, kVast, kVast), Slide(5, 3, 1, kVast, kVast),
         Slide(300, 200), Slide(5, 2, 1, 4)}) {
     const ConvolutionShape shape = Layer(1, 2, 3, 1, {window});
-    for (const Direction direction : kDirections) {
-      Check(shape, direction, SourceFor(shape, direction),
-            Drawn(shape.weight_shape()));
+    for (const Flow flow : kDirections) {
+      Check(shape, flow, SourceFor(shape, flow), Drawn(shape.weight_shape()));
       EXPECT_THAT(explanation_, Not(Contains(HasSubstr("oneDNN"))));
     }
   }
@@ -337,7 +332,7 @@ TEST_P(ConvolutionTest, TheGradientOfAWeightSumsOverAllImages) {
       Layer(1, 16, 16, 16, {Slide(70, 7, 1, 3), Slide(85, 7)})};
   for (int i = 0; i < 8; ++i) shapes.push_back(RandomLayer());
   for (const ConvolutionShape& shape : shapes) {
-    SCOPED_TRACE(TextOf(shape, Direction::kForward));
+    SCOPED_TRACE(TextOf(shape, Flow::kForward));
     const Tensor x = Drawn(shape.input_shape());
     const Tensor g = Drawn(shape.output_shape());
     Floats expected(CountOf(shape.weight_shape()));

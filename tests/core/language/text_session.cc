@@ -46,10 +46,9 @@ absl::StatusOr<std::vector<TextSession::Result>> TextSession::Run(
   std::vector<Tensor> stored(linkage.stores.size());
   for (size_t i = 0; i < stored.size(); ++i) {
     if (const auto* patch = std::get_if<kernels::Patch>(&outcome->stored[i])) {
-      ABSL_ASSIGN_OR_RETURN(
-          stored[i],
-          patch->Prepare(context, tensors_.find(linkage.stores[i])->second));
-      patch->Apply(context.Uncancellable(), stored[i]);
+      const Tensor& base = tensors_.find(linkage.stores[i])->second;
+      ABSL_ASSIGN_OR_RETURN(stored[i], patch->Prepare(context, base));
+      patch->Apply(context, stored[i], base.count());
       ++patch_count_;
     } else if (const auto* tensor = std::get_if<Tensor>(&outcome->stored[i])) {
       stored[i] = *tensor;
