@@ -20,7 +20,7 @@ constexpr std::string_view kIncrement = R"(
             elementwise { function: FUNCTION_ADD } outputs: 'y' }
     store { name: 'x' local: 'y' })";
 
-// 10^12 powers. The operands take 8 MB, and the partial maxima 61 MB.
+// 10^12 powers. Only with the partial maxima does it take over 8 MiB.
 constexpr std::string_view kEndless = R"(
     steps { fill { how: HOW_IOTA dtype: DTYPE_F32 shape { value: 1000000 } shape { value: 1 } }
             outputs: 'column' }
@@ -306,7 +306,7 @@ TEST_F(ServiceTest, CancellingStopsTheArithmeticWhileOthersAreServed) {
     const grpc::Status status = stub_->Execute(&context, request, &response);
     EXPECT_EQ(status.error_code(), grpc::CANCELLED) << status.error_message();
   });
-  AwaitUsedBytesAbove(32 << 20);  // The maximum has begun.
+  AwaitUsedBytesAbove(8 << 20);  // The maximum has begun.
   EXPECT_THAT(Execute("inputs { key: 'one' value { ints: 1 } } fetch: 'one'"),
               Succeeds());
   context.TryCancel();
