@@ -95,7 +95,9 @@ Formula::Tolerance ToleranceOf(const RowScore& score, Dtype own,
   }
   // A sum of n terms is off by at most about n roundings. There are two sums,
   // and the third share is for the products of errors and the bounds' own few
-  // roundings. An element is scaled, subtracted and squared: five roundings.
+  // roundings. Those do not shrink with n, hence the 16 further terms. An
+  // element is scaled, subtracted and squared: five roundings, since squaring
+  // doubles the first two, and 8 leaves room for their products.
   const auto terms = static_cast<double>(width);
   return {.relative = 3 * (terms + 16) * of_sums + 8 * of_elements,
           .absolute = 4 * terms * underflow,
@@ -119,6 +121,7 @@ class Algebra {
     }
     auto& instructions = formula().instructions;
     instructions.resize(forms_.back().number + 1);
+    MarkNans();
     if (bounded_.vector < 0 ||
         instructions.size() > Formula::kMostInstructions) {
       return std::nullopt;
@@ -327,6 +330,48 @@ class Algebra {
     if (!form.scaling) return norm;
     return Emit(Op::kLimit,
                 Emit(Op::kAbs, Emit(*form.scaling, norm, form.number)));
+  }
+
+  // Says where a constant NaN makes the score NaN, as in where(mask, x, nan).
+  void MarkNans() {
+    const int count = static_cast<int>(formula().instructions.size());
+    std::vector<int> flags(count);
+    for (int i = 0; i < count; ++i) flags[i] = NanFlag(i, flags);
+    if (flags.back() >= 0) {
+      Emit(Op::kNanIf, count - 1, flags.back());
+    } else {
+      formula().instructions.resize(count);
+    }
+  }
+
+  // An instruction that is 1 only where the one at `index` is NaN, or else -1.
+  // `flags` has those of the earlier ones.
+  int NanFlag(int index, const std::vector<int>& flags) {
+    const Formula::Instruction instruction = formula().instructions[index];
+    const auto [a, b, c] = instruction.operands;
+    switch (instruction.op) {
+      case Op::kConstant:
+        return std::isnan(instruction.number) ? Constant(1) : -1;
+      case Op::kNegate:
+      case Op::kAbs:
+      case Op::kSquare:
+      case Op::kSqrt:
+      case Op::kRound:
+        return flags[a];
+      case Op::kAdd:
+      case Op::kSubtract:
+      case Op::kMultiply:
+      case Op::kDivide:
+        return std::max(flags[a], flags[b]);
+      case Op::kWhere: {
+        if (flags[b] < 0 && flags[c] < 0) return -1;
+        const int never = Constant(0);
+        return Emit(Op::kWhere, a, flags[b] < 0 ? never : flags[b],
+                    flags[c] < 0 ? never : flags[c]);
+      }
+      default:
+        return -1;
+    }
   }
 
   int Blurred(int a) { return Emit(Op::kBlur, a, Emit(Op::kAbs, a)); }

@@ -60,9 +60,9 @@ class Call {
     kernels::RowSearch search = {
         .query = {.formula = &bounded.formula,
                   .direction = search_.ranking.direction,
+                  .nan_wins = search_.ranking.extreme.has_value(),
                   .selected = mask_ ? mask_->data<bool>() : nullptr},
-        .k = std::max<int64_t>(k_, 1),
-        .nan_wins = search_.ranking.extreme.has_value()};
+        .k = std::max<int64_t>(k_, 1)};
     ABSL_ASSIGN_OR_RETURN(
         search.query.vector,
         kernels::Contiguous(context, RowOf(widened_[bounded.vector], query)));

@@ -49,6 +49,11 @@ def rows_read(searches):
     return sum(int(part.split()[0]) for part in line.split(", ")[-2:])
 
 
+def rows_scored(searches):
+    [line] = searches
+    return int(line.split()[-2])
+
+
 def assert_same(found, expected):
     for actual, wanted in zip(found, expected, strict=True):
         np.testing.assert_array_equal(np.asarray(actual), np.asarray(wanted), strict=True)
@@ -147,6 +152,7 @@ def hostile_matrices():
         "tiny": base * np.float32(1e-19),
         "offset": base + np.float32(1e4),
         "zero rows": base * (rng.random((ROWS, 1)) < 0.7),
+        "sparse": base * (rng.random(base.shape) < 1e-4),
         "ascending": np.sort(base, axis=0),
         "infinities": sprinkled(np.inf, -np.inf, 3e38),
         "NaN": sprinkled(np.nan),
@@ -219,6 +225,61 @@ def test_a_query_of_zeros_ties_all_rows_without_reading_them(s, searches):
         scores, ids = s.eval("top_k(docs @ q, 3)", q=np.zeros(WIDTH, np.float32))
         assert (scores.tolist(), ids.tolist()) == ([0, 0, 0], [0, 1, 2])
     assert rows_read(searches) < ROWS / 4
+
+
+def test_sparse_rows_that_tie_at_zero_are_not_scored(s, searches):
+    docs, q = np.abs(normal(ROWS, WIDTH)), np.zeros(WIDTH, np.float32)
+    docs[:, [3, 70]] = 0
+    q[3], q[70], docs[5000, 3], docs[8000, 70] = 1, 2, 1e-40, 4
+    s["docs"] = docs
+    for _ in range(2):
+        assert s.eval("top_k(docs @ q, 4)", q=q)[1].tolist() == [8000, 5000, 0, 1]
+        assert rows_scored(searches) < 100
+    assert searches[0].startswith(KEPT)
+    assert rows_read(searches) < ROWS / 2
+    for value in np.inf, np.nan:  # Neither gives 0 with a 0.
+        s["docs"][6000, 40] = value
+        assert s.eval("top_k(docs @ q, 4)", q=q)[1].tolist() == [6000, 8000, 5000, 0]
+
+
+@pytest.mark.parametrize("kept", [0, 3, ROWS // 2])
+def test_rows_that_a_mask_makes_nan_lose_without_being_scored(s, searches, kept):
+    rows = np.random.default_rng(kept).choice(ROWS, kept, replace=False)
+    mask, bias, q = np.zeros(ROWS, bool), np.zeros(ROWS, np.float32), normal(WIDTH, seed=1)
+    mask[rows], bias[rows[:1]] = True, np.inf  # Even this beats NaN.
+    s["docs"], s["mask"], s["bias"] = normal(ROWS, WIDTH), mask, bias
+    smallest = "top_k({}, 10, mode='smallest')"
+    for scores in (
+        "where(mask, vecdot(docs, q) + bias, nan)",
+        "1 - where(~mask, nan, vecdot(docs, q))",
+    ):
+        for ranking in "argmin({}), 0", "top_k({}, 10)", smallest:
+            expected = as_written(s, scores, ranking, q=q)
+            assert_same(s.eval(ranking.format(scores), q=q), expected)
+        assert rows_scored(searches) < 200
+
+
+def test_copies_of_the_last_winner_are_not_scored(s, searches):
+    rows, bias = 5 * ROWS, np.zeros(5 * ROWS, np.float32)
+    distinct = normal(3, WIDTH)
+    docs = distinct[np.arange(rows) % 3]
+    docs[-3] = distinct[0] * 1.0001
+    bias[39_000] = 1e-4  # On a copy, and too small for bounds to see.
+    s["docs"], s["bias"] = docs, bias
+    for _ in range(2):
+        ids = s.eval("top_k(docs @ q + bias, 4)", q=distinct[0])[1]
+        assert ids.tolist() == [rows - 3, 39_000, 0, 3]
+        assert rows_scored(searches) < rows / 2
+
+
+def test_one_thread_has_bounds_for_a_large_k(monkeypatch):
+    with td.start_server("--threads=1") as v, td.connect(v.address) as s:
+        searches = searches_of(s, monkeypatch)
+        s["docs"], q = normal(ROWS, WIDTH), normal(WIDTH, seed=1)
+        for k in 200, 375:
+            expected = as_written(s, SCORES[0], "top_k({}, k)", q=q, k=k)
+            assert_same(s.eval(f"top_k({SCORES[0]}, k)", q=q, k=k), expected)
+            assert rows_scored(searches) < k + 20
 
 
 def test_equal_rows_tie_wherever_they_are_and_whatever_k(s):

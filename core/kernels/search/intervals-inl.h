@@ -121,8 +121,10 @@ class Intervals {
                               : Apply(instruction, operands);
     }
     const Register scores = registers[done - 1];
-    return probe_.query->direction == Direction::kDescending ? scores
-                                                             : Negate(scores);
+    if (probe_.query->direction == Direction::kDescending) return scores;
+    const ScoreFormula::Instruction& last = formula_.instructions.back();
+    if (last.op != Op::kNanIf || probe_.query->nan_wins) return Negate(scores);
+    return WithNansLast(Negate(scores), registers[last.operands[1]]);
   }
 
  private:
@@ -158,6 +160,7 @@ class Intervals {
       case Op::kRound:     return Round(a, instruction.dtype);
       case Op::kBlur:      return Blur(a, b);
       case Op::kLimit:     return Limit(a);
+      case Op::kNanIf:     return a;
       default:             return Unknown();
     }
     // clang-format on
@@ -239,6 +242,18 @@ class Intervals {
     const V limit = All(formula_.tolerance.limit);
     return Map([=](int64_t at) HWY_ATTR {
       return Ends{NanWhere(hn::Gt(a[at].high, limit), a[at].low), a[at].high};
+    });
+  }
+
+  // A NaN loses even to a merit of -inf, which so has to give up its bounds.
+  Register WithNansLast(Register merits, Register nan_flags) {
+    return Map([=](int64_t at) HWY_ATTR {
+      const V least = hn::Neg(hn::Inf(D()));
+      const M nan = hn::Eq(nan_flags[at].low, All(1));
+      const Ends merit = merits[at];
+      const V low = NanWhere(hn::Eq(merit.low, least), merit.low);
+      return Ends{hn::IfThenElse(nan, least, low),
+                  hn::IfThenElse(nan, least, merit.high)};
     });
   }
 

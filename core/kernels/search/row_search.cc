@@ -28,10 +28,16 @@ constexpr int64_t kListedBytes = 512 << 10;
 // So many queries keep a pass busy, and their codes stay in the cache.
 constexpr int64_t kMostInAPass = 64;
 
-// Bounds do not pay for a search that keeps more than one row in this many.
+// Bounds pay for a search that keeps at most one row in this many.
 constexpr int64_t kRowsPerKept = 64;
 
-// Nor for one that has had to score more than one row in this many.
+// They also do if, for each row that it keeps, each thread meets this many rows
+// and this many elements.
+constexpr int64_t kRowsMetPerKept = 8;
+constexpr int64_t kElementsMetPerKept = 1536;
+
+// They do not for a search that has had to score more than one row in this
+// many.
 constexpr int64_t kRowsPerScored = 4;
 
 Tensor Part(const Tensor& vector, int64_t begin, int64_t count) {
@@ -60,14 +66,16 @@ class Leaders {
   // `rows` ascend, from after those that were added before.
   absl::Status Add(Tensor rows) {
     rows_scored_ += rows.count();
+    ABSL_ASSIGN_OR_RETURN(Tensor scores, Score(rows));
     if (rows_) {
-      ABSL_ASSIGN_OR_RETURN(rows, AfterTheBest(rows));
+      // Rows that tie stay in ascending order.
+      ABSL_ASSIGN_OR_RETURN(scores, Joined(scores_, scores));
+      ABSL_ASSIGN_OR_RETURN(rows, Joined(*rows_, rows));
     }
-    ABSL_ASSIGN_OR_RETURN(const Tensor scores, Score(rows));
     const int64_t k = std::min(search_.k, rows.count());
     Direction direction = search_.query.direction;
     Tensor keys = scores;
-    if (search_.nan_wins && direction == Direction::kAscending) {
+    if (search_.query.nan_wins && direction == Direction::kAscending) {
       ABSL_ASSIGN_OR_RETURN(keys, Evaluate(context_, Call("negative", {keys})));
       direction = Direction::kDescending;
     }
@@ -100,12 +108,18 @@ class Leaders {
     return absl::OkStatus();
   }
 
+  // The k-th best row, if there is one.
+  std::optional<int64_t> Last() const {
+    if (scores_.count() < search_.k) return std::nullopt;
+    return rows_->At(search_.k - 1).As<int64_t>();
+  }
+
   // The k-th best merit, if there is one and it is not a NaN that loses.
   std::optional<double> Threshold() const {
     if (scores_.count() < search_.k) return std::nullopt;
     const auto score = scores_.At(search_.k - 1).As<double>();
     if (search_.query.direction == Direction::kDescending) return score;
-    if (std::isnan(score) && !search_.nan_wins) return std::nullopt;
+    if (std::isnan(score) && !search_.query.nan_wins) return std::nullopt;
     return -score;
   }
 
@@ -127,12 +141,8 @@ class Leaders {
   }
 
  private:
-  // The best rows so far and then `later`, all ascending.
-  absl::StatusOr<Tensor> AfterTheBest(const Tensor& later) const {
-    ABSL_ASSIGN_OR_RETURN(const Tensor best,
-                          Sort(context_, *rows_, 0, Direction::kAscending));
-    return Concat(context_, {best, later}, 0,
-                  {Dtype::kI64, {best.count() + later.count()}});
+  absl::StatusOr<Tensor> Joined(const Tensor& a, const Tensor& b) const {
+    return Concat(context_, {a, b}, 0, {a.dtype(), {a.count() + b.count()}});
   }
 
   absl::StatusOr<Tensor> Score(const Tensor& rows) const {
@@ -176,16 +186,20 @@ class Leaders {
 
 // Scores a search's candidates so far, and decides how it goes on.
 absl::Status Settle(Screen& screen, int search, Leaders& leaders) {
+  // Exact scores get one chance to end the ties that have crowded it.
+  const bool first = leaders.rows_scored() == 0;
   ABSL_ASSIGN_OR_RETURN(Tensor rows, screen.TakeCandidates(search));
   ABSL_RETURN_IF_ERROR(leaders.Add(std::move(rows)));
   const std::optional<double> merit = leaders.Threshold();
   if (merit && std::isnan(*merit)) {
     screen.Close(search);  // Nothing beats the NaNs that it has.
-  } else if (leaders.rows_scored() > screen.rows_passed() / kRowsPerScored) {
+  } else if (!first &&
+             leaders.rows_scored() > screen.rows_passed() / kRowsPerScored) {
     screen.Close(search);
     return leaders.AddRest(screen.rows_passed());
-  } else if (merit) {
-    screen.Raise(search, *merit);
+  } else if (const std::optional<int64_t> last = leaders.Last()) {
+    screen.RuleOutCopiesOf(search, *last);
+    if (merit) screen.Raise(search, *merit);
   }
   return absl::OkStatus();
 }
@@ -207,9 +221,14 @@ int64_t BytesInAPass(const Context& context, const RowSearch& search) {
 }
 
 // Whether a pass would save the search work, and has room for it.
-bool GainsFromBounds(const Context& context, int64_t rows,
+bool GainsFromBounds(const Context& context, const Tensor& matrix,
                      const RowSearch& search) {
-  return rows >= 2 * kBlockRows && search.k <= rows / kRowsPerKept &&
+  const int64_t rows = matrix.shape()[0];
+  const int64_t rows_met =
+      std::max(kRowsMetPerKept, kElementsMetPerKept / matrix.shape()[1]);
+  const int64_t rows_per_kept =
+      std::min(kRowsPerKept, rows_met * context.pool().threads());
+  return rows >= 2 * kBlockRows && search.k <= rows / rows_per_kept &&
          context.budget().ShortOf(3 * BytesInAPass(context, search)) == nullptr;
 }
 
@@ -243,7 +262,7 @@ absl::StatusOr<std::vector<Tensors>> SearchRows(
   std::vector<Leaders*> of_screened;
   for (const RowSearch& search : searches) {
     Leaders& leaders = all_leaders.emplace_back(quiet, matrix, search);
-    if (GainsFromBounds(context, count, search)) {
+    if (GainsFromBounds(context, matrix, search)) {
       screened.push_back(&search);
       of_screened.push_back(&leaders);
     } else {

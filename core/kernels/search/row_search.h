@@ -21,8 +21,6 @@ namespace tensord::kernels {
 struct RowSearch {
   Query query;
   int64_t k = 1;  // At least 1.
-  // Whether NaN beats every number. It always does in a descending order.
-  bool nan_wins = false;
   // The scores of some rows, as a vector, within the formula's bounds. It gets
   // a vector of their ascending numbers, perhaps empty, on the calling thread.
   absl::AnyInvocable<absl::StatusOr<Tensor>(const Context&, const Tensor& rows)

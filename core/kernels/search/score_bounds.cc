@@ -64,6 +64,10 @@ int64_t List(const T* highs, const Contest& contest, const bool* selected,
 template <typename T>
 int64_t ListUnreadAs(const Probe& probe, const Contest& contest, int64_t enough,
                      std::byte* scratch, int64_t* listed) {
+  if (!probe.has_mask) {
+    std::iota(listed, listed + contest.count, contest.first);
+    return contest.count;
+  }
   Intervals<T> intervals(probe, contest.first, nullptr, contest.count, scratch);
   Register<T> merits = intervals.Unknown();
   if (probe.query->formula->Has(ScoreFormula::Op::kWhere)) {
@@ -74,9 +78,60 @@ int64_t ListUnreadAs(const Probe& probe, const Contest& contest, int64_t enough,
 
 // A dot product with zeros is exactly 0, unless the row is not finite. Without
 // this factor for its radius, all rows of such a query would have to be scored.
-double RadiusFactor(const Probe& probe) {
-  return probe.is_zero && probe.query->formula->measure == Measure::kDot ? 0
-                                                                         : 1;
+double RadiusFactor(const Probe& probe) { return probe.is_zero ? 0 : 1; }
+
+// Clears the flag of each listed row that is nonzero in a column where `vector`
+// is. It reads only the flagged rows, and only around such columns.
+template <typename T, typename From>
+void UnflagOverlapsOf(const FloatRows& rows, absl::Span<const int64_t> listed,
+                      const T* vector, bool* flags) {
+  const hn::ScalableTag<T> d;
+  constexpr int64_t kLanes = hn::MaxLanes(d);
+  const int64_t width = rows.width;
+  const auto zeros = [=](const auto* from, int64_t at) HWY_ATTR {
+    return hn::Eq(LoadAs(d, from + at, width - at), hn::Zero(d));
+  };
+  std::array<uint16_t, kMostSearchWidth / kLanes> starts;
+  int64_t count = 0;
+  for (int64_t at = 0; at < width; at += kLanes) {
+    if (!hn::AllTrue(d, zeros(vector, at))) starts[count++] = at;
+  }
+  for (size_t i = 0; i < listed.size(); ++i) {
+    const From* row = rows.row<From>(listed[i]);
+    bool apart = flags[i];
+    for (int64_t j = 0; apart && j < count; ++j) {
+      apart = hn::AllTrue(
+          d, hn::Or(zeros(row, starts[j]), zeros(vector, starts[j])));
+    }
+    flags[i] = apart;
+  }
+}
+
+template <typename T>
+void UnflagOverlaps(const Probe& probe, const FloatRows& rows,
+                    absl::Span<const int64_t> listed, bool* flags) {
+  rows.VisitType([&]<typename From>() {
+    if constexpr (sizeof(From) <= sizeof(T)) {
+      UnflagOverlapsOf<T, From>(rows, listed, probe.query->vector.data<T>(),
+                                flags);
+    }
+  });
+}
+
+// The merits that rows have if they do not overlap the query. Each term of the
+// dot product is then 0 and nothing rounds, so that sparse rows provably tie.
+template <typename T, typename NormAt>
+Register<T> MeritsWithoutOverlap(const Probe& probe, Intervals<T> intervals,
+                                 const NormError& slack, NormAt norm_at) {
+  using I = Intervals<T>;
+  const Register<T> zeros = intervals.Map([&](int64_t at) HWY_ATTR {
+    // NaN unless both vectors are finite.
+    const auto zero = hn::Mul(norm_at(at), I::All(0 * probe.norm));
+    return typename I::Ends{zero, zero};
+  });
+  return intervals.Run(zeros, probe.needs_norms
+                                  ? intervals.Norms(slack, norm_at)
+                                  : I::Unknown());
 }
 
 // With r for row - center and w for the coded vector, r . w is the codes'
@@ -86,9 +141,9 @@ double RadiusFactor(const Probe& probe) {
 // stored error of r includes the absolute error of |r|, which adds `error` once
 // more; a third is to spare.
 template <typename T>
-int64_t ListByCodesAs(const Probe& probe, const Contest& contest,
-                      const CodedBlock& block, std::byte* scratch,
-                      int64_t* listed) {
+int64_t ListByCodesAs(const Probe& probe, const FloatRows& rows,
+                      const Contest& contest, const CodedBlock& block,
+                      std::byte* scratch, int64_t* listed) {
   using I = Intervals<T>;
   const hn::ScalableTag<T> d;
   const ScoreFormula& formula = *probe.query->formula;
@@ -146,7 +201,8 @@ int64_t ListByCodesAs(const Probe& probe, const Contest& contest,
     const auto lengths = I::All(length);
     measures = intervals.Map([=](int64_t at) HWY_ATTR {
       const auto radius = field(&PanelHead::radii, at);
-      // What narrowing the row to f32, and underflow, do to the radius.
+      // Narrowing the row to f32 moves it by at most 2^-24 of its norm, which
+      // is doubled for that norm's own error. `floor` is for underflow.
       const auto blur = hn::MulAdd(norm_at(at), I::All(0x1p-23), floor);
       const auto outer = hn::Add(radius, blur);
       const auto reach = hn::Add(outer, lengths);
@@ -162,7 +218,23 @@ int64_t ListByCodesAs(const Probe& probe, const Contest& contest,
   const Register<T> merits = intervals.Run(
       measures,
       probe.needs_norms ? intervals.Norms(slack, norm_at) : I::Unknown());
-  return List(merits.high, contest, probe.query->selected, kBlockRows, listed);
+  const int64_t count =
+      List(merits.high, contest, probe.query->selected, kBlockRows, listed);
+  if (!probe.is_sparse || count < kBlockRows / 8) return count;
+
+  const Register<T> apart = MeritsWithoutOverlap<T>(
+      probe, I(probe, contest.first, nullptr, kBlockRows, scratch), slack,
+      norm_at);
+  std::array<bool, kBlockRows> beaten;
+  for (int64_t i = 0; i < count; ++i) {
+    beaten[i] = apart.high[listed[i] - contest.first] <= contest.threshold;
+  }
+  UnflagOverlaps<T>(probe, rows, absl::MakeSpan(listed, count), beaten.data());
+  int64_t left = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    if (!beaten[i]) listed[left++] = listed[i];
+  }
+  return left;
 }
 
 // A row of a list, and the bytes that its stream comes to next.
@@ -240,9 +312,9 @@ void MeasureRows(const FloatRows& rows, absl::Span<const int64_t> listed,
 }
 
 template <typename T>
-void BoundRowsAs(const Probe& probe, const FloatRows& rows,
-                 absl::Span<const int64_t> listed, std::byte* scratch,
-                 double* lows, double* highs) {
+int64_t BoundRowsAs(const Probe& probe, const FloatRows& rows,
+                    absl::Span<const int64_t> listed, double threshold,
+                    std::byte* scratch, BoundedRow* bounded) {
   using I = Intervals<T>;
   const hn::ScalableTag<T> d;
   const ScoreFormula& formula = *probe.query->formula;
@@ -271,7 +343,8 @@ void BoundRowsAs(const Probe& probe, const FloatRows& rows,
       I::All(RadiusFactor(probe) * formula.tolerance.relative);
   const auto absolute =
       I::All(RadiusFactor(probe) * formula.tolerance.absolute);
-  I intervals(probe, 0, listed.data(), std::ssize(listed), scratch);
+  const Contest all = {.count = std::ssize(listed), .threshold = threshold};
+  I intervals(probe, 0, listed.data(), all.count, scratch);
   const Register<T> measures = intervals.Map([&](int64_t at) HWY_ATTR {
     const auto sum = hn::LoadU(d, &sums[at]);
     const auto most =
@@ -283,8 +356,27 @@ void BoundRowsAs(const Probe& probe, const FloatRows& rows,
   const Register<T> merits = intervals.Run(
       measures,
       probe.needs_norms ? intervals.Norms(slack, norm_at) : I::Unknown());
-  std::copy_n(merits.low, listed.size(), lows);
-  std::copy_n(merits.high, listed.size(), highs);
+  std::array<int64_t, kBoundedRows> left;  // Positions in `listed`.
+  const int64_t count = List(merits.high, all, nullptr, all.count, left.data());
+  std::array<bool, kBoundedRows> zero = {};
+  bool any_zero = false;
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t at = left[i];
+    bounded[i] = {listed[at], merits.low[at], merits.high[at]};
+    zero[at] = sums[at] == 0;
+    any_zero |= zero[at];
+  }
+  if (!dot || !any_zero) return count;
+
+  // Terms that cancel or underflow may give another sum in another order.
+  UnflagOverlaps<T>(probe, rows, listed, zero.data());
+  const Register<T> apart = MeritsWithoutOverlap<T>(
+      probe, I(probe, 0, listed.data(), all.count, scratch), slack, norm_at);
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t at = left[i];
+    if (zero[at]) bounded[i] = {listed[at], apart.low[at], apart.high[at]};
+  }
+  return count;
 }
 
 // The loops of one dtype.
@@ -346,7 +438,11 @@ absl::StatusOr<Probe> Probe::Of(const Context& context, const Query& query,
   } else {
     std::copy_n(query.vector.data<double>(), width, vector.data());
   }
-  probe.is_zero = std::ranges::count(vector, 0) == width;
+  if (formula.measure == ScoreFormula::Measure::kDot) {
+    const int64_t zeros = std::ranges::count(vector, 0);
+    probe.is_zero = zeros == width;
+    probe.is_sparse = 2 * zeros > width;
+  }
   probe.norm = std::sqrt(Dot(vector, vector));
   if (!(probe.norm <= formula.tolerance.limit)) {
     probe.norm = std::numeric_limits<double>::quiet_NaN();

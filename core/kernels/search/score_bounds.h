@@ -3,7 +3,8 @@
 //
 // All bounds are on a row's merit, which is its score, or the score's negative
 // if the smallest win. NaN stands for no bound, which is all that can be said
-// of a score that may be NaN.
+// of a score that may be NaN. In a formula that ends with kNanIf, a score that
+// is sure to be NaN, and loses for it, has the merit -inf.
 
 #ifndef TENSORD_CORE_KERNELS_SEARCH_SCORE_BOUNDS_H_
 #define TENSORD_CORE_KERNELS_SEARCH_SCORE_BOUNDS_H_
@@ -28,6 +29,8 @@ inline constexpr int64_t kBoundedRows = kBlockRows + 64;
 struct Query {
   const ScoreFormula* formula = nullptr;
   Direction direction = Direction::kDescending;
+  // Whether NaN beats every number. It always does in a descending order.
+  bool nan_wins = false;
   Tensor vector;  // Contiguous, in the formula's dtype.
   // Each has an element for each row: a bool, or one of the formula's dtype.
   Tensors columns;
@@ -50,6 +53,12 @@ struct CodedBlock {
   int64_t panel_stride = 0;  // Of the products.
 };
 
+struct BoundedRow {
+  int64_t row;
+  double low;
+  double high;
+};
+
 struct Probe;
 
 // Each takes scratch of Probe::scratch_bytes, which has started as zeros.
@@ -59,12 +68,14 @@ struct BoundLoops {
   int64_t (*list_unread)(const Probe&, const Contest&, int64_t enough,
                          std::byte* scratch, int64_t* listed);
   // The same from a whole block's codes.
-  int64_t (*list_by_codes)(const Probe&, const Contest&, const CodedBlock&,
-                           std::byte* scratch, int64_t* listed);
+  int64_t (*list_by_codes)(const Probe&, const FloatRows&, const Contest&,
+                           const CodedBlock&, std::byte* scratch,
+                           int64_t* listed);
   // Reads at most kBoundedRows rows, for bounds that only rounding keeps apart.
-  void (*bound)(const Probe&, const FloatRows&,
-                absl::Span<const int64_t> listed, std::byte* scratch,
-                double* lows, double* highs);
+  // Gives at least those that may exceed the threshold, and returns how many.
+  int64_t (*bound)(const Probe&, const FloatRows&,
+                   absl::Span<const int64_t> listed, double threshold,
+                   std::byte* scratch, BoundedRow* bounded);
 };
 
 // A query with what its bounds need. The query must outlive it.
@@ -80,7 +91,9 @@ struct Probe {
   const BoundLoops* loops = nullptr;
   bool has_mask = false;  // Whether rows can be ruled out unread.
   bool needs_norms = false;
+  // For a dot product: whether all of the vector's elements are 0, or most.
   bool is_zero = false;
+  bool is_sparse = false;
   double norm = 0;  // Of the vector; NaN if that is beyond the formula's limit.
 
   // The coded vector is the query's for a dot product, and its difference from

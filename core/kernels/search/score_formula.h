@@ -44,6 +44,7 @@ struct ScoreFormula {
     kRound,    // To `dtype`.
     kBlur,     // a, within the tolerance of a sum whose terms add up to b.
     kLimit,    // a, of which nothing is known beyond the tolerance's limit.
+    kNanIf,    // a, which is sure to be NaN if b is 1. It can only come last.
   };
 
   struct Instruction {

@@ -7,6 +7,7 @@
 #include <functional>
 #include <limits>
 #include <numeric>
+#include <optional>
 #include <utility>
 
 #include "core/kernels/search/row_codes.h"
@@ -35,7 +36,23 @@ struct Track {
   int64_t waiting_count = 0;
   int plain_blocks = 0;
   bool crowded = false;
+  std::optional<int64_t> original;  // A row whose later copies lose.
 };
+
+// Whether two rows agree in every bit that their scores are computed from. They
+// then tie, which bounds cannot prove.
+bool AreCopies(const FloatRows& rows, const Query& query, int64_t a,
+               int64_t b) {
+  const auto same = [=](const std::byte* data, int64_t stride, int64_t bytes) {
+    return std::memcmp(data + a * stride, data + b * stride, bytes) == 0;
+  };
+  for (const Tensor& column : query.columns) {
+    const int64_t size = SizeOf(column.dtype());
+    if (!same(column.data(), column.strides()[0] * size, size)) return false;
+  }
+  const int64_t size = SizeOf(rows.dtype);
+  return same(rows.data, rows.stride * size, rows.width * size);
+}
 
 }  // namespace
 
@@ -94,20 +111,22 @@ class Screen::Lane {
   // Offers the rows that are waiting to the shortlist.
   void Read(int search) {
     Track& track = tracks_[search];
-    const int64_t count = std::exchange(track.waiting_count, 0);
-    if (count == 0) return;
     const Probe& probe = screen_.probes_[search];
-    std::array<double, kBoundedRows> lows;
-    std::array<double, kBoundedRows> highs;
-    probe.loops->bound(probe, screen_.rows_,
-                       absl::MakeSpan(track.waiting, count), scratch_,
-                       lows.data(), highs.data());
-    const double threshold = track.shortlist.threshold();
-    for (int64_t i = 0; i < count; ++i) {
-      if (highs[i] <= threshold) continue;
-      track.shortlist.Offer(track.waiting[i], lows[i], highs[i]);
+    rows_read_ += track.waiting_count;
+    int64_t* end = track.waiting + std::exchange(track.waiting_count, 0);
+    if (track.original) {
+      end = std::remove_if(track.waiting, end, [&](int64_t row) {
+        return AreCopies(screen_.rows_, *probe.query, row, *track.original);
+      });
     }
-    rows_read_ += count;
+    if (end == track.waiting) return;
+    std::array<BoundedRow, kBoundedRows> bounded;
+    const int64_t count = probe.loops->bound(
+        probe, screen_.rows_, absl::MakeSpan(track.waiting, end),
+        track.shortlist.threshold(), scratch_, bounded.data());
+    for (const auto& [row, low, high] : absl::MakeSpan(bounded.data(), count)) {
+      track.shortlist.Offer(row, low, high);
+    }
   }
 
   Track& track(int search) { return tracks_[search]; }
@@ -178,9 +197,9 @@ class Screen::Lane {
     for (const int search : coded_) {
       const Probe& probe = screen_.probes_[search];
       Track& track = tracks_[search];
-      const int64_t count =
-          probe.loops->list_by_codes(probe, ContestOf(track), block, scratch_,
-                                     track.waiting + track.waiting_count);
+      const int64_t count = probe.loops->list_by_codes(
+          probe, screen_.rows_, ContestOf(track), block, scratch_,
+          track.waiting + track.waiting_count);
       if (count > kBlockRows * 3 / 4) track.plain_blocks = kPlainBlocks;
       Add(search, count);
       block.products += kPanelRows;
@@ -318,6 +337,10 @@ absl::StatusOr<Tensor> Screen::TakeCandidates(int search) {
 
 void Screen::Raise(int search, double merit) {
   for (const auto& lane : lanes_) lane->track(search).shortlist.Raise(merit);
+}
+
+void Screen::RuleOutCopiesOf(int search, int64_t row) {
+  for (const auto& lane : lanes_) lane->track(search).original = row;
 }
 
 void Screen::Close(int search) { std::erase(open_, search); }

@@ -39,6 +39,8 @@ class Screen {
   absl::StatusOr<Tensor> TakeCandidates(int search);
   // Tells it that k of the rows so far have this merit or more.
   void Raise(int search, double merit);
+  // Tells it that k of the rows so far rank with `row` or before it.
+  void RuleOutCopiesOf(int search, int64_t row);
   // Leaves out the search from now on.
   void Close(int search);
 

@@ -45,11 +45,13 @@ class Shortlist {
     candidates_[count_++] = {row, high};
     if (std::isnan(low) || low <= threshold_) return;
     if (low_count_ == k_) {
-      std::pop_heap(lows_, lows_ + low_count_--, std::greater());
+      ReplaceLeast(low);
+    } else {
+      lows_[low_count_++] = low;
+      if (low_count_ < k_) return;
+      std::make_heap(lows_, lows_ + k_, std::greater());
     }
-    lows_[low_count_++] = low;
-    std::push_heap(lows_, lows_ + low_count_, std::greater());
-    if (low_count_ == k_) Raise(lows_[0]);
+    Raise(lows_[0]);
   }
 
   // False if the bounds cannot tell enough candidates apart. Their exact scores
@@ -80,8 +82,21 @@ class Shortlist {
  private:
   static int64_t Allowance(int64_t k) { return 2 * k + 512; }
 
+  // It picks a child without a branch, which would be mispredicted half the
+  // time.
+  void ReplaceLeast(double low) {
+    int64_t at = 0;
+    for (int64_t child = 1; child < k_; child = 2 * at + 1) {
+      child += lows_[std::min(child + 1, k_ - 1)] < lows_[child];
+      if (lows_[child] >= low) break;
+      lows_[at] = lows_[child];
+      at = child;
+    }
+    lows_[at] = low;
+  }
+
   int64_t k_;
-  double* lows_;  // A heap, with the least in front.
+  double* lows_;  // Once there are k, a heap with the least in front.
   Candidate* candidates_;
   int64_t low_count_ = 0;
   int64_t count_ = 0;
