@@ -69,9 +69,9 @@ function(tensord_sanitizer_options file)
     if(file MATCHES ${parser_files})
       list(APPEND options -fsanitize-coverage=trace-cmp)
     endif()
-    # One SIMD target. tests/sanitizers/address.cc tells the tests. move.cc has only the
-    # compiler's own in any build.
-    if(file MATCHES "^core/kernels/" AND NOT file MATCHES "/move\\.cc$"
+    # One SIMD target. tests/sanitizers/address.cc tells the tests. move.cc and positions.cc
+    # have only the compiler's own in any build.
+    if(file MATCHES "^core/kernels/" AND NOT file MATCHES "/(move|positions)\\.cc$"
        AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
       list(APPEND options -DHWY_COMPILE_ONLY_STATIC -DHWY_BASELINE_TARGETS=HWY_AVX2
                           -DHWY_IS_DEBUG_BUILD=0 -Wno-pass-failed)

@@ -99,7 +99,7 @@ HWY_INLINE void AddRows(const Product& product, int64_t k, int64_t gap,
       HWY_UNROLL(6)
       for (int r = 0; r < kRows; ++r) {
         const From* from = rows + r * gap * b.row_stride + j;
-        hwy::Prefetch(from + kBytesAhead / sizeof(From));
+        hwy::Prefetch(reinterpret_cast<const std::byte*>(from) + kBytesAhead);
         sum = hn::MulAdd(LoadWide(d, from, count...), weights[r], sum);
       }
       hn::Store(sum, d, sums + j);

@@ -166,7 +166,7 @@ PackedProduct::PackedProduct(const Context& context, Operands operands,
 }
 
 absl::StatusOr<PackedProduct> PackedProduct::Prepare(const Context& context,
-                                                     Operands operands) {
+                                                     const Operands& operands) {
   ABSL_ASSIGN_OR_RETURN(const auto arithmetics,
                         ArithmeticsFor(context, operands));
   for (auto arithmetic = arithmetics.begin();; ++arithmetic) {

@@ -48,7 +48,7 @@ class PackedProduct {
   static bool IsWorthKeeping(const Tensor& b, int64_t rows);
 
   static absl::StatusOr<PackedProduct> Prepare(const Context& context,
-                                               Operands operands);
+                                               const Operands& operands);
 
   Work work() const;
   int64_t scratch_bytes() const;

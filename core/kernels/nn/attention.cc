@@ -134,7 +134,7 @@ class NonFiniteValues {
       const int64_t bytes =
           PackedBytes(values.rows, values.columns, values.dtype);
       std::replace_if(
-          first, first + bytes / sizeof(T),
+          first, reinterpret_cast<T*>(packed + bytes),
           [](T x) { return !std::isfinite(x); }, T{0});
     });
   }
