@@ -128,6 +128,7 @@ TEST_P(MatmulTest, OneDnnTakesBatchesOfSmallMatricesInAnyOrderOfAxes) {
   for (const int64_t count : {45, 1}) {
     const Tensor b = Random({2, count, 17, 19});
     std::vector<Tensor> expected;
+    expected.reserve(90);
     for (int64_t i = 0; i < 90; ++i) {
       expected.push_back(NaiveProduct(item(a, i), item(b, i)));
     }
