@@ -86,10 +86,13 @@ class Case:
     function: Callable[..., td.Array]
     in_onnx: Callable[[], Model]
     inputs: Callable[[], tuple[Any, ...]]
+    target: float | None = None
 
 
 CASES = (
-    Case("models/MiniLM 1x16", minilm, minilm.embed, minilm_in_onnx, lambda: tokens(1, 16)),
+    Case(
+        "models/MiniLM 1x16", minilm, minilm.embed, minilm_in_onnx, lambda: tokens(1, 16), target=1
+    ),
     Case("models/MiniLM 32x128", minilm, minilm.embed, minilm_in_onnx, lambda: tokens(32, 128)),
     Case("models/ResNet-18 batch 1", resnet, resnet.classify, resnet_in_onnx, lambda: images(1)),
     Case("models/ResNet-18 batch 16", resnet, resnet.classify, resnet_in_onnx, lambda: images(16)),
@@ -122,6 +125,7 @@ def compare(session: td.Session, case: Case, rounds: int) -> Comparison:
         unit="ms",
         spread=measuring.spread(samples["tensord"]),
         ratio=medians[peer] / ours,
+        target=case.target,
     )
 
 
