@@ -20,7 +20,8 @@ endfunction()
 
 tensord_proto_library(tensord_proto cpp .pb
   PROTOS tensord/v1/tensor.proto tensord/v1/ops.proto tensord/v1/nn.proto
-         tensord/v1/program.proto tensord/v1/service.proto tensord/internal/v1/status.proto
+         tensord/v1/table.proto tensord/v1/program.proto tensord/v1/service.proto
+         tensord/internal/v1/status.proto
   LIBRARIES protobuf::libprotobuf)
 
 tensord_proto_library(tensord_grpc grpc .grpc.pb

@@ -29,6 +29,8 @@ OpDefs NormalizationOps();
 OpDefs ActivationOps();
 OpDefs AttentionOps();
 OpDefs LossOps();
+OpDefs StringOps();
+OpDefs TableOps();
 OpDefs ProgramOps();
 
 inline constexpr OpDefs (*kFamilies[])() = {
@@ -37,7 +39,8 @@ inline constexpr OpDefs (*kFamilies[])() = {
     IndexingOps,    SortingOps,    SearchingOps,     ProductOps,
     ContractionOps, LinalgOps,     FftOps,           LayerOps,
     ConvolutionOps, ResamplingOps, NormalizationOps, ActivationOps,
-    AttentionOps,   LossOps,       ProgramOps};
+    AttentionOps,   LossOps,       StringOps,        TableOps,
+    ProgramOps};
 
 }  // namespace tensord::ops
 

@@ -173,6 +173,8 @@ struct CheckedOp {
   // For a Kernel with one result that picks elements out of its first input.
   Reach reach;
   std::optional<Pass> pass;
+  // For a Kernel that needs only the types of its inputs, and so gets none.
+  bool ignores_elements = false;
 };
 
 // The result of a Kernel that has one.

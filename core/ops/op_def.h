@@ -7,7 +7,8 @@
 //                              .batch = BatchFirstInput}),
 //
 // op.h describes a check, backward.h a gradient rule, and batch.h a batch rule.
-// An op may lack the last two.
+// An op may lack the last two. It gets no strings unless it has `strings`,
+// which is then its check for steps that have a string input.
 
 #ifndef TENSORD_CORE_OPS_OP_DEF_H_
 #define TENSORD_CORE_OPS_OP_DEF_H_
@@ -55,6 +56,7 @@ struct OpDef {
   const google::protobuf::FieldDescriptor* field;  // Of Step.op.
   std::vector<Spelling> signatures;
   Rule<absl::StatusOr<CheckedOp>, const Inputs&> check;
+  Rule<absl::StatusOr<CheckedOp>, const Inputs&> strings;
   Rule<absl::Status, Backward&> gradient;
   Rule<bool, const Batch&> batch;
 };
@@ -103,6 +105,7 @@ template <typename Message>
 struct TypedOpDef {
   std::vector<Spelling> signatures;
   TypedRule<Message, absl::StatusOr<CheckedOp>, const Inputs&> check;
+  TypedRule<Message, absl::StatusOr<CheckedOp>, const Inputs&> strings;
   TypedRule<Message, absl::Status, Backward&> gradient;
   TypedRule<Message, bool, const Batch&> batch;
 };
@@ -117,7 +120,8 @@ OpDef Declare(MessageOfStep<Message> message,
   const auto is_set = [message](const v1::Step& step) {
     return &(step.*message)() != &Message::default_instance();
   };
-  return {FindOpField(is_set), std::move(op.signatures), op.check.Bind(message),
+  return {FindOpField(is_set),       std::move(op.signatures),
+          op.check.Bind(message),    op.strings.Bind(message),
           op.gradient.Bind(message), op.batch.Bind(message)};
 }
 

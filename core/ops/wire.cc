@@ -7,6 +7,7 @@
 #include "absl/strings/resize_and_overwrite.h"
 #include "core/kernels/copy/copy.h"
 #include "core/kernels/elementwise/fitting.h"
+#include "core/tensor/strings.h"
 
 namespace tensord::ops {
 namespace {
@@ -57,6 +58,9 @@ absl::StatusOr<Dtype> FromProto(v1::Dtype dtype) {
   if (!v1::Dtype_IsValid(dtype)) {
     return Error(Reason::kInvalidArgument, "unknown dtype ",
                  static_cast<int>(dtype));
+  }
+  if (dtype == v1::DTYPE_STRING) {
+    return Error(Reason::kDtypeUnsupported, "a numeric dtype is needed");
   }
   return kDtypes[dtype - 1].dtype;
 }
@@ -156,6 +160,11 @@ void WriteNumbers(const Tensor& tensor, v1::Tensor& message) {
       return fill(*message.mutable_ints());
     case Kind::kFloat:
       return fill(*message.mutable_floats());
+    case Kind::kString:
+      for (int64_t i = 0; i < count; ++i) {
+        message.add_strings(StringAt(tensor, i).view());
+      }
+      return;
     case Kind::kComplex:
       message.mutable_floats()->Reserve(static_cast<int>(2 * count));
       for (int64_t i = 0; i < count; ++i) {

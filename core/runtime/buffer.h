@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <utility>
 
 #include "absl/status/status.h"
 
@@ -15,6 +16,7 @@ namespace tensord::inline runtime {
 class Allocator;
 class Budget;
 class DerivedCache;
+class StringBlocks;
 
 // Made by an Allocator, which must outlive it. The bytes start undefined.
 class Buffer {
@@ -58,6 +60,13 @@ class Buffer {
   // MEMORY_LIMIT if it was allocated on an overdraft that still stands.
   absl::Status Keep();
 
+  // What its elements point to, if they are strings. It is set before anyone
+  // else has the buffer.
+  const std::shared_ptr<StringBlocks>& strings() const { return strings_; }
+  void set_strings(std::shared_ptr<StringBlocks> strings) {
+    strings_ = std::move(strings);
+  }
+
   // Where the copies that are derived from the bytes are kept.
   DerivedCache& derived() const;
   // Comes before a write to the bytes, and drops those copies.
@@ -72,6 +81,7 @@ class Buffer {
 
   Allocator& allocator_;
   const std::shared_ptr<Budget> budget_;
+  std::shared_ptr<StringBlocks> strings_;
   std::byte* data_;
   std::atomic<int64_t> size_;
   int64_t capacity_;            // What is charged.

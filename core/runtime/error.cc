@@ -28,6 +28,7 @@ ReasonFacts FactsOf(Reason reason) {
     case Reason::kDtypeUnsupported:    return {"DTYPE_UNSUPPORTED", Code::kInvalidArgument};
     case Reason::kValueOutOfRange:     return {"VALUE_OUT_OF_RANGE", Code::kInvalidArgument};
     case Reason::kSizeMismatch:        return {"SIZE_MISMATCH", Code::kInvalidArgument};
+    case Reason::kInvalidUtf8:         return {"INVALID_UTF8", Code::kInvalidArgument};
     case Reason::kInvalidCast:         return {"INVALID_CAST", Code::kInvalidArgument};
     case Reason::kDivisionByZero:      return {"DIVISION_BY_ZERO", Code::kInvalidArgument};
     case Reason::kIntegerOverflow:     return {"INTEGER_OVERFLOW", Code::kInvalidArgument};
@@ -40,10 +41,13 @@ ReasonFacts FactsOf(Reason reason) {
     case Reason::kUnseenWrite:         return {"UNSEEN_WRITE", Code::kInvalidArgument};
     case Reason::kProgramInUse:        return {"PROGRAM_IN_USE", Code::kFailedPrecondition};
     case Reason::kGuardFailed:         return {"GUARD_FAILED", Code::kFailedPrecondition};
+    case Reason::kBreaksTable:         return {"BREAKS_TABLE", Code::kFailedPrecondition};
     case Reason::kAxisOutOfRange:      return {"AXIS_OUT_OF_RANGE", Code::kOutOfRange};
     case Reason::kIndexOutOfRange:     return {"INDEX_OUT_OF_RANGE", Code::kOutOfRange};
     case Reason::kTensorNotFound:      return {"TENSOR_NOT_FOUND", Code::kNotFound};
     case Reason::kProgramNotFound:     return {"PROGRAM_NOT_FOUND", Code::kNotFound};
+    case Reason::kTableNotFound:       return {"TABLE_NOT_FOUND", Code::kNotFound};
+    case Reason::kColumnNotFound:      return {"COLUMN_NOT_FOUND", Code::kNotFound};
     case Reason::kSessionNotFound:     return {"SESSION_NOT_FOUND", Code::kNotFound};
     case Reason::kSessionExists:       return {"SESSION_EXISTS", Code::kAlreadyExists};
     case Reason::kChecksumMismatch:    return {"CHECKSUM_MISMATCH", Code::kDataLoss};

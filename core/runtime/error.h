@@ -27,6 +27,7 @@ enum class Reason {
   kDtypeUnsupported,
   kValueOutOfRange,  // A number does not fit its dtype.
   kSizeMismatch,     // Too few or too many bytes or numbers.
+  kInvalidUtf8,
   kInvalidCast,
   kDivisionByZero,
   kIntegerOverflow,
@@ -39,10 +40,13 @@ enum class Reason {
   kUnseenWrite,  // A program would miss a write of its caller or callee.
   kProgramInUse,
   kGuardFailed,
+  kBreaksTable,  // A write would leave a table without one row for each key.
   kAxisOutOfRange,
   kIndexOutOfRange,
   kTensorNotFound,
   kProgramNotFound,
+  kTableNotFound,
+  kColumnNotFound,
   kSessionNotFound,
   kSessionExists,
   kChecksumMismatch,

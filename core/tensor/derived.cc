@@ -8,13 +8,8 @@ namespace {
 
 // From the view's first byte in memory to its last.
 ByteRange SpanOf(const Tensor& view) {
-  int64_t first = view.layout().offset;
-  int64_t last = first;
-  for (int axis = 0; axis < view.rank(); ++axis) {
-    const int64_t span = (view.shape()[axis] - 1) * view.strides()[axis];
-    (span < 0 ? first : last) += span;
-  }
-  return {first * SizeOf(view.dtype()), (last + 1) * SizeOf(view.dtype())};
+  const auto [begin, end] = view.layout().Span();
+  return {begin * SizeOf(view.dtype()), end * SizeOf(view.dtype())};
 }
 
 }  // namespace

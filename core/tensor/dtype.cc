@@ -4,6 +4,8 @@
 #include <limits>
 #include <utility>
 
+#include "absl/log/log.h"
+
 namespace tensord::inline tensor {
 namespace {
 
@@ -22,6 +24,8 @@ int64_t FloatSize(Dtype dtype) {
 }
 
 }  // namespace
+
+void StringIsNoNumber() { LOG(FATAL) << "a string was taken for a number"; }
 
 Dtype Promote(Dtype a, Dtype b) {
   if (a > b) std::swap(a, b);

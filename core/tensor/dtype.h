@@ -6,6 +6,7 @@
 #include <array>
 #include <complex>
 #include <cstdint>
+#include <span>
 #include <string_view>
 #include <type_traits>
 
@@ -30,10 +31,19 @@ enum class Dtype : uint8_t {
   kF64,
   kC64,
   kC128,
+  kString,  // See strings.h.
 };
 
-// In the order of promotion, except that the two integer kinds rank alike.
-enum class Kind : uint8_t { kBool, kUnsigned, kSigned, kFloat, kComplex };
+// In the order of promotion, except that the two integer kinds rank alike,
+// and that strings mix with nothing else.
+enum class Kind : uint8_t {
+  kBool,
+  kUnsigned,
+  kSigned,
+  kFloat,
+  kComplex,
+  kString
+};
 
 struct DtypeFacts {
   Dtype dtype;
@@ -58,7 +68,12 @@ inline constexpr auto kDtypes = std::to_array<DtypeFacts>({
     {Dtype::kF64, "f64", Kind::kFloat, 8},
     {Dtype::kC64, "c64", Kind::kComplex, 8},
     {Dtype::kC128, "c128", Kind::kComplex, 16},
+    {Dtype::kString, "string", Kind::kString, 16},
 });
+
+// Those that have arithmetic, which is all but the last.
+inline constexpr auto kNumberDtypes =
+    std::span(kDtypes).first<kDtypes.size() - 1>();
 
 constexpr int IndexOf(Dtype dtype) { return static_cast<int>(dtype); }
 constexpr std::string_view NameOf(Dtype dtype) {
@@ -74,7 +89,10 @@ constexpr bool IsFloat(Dtype dtype) { return KindOf(dtype) == Kind::kFloat; }
 constexpr bool IsComplex(Dtype dtype) {
   return KindOf(dtype) == Kind::kComplex;
 }
-constexpr bool IsInexact(Dtype dtype) { return KindOf(dtype) >= Kind::kFloat; }
+constexpr bool IsInexact(Dtype dtype) {
+  return IsFloat(dtype) || IsComplex(dtype);
+}
+constexpr bool IsString(Dtype dtype) { return dtype == Dtype::kString; }
 constexpr bool IsHalf(Dtype dtype) {
   return IsFloat(dtype) && SizeOf(dtype) == 2;
 }
@@ -85,6 +103,7 @@ void AbslStringify(Sink& sink, Dtype dtype) {
 }
 
 // The smallest dtype that holds both, as in NumPy 2; f16 with bf16 gives f32.
+// Both are strings or neither is.
 Dtype Promote(Dtype a, Dtype b);
 
 // The dtype that arithmetic happens in: f32 for f16 and bf16.
@@ -134,7 +153,10 @@ template <typename T>
 inline constexpr bool kIsComplex =
     std::is_same_v<T, Complex64> || std::is_same_v<T, Complex128>;
 
-// Returns visit.operator()<T>() for the C++ type of `dtype`:
+// Ends the process: ops refuse strings before they reach a kernel for numbers.
+[[noreturn]] void StringIsNoNumber();
+
+// Returns visit.operator()<T>() for the C++ type of a number's `dtype`:
 //   VisitDtype(dtype, [&]<typename T>() { ... });
 template <typename Visit>
 constexpr decltype(auto) VisitDtype(Dtype dtype, Visit&& visit) {
@@ -155,6 +177,7 @@ constexpr decltype(auto) VisitDtype(Dtype dtype, Visit&& visit) {
     case Dtype::kF64:  return visit.template operator()<double>();
     case Dtype::kC64:  return visit.template operator()<Complex64>();
     case Dtype::kC128: break;
+    case Dtype::kString: StringIsNoNumber();
   }
   // clang-format on
   return visit.template operator()<Complex128>();
@@ -177,7 +200,7 @@ struct Opaque {
   unsigned char bytes[kSize];
 };
 
-// Like VisitDtype with T = Opaque<size>, for five instantiations instead of 15.
+// Like VisitDtype with T = Opaque<size>, for five instantiations instead of 16.
 template <typename Visit>
 constexpr decltype(auto) VisitSize(Dtype dtype, Visit&& visit) {
   // clang-format off

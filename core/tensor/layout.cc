@@ -120,13 +120,14 @@ Layout Layout::Coalesced() const {
   return result;
 }
 
-int64_t Layout::PositionOf(int64_t index) const {
-  int64_t position = offset;
-  for (int axis = rank() - 1; axis > 0; --axis) {
-    position += index % shape[axis] * strides[axis];
-    index /= shape[axis];
+std::pair<int64_t, int64_t> Layout::Span() const {
+  int64_t first = offset;
+  int64_t last = offset;
+  for (int axis = 0; axis < rank(); ++axis) {
+    const int64_t span = (shape[axis] - 1) * strides[axis];
+    (span < 0 ? first : last) += span;
   }
-  return rank() > 0 ? position + index * strides[0] : position;
+  return {first, last + 1};
 }
 
 }  // namespace tensord::inline tensor

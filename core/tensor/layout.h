@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 #include "absl/types/span.h"
 #include "core/tensor/shape.h"
@@ -57,7 +58,17 @@ struct Layout {
 
   // The position in the buffer of the element that is `index`th in row-major
   // order.
-  int64_t PositionOf(int64_t index) const;
+  int64_t PositionOf(int64_t index) const {
+    int64_t position = offset;
+    for (int axis = rank() - 1; axis > 0; --axis) {
+      position += index % shape[axis] * strides[axis];
+      index /= shape[axis];
+    }
+    return rank() > 0 ? position + index * strides[0] : position;
+  }
+
+  // The lowest position of an element, and one past the highest.
+  std::pair<int64_t, int64_t> Span() const;
 
   friend bool operator==(const Layout&, const Layout&) = default;
 };

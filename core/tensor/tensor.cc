@@ -2,6 +2,8 @@
 
 #include <atomic>
 
+#include "core/runtime/string_blocks.h"
+
 namespace tensord::inline tensor {
 
 absl::StatusOr<Tensor> Tensor::Allocate(const Context& context, Dtype dtype,
@@ -9,6 +11,7 @@ absl::StatusOr<Tensor> Tensor::Allocate(const Context& context, Dtype dtype,
   ABSL_RETURN_IF_ERROR(Validate(shape));
   ABSL_ASSIGN_OR_RETURN(auto buffer,
                         context.Allocate(CountOf(shape) * SizeOf(dtype)));
+  if (IsString(dtype)) buffer->set_strings(std::make_shared<StringBlocks>());
   return Tensor(dtype, Layout::RowMajor(shape), std::move(buffer));
 }
 

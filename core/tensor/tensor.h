@@ -42,8 +42,8 @@ class Tensor {
   const Shape& strides() const { return layout_.strides; }
   int rank() const { return layout_.rank(); }
   int64_t count() const { return layout_.count(); }
-  // The size on the wire, which for a broadcast view can far exceed the
-  // buffer's.
+  // The size of a row-major copy, which for a broadcast view can far exceed the
+  // buffer's. Strings take more: see strings.h.
   int64_t bytes() const { return count() * SizeOf(dtype_); }
   TensorType type() const { return {dtype_, shape()}; }
   bool contiguous() const { return layout_.contiguous(); }

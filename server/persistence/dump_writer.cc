@@ -35,7 +35,7 @@ absl::StatusOr<DumpWriter> DumpWriter::For(SessionImage image) {
   writer.Add(SessionRecord(image));
 
   dump::Record record;
-  for (auto& [name, tensor, version] : image.tensors) {
+  for (auto& [name, tensor, version, table_key] : image.tensors) {
     if (tensor.buffer() == nullptr) return Lost("tensor", name);
     record.mutable_tensor()->set_name(std::move(name));
     record.mutable_tensor()->set_version(version);

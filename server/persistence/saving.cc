@@ -147,7 +147,7 @@ absl::StatusOr<Update> SaveImage(DataDirectory& directory,
                              .ttl = image.ttl,
                              .version = image.version,
                              .reserved_version = image.last_number}});
-  for (const auto& [name, tensor, version] : image.tensors) {
+  for (const auto& [name, tensor, version, table_key] : image.tensors) {
     ABSL_ASSIGN_OR_RETURN(
         mutations.emplace_back(),
         SaveTensor(directory, context, name, tensor, std::nullopt));

@@ -59,6 +59,7 @@ struct SessionImage {
     std::string name;
     Tensor tensor;  // Without a buffer if its elements are lost.
     uint64_t version = 0;
+    bool table_key = false;  // Whether it is "TABLE/key" of a table.
   };
 
   SessionKey key;

@@ -102,14 +102,9 @@ absl::Status SlowRead::Next(int64_t bytes, void* to) {
 
 std::pair<int64_t, int64_t> SlowRead::Needed() const {
   if (read_ == tensor_.count()) return {0, 0};
-  const Layout& layout = tensor_.layout();
-  int64_t first = layout.offset + (tensor_.contiguous() ? read_ : 0);
-  int64_t last = layout.offset;
-  for (int axis = 0; axis < layout.rank(); ++axis) {
-    const int64_t span = (layout.shape[axis] - 1) * layout.strides[axis];
-    (span < 0 ? first : last) += span;
-  }
-  return {first * element_bytes_, (last + 1) * element_bytes_};
+  auto [begin, end] = tensor_.layout().Span();
+  if (tensor_.contiguous()) begin += read_;
+  return {begin * element_bytes_, end * element_bytes_};
 }
 
 bool SlowRead::Preserve(const Context& context, const kernels::Patch& patch,

@@ -198,6 +198,12 @@ absl::StatusOr<Transaction::Verdict> Transaction::Judge() {
   return Verdict::kCommit;
 }
 
+bool Transaction::StoresTableKey(int index) const {
+  session_.mutex_.AssertHeld();
+  return (writes_[index]->table_key && !intent_.replaces_all) ||
+         std::ranges::binary_search(intent_.table_keys, intent_.stores[index]);
+}
+
 // Returns how many more shared names there will be, if that is allowed.
 absl::StatusOr<int64_t> Transaction::CountNewNames() const {
   session_.mutex_.AssertHeld();
@@ -253,6 +259,7 @@ void Transaction::Install(Aftermath& aftermath) {
   session_.version_ = std::max(session_.version_, version);
   for (size_t i = 0; i < writes_.size(); ++i) {
     if (i < stored_.size()) {
+      writes_[i]->table_key = StoresTableKey(static_cast<int>(i));
       writes_[i].Put(stored_[i], version, aftermath);
       Handle::NotifyWaits(writes_[i], aftermath);
     } else {

@@ -32,6 +32,7 @@ void SlotRef::Erase(Aftermath& aftermath) const {
   table_->bookkeeping_->Refund(persistence::CostOfName(name()));
   aftermath.Drop(std::exchange(slot.tensor, Tensor()));
   slot.version = 0;
+  slot.table_key = false;
 }
 
 void SlotRef::Release() const {

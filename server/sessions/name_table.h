@@ -56,6 +56,9 @@ struct Claim {
 struct Slot {
   Tensor tensor;         // Without a buffer if its elements were lost on disk.
   uint64_t version = 0;  // 0 while there is no tensor.
+  // Whether it is "TABLE/key" of a table. Every writer of a name "TABLE/..."
+  // shares the lock of that name, be it a table's or not.
+  bool table_key = false;
 
   int references = 0;  // The SlotRefs that keep it in its table.
   // The programs now computing on a snapshot of it. The late ones began while

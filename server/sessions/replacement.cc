@@ -1,5 +1,6 @@
 #include "server/sessions/replacement.h"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -7,8 +8,11 @@ namespace tensord::sessions {
 
 Intent ReplacementBy(const persistence::SessionImage& image) {
   Intent intent{.replaces_all = true};
-  for (const auto& named : image.tensors)
+  for (const auto& named : image.tensors) {
     intent.stores.emplace_back(named.name);
+    if (named.table_key) intent.table_keys.emplace_back(named.name);
+  }
+  std::ranges::sort(intent.table_keys);
   for (const auto& entry : image.programs)
     intent.defines.emplace_back(entry.name);
   return intent;

@@ -43,9 +43,10 @@ absl::Status Session::Fill(persistence::SessionImage image) {
   programs_.Change(std::move(image.programs), {}, aftermath);
   version_ = image.version;
   last_number_ = reserved_number_ = std::max(image.last_number, image.version);
-  for (auto& [name, tensor, version] : image.tensors) {
+  for (auto& [name, tensor, version, table_key] : image.tensors) {
     const SlotRef slot = shared_.Reference(name);
     slot.Put(std::move(tensor), version, aftermath);
+    slot->table_key = table_key;
     slot.Release();
   }
   for (persistence::SavedRequest& request : image.requests) {
@@ -90,7 +91,7 @@ persistence::SessionImage Session::Image() {
   image.tensors.reserve(shared_.tensor_count());
   for (const auto& [name, slot] : shared_.slots()) {
     if (slot.version == 0) continue;
-    image.tensors.push_back({name, slot.tensor, slot.version});
+    image.tensors.push_back({name, slot.tensor, slot.version, slot.table_key});
   }
   return image;
 }

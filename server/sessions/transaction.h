@@ -63,6 +63,9 @@ struct Intent {
   absl::InlinedVector<ProgramVersion, 2> calls;
   std::vector<std::string_view> defines;
   std::vector<std::string_view> program_deletes;
+  // The stores that are the keys of a table, and are known to be distinct. This
+  // is how a table comes to exist. In order of name.
+  std::vector<std::string_view> table_keys;
   // Also deletes every shared tensor and program that it does not write.
   bool replaces_all = false;
   // Locks what it reads from the start, as a second run does.
@@ -193,6 +196,8 @@ class Transaction {
   absl::Status CheckPreconditions() const;
   absl::Status CheckDeletes() const;
   absl::StatusOr<Verdict> Judge();
+  // Whether the `index`th store will be the keys of a table.
+  bool StoresTableKey(int index) const;
   // The steps of publishing. Only the first two can fail.
   absl::StatusOr<int64_t> CountNewNames() const;
   absl::StatusOr<int64_t> ChargeBookkeeping();

@@ -927,6 +927,63 @@ func (Unique_Function) EnumDescriptor() ([]byte, []int) {
 	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{38, 0}
 }
 
+// Where the part must be.
+type Match_Function int32
+
+const (
+	// An error.
+	Match_FUNCTION_UNSPECIFIED Match_Function = 0
+	// At the start.
+	Match_FUNCTION_STARTSWITH Match_Function = 1
+	// At the end.
+	Match_FUNCTION_ENDSWITH Match_Function = 2
+	// Anywhere.
+	Match_FUNCTION_CONTAINS Match_Function = 3
+)
+
+// Enum value maps for Match_Function.
+var (
+	Match_Function_name = map[int32]string{
+		0: "FUNCTION_UNSPECIFIED",
+		1: "FUNCTION_STARTSWITH",
+		2: "FUNCTION_ENDSWITH",
+		3: "FUNCTION_CONTAINS",
+	}
+	Match_Function_value = map[string]int32{
+		"FUNCTION_UNSPECIFIED": 0,
+		"FUNCTION_STARTSWITH":  1,
+		"FUNCTION_ENDSWITH":    2,
+		"FUNCTION_CONTAINS":    3,
+	}
+)
+
+func (x Match_Function) Enum() *Match_Function {
+	p := new(Match_Function)
+	*p = x
+	return p
+}
+
+func (x Match_Function) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Match_Function) Descriptor() protoreflect.EnumDescriptor {
+	return file_tensord_v1_ops_proto_enumTypes[10].Descriptor()
+}
+
+func (Match_Function) Type() protoreflect.EnumType {
+	return &file_tensord_v1_ops_proto_enumTypes[10]
+}
+
+func (x Match_Function) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Match_Function.Descriptor instead.
+func (Match_Function) EnumDescriptor() ([]byte, []int) {
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{40, 0}
+}
+
 // The norms, by the names that the Array API standard gives them.
 type MatrixNorm_Order int32
 
@@ -988,11 +1045,11 @@ func (x MatrixNorm_Order) String() string {
 }
 
 func (MatrixNorm_Order) Descriptor() protoreflect.EnumDescriptor {
-	return file_tensord_v1_ops_proto_enumTypes[10].Descriptor()
+	return file_tensord_v1_ops_proto_enumTypes[11].Descriptor()
 }
 
 func (MatrixNorm_Order) Type() protoreflect.EnumType {
-	return &file_tensord_v1_ops_proto_enumTypes[10]
+	return &file_tensord_v1_ops_proto_enumTypes[11]
 }
 
 func (x MatrixNorm_Order) Number() protoreflect.EnumNumber {
@@ -1001,7 +1058,7 @@ func (x MatrixNorm_Order) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use MatrixNorm_Order.Descriptor instead.
 func (MatrixNorm_Order) EnumDescriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{45, 0}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{46, 0}
 }
 
 // The functions.
@@ -1096,11 +1153,11 @@ func (x Linalg_Function) String() string {
 }
 
 func (Linalg_Function) Descriptor() protoreflect.EnumDescriptor {
-	return file_tensord_v1_ops_proto_enumTypes[11].Descriptor()
+	return file_tensord_v1_ops_proto_enumTypes[12].Descriptor()
 }
 
 func (Linalg_Function) Type() protoreflect.EnumType {
-	return &file_tensord_v1_ops_proto_enumTypes[11]
+	return &file_tensord_v1_ops_proto_enumTypes[12]
 }
 
 func (x Linalg_Function) Number() protoreflect.EnumNumber {
@@ -1109,7 +1166,7 @@ func (x Linalg_Function) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Linalg_Function.Descriptor instead.
 func (Linalg_Function) EnumDescriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{46, 0}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{47, 0}
 }
 
 // The shapes of a QR decomposition of an M by N matrix.
@@ -1149,11 +1206,11 @@ func (x Linalg_Mode) String() string {
 }
 
 func (Linalg_Mode) Descriptor() protoreflect.EnumDescriptor {
-	return file_tensord_v1_ops_proto_enumTypes[12].Descriptor()
+	return file_tensord_v1_ops_proto_enumTypes[13].Descriptor()
 }
 
 func (Linalg_Mode) Type() protoreflect.EnumType {
-	return &file_tensord_v1_ops_proto_enumTypes[12]
+	return &file_tensord_v1_ops_proto_enumTypes[13]
 }
 
 func (x Linalg_Mode) Number() protoreflect.EnumNumber {
@@ -1162,7 +1219,7 @@ func (x Linalg_Mode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Linalg_Mode.Descriptor instead.
 func (Linalg_Mode) EnumDescriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{46, 1}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{47, 1}
 }
 
 // The transforms.
@@ -1235,11 +1292,11 @@ func (x Fft_Function) String() string {
 }
 
 func (Fft_Function) Descriptor() protoreflect.EnumDescriptor {
-	return file_tensord_v1_ops_proto_enumTypes[13].Descriptor()
+	return file_tensord_v1_ops_proto_enumTypes[14].Descriptor()
 }
 
 func (Fft_Function) Type() protoreflect.EnumType {
-	return &file_tensord_v1_ops_proto_enumTypes[13]
+	return &file_tensord_v1_ops_proto_enumTypes[14]
 }
 
 func (x Fft_Function) Number() protoreflect.EnumNumber {
@@ -1248,7 +1305,7 @@ func (x Fft_Function) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Fft_Function.Descriptor instead.
 func (Fft_Function) EnumDescriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{47, 0}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{48, 0}
 }
 
 // Which direction divides by the length.
@@ -1292,11 +1349,11 @@ func (x Fft_Norm) String() string {
 }
 
 func (Fft_Norm) Descriptor() protoreflect.EnumDescriptor {
-	return file_tensord_v1_ops_proto_enumTypes[14].Descriptor()
+	return file_tensord_v1_ops_proto_enumTypes[15].Descriptor()
 }
 
 func (Fft_Norm) Type() protoreflect.EnumType {
-	return &file_tensord_v1_ops_proto_enumTypes[14]
+	return &file_tensord_v1_ops_proto_enumTypes[15]
 }
 
 func (x Fft_Norm) Number() protoreflect.EnumNumber {
@@ -1305,7 +1362,7 @@ func (x Fft_Norm) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Fft_Norm.Descriptor instead.
 func (Fft_Norm) EnumDescriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{47, 1}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{48, 1}
 }
 
 // An extent, a bound, a count or a seed: a constant, or a value that the
@@ -3798,6 +3855,53 @@ func (x *IsIn) GetInvert() bool {
 	return false
 }
 
+// Tests each string of x for a string of `part`, which broadcasts with it. Bytes are
+// compared, so case and accents count. Every string holds the empty one.
+type Match struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Where the part must be.
+	Function      Match_Function `protobuf:"varint,1,opt,name=function,proto3,enum=tensord.v1.Match_Function" json:"function,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Match) Reset() {
+	*x = Match{}
+	mi := &file_tensord_v1_ops_proto_msgTypes[40]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Match) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Match) ProtoMessage() {}
+
+func (x *Match) ProtoReflect() protoreflect.Message {
+	mi := &file_tensord_v1_ops_proto_msgTypes[40]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Match.ProtoReflect.Descriptor instead.
+func (*Match) Descriptor() ([]byte, []int) {
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{40}
+}
+
+func (x *Match) GetFunction() Match_Function {
+	if x != nil {
+		return x.Function
+	}
+	return Match_FUNCTION_UNSPECIFIED
+}
+
 // A matrix product. A vector counts as a row on the left and as a column on the
 // right; axes before the last two are batches, and broadcast.
 type Matmul struct {
@@ -3811,7 +3915,7 @@ type Matmul struct {
 
 func (x *Matmul) Reset() {
 	*x = Matmul{}
-	mi := &file_tensord_v1_ops_proto_msgTypes[40]
+	mi := &file_tensord_v1_ops_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3823,7 +3927,7 @@ func (x *Matmul) String() string {
 func (*Matmul) ProtoMessage() {}
 
 func (x *Matmul) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_ops_proto_msgTypes[40]
+	mi := &file_tensord_v1_ops_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3836,7 +3940,7 @@ func (x *Matmul) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Matmul.ProtoReflect.Descriptor instead.
 func (*Matmul) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{40}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Matmul) GetDtype() Dtype {
@@ -3857,7 +3961,7 @@ type Einsum struct {
 
 func (x *Einsum) Reset() {
 	*x = Einsum{}
-	mi := &file_tensord_v1_ops_proto_msgTypes[41]
+	mi := &file_tensord_v1_ops_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3869,7 +3973,7 @@ func (x *Einsum) String() string {
 func (*Einsum) ProtoMessage() {}
 
 func (x *Einsum) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_ops_proto_msgTypes[41]
+	mi := &file_tensord_v1_ops_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3882,7 +3986,7 @@ func (x *Einsum) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Einsum.ProtoReflect.Descriptor instead.
 func (*Einsum) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{41}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *Einsum) GetSubscripts() string {
@@ -3908,7 +4012,7 @@ type Tensordot struct {
 
 func (x *Tensordot) Reset() {
 	*x = Tensordot{}
-	mi := &file_tensord_v1_ops_proto_msgTypes[42]
+	mi := &file_tensord_v1_ops_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3920,7 +4024,7 @@ func (x *Tensordot) String() string {
 func (*Tensordot) ProtoMessage() {}
 
 func (x *Tensordot) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_ops_proto_msgTypes[42]
+	mi := &file_tensord_v1_ops_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3933,7 +4037,7 @@ func (x *Tensordot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tensordot.ProtoReflect.Descriptor instead.
 func (*Tensordot) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{42}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *Tensordot) GetAxes() int32 {
@@ -3970,7 +4074,7 @@ type Trace struct {
 
 func (x *Trace) Reset() {
 	*x = Trace{}
-	mi := &file_tensord_v1_ops_proto_msgTypes[43]
+	mi := &file_tensord_v1_ops_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3982,7 +4086,7 @@ func (x *Trace) String() string {
 func (*Trace) ProtoMessage() {}
 
 func (x *Trace) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_ops_proto_msgTypes[43]
+	mi := &file_tensord_v1_ops_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3995,7 +4099,7 @@ func (x *Trace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trace.ProtoReflect.Descriptor instead.
 func (*Trace) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{43}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *Trace) GetOffset() *Integer {
@@ -4027,7 +4131,7 @@ type VectorNorm struct {
 
 func (x *VectorNorm) Reset() {
 	*x = VectorNorm{}
-	mi := &file_tensord_v1_ops_proto_msgTypes[44]
+	mi := &file_tensord_v1_ops_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4039,7 +4143,7 @@ func (x *VectorNorm) String() string {
 func (*VectorNorm) ProtoMessage() {}
 
 func (x *VectorNorm) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_ops_proto_msgTypes[44]
+	mi := &file_tensord_v1_ops_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4052,7 +4156,7 @@ func (x *VectorNorm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VectorNorm.ProtoReflect.Descriptor instead.
 func (*VectorNorm) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{44}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *VectorNorm) GetAxis() *Axes {
@@ -4089,7 +4193,7 @@ type MatrixNorm struct {
 
 func (x *MatrixNorm) Reset() {
 	*x = MatrixNorm{}
-	mi := &file_tensord_v1_ops_proto_msgTypes[45]
+	mi := &file_tensord_v1_ops_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4101,7 +4205,7 @@ func (x *MatrixNorm) String() string {
 func (*MatrixNorm) ProtoMessage() {}
 
 func (x *MatrixNorm) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_ops_proto_msgTypes[45]
+	mi := &file_tensord_v1_ops_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4114,7 +4218,7 @@ func (x *MatrixNorm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MatrixNorm.ProtoReflect.Descriptor instead.
 func (*MatrixNorm) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{45}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *MatrixNorm) GetOrd() MatrixNorm_Order {
@@ -4151,7 +4255,7 @@ type Linalg struct {
 
 func (x *Linalg) Reset() {
 	*x = Linalg{}
-	mi := &file_tensord_v1_ops_proto_msgTypes[46]
+	mi := &file_tensord_v1_ops_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4163,7 +4267,7 @@ func (x *Linalg) String() string {
 func (*Linalg) ProtoMessage() {}
 
 func (x *Linalg) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_ops_proto_msgTypes[46]
+	mi := &file_tensord_v1_ops_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4176,7 +4280,7 @@ func (x *Linalg) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Linalg.ProtoReflect.Descriptor instead.
 func (*Linalg) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{46}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *Linalg) GetFunction() Linalg_Function {
@@ -4236,7 +4340,7 @@ type Fft struct {
 
 func (x *Fft) Reset() {
 	*x = Fft{}
-	mi := &file_tensord_v1_ops_proto_msgTypes[47]
+	mi := &file_tensord_v1_ops_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4248,7 +4352,7 @@ func (x *Fft) String() string {
 func (*Fft) ProtoMessage() {}
 
 func (x *Fft) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_ops_proto_msgTypes[47]
+	mi := &file_tensord_v1_ops_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4261,7 +4365,7 @@ func (x *Fft) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fft.ProtoReflect.Descriptor instead.
 func (*Fft) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{47}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *Fft) GetFunction() Fft_Function {
@@ -4317,7 +4421,7 @@ type FftShift struct {
 
 func (x *FftShift) Reset() {
 	*x = FftShift{}
-	mi := &file_tensord_v1_ops_proto_msgTypes[48]
+	mi := &file_tensord_v1_ops_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4329,7 +4433,7 @@ func (x *FftShift) String() string {
 func (*FftShift) ProtoMessage() {}
 
 func (x *FftShift) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_ops_proto_msgTypes[48]
+	mi := &file_tensord_v1_ops_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4342,7 +4446,7 @@ func (x *FftShift) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FftShift.ProtoReflect.Descriptor instead.
 func (*FftShift) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{48}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *FftShift) GetAxes() *Axes {
@@ -4367,7 +4471,7 @@ type FftFrequencies struct {
 
 func (x *FftFrequencies) Reset() {
 	*x = FftFrequencies{}
-	mi := &file_tensord_v1_ops_proto_msgTypes[49]
+	mi := &file_tensord_v1_ops_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4379,7 +4483,7 @@ func (x *FftFrequencies) String() string {
 func (*FftFrequencies) ProtoMessage() {}
 
 func (x *FftFrequencies) ProtoReflect() protoreflect.Message {
-	mi := &file_tensord_v1_ops_proto_msgTypes[49]
+	mi := &file_tensord_v1_ops_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4392,7 +4496,7 @@ func (x *FftFrequencies) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FftFrequencies.ProtoReflect.Descriptor instead.
 func (*FftFrequencies) Descriptor() ([]byte, []int) {
-	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{49}
+	return file_tensord_v1_ops_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *FftFrequencies) GetN() *Integer {
@@ -4708,7 +4812,14 @@ const file_tensord_v1_ops_proto_rawDesc = "" +
 	"\x17FUNCTION_UNIQUE_INVERSE\x10\x03\x12\x17\n" +
 	"\x13FUNCTION_UNIQUE_ALL\x10\x04\"\x1e\n" +
 	"\x04IsIn\x12\x16\n" +
-	"\x06invert\x18\x01 \x01(\bR\x06invert\"1\n" +
+	"\x06invert\x18\x01 \x01(\bR\x06invert\"\xac\x01\n" +
+	"\x05Match\x126\n" +
+	"\bfunction\x18\x01 \x01(\x0e2\x1a.tensord.v1.Match.FunctionR\bfunction\"k\n" +
+	"\bFunction\x12\x18\n" +
+	"\x14FUNCTION_UNSPECIFIED\x10\x00\x12\x17\n" +
+	"\x13FUNCTION_STARTSWITH\x10\x01\x12\x15\n" +
+	"\x11FUNCTION_ENDSWITH\x10\x02\x12\x15\n" +
+	"\x11FUNCTION_CONTAINS\x10\x03\"1\n" +
 	"\x06Matmul\x12'\n" +
 	"\x05dtype\x18\x01 \x01(\x0e2\x11.tensord.v1.DtypeR\x05dtype\"(\n" +
 	"\x06Einsum\x12\x1e\n" +
@@ -4822,8 +4933,8 @@ func file_tensord_v1_ops_proto_rawDescGZIP() []byte {
 	return file_tensord_v1_ops_proto_rawDescData
 }
 
-var file_tensord_v1_ops_proto_enumTypes = make([]protoimpl.EnumInfo, 15)
-var file_tensord_v1_ops_proto_msgTypes = make([]protoimpl.MessageInfo, 50)
+var file_tensord_v1_ops_proto_enumTypes = make([]protoimpl.EnumInfo, 16)
+var file_tensord_v1_ops_proto_msgTypes = make([]protoimpl.MessageInfo, 51)
 var file_tensord_v1_ops_proto_goTypes = []any{
 	(Fill_How)(0),             // 0: tensord.v1.Fill.How
 	(Random_Distribution)(0),  // 1: tensord.v1.Random.Distribution
@@ -4835,148 +4946,151 @@ var file_tensord_v1_ops_proto_goTypes = []any{
 	(TopK_Mode)(0),            // 7: tensord.v1.TopK.Mode
 	(SearchSorted_Side)(0),    // 8: tensord.v1.SearchSorted.Side
 	(Unique_Function)(0),      // 9: tensord.v1.Unique.Function
-	(MatrixNorm_Order)(0),     // 10: tensord.v1.MatrixNorm.Order
-	(Linalg_Function)(0),      // 11: tensord.v1.Linalg.Function
-	(Linalg_Mode)(0),          // 12: tensord.v1.Linalg.Mode
-	(Fft_Function)(0),         // 13: tensord.v1.Fft.Function
-	(Fft_Norm)(0),             // 14: tensord.v1.Fft.Norm
-	(*Integer)(nil),           // 15: tensord.v1.Integer
-	(*Axes)(nil),              // 16: tensord.v1.Axes
-	(*Fill)(nil),              // 17: tensord.v1.Fill
-	(*Arange)(nil),            // 18: tensord.v1.Arange
-	(*Linspace)(nil),          // 19: tensord.v1.Linspace
-	(*Eye)(nil),               // 20: tensord.v1.Eye
-	(*Random)(nil),            // 21: tensord.v1.Random
-	(*Meshgrid)(nil),          // 22: tensord.v1.Meshgrid
-	(*Reshape)(nil),           // 23: tensord.v1.Reshape
-	(*Permute)(nil),           // 24: tensord.v1.Permute
-	(*MoveAxis)(nil),          // 25: tensord.v1.MoveAxis
-	(*Broadcast)(nil),         // 26: tensord.v1.Broadcast
-	(*OverAxes)(nil),          // 27: tensord.v1.OverAxes
-	(*AlongAxis)(nil),         // 28: tensord.v1.AlongAxis
-	(*NoParameters)(nil),      // 29: tensord.v1.NoParameters
-	(*Concat)(nil),            // 30: tensord.v1.Concat
-	(*Roll)(nil),              // 31: tensord.v1.Roll
-	(*Tile)(nil),              // 32: tensord.v1.Tile
-	(*Pad)(nil),               // 33: tensord.v1.Pad
-	(*Triangle)(nil),          // 34: tensord.v1.Triangle
-	(*Diagonal)(nil),          // 35: tensord.v1.Diagonal
-	(*Slice)(nil),             // 36: tensord.v1.Slice
-	(*Subscript)(nil),         // 37: tensord.v1.Subscript
-	(*Index)(nil),             // 38: tensord.v1.Index
-	(*Write)(nil),             // 39: tensord.v1.Write
-	(*View)(nil),              // 40: tensord.v1.View
-	(*Cast)(nil),              // 41: tensord.v1.Cast
-	(*Elementwise)(nil),       // 42: tensord.v1.Elementwise
-	(*Tolerance)(nil),         // 43: tensord.v1.Tolerance
-	(*NanToNum)(nil),          // 44: tensord.v1.NanToNum
-	(*Reduce)(nil),            // 45: tensord.v1.Reduce
-	(*Scan)(nil),              // 46: tensord.v1.Scan
-	(*Diff)(nil),              // 47: tensord.v1.Diff
-	(*Sort)(nil),              // 48: tensord.v1.Sort
-	(*TopK)(nil),              // 49: tensord.v1.TopK
-	(*Partition)(nil),         // 50: tensord.v1.Partition
-	(*BinCount)(nil),          // 51: tensord.v1.BinCount
-	(*SearchSorted)(nil),      // 52: tensord.v1.SearchSorted
-	(*Unique)(nil),            // 53: tensord.v1.Unique
-	(*IsIn)(nil),              // 54: tensord.v1.IsIn
-	(*Matmul)(nil),            // 55: tensord.v1.Matmul
-	(*Einsum)(nil),            // 56: tensord.v1.Einsum
-	(*Tensordot)(nil),         // 57: tensord.v1.Tensordot
-	(*Trace)(nil),             // 58: tensord.v1.Trace
-	(*VectorNorm)(nil),        // 59: tensord.v1.VectorNorm
-	(*MatrixNorm)(nil),        // 60: tensord.v1.MatrixNorm
-	(*Linalg)(nil),            // 61: tensord.v1.Linalg
-	(*Fft)(nil),               // 62: tensord.v1.Fft
-	(*FftShift)(nil),          // 63: tensord.v1.FftShift
-	(*FftFrequencies)(nil),    // 64: tensord.v1.FftFrequencies
-	(Dtype)(0),                // 65: tensord.v1.Dtype
-	(*Scalar)(nil),            // 66: tensord.v1.Scalar
+	(Match_Function)(0),       // 10: tensord.v1.Match.Function
+	(MatrixNorm_Order)(0),     // 11: tensord.v1.MatrixNorm.Order
+	(Linalg_Function)(0),      // 12: tensord.v1.Linalg.Function
+	(Linalg_Mode)(0),          // 13: tensord.v1.Linalg.Mode
+	(Fft_Function)(0),         // 14: tensord.v1.Fft.Function
+	(Fft_Norm)(0),             // 15: tensord.v1.Fft.Norm
+	(*Integer)(nil),           // 16: tensord.v1.Integer
+	(*Axes)(nil),              // 17: tensord.v1.Axes
+	(*Fill)(nil),              // 18: tensord.v1.Fill
+	(*Arange)(nil),            // 19: tensord.v1.Arange
+	(*Linspace)(nil),          // 20: tensord.v1.Linspace
+	(*Eye)(nil),               // 21: tensord.v1.Eye
+	(*Random)(nil),            // 22: tensord.v1.Random
+	(*Meshgrid)(nil),          // 23: tensord.v1.Meshgrid
+	(*Reshape)(nil),           // 24: tensord.v1.Reshape
+	(*Permute)(nil),           // 25: tensord.v1.Permute
+	(*MoveAxis)(nil),          // 26: tensord.v1.MoveAxis
+	(*Broadcast)(nil),         // 27: tensord.v1.Broadcast
+	(*OverAxes)(nil),          // 28: tensord.v1.OverAxes
+	(*AlongAxis)(nil),         // 29: tensord.v1.AlongAxis
+	(*NoParameters)(nil),      // 30: tensord.v1.NoParameters
+	(*Concat)(nil),            // 31: tensord.v1.Concat
+	(*Roll)(nil),              // 32: tensord.v1.Roll
+	(*Tile)(nil),              // 33: tensord.v1.Tile
+	(*Pad)(nil),               // 34: tensord.v1.Pad
+	(*Triangle)(nil),          // 35: tensord.v1.Triangle
+	(*Diagonal)(nil),          // 36: tensord.v1.Diagonal
+	(*Slice)(nil),             // 37: tensord.v1.Slice
+	(*Subscript)(nil),         // 38: tensord.v1.Subscript
+	(*Index)(nil),             // 39: tensord.v1.Index
+	(*Write)(nil),             // 40: tensord.v1.Write
+	(*View)(nil),              // 41: tensord.v1.View
+	(*Cast)(nil),              // 42: tensord.v1.Cast
+	(*Elementwise)(nil),       // 43: tensord.v1.Elementwise
+	(*Tolerance)(nil),         // 44: tensord.v1.Tolerance
+	(*NanToNum)(nil),          // 45: tensord.v1.NanToNum
+	(*Reduce)(nil),            // 46: tensord.v1.Reduce
+	(*Scan)(nil),              // 47: tensord.v1.Scan
+	(*Diff)(nil),              // 48: tensord.v1.Diff
+	(*Sort)(nil),              // 49: tensord.v1.Sort
+	(*TopK)(nil),              // 50: tensord.v1.TopK
+	(*Partition)(nil),         // 51: tensord.v1.Partition
+	(*BinCount)(nil),          // 52: tensord.v1.BinCount
+	(*SearchSorted)(nil),      // 53: tensord.v1.SearchSorted
+	(*Unique)(nil),            // 54: tensord.v1.Unique
+	(*IsIn)(nil),              // 55: tensord.v1.IsIn
+	(*Match)(nil),             // 56: tensord.v1.Match
+	(*Matmul)(nil),            // 57: tensord.v1.Matmul
+	(*Einsum)(nil),            // 58: tensord.v1.Einsum
+	(*Tensordot)(nil),         // 59: tensord.v1.Tensordot
+	(*Trace)(nil),             // 60: tensord.v1.Trace
+	(*VectorNorm)(nil),        // 61: tensord.v1.VectorNorm
+	(*MatrixNorm)(nil),        // 62: tensord.v1.MatrixNorm
+	(*Linalg)(nil),            // 63: tensord.v1.Linalg
+	(*Fft)(nil),               // 64: tensord.v1.Fft
+	(*FftShift)(nil),          // 65: tensord.v1.FftShift
+	(*FftFrequencies)(nil),    // 66: tensord.v1.FftFrequencies
+	(Dtype)(0),                // 67: tensord.v1.Dtype
+	(*Scalar)(nil),            // 68: tensord.v1.Scalar
 }
 var file_tensord_v1_ops_proto_depIdxs = []int32{
 	0,  // 0: tensord.v1.Fill.how:type_name -> tensord.v1.Fill.How
-	65, // 1: tensord.v1.Fill.dtype:type_name -> tensord.v1.Dtype
-	15, // 2: tensord.v1.Fill.shape:type_name -> tensord.v1.Integer
-	66, // 3: tensord.v1.Fill.fill_value:type_name -> tensord.v1.Scalar
-	65, // 4: tensord.v1.Arange.dtype:type_name -> tensord.v1.Dtype
-	15, // 5: tensord.v1.Linspace.num:type_name -> tensord.v1.Integer
-	65, // 6: tensord.v1.Linspace.dtype:type_name -> tensord.v1.Dtype
-	15, // 7: tensord.v1.Eye.n_rows:type_name -> tensord.v1.Integer
-	15, // 8: tensord.v1.Eye.n_cols:type_name -> tensord.v1.Integer
-	15, // 9: tensord.v1.Eye.k:type_name -> tensord.v1.Integer
-	65, // 10: tensord.v1.Eye.dtype:type_name -> tensord.v1.Dtype
+	67, // 1: tensord.v1.Fill.dtype:type_name -> tensord.v1.Dtype
+	16, // 2: tensord.v1.Fill.shape:type_name -> tensord.v1.Integer
+	68, // 3: tensord.v1.Fill.fill_value:type_name -> tensord.v1.Scalar
+	67, // 4: tensord.v1.Arange.dtype:type_name -> tensord.v1.Dtype
+	16, // 5: tensord.v1.Linspace.num:type_name -> tensord.v1.Integer
+	67, // 6: tensord.v1.Linspace.dtype:type_name -> tensord.v1.Dtype
+	16, // 7: tensord.v1.Eye.n_rows:type_name -> tensord.v1.Integer
+	16, // 8: tensord.v1.Eye.n_cols:type_name -> tensord.v1.Integer
+	16, // 9: tensord.v1.Eye.k:type_name -> tensord.v1.Integer
+	67, // 10: tensord.v1.Eye.dtype:type_name -> tensord.v1.Dtype
 	1,  // 11: tensord.v1.Random.distribution:type_name -> tensord.v1.Random.Distribution
-	65, // 12: tensord.v1.Random.dtype:type_name -> tensord.v1.Dtype
-	15, // 13: tensord.v1.Random.shape:type_name -> tensord.v1.Integer
-	15, // 14: tensord.v1.Random.seed:type_name -> tensord.v1.Integer
-	15, // 15: tensord.v1.Random.low:type_name -> tensord.v1.Integer
-	15, // 16: tensord.v1.Random.high:type_name -> tensord.v1.Integer
+	67, // 12: tensord.v1.Random.dtype:type_name -> tensord.v1.Dtype
+	16, // 13: tensord.v1.Random.shape:type_name -> tensord.v1.Integer
+	16, // 14: tensord.v1.Random.seed:type_name -> tensord.v1.Integer
+	16, // 15: tensord.v1.Random.low:type_name -> tensord.v1.Integer
+	16, // 16: tensord.v1.Random.high:type_name -> tensord.v1.Integer
 	2,  // 17: tensord.v1.Meshgrid.indexing:type_name -> tensord.v1.Meshgrid.Indexing
-	15, // 18: tensord.v1.Reshape.shape:type_name -> tensord.v1.Integer
-	15, // 19: tensord.v1.Broadcast.shape:type_name -> tensord.v1.Integer
-	16, // 20: tensord.v1.OverAxes.axis:type_name -> tensord.v1.Axes
-	15, // 21: tensord.v1.Roll.shift:type_name -> tensord.v1.Integer
-	15, // 22: tensord.v1.Tile.repetitions:type_name -> tensord.v1.Integer
-	15, // 23: tensord.v1.Pad.pad_width:type_name -> tensord.v1.Integer
+	16, // 18: tensord.v1.Reshape.shape:type_name -> tensord.v1.Integer
+	16, // 19: tensord.v1.Broadcast.shape:type_name -> tensord.v1.Integer
+	17, // 20: tensord.v1.OverAxes.axis:type_name -> tensord.v1.Axes
+	16, // 21: tensord.v1.Roll.shift:type_name -> tensord.v1.Integer
+	16, // 22: tensord.v1.Tile.repetitions:type_name -> tensord.v1.Integer
+	16, // 23: tensord.v1.Pad.pad_width:type_name -> tensord.v1.Integer
 	3,  // 24: tensord.v1.Pad.mode:type_name -> tensord.v1.Pad.Mode
-	66, // 25: tensord.v1.Pad.constant_values:type_name -> tensord.v1.Scalar
-	15, // 26: tensord.v1.Triangle.k:type_name -> tensord.v1.Integer
-	15, // 27: tensord.v1.Diagonal.offset:type_name -> tensord.v1.Integer
-	15, // 28: tensord.v1.Slice.start:type_name -> tensord.v1.Integer
-	15, // 29: tensord.v1.Slice.stop:type_name -> tensord.v1.Integer
-	15, // 30: tensord.v1.Slice.step:type_name -> tensord.v1.Integer
-	15, // 31: tensord.v1.Subscript.at:type_name -> tensord.v1.Integer
-	36, // 32: tensord.v1.Subscript.slice:type_name -> tensord.v1.Slice
-	29, // 33: tensord.v1.Subscript.new_axis:type_name -> tensord.v1.NoParameters
-	29, // 34: tensord.v1.Subscript.ellipsis:type_name -> tensord.v1.NoParameters
-	29, // 35: tensord.v1.Subscript.tensor:type_name -> tensord.v1.NoParameters
-	37, // 36: tensord.v1.Index.subscripts:type_name -> tensord.v1.Subscript
-	37, // 37: tensord.v1.Write.subscripts:type_name -> tensord.v1.Subscript
-	40, // 38: tensord.v1.Write.through:type_name -> tensord.v1.View
-	38, // 39: tensord.v1.View.index:type_name -> tensord.v1.Index
-	23, // 40: tensord.v1.View.reshape:type_name -> tensord.v1.Reshape
-	24, // 41: tensord.v1.View.permute:type_name -> tensord.v1.Permute
-	25, // 42: tensord.v1.View.move_axis:type_name -> tensord.v1.MoveAxis
-	29, // 43: tensord.v1.View.matrix_transpose:type_name -> tensord.v1.NoParameters
-	27, // 44: tensord.v1.View.flip:type_name -> tensord.v1.OverAxes
-	27, // 45: tensord.v1.View.squeeze:type_name -> tensord.v1.OverAxes
-	27, // 46: tensord.v1.View.expand:type_name -> tensord.v1.OverAxes
-	35, // 47: tensord.v1.View.diagonal:type_name -> tensord.v1.Diagonal
-	65, // 48: tensord.v1.Cast.dtype:type_name -> tensord.v1.Dtype
+	68, // 25: tensord.v1.Pad.constant_values:type_name -> tensord.v1.Scalar
+	16, // 26: tensord.v1.Triangle.k:type_name -> tensord.v1.Integer
+	16, // 27: tensord.v1.Diagonal.offset:type_name -> tensord.v1.Integer
+	16, // 28: tensord.v1.Slice.start:type_name -> tensord.v1.Integer
+	16, // 29: tensord.v1.Slice.stop:type_name -> tensord.v1.Integer
+	16, // 30: tensord.v1.Slice.step:type_name -> tensord.v1.Integer
+	16, // 31: tensord.v1.Subscript.at:type_name -> tensord.v1.Integer
+	37, // 32: tensord.v1.Subscript.slice:type_name -> tensord.v1.Slice
+	30, // 33: tensord.v1.Subscript.new_axis:type_name -> tensord.v1.NoParameters
+	30, // 34: tensord.v1.Subscript.ellipsis:type_name -> tensord.v1.NoParameters
+	30, // 35: tensord.v1.Subscript.tensor:type_name -> tensord.v1.NoParameters
+	38, // 36: tensord.v1.Index.subscripts:type_name -> tensord.v1.Subscript
+	38, // 37: tensord.v1.Write.subscripts:type_name -> tensord.v1.Subscript
+	41, // 38: tensord.v1.Write.through:type_name -> tensord.v1.View
+	39, // 39: tensord.v1.View.index:type_name -> tensord.v1.Index
+	24, // 40: tensord.v1.View.reshape:type_name -> tensord.v1.Reshape
+	25, // 41: tensord.v1.View.permute:type_name -> tensord.v1.Permute
+	26, // 42: tensord.v1.View.move_axis:type_name -> tensord.v1.MoveAxis
+	30, // 43: tensord.v1.View.matrix_transpose:type_name -> tensord.v1.NoParameters
+	28, // 44: tensord.v1.View.flip:type_name -> tensord.v1.OverAxes
+	28, // 45: tensord.v1.View.squeeze:type_name -> tensord.v1.OverAxes
+	28, // 46: tensord.v1.View.expand:type_name -> tensord.v1.OverAxes
+	36, // 47: tensord.v1.View.diagonal:type_name -> tensord.v1.Diagonal
+	67, // 48: tensord.v1.Cast.dtype:type_name -> tensord.v1.Dtype
 	4,  // 49: tensord.v1.Elementwise.function:type_name -> tensord.v1.Elementwise.Function
 	5,  // 50: tensord.v1.Reduce.function:type_name -> tensord.v1.Reduce.Function
-	16, // 51: tensord.v1.Reduce.axis:type_name -> tensord.v1.Axes
-	65, // 52: tensord.v1.Reduce.dtype:type_name -> tensord.v1.Dtype
+	17, // 51: tensord.v1.Reduce.axis:type_name -> tensord.v1.Axes
+	67, // 52: tensord.v1.Reduce.dtype:type_name -> tensord.v1.Dtype
 	6,  // 53: tensord.v1.Scan.function:type_name -> tensord.v1.Scan.Function
-	65, // 54: tensord.v1.Scan.dtype:type_name -> tensord.v1.Dtype
-	15, // 55: tensord.v1.Diff.n:type_name -> tensord.v1.Integer
-	15, // 56: tensord.v1.TopK.k:type_name -> tensord.v1.Integer
+	67, // 54: tensord.v1.Scan.dtype:type_name -> tensord.v1.Dtype
+	16, // 55: tensord.v1.Diff.n:type_name -> tensord.v1.Integer
+	16, // 56: tensord.v1.TopK.k:type_name -> tensord.v1.Integer
 	7,  // 57: tensord.v1.TopK.mode:type_name -> tensord.v1.TopK.Mode
-	15, // 58: tensord.v1.Partition.kth:type_name -> tensord.v1.Integer
-	15, // 59: tensord.v1.BinCount.minlength:type_name -> tensord.v1.Integer
+	16, // 58: tensord.v1.Partition.kth:type_name -> tensord.v1.Integer
+	16, // 59: tensord.v1.BinCount.minlength:type_name -> tensord.v1.Integer
 	8,  // 60: tensord.v1.SearchSorted.side:type_name -> tensord.v1.SearchSorted.Side
 	9,  // 61: tensord.v1.Unique.function:type_name -> tensord.v1.Unique.Function
-	65, // 62: tensord.v1.Matmul.dtype:type_name -> tensord.v1.Dtype
-	15, // 63: tensord.v1.Trace.offset:type_name -> tensord.v1.Integer
-	65, // 64: tensord.v1.Trace.dtype:type_name -> tensord.v1.Dtype
-	16, // 65: tensord.v1.VectorNorm.axis:type_name -> tensord.v1.Axes
-	10, // 66: tensord.v1.MatrixNorm.ord:type_name -> tensord.v1.MatrixNorm.Order
-	11, // 67: tensord.v1.Linalg.function:type_name -> tensord.v1.Linalg.Function
-	12, // 68: tensord.v1.Linalg.mode:type_name -> tensord.v1.Linalg.Mode
-	15, // 69: tensord.v1.Linalg.n:type_name -> tensord.v1.Integer
-	13, // 70: tensord.v1.Fft.function:type_name -> tensord.v1.Fft.Function
-	15, // 71: tensord.v1.Fft.n:type_name -> tensord.v1.Integer
-	15, // 72: tensord.v1.Fft.s:type_name -> tensord.v1.Integer
-	16, // 73: tensord.v1.Fft.axes:type_name -> tensord.v1.Axes
-	14, // 74: tensord.v1.Fft.norm:type_name -> tensord.v1.Fft.Norm
-	16, // 75: tensord.v1.FftShift.axes:type_name -> tensord.v1.Axes
-	15, // 76: tensord.v1.FftFrequencies.n:type_name -> tensord.v1.Integer
-	65, // 77: tensord.v1.FftFrequencies.dtype:type_name -> tensord.v1.Dtype
-	78, // [78:78] is the sub-list for method output_type
-	78, // [78:78] is the sub-list for method input_type
-	78, // [78:78] is the sub-list for extension type_name
-	78, // [78:78] is the sub-list for extension extendee
-	0,  // [0:78] is the sub-list for field type_name
+	10, // 62: tensord.v1.Match.function:type_name -> tensord.v1.Match.Function
+	67, // 63: tensord.v1.Matmul.dtype:type_name -> tensord.v1.Dtype
+	16, // 64: tensord.v1.Trace.offset:type_name -> tensord.v1.Integer
+	67, // 65: tensord.v1.Trace.dtype:type_name -> tensord.v1.Dtype
+	17, // 66: tensord.v1.VectorNorm.axis:type_name -> tensord.v1.Axes
+	11, // 67: tensord.v1.MatrixNorm.ord:type_name -> tensord.v1.MatrixNorm.Order
+	12, // 68: tensord.v1.Linalg.function:type_name -> tensord.v1.Linalg.Function
+	13, // 69: tensord.v1.Linalg.mode:type_name -> tensord.v1.Linalg.Mode
+	16, // 70: tensord.v1.Linalg.n:type_name -> tensord.v1.Integer
+	14, // 71: tensord.v1.Fft.function:type_name -> tensord.v1.Fft.Function
+	16, // 72: tensord.v1.Fft.n:type_name -> tensord.v1.Integer
+	16, // 73: tensord.v1.Fft.s:type_name -> tensord.v1.Integer
+	17, // 74: tensord.v1.Fft.axes:type_name -> tensord.v1.Axes
+	15, // 75: tensord.v1.Fft.norm:type_name -> tensord.v1.Fft.Norm
+	17, // 76: tensord.v1.FftShift.axes:type_name -> tensord.v1.Axes
+	16, // 77: tensord.v1.FftFrequencies.n:type_name -> tensord.v1.Integer
+	67, // 78: tensord.v1.FftFrequencies.dtype:type_name -> tensord.v1.Dtype
+	79, // [79:79] is the sub-list for method output_type
+	79, // [79:79] is the sub-list for method input_type
+	79, // [79:79] is the sub-list for extension type_name
+	79, // [79:79] is the sub-list for extension extendee
+	0,  // [0:79] is the sub-list for field type_name
 }
 
 func init() { file_tensord_v1_ops_proto_init() }
@@ -5016,18 +5130,18 @@ func file_tensord_v1_ops_proto_init() {
 	file_tensord_v1_ops_proto_msgTypes[33].OneofWrappers = []any{}
 	file_tensord_v1_ops_proto_msgTypes[34].OneofWrappers = []any{}
 	file_tensord_v1_ops_proto_msgTypes[35].OneofWrappers = []any{}
-	file_tensord_v1_ops_proto_msgTypes[42].OneofWrappers = []any{}
-	file_tensord_v1_ops_proto_msgTypes[44].OneofWrappers = []any{}
-	file_tensord_v1_ops_proto_msgTypes[46].OneofWrappers = []any{}
+	file_tensord_v1_ops_proto_msgTypes[43].OneofWrappers = []any{}
+	file_tensord_v1_ops_proto_msgTypes[45].OneofWrappers = []any{}
 	file_tensord_v1_ops_proto_msgTypes[47].OneofWrappers = []any{}
-	file_tensord_v1_ops_proto_msgTypes[49].OneofWrappers = []any{}
+	file_tensord_v1_ops_proto_msgTypes[48].OneofWrappers = []any{}
+	file_tensord_v1_ops_proto_msgTypes[50].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tensord_v1_ops_proto_rawDesc), len(file_tensord_v1_ops_proto_rawDesc)),
-			NumEnums:      15,
-			NumMessages:   50,
+			NumEnums:      16,
+			NumMessages:   51,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -403,6 +403,8 @@ type Step struct {
 	//	*Step_Partition
 	//	*Step_Argpartition
 	//	*Step_Bincount
+	//	*Step_Match
+	//	*Step_Table
 	//	*Step_Linear
 	//	*Step_Convolution
 	//	*Step_Pool
@@ -1092,6 +1094,24 @@ func (x *Step) GetBincount() *BinCount {
 	return nil
 }
 
+func (x *Step) GetMatch() *Match {
+	if x != nil {
+		if x, ok := x.Op.(*Step_Match); ok {
+			return x.Match
+		}
+	}
+	return nil
+}
+
+func (x *Step) GetTable() *Table {
+	if x != nil {
+		if x, ok := x.Op.(*Step_Table); ok {
+			return x.Table
+		}
+	}
+	return nil
+}
+
 func (x *Step) GetLinear() *NoParameters {
 	if x != nil {
 		if x, ok := x.Op.(*Step_Linear); ok {
@@ -1586,6 +1606,16 @@ type Step_Bincount struct {
 	Bincount *BinCount `protobuf:"bytes,71,opt,name=bincount,proto3,oneof"`
 }
 
+type Step_Match struct {
+	// Whether each string holds another; see its enum.
+	Match *Match `protobuf:"bytes,72,opt,name=match,proto3,oneof"`
+}
+
+type Step_Table struct {
+	// Reads or changes a table; see its enum.
+	Table *Table `protobuf:"bytes,73,opt,name=table,proto3,oneof"`
+}
+
 type Step_Linear struct {
 	// input weight^T + bias, for a weight of [out, in].
 	Linear *NoParameters `protobuf:"bytes,80,opt,name=linear,proto3,oneof"`
@@ -1802,6 +1832,10 @@ func (*Step_Partition) isStep_Op() {}
 func (*Step_Argpartition) isStep_Op() {}
 
 func (*Step_Bincount) isStep_Op() {}
+
+func (*Step_Match) isStep_Op() {}
+
+func (*Step_Table) isStep_Op() {}
 
 func (*Step_Linear) isStep_Op() {}
 
@@ -2242,7 +2276,7 @@ var File_tensord_v1_program_proto protoreflect.FileDescriptor
 const file_tensord_v1_program_proto_rawDesc = "" +
 	"\n" +
 	"\x18tensord/v1/program.proto\x12\n" +
-	"tensord.v1\x1a\x13tensord/v1/nn.proto\x1a\x14tensord/v1/ops.proto\x1a\x17tensord/v1/tensor.proto\"\xac\x04\n" +
+	"tensord.v1\x1a\x13tensord/v1/nn.proto\x1a\x14tensord/v1/ops.proto\x1a\x16tensord/v1/table.proto\x1a\x17tensord/v1/tensor.proto\"\xac\x04\n" +
 	"\aProgram\x127\n" +
 	"\x06inputs\x18\x01 \x03(\v2\x1f.tensord.v1.Program.InputsEntryR\x06inputs\x12&\n" +
 	"\x05steps\x18\x02 \x03(\v2\x10.tensord.v1.StepR\x05steps\x12\x14\n" +
@@ -2269,7 +2303,7 @@ const file_tensord_v1_program_proto_rawDesc = "" +
 	"\x06stored\x18\x02 \x01(\tH\x00R\x06stored\x12,\n" +
 	"\x06scalar\x18\x03 \x01(\v2\x12.tensord.v1.ScalarH\x00R\x06scalar\x12.\n" +
 	"\aliteral\x18\x04 \x01(\v2\x12.tensord.v1.TensorH\x00R\aliteralB\b\n" +
-	"\x06source\"\xcf!\n" +
+	"\x06source\"\xa5\"\n" +
 	"\x04Step\x12+\n" +
 	"\x06inputs\x18\x01 \x03(\v2\x13.tensord.v1.OperandR\x06inputs\x12\x18\n" +
 	"\aoutputs\x18\x02 \x03(\tR\aoutputs\x12\x16\n" +
@@ -2349,7 +2383,9 @@ const file_tensord_v1_program_proto_rawDesc = "" +
 	"\x10rfft_frequencies\x18D \x01(\v2\x1a.tensord.v1.FftFrequenciesH\x00R\x0frfftFrequencies\x125\n" +
 	"\tpartition\x18E \x01(\v2\x15.tensord.v1.PartitionH\x00R\tpartition\x12;\n" +
 	"\fargpartition\x18F \x01(\v2\x15.tensord.v1.PartitionH\x00R\fargpartition\x122\n" +
-	"\bbincount\x18G \x01(\v2\x14.tensord.v1.BinCountH\x00R\bbincount\x122\n" +
+	"\bbincount\x18G \x01(\v2\x14.tensord.v1.BinCountH\x00R\bbincount\x12)\n" +
+	"\x05match\x18H \x01(\v2\x11.tensord.v1.MatchH\x00R\x05match\x12)\n" +
+	"\x05table\x18I \x01(\v2\x11.tensord.v1.TableH\x00R\x05table\x122\n" +
 	"\x06linear\x18P \x01(\v2\x18.tensord.v1.NoParametersH\x00R\x06linear\x12;\n" +
 	"\vconvolution\x18Q \x01(\v2\x17.tensord.v1.ConvolutionH\x00R\vconvolution\x12&\n" +
 	"\x04pool\x18R \x01(\v2\x10.tensord.v1.PoolH\x00R\x04pool\x12;\n" +
@@ -2474,124 +2510,128 @@ var file_tensord_v1_program_proto_goTypes = []any{
 	(*FftFrequencies)(nil), // 57: tensord.v1.FftFrequencies
 	(*Partition)(nil),      // 58: tensord.v1.Partition
 	(*BinCount)(nil),       // 59: tensord.v1.BinCount
-	(*Convolution)(nil),    // 60: tensord.v1.Convolution
-	(*Pool)(nil),           // 61: tensord.v1.Pool
-	(*Interpolate)(nil),    // 62: tensord.v1.Interpolate
-	(*Normalization)(nil),  // 63: tensord.v1.Normalization
-	(*Normalize)(nil),      // 64: tensord.v1.Normalize
-	(*Softmax)(nil),        // 65: tensord.v1.Softmax
-	(*Activation)(nil),     // 66: tensord.v1.Activation
-	(*Embedding)(nil),      // 67: tensord.v1.Embedding
-	(*Attention)(nil),      // 68: tensord.v1.Attention
-	(*Dropout)(nil),        // 69: tensord.v1.Dropout
-	(*Loss)(nil),           // 70: tensord.v1.Loss
-	(Dtype)(0),             // 71: tensord.v1.Dtype
+	(*Match)(nil),          // 60: tensord.v1.Match
+	(*Table)(nil),          // 61: tensord.v1.Table
+	(*Convolution)(nil),    // 62: tensord.v1.Convolution
+	(*Pool)(nil),           // 63: tensord.v1.Pool
+	(*Interpolate)(nil),    // 64: tensord.v1.Interpolate
+	(*Normalization)(nil),  // 65: tensord.v1.Normalization
+	(*Normalize)(nil),      // 66: tensord.v1.Normalize
+	(*Softmax)(nil),        // 67: tensord.v1.Softmax
+	(*Activation)(nil),     // 68: tensord.v1.Activation
+	(*Embedding)(nil),      // 69: tensord.v1.Embedding
+	(*Attention)(nil),      // 70: tensord.v1.Attention
+	(*Dropout)(nil),        // 71: tensord.v1.Dropout
+	(*Loss)(nil),           // 72: tensord.v1.Loss
+	(Dtype)(0),             // 73: tensord.v1.Dtype
 }
 var file_tensord_v1_program_proto_depIdxs = []int32{
-	10, // 0: tensord.v1.Program.inputs:type_name -> tensord.v1.Program.InputsEntry
-	3,  // 1: tensord.v1.Program.steps:type_name -> tensord.v1.Step
-	1,  // 2: tensord.v1.Program.store:type_name -> tensord.v1.Store
-	11, // 3: tensord.v1.Program.scalars:type_name -> tensord.v1.Program.ScalarsEntry
-	12, // 4: tensord.v1.Program.aliases:type_name -> tensord.v1.Program.AliasesEntry
-	13, // 5: tensord.v1.Operand.scalar:type_name -> tensord.v1.Scalar
-	14, // 6: tensord.v1.Operand.literal:type_name -> tensord.v1.Tensor
-	2,  // 7: tensord.v1.Step.inputs:type_name -> tensord.v1.Operand
-	15, // 8: tensord.v1.Step.elementwise:type_name -> tensord.v1.Elementwise
-	16, // 9: tensord.v1.Step.cast:type_name -> tensord.v1.Cast
-	17, // 10: tensord.v1.Step.reduce:type_name -> tensord.v1.Reduce
-	18, // 11: tensord.v1.Step.matmul:type_name -> tensord.v1.Matmul
-	19, // 12: tensord.v1.Step.index:type_name -> tensord.v1.Index
-	20, // 13: tensord.v1.Step.write:type_name -> tensord.v1.Write
-	21, // 14: tensord.v1.Step.reshape:type_name -> tensord.v1.Reshape
-	22, // 15: tensord.v1.Step.permute:type_name -> tensord.v1.Permute
-	23, // 16: tensord.v1.Step.top_k:type_name -> tensord.v1.TopK
-	24, // 17: tensord.v1.Step.fill:type_name -> tensord.v1.Fill
-	25, // 18: tensord.v1.Step.arange:type_name -> tensord.v1.Arange
-	26, // 19: tensord.v1.Step.linspace:type_name -> tensord.v1.Linspace
-	27, // 20: tensord.v1.Step.eye:type_name -> tensord.v1.Eye
-	28, // 21: tensord.v1.Step.random:type_name -> tensord.v1.Random
-	29, // 22: tensord.v1.Step.meshgrid:type_name -> tensord.v1.Meshgrid
-	30, // 23: tensord.v1.Step.move_axis:type_name -> tensord.v1.MoveAxis
-	31, // 24: tensord.v1.Step.matrix_transpose:type_name -> tensord.v1.NoParameters
-	32, // 25: tensord.v1.Step.broadcast:type_name -> tensord.v1.Broadcast
-	33, // 26: tensord.v1.Step.flip:type_name -> tensord.v1.OverAxes
-	33, // 27: tensord.v1.Step.squeeze:type_name -> tensord.v1.OverAxes
-	33, // 28: tensord.v1.Step.expand:type_name -> tensord.v1.OverAxes
-	34, // 29: tensord.v1.Step.diagonal:type_name -> tensord.v1.Diagonal
-	35, // 30: tensord.v1.Step.unstack:type_name -> tensord.v1.AlongAxis
-	33, // 31: tensord.v1.Step.size:type_name -> tensord.v1.OverAxes
-	31, // 32: tensord.v1.Step.copy:type_name -> tensord.v1.NoParameters
-	36, // 33: tensord.v1.Step.concat:type_name -> tensord.v1.Concat
-	35, // 34: tensord.v1.Step.stack:type_name -> tensord.v1.AlongAxis
-	31, // 35: tensord.v1.Step.append:type_name -> tensord.v1.NoParameters
-	37, // 36: tensord.v1.Step.roll:type_name -> tensord.v1.Roll
-	35, // 37: tensord.v1.Step.repeat:type_name -> tensord.v1.AlongAxis
-	38, // 38: tensord.v1.Step.tile:type_name -> tensord.v1.Tile
-	39, // 39: tensord.v1.Step.pad:type_name -> tensord.v1.Pad
-	40, // 40: tensord.v1.Step.tril:type_name -> tensord.v1.Triangle
-	40, // 41: tensord.v1.Step.triu:type_name -> tensord.v1.Triangle
-	35, // 42: tensord.v1.Step.take:type_name -> tensord.v1.AlongAxis
-	35, // 43: tensord.v1.Step.take_along_axis:type_name -> tensord.v1.AlongAxis
-	35, // 44: tensord.v1.Step.scatter_add:type_name -> tensord.v1.AlongAxis
-	35, // 45: tensord.v1.Step.scatter_min:type_name -> tensord.v1.AlongAxis
-	35, // 46: tensord.v1.Step.scatter_max:type_name -> tensord.v1.AlongAxis
-	41, // 47: tensord.v1.Step.isclose:type_name -> tensord.v1.Tolerance
-	41, // 48: tensord.v1.Step.allclose:type_name -> tensord.v1.Tolerance
-	42, // 49: tensord.v1.Step.nan_to_num:type_name -> tensord.v1.NanToNum
-	43, // 50: tensord.v1.Step.scan:type_name -> tensord.v1.Scan
-	44, // 51: tensord.v1.Step.diff:type_name -> tensord.v1.Diff
-	45, // 52: tensord.v1.Step.sort:type_name -> tensord.v1.Sort
-	45, // 53: tensord.v1.Step.argsort:type_name -> tensord.v1.Sort
-	46, // 54: tensord.v1.Step.search_sorted:type_name -> tensord.v1.SearchSorted
-	31, // 55: tensord.v1.Step.nonzero:type_name -> tensord.v1.NoParameters
-	47, // 56: tensord.v1.Step.unique:type_name -> tensord.v1.Unique
-	48, // 57: tensord.v1.Step.isin:type_name -> tensord.v1.IsIn
-	49, // 58: tensord.v1.Step.einsum:type_name -> tensord.v1.Einsum
-	50, // 59: tensord.v1.Step.tensordot:type_name -> tensord.v1.Tensordot
-	35, // 60: tensord.v1.Step.vecdot:type_name -> tensord.v1.AlongAxis
-	31, // 61: tensord.v1.Step.outer:type_name -> tensord.v1.NoParameters
-	35, // 62: tensord.v1.Step.cross:type_name -> tensord.v1.AlongAxis
-	51, // 63: tensord.v1.Step.trace:type_name -> tensord.v1.Trace
-	52, // 64: tensord.v1.Step.vector_norm:type_name -> tensord.v1.VectorNorm
-	53, // 65: tensord.v1.Step.matrix_norm:type_name -> tensord.v1.MatrixNorm
-	54, // 66: tensord.v1.Step.linalg:type_name -> tensord.v1.Linalg
-	55, // 67: tensord.v1.Step.fft:type_name -> tensord.v1.Fft
-	56, // 68: tensord.v1.Step.fft_shift:type_name -> tensord.v1.FftShift
-	56, // 69: tensord.v1.Step.ifft_shift:type_name -> tensord.v1.FftShift
-	57, // 70: tensord.v1.Step.fft_frequencies:type_name -> tensord.v1.FftFrequencies
-	57, // 71: tensord.v1.Step.rfft_frequencies:type_name -> tensord.v1.FftFrequencies
-	58, // 72: tensord.v1.Step.partition:type_name -> tensord.v1.Partition
-	58, // 73: tensord.v1.Step.argpartition:type_name -> tensord.v1.Partition
-	59, // 74: tensord.v1.Step.bincount:type_name -> tensord.v1.BinCount
-	31, // 75: tensord.v1.Step.linear:type_name -> tensord.v1.NoParameters
-	60, // 76: tensord.v1.Step.convolution:type_name -> tensord.v1.Convolution
-	61, // 77: tensord.v1.Step.pool:type_name -> tensord.v1.Pool
-	62, // 78: tensord.v1.Step.interpolate:type_name -> tensord.v1.Interpolate
-	63, // 79: tensord.v1.Step.normalization:type_name -> tensord.v1.Normalization
-	64, // 80: tensord.v1.Step.normalize:type_name -> tensord.v1.Normalize
-	65, // 81: tensord.v1.Step.softmax:type_name -> tensord.v1.Softmax
-	66, // 82: tensord.v1.Step.activation:type_name -> tensord.v1.Activation
-	67, // 83: tensord.v1.Step.embedding:type_name -> tensord.v1.Embedding
-	68, // 84: tensord.v1.Step.attention:type_name -> tensord.v1.Attention
-	69, // 85: tensord.v1.Step.dropout:type_name -> tensord.v1.Dropout
-	70, // 86: tensord.v1.Step.loss:type_name -> tensord.v1.Loss
-	4,  // 87: tensord.v1.Step.call:type_name -> tensord.v1.Call
-	31, // 88: tensord.v1.Step.gradient:type_name -> tensord.v1.NoParameters
-	31, // 89: tensord.v1.Step.stop_gradient:type_name -> tensord.v1.NoParameters
-	5,  // 90: tensord.v1.Step.guard:type_name -> tensord.v1.Guard
-	7,  // 91: tensord.v1.Definition.parameters:type_name -> tensord.v1.Declaration
-	7,  // 92: tensord.v1.Definition.results:type_name -> tensord.v1.Declaration
-	0,  // 93: tensord.v1.Definition.body:type_name -> tensord.v1.Program
-	71, // 94: tensord.v1.Declaration.dtype:type_name -> tensord.v1.Dtype
-	8,  // 95: tensord.v1.Declaration.shape:type_name -> tensord.v1.Extents
-	9,  // 96: tensord.v1.Extents.values:type_name -> tensord.v1.Extent
-	14, // 97: tensord.v1.Program.InputsEntry.value:type_name -> tensord.v1.Tensor
-	13, // 98: tensord.v1.Program.ScalarsEntry.value:type_name -> tensord.v1.Scalar
-	99, // [99:99] is the sub-list for method output_type
-	99, // [99:99] is the sub-list for method input_type
-	99, // [99:99] is the sub-list for extension type_name
-	99, // [99:99] is the sub-list for extension extendee
-	0,  // [0:99] is the sub-list for field type_name
+	10,  // 0: tensord.v1.Program.inputs:type_name -> tensord.v1.Program.InputsEntry
+	3,   // 1: tensord.v1.Program.steps:type_name -> tensord.v1.Step
+	1,   // 2: tensord.v1.Program.store:type_name -> tensord.v1.Store
+	11,  // 3: tensord.v1.Program.scalars:type_name -> tensord.v1.Program.ScalarsEntry
+	12,  // 4: tensord.v1.Program.aliases:type_name -> tensord.v1.Program.AliasesEntry
+	13,  // 5: tensord.v1.Operand.scalar:type_name -> tensord.v1.Scalar
+	14,  // 6: tensord.v1.Operand.literal:type_name -> tensord.v1.Tensor
+	2,   // 7: tensord.v1.Step.inputs:type_name -> tensord.v1.Operand
+	15,  // 8: tensord.v1.Step.elementwise:type_name -> tensord.v1.Elementwise
+	16,  // 9: tensord.v1.Step.cast:type_name -> tensord.v1.Cast
+	17,  // 10: tensord.v1.Step.reduce:type_name -> tensord.v1.Reduce
+	18,  // 11: tensord.v1.Step.matmul:type_name -> tensord.v1.Matmul
+	19,  // 12: tensord.v1.Step.index:type_name -> tensord.v1.Index
+	20,  // 13: tensord.v1.Step.write:type_name -> tensord.v1.Write
+	21,  // 14: tensord.v1.Step.reshape:type_name -> tensord.v1.Reshape
+	22,  // 15: tensord.v1.Step.permute:type_name -> tensord.v1.Permute
+	23,  // 16: tensord.v1.Step.top_k:type_name -> tensord.v1.TopK
+	24,  // 17: tensord.v1.Step.fill:type_name -> tensord.v1.Fill
+	25,  // 18: tensord.v1.Step.arange:type_name -> tensord.v1.Arange
+	26,  // 19: tensord.v1.Step.linspace:type_name -> tensord.v1.Linspace
+	27,  // 20: tensord.v1.Step.eye:type_name -> tensord.v1.Eye
+	28,  // 21: tensord.v1.Step.random:type_name -> tensord.v1.Random
+	29,  // 22: tensord.v1.Step.meshgrid:type_name -> tensord.v1.Meshgrid
+	30,  // 23: tensord.v1.Step.move_axis:type_name -> tensord.v1.MoveAxis
+	31,  // 24: tensord.v1.Step.matrix_transpose:type_name -> tensord.v1.NoParameters
+	32,  // 25: tensord.v1.Step.broadcast:type_name -> tensord.v1.Broadcast
+	33,  // 26: tensord.v1.Step.flip:type_name -> tensord.v1.OverAxes
+	33,  // 27: tensord.v1.Step.squeeze:type_name -> tensord.v1.OverAxes
+	33,  // 28: tensord.v1.Step.expand:type_name -> tensord.v1.OverAxes
+	34,  // 29: tensord.v1.Step.diagonal:type_name -> tensord.v1.Diagonal
+	35,  // 30: tensord.v1.Step.unstack:type_name -> tensord.v1.AlongAxis
+	33,  // 31: tensord.v1.Step.size:type_name -> tensord.v1.OverAxes
+	31,  // 32: tensord.v1.Step.copy:type_name -> tensord.v1.NoParameters
+	36,  // 33: tensord.v1.Step.concat:type_name -> tensord.v1.Concat
+	35,  // 34: tensord.v1.Step.stack:type_name -> tensord.v1.AlongAxis
+	31,  // 35: tensord.v1.Step.append:type_name -> tensord.v1.NoParameters
+	37,  // 36: tensord.v1.Step.roll:type_name -> tensord.v1.Roll
+	35,  // 37: tensord.v1.Step.repeat:type_name -> tensord.v1.AlongAxis
+	38,  // 38: tensord.v1.Step.tile:type_name -> tensord.v1.Tile
+	39,  // 39: tensord.v1.Step.pad:type_name -> tensord.v1.Pad
+	40,  // 40: tensord.v1.Step.tril:type_name -> tensord.v1.Triangle
+	40,  // 41: tensord.v1.Step.triu:type_name -> tensord.v1.Triangle
+	35,  // 42: tensord.v1.Step.take:type_name -> tensord.v1.AlongAxis
+	35,  // 43: tensord.v1.Step.take_along_axis:type_name -> tensord.v1.AlongAxis
+	35,  // 44: tensord.v1.Step.scatter_add:type_name -> tensord.v1.AlongAxis
+	35,  // 45: tensord.v1.Step.scatter_min:type_name -> tensord.v1.AlongAxis
+	35,  // 46: tensord.v1.Step.scatter_max:type_name -> tensord.v1.AlongAxis
+	41,  // 47: tensord.v1.Step.isclose:type_name -> tensord.v1.Tolerance
+	41,  // 48: tensord.v1.Step.allclose:type_name -> tensord.v1.Tolerance
+	42,  // 49: tensord.v1.Step.nan_to_num:type_name -> tensord.v1.NanToNum
+	43,  // 50: tensord.v1.Step.scan:type_name -> tensord.v1.Scan
+	44,  // 51: tensord.v1.Step.diff:type_name -> tensord.v1.Diff
+	45,  // 52: tensord.v1.Step.sort:type_name -> tensord.v1.Sort
+	45,  // 53: tensord.v1.Step.argsort:type_name -> tensord.v1.Sort
+	46,  // 54: tensord.v1.Step.search_sorted:type_name -> tensord.v1.SearchSorted
+	31,  // 55: tensord.v1.Step.nonzero:type_name -> tensord.v1.NoParameters
+	47,  // 56: tensord.v1.Step.unique:type_name -> tensord.v1.Unique
+	48,  // 57: tensord.v1.Step.isin:type_name -> tensord.v1.IsIn
+	49,  // 58: tensord.v1.Step.einsum:type_name -> tensord.v1.Einsum
+	50,  // 59: tensord.v1.Step.tensordot:type_name -> tensord.v1.Tensordot
+	35,  // 60: tensord.v1.Step.vecdot:type_name -> tensord.v1.AlongAxis
+	31,  // 61: tensord.v1.Step.outer:type_name -> tensord.v1.NoParameters
+	35,  // 62: tensord.v1.Step.cross:type_name -> tensord.v1.AlongAxis
+	51,  // 63: tensord.v1.Step.trace:type_name -> tensord.v1.Trace
+	52,  // 64: tensord.v1.Step.vector_norm:type_name -> tensord.v1.VectorNorm
+	53,  // 65: tensord.v1.Step.matrix_norm:type_name -> tensord.v1.MatrixNorm
+	54,  // 66: tensord.v1.Step.linalg:type_name -> tensord.v1.Linalg
+	55,  // 67: tensord.v1.Step.fft:type_name -> tensord.v1.Fft
+	56,  // 68: tensord.v1.Step.fft_shift:type_name -> tensord.v1.FftShift
+	56,  // 69: tensord.v1.Step.ifft_shift:type_name -> tensord.v1.FftShift
+	57,  // 70: tensord.v1.Step.fft_frequencies:type_name -> tensord.v1.FftFrequencies
+	57,  // 71: tensord.v1.Step.rfft_frequencies:type_name -> tensord.v1.FftFrequencies
+	58,  // 72: tensord.v1.Step.partition:type_name -> tensord.v1.Partition
+	58,  // 73: tensord.v1.Step.argpartition:type_name -> tensord.v1.Partition
+	59,  // 74: tensord.v1.Step.bincount:type_name -> tensord.v1.BinCount
+	60,  // 75: tensord.v1.Step.match:type_name -> tensord.v1.Match
+	61,  // 76: tensord.v1.Step.table:type_name -> tensord.v1.Table
+	31,  // 77: tensord.v1.Step.linear:type_name -> tensord.v1.NoParameters
+	62,  // 78: tensord.v1.Step.convolution:type_name -> tensord.v1.Convolution
+	63,  // 79: tensord.v1.Step.pool:type_name -> tensord.v1.Pool
+	64,  // 80: tensord.v1.Step.interpolate:type_name -> tensord.v1.Interpolate
+	65,  // 81: tensord.v1.Step.normalization:type_name -> tensord.v1.Normalization
+	66,  // 82: tensord.v1.Step.normalize:type_name -> tensord.v1.Normalize
+	67,  // 83: tensord.v1.Step.softmax:type_name -> tensord.v1.Softmax
+	68,  // 84: tensord.v1.Step.activation:type_name -> tensord.v1.Activation
+	69,  // 85: tensord.v1.Step.embedding:type_name -> tensord.v1.Embedding
+	70,  // 86: tensord.v1.Step.attention:type_name -> tensord.v1.Attention
+	71,  // 87: tensord.v1.Step.dropout:type_name -> tensord.v1.Dropout
+	72,  // 88: tensord.v1.Step.loss:type_name -> tensord.v1.Loss
+	4,   // 89: tensord.v1.Step.call:type_name -> tensord.v1.Call
+	31,  // 90: tensord.v1.Step.gradient:type_name -> tensord.v1.NoParameters
+	31,  // 91: tensord.v1.Step.stop_gradient:type_name -> tensord.v1.NoParameters
+	5,   // 92: tensord.v1.Step.guard:type_name -> tensord.v1.Guard
+	7,   // 93: tensord.v1.Definition.parameters:type_name -> tensord.v1.Declaration
+	7,   // 94: tensord.v1.Definition.results:type_name -> tensord.v1.Declaration
+	0,   // 95: tensord.v1.Definition.body:type_name -> tensord.v1.Program
+	73,  // 96: tensord.v1.Declaration.dtype:type_name -> tensord.v1.Dtype
+	8,   // 97: tensord.v1.Declaration.shape:type_name -> tensord.v1.Extents
+	9,   // 98: tensord.v1.Extents.values:type_name -> tensord.v1.Extent
+	14,  // 99: tensord.v1.Program.InputsEntry.value:type_name -> tensord.v1.Tensor
+	13,  // 100: tensord.v1.Program.ScalarsEntry.value:type_name -> tensord.v1.Scalar
+	101, // [101:101] is the sub-list for method output_type
+	101, // [101:101] is the sub-list for method input_type
+	101, // [101:101] is the sub-list for extension type_name
+	101, // [101:101] is the sub-list for extension extendee
+	0,   // [0:101] is the sub-list for field type_name
 }
 
 func init() { file_tensord_v1_program_proto_init() }
@@ -2601,6 +2641,7 @@ func file_tensord_v1_program_proto_init() {
 	}
 	file_tensord_v1_nn_proto_init()
 	file_tensord_v1_ops_proto_init()
+	file_tensord_v1_table_proto_init()
 	file_tensord_v1_tensor_proto_init()
 	file_tensord_v1_program_proto_msgTypes[2].OneofWrappers = []any{
 		(*Operand_Local)(nil),
@@ -2676,6 +2717,8 @@ func file_tensord_v1_program_proto_init() {
 		(*Step_Partition)(nil),
 		(*Step_Argpartition)(nil),
 		(*Step_Bincount)(nil),
+		(*Step_Match)(nil),
+		(*Step_Table)(nil),
 		(*Step_Linear)(nil),
 		(*Step_Convolution)(nil),
 		(*Step_Pool)(nil),

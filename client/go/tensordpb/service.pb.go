@@ -102,8 +102,8 @@ const (
 	Encoding_ENCODING_UNSPECIFIED Encoding = 0
 	// As bytes.
 	Encoding_ENCODING_BYTES Encoding = 1
-	// As number lists, which grpcurl and JavaScript can read. They must fit one
-	// message, also in ExecuteStream.
+	// As lists of numbers or strings, which grpcurl and JavaScript can read. They must
+	// fit one message, also in ExecuteStream.
 	Encoding_ENCODING_NUMBERS Encoding = 2
 )
 
@@ -404,7 +404,7 @@ type DtypeInfo struct {
 	Dtype Dtype `protobuf:"varint,1,opt,name=dtype,proto3,enum=tensord.v1.Dtype" json:"dtype,omitempty"`
 	// Its short name, such as "f32".
 	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	// The bytes that an element takes.
+	// The bytes that an element takes; 0 for `string`, whose elements differ.
 	ByteSize      int32 `protobuf:"varint,3,opt,name=byte_size,json=byteSize,proto3" json:"byte_size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1555,7 +1555,9 @@ type DownloadResponse struct {
 	// The next bytes: little-endian, row-major, about 1 MiB.
 	Data []byte `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
 	// In the last message, if asked for: the CRC-32C of all the bytes.
-	Crc32C        *uint32 `protobuf:"fixed32,3,opt,name=crc32c,proto3,oneof" json:"crc32c,omitempty"`
+	Crc32C *uint32 `protobuf:"fixed32,3,opt,name=crc32c,proto3,oneof" json:"crc32c,omitempty"`
+	// In the first message only: the number of bytes in all.
+	TotalBytes    int64 `protobuf:"varint,4,opt,name=total_bytes,json=totalBytes,proto3" json:"total_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1607,6 +1609,13 @@ func (x *DownloadResponse) GetData() []byte {
 func (x *DownloadResponse) GetCrc32C() uint32 {
 	if x != nil && x.Crc32C != nil {
 		return *x.Crc32C
+	}
+	return 0
+}
+
+func (x *DownloadResponse) GetTotalBytes() int64 {
+	if x != nil {
+		return x.TotalBytes
 	}
 	return 0
 }
@@ -4174,11 +4183,13 @@ const file_tensord_v1_service_proto_rawDesc = "" +
 	"\n" +
 	"subscripts\x18\x03 \x03(\v2\x15.tensord.v1.SubscriptR\n" +
 	"subscripts\x12\x1a\n" +
-	"\bchecksum\x18\x04 \x01(\bR\bchecksum\"\x82\x01\n" +
+	"\bchecksum\x18\x04 \x01(\bR\bchecksum\"\xa3\x01\n" +
 	"\x10DownloadResponse\x12.\n" +
 	"\x06header\x18\x01 \x01(\v2\x16.tensord.v1.TensorInfoR\x06header\x12\x16\n" +
 	"\x04data\x18\x02 \x01(\fB\x02\b\x01R\x04data\x12\x1b\n" +
-	"\x06crc32c\x18\x03 \x01(\aH\x00R\x06crc32c\x88\x01\x01B\t\n" +
+	"\x06crc32c\x18\x03 \x01(\aH\x00R\x06crc32c\x88\x01\x01\x12\x1f\n" +
+	"\vtotal_bytes\x18\x04 \x01(\x03R\n" +
+	"totalBytesB\t\n" +
 	"\a_crc32c\"u\n" +
 	"\x14GetTensorInfoRequest\x12\x16\n" +
 	"\x06handle\x18\x01 \x01(\tR\x06handle\x12\x12\n" +

@@ -59,6 +59,9 @@ const (
 	Dtype_DTYPE_C64 Dtype = 14
 	// Two binary64 numbers, the real part first.
 	Dtype_DTYPE_C128 Dtype = 15
+	// UTF-8 text, which may be empty and may hold NUL. Wherever elements travel as
+	// bytes, each is its length in 4 little-endian bytes and then its text.
+	Dtype_DTYPE_STRING Dtype = 16
 )
 
 // Enum value maps for Dtype.
@@ -80,6 +83,7 @@ var (
 		13: "DTYPE_F64",
 		14: "DTYPE_C64",
 		15: "DTYPE_C128",
+		16: "DTYPE_STRING",
 	}
 	Dtype_value = map[string]int32{
 		"DTYPE_UNSPECIFIED": 0,
@@ -98,6 +102,7 @@ var (
 		"DTYPE_F64":         13,
 		"DTYPE_C64":         14,
 		"DTYPE_C128":        15,
+		"DTYPE_STRING":      16,
 	}
 )
 
@@ -129,15 +134,15 @@ func (Dtype) EnumDescriptor() ([]byte, []int) {
 }
 
 // A tensor small enough to travel inside a message. Its elements are in
-// row-major order, in `data` or in exactly one of the number lists.
+// row-major order, in `data` or in exactly one of the lists.
 //
-// In a request, a list of any kind can fill a tensor of any dtype, as long as
-// each number fits: floats are rounded, but 1.5 or 300 for a u8 is an error.
+// In a request, a list of numbers can fill a tensor of any numeric dtype, as long
+// as each number fits: floats are rounded, but 1.5 or 300 for a u8 is an error.
 // In a reply, the dtype decides the list.
 type Tensor struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The elements' type. With a number list it may be left out, and is then
-	// f64, i64, u64 or bool, as the list is.
+	// The elements' type. With a list it may be left out, and is then f64, i64,
+	// u64, bool or string, as the list is.
 	Dtype Dtype `protobuf:"varint,1,opt,name=dtype,proto3,enum=tensord.v1.Dtype" json:"dtype,omitempty"`
 	// The extent of each axis: none for a single number, and at most 32.
 	Shape []int64 `protobuf:"varint,2,rep,packed,name=shape,proto3" json:"shape,omitempty"`
@@ -151,7 +156,9 @@ type Tensor struct {
 	// The elements of an unsigned integer tensor.
 	Uints []uint64 `protobuf:"varint,6,rep,packed,name=uints,proto3" json:"uints,omitempty"`
 	// The elements of a bool tensor.
-	Bools         []bool `protobuf:"varint,7,rep,packed,name=bools,proto3" json:"bools,omitempty"`
+	Bools []bool `protobuf:"varint,7,rep,packed,name=bools,proto3" json:"bools,omitempty"`
+	// The elements of a string tensor.
+	Strings       []string `protobuf:"bytes,8,rep,name=strings,proto3" json:"strings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -231,6 +238,13 @@ func (x *Tensor) GetUints() []uint64 {
 func (x *Tensor) GetBools() []bool {
 	if x != nil {
 		return x.Bools
+	}
+	return nil
+}
+
+func (x *Tensor) GetStrings() []string {
+	if x != nil {
+		return x.Strings
 	}
 	return nil
 }
@@ -442,7 +456,10 @@ type TensorInfo struct {
 	Shape []int64 `protobuf:"varint,3,rep,packed,name=shape,proto3" json:"shape,omitempty"`
 	// The number of the commit that last wrote it. A session never reuses one,
 	// and none is 0.
-	Version       uint64 `protobuf:"varint,4,opt,name=version,proto3" json:"version,omitempty"`
+	Version uint64 `protobuf:"varint,4,opt,name=version,proto3" json:"version,omitempty"`
+	// Whether it is "TABLE/key", the keys of a table. Only GetTensorInfo and
+	// ListTensors say so.
+	TableKey      bool `protobuf:"varint,5,opt,name=table_key,json=tableKey,proto3" json:"table_key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -505,12 +522,19 @@ func (x *TensorInfo) GetVersion() uint64 {
 	return 0
 }
 
+func (x *TensorInfo) GetTableKey() bool {
+	if x != nil {
+		return x.TableKey
+	}
+	return false
+}
+
 var File_tensord_v1_tensor_proto protoreflect.FileDescriptor
 
 const file_tensord_v1_tensor_proto_rawDesc = "" +
 	"\n" +
 	"\x17tensord/v1/tensor.proto\x12\n" +
-	"tensord.v1\"\xb3\x01\n" +
+	"tensord.v1\"\xcd\x01\n" +
 	"\x06Tensor\x12'\n" +
 	"\x05dtype\x18\x01 \x01(\x0e2\x11.tensord.v1.DtypeR\x05dtype\x12\x14\n" +
 	"\x05shape\x18\x02 \x03(\x03R\x05shape\x12\x12\n" +
@@ -518,7 +542,8 @@ const file_tensord_v1_tensor_proto_rawDesc = "" +
 	"\x06floats\x18\x04 \x03(\x01R\x06floats\x12\x12\n" +
 	"\x04ints\x18\x05 \x03(\x03R\x04ints\x12\x14\n" +
 	"\x05uints\x18\x06 \x03(\x04R\x05uints\x12\x14\n" +
-	"\x05bools\x18\a \x03(\bR\x05bools\"\xd0\x01\n" +
+	"\x05bools\x18\a \x03(\bR\x05bools\x12\x18\n" +
+	"\astrings\x18\b \x03(\tR\astrings\"\xd0\x01\n" +
 	"\x06Scalar\x12\x1f\n" +
 	"\n" +
 	"bool_value\x18\x01 \x01(\bH\x00R\tboolValue\x12\x1d\n" +
@@ -531,13 +556,14 @@ const file_tensord_v1_tensor_proto_rawDesc = "" +
 	"\x04kind\"1\n" +
 	"\aComplex\x12\x12\n" +
 	"\x04real\x18\x01 \x01(\x01R\x04real\x12\x12\n" +
-	"\x04imag\x18\x02 \x01(\x01R\x04imag\"y\n" +
+	"\x04imag\x18\x02 \x01(\x01R\x04imag\"\x96\x01\n" +
 	"\n" +
 	"TensorInfo\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12'\n" +
 	"\x05dtype\x18\x02 \x01(\x0e2\x11.tensord.v1.DtypeR\x05dtype\x12\x14\n" +
 	"\x05shape\x18\x03 \x03(\x03R\x05shape\x12\x18\n" +
-	"\aversion\x18\x04 \x01(\x04R\aversion*\x80\x02\n" +
+	"\aversion\x18\x04 \x01(\x04R\aversion\x12\x1b\n" +
+	"\ttable_key\x18\x05 \x01(\bR\btableKey*\x92\x02\n" +
 	"\x05Dtype\x12\x15\n" +
 	"\x11DTYPE_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
@@ -558,7 +584,8 @@ const file_tensord_v1_tensor_proto_rawDesc = "" +
 	"\tDTYPE_F64\x10\r\x12\r\n" +
 	"\tDTYPE_C64\x10\x0e\x12\x0e\n" +
 	"\n" +
-	"DTYPE_C128\x10\x0fBy\n" +
+	"DTYPE_C128\x10\x0f\x12\x10\n" +
+	"\fDTYPE_STRING\x10\x10By\n" +
 	"\x0ecom.tensord.v1B\vTensorProtoP\x01Z\x11tensord/tensordpb\xa2\x02\x03TXX\xaa\x02\n" +
 	"Tensord.V1\xca\x02\n" +
 	"Tensord\\V1\xe2\x02\x16Tensord\\V1\\GPBMetadata\xea\x02\vTensord::V1b\x06proto3"

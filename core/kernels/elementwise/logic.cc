@@ -40,7 +40,7 @@ void SelectLoop(const void* const* inputs, void* output, size_t count) {
 // Selecting moves bits, NaN payloads included, so it goes by size alone.
 void DefineWhere(FunctionTable& table) {
   Function& where = Define(table, "where", Rule::kSelect).function();
-  for (const DtypeFacts& facts : kDtypes) {
+  for (const DtypeFacts& facts : kNumberDtypes) {
     where.Add(3, facts.dtype, facts.dtype,
               facts.size == 1   ? SelectLoop<uint8_t>
               : facts.size == 2 ? SelectLoop<uint16_t>

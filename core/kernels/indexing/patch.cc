@@ -42,6 +42,12 @@ bool Patch::overwrites() const {
   return std::ranges::any_of(edits_, &Edit::overwrites);
 }
 
+int64_t Patch::peak_count() const {
+  int64_t peak = 0;
+  for (const Edit& edit : edits_) peak = std::max(peak, CountOf(edit.shape));
+  return peak;
+}
+
 void Patch::VisitFootprint(VisitRun visit) const {
   for (const Edit& edit : edits_) {
     if (!edit.overwrites) continue;

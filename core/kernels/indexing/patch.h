@@ -19,8 +19,9 @@ using VisitRun = absl::FunctionRef<void(int64_t begin, int64_t count)>;
 
 // One change that is known to be valid, and holds all that it needs.
 struct Edit {
-  // The tensor's shape afterwards. Only the first extent may differ, by
-  // growing.
+  // The tensor's shape afterwards. Only the first extent may differ. An edit
+  // that drops rows overwrites, and has them in its footprint. It may still
+  // read them, just past the end of its target.
   Shape shape;
   // Whether it changes elements that were there before.
   bool overwrites = true;
@@ -64,7 +65,11 @@ class Patch {
   // The tensor's shape afterwards.
   const Shape& shape() const { return edits_.back().shape; }
 
-  // Visits the footprint of each edit that overwrites.
+  // The most elements that the tensor has after any edit.
+  int64_t peak_count() const;
+
+  // Visits the footprint of each edit that overwrites. If rows are dropped it
+  // reaches past the final shape.
   void VisitFootprint(VisitRun visit) const;
 
  private:

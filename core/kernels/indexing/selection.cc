@@ -77,12 +77,6 @@ absl::StatusOr<Tensor> MaskPositions(const Context& context, const Layout& view,
                      std::move(numbers));
 }
 
-// Layout::PositionOf, without its divisions for one axis.
-int64_t PositionIn(const Layout& layout, int64_t number) {
-  return layout.rank() == 1 ? layout.offset + number * layout.strides[0]
-                            : layout.PositionOf(number);
-}
-
 // Visits a selection that has some element, a run of evenly spaced elements at
 // a time.
 class Runs {
@@ -105,7 +99,7 @@ class Runs {
     const int64_t slab = listed_count_ * inner_count_;
     for (int64_t outer = begin / slab; begin < end; ++outer) {
       const int64_t stop = std::min(end, (outer + 1) * slab);
-      InSlab(PositionIn(outer_, outer), begin - outer * slab, begin, stop,
+      InSlab(outer_.PositionOf(outer), begin - outer * slab, begin, stop,
              visit);
       begin = stop;
     }
@@ -128,7 +122,7 @@ class Runs {
     int64_t inner = skip % inner_count_;
     int64_t length = run - inner % run;
     while (begin < end) {
-      visit(begin, base + *at + PositionIn(inner_, inner),
+      visit(begin, base + *at + inner_.PositionOf(inner),
             std::min(length, end - begin));
       begin += length;
       inner += length;
@@ -169,7 +163,7 @@ void MoveListedItems(Move move, int64_t item_size, const Tensor& tensor,
   const auto* const positions = listed.data<int64_t>();
   const int64_t count = listed.count();
   for (int64_t slab = begin / count; begin < end; ++slab) {
-    const int64_t base = PositionIn(outer, slab);
+    const int64_t base = outer.PositionOf(slab);
     const int64_t first = slab * count;
     const int64_t stop = std::min(end, first + count);
 #pragma unroll 4

@@ -100,7 +100,7 @@ void WriteScalar(const Array& weak, v1::Scalar& scalar) {
       return scalar.set_int_value(static_cast<int64_t>(number.real()));
     case Kind::kFloat:
       return scalar.set_float_value(number.real());
-    case Kind::kComplex:
+    default:
       scalar.mutable_complex_value()->set_real(number.real());
       scalar.mutable_complex_value()->set_imag(number.imag());
   }

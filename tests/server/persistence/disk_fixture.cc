@@ -93,7 +93,7 @@ DiskFixture::State DiskFixture::Observe() {
   const absl::StatusOr<persistence::SessionImage> image =
       Capture({.name = "shop"});
   if (absl::IsNotFound(image.status())) return state;
-  for (const auto& [name, tensor, version] : image.value().tensors) {
+  for (const auto& [name, tensor, version, table_key] : image.value().tensors) {
     std::string& bytes = state[absl::StrCat(name, "@", version)] = "lost";
     if (tensor.buffer() == nullptr) continue;
     bytes.resize(tensor.bytes());

@@ -607,6 +607,22 @@ class IsIn(_message.Message):
     invert: bool
     def __init__(self, invert: bool = ...) -> None: ...
 
+class Match(_message.Message):
+    __slots__ = ("function",)
+    class Function(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        FUNCTION_UNSPECIFIED: _ClassVar[Match.Function]
+        FUNCTION_STARTSWITH: _ClassVar[Match.Function]
+        FUNCTION_ENDSWITH: _ClassVar[Match.Function]
+        FUNCTION_CONTAINS: _ClassVar[Match.Function]
+    FUNCTION_UNSPECIFIED: Match.Function
+    FUNCTION_STARTSWITH: Match.Function
+    FUNCTION_ENDSWITH: Match.Function
+    FUNCTION_CONTAINS: Match.Function
+    FUNCTION_FIELD_NUMBER: _ClassVar[int]
+    function: Match.Function
+    def __init__(self, function: _Optional[_Union[Match.Function, str]] = ...) -> None: ...
+
 class Matmul(_message.Message):
     __slots__ = ("dtype",)
     DTYPE_FIELD_NUMBER: _ClassVar[int]

@@ -264,14 +264,16 @@ class DownloadRequest(_message.Message):
     def __init__(self, handle: _Optional[str] = ..., name: _Optional[str] = ..., subscripts: _Optional[_Iterable[_Union[_ops_pb2.Subscript, _Mapping]]] = ..., checksum: bool = ...) -> None: ...
 
 class DownloadResponse(_message.Message):
-    __slots__ = ("header", "data", "crc32c")
+    __slots__ = ("header", "data", "crc32c", "total_bytes")
     HEADER_FIELD_NUMBER: _ClassVar[int]
     DATA_FIELD_NUMBER: _ClassVar[int]
     CRC32C_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_BYTES_FIELD_NUMBER: _ClassVar[int]
     header: _tensor_pb2.TensorInfo
     data: bytes
     crc32c: int
-    def __init__(self, header: _Optional[_Union[_tensor_pb2.TensorInfo, _Mapping]] = ..., data: _Optional[bytes] = ..., crc32c: _Optional[int] = ...) -> None: ...
+    total_bytes: int
+    def __init__(self, header: _Optional[_Union[_tensor_pb2.TensorInfo, _Mapping]] = ..., data: _Optional[bytes] = ..., crc32c: _Optional[int] = ..., total_bytes: _Optional[int] = ...) -> None: ...
 
 class GetTensorInfoRequest(_message.Message):
     __slots__ = ("handle", "name", "wait", "newer_than")

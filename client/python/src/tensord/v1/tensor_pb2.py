@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17tensord/v1/tensor.proto\x12\ntensord.v1\"\x83\x01\n\x06Tensor\x12 \n\x05\x64type\x18\x01 \x01(\x0e\x32\x11.tensord.v1.Dtype\x12\r\n\x05shape\x18\x02 \x03(\x03\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x12\x0e\n\x06\x66loats\x18\x04 \x03(\x01\x12\x0c\n\x04ints\x18\x05 \x03(\x03\x12\r\n\x05uints\x18\x06 \x03(\x04\x12\r\n\x05\x62ools\x18\x07 \x03(\x08\"\x96\x01\n\x06Scalar\x12\x14\n\nbool_value\x18\x01 \x01(\x08H\x00\x12\x13\n\tint_value\x18\x02 \x01(\x03H\x00\x12\x14\n\nuint_value\x18\x03 \x01(\x04H\x00\x12\x15\n\x0b\x66loat_value\x18\x04 \x01(\x01H\x00\x12,\n\rcomplex_value\x18\x05 \x01(\x0b\x32\x13.tensord.v1.ComplexH\x00\x42\x06\n\x04kind\"%\n\x07\x43omplex\x12\x0c\n\x04real\x18\x01 \x01(\x01\x12\x0c\n\x04imag\x18\x02 \x01(\x01\"\\\n\nTensorInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12 \n\x05\x64type\x18\x02 \x01(\x0e\x32\x11.tensord.v1.Dtype\x12\r\n\x05shape\x18\x03 \x03(\x03\x12\x0f\n\x07version\x18\x04 \x01(\x04*\x80\x02\n\x05\x44type\x12\x15\n\x11\x44TYPE_UNSPECIFIED\x10\x00\x12\x0e\n\nDTYPE_BOOL\x10\x01\x12\x0c\n\x08\x44TYPE_U8\x10\x02\x12\r\n\tDTYPE_U16\x10\x03\x12\r\n\tDTYPE_U32\x10\x04\x12\r\n\tDTYPE_U64\x10\x05\x12\x0c\n\x08\x44TYPE_I8\x10\x06\x12\r\n\tDTYPE_I16\x10\x07\x12\r\n\tDTYPE_I32\x10\x08\x12\r\n\tDTYPE_I64\x10\t\x12\r\n\tDTYPE_F16\x10\n\x12\x0e\n\nDTYPE_BF16\x10\x0b\x12\r\n\tDTYPE_F32\x10\x0c\x12\r\n\tDTYPE_F64\x10\r\x12\r\n\tDTYPE_C64\x10\x0e\x12\x0e\n\nDTYPE_C128\x10\x0f\x42\x11\n\rio.tensord.v1P\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17tensord/v1/tensor.proto\x12\ntensord.v1\"\x94\x01\n\x06Tensor\x12 \n\x05\x64type\x18\x01 \x01(\x0e\x32\x11.tensord.v1.Dtype\x12\r\n\x05shape\x18\x02 \x03(\x03\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x12\x0e\n\x06\x66loats\x18\x04 \x03(\x01\x12\x0c\n\x04ints\x18\x05 \x03(\x03\x12\r\n\x05uints\x18\x06 \x03(\x04\x12\r\n\x05\x62ools\x18\x07 \x03(\x08\x12\x0f\n\x07strings\x18\x08 \x03(\t\"\x96\x01\n\x06Scalar\x12\x14\n\nbool_value\x18\x01 \x01(\x08H\x00\x12\x13\n\tint_value\x18\x02 \x01(\x03H\x00\x12\x14\n\nuint_value\x18\x03 \x01(\x04H\x00\x12\x15\n\x0b\x66loat_value\x18\x04 \x01(\x01H\x00\x12,\n\rcomplex_value\x18\x05 \x01(\x0b\x32\x13.tensord.v1.ComplexH\x00\x42\x06\n\x04kind\"%\n\x07\x43omplex\x12\x0c\n\x04real\x18\x01 \x01(\x01\x12\x0c\n\x04imag\x18\x02 \x01(\x01\"o\n\nTensorInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12 \n\x05\x64type\x18\x02 \x01(\x0e\x32\x11.tensord.v1.Dtype\x12\r\n\x05shape\x18\x03 \x03(\x03\x12\x0f\n\x07version\x18\x04 \x01(\x04\x12\x11\n\ttable_key\x18\x05 \x01(\x08*\x92\x02\n\x05\x44type\x12\x15\n\x11\x44TYPE_UNSPECIFIED\x10\x00\x12\x0e\n\nDTYPE_BOOL\x10\x01\x12\x0c\n\x08\x44TYPE_U8\x10\x02\x12\r\n\tDTYPE_U16\x10\x03\x12\r\n\tDTYPE_U32\x10\x04\x12\r\n\tDTYPE_U64\x10\x05\x12\x0c\n\x08\x44TYPE_I8\x10\x06\x12\r\n\tDTYPE_I16\x10\x07\x12\r\n\tDTYPE_I32\x10\x08\x12\r\n\tDTYPE_I64\x10\t\x12\r\n\tDTYPE_F16\x10\n\x12\x0e\n\nDTYPE_BF16\x10\x0b\x12\r\n\tDTYPE_F32\x10\x0c\x12\r\n\tDTYPE_F64\x10\r\x12\r\n\tDTYPE_C64\x10\x0e\x12\x0e\n\nDTYPE_C128\x10\x0f\x12\x10\n\x0c\x44TYPE_STRING\x10\x10\x42\x11\n\rio.tensord.v1P\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,14 +32,14 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'tensord.v1.tensor_pb2', _gl
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\rio.tensord.v1P\001'
-  _globals['_DTYPE']._serialized_start=460
-  _globals['_DTYPE']._serialized_end=716
+  _globals['_DTYPE']._serialized_start=496
+  _globals['_DTYPE']._serialized_end=770
   _globals['_TENSOR']._serialized_start=40
-  _globals['_TENSOR']._serialized_end=171
-  _globals['_SCALAR']._serialized_start=174
-  _globals['_SCALAR']._serialized_end=324
-  _globals['_COMPLEX']._serialized_start=326
-  _globals['_COMPLEX']._serialized_end=363
-  _globals['_TENSORINFO']._serialized_start=365
-  _globals['_TENSORINFO']._serialized_end=457
+  _globals['_TENSOR']._serialized_end=188
+  _globals['_SCALAR']._serialized_start=191
+  _globals['_SCALAR']._serialized_end=341
+  _globals['_COMPLEX']._serialized_start=343
+  _globals['_COMPLEX']._serialized_end=380
+  _globals['_TENSORINFO']._serialized_start=382
+  _globals['_TENSORINFO']._serialized_end=493
 # @@protoc_insertion_point(module_scope)

@@ -24,6 +24,7 @@ class Dtype(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     DTYPE_F64: _ClassVar[Dtype]
     DTYPE_C64: _ClassVar[Dtype]
     DTYPE_C128: _ClassVar[Dtype]
+    DTYPE_STRING: _ClassVar[Dtype]
 DTYPE_UNSPECIFIED: Dtype
 DTYPE_BOOL: Dtype
 DTYPE_U8: Dtype
@@ -40,9 +41,10 @@ DTYPE_F32: Dtype
 DTYPE_F64: Dtype
 DTYPE_C64: Dtype
 DTYPE_C128: Dtype
+DTYPE_STRING: Dtype
 
 class Tensor(_message.Message):
-    __slots__ = ("dtype", "shape", "data", "floats", "ints", "uints", "bools")
+    __slots__ = ("dtype", "shape", "data", "floats", "ints", "uints", "bools", "strings")
     DTYPE_FIELD_NUMBER: _ClassVar[int]
     SHAPE_FIELD_NUMBER: _ClassVar[int]
     DATA_FIELD_NUMBER: _ClassVar[int]
@@ -50,6 +52,7 @@ class Tensor(_message.Message):
     INTS_FIELD_NUMBER: _ClassVar[int]
     UINTS_FIELD_NUMBER: _ClassVar[int]
     BOOLS_FIELD_NUMBER: _ClassVar[int]
+    STRINGS_FIELD_NUMBER: _ClassVar[int]
     dtype: Dtype
     shape: _containers.RepeatedScalarFieldContainer[int]
     data: bytes
@@ -57,7 +60,8 @@ class Tensor(_message.Message):
     ints: _containers.RepeatedScalarFieldContainer[int]
     uints: _containers.RepeatedScalarFieldContainer[int]
     bools: _containers.RepeatedScalarFieldContainer[bool]
-    def __init__(self, dtype: _Optional[_Union[Dtype, str]] = ..., shape: _Optional[_Iterable[int]] = ..., data: _Optional[bytes] = ..., floats: _Optional[_Iterable[float]] = ..., ints: _Optional[_Iterable[int]] = ..., uints: _Optional[_Iterable[int]] = ..., bools: _Optional[_Iterable[bool]] = ...) -> None: ...
+    strings: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, dtype: _Optional[_Union[Dtype, str]] = ..., shape: _Optional[_Iterable[int]] = ..., data: _Optional[bytes] = ..., floats: _Optional[_Iterable[float]] = ..., ints: _Optional[_Iterable[int]] = ..., uints: _Optional[_Iterable[int]] = ..., bools: _Optional[_Iterable[bool]] = ..., strings: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Scalar(_message.Message):
     __slots__ = ("bool_value", "int_value", "uint_value", "float_value", "complex_value")
@@ -82,13 +86,15 @@ class Complex(_message.Message):
     def __init__(self, real: _Optional[float] = ..., imag: _Optional[float] = ...) -> None: ...
 
 class TensorInfo(_message.Message):
-    __slots__ = ("name", "dtype", "shape", "version")
+    __slots__ = ("name", "dtype", "shape", "version", "table_key")
     NAME_FIELD_NUMBER: _ClassVar[int]
     DTYPE_FIELD_NUMBER: _ClassVar[int]
     SHAPE_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
+    TABLE_KEY_FIELD_NUMBER: _ClassVar[int]
     name: str
     dtype: Dtype
     shape: _containers.RepeatedScalarFieldContainer[int]
     version: int
-    def __init__(self, name: _Optional[str] = ..., dtype: _Optional[_Union[Dtype, str]] = ..., shape: _Optional[_Iterable[int]] = ..., version: _Optional[int] = ...) -> None: ...
+    table_key: bool
+    def __init__(self, name: _Optional[str] = ..., dtype: _Optional[_Union[Dtype, str]] = ..., shape: _Optional[_Iterable[int]] = ..., version: _Optional[int] = ..., table_key: bool = ...) -> None: ...
