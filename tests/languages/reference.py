@@ -1,5 +1,6 @@
 """What the clients are checked against: tensors spelled as bits, and the bare protocol."""
 
+import io
 import random
 import re
 
@@ -7,10 +8,11 @@ import grpc
 import numpy as np
 
 from tensord.v1 import service_pb2 as pb
-from tensord.v1.tensor_pb2 import DTYPE_I64, Tensor
+from tensord.v1.tensor_pb2 import DTYPE_BOOL, DTYPE_F32, DTYPE_I32, DTYPE_I64, DTYPE_STRING, Tensor
 
 CHUNK_BYTES = 1 << 20
 SERVICE = "/tensord.v1.TensorService/"
+NUMPY_DTYPES = {DTYPE_BOOL: "?", DTYPE_I32: "<i4", DTYPE_I64: "<i8", DTYPE_F32: "<f4"}
 
 
 def tensor(text: str) -> Tensor:
@@ -24,14 +26,31 @@ def tensor(text: str) -> Tensor:
     return Tensor(dtype=f"DTYPE_{dtype.upper()}", shape=extents, data=data)
 
 
-def tensor_of(integers: int | list) -> Tensor:
-    array = np.array(integers, "<i8")
-    return Tensor(dtype="DTYPE_I64", shape=array.shape, data=array.tobytes())
+def tensor_of(numbers: object, dtype: int = DTYPE_I64) -> Tensor:
+    array = np.array(numbers, NUMPY_DTYPES[dtype])
+    return Tensor(dtype=dtype, shape=array.shape, data=array.tobytes())
+
+
+def strings(texts: str | list) -> Tensor:
+    array = np.array(texts, object)
+    encoded = (text.encode() for text in array.flat)
+    data = b"".join(len(text).to_bytes(4, "little") + text for text in encoded)
+    return Tensor(dtype=DTYPE_STRING, shape=array.shape, data=data)
+
+
+def elements(tensor: Tensor) -> object:
+    """Returns nested lists of Python's numbers or strings."""
+    if tensor.dtype != DTYPE_STRING:
+        return np.frombuffer(tensor.data, NUMPY_DTYPES[tensor.dtype]).reshape(tensor.shape).tolist()
+    data, texts = io.BytesIO(tensor.data), []
+    while length := data.read(4):
+        texts.append(data.read(int.from_bytes(length, "little")).decode())
+    return np.array(texts, object).reshape(tensor.shape).tolist()
 
 
 def integers(tensor: Tensor) -> int | list:
     assert tensor.dtype == DTYPE_I64
-    return np.frombuffer(tensor.data, "<i8").reshape(tensor.shape).tolist()
+    return elements(tensor)
 
 
 def assert_same(actual: Tensor, expected: Tensor) -> None:
@@ -73,6 +92,20 @@ class Witness:
     def names(self) -> list[str]:
         page = self._unary("ListTensors", pb.ListTensorsRequest(handle=self._handle))
         return [info.name for info in pb.ListTensorsResponse.FromString(page).tensors]
+
+    def table(self, name: str) -> dict[object, dict[str, object]]:
+        """Returns each key's row, read from the columns as from any tensors."""
+        columns = {
+            each.removeprefix(f"{name}/"): elements(self[each])
+            for each in self.names()
+            if each.startswith(f"{name}/")
+        }
+        keys = columns.pop("key")
+        assert len(set(keys)) == len(keys)
+        return {
+            key: dict(zip(columns, row, strict=True))
+            for key, *row in zip(keys, *columns.values(), strict=True)
+        }
 
     def session(self) -> pb.SessionInfo:
         reply = self._unary("GetSession", pb.GetSessionRequest(handle=self._handle))

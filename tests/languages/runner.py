@@ -25,14 +25,35 @@ the header `x-runner: yes` to every call.
     define NAME                   stores the program y = x * factor, where factor is stored
     define NAME SIGNATURE SOURCE  stores text as a program
     deploy NAME OLD TENSOR        in one commit: defines, deletes the program OLD, and stores factor
-    call NAME TENSOR              gives its y
+    call NAME VALUE               gives its y
     called NAME TENSOR            answers with the version of the program that gave it
+    table TABLE COMMAND           one of these, through the client's methods for tables:
 
-A VALUE is `stored:NAME`, `bool:B`, `int:N`, `uint:N`, `float:X` or a TENSOR, which is
-`tensor:FILE`. That file holds a Tensor message, as does result.pb after a command that gives a
-result. Both pass through the language's own arrays on the way.
+    upsert KEYS [COLUMN VALUE]...                answers with the number of new rows
+    delete KEYS                                  answers with the number deleted
+    delete_where FILTER                          the same
+    count FILTER                                 answers with the number
+    get KEYS COLUMNS                             gives rows, with `found`
+    scan AFTER LIMIT COLUMNS FILTER              gives rows; AFTER is a VALUE or empty
+    pages LIMIT COLUMNS FILTER                   gives rows for each page of the iterator
+    search COLUMN QUERY K METRIC COLUMNS FILTER  gives rows, with `score`
+    set_column COLUMN VALUE
+    fill_column COLUMN TENSOR                    every row gets the TENSOR
+    drop_column COLUMN
+    drop
+    replace KEYS COLUMN VALUE OLD NAME           in one program, which requires that NAME does not
+                                                 exist: upserts, deletes OLD, stores VALUE as NAME
+
+A VALUE is `stored:NAME`, `bool:B`, `int:N`, `uint:N`, `float:X`, `string:TEXT`, `malformed:`, which
+is a string that UTF-8 cannot encode, or a TENSOR, which is `tensor:FILE`. That file holds a Tensor
+message with its elements in `data`, as does result.pb after a command that gives a result. Both
+pass through the language's own arrays on the way.
+
+A FILTER is `WHERE [NAME VALUE]...`. COLUMNS has names between commas, or is empty for the client's
+default. Rows are a file rows.PAGE.NAME.pb for each of `key`, `found`, `score` and the columns.
 """
 
+import collections
 import os
 import subprocess
 import sys
@@ -51,6 +72,15 @@ CODES = {str(code.value[0]): code.name for code in grpc.StatusCode}
 def all_but(*others: str) -> list[str]:
     """Returns the other languages. conftest.py drops the tests of those that were not chosen."""
     return [each for each in ("cpp", "python", "go", "java", "node", "rust") if each not in others]
+
+
+def with_tables(*others: str) -> list[str]:
+    """Returns the other languages whose runners take strings and tables."""
+    return [
+        language
+        for language in all_but(*others)
+        if any("drop_column" in file.read_text() for file in HERE.glob(f"{language}/[Rr]unner.*"))
+    ]
 
 
 def command_for(language: str, program: str, *, archiving: bool = False) -> list[str | Path]:
@@ -96,6 +126,7 @@ class Runner:
     def __init__(self, language: str, folder: Path, **settings: object) -> None:
         self.language = language
         self.answer = ""  # Of the last command that succeeded.
+        self.pages: list[dict[str, Tensor]] = []  # The rows that it gave.
         self._folder = folder
         self._process = subprocess.Popen(
             command_for(language, "runner"),
@@ -123,7 +154,7 @@ class Runner:
         try:
             if outcome == "error":
                 raise CallError(*fields)
-            self.answer = fields[0]
+            self.answer, self.pages = fields[0], self._read_pages()
             return Tensor.FromString(result.read_bytes()) if result.exists() else self.answer
         finally:
             for file in self._folder.glob("*.pb"):
@@ -132,6 +163,13 @@ class Runner:
     def close(self) -> None:
         self._process.kill()
         self._process.communicate()
+
+    def _read_pages(self) -> list[dict[str, Tensor]]:
+        pages = collections.defaultdict(dict)
+        for file in self._folder.glob("rows.*.pb"):
+            _, page, name = file.stem.split(".", 2)
+            pages[int(page)][name] = Tensor.FromString(file.read_bytes())
+        return [pages[page] for page in range(len(pages))]
 
     def _spell(self, position: int, word: object) -> str:
         if not isinstance(word, Tensor):
