@@ -2,6 +2,7 @@ package tensord
 
 import (
 	"context"
+	"net"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -52,5 +53,20 @@ func TestALongWaitHasTheWholeWindowForEachOutage(t *testing.T) {
 	}
 	if took := failing(t, nil, []time.Duration{0, 3 * time.Minute}, wait); took != 5*time.Minute {
 		t.Errorf("gave up after %v, want 5m", took)
+	}
+}
+
+func TestANameThatIsNotTextIsTheCallersMistake(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	server := grpc.NewServer()
+	defer server.Stop()
+	go server.Serve(listener)
+	client, _ := NewClient(Config{Address: listener.Addr().String()})
+	defer client.Close()
+	if _, err := client.Open(t.Context(), "\xff"); Reason(err) != "INVALID_UTF8" {
+		t.Errorf("got %v, want INVALID_UTF8", err)
 	}
 }

@@ -70,6 +70,10 @@ func typed(err error) error {
 	if err == nil || !ok || Reason(err) != "" {
 		return err
 	}
+	// gRPC keeps only the text of protobuf's refusal.
+	if s.Message() == "grpc: error while marshaling: string field contains invalid UTF-8" {
+		return invalid("INVALID_UTF8", "a name or an expression is not valid UTF-8")
+	}
 	e := &Error{Code: s.Code(), Reason: code.Code(s.Code()).String(), Message: s.Message()}
 	for _, detail := range s.Details() {
 		if info, ok := detail.(*errdetails.ErrorInfo); ok {

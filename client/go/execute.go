@@ -43,13 +43,13 @@ func (s *Session) Execute(ctx context.Context, program *Program) (Results, error
 	if program.err != nil {
 		return Results{}, program.err
 	}
-	reply, err := s.write(ctx, &pb.ExecuteRequest{
+	reply, err := s.run(ctx, &pb.ExecuteRequest{
 		Program:        &program.body,
 		Preconditions:  program.preconditions,
 		RequestId:      program.RequestID,
 		Define:         program.define,
 		DeletePrograms: program.deletePrograms,
-	}, execute)
+	})
 	results, err := resultsOf(reply, err, program.results)
 	results.AlreadyApplied = program.RequestID != "" && reply.GetAlreadyApplied()
 	return results, err
@@ -86,6 +86,9 @@ func (s *Session) Call(ctx context.Context, name string, arguments Inputs) (Resu
 }
 
 func execute(ctx context.Context, stub pb.TensorServiceClient, request *pb.ExecuteRequest) (*pb.ExecuteResponse, error) {
+	if len(request.Release) > 0 { // A refusal would free the names that a second try needs.
+		return stream(ctx, stub, &pb.ExecuteStreamRequest{Request: request})
+	}
 	reply, err := stub.Execute(ctx, request)
 	return orStream(ctx, stub, &pb.ExecuteStreamRequest{Request: request}, reply, err)
 }
@@ -96,6 +99,11 @@ func orStream(ctx context.Context, stub pb.TensorServiceClient, request *pb.Exec
 	if detail(err, "limit") != "max_reply_bytes" {
 		return reply, err
 	}
+	return stream(ctx, stub, request)
+}
+
+// stream runs one request, whose results may have any size.
+func stream(ctx context.Context, stub pb.TensorServiceClient, request *pb.ExecuteStreamRequest) (*pb.ExecuteResponse, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	parts, err := stub.ExecuteStream(ctx)

@@ -1,6 +1,7 @@
 package tensord
 
 import (
+	"cmp"
 	"fmt"
 	"sync/atomic"
 
@@ -9,9 +10,9 @@ import (
 	pb "tensord/tensordpb"
 )
 
-// Value is an input of a step: a [Tensor], a [Stored] tensor, a number, or a
-// [Local] value of the same program. A number is weak: beside a tensor it takes
-// that tensor's dtype.
+// Value is an input of a step: a [Tensor], a [Stored] tensor, a number, a
+// [String], or a [Local] value of the same program. A number is weak: beside a
+// tensor it takes that tensor's dtype.
 type Value interface {
 	operand() *pb.Operand
 }
@@ -33,6 +34,9 @@ type Uint uint64
 
 // Float is a weak real number.
 type Float float64
+
+// String is one string, as a tensor of rank 0.
+type String string
 
 func (t Tensor) operand() *pb.Operand {
 	return &pb.Operand{Source: &pb.Operand_Literal{Literal: t.Proto()}}
@@ -60,6 +64,10 @@ func (n Uint) operand() *pb.Operand {
 
 func (n Float) operand() *pb.Operand {
 	return scalar(&pb.Scalar{Kind: &pb.Scalar_FloatValue{FloatValue: float64(n)}})
+}
+
+func (s String) operand() *pb.Operand {
+	return NewTensor([]string{string(s)}).operand()
 }
 
 func scalar(s *pb.Scalar) *pb.Operand {
@@ -166,6 +174,7 @@ func (p *Program) Define(name string, program *Program) {
 	if len(program.preconditions)+len(program.define)+len(program.deletePrograms) > 0 || program.RequestID != "" {
 		p.err = invalid("INVALID_ARGUMENT", "a stored program cannot have preconditions or a request id, or change programs")
 	}
+	p.fail(program.err)
 	definition := &pb.Definition{Parameters: program.parameters, Results: program.results, Body: &program.body}
 	p.define = append(p.define, &pb.NamedDefinition{Name: name, Definition: proto.CloneOf(definition)})
 }
@@ -179,6 +188,11 @@ func (p *Program) DeleteProgram(name string) {
 // is at this version or, for version 0, absent.
 func (p *Program) Require(name string, version uint64) {
 	p.preconditions = append(p.preconditions, &pb.Precondition{Name: name, Version: version})
+}
+
+// fail keeps the first error for [Session.Execute] to return.
+func (p *Program) fail(err error) {
+	p.err = cmp.Or(p.err, err)
 }
 
 func (p *Program) local(value Value) Local {

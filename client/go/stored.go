@@ -2,7 +2,6 @@ package tensord
 
 import (
 	"context"
-	"crypto/rand"
 	"io"
 
 	pb "tensord/tensordpb"
@@ -13,49 +12,29 @@ const chunkBytes = 1 << 20
 // Upload stores a tensor of any size, replacing any of that name.
 func (s *Session) Upload(ctx context.Context, name string, tensor Tensor) (*pb.TensorInfo, error) {
 	return stored(s.write(ctx, &pb.ExecuteRequest{}, func(ctx context.Context, stub pb.TensorServiceClient, request *pb.ExecuteRequest) (*pb.ExecuteResponse, error) {
-		stream, err := stub.Upload(ctx)
+		parts, err := stub.Upload(ctx)
 		if err != nil {
 			return nil, err
 		}
 		header := &pb.UploadHeader{Name: name, Dtype: tensor.dtype, Shape: tensor.shape}
 		header.Handle, header.RequestId, header.ForgetRequestIds = request.Handle, request.RequestId, request.ForgetRequestIds
-		err = stream.Send(&pb.UploadRequest{Header: header})
+		err = parts.Send(&pb.UploadRequest{Header: header})
 		for start := 0; err == nil && start < len(tensor.data); start += chunkBytes {
-			err = stream.Send(&pb.UploadRequest{Data: tensor.data[start:min(start+chunkBytes, len(tensor.data))]})
+			err = parts.Send(&pb.UploadRequest{Data: tensor.data[start:min(start+chunkBytes, len(tensor.data))]})
 		}
 		if unlessEOF(err) != nil {
 			return nil, err
 		}
-		reply, err := stream.CloseAndRecv()
+		reply, err := parts.CloseAndRecv()
 		return &pb.ExecuteResponse{Stored: []*pb.TensorInfo{reply.GetTensor()}, Version: reply.GetTensor().GetVersion()}, err
 	}))
 }
 
 // Append adds one row, or rows of any size, to a stored tensor, in one commit.
-func (s *Session) Append(ctx context.Context, name string, rows Tensor) (info *pb.TensorInfo, err error) {
-	commit := func(request *pb.ExecuteRequest, rows Value) (*pb.TensorInfo, error) {
-		var p Program
-		p.Store(name, p.Apply(&pb.Step{Op: &pb.Step_Append{}}, Stored(name), rows))
-		request.Program = &p.body
-		return stored(s.write(ctx, request, execute))
-	}
-	if len(rows.data) <= chunkBytes {
-		return commit(&pb.ExecuteRequest{}, rows)
-	}
-	staged := "$" + rand.Text()
-	// A "$" name goes with its handle. A commit that misses it has not happened before.
-	for range maxReopenings {
-		if _, err = s.Upload(ctx, staged, rows); err == nil {
-			info, err = commit(&pb.ExecuteRequest{RequestId: staged, Release: []string{staged}}, Stored(staged))
-		}
-		if detail(err, "name") != staged {
-			break
-		}
-	}
-	if err != nil { // The rows may have arrived without the program that frees them.
-		go s.write(context.WithoutCancel(ctx), &pb.ExecuteRequest{Release: []string{staged}}, execute)
-	}
-	return info, err
+func (s *Session) Append(ctx context.Context, name string, rows Tensor) (*pb.TensorInfo, error) {
+	var p Program
+	p.Store(name, p.Apply(&pb.Step{Op: &pb.Step_Append{}}, Stored(name), rows))
+	return stored(s.run(ctx, &pb.ExecuteRequest{Program: &p.body}))
 }
 
 // Delete removes stored tensors, all or none. Each must exist.
@@ -68,13 +47,13 @@ func (s *Session) Delete(ctx context.Context, names ...string) error {
 func (s *Session) Download(ctx context.Context, name string) (Tensor, error) {
 	var whole pb.Tensor
 	err := s.call(ctx, always, func(ctx context.Context, stub pb.TensorServiceClient, handle string) error {
-		stream, err := stub.Download(ctx, &pb.DownloadRequest{Handle: handle, Name: name})
+		parts, err := stub.Download(ctx, &pb.DownloadRequest{Handle: handle, Name: name})
 		for err == nil {
 			var part *pb.DownloadResponse
-			part, err = stream.Recv()
+			part, err = parts.Recv()
 			if header := part.GetHeader(); header != nil {
 				whole.Dtype, whole.Shape = header.GetDtype(), header.GetShape()
-				whole.Data = make([]byte, 0, max(0, byteCount(whole.Dtype, whole.Shape)))
+				whole.Data = make([]byte, 0, part.GetTotalBytes())
 			}
 			whole.Data = append(whole.Data, part.GetData()...)
 		}

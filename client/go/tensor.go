@@ -19,7 +19,7 @@ import (
 // Element is the Go type of each dtype.
 type Element interface {
 	bool | uint8 | uint16 | uint32 | uint64 | int8 | int16 | int32 | int64 |
-		Float16 | BFloat16 | float32 | float64 | complex64 | complex128
+		Float16 | BFloat16 | float32 | float64 | complex64 | complex128 | string
 }
 
 var elementTypes = []reflect.Type{
@@ -38,6 +38,8 @@ var elementTypes = []reflect.Type{
 	pb.Dtype_DTYPE_F64:  reflect.TypeFor[float64](),
 	pb.Dtype_DTYPE_C64:  reflect.TypeFor[complex64](),
 	pb.Dtype_DTYPE_C128: reflect.TypeFor[complex128](),
+
+	pb.Dtype_DTYPE_STRING: reflect.TypeFor[string](),
 }
 
 // Tensor is a tensor in this process: a dtype, a shape, and elements in row-major order.
@@ -47,18 +49,22 @@ type Tensor struct {
 	data  []byte
 }
 
-// NewTensor returns a tensor that shares the memory of elements. No shape means
-// a single number. If the elements do not fill the shape, the call that sends
-// them fails with SIZE_MISMATCH.
+// NewTensor returns a tensor that shares the memory of numbers, or has a copy of
+// strings. No shape means a single element. The call that sends it fails with
+// SIZE_MISMATCH if the elements do not fill the shape, and with INVALID_UTF8 if
+// a string is not UTF-8.
 func NewTensor[T Element](elements []T, shape ...int64) Tensor {
+	if texts, ok := any(elements).([]string); ok {
+		return Tensor{pb.Dtype_DTYPE_STRING, slices.Clone(shape), encodeStrings(texts)}
+	}
 	return Tensor{dtypeOf[T](), slices.Clone(shape), bytesOf(elements)}
 }
 
 // TensorFromProto returns a tensor that shares the bytes of a message.
 func TensorFromProto(message *pb.Tensor) (Tensor, error) {
 	t := Tensor{message.GetDtype(), slices.Clone(message.GetShape()), message.GetData()}
-	if byteCount(t.dtype, t.shape) != len(t.data) {
-		return Tensor{}, invalid("SIZE_MISMATCH", "%d bytes do not make a tensor of %v", len(t.data), t)
+	if err := t.checkSize(); err != nil {
+		return Tensor{}, err
 	}
 	return t, nil
 }
@@ -68,6 +74,9 @@ func TensorFromProto(message *pb.Tensor) (Tensor, error) {
 func Elements[T Element](t Tensor) ([]T, error) {
 	if t.dtype != dtypeOf[T]() {
 		return nil, invalid("DTYPE_UNSUPPORTED", "a tensor of %v has no elements of type %v", t, reflect.TypeFor[T]())
+	}
+	if t.dtype == pb.Dtype_DTYPE_STRING {
+		return any(decodeStrings(t.data)).([]T), nil
 	}
 	var zero T
 	count := len(t.data) / int(unsafe.Sizeof(zero))
@@ -111,15 +120,32 @@ func bytesOf[T Element](elements []T) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(elements))), len(elements)*int(unsafe.Sizeof(zero)))
 }
 
-// byteCount returns the size of a tensor, or -1 if there can be no such tensor.
-func byteCount(dtype pb.Dtype, shape []int64) int {
-	if dtype <= 0 || int(dtype) >= len(elementTypes) || slices.ContainsFunc(shape, func(n int64) bool { return n < 0 }) {
+// checkSize fails unless the bytes fill the shape exactly.
+func (t Tensor) checkSize() error {
+	count, fills := elementCount(t.shape), false
+	switch {
+	case count < 0 || t.dtype <= 0 || int(t.dtype) >= len(elementTypes):
+	case t.dtype == pb.Dtype_DTYPE_STRING:
+		fills = countStrings(t.data) == count
+	default:
+		size := int(elementTypes[t.dtype].Size())
+		fills = len(t.data)%size == 0 && len(t.data)/size == count
+	}
+	if !fills {
+		return invalid("SIZE_MISMATCH", "%d bytes do not make a tensor of %v", len(t.data), t)
+	}
+	return nil
+}
+
+// elementCount returns the product of the extents, or -1 if no tensor can have them.
+func elementCount(shape []int64) int {
+	if slices.ContainsFunc(shape, func(n int64) bool { return n < 0 }) {
 		return -1
 	}
 	if slices.Contains(shape, 0) {
 		return 0
 	}
-	count := uint64(elementTypes[dtype].Size())
+	count := uint64(1)
 	for _, extent := range shape {
 		var carry uint64
 		if carry, count = bits.Mul64(count, uint64(extent)); carry != 0 || count > math.MaxInt {

@@ -28,6 +28,9 @@ func TestBytesMustFillTheShape(t *testing.T) {
 		{Dtype: pb.Dtype_DTYPE_F32, Shape: []int64{2}, Data: make([]byte, 7)},
 		{Dtype: pb.Dtype_DTYPE_U8, Shape: []int64{-1, 0}},
 		{Dtype: pb.Dtype_DTYPE_U8, Shape: []int64{1 << 32, 1 << 32}},
+		{Dtype: pb.Dtype_DTYPE_STRING, Shape: []int64{2}, Data: []byte("\x01\x00\x00\x00a")},
+		{Dtype: pb.Dtype_DTYPE_STRING, Data: []byte("\xff\xff\xff\xffa")},
+		{Dtype: pb.Dtype_DTYPE_STRING, Data: []byte("\x01\x00\x00\x00ab")},
 	} {
 		if _, err := TensorFromProto(message); Reason(err) != "SIZE_MISMATCH" {
 			t.Errorf("TensorFromProto(%v): got %v, want SIZE_MISMATCH", message, err)

@@ -6,8 +6,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -146,8 +148,125 @@ func (r *runner) run(ctx context.Context, command string, args []string) (any, e
 		return results.Called[args[0]], err
 	case "call":
 		return "", saveY(r.session.Call(ctx, args[0], map[string]tensord.Value{"x": operand(args[1])}))
+	case "table":
+		return r.table(ctx, args[0], args[1], args[2:])
 	}
 	panic(command)
+}
+
+func (r *runner) table(ctx context.Context, name, command string, args []string) (any, error) {
+	t := r.session.Table(name)
+	switch command {
+	case "upsert":
+		return t.Upsert(ctx, plain(args[0]), named(args[1:]))
+	case "delete":
+		return t.Delete(ctx, plain(args[0]))
+	case "delete_where":
+		return t.DeleteWhere(ctx, args[0], named(args[1:]))
+	case "count":
+		return t.Count(ctx, args[0], named(args[1:]))
+	case "get":
+		rows, err := t.Get(ctx, plain(args[0]), columns(args[1])...)
+		return "", saveRows(0, rows, err)
+	case "scan":
+		options := scanOptions(args[1:])
+		if args[0] != "" {
+			options.After = plain(args[0])
+		}
+		rows, err := t.Scan(ctx, options)
+		return "", saveRows(0, rows, err)
+	case "pages":
+		var errs []error
+		for rows, err := range t.Pages(ctx, scanOptions(args)) {
+			errs = append(errs, saveRows(len(errs), rows, err))
+		}
+		return "", errors.Join(errs...)
+	case "search":
+		metric := map[string]tensord.Metric{"dot": tensord.Dot, "cosine": tensord.Cosine, "l2": tensord.L2}[args[3]]
+		rows, err := t.Search(ctx, args[0], plain(args[1]), tensord.SearchOptions{
+			K: must(strconv.Atoi(args[2])), Metric: metric, Columns: columns(args[4]), Where: args[5], Params: named(args[6:]),
+		})
+		return "", saveRows(0, rows, err)
+	case "set_column":
+		return "", t.SetColumn(ctx, args[0], plain(args[1]))
+	case "fill_column":
+		return "", t.FillColumn(ctx, args[0], plain(args[1]))
+	case "drop_column":
+		return "", t.DropColumn(ctx, args[0])
+	case "drop":
+		return "", t.Drop(ctx)
+	case "replace":
+		var p tensord.Program
+		p.Table(name).Upsert(plain(args[0]), named(args[1:3]))
+		p.Table(name).Delete(plain(args[3]))
+		p.Store(args[4], operand(args[2]))
+		p.Require(args[4], 0)
+		_, err := r.session.Execute(ctx, &p)
+		return "", err
+	}
+	panic(command)
+}
+
+func scanOptions(args []string) tensord.ScanOptions {
+	return tensord.ScanOptions{Limit: must(strconv.Atoi(args[0])), Columns: columns(args[1]), Where: args[2], Params: named(args[3:])}
+}
+
+func columns(word string) []string {
+	return strings.FieldsFunc(word, func(r rune) bool { return r == ',' })
+}
+
+func named(pairs []string) map[string]any {
+	values := map[string]any{}
+	for pair := range slices.Chunk(pairs, 2) {
+		values[pair[0]] = plain(pair[1])
+	}
+	return values
+}
+
+// plain is operand, in Go's own types for the dtypes that tables are tested with.
+func plain(word string) any {
+	switch value := operand(word).(type) {
+	case tensord.Int:
+		return int(value)
+	case tensord.Float:
+		return float64(value)
+	case tensord.String:
+		return string(value)
+	case tensord.Tensor:
+		return map[pb.Dtype]func(tensord.Tensor) any{
+			pb.Dtype_DTYPE_I32:    nested[int32],
+			pb.Dtype_DTYPE_I64:    nested[int64],
+			pb.Dtype_DTYPE_F32:    nested[float32],
+			pb.Dtype_DTYPE_STRING: nested[string],
+		}[value.Dtype()](value)
+	}
+	panic(word)
+}
+
+func nested[T tensord.Element](t tensord.Tensor) any {
+	elements := must(tensord.Elements[T](t))
+	if shape := t.Shape(); len(shape) == 2 {
+		return slices.Collect(slices.Chunk(elements, int(shape[1])))
+	}
+	return elements
+}
+
+func saveRows(page int, rows tensord.Rows, err error) error {
+	if err != nil {
+		return err
+	}
+	parts := maps.Clone(rows.Columns)
+	parts["key"] = rows.Keys
+	if rows.Found != nil {
+		parts["found"] = tensord.NewTensor(rows.Found, int64(len(rows.Found)))
+	}
+	if rows.Scores.Dtype() != pb.Dtype_DTYPE_UNSPECIFIED {
+		parts["score"] = rows.Scores
+	}
+	for name, part := range parts {
+		must(0, write(fmt.Sprintf("rows.%d.%s.pb", page, name), part))
+	}
+	return nil
 }
 
 func newClient() (*tensord.Client, error) {
@@ -185,6 +304,10 @@ func operand(word string) tensord.Value {
 		return tensord.Uint(must(strconv.ParseUint(text, 10, 64)))
 	case "float":
 		return tensord.Float(must(strconv.ParseFloat(text, 64)))
+	case "string":
+		return tensord.String(text)
+	case "malformed":
+		return tensord.String("\xff")
 	default:
 		var message pb.Tensor
 		must(0, proto.Unmarshal(must(os.ReadFile(text)), &message))
@@ -205,8 +328,12 @@ func save(t tensord.Tensor, err error) error {
 	if err != nil {
 		return err
 	}
+	return write("result.pb", t)
+}
+
+func write(file string, t tensord.Tensor) error {
 	t, _ = native(t)
-	return os.WriteFile("result.pb", must(proto.Marshal(t.Proto())), 0o600)
+	return os.WriteFile(file, must(proto.Marshal(t.Proto())), 0o600)
 }
 
 // native rebuilds a tensor from a slice of its elements, and offers those as text.
@@ -227,6 +354,8 @@ func native(t tensord.Tensor) (tensord.Tensor, func() string) {
 		pb.Dtype_DTYPE_F64:  through[float64],
 		pb.Dtype_DTYPE_C64:  through[complex64],
 		pb.Dtype_DTYPE_C128: through[complex128],
+
+		pb.Dtype_DTYPE_STRING: through[string],
 	}[t.Dtype()](t)
 }
 
