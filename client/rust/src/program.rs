@@ -1,11 +1,12 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use crate::tensor::unchecked_strings;
 use crate::v1::{self, operand::Source, scalar::Kind};
-use crate::{Error, Op, Result, Tensor};
+use crate::{Error, Op, Result, Row, Tensor};
 
 /// An input of a step: a [stored](Value::stored) tensor, a parameter or a step's result in the
-/// same program, or what `From` makes of a small [`Tensor`] or a number. A number is weak: beside
-/// a tensor it takes that tensor's dtype.
+/// same program, or what `From` makes of a [`Tensor`], a number, a string, or a slice of [`Row`]s.
+/// A number is weak: beside a tensor it takes that tensor's dtype.
 #[derive(Clone, Debug)]
 pub struct Value(Source);
 
@@ -21,6 +22,29 @@ impl From<Tensor> for Value {
         Self(Source::Literal(tensor.into()))
     }
 }
+
+impl From<&str> for Value {
+    fn from(text: &str) -> Self {
+        unchecked_strings(&[text], vec![]).into()
+    }
+}
+
+impl From<String> for Value {
+    fn from(text: String) -> Self {
+        text.as_str().into()
+    }
+}
+
+macro_rules! sequences {
+    ($($sequence:ty $(where $n:ident)?),*) => {$(
+        impl<T: Row $(, const $n: usize)?> From<$sequence> for Value {
+            fn from(rows: $sequence) -> Self {
+                T::stack(&rows[..]).into()
+            }
+        }
+    )*};
+}
+sequences!(&[T], Vec<T>, &Vec<T>, [T; N] where N, &[T; N] where N);
 
 macro_rules! scalars {
     ($($number:ty => $kind:ident),*) => {$(
@@ -95,13 +119,8 @@ impl Program {
         op: Op,
         inputs: impl IntoIterator<Item = Value>,
     ) -> [Value; N] {
-        // Local names are unique in the process, so that the server refuses a value of another
-        // program and never takes it for one of this program's.
-        static LOCALS: AtomicU64 = AtomicU64::new(1);
-        let names = std::array::from_fn(|_| format!("%{}", LOCALS.fetch_add(1, Ordering::Relaxed)));
-        let (inputs, outputs) = (inputs.into_iter().map(Into::into).collect(), names.to_vec());
-        self.body.steps.push(v1::Step { op: Some(op), inputs, outputs, ..Default::default() });
-        names.map(|name| Value(Source::Local(name)))
+        let results = self.push(op, inputs, N);
+        std::array::from_fn(|position| results[position].clone())
     }
 
     /// Declares what a call must give, in a program for [`Session::define`](crate::Session::define).
@@ -155,6 +174,23 @@ impl Program {
     /// Makes the program take effect only once, however often it is executed.
     pub fn set_request_id(&mut self, id: &str) {
         self.request.request_id = id.into();
+    }
+
+    /// Adds a step, and returns its first `results`.
+    pub(crate) fn push(
+        &mut self,
+        op: Op,
+        inputs: impl IntoIterator<Item = Value>,
+        results: usize,
+    ) -> Vec<Value> {
+        // Local names are unique in the process, so that the server refuses a value of another
+        // program and never takes it for one of this program's.
+        static LOCALS: AtomicU64 = AtomicU64::new(1);
+        let name = |_| format!("%{}", LOCALS.fetch_add(1, Ordering::Relaxed));
+        let names: Vec<_> = (0..results).map(name).collect();
+        let (inputs, outputs) = (inputs.into_iter().map(Into::into).collect(), names.clone());
+        self.body.steps.push(v1::Step { op: Some(op), inputs, outputs, ..Default::default() });
+        names.into_iter().map(|name| Value(Source::Local(name))).collect()
     }
 
     pub(crate) fn to_request(&self) -> v1::ExecuteRequest {

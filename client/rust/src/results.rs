@@ -52,15 +52,22 @@ impl TryFrom<Reply> for Results {
 
 /// Runs a program or a call in one round trip, unless its results need a stream.
 pub(crate) async fn run(mut stub: Stub, one: v1::ExecuteStreamRequest) -> Result<Reply> {
+    // A refusal would free the names that a second try needs.
+    if one.request.as_ref().is_some_and(|request| !request.release.is_empty()) {
+        return stream(stub, one).await;
+    }
     let unary = match one.call.clone() {
         Some(call) => stub.call_program(call).await.map(|reply| reply.into_inner().response),
         None => stub.execute(one.request.clone().unwrap()).await.map(|r| Some(r.into_inner())),
     };
     match unary.map_err(Error::from) {
         // This refusal comes before the commit.
-        Err(error) if error.detail("limit") == Some("max_reply_bytes") => {}
-        outcome => return outcome.map(Option::unwrap_or_default),
+        Err(error) if error.detail("limit") == Some("max_reply_bytes") => stream(stub, one).await,
+        outcome => outcome.map(Option::unwrap_or_default),
     }
+}
+
+async fn stream(mut stub: Stub, one: v1::ExecuteStreamRequest) -> Result<Reply> {
     let mut parts = stub.execute_stream(tokio_stream::once(one)).await?.into_inner();
     let (mut reply, mut data) = (None, Vec::new());
     while let Some(kind) = parts.message().await?.and_then(|part| part.kind) {

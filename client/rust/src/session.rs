@@ -2,18 +2,16 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::{fmt, iter, mem};
 
-use tokio::sync::oneshot;
 use tonic::Status;
 use uuid::Uuid;
 
-use crate::lease::{Lease, MAX_REOPENS};
+use crate::lease::Lease;
 use crate::results::{buffer, run};
 use crate::retry::Effect;
-use crate::tensor::byte_count;
 use crate::v1::{ExecuteRequest as Request, ExecuteResponse as Reply};
 use crate::{Error, Op, Program, Result, Results, Stub, Tensor, Value, v1};
 
-const CHUNK_BYTES: usize = 1 << 20;
+pub(crate) const CHUNK_BYTES: usize = 1 << 20;
 
 /// An open handle on a session, which a task renews. Clones share the handle, and dropping the
 /// last of them closes it in the background. Calls wait out a restart of the server, and each write
@@ -50,36 +48,11 @@ impl Session {
 
     /// Adds any number of rows to the end of a stored tensor.
     pub async fn append(&self, name: &str, rows: &Tensor) -> Result<v1::TensorInfo> {
-        let appending = |rows| {
-            let mut program = Program::new();
-            let op = Op::Append(Default::default());
-            let [longer] = program.apply(op, [Value::stored(name), rows]);
-            program.store(name, longer);
-            program.to_request()
-        };
-        if rows.as_bytes().len() <= CHUNK_BYTES {
-            return stored(self.write(appending(rows.clone().into()), execute).await?);
-        }
-        let staged = format!("${}", Uuid::new_v4());
-        let mut request = appending(Value::stored(&staged));
-        (request.request_id, request.release) = (staged.clone(), vec![staged.clone()]);
-        // The rows may arrive without the program that frees them, as when this future is dropped.
-        let (commit, committed) = oneshot::channel();
-        let (session, release) = (self.clone(), request.release.clone());
-        tokio::spawn(async move {
-            if committed.await.is_err() {
-                let _ = session.write(Request { release, ..Default::default() }, execute).await;
-            }
-        });
-        let mut tries = 1..MAX_REOPENS;
-        loop {
-            self.upload(&staged, rows).await?;
-            match self.write(request.clone(), execute).await {
-                // A `$` name goes with its handle. A commit that misses it has not happened before.
-                Err(error) if error.detail("name") == Some(&staged) && tries.next().is_some() => {}
-                outcome => return outcome.inspect(|_| _ = commit.send(())).and_then(stored),
-            }
-        }
+        let mut program = Program::new();
+        let op = Op::Append(Default::default());
+        let [longer] = program.apply(op, [Value::stored(name), rows.clone().into()]);
+        program.store(name, longer);
+        stored(self.stage_and_execute(program.to_request()).await?)
     }
 
     /// Returns a stored tensor of any size.
@@ -91,7 +64,7 @@ impl Session {
             while let Some(part) = parts.message().await? {
                 if let Some(header) = part.header {
                     info = header;
-                    data = buffer(byte_count(info.dtype(), &info.shape).unwrap_or(0))?;
+                    data = buffer(part.total_bytes as usize)?;
                 }
                 data.extend_from_slice(&part.data);
             }
@@ -142,7 +115,7 @@ impl Session {
 
     /// Runs a program.
     pub async fn execute(&self, program: &Program) -> Result<Results> {
-        let mut reply = self.write(program.to_request(), execute).await?;
+        let mut reply = self.stage_and_execute(program.to_request()).await?;
         for (result, declared) in reply.results.iter_mut().zip(&program.results) {
             result.name.clone_from(&declared.name);
         }
@@ -203,7 +176,7 @@ impl Session {
 
     /// Makes a call that may write. `send` gets `request` with the handle, and with one request id
     /// for all attempts.
-    async fn write<F>(
+    pub(crate) async fn write<F>(
         &self,
         mut request: Request,
         send: impl Fn(Stub, Request) -> F,
@@ -238,7 +211,7 @@ impl fmt::Debug for Session {
     }
 }
 
-async fn execute(stub: Stub, request: Request) -> Result<Reply> {
+pub(crate) async fn execute(stub: Stub, request: Request) -> Result<Reply> {
     run(stub, v1::ExecuteStreamRequest { request: Some(request), call: None }).await
 }
 

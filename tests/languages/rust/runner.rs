@@ -8,6 +8,7 @@ use std::{fs, io};
 use prost::Message;
 use tensord::v1::{self, elementwise::Function};
 use tensord::{Client, Complex, Config, Dtype, Element, Program, Result, Session, Tensor, Value};
+use tensord::{Filter, Metric, Rows, Scan, Search};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
@@ -72,8 +73,7 @@ async fn run(session: &Session, words: &[&str]) -> Result<String> {
             answer = tensors.into_iter().map(|info| info.name).collect::<Vec<_>>().join(" ");
         }
         ["eval", source, ref inputs @ ..] => {
-            let inputs: Vec<_> = inputs.chunks(2).map(|pair| (pair[0], operand(pair[1]))).collect();
-            let results = session.eval(source, &inputs).await?.ordered;
+            let results = session.eval(source, &named(inputs)).await?.ordered;
             results.last().inspect(|(_, tensor)| save(tensor));
             answer = results.into_iter().map(|(name, _)| name).collect::<Vec<_>>().join("|");
         }
@@ -132,9 +132,87 @@ async fn run(session: &Session, words: &[&str]) -> Result<String> {
             answer = session.call(name, &[("x", operand(x))]).await?.called[name].to_string();
         }
         ["call", name, x] => save(&session.call(name, &[("x", operand(x))]).await?.tensors["y"]),
+        ["table", name, ref command @ ..] => answer = on_table(session, name, command).await?,
         _ => panic!("{words:?}"),
     }
     Ok(format!("ok\t{answer}"))
+}
+
+async fn on_table(session: &Session, name: &str, words: &[&str]) -> Result<String> {
+    let table = session.table(name);
+    let mut number = None;
+    match *words {
+        ["upsert", keys, ref columns @ ..] => {
+            number = Some(table.upsert(operand(keys), &named(columns)).await?);
+        }
+        ["delete", keys] => number = Some(table.delete(operand(keys)).await?),
+        ["delete_where", ref rest @ ..] => number = Some(table.delete_where(filter(rest)).await?),
+        ["count", ""] => number = Some(table.count().await?),
+        ["count", ref rest @ ..] => number = Some(table.count_where(filter(rest)).await?),
+        ["get", keys, ""] => save_rows(0, table.get(operand(keys)).await?),
+        ["get", keys, columns] => {
+            save_rows(0, table.get_columns(operand(keys), &names(columns)).await?);
+        }
+        ["scan", "", ref rest @ ..] => save_rows(0, table.scan(scan(rest)).await?),
+        ["scan", after, ref rest @ ..] => {
+            save_rows(0, table.scan(scan(rest).after(operand(after))).await?);
+        }
+        ["pages", ref rest @ ..] => {
+            let (mut pages, mut numbers) = (table.pages(scan(rest)), 0..);
+            while let Some(rows) = pages.next_page().await? {
+                save_rows(numbers.next().unwrap(), rows);
+            }
+        }
+        ["search", column, query, k, metric, columns, ref rest @ ..] => {
+            let search = Search::new(column, operand(query))
+                .k(k.parse().unwrap())
+                .metric(
+                    Metric::from_str_name(&format!("METRIC_{}", metric.to_uppercase())).unwrap(),
+                )
+                .columns(&names(columns))
+                .filter(filter(rest));
+            save_rows(0, table.search(search).await?);
+        }
+        ["set_column", column, values] => table.set_column(column, operand(values)).await?,
+        ["fill_column", column, row] => table.fill_column(column, operand(row)).await?,
+        ["drop_column", column] => table.drop_column(column).await?,
+        ["drop"] => table.drop_table().await?,
+        ["replace", keys, column, value, old, log] => {
+            let mut program = Program::new();
+            program.table(name).upsert(operand(keys), &[(column, operand(value))]);
+            program.table(name).delete(operand(old));
+            program.store(log, operand(value));
+            program.require(log, 0);
+            session.execute(&program).await?;
+        }
+        _ => panic!("{words:?}"),
+    }
+    Ok(number.map(|number| number.to_string()).unwrap_or_default())
+}
+
+fn scan(words: &[&str]) -> Scan {
+    let scan = Scan::new().limit(words[0].parse().unwrap()).filter(filter(&words[2..]));
+    if words[1].is_empty() { scan } else { scan.columns(&names(words[1])) }
+}
+
+fn filter(words: &[&str]) -> Filter {
+    named(&words[1..]).into_iter().fold(words[0].into(), |all, (name, value)| all.with(name, value))
+}
+
+fn names(word: &str) -> Vec<&str> {
+    word.split_terminator(',').collect()
+}
+
+fn named<'a>(pairs: &[&'a str]) -> Vec<(&'a str, Value)> {
+    pairs.chunks(2).map(|pair| (pair[0], operand(pair[1]))).collect()
+}
+
+fn save_rows(page: usize, rows: Rows) {
+    let others = [("key", Some(rows.keys)), ("found", rows.found), ("score", rows.scores)];
+    let others = others.into_iter().filter_map(|(name, part)| Some((name.into(), part?)));
+    for (name, part) in rows.columns.into_iter().chain(others) {
+        write(&format!("rows.{page}.{name}.pb"), &part);
+    }
 }
 
 /// Compiles only while every call can be spawned on a runtime of several threads.
@@ -167,6 +245,10 @@ fn operand(word: &str) -> Value {
         ("int", text) => text.parse::<i64>().unwrap().into(),
         ("uint", text) => text.parse::<u64>().unwrap().into(),
         ("float", text) => text.parse::<f64>().unwrap().into(),
+        ("string", text) => text.into(),
+        ("malformed", _) => {
+            Tensor::from_bytes(Dtype::String, &[], vec![1, 0, 0, 0, 0xff]).unwrap().into()
+        }
         _ => load(word).into(),
     }
 }
@@ -177,7 +259,11 @@ fn load(word: &str) -> Tensor {
 }
 
 fn save(tensor: &Tensor) {
-    fs::write("result.pb", v1::Tensor::from(native(tensor, false).0).encode_to_vec()).unwrap();
+    write("result.pb", tensor);
+}
+
+fn write(file: &str, tensor: &Tensor) {
+    fs::write(file, v1::Tensor::from(native(tensor, false).0).encode_to_vec()).unwrap();
 }
 
 /// Rebuilds a tensor from a `Vec` of its elements and, if asked, gives those as text.
@@ -213,6 +299,10 @@ fn native(tensor: &Tensor, as_text: bool) -> (Tensor, String) {
         Dtype::F64 => through::<f64>(tensor, as_text, real),
         Dtype::C64 => through(tensor, as_text, complex::<f32>),
         Dtype::C128 => through(tensor, as_text, complex::<f64>),
+        Dtype::String => {
+            let texts = tensor.to_strings().unwrap();
+            (Tensor::from_strings(&texts, tensor.shape()).unwrap(), String::new())
+        }
         Dtype::Unspecified => unreachable!(),
     }
 }

@@ -11,6 +11,7 @@ rust_lint() {
 
 rust_package() {
   cargo test --quiet --locked --lib
+  cargo test --quiet --locked --doc
   new_project rust
   release crate
   cargo init --quiet --name example --vcs none
