@@ -84,7 +84,7 @@ def with_tables(*others: str) -> list[str]:
 
 
 def command_for(language: str, program: str, *, archiving: bool = False) -> list[str | Path]:
-    """Returns what starts a language's "runner", or its example "search"."""
+    """Returns what starts a language's "runner", or an example such as "search"."""
     project = PROJECTS / language
     match language:
         case "cpp":

@@ -22,6 +22,16 @@ def test_the_example_runs(language, server):
     assert_searches(command_for(language, "search"), server)
 
 
+@pytest.mark.parametrize("language", ["go"])
+def test_the_catalogue_is_loaded_changed_and_searched_in_under_60_lines(language, server):
+    command, env = command_for(language, "catalogue"), environment(address=server.address)
+    assert subprocess.check_output(command, env=env, text=True, timeout=100).splitlines() == [
+        "1.00 mug-1: Enamel mug, 7.50",
+        "0.60 lamp-1: Desk lamp, 24.00",
+    ]
+    assert len((EXAMPLES / "go/catalogue.go").read_text().splitlines()) < 60
+
+
 def test_the_example_runs_with_grpcurl(server):
     assert_searches([EXAMPLES / "grpcurl/search.sh"], server)
 

@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC2154  # ../check.sh sources this, and sets the variables.
 
-go_programs=("$root/examples/go/search.go" "$here/go/runner.go")
+go_programs=("$root"/examples/go/{search,catalogue}.go "$here/go/runner.go")
 
 go_generate() {
   go generate
@@ -40,7 +40,9 @@ go_package() {
   go mod init example
   go get -modcacherw "$module"
   readme_example go <"$(go list -m -f '{{.Dir}}' "$module")/README.md" >search.go
-  sed -E "s#^(\s(pb )?)\"tensord(/tensordpb)?\"\$#\1\"$module\3\"#" "$here/go/runner.go" >runner.go
-  go build -o bin/search search.go
-  go build -o bin/runner runner.go
+  local program
+  for program in "$root/examples/go/catalogue.go" "$here/go/runner.go"; do
+    sed -E "s#^(\s(pb )?)\"tensord(/tensordpb)?\"\$#\1\"$module\3\"#" "$program" >"${program##*/}"
+  done
+  for program in search catalogue runner; do go build -o "bin/$program" "$program.go"; done
 }
