@@ -18,7 +18,7 @@ type (
 		Sizes   [2]Float16
 		Tags    [][]string
 		Seen    time.Time `tensord:"-"`
-		private int
+		_       int
 	}
 )
 

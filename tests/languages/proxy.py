@@ -99,8 +99,9 @@ class Proxy:
                     action, self.instead_of_reply = self.instead_of_reply, None
                     action()
                     refuse(context, Code.UNAVAILABLE, "")
-                if not self.keeps_replies and getattr(reply, "already_applied", False):
-                    reply.ClearField("stored")
+                answer = getattr(reply, "response", reply)
+                if not self.keeps_replies and getattr(answer, "already_applied", False):
+                    answer.ClearField("stored")
                 yield reply
         except grpc.RpcError as failure:
             context.set_trailing_metadata(failure.trailing_metadata())
