@@ -1,5 +1,6 @@
 tensord_library(tensord_kernels
   tensord_tensor DNNL::dnnl hwy::hwy hwy::hwy_contrib openblas sleef::sleef)
+target_link_libraries(tensord_kernels PRIVATE utf8_range::utf8_validity)
 
 # Each SIMD target is another copy of every kernel to compile. On x86 these leave
 # SSE2, AVX2 and AVX-512; on Arm, NEON.

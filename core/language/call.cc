@@ -241,14 +241,17 @@ absl::Status AddSubscripts(Draft& draft, const Value& subscripts,
 }
 
 // Gives a list of numbers the integer dtype of the tensor that it goes into. As
-// f64, a list such as [1.0, 2 ** 53 + 1] would be rounded.
+// f64, a list such as [1.0, 2 ** 53 + 1] would be rounded. An empty list goes
+// into strings, too.
 absl::StatusOr<Value> FitInto(Draft& draft, const Value& target,
                               const Value& values, const Node& node) {
   if (!target.IsTensor() || !values.IsSequence() || !values.IsConstant()) {
     return values;
   }
   ABSL_ASSIGN_OR_RETURN(const auto type, draft.TypeOf(target, node));
-  if (!type || !IsInteger(type->dtype)) return values;
+  if (!type) return values;
+  const bool no_strings = IsString(type->dtype) && values.items.empty();
+  if (!IsInteger(type->dtype) && !no_strings) return values;
   return draft.AddConstant(values, type->dtype, node);
 }
 
@@ -383,7 +386,7 @@ absl::StatusOr<Value> AddProgramCall(Draft& draft,
   ABSL_ASSIGN_OR_RETURN(std::vector<Value> inputs,
                         Bind(function, std::move(arguments), call));
   for (int i = 0; i < inputs.size(); ++i) {
-    const auto dtype = ops::FromProto(definition.parameters(i).dtype());
+    const auto dtype = ops::AnyDtypeFromProto(definition.parameters(i).dtype());
     if (!dtype.ok() || !inputs[i].IsConstant()) continue;
     ABSL_ASSIGN_OR_RETURN(inputs[i],
                           draft.AddConstant(inputs[i], *dtype, call));

@@ -119,10 +119,6 @@ class Compiler {
 
   absl::Status AddResults(const Value& value, std::string_view label,
                           const Node& node) {
-    if (value.kind == Value::kString) {
-      return ErrorAt(value.focus, "a result must be a tensor, and this is ",
-                     Quote(value.text));
-    }
     // A tuple of numbers, such as a shape, is one vector.
     if (value.kind != Value::kTuple ||
         (value.IsConstant() &&

@@ -67,6 +67,7 @@ absl::StatusOr<Value> Draft::MakeSequence(Value::Kind kind,
     sequence.item_bytes += item.bytes();
     sequence.depth = std::max(sequence.depth, item.depth + 1);
     sequence.holds_only_numbers &= item.IsConstant();
+    sequence.holds_only_strings &= item.IsText();
   }
   if (sequence.depth > kMaxSequenceDepth) {
     return ErrorAt(focus, "this list is nested more than ", kMaxSequenceDepth,
@@ -114,7 +115,7 @@ absl::Status Draft::WriteOperand(const Value& value, const Node& node,
     operand.set_stored(value.text);
   } else if (value.kind == Value::kNumber) {
     return WriteScalar(value, *operand.mutable_scalar());
-  } else if (value.IsConstant()) {
+  } else if (value.IsConstant() || value.IsText()) {
     ABSL_ASSIGN_OR_RETURN(*operand.mutable_literal(),
                           ToTensor(value, std::nullopt));
   } else if (value.IsSequence()) {
@@ -124,7 +125,7 @@ absl::Status Draft::WriteOperand(const Value& value, const Node& node,
                           AddStep(stack, value.items, node));
     operand.set_local(stacked.text);
   } else {
-    return value.Expected("a tensor or a number");
+    return value.Expected("a tensor, a number or a string");
   }
   return absl::OkStatus();
 }

@@ -348,6 +348,7 @@ absl::StatusOr<Value> Evaluator::Call(const Node& node) {
   if (name == "asarray") return AsArray(std::move(arguments), node);
   if (name == "len") return Length(std::move(arguments), node);
   if (name == "call") return CallProgram(std::move(arguments), node);
+  if (name == "full") return Full(std::move(arguments), node);
   if (name == "clip") return Clip(std::move(arguments), node);
   return AddCall(draft_, *function, std::move(arguments), node);
 }
@@ -423,6 +424,22 @@ absl::StatusOr<Value> Evaluator::Length(std::vector<Argument> arguments,
   if (values[0].IsSequence())
     return IntegerValue(values[0].items.size(), node.focus);
   return Size(values[0], IntegerValue(0, node.focus), node);
+}
+
+// The op's fill_value is a number, so a string is broadcast instead.
+absl::StatusOr<Value> Evaluator::Full(std::vector<Argument> arguments,
+                                      const Node& node) {
+  const Function& full = *FindFunction("full");
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Value> values,
+                        Bind(full, arguments, node));
+  Value fill = values[1];
+  if (fill.kind != Value::kString) {
+    return AddCall(draft_, full, std::move(arguments), node);
+  }
+  if (values[2].kind != Value::kNone) {
+    ABSL_ASSIGN_OR_RETURN(fill, Apply("astype", {fill, values[2]}, node));
+  }
+  return Apply("broadcast_to", {fill, values[0]}, node);
 }
 
 // The op takes both bounds, and Python lets either be left out.

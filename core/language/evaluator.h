@@ -67,6 +67,7 @@ class Evaluator {
                                 const Node& node);
   absl::StatusOr<Value> Length(std::vector<Argument> arguments,
                                const Node& node);
+  absl::StatusOr<Value> Full(std::vector<Argument> arguments, const Node& node);
   absl::StatusOr<Value> Clip(std::vector<Argument> arguments, const Node& node);
 
   Draft& draft_;

@@ -5,6 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/str_format.h"
 #include "utf8_validity.h"
 
 namespace tensord::language {
@@ -25,6 +26,29 @@ constexpr std::string_view kStrays[] = {"\xC2\xA0", "\xE2\x80", "\xE3\x80\x80",
 
 bool IsNameCharacter(char c) {
   return absl::ascii_isalnum(c) || c == '_' || !absl::ascii_isascii(c);
+}
+
+// Python's escapes as C's. There "\xe9" and "\351" are bytes, not code points,
+// and the first takes any number of digits.
+std::string WithCEscapes(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    size_t taken = text[0] == '\\' ? 2 : 1;
+    const std::string_view octal = text.substr(1, 3);
+    uint32_t code = 0;
+    const char* const end =
+        std::from_chars(octal.begin(), octal.end(), code, 8).ptr;
+    if (text.starts_with("\\x")) {
+      result += "\\u00";
+    } else if (taken == 2 && end != octal.begin()) {
+      absl::StrAppendFormat(&result, "\\u%04x", code);
+      taken = end - text.begin();
+    } else if (!text.starts_with("\\\n")) {
+      result += text.substr(0, taken);
+    }
+    text.remove_prefix(taken);
+  }
+  return result;
 }
 
 class Tokenizer {
@@ -120,8 +144,9 @@ class Tokenizer {
         return ErrorAt(begin, "this string has no end");
     }
     Token string = {Token::kString};
-    if (!absl::CUnescape(source_.substr(begin + 1, at_ - begin - 1),
-                         &string.text) ||
+    if (!absl::CUnescape(
+            WithCEscapes(source_.substr(begin + 1, at_ - begin - 1)),
+            &string.text) ||
         !utf8_range::IsStructurallyValid(string.text)) {
       return ErrorAt(begin,
                      "this string has an unknown escape, or is not UTF-8");

@@ -81,13 +81,15 @@ absl::StatusOr<std::optional<Number>> FoldIntegers(std::string_view symbol,
   return Integer(power);
 }
 
-// Collects the numbers of a constant that should have this shape.
-absl::Status Flatten(const Value& value, ShapeView shape,
-                     std::vector<const Value*>& numbers) {
+// Collects the numbers or strings of a value that should have this shape.
+absl::Status Flatten(const Value& value, ShapeView shape, Value::Kind kind,
+                     std::vector<const Value*>& elements) {
   if (shape.empty()) {
-    if (value.kind != Value::kNumber)
-      return value.Expected("a number, as before");
-    numbers.push_back(&value);
+    if (value.kind != kind) {
+      return value.Expected(kind == Value::kString ? "a string"
+                                                   : "a number, as before");
+    }
+    elements.push_back(&value);
     return absl::OkStatus();
   }
   if (!value.IsSequence() || value.items.size() != shape[0]) {
@@ -95,7 +97,7 @@ absl::Status Flatten(const Value& value, ShapeView shape,
         absl::StrCat(Counted(shape[0], "item"), ", as before"));
   }
   for (const Value& item : value.items)
-    ABSL_RETURN_IF_ERROR(Flatten(item, shape.subspan(1), numbers));
+    ABSL_RETURN_IF_ERROR(Flatten(item, shape.subspan(1), kind, elements));
   return absl::OkStatus();
 }
 
@@ -217,8 +219,17 @@ absl::StatusOr<v1::Tensor> ToTensor(const Value& constant,
     tensor.add_shape(level->items.size());
     if (level->items.empty()) break;
   }
+  if (constant.IsText() || dtype == Dtype::kString) {
+    std::vector<const Value*> strings;
+    ABSL_RETURN_IF_ERROR(
+        Flatten(constant, tensor.shape(), Value::kString, strings));
+    tensor.set_dtype(v1::DTYPE_STRING);
+    for (const Value* string : strings) tensor.add_strings(string->text);
+    return tensor;
+  }
   std::vector<const Value*> numbers;
-  ABSL_RETURN_IF_ERROR(Flatten(constant, tensor.shape(), numbers));
+  ABSL_RETURN_IF_ERROR(
+      Flatten(constant, tensor.shape(), Value::kNumber, numbers));
   if (!dtype) dtype = DefaultDtype(numbers);
   tensor.set_dtype(ops::ToProto(*dtype));
 

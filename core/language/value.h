@@ -52,6 +52,11 @@ struct Value {
   bool IsConstant() const {
     return kind == kNumber || (IsSequence() && holds_only_numbers);
   }
+  // Likewise for strings. An empty sequence counts as numbers.
+  bool IsText() const {
+    return kind == kString ||
+           (IsSequence() && holds_only_strings && !items.empty());
+  }
   // What a copy of it takes, or an operand made of it.
   int64_t bytes() const { return sizeof(Value) + text.size() + item_bytes; }
   // "expected WHAT, found a list", at this value.
@@ -68,6 +73,7 @@ struct Value {
   int64_t item_bytes = 0;
   int depth = 0;
   bool holds_only_numbers = true;
+  bool holds_only_strings = true;
 
   // Of a local. It is a number if it is sure to be a weak scalar, as `len(x)`
   // is. A parameter without a dtype only may be one.
@@ -83,7 +89,8 @@ absl::StatusOr<Value> ParseNumber(std::string_view text, int focus);
 
 absl::Status WriteScalar(const Value& value, v1::Scalar& scalar);
 
-// A constant as a tensor, by default of the dtype that NumPy would give it.
+// A constant or a text as a tensor, by default of the dtype that NumPy would
+// give it.
 absl::StatusOr<v1::Tensor> ToTensor(const Value& constant,
                                     std::optional<Dtype> dtype);
 

@@ -13,6 +13,7 @@
 #include "core/kernels/elementwise/fitting.h"
 #include "core/ops/expect.h"
 #include "core/ops/families.h"
+#include "core/tensor/strings.h"
 
 namespace tensord::ops {
 namespace {
@@ -20,6 +21,9 @@ namespace {
 // The dtype of the inputs once joined.
 absl::StatusOr<Dtype> JoinedDtype(const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(1, Inputs::kAnyNumber));
+  for (int i = 1; i < inputs.size(); ++i) {
+    ABSL_RETURN_IF_ERROR(ExpectAlike(inputs, i, inputs[0].dtype));
+  }
   const Dtype dtype = inputs.Promoted();
   for (int i = 0; i < inputs.size(); ++i) {
     ABSL_RETURN_IF_ERROR(ExpectFits(inputs, i, dtype));
@@ -186,7 +190,8 @@ absl::StatusOr<CheckedOp> CheckAppend(const Inputs& inputs) {
                  absl::Span<Tensor> others) -> absl::StatusOr<kernels::Edit> {
         ABSL_ASSIGN_OR_RETURN(
             Tensor rows,
-            kernels::Fitted(context, std::move(others[0]), type.dtype));
+            kernels::ValuesToWrite(context, std::move(others[0]), type.dtype));
+        const int64_t text_bytes = HeldTextBytes(rows);
         return kernels::Edit{
             type.shape, false,
             [count, rows = std::move(rows)](const Context& context,
@@ -195,7 +200,8 @@ absl::StatusOr<CheckedOp> CheckAppend(const Inputs& inputs) {
               return kernels::Copy(
                   context, rows,
                   target.View(target.layout().Sliced(0, start, count)));
-            }};
+            },
+            /*footprint=*/nullptr, text_bytes};
       })};
 }
 
@@ -373,29 +379,36 @@ OpDefs ArrangeOps() {
   return {
       Declare(&v1::Step::copy, {.signatures = {"ascontiguousarray(x)"},
                                 .check = CheckCopy,
+                                .strings = CheckCopy,
                                 .gradient = DifferentiateReshape,
                                 .batch = BatchElementwise}),
       Declare(&v1::Step::concat, {.signatures = {"concat([arrays], axis)"},
                                   .check = CheckConcat,
+                                  .strings = CheckConcat,
                                   .gradient = DifferentiateConcat,
                                   .batch = BatchConcat}),
       Declare(&v1::Step::stack, {.signatures = {"stack([arrays], axis)"},
                                  .check = CheckStack,
+                                 .strings = CheckStack,
                                  .gradient = DifferentiateStack,
                                  .batch = BatchStack}),
       Declare(&v1::Step::append, {.signatures = {"append(x, rows)"},
                                   .check = CheckAppend,
+                                  .strings = CheckAppend,
                                   .gradient = DifferentiateAppend}),
       Declare(&v1::Step::roll, {.signatures = {"roll(x, shift, axis)"},
                                 .check = CheckRoll,
+                                .strings = CheckRoll,
                                 .gradient = DifferentiateSelection,
                                 .batch = BatchRoll}),
       Declare(&v1::Step::repeat, {.signatures = {"repeat(x, repeats, axis)"},
                                   .check = CheckRepeat,
+                                  .strings = CheckRepeat,
                                   .gradient = DifferentiateSelection,
                                   .batch = BatchAlongAxis<v1::AlongAxis, 0>}),
       Declare(&v1::Step::tile, {.signatures = {"tile(x, repetitions)"},
                                 .check = CheckTile,
+                                .strings = CheckTile,
                                 .gradient = DifferentiateSelection,
                                 .batch = BatchLengthened}),
       Declare(&v1::Step::pad,

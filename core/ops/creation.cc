@@ -12,6 +12,7 @@
 #include "core/kernels/elementwise/random.h"
 #include "core/kernels/elementwise/sequence.h"
 #include "core/ops/families.h"
+#include "core/tensor/strings.h"
 
 namespace tensord::ops {
 namespace {
@@ -161,6 +162,18 @@ absl::StatusOr<CheckedOp> CheckRandomIntegers(const v1::Random& op,
   return checked;
 }
 
+absl::StatusOr<CheckedOp> CheckStringFill(const v1::Fill& op,
+                                          const TensorType& type) {
+  if (op.how() != v1::Fill::HOW_ZEROS) {
+    return Error(Reason::kDtypeUnsupported,
+                 "only zeros and empty make strings; broadcast a string to "
+                 "repeat it");
+  }
+  return Creation(type, [type](const Context& context) {
+    return EmptyStrings(context, type.shape);
+  });
+}
+
 absl::StatusOr<CheckedOp> CheckFill(const v1::Fill& op, const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(0, 1));
   TensorType type = {Dtype::kF64};
@@ -177,7 +190,8 @@ absl::StatusOr<CheckedOp> CheckFill(const v1::Fill& op, const Inputs& inputs) {
       type.dtype = value.dtype();
     }
   }
-  ABSL_ASSIGN_OR_RETURN(type.dtype, FromProto(op.dtype(), type.dtype));
+  ABSL_ASSIGN_OR_RETURN(type.dtype, AnyDtypeFromProto(op.dtype(), type.dtype));
+  if (IsString(type.dtype)) return CheckStringFill(op, type);
   if (op.how() == v1::Fill::HOW_IOTA) {
     return Creation(
         type, [type](const Context& context) -> absl::StatusOr<Tensor> {
@@ -380,6 +394,7 @@ OpDefs CreationOps() {
                     {v1::Fill::HOW_FULL, "full(shape, fill_value, dtype)"},
                     {v1::Fill::HOW_FULL, "full_like(x, fill_value, dtype)"}},
                .check = CheckFill,
+               .strings = CheckFill,
                .gradient = DifferentiateFill,
                .batch = BatchFill}),
       Declare(&v1::Step::arange,
@@ -402,6 +417,7 @@ OpDefs CreationOps() {
       Declare(&v1::Step::meshgrid,
               {.signatures = {"meshgrid(*arrays, indexing)"},
                .check = CheckMeshgrid,
+               .strings = CheckMeshgrid,
                .gradient = DifferentiateMeshgrid}),
   };
 }

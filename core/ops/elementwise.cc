@@ -9,6 +9,7 @@
 
 #include "core/kernels/elementwise/function.h"
 #include "core/ops/families.h"
+#include "core/ops/strings.h"
 
 namespace tensord::ops {
 namespace {
@@ -228,6 +229,7 @@ absl::Status DifferentiateElementwise(const v1::Elementwise& op, Backward& b) {
 }
 
 absl::StatusOr<CheckedOp> CheckCast(const v1::Cast& op, const Inputs& inputs) {
+  if (op.dtype() == v1::DTYPE_STRING) return CheckStringCast(op, inputs);
   ABSL_RETURN_IF_ERROR(inputs.Expect(1));
   ABSL_ASSIGN_OR_RETURN(const Dtype dtype, FromProto(op.dtype()));
   CheckedOp checked{{{dtype, inputs[0].shape}},
@@ -243,10 +245,12 @@ OpDefs ElementwiseOps() {
   return {
       Declare(&v1::Step::elementwise, {.signatures = Signatures(),
                                        .check = CheckElementwise,
+                                       .strings = CheckStringElementwise,
                                        .gradient = DifferentiateElementwise,
                                        .batch = BatchElementwise}),
       Declare(&v1::Step::cast, {.signatures = {"astype(x, dtype)"},
                                 .check = CheckCast,
+                                .strings = CheckStringCast,
                                 .gradient = DifferentiateBroadcast,
                                 .batch = BatchElementwise}),
   };

@@ -10,6 +10,13 @@
 
 namespace tensord::ops {
 
+// Refuses strings where `dtype` is a number's, and the reverse.
+inline absl::Status ExpectAlike(const Inputs& inputs, int index, Dtype dtype) {
+  if (IsString(inputs[index].dtype) == IsString(dtype)) return absl::OkStatus();
+  return Error(Reason::kDtypeUnsupported,
+               "strings and numbers do not mix: ", inputs.Describe());
+}
+
 // Refuses a weak scalar that does not fit `dtype`. Any tensor passes.
 inline absl::Status ExpectFits(const Inputs& inputs, int index, Dtype dtype) {
   const Scalar* weak = inputs.weak(index);
@@ -20,6 +27,7 @@ inline absl::Status ExpectFits(const Inputs& inputs, int index, Dtype dtype) {
 // tensor's elements are for Fitted to check, once they exist.
 inline absl::Status ExpectUnchanged(const Inputs& inputs, int index,
                                     Dtype dtype) {
+  ABSL_RETURN_IF_ERROR(ExpectAlike(inputs, index, dtype));
   const Scalar* weak = inputs.weak(index);
   return weak ? kernels::CheckUnchanged(*weak, dtype) : absl::OkStatus();
 }

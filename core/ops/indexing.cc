@@ -8,12 +8,12 @@
 #include <vector>
 
 #include "core/kernels/copy/copy.h"
-#include "core/kernels/elementwise/fitting.h"
 #include "core/kernels/indexing/selection.h"
 #include "core/ops/expect.h"
 #include "core/ops/families.h"
 #include "core/ops/subscripts.h"
 #include "core/ops/views.h"
+#include "core/tensor/strings.h"
 
 namespace tensord::ops {
 namespace {
@@ -138,7 +138,8 @@ absl::StatusOr<kernels::Edit> WriteView(const Context& context,
                                         const TensorType& type,
                                         const Layout& view, Tensor values) {
   ABSL_ASSIGN_OR_RETURN(
-      values, kernels::Fitted(context, std::move(values), type.dtype));
+      values, kernels::ValuesToWrite(context, std::move(values), type.dtype));
+  const int64_t text_bytes = HeldTextBytes(values);
   return kernels::Edit{
       type.shape, true,
       [view, values = std::move(values)](const Context& context,
@@ -147,7 +148,8 @@ absl::StatusOr<kernels::Edit> WriteView(const Context& context,
         placed.offset += target.layout().offset;
         return kernels::Copy(context, values, target.View(std::move(placed)));
       },
-      [view](kernels::VisitRun visit) { kernels::VisitView(view, visit); }};
+      [view](kernels::VisitRun visit) { kernels::VisitView(view, visit); },
+      text_bytes};
 }
 
 constexpr int kMaxViews = 1024;
@@ -416,20 +418,25 @@ absl::Status DifferentiateScatterExtreme(const v1::AlongAxis& op, Backward& b) {
 OpDefs IndexingOps() {
   return {
       Declare(&v1::Step::index, {.check = CheckIndex,
+                                 .strings = CheckIndex,
                                  .gradient = DifferentiateIndex,
                                  .batch = BatchIndex}),
       Declare(&v1::Step::stop_gradient, {.signatures = {"stop_gradient(x)"},
                                          .check = CheckStopGradient,
+                                         .strings = CheckStopGradient,
                                          .batch = BatchElementwise}),
-      Declare(&v1::Step::write,
-              {.check = CheckWrite, .gradient = DifferentiateWrite}),
+      Declare(&v1::Step::write, {.check = CheckWrite,
+                                 .strings = CheckWrite,
+                                 .gradient = DifferentiateWrite}),
       Declare(&v1::Step::take, {.signatures = {"take(x, indices, axis)"},
                                 .check = CheckTake,
+                                .strings = CheckTake,
                                 .gradient = DifferentiateTake,
                                 .batch = BatchTake}),
       Declare(&v1::Step::take_along_axis,
               {.signatures = {"take_along_axis(x, indices, axis)"},
                .check = CheckTakeAlongAxis,
+               .strings = CheckTakeAlongAxis,
                .gradient = DifferentiateSelection,
                .batch = BatchTakeAlongAxis}),
       Declare(&v1::Step::scatter_add,

@@ -11,6 +11,10 @@ namespace {
 absl::StatusOr<Scalar> NumberIn(const Input& input,
                                 std::string_view description) {
   if (input.weak != nullptr) return *input.weak;
+  if (IsString(input.type->dtype)) {
+    return Error(Reason::kDtypeUnsupported, "a number is needed, but ",
+                 description);
+  }
   if (input.type->count() != 1) {
     return Error(Reason::kShapeMismatch, "one number is needed, but ",
                  description);

@@ -46,9 +46,17 @@ const OpDef* Find(int number) {
 
 absl::StatusOr<CheckedOp> CheckOp(const v1::Step& step, const Inputs& inputs) {
   const OpDef* op = Find(step.op_case());
-  if (op && op->check) return op->check(step, inputs);
-  return Error(Reason::kInvalidArgument,
-               "the step has no op, or one that this server does not know");
+  if (!op || !op->check) {
+    return Error(Reason::kInvalidArgument,
+                 "the step has no op, or one that this server does not know");
+  }
+  for (int i = 0; i < inputs.size(); ++i) {
+    if (!IsString(inputs[i].dtype)) continue;
+    if (op->strings) return op->strings(step, inputs);
+    return Error(Reason::kDtypeUnsupported,
+                 "it takes numbers, not strings: ", inputs.Describe(i));
+  }
+  return op->check(step, inputs);
 }
 
 absl::Status Differentiate(const v1::Step& step, Backward& b) {

@@ -15,12 +15,14 @@
 #include "core/ops/expect.h"
 #include "core/ops/families.h"
 #include "core/ops/sorting.h"
+#include "core/ops/strings.h"
 
 namespace tensord::ops {
 namespace {
 
 // The dtype in which the first two inputs are compared.
 absl::StatusOr<Dtype> ComparedDtype(const Inputs& inputs) {
+  ABSL_RETURN_IF_ERROR(ExpectAlike(inputs, 1, inputs[0].dtype));
   Dtype dtype = Promote(inputs[0].dtype, inputs[1].dtype);
   for (int i = 0; i < 2; ++i) {
     if (inputs.weak(i) && !inputs.weak(1 - i)) {
@@ -193,6 +195,15 @@ absl::Status DifferentiateBinCount(Backward& b) {
 
 absl::StatusOr<CheckedOp> CheckIsIn(const v1::IsIn& op, const Inputs& inputs) {
   ABSL_RETURN_IF_ERROR(inputs.Expect(2));
+  // An empty list does not say what it would hold, so any dtype will do.
+  if (inputs[1].count() == 0) {
+    return CheckedOp{
+        {{Dtype::kBool, inputs[0].shape}},
+        Kernel([invert = op.invert()](const Context& context,
+                                      absl::Span<Tensor> x) {
+          return OneResult(kernels::IsIn(context, x[0], x[1], invert));
+        })};
+  }
   ABSL_ASSIGN_OR_RETURN(const Dtype compared, ComparedDtype(inputs));
   const bool mixed = MixesSigns(inputs, compared);
   const Dtype dtype = mixed ? AccumulatorDtype(inputs[1].dtype) : compared;
@@ -221,6 +232,7 @@ OpDefs SearchingOps() {
       Declare(&v1::Step::search_sorted,
               {.signatures = {"searchsorted(x1, x2, side, sorter?)"},
                .check = CheckSearchSorted,
+               .strings = ReadingText<CheckSearchSorted, v1::SearchSorted>,
                .batch = BatchSearchSorted}),
       Declare(&v1::Step::nonzero,
               {.signatures = {"nonzero(x)"}, .check = CheckNonzero}),
@@ -235,13 +247,15 @@ OpDefs SearchingOps() {
                           {v1::Unique::FUNCTION_UNIQUE_ALL,
                            "unique_all(x) -> values, indices, inverse_indices, "
                            "counts"}},
-           .check = CheckUnique}),
+           .check = CheckUnique,
+           .strings = ReadingText<CheckUnique, v1::Unique>}),
       Declare(&v1::Step::bincount,
               {.signatures = {"bincount(x, weights?, minlength)"},
                .check = CheckBinCount,
                .gradient = DifferentiateBinCount}),
       Declare(&v1::Step::isin, {.signatures = {"isin(x1, x2, invert)"},
                                 .check = CheckIsIn,
+                                .strings = ReadingText<CheckIsIn, v1::IsIn>,
                                 .batch = BatchFirstInput}),
   };
 }

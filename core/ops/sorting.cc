@@ -11,6 +11,7 @@
 #include "core/kernels/sort/partition.h"
 #include "core/kernels/sort/sort.h"
 #include "core/ops/families.h"
+#include "core/ops/strings.h"
 
 namespace tensord::ops {
 namespace {
@@ -147,11 +148,13 @@ OpDefs SortingOps() {
   return {
       Declare(&v1::Step::sort, {.signatures = {"sort(x, axis, descending)"},
                                 .check = CheckSort,
+                                .strings = ReadingText<CheckSort, v1::Sort>,
                                 .gradient = DifferentiateSort,
                                 .batch = BatchAlongAxis<v1::Sort, -1>}),
       Declare(&v1::Step::argsort,
               {.signatures = {"argsort(x, axis, descending)"},
                .check = CheckArgsort,
+               .strings = ReadingText<CheckArgsort, v1::Sort>,
                .batch = BatchAlongAxis<v1::Sort, -1>}),
       Declare(&v1::Step::partition,
               {.signatures = {"partition(x, kth, axis)"},
@@ -165,6 +168,7 @@ OpDefs SortingOps() {
       Declare(&v1::Step::top_k,
               {.signatures = {"top_k(x, k, axis, mode) -> values, indices"},
                .check = CheckTopK,
+               .strings = ReadingText<CheckTopK, v1::TopK>,
                .gradient = DifferentiateTopK,
                .batch = BatchAlongAxis<v1::TopK, -1>}),
   };

@@ -27,7 +27,7 @@ absl::StatusOr<int> SpareAxes(const SubscriptList& subscripts,
   }
   ABSL_RETURN_IF_ERROR(inputs.Expect(first_tensor + tensors));
   for (int i = first_tensor; i < inputs.size(); ++i) {
-    if (IsInexact(inputs[i].dtype)) {
+    if (!IsInteger(inputs[i].dtype) && inputs[i].dtype != Dtype::kBool) {
       return Error(
           Reason::kDtypeUnsupported,
           "a subscript must hold integers or bools: ", inputs.Describe(i));

@@ -12,10 +12,13 @@
 
 namespace tensord::ops {
 
-// Refuses DTYPE_UNSPECIFIED and numbers that name no dtype.
-absl::StatusOr<Dtype> FromProto(v1::Dtype dtype);
+// These refuse numbers that name no dtype. DTYPE_UNSPECIFIED gives `fallback`,
+// or is refused too.
+absl::StatusOr<Dtype> AnyDtypeFromProto(v1::Dtype dtype);
+absl::StatusOr<Dtype> AnyDtypeFromProto(v1::Dtype dtype, Dtype fallback);
 
-// The same, but DTYPE_UNSPECIFIED gives `fallback`.
+// The same for the dtype that an op computes in, which cannot be `string`.
+absl::StatusOr<Dtype> FromProto(v1::Dtype dtype);
 absl::StatusOr<Dtype> FromProto(v1::Dtype dtype, Dtype fallback);
 
 v1::Dtype ToProto(Dtype dtype);
@@ -28,6 +31,9 @@ absl::StatusOr<TensorType> TypeFromProto(v1::Dtype dtype, ShapeView shape);
 // The validated type of `tensor`, whatever its elements.
 absl::StatusOr<TensorType> TypeFromProto(const v1::Tensor& tensor);
 
+// Whether it has `data` or any list.
+bool HasElements(const v1::Tensor& tensor);
+
 absl::StatusOr<Tensor> FromProto(const Context& context,
                                  const v1::Tensor& tensor);
 
@@ -39,8 +45,10 @@ void WriteType(const TensorType& type, v1::Tensor& message);
 void WriteBytes(const Tensor& tensor, v1::Tensor& message);
 void WriteNumbers(const Tensor& tensor, v1::Tensor& message);
 
-// The most bytes that WriteNumbers can add to a serialised message.
+// The most bytes that WriteNumbers can add to a serialised message. The type
+// of strings leaves out their text.
 int64_t NumbersWireSize(const TensorType& type);
+int64_t NumbersWireSize(const Tensor& tensor);
 
 // Turns every non-zero byte into 1, as bools in memory must be.
 void NormalizeBools(absl::Span<std::byte> bytes);

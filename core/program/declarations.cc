@@ -32,7 +32,7 @@ absl::Status Validate(const v1::Declaration& declaration) {
   ABSL_RETURN_IF_ERROR(
       ValidateLength("its name", declaration.name(), kMaxNameBytes));
   ABSL_RETURN_IF_ERROR(
-      ops::FromProto(declaration.dtype(), Dtype::kBool).status());
+      ops::AnyDtypeFromProto(declaration.dtype(), Dtype::kBool).status());
   const auto& extents = declaration.shape().values();
   if (extents.size() > kMaxRank) {
     return LimitExceeded("max_rank", kMaxRank, extents.size());
@@ -69,7 +69,8 @@ absl::Status Validate(std::string_view kind, const Declarations& declarations) {
 
 // Such as "f32[batch,?,384]".
 std::string TypeText(const v1::Declaration& declaration) {
-  const absl::StatusOr<Dtype> dtype = ops::FromProto(declaration.dtype());
+  const absl::StatusOr<Dtype> dtype =
+      ops::AnyDtypeFromProto(declaration.dtype());
   std::string text(dtype.ok() ? NameOf(*dtype) : "");
   if (!declaration.has_shape()) return text;
   const auto format = [](std::string* out, const v1::Extent& extent) {
@@ -181,10 +182,11 @@ absl::StatusOr<std::vector<int>> OrderArguments(
 absl::StatusOr<Tensor> ArgumentOf(const Context& context,
                                   const v1::Declaration& parameter,
                                   const Scalar& scalar) {
-  ABSL_ASSIGN_OR_RETURN(const Dtype dtype,
-                        ops::FromProto(parameter.dtype(), scalar.dtype()));
+  ABSL_ASSIGN_OR_RETURN(
+      const Dtype dtype,
+      ops::AnyDtypeFromProto(parameter.dtype(), scalar.dtype()));
   const absl::Status fits =
-      scalar.PromoteWith(dtype) == dtype
+      !IsString(dtype) && scalar.PromoteWith(dtype) == dtype
           ? kernels::CheckUnchanged(scalar, dtype)
           : Error(Reason::kDtypeUnsupported, "it must be ", dtype, ", but is ",
                   scalar.Text());

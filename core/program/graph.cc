@@ -32,7 +32,8 @@ absl::Status ValidateResult(const TensorType& type) {
 }
 
 bool IsOneInteger(const TensorType& type) {
-  return type.shape.empty() && !IsInexact(type.dtype);
+  return type.shape.empty() &&
+         (IsInteger(type.dtype) || type.dtype == Dtype::kBool);
 }
 
 // Whether checking the step is all that it is for.

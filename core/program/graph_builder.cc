@@ -17,12 +17,6 @@ namespace {
 // For Graph::Spend, by the memory that each takes.
 constexpr int64_t kOperandsInAValue = 8;
 
-bool HasElements(const v1::Tensor& tensor) {
-  return !tensor.data().empty() || !tensor.floats().empty() ||
-         !tensor.ints().empty() || !tensor.uints().empty() ||
-         !tensor.bools().empty();
-}
-
 const v1::Step& Identity() {
   static const absl::NoDestructor<v1::Step> identity([] {
     v1::Step step;
@@ -48,7 +42,7 @@ absl::Status GraphBuilder::AddInputs(const v1::Program& program,
 absl::Status GraphBuilder::AddInput(std::string_view name,
                                     const v1::Tensor& message,
                                     bool check_only) {
-  if (check_only && !HasElements(message)) {
+  if (check_only && !ops::HasElements(message)) {
     ABSL_ASSIGN_OR_RETURN(TensorType type, ops::TypeFromProto(message));
     return DefineLocal(
         locals_, name,

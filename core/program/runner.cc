@@ -17,7 +17,7 @@ absl::StatusOr<Tensor> Patched(const Context& context,
                                const Tensor& base) {
   ABSL_ASSIGN_OR_RETURN(Tensor patched, patch.Prepare(context, base));
   patch.Apply(context, patched, base.count());
-  return patched;
+  return kernels::Contiguous(context, std::move(patched));
 }
 
 // What `layout` shows of a row-major tensor, counting from its first element.

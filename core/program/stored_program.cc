@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/kernels/copy/copy.h"
+#include "core/kernels/text/codec.h"
 #include "core/program/declarations.h"
 #include "core/program/graph.h"
 #include "core/program/plan.h"
@@ -130,7 +131,7 @@ int64_t StoredProgram::constant_bytes() const {
   int64_t bytes = 0;
   for (const Constants* constants : {&inputs_, &captures_}) {
     for (const auto& [name, tensor] : *constants) {
-      bytes = SaturatingAdd(bytes, tensor.bytes());
+      bytes = SaturatingAdd(bytes, kernels::EncodedBytes(tensor));
     }
   }
   return bytes;

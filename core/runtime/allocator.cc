@@ -18,6 +18,7 @@
 #include "core/runtime/heap.h"
 #include "core/runtime/pacer.h"
 #include "core/runtime/rounding.h"
+#include "core/runtime/string_blocks.h"
 
 // AddressSanitizer knows nothing of blocks. Poison shows it where a buffer
 // ends, and that a kept block is free.
@@ -281,6 +282,11 @@ absl::Status Buffer::Grow(int64_t bytes) {
 }
 
 absl::Status Buffer::Keep() {
+  if (strings_ && budget_->ShortOf(0)) {
+    for (const StringBlocks::Block& block : strings_->List()) {
+      ABSL_RETURN_IF_ERROR(block->Keep());
+    }
+  }
   if (!overdrawn_) return absl::OkStatus();
   if (!allocator_.Charge(*budget_, 0).ok()) {
     if (const Budget* full = budget_->ShortOf(0)) return full->Refusal(size());

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/time/clock.h"
+#include "core/kernels/copy/copy.h"
 
 namespace tensord::sessions {
 namespace {
@@ -131,7 +132,10 @@ absl::Status Patcher::ApplyAside(const Context& context) {
     }
     ABSL_RETURN_IF_ERROR(prepared.status());
     target.patch.Apply(context, *prepared, base.count());
-    Give(target, *prepared);
+    const bool shrank = prepared->count() < base.count();
+    Give(target, shrank
+                     ? kernels::Compact(context, *prepared).value_or(*prepared)
+                     : *prepared);
   }
   std::erase_if(targets_, [&](const Target& target) {
     return transaction_.stored_[target.index].buffer() != nullptr;

@@ -13,6 +13,7 @@
 #include "core/kernels/copy/strided_copy.h"
 #include "core/kernels/elementwise/as_dtype.h"
 #include "core/kernels/indexing/selection.h"
+#include "core/tensor/strings.h"
 
 namespace tensord::kernels {
 namespace {
@@ -101,6 +102,7 @@ class Copies {
   // The buffers must last until it has run.
   void Add(const Tensor& from, const Tensor& to) {
     if (from.count() == 0) return;
+    ShareStrings(from, to);
     copies_.emplace_back(to.dtype(), to.shape(), from.data(), from.strides(),
                          to.mutable_data(), to.strides(), streaming_);
     first_blocks_.push_back(blocks() + copies_.back().blocks());

@@ -10,6 +10,8 @@
 #include "core/kernels/copy/move.h"
 #include "core/kernels/copy/shuffle.h"
 #include "core/kernels/copy/strided_copy.h"
+#include "core/kernels/text/collection.h"
+#include "core/tensor/strings.h"
 
 namespace tensord::kernels {
 namespace {
@@ -64,6 +66,7 @@ void CopyRows(const Tensor& from, int64_t begin, int64_t count, std::byte* to) {
 absl::Status Copy(const Context& context, const Tensor& from,
                   const Tensor& to) {
   if (to.count() == 0) return absl::OkStatus();
+  ShareStrings(from, to);
   const StridedCopy copy(to.dtype(), to.shape(), from.data(),
                          from.layout().BroadcastTo(to.shape()).strides,
                          to.mutable_data(), to.strides(),
@@ -146,15 +149,20 @@ absl::StatusOr<Tensor> Full(const Context& context, Dtype dtype,
   return tensor;
 }
 
-absl::StatusOr<Tensor> Compact(const Context& context, Tensor tensor) {
+bool IsSmallPartOf(const Buffer& buffer, int64_t bytes) {
   // A quarter, so that a tensor that grows and shrinks by turns is seldom
   // copied.
+  return std::max(bytes, Buffer::kAlignment) < buffer.size() / 4;
+}
+
+absl::StatusOr<Tensor> Compact(const Context& context, Tensor tensor) {
   const Tensor distinct = tensor.View(tensor.layout().Unbroadcast());
-  if (std::max(distinct.bytes(), Buffer::kAlignment) >=
-      tensor.buffer()->size() / 4) {
+  const bool spare_text = HoldsSpareText(distinct);
+  if (!spare_text && !IsSmallPartOf(*tensor.buffer(), distinct.bytes())) {
     return tensor;
   }
   ABSL_ASSIGN_OR_RETURN(const Tensor clone, Clone(context, distinct));
+  if (spare_text) ABSL_RETURN_IF_ERROR(DropSpareText(context, clone));
   return clone.View(clone.layout().BroadcastTo(tensor.shape()));
 }
 

@@ -35,7 +35,11 @@ absl::StatusOr<Tensor> Reshape(const Context& context, const Tensor& tensor,
 absl::StatusOr<Tensor> Full(const Context& context, Dtype dtype,
                             ShapeView shape, const Scalar& value);
 
-// `tensor`, or a copy if it would keep a much larger buffer alive.
+// Whether a view of `bytes` is too small to keep all of `buffer` alive.
+bool IsSmallPartOf(const Buffer& buffer, int64_t bytes);
+
+// `tensor`, or a copy if it would keep a much larger buffer alive, or much more
+// text than it shows.
 absl::StatusOr<Tensor> Compact(const Context& context, Tensor tensor);
 
 }  // namespace tensord::kernels

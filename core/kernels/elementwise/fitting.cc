@@ -85,6 +85,15 @@ absl::Status CheckUnchanged(const Scalar& number, Dtype dtype) {
 
 absl::StatusOr<Tensor> Fitted(const Context& context, Tensor tensor,
                               Dtype dtype) {
+  if (tensor.dtype() == dtype) return tensor;
+  if (IsString(tensor.dtype()) || IsString(dtype)) {
+    if (tensor.count() == 0) {
+      return Tensor::Allocate(context, dtype, tensor.shape());
+    }
+    return Error(Reason::kDtypeUnsupported,
+                 "strings and numbers do not mix: ", tensor.type(),
+                 " cannot become ", dtype);
+  }
   if (AlwaysFits(tensor.dtype(), dtype) || tensor.count() == 0) {
     return AsDtype(context, std::move(tensor), dtype);
   }

@@ -19,7 +19,7 @@ absl::Status CheckUnchanged(const Scalar& number, Dtype dtype);
 
 // AsDtype, unless CheckUnchanged refuses an element: then the error for the
 // first such. Elements are looked at only if their dtype has some that could be
-// refused.
+// refused. No string becomes a number, nor a number a string.
 absl::StatusOr<Tensor> Fitted(const Context& context, Tensor tensor,
                               Dtype dtype);
 

@@ -4,27 +4,41 @@
 
 #include "absl/log/check.h"
 #include "core/kernels/copy/copy.h"
+#include "core/kernels/elementwise/fitting.h"
+#include "core/kernels/text/collection.h"
 #include "core/runtime/derived_cache.h"
+#include "core/tensor/strings.h"
 
 namespace tensord::kernels {
 namespace {
 
-// Where a tensor of `shape` would end in the buffer if it began where `base`
+// Where `count` elements would end in the buffer if they began where `base`
 // does.
-int64_t EndOf(const Tensor& base, ShapeView shape) {
-  return (base.layout().offset + CountOf(shape)) * SizeOf(base.dtype());
+int64_t EndOf(const Tensor& base, int64_t count) {
+  return (base.layout().offset + count) * SizeOf(base.dtype());
 }
 
-// Whether the sole holder of `base` could extend it to `shape` without a copy.
-bool CanExtend(const Tensor& base, ShapeView shape) {
+// Whether the sole holder of `base` could extend it to `count` elements without
+// a copy.
+bool CanExtend(const Tensor& base, int64_t count) {
   const Buffer& buffer = *base.buffer();
   return base.contiguous() &&
-         (buffer.growable() || EndOf(base, shape) <= buffer.size());
+         (buffer.growable() || EndOf(base, count) <= buffer.size());
 }
 
-// Moves the buffer's mark from the end of `base` to the end of `shape`.
-bool Claim(const Tensor& base, ShapeView shape) {
-  return base.buffer()->Claim(EndOf(base, base.shape()), EndOf(base, shape));
+// Moves the buffer's mark from the end of `base` to the end of `count`
+// elements.
+bool Claim(const Tensor& base, int64_t count) {
+  return base.buffer()->Claim(EndOf(base, base.count()), EndOf(base, count));
+}
+
+// The text of the elements from `begin` up to `end`.
+int64_t TextBetween(const Tensor& strings, int64_t begin, int64_t end) {
+  int64_t bytes = 0;
+  for (; begin < end; ++begin) {
+    bytes = SaturatingAdd(bytes, StringAt(strings, begin).text_bytes());
+  }
+  return bytes;
 }
 
 // A small buffer grows by being copied, so room for half as much again makes
@@ -37,6 +51,13 @@ absl::StatusOr<std::shared_ptr<Buffer>> AllocateWithRoom(const Context& context,
 }
 
 }  // namespace
+
+absl::StatusOr<Tensor> ValuesToWrite(const Context& context, Tensor values,
+                                     Dtype dtype) {
+  ABSL_ASSIGN_OR_RETURN(values, Fitted(context, std::move(values), dtype));
+  if (!IsString(dtype)) return values;
+  return Compact(context, std::move(values));
+}
 
 bool Patch::overwrites() const {
   return std::ranges::any_of(edits_, &Edit::overwrites);
@@ -59,40 +80,135 @@ void Patch::VisitFootprint(VisitRun visit) const {
   }
 }
 
-bool Patch::WantsSoleOwnership(const Tensor& base) const {
-  if (!CanExtend(base, shape())) return false;
+bool Patch::ChangesNothing(const Tensor& base) const {
+  return !overwrites() && shape() == base.shape();
+}
+
+bool Patch::PrefersCopy(const Tensor& base) const {
+  const Buffer& buffer = *base.buffer();
+  const int64_t size = SizeOf(base.dtype());
+  const int64_t bytes = CountOf(shape()) * size;
+  const bool frees = (overwrites() && IsSmallPartOf(buffer, bytes)) ||
+                     (IsCollectionDue(base) && IsTextPinned(base));
+  return frees && !buffer.budget().ShortOf(
+                      std::max(base.count(), peak_count()) * size + 2 * bytes);
+}
+
+bool Patch::DisturbsOthers(const Tensor& base) const {
   // Claiming nothing asks whether the room after `base` is still free.
-  return overwrites() || EndOf(base, shape()) > base.buffer()->reach() ||
-         !Claim(base, base.shape());
+  return overwrites() || EndOf(base, peak_count()) > base.buffer()->reach() ||
+         !Claim(base, base.count()) || IsCollectionDue(base);
+}
+
+bool Patch::WantsSoleOwnership(const Tensor& base) const {
+  return !ChangesNothing(base) && CanExtend(base, peak_count()) &&
+         DisturbsOthers(base) && !PrefersCopy(base);
 }
 
 absl::StatusOr<Tensor> Patch::Prepare(const Context& context,
                                       const Tensor& base, bool sole) const {
-  const Shape& shape = this->shape();
-  Layout layout = Layout::RowMajor(shape);
-  if (CanExtend(base, shape) && (sole || !WantsSoleOwnership(base))) {
-    Buffer& buffer = *base.buffer();
-    const int64_t end = EndOf(base, shape);
-    if (end > buffer.size()) ABSL_RETURN_IF_ERROR(buffer.Grow(end));
-    if (sole) buffer.SetMark(end);
-    if (sole || Claim(base, shape)) {
-      layout.offset = base.layout().offset;
-      return base.View(std::move(layout));
-    }
+  if (ChangesNothing(base)) return base;
+  const bool strings = IsString(base.dtype());
+  if (strings) ABSL_RETURN_IF_ERROR(MakeRoomForText(context, base, sole));
+  const int64_t peak = peak_count();
+  if (!CanExtend(base, peak) || (!sole && DisturbsOthers(base))) {
+    return PrepareCopy(context, base);
   }
-  const int64_t bytes = CountOf(shape) * SizeOf(base.dtype());
-  ABSL_ASSIGN_OR_RETURN(auto buffer, shape == base.shape()
-                                         ? context.Allocate(bytes)
-                                         : AllocateWithRoom(context, bytes));
-  buffer->SetMark(bytes);
-  Tensor copy(base.dtype(), std::move(layout), std::move(buffer));
+  Buffer& buffer = *base.buffer();
+  if (EndOf(base, peak) > buffer.size()) {
+    ABSL_RETURN_IF_ERROR(buffer.Grow(EndOf(base, peak)));
+  }
+  if (sole) {
+    // The commit may still fail, and then `base` has all its rows.
+    buffer.SetMark(EndOf(base, std::max(base.count(), CountOf(shape()))));
+  } else if (!Claim(base, peak)) {
+    return PrepareCopy(context, base);
+  }
+  if (strings) buffer.strings()->set_exclusive(sole);
+  Layout layout = Layout::RowMajor(shape());
+  layout.offset = base.layout().offset;
+  return base.View(std::move(layout));
+}
+
+absl::StatusOr<Tensor> Patch::PrepareCopy(const Context& context,
+                                          const Tensor& base) const {
+  const int64_t size = SizeOf(base.dtype());
+  const int64_t peak = peak_count();
+  ABSL_ASSIGN_OR_RETURN(
+      auto buffer, peak > base.count() ? AllocateWithRoom(context, peak * size)
+                                       : context.Allocate(base.bytes()));
+  buffer->SetMark(CountOf(shape()) * size);
+  if (IsString(base.dtype())) {
+    buffer->set_strings(std::make_shared<StringBlocks>());
+    buffer->strings()->set_garbage(base.buffer()->strings()->garbage());
+    buffer->strings()->set_exclusive(true);
+  }
+  Tensor copy(base.dtype(), Layout::RowMajor(shape()), std::move(buffer));
   ABSL_RETURN_IF_ERROR(
       Copy(context, base, copy.View(Layout::RowMajor(base.shape()))));
   return copy;
 }
 
+int64_t Patch::TextInFootprint(const Tensor& strings, int64_t count) const {
+  int64_t bytes = 0;
+  VisitFootprint([&](int64_t begin, int64_t length) {
+    bytes = SaturatingAdd(
+        bytes, TextBetween(strings, begin, std::min(begin + length, count)));
+  });
+  return bytes;
+}
+
+absl::Status Patch::MakeRoomForText(const Context& context, const Tensor& base,
+                                    bool sole) const {
+  int64_t brought = 0;
+  for (const Edit& edit : edits_) {
+    brought = SaturatingAdd(brought, edit.text_bytes);
+  }
+  // The new text exists already, but perhaps on an overdraft. Allocating fails
+  // if that still stands and the context allows none.
+  const auto check_fits = [&] {
+    return brought > 0 && context.budget().ShortOf(0)
+               ? context.Allocate(0).status()
+               : absl::OkStatus();
+  };
+  StringBlocks& blocks = *base.buffer()->strings();
+  if (sole && base.contiguous() && blocks.garbage() > 0 &&
+      !IsTextPinned(base) && (IsCollectionDue(base) || !check_fits().ok())) {
+    CollectText(context, base);
+    // No undo holds the old text yet, so trying again would free no more.
+    blocks.set_garbage(0);
+  }
+  const absl::Status fits = check_fits();
+  if (fits.ok() ||
+      (base.contiguous() && brought <= TextInFootprint(base, base.count()))) {
+    return absl::OkStatus();
+  }
+  return WithPrefix(fits, "cannot keep the new strings: ");
+}
+
 void Patch::Apply(const Context& context, const Tensor& prepared,
                   int64_t base_count) const {
+  const int64_t count = prepared.count();
+  if (!overwrites() && count == base_count) return;
+  if (!IsString(prepared.dtype())) {
+    return ApplyEdits(context, prepared, base_count);
+  }
+  const int64_t overwritten = TextInFootprint(prepared, base_count);
+  const int64_t held = HeldTextBytes(prepared);
+  ApplyEdits(context, prepared, base_count);
+  const int64_t written =
+      SaturatingAdd(TextInFootprint(prepared, std::min(count, base_count)),
+                    TextBetween(prepared, base_count, count));
+  const int64_t taken_on = HeldTextBytes(prepared) - held;
+  AddGarbage(prepared, overwritten);
+  AddGarbage(prepared, std::max(taken_on, written) - written);
+  if (prepared.buffer()->strings()->exclusive() && IsCollectionDue(prepared)) {
+    CollectText(context.Uncancellable(), prepared);
+  }
+}
+
+void Patch::ApplyEdits(const Context& context, const Tensor& prepared,
+                       int64_t base_count) const {
   const Context uncancellable = context.Uncancellable();
   DerivedCache::Repairs repairs(*prepared.buffer());
   for (const Edit& edit : edits_) {

@@ -32,7 +32,14 @@ struct Edit {
   // Visits the elements that it overwrites, in any order and perhaps more than
   // once. Without this, any of them may change.
   absl::AnyInvocable<void(VisitRun) const> footprint;
+  // HeldTextBytes of the strings that it writes.
+  int64_t text_bytes = 0;
 };
+
+// What an edit of a tensor of `dtype` keeps of `values`: they are Fitted, and
+// hold no spare text for the tensor to take on.
+absl::StatusOr<Tensor> ValuesToWrite(const Context& context, Tensor values,
+                                     Dtype dtype);
 
 // Edits to one tensor, in order. A commit prepares all of its patches, which
 // can fail and changes nothing, and then applies them, which cannot fail.
@@ -42,13 +49,15 @@ class Patch {
 
   // Whether Prepare would copy `base` only because others hold its buffer, so
   // that waiting for them to let go is worthwhile. Appending disturbs no
-  // reader, unless the buffer has to move.
+  // reader, unless the buffer has to move or its text is due for collection.
   bool WantsSoleOwnership(const Tensor& base) const;
 
   // The tensor to apply the patch to, of the final shape: a view of the buffer
   // of `base`, grown if need be, if no other holder can tell; else a copy. With
   // `sole`, the caller vouches that nobody else uses the buffer until Apply has
-  // returned.
+  // returned. A patch that changes nothing gives `base`, in whatever layout.
+  //
+  // A copy has room for peak_count(), so Compact it once rows are dropped.
   absl::StatusOr<Tensor> Prepare(const Context& context, const Tensor& base,
                                  bool sole) const;
   // Pass the owner's own Tensor object, not a copy of it.
@@ -58,7 +67,8 @@ class Patch {
   }
 
   // `base_count` is the number of elements before. The copies that are derived
-  // from the tensor are repaired.
+  // from the tensor are repaired. Overwritten text may be freed, so whoever may
+  // put the old elements back takes StringBlocks::Share() first.
   void Apply(const Context& context, const Tensor& prepared,
              int64_t base_count) const;
 
@@ -74,6 +84,19 @@ class Patch {
 
  private:
   bool overwrites() const;
+  bool ChangesNothing(const Tensor& base) const;
+  // Whether a copy would free memory that patching in place cannot.
+  bool PrefersCopy(const Tensor& base) const;
+  bool DisturbsOthers(const Tensor& base) const;
+  absl::StatusOr<Tensor> PrepareCopy(const Context& context,
+                                     const Tensor& base) const;
+
+  // The text of the footprint, among the first `count` elements of `strings`.
+  int64_t TextInFootprint(const Tensor& strings, int64_t count) const;
+  absl::Status MakeRoomForText(const Context& context, const Tensor& base,
+                               bool sole) const;
+  void ApplyEdits(const Context& context, const Tensor& prepared,
+                  int64_t base_count) const;
 
   std::vector<Edit> edits_;
 };

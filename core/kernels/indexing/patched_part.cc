@@ -10,6 +10,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "core/kernels/copy/copy.h"
+#include "core/tensor/strings.h"
 
 namespace tensord::kernels {
 namespace {
@@ -24,16 +25,16 @@ int64_t PageBytes() {
 PatchedPart::PatchedPart(const Tensor& base, const Patch& patch)
     : base_(base),
       patch_(patch),
-      bytes_(CountOf(patch.shape()) * SizeOf(base.dtype())),
+      bytes_(std::max(base.count(), patch.peak_count()) * SizeOf(base.dtype())),
       worthwhile_(base.contiguous() && bytes_ > kLeastBytes) {
   if (!worthwhile_) return;
-  Include(base.count(), CountOf(patch.shape()) - base.count());
+  Include(base.count(), patch.peak_count() - base.count());
   patch.VisitFootprint(
       [&](int64_t begin, int64_t count) { Include(begin, count); });
 }
 
 void PatchedPart::Include(int64_t begin, int64_t count) {
-  if (count == 0) return;
+  if (count <= 0) return;
   ++runs_;
   const int64_t unit = SizeOf(base_.dtype());
   const int64_t last = ((begin + count) * unit - 1) / PageBytes();
@@ -71,6 +72,10 @@ absl::StatusOr<Tensor> PatchedPart::Read(
     std::memcpy(buffer->data() + offset, base_.data() + offset, length);
   }
   const Tensor patched(base_.dtype(), Layout::RowMajor(patch_.shape()), buffer);
+  if (IsString(base_.dtype())) {
+    buffer->set_strings(std::make_shared<StringBlocks>());
+    ShareStrings(base_, patched);
+  }
   patch_.Apply(context, patched, base_.count());
 
   ABSL_ASSIGN_OR_RETURN(Tensor result, read(patched));

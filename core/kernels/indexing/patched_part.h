@@ -39,7 +39,7 @@ class PatchedPart {
  private:
   const Tensor& base_;
   const Patch& patch_;
-  const int64_t bytes_;  // Of the patched tensor.
+  const int64_t bytes_;  // Of the tensor at its longest.
   bool worthwhile_;
   absl::flat_hash_set<int64_t> pages_;
   int64_t runs_ = 0;

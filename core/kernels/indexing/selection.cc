@@ -17,7 +17,6 @@
 #include "core/kernels/copy/move.h"
 #include "core/kernels/elementwise/as_dtype.h"
 #include "core/kernels/elementwise/expression.h"
-#include "core/kernels/elementwise/fitting.h"
 #include "core/kernels/elementwise/sequence.h"
 #include "core/kernels/indexing/positions.h"
 #include "core/kernels/search/search.h"
@@ -25,6 +24,7 @@
 #include "core/kernels/sort/sort.h"
 #include "core/runtime/rounding.h"
 #include "core/tensor/convert.h"
+#include "core/tensor/strings.h"
 #include "hwy/cache_control.h"
 
 namespace tensord::kernels {
@@ -614,6 +614,7 @@ absl::StatusOr<Tensor> Gather(const Context& context, const Tensor& tensor,
   ABSL_ASSIGN_OR_RETURN(Tensor result, Tensor::Allocate(context, tensor.dtype(),
                                                         selection.shape()));
   if (result.count() == 0) return result;
+  ShareStrings(tensor, result);
   if (selection.inner.contiguous() &&
       selection.inner.count() * SizeOf(tensor.dtype()) <= kLargestItem) {
     ABSL_RETURN_IF_ERROR(GatherItems(context, tensor, selection, result));
@@ -665,8 +666,8 @@ absl::StatusOr<Edit> Scatter(const Context& context, const TensorType& target,
     return Edit{target.shape, false,
                 [](const Context&, const Tensor&) { return absl::OkStatus(); }};
   }
-  ABSL_ASSIGN_OR_RETURN(values,
-                        Fitted(context, std::move(values), target.dtype));
+  ABSL_ASSIGN_OR_RETURN(
+      values, ValuesToWrite(context, std::move(values), target.dtype));
   // An edit cannot be cancelled, so its work must be bounded by memory that
   // exists: the target's, the positions', or else that of the values.
   const int64_t bound = std::max(target.count(), selection.listed.count());
@@ -682,15 +683,18 @@ absl::StatusOr<Edit> Scatter(const Context& context, const TensorType& target,
         }));
     if (edit) return *std::move(edit);
   }
+  const int64_t text_bytes = HeldTextBytes(values);
   return Edit{target.shape, true,
               [scatter = ChooseScatter(target.dtype, combine), selection,
                values = std::move(values)](const Context& context,
                                            const Tensor& target) {
+                ShareStrings(values, target);
                 return scatter(context, selection, values, target);
               },
               [selection = std::move(selection)](VisitRun visit) {
                 VisitSelected(selection, visit);
-              }};
+              },
+              text_bytes};
 }
 
 }  // namespace tensord::kernels

@@ -73,9 +73,9 @@ absl::StatusOr<Tensor> TakeAlongAxis(const Context& context,
 enum class Combine { kReplace, kAdd, kMin, kMax };
 
 // The edit that combines `values`, fitted and broadcast, into a selection of a
-// row-major tensor of type `target`. Bools cannot be added, and complex
-// numbers have no extremes. Floats are summed
-// in 64 bits, and each element is rounded once.
+// row-major tensor of type `target`. Bools cannot be added, complex numbers
+// have no extremes, and strings can only be replaced. Floats are summed in 64
+// bits, and each element is rounded once.
 absl::StatusOr<Edit> Scatter(const Context& context, const TensorType& target,
                              Selection selection, Tensor values,
                              Combine combine);

@@ -13,6 +13,8 @@
 #include "core/kernels/search/key_table.h"
 #include "core/kernels/sort/order.h"
 #include "core/kernels/sort/sort.h"
+#include "core/kernels/text/lookup.h"
+#include "core/kernels/text/predicates.h"
 
 namespace tensord::kernels {
 namespace {
@@ -131,6 +133,9 @@ absl::StatusOr<Tensor> RunOfEach(const Context& context, const Tensor& order,
 absl::StatusOr<Tensor> SearchSorted(const Context& context,
                                     const Tensor& sorted, const Tensor& values,
                                     Side side) {
+  if (IsString(sorted.dtype())) {
+    return SearchSortedStrings(context, sorted, values, side);
+  }
   ABSL_ASSIGN_OR_RETURN(const Tensor dense, Contiguous(context, values));
   ABSL_ASSIGN_OR_RETURN(Tensor indices,
                         Tensor::Allocate(context, Dtype::kI64, values.shape()));
@@ -156,6 +161,7 @@ absl::StatusOr<Tensor> IsIn(const Context& context, const Tensor& values,
     return Full(context, Dtype::kBool, values.shape(), Scalar(invert));
   Tensor flat = set.View(set.layout().Unbroadcast());
   ABSL_ASSIGN_OR_RETURN(flat, Reshape(context, flat, {flat.count()}));
+  if (IsString(set.dtype())) return StringsAreIn(context, values, flat, invert);
   ABSL_ASSIGN_OR_RETURN(const Tensor dense, Contiguous(context, values));
   ABSL_ASSIGN_OR_RETURN(std::optional<Tensor> looked_up,
                         IsInByTable(context, dense, flat, invert));
@@ -195,10 +201,13 @@ absl::StatusOr<Tensor> RunBounds(const Context& context, const Tensor& sorted) {
     const auto from = [&](const Tensor& vector, int64_t start) {
       return vector.View(vector.layout().Sliced(0, start, count - 1));
     };
+    const Tensor before = from(sorted, 0);
+    const Tensor after = from(sorted, 1);
     ABSL_ASSIGN_OR_RETURN(
         const Tensor changes,
-        Evaluate(context,
-                 Call("not_equal", {from(sorted, 0), from(sorted, 1)})));
+        IsString(sorted.dtype())
+            ? TestStrings(context, Predicate::kNotEqual, before, after)
+            : Evaluate(context, Call("not_equal", {before, after})));
     ABSL_RETURN_IF_ERROR(Copy(context, changes, from(marks, 1)));
   }
   return FlatNonzero(context, marks);

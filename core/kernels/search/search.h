@@ -18,7 +18,7 @@ absl::StatusOr<Tensor> SearchSorted(const Context& context,
                                     Side side);
 
 // For each of `values`, whether `set` holds it, or with `invert`, lacks it. The
-// two have one dtype.
+// two have one dtype, unless `set` is empty.
 absl::StatusOr<Tensor> IsIn(const Context& context, const Tensor& values,
                             const Tensor& set, bool invert);
 

@@ -182,7 +182,7 @@ absl::StatusOr<Tensor> TopIndices(const Context& context, const Tensor& tensor,
   shape[axis] = k;
   if (CountOf(shape) == 0) return Tensor::Allocate(context, Dtype::kI64, shape);
   if (const int64_t length = tensor.shape()[axis];
-      length <= kShortLine ||
+      IsString(tensor.dtype()) || length <= kShortLine ||
       k > std::min(kMostKept, length / kLengthPerKept)) {
     ABSL_ASSIGN_OR_RETURN(const Tensor order,
                           ArgSort(context, tensor, axis, direction));

@@ -15,6 +15,7 @@
 #include "core/kernels/sort/item_rows.h"
 #include "core/kernels/sort/narrow_arg_sort.h"
 #include "core/kernels/sort/network.h"
+#include "core/kernels/text/string_sort.h"
 
 namespace tensord::kernels {
 namespace {
@@ -112,6 +113,11 @@ template absl::Status SortRows(const Context&, const ItemRows<ComplexItem>&);
 
 absl::StatusOr<Tensor> Sort(const Context& context, const Tensor& tensor,
                             int axis, Direction direction) {
+  if (IsString(tensor.dtype())) {
+    ABSL_ASSIGN_OR_RETURN(const Tensor order,
+                          ArgSortStrings(context, tensor, axis, direction));
+    return TakeAlongAxis(context, tensor, order, axis);
+  }
   return ReorderedElements(
       context, tensor, axis, KeyLoopsOf(tensor.dtype()), direction,
       [&](const auto& rows) { return SortRows(context, rows); });
@@ -119,6 +125,9 @@ absl::StatusOr<Tensor> Sort(const Context& context, const Tensor& tensor,
 
 absl::StatusOr<Tensor> ArgSort(const Context& context, const Tensor& tensor,
                                int axis, Direction direction) {
+  if (IsString(tensor.dtype())) {
+    return ArgSortStrings(context, tensor, axis, direction);
+  }
   const AnyKeyLoops loops = KeyLoopsOf(tensor.dtype());
   if (const auto* wide = std::get_if<KeyLoops<int64_t>>(&loops);
       wide != nullptr && SuitsNarrowArgSort(tensor.shape()[axis])) {

@@ -1,5 +1,5 @@
 // Stable sorts along an axis, in the order of order.h. In the results that axis
-// is the contiguous one.
+// is the contiguous one, except in sorted strings.
 
 #ifndef TENSORD_CORE_KERNELS_SORT_SORT_H_
 #define TENSORD_CORE_KERNELS_SORT_SORT_H_
