@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "core/language/table_calls.h"
 #include "core/ops/wire.h"
 #include "google/protobuf/message.h"
 
@@ -122,7 +123,9 @@ class FieldSetter {
         return absl::OkStatus();
       case pb::FieldDescriptor::CPPTYPE_STRING:
         if (value.kind != Value::kString) return value.Expected("a string");
-        reflection.SetString(&message, &field, std::string(value.text));
+        field.is_repeated()
+            ? reflection.AddString(&message, &field, std::string(value.text))
+            : reflection.SetString(&message, &field, std::string(value.text));
         return absl::OkStatus();
       default:
         return Unsupported(value);
@@ -275,10 +278,13 @@ absl::StatusOr<std::vector<Value>> Bind(const Function& function,
   std::vector<Value> values;
   values.reserve(parameters.size());
   for (const Parameter& parameter : parameters) {
-    values.push_back(
-        {parameter.kind == Parameter::kAnyInputs ? Value::kTuple : Value::kNone,
-         kLeftOut});
+    const bool many = parameter.kind == Parameter::kAnyInputs ||
+                      parameter.kind == Parameter::kNamedInputs;
+    values.push_back({many ? Value::kTuple : Value::kNone, kLeftOut});
   }
+  const bool takes_any_keyword =
+      !parameters.empty() && parameters.back().kind == Parameter::kNamedInputs;
+  const size_t named = parameters.size() - (takes_any_keyword ? 1 : 0);
   size_t next = 0;
   bool keywords_began = false;
   for (Argument& argument : arguments) {
@@ -286,7 +292,7 @@ absl::StatusOr<std::vector<Value>> Bind(const Function& function,
       if (keywords_began)
         return ErrorAt(argument.value.focus,
                        "a positional argument follows a keyword");
-      if (next == parameters.size()) {
+      if (next == named) {
         return ErrorAt(argument.value.focus, "too many arguments for ",
                        function.signature);
       }
@@ -301,6 +307,12 @@ absl::StatusOr<std::vector<Value>> Bind(const Function& function,
     const size_t at =
         std::ranges::find(parameters, argument.keyword, &Parameter::name) -
         parameters.begin();
+    // So a column can be called `name`.
+    if (takes_any_keyword && (at >= named || at < next)) {
+      argument.value.label = argument.keyword;
+      values.back().items.push_back(std::move(argument.value));
+      continue;
+    }
     if (at == parameters.size() ||
         parameters[at].kind == Parameter::kAnyInputs) {
       return ErrorAt(argument.keyword_focus,
@@ -314,7 +326,7 @@ absl::StatusOr<std::vector<Value>> Bind(const Function& function,
   }
   // An optional input can be left out only from the end.
   bool later_input = false;
-  for (int i = parameters.size() - 1; i >= 0; --i) {
+  for (int i = static_cast<int>(named) - 1; i >= 0; --i) {
     const bool is_field = parameters[i].kind == Parameter::kField;
     if (is_field && !parameters[i].required) continue;
     if (values[i].kind != Value::kNone) {
@@ -352,11 +364,20 @@ absl::StatusOr<Value> AddCall(Draft& draft, const Function& function,
                parameter.kind == Parameter::kAnyInputs) {
       if (!value.IsSequence()) return value.Expected("a list of tensors");
       inputs.insert(inputs.end(), value.items.begin(), value.items.end());
+    } else if (parameter.kind == Parameter::kNamedInputs) {
+      for (const Value& item : value.items) {
+        message.GetReflection()->AddString(&message, parameter.field,
+                                           std::string(item.label));
+        inputs.push_back(item);
+      }
     } else if (value.kind != Value::kNone) {
       inputs.push_back(std::move(value));
     }
   }
 
+  if (step.has_table()) {
+    return AddTableCall(draft, function, step, inputs, call);
+  }
   if (step.has_append() || step.has_scatter_add() || step.has_scatter_min() ||
       step.has_scatter_max()) {  // The values come last.
     ABSL_ASSIGN_OR_RETURN(inputs.back(),

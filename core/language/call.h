@@ -21,7 +21,8 @@ struct Argument {
 };
 
 // Matches arguments to parameters as Python does. The result has a value for
-// each parameter: None if it is left out, and a tuple for `*inputs`.
+// each parameter: None if it is left out, and a tuple for `*inputs`, or of
+// labelled items for `**inputs`.
 absl::StatusOr<std::vector<Value>> Bind(const Function& function,
                                         std::vector<Argument> arguments,
                                         const Node& call);

@@ -13,9 +13,11 @@
 #include "absl/strings/strip.h"
 #include "core/language/call.h"
 #include "core/language/evaluator.h"
+#include "core/language/table_calls.h"
 #include "core/ops/wire.h"
 #include "core/program/graph_builder.h"
 #include "core/program/write_order.h"
+#include "core/tensor/names.h"
 
 namespace tensord::language {
 namespace {
@@ -40,8 +42,10 @@ class Compiler {
       ABSL_RETURN_IF_ERROR(Bind(name, {.kind = Value::kLocal, .text = name}));
     }
     for (const auto& [name, stored] : given.aliases()) {
-      ABSL_RETURN_IF_ERROR(
-          Bind(name, {.kind = Value::kStored, .text = stored}));
+      ABSL_ASSIGN_OR_RETURN(
+          const Value value,
+          Pinned({.kind = Value::kStored, .text = stored}, {}));
+      ABSL_RETURN_IF_ERROR(Bind(name, value));
     }
     for (const auto& [name, message] : given.scalars()) {
       ABSL_RETURN_IF_ERROR(AddScalar(name, message));
@@ -101,16 +105,38 @@ class Compiler {
         draft_.source().outline().variables.contains(name)) {
       return draft_.ToStrongLocal(value, node);
     }
+    return Pinned(value, node);
+  }
+
+  // A step on a table changes what its columns' names stand for, so a value
+  // that is kept across one has to be read now.
+  absl::StatusOr<Value> Pinned(Value value, const Node& node) {
+    if (draft_.source().outline().actions.empty()) return value;
+    if (value.kind == Value::kStored && !TableOfName(value.text).empty()) {
+      const std::string_view label = value.label;
+      ABSL_ASSIGN_OR_RETURN(value, draft_.ToLocal(value, node));
+      value.label = label;
+    }
+    for (Value& item : value.items) {
+      ABSL_ASSIGN_OR_RETURN(item, Pinned(std::move(item), node));
+    }
     return value;
+  }
+
+  bool IsOfOwnTable(std::string_view name) const {
+    return draft_.source().outline().tables.contains(TableOfName(name));
   }
 
   absl::Status Add(const Statement& statement) {
     const Node& last = statement.nodes.back();
     if (statement.kind == Statement::kDelete) return Delete(last);
     if (statement.kind == Statement::kAugment) return Augment(last);
-    ABSL_ASSIGN_OR_RETURN(const Value value, evaluator_.Evaluate(last));
+    ABSL_ASSIGN_OR_RETURN(Value value, evaluator_.Evaluate(last));
     if (statement.kind == Statement::kResult)
       return AddResults(value, draft_.TextOf(last), last);
+    if (value.IsSequence() && !draft_.source().outline().tables.empty()) {
+      ABSL_ASSIGN_OR_RETURN(value, Pinned(std::move(value), last));
+    }
     for (const Node& target : statement.targets()) {
       ABSL_RETURN_IF_ERROR(Assign(target, value));
     }
@@ -191,6 +217,9 @@ class Compiler {
       return ErrorAt(target.focus,
                      "a name holds one tensor, and this is a tuple of ",
                      value.items.size(), "; unpack it, as in `a, b = ...`");
+    }
+    if (IsOfOwnTable(name)) {
+      return AddColumnChange(draft_, name, &value, target);
     }
     // Only the last value is stored, so nothing could refuse a callee that
     // comes to read the name once it has been replaced.
@@ -287,6 +316,9 @@ class Compiler {
     const std::optional<std::string_view> name = scope_.StoredName(target);
     if (!name)
       return ErrorAt(target.focus, "only a stored tensor can be deleted");
+    if (IsOfOwnTable(*name)) {
+      return AddColumnChange(draft_, *name, nullptr, target);
+    }
     if (scope_.written.contains(*name)) {
       return ErrorAt(target.focus, "an earlier statement changes ",
                      Quote(*name),
@@ -342,9 +374,10 @@ absl::StatusOr<program::Linkage> LinkOutline(const Source& source,
   ABSL_ASSIGN_OR_RETURN(own.stores, WrittenNames(outline.stores, request));
   ABSL_ASSIGN_OR_RETURN(own.deletes, WrittenNames(outline.deletes, request));
   program::Linker linker(find, std::move(own));
-  for (const Mention& call : outline.calls) {
-    const absl::Status status = linker.AddCall(call.name);
-    if (!status.ok()) return WithOffset(status, call.offset);
+  for (const auto& [mention, use] : outline.actions) {
+    const absl::Status status =
+        use ? linker.AddTableUse(*use) : linker.AddCall(mention.name);
+    if (!status.ok()) return WithOffset(status, mention.offset);
   }
   return std::move(linker).Finish();
 }

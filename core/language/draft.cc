@@ -14,8 +14,6 @@ namespace pb = google::protobuf;
 // The messages and what checking makes of them.
 constexpr int64_t kStepBytes = 1024;
 constexpr int64_t kResultBytes = 256;
-// What a text may use unasked, and the least that it asks for.
-constexpr int64_t kAllowanceBytes = 128 << 10;
 // Temporaries can nest sequences deeper than the syntax does.
 constexpr int kMaxSequenceDepth = 64;
 

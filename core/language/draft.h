@@ -33,6 +33,9 @@ using Reserve = absl::FunctionRef<absl::Status(int64_t bytes)>;
 
 class Draft {
  public:
+  // What a text may use unasked, and the least that it asks for.
+  static constexpr int64_t kAllowanceBytes = 128 << 10;
+
   // Both arguments must outlive the draft.
   Draft(const Source& source, Reserve reserve);
 
@@ -52,6 +55,7 @@ class Draft {
   // knows types. A stored program's may differ from call to call.
   void set_builder(program::GraphBuilder* builder) { builder_ = builder; }
   bool knows_types() const { return builder_ != nullptr; }
+  program::GraphBuilder* builder() const { return builder_; }
   v1::Program& program() { return program_; }
   // The steps so far that call a stored program.
   int call_count() const { return call_count_; }

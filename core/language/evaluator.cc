@@ -28,7 +28,9 @@ constexpr std::pair<std::string_view, std::string_view> kBinaryFunctions[] = {
     {"<", "less"},
     {"<=", "less_equal"},
     {">", "greater"},
-    {">=", "greater_equal"}};
+    {">=", "greater_equal"},
+    {"and", "logical_and"},
+    {"or", "logical_or"}};
 
 // For Draft::Spend: looking at one step or name.
 constexpr int64_t kVisitBytes = 16;
@@ -191,6 +193,7 @@ absl::StatusOr<Value> Evaluator::Operate(std::string_view function,
 
 absl::StatusOr<Value> Evaluator::Unary(const Node& node) {
   ABSL_ASSIGN_OR_RETURN(Value operand, Evaluate(node.children[0]));
+  if (node.text == "not") return Operate("logical_not", {operand}, node);
   if (node.text == "~") {
     if (operand.IsInteger())
       return IntegerValue(~operand.number.integer, node.focus);

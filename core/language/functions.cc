@@ -36,6 +36,9 @@ Parameter ParseParameter(std::string_view text, const pb::Descriptor& message) {
   if (const pb::FieldDescriptor* field = message.FindFieldByName(text)) {
     return {Parameter::kField, text, field, IsRequired(*field)};
   }
+  if (absl::ConsumePrefix(&text, "**")) {
+    return {Parameter::kNamedInputs, text, message.FindFieldByName(text)};
+  }
   Parameter::Kind kind = Parameter::kInput;
   if (absl::ConsumePrefix(&text, "*")) kind = Parameter::kAnyInputs;
   if (absl::ConsumeSuffix(&text, "?")) kind = Parameter::kOptionalInput;
@@ -138,8 +141,10 @@ std::string NoSuchFunction(std::string_view name) {
 std::string NoSuchKeyword(const Function& function, std::string_view keyword) {
   std::vector<std::string_view> names;
   for (const Parameter& parameter : function.parameters) {
-    if (parameter.kind != Parameter::kAnyInputs)
+    if (parameter.kind != Parameter::kAnyInputs &&
+        parameter.kind != Parameter::kNamedInputs) {
       names.push_back(parameter.name);
+    }
   }
   return absl::StrCat(function.signature, " has no keyword ", Quote(keyword),
                       Suggestion(keyword, names));

@@ -14,12 +14,20 @@
 namespace tensord::language {
 
 struct Parameter {
-  enum Kind { kField, kInput, kOptionalInput, kInputList, kAnyInputs };
+  enum Kind {
+    kField,
+    kInput,
+    kOptionalInput,
+    kInputList,
+    kAnyInputs,
+    kNamedInputs
+  };
 
   Kind kind;
   std::string_view name;
-  const google::protobuf::FieldDescriptor* field = nullptr;  // For kField.
-  bool required = false;                                     // Likewise.
+  // For kField; and for kNamedInputs, the list of their names.
+  const google::protobuf::FieldDescriptor* field = nullptr;
+  bool required = false;  // For kField.
 };
 
 struct Function {

@@ -5,6 +5,8 @@
 
 #include "absl/types/span.h"
 #include "core/language/names.h"
+#include "core/language/table_calls.h"
+#include "core/tensor/names.h"
 
 namespace tensord::language {
 namespace {
@@ -13,6 +15,12 @@ namespace {
 class Outliner {
  public:
   explicit Outliner(Outline& outline) : outline_(outline) {}
+
+  // Comes first, for all the nodes.
+  void FindTables(const Node& node) {
+    if (const auto use = TableUseOf(node)) outline_.tables.insert(use->table);
+    for (const Node& child : node.children) FindTables(child);
+  }
 
   void Add(const Statement& statement) {
     const Node& last = statement.nodes.back();
@@ -56,8 +64,19 @@ class Outliner {
       }
     }
     if (const Node* program = CalledProgram(node)) {
-      outline_.calls.push_back({program->text, program->focus});
+      outline_.actions.push_back({{program->text, program->focus}});
+    } else if (auto use = TableUseOf(node)) {
+      outline_.actions.push_back(
+          {{use->table, node.children[1].focus}, std::move(use)});
     }
+  }
+
+  // Returns false unless the target is a column of one of Outline::tables.
+  bool ChangeColumn(v1::Table::Function function, const Node& target) {
+    const Mention column = MentionOf(target);
+    if (!outline_.tables.contains(TableOfName(column.name))) return false;
+    outline_.actions.push_back({column, ChangeOfColumn(function, column.name)});
+    return true;
   }
 
   void Assign(const Node& target) {
@@ -71,6 +90,7 @@ class Outliner {
 
   void Store(const Node& target) {
     if (StoredName(target)) {
+      if (ChangeColumn(v1::Table::FUNCTION_SET_COLUMN, target)) return;
       outline_.stores.push_back(MentionOf(target));
       stored_.insert(outline_.stores.back().name);
     } else if (target.kind == Node::kSubscript) {
@@ -82,8 +102,9 @@ class Outliner {
     if (target.IsSequence()) {
       for (const Node& child : target.children) Delete(child);
     } else if (StoredName(target)) {
+      if (ChangeColumn(v1::Table::FUNCTION_DROP_COLUMN, target)) return;
       // After a call, a step has to read the name.
-      if (!outline_.calls.empty()) Read(target);
+      if (!outline_.actions.empty()) Read(target);
       outline_.deletes.push_back(MentionOf(target));
     }
   }
@@ -96,8 +117,9 @@ class Outliner {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const Source>> Source::Parse(
-    std::string_view text) {
-  absl::StatusOr<std::vector<Statement>> statements = ParseStatements(text);
+    std::string_view text, Dialect dialect) {
+  absl::StatusOr<std::vector<Statement>> statements =
+      ParseStatements(text, dialect);
   if (!statements.ok()) return WithPosition(statements.status(), text);
   return std::shared_ptr<const Source>(
       new Source(text, *std::move(statements)));
@@ -106,6 +128,9 @@ absl::StatusOr<std::shared_ptr<const Source>> Source::Parse(
 Source::Source(std::string_view text, std::vector<Statement> statements)
     : text_(text), statements_(std::move(statements)) {
   Outliner outliner(outline_);
+  for (const Statement& statement : statements_) {
+    for (const Node& node : statement.nodes) outliner.FindTables(node);
+  }
   for (const Statement& statement : statements_) outliner.Add(statement);
   outliner.Finish();
 }

@@ -5,12 +5,14 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
 #include "core/language/syntax.h"
+#include "core/program/table_links.h"
 
 namespace tensord::language {
 
@@ -27,6 +29,12 @@ struct Mention {
   bool bare = false;
 };
 
+// A call of a stored program, or else a step on a table.
+struct Action {
+  Mention mention;
+  std::optional<program::TableUse> use;
+};
+
 // What a text touches. It follows from the syntax alone, because a transaction
 // needs it before there is a snapshot to compile the text against.
 struct Outline {
@@ -34,8 +42,11 @@ struct Outline {
   std::vector<Mention> reads;
   std::vector<Mention> stores;
   std::vector<Mention> deletes;
-  // Every call, in the order in which they are evaluated.
-  std::vector<Mention> calls;
+  // In the order in which they are evaluated.
+  std::vector<Action> actions;
+  // The tables that it has steps on. What it stores in their columns, or
+  // deletes, becomes such a step too, so that all take effect in order.
+  absl::flat_hash_set<std::string_view> tables;
   // The names that a gradient is taken with respect to.
   absl::flat_hash_set<std::string_view> variables;
 };
@@ -45,7 +56,7 @@ class Source {
  public:
   // The caller bounds the text's size.
   static absl::StatusOr<std::shared_ptr<const Source>> Parse(
-      std::string_view text);
+      std::string_view text, Dialect dialect = Dialect::kProgram);
 
   // Its outline points into it.
   Source(const Source&) = delete;

@@ -1,6 +1,7 @@
 #include "core/language/syntax.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -44,7 +45,8 @@ std::vector<Node> Children(Nodes... nodes) {
 // Recursive descent, with a function for each rule.
 class Parser {
  public:
-  explicit Parser(std::vector<Token> tokens) : tokens_(std::move(tokens)) {}
+  Parser(std::vector<Token> tokens, Dialect dialect)
+      : tokens_(std::move(tokens)), dialect_(dialect) {}
 
   absl::StatusOr<std::vector<Statement>> Statements() {
     std::vector<Statement> statements;
@@ -71,6 +73,9 @@ class Parser {
   bool At(std::string_view symbol, int ahead = 0) const {
     return Peek(ahead).kind == Token::kSymbol && Peek(ahead).text == symbol;
   }
+  bool AtWord(std::string_view word, int ahead = 0) const {
+    return Peek(ahead).kind == Token::kName && Peek(ahead).text == word;
+  }
   bool AtEndOfStatement() const {
     return Peek().kind == Token::kEndOfStatement || Peek().kind == Token::kEnd;
   }
@@ -83,7 +88,12 @@ class Parser {
     return Accept(symbol) ? absl::OkStatus() : Expected(Quote(symbol));
   }
   absl::Status Expected(std::string_view what) const {
-    if (IsLogicalWord(Peek())) {
+    if (AtWord("in") || (AtWord("not") && AtWord("in", 1))) {
+      return ErrorAt(Here(),
+                     "for 'in', write isin(x, values), or contains(x, part) "
+                     "for part of a string");
+    }
+    if (IsLogicalWord(Peek()) && dialect_ == Dialect::kProgram) {
       return ErrorAt(
           Here(), "on tensors, write & for 'and', | for 'or' and ~ for 'not'");
     }
@@ -109,7 +119,7 @@ class Parser {
   absl::StatusOr<Statement> OneStatement() {
     const int begin = Here();
     Statement statement = {Statement::kResult};
-    if (Peek().kind == Token::kName && Peek().text == "del") {
+    if (AtWord("del")) {
       Take();
       statement.kind = Statement::kDelete;
     }
@@ -154,8 +164,41 @@ class Parser {
     return Make(Node::kTuple, "", begin, begin, std::move(items));
   }
 
-  // A loop, since a call for each precedence would take seven times the stack.
   absl::StatusOr<Node> Expression() {
+    if (dialect_ == Dialect::kProgram) return Operators();
+    return Joined("or", &Parser::Conjunction);
+  }
+
+  absl::StatusOr<Node> Conjunction() {
+    return Joined("and", &Parser::Negation);
+  }
+
+  absl::StatusOr<Node> Joined(const std::string& word, Rule operand) {
+    const int begin = Here();
+    ABSL_ASSIGN_OR_RETURN(Node left, (this->*operand)());
+    while (AtWord(word)) {
+      const int focus = Take().extent.begin;
+      ABSL_ASSIGN_OR_RETURN(Node right, (this->*operand)());
+      ABSL_ASSIGN_OR_RETURN(left,
+                            Make(Node::kBinary, word, begin, focus,
+                                 Children(std::move(left), std::move(right))));
+    }
+    return left;
+  }
+
+  absl::StatusOr<Node> Negation() {
+    std::vector<int> begins;
+    while (AtWord("not")) begins.push_back(Take().extent.begin);
+    ABSL_ASSIGN_OR_RETURN(Node operand, Operators());
+    for (const int begin : std::views::reverse(begins)) {
+      ABSL_ASSIGN_OR_RETURN(operand, Make(Node::kUnary, "not", begin, begin,
+                                          Children(std::move(operand))));
+    }
+    return operand;
+  }
+
+  // A loop, since a call for each precedence would take seven times the stack.
+  absl::StatusOr<Node> Operators() {
     struct Unfinished {
       int begin;
       Node left;
@@ -172,8 +215,9 @@ class Parser {
         auto& [start, left, symbol] = unfinished.back();
         if (next == kComparison && Precedence(*symbol) == kComparison) {
           return ErrorAt(Here(),
-                         "comparisons of tensors cannot be chained; write (a < "
-                         "b) & (b < c)");
+                         "comparisons of tensors cannot be chained; write ",
+                         dialect_ == Dialect::kFilter ? "a < b and b < c"
+                                                      : "(a < b) & (b < c)");
         }
         begin = start;
         ABSL_ASSIGN_OR_RETURN(
@@ -286,15 +330,17 @@ class Parser {
   }
 
   const std::vector<Token> tokens_;
+  const Dialect dialect_;
   size_t next_ = 0;
   int nesting_ = 0;
 };
 
 }  // namespace
 
-absl::StatusOr<std::vector<Statement>> ParseStatements(std::string_view text) {
+absl::StatusOr<std::vector<Statement>> ParseStatements(std::string_view text,
+                                                       Dialect dialect) {
   ABSL_ASSIGN_OR_RETURN(std::vector<Token> tokens, Tokenize(text));
-  return Parser(std::move(tokens)).Statements();
+  return Parser(std::move(tokens), dialect).Statements();
 }
 
 }  // namespace tensord::language

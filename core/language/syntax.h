@@ -55,8 +55,13 @@ struct Statement {
   std::vector<Node> nodes;
 };
 
+// A filter also has `and`, `or` and `not`. Python gives those an operand back
+// and not a bool, which makes no difference only where a truth value is wanted.
+enum class Dialect { kProgram, kFilter };
+
 // Statements are separated by semicolons or lines.
-absl::StatusOr<std::vector<Statement>> ParseStatements(std::string_view text);
+absl::StatusOr<std::vector<Statement>> ParseStatements(
+    std::string_view text, Dialect dialect = Dialect::kProgram);
 
 }  // namespace tensord::language
 

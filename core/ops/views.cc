@@ -274,7 +274,10 @@ absl::StatusOr<CheckedOp> CheckSize(const v1::OverAxes& op,
       Kernel([size](const Context& context, absl::Span<Tensor>) {
         return OneResult(Tensor::Of(context, Dtype::kI64, Scalar(size)));
       }),
-      0};
+      0,
+      /*reach=*/nullptr,
+      /*pass=*/std::nullopt,
+      /*ignores_elements=*/true};
 }
 
 }  // namespace

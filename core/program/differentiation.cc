@@ -85,11 +85,7 @@ absl::StatusOr<bool> CheckInputs(Graph& graph, const Step& gradient) {
     return Error(Reason::kInvalidArgument, "it takes at least 2 inputs, not ",
                  gradient.inputs.size());
   }
-  if (gradient.outputs.size() > count) {
-    return Error(Reason::kInvalidArgument, "it has ", count,
-                 count == 1 ? " result" : " results", ", but ",
-                 gradient.outputs.size(), " are named");
-  }
+  ABSL_RETURN_IF_ERROR(CheckResultCount(count, gradient.outputs.size()));
   bool exact = true;
   for (int i = 0; i <= count; ++i) {
     const Value& input = graph.values[gradient.inputs[i]];

@@ -41,6 +41,14 @@ bool IsCondition(const Step& step) {
   return step.declared != nullptr || step.message->has_guard();
 }
 
+bool IsWeak(const Step& step, absl::Span<const ops::Input> given,
+            const TensorType& result) {
+  if (!step.weak || !result.shape.empty()) return false;
+  const bool plain = result.dtype == Dtype::kI64 || result.dtype == Dtype::kF64;
+  return step.message->has_size() || (step.weakens && plain) ||
+         std::ranges::all_of(given, &ops::Input::weak);
+}
+
 // Whether it raises a weak scalar to the power of a weak negative one.
 bool IsWeakNegativePower(const Step& step, absl::Span<const ops::Input> given) {
   return step.weak &&
@@ -61,6 +69,13 @@ void MakeExponentReal(const Scalar& exponent, ops::CheckedOp& power) {
         operands[1] = real;
         return raise(operands, alarm);
       });
+}
+
+absl::StatusOr<ops::CheckedOp> CheckStep(const Step& step,
+                                         const ops::Inputs& inputs) {
+  if (step.declared != nullptr) return CheckDeclared(*step.declared, inputs);
+  if (step.rule != nullptr) return (*step.rule)(inputs);
+  return ops::CheckOp(*step.message, inputs);
 }
 
 // The error of a step whose check fails, with names that mean something to the
@@ -88,7 +103,7 @@ absl::Status Explain(const Graph& graph, const Step& step,
     input.name = names.emplace_back(NameOfBinding(graph, *bound));
     return input;
   };
-  return ops::CheckOp(*step.message, ops::Inputs(given, find_local)).status();
+  return CheckStep(step, ops::Inputs(given, find_local)).status();
 }
 
 void AddNames(const google::protobuf::Message& message,
@@ -135,6 +150,13 @@ std::vector<std::string_view> NamesInParameters(const v1::Step& step) {
     AddNames(step.GetReflection()->GetMessage(step, op), names);
   }
   return names;
+}
+
+absl::Status CheckResultCount(size_t count, size_t named) {
+  if (named <= count) return absl::OkStatus();
+  return Error(Reason::kInvalidArgument, "it has ", count,
+               count == 1 ? " result" : " results", ", but ", named,
+               " are named");
 }
 
 absl::Status InStep(int index, const v1::Step& step,
@@ -235,30 +257,23 @@ absl::StatusOr<bool> Graph::Check(int index, const Locals* locals) {
     if (!values[value].exact()) return ops::Inputs::NotYetKnown();
     return InputOf(values[value]);
   };
-  const ops::Inputs inputs(given, find_local);
   absl::StatusOr<ops::CheckedOp> op =
-      step.declared != nullptr ? CheckDeclared(*step.declared, inputs)
-                               : ops::CheckOp(*step.message, inputs);
+      CheckStep(step, ops::Inputs(given, find_local));
   if (ops::Inputs::IsNotYetKnown(op.status())) return wait();
   if (!op.ok() && step.declared != nullptr) {
     return InProgram(step.message->call().program(), op.status());
   }
   if (!op.ok()) return Explain(*this, step, op.status());
   if (IsWeakNegativePower(step, given)) MakeExponentReal(*given[1].weak, *op);
-  if (step.outputs.size() > op->results.size()) {
-    return Error(Reason::kInvalidArgument, "it has ", op->results.size(),
-                 op->results.size() == 1 ? " result" : " results", ", but ",
-                 step.outputs.size(), " are named");
-  }
+  ABSL_RETURN_IF_ERROR(
+      CheckResultCount(op->results.size(), step.outputs.size()));
   for (size_t i = 0; i < op->results.size(); ++i) {
     ABSL_RETURN_IF_ERROR(ValidateResult(op->results[i]));
     if (i >= step.outputs.size() || step.outputs[i] == Step::kDiscarded)
       continue;
     values[step.outputs[i]].type = op->results[i];
     values[step.outputs[i]].becomes_scalar =
-        step.weak && op->results[i].shape.empty() &&
-        (step.message->has_size() ||
-         std::ranges::all_of(given, &ops::Input::weak));
+        IsWeak(step, given, op->results[i]);
   }
   step.op = std::make_shared<const ops::CheckedOp>(*std::move(op));
   return true;

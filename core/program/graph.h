@@ -1,5 +1,6 @@
 // A program with its names resolved: steps that refer to values by number. It
-// has no calls, and a `gradient` only while that waits for a shape.
+// has no calls, a `gradient` only while that waits for a shape, and steps on
+// tables only if it is a stored program's plan.
 
 #ifndef TENSORD_CORE_PROGRAM_GRAPH_H_
 #define TENSORD_CORE_PROGRAM_GRAPH_H_
@@ -7,12 +8,14 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/inlined_vector.h"
 #include "core/ops/op.h"
+#include "core/ops/tables.h"
 #include "core/program/plan.h"
 #include "tensord/v1/program.pb.h"
 
@@ -91,8 +94,12 @@ struct Step {
   // If set, the step only compares its inputs with these parameters and then
   // these results.
   const v1::Definition* declared = nullptr;
+  // If set, its check, in place of that of its message's op.
+  const ops::Rule* rule = nullptr;
   // As v1::Step::weak. A gradient reuses messages, but not this.
   bool weak = false;
+  // With `weak`: one i64 or f64 becomes weak even if the input is not.
+  bool weakens = false;
 
   // Null until it is checked. Cached plans share it between threads.
   std::shared_ptr<const ops::CheckedOp> op;
@@ -114,6 +121,9 @@ absl::Status DefineLocal(Locals& locals, std::string_view name, int value);
 // The local names in the parameters of a step's op. It is slow.
 std::vector<std::string_view> NamesInParameters(const v1::Step& step);
 
+// Refuses a step that names more results than it has.
+absl::Status CheckResultCount(size_t count, size_t named);
+
 // `status` with the step's index and op in front, and the index as a detail.
 absl::Status InStep(int index, const v1::Step& step,
                     const absl::Status& status);
@@ -121,6 +131,12 @@ absl::Status InStep(int index, const v1::Step& step,
 absl::Status WithoutStep(const absl::Status& status);
 // An error from InStep, with the name of the step's program in front.
 absl::Status InProgram(std::string_view name, const absl::Status& status);
+
+// A result that a step on a table sends back by itself.
+struct TableResult {
+  std::string name;
+  int value = 0;
+};
 
 // The programs that it was made of must outlive it.
 class Graph {
@@ -166,6 +182,7 @@ class Graph {
   std::vector<Step> steps;
   std::vector<InlinedCall> calls;
   std::vector<int> fetched;
+  std::vector<TableResult> table_results;  // The last of `fetched`.
   std::vector<int> stored;
   std::vector<std::string_view> stored_names;
   // What steps point into: messages made for them, and cached plans.

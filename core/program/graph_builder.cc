@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/base/no_destructor.h"
+#include "absl/cleanup/cleanup.h"
 #include "core/program/declarations.h"
 #include "core/program/differentiation.h"
 #include "core/tensor/names.h"
@@ -24,6 +25,13 @@ const v1::Step& Identity() {
     return step;
   }());
   return *identity;
+}
+
+// A plan knows nothing of a column after a step that writes its table. A step
+// with this message stands for the column then, and its result has that name.
+const v1::Step& ReadOfColumn() {
+  static const absl::NoDestructor<v1::Step> read;
+  return *read;
 }
 
 }  // namespace
@@ -60,7 +68,7 @@ absl::Status GraphBuilder::AddBody(const v1::Program& program) {
 }
 
 absl::Status GraphBuilder::AddStep(const v1::Step& message, int index) {
-  const absl::Status status = AddStep(Origin{&message, index});
+  const absl::Status status = AddStep(message, Origin{&message, index});
   return status.ok() ? status : InStep(index, message, status);
 }
 
@@ -93,11 +101,19 @@ absl::Status GraphBuilder::AddOutputs(const v1::Program& program) {
     graph_.stored[i] = *value;
     graph_.stored_names[i] = program.store(i).name();
   }
+  if (program_ != nullptr) return absl::OkStatus();
+  for (const TableResult& result : graph_.table_results) {
+    graph_.fetched.push_back(result.value);
+  }
+  for (const std::string_view name : links().stores) {
+    ABSL_ASSIGN_OR_RETURN(graph_.stored.emplace_back(), FindStored(name));
+    graph_.stored_names.push_back(name);
+  }
   return absl::OkStatus();
 }
 
-absl::Status GraphBuilder::AddStep(const Origin& origin) {
-  const v1::Step& message = *origin.message;
+absl::Status GraphBuilder::AddStep(const v1::Step& message,
+                                   const Origin& origin) {
   if (message.weak() && !message.has_size() && !message.has_elementwise() &&
       !message.has_index()) {
     return Error(Reason::kInvalidArgument,
@@ -108,6 +124,7 @@ absl::Status GraphBuilder::AddStep(const Origin& origin) {
     ABSL_ASSIGN_OR_RETURN(step.inputs.emplace_back(), AddOperand(operand));
   }
   if (message.has_call()) return AddCall(step);
+  if (message.has_table()) return AddTableStep(std::move(step));
   for (const std::string& name : message.outputs()) {
     step.outputs.push_back(name.empty() ? Step::kDiscarded
                                         : graph_.AddValue({.name = name}));
@@ -160,6 +177,15 @@ absl::StatusOr<int> GraphBuilder::AddOperand(const v1::Operand& operand) {
 }
 
 absl::StatusOr<int> GraphBuilder::FindStored(std::string_view name) {
+  if (!written_tables_.empty() && written_tables_.contains(TableOfName(name))) {
+    const int column = graph_.AddValue({.name = name});
+    ABSL_RETURN_IF_ERROR(graph_
+                             .AddStep({.message = &ReadOfColumn(),
+                                       .origin = {&ReadOfColumn()},
+                                       .outputs = {column}})
+                             .status());
+    return column;
+  }
   if (const auto seen = stored_inputs_.find(name);
       seen != stored_inputs_.end()) {
     return seen->second;
@@ -182,6 +208,15 @@ absl::StatusOr<int> GraphBuilder::FindStored(std::string_view name) {
   return stored_inputs_[name] = value;
 }
 
+void GraphBuilder::ReplaceStored(std::string_view name, int value) {
+  stored_inputs_[name] = value;
+}
+
+void GraphBuilder::ForgetStored(std::string_view name) {
+  stored_inputs_.erase(name);
+  snapshot_->erase(name);
+}
+
 int GraphBuilder::AddBrought(std::string_view name, Tensor tensor) {
   const int value = graph_.AddGiven(name, std::move(tensor));
   graph_.values[value].argument = snapshot_ != nullptr;
@@ -193,6 +228,63 @@ int GraphBuilder::AddConstant(std::string_view name, const Tensor& tensor) {
   Value value = {.name = name, .type = tensor.type(), .constant = &tensor};
   if (snapshot_ != nullptr) value.data = tensor;
   return graph_.AddValue(std::move(value));
+}
+
+TableState& GraphBuilder::StateOf(std::string_view table) {
+  const auto found = tables_.find(table);
+  if (found != tables_.end()) return found->second;
+  return tables_[table] = StateOfTable(links().columns.at(table));
+}
+
+absl::Status GraphBuilder::AddTableStep(Step step) {
+  const v1::Step& message = *step.message;
+  const v1::Table& op = message.table();
+  const v1::Integer& most =
+      op.function() == v1::Table::FUNCTION_SEARCH ? op.k() : op.limit();
+  if (most.has_local()) {
+    ABSL_ASSIGN_OR_RETURN(const int value, FindLocal(locals_, most.local()));
+    step.bindings.push_back({most.local(), value});
+  }
+  ABSL_ASSIGN_OR_RETURN(
+      const std::vector<int> results,
+      AdmitTableStep(std::move(step), message.outputs_size()));
+  for (int i = 0; i < message.outputs_size(); ++i) {
+    ABSL_RETURN_IF_ERROR(Name(message.outputs(i), results[i]));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<int>> GraphBuilder::AdmitTableStep(Step step,
+                                                              size_t count) {
+  const v1::Table& op = step.message->table();
+  std::vector<int> results;
+  if (program_ != nullptr) {
+    // A plan outlasts changes to the table, so the step waits for its caller.
+    if (TableUse::Of(op).writes()) written_tables_.insert(op.name());
+    while (results.size() < count) results.push_back(graph_.AddValue({}));
+    step.outputs.assign(results.begin(), results.end());
+    ABSL_RETURN_IF_ERROR(graph_.AddStep(std::move(step)).status());
+    return results;
+  }
+  if (!links().columns.contains(op.name())) {
+    return Error(Reason::kInternal, "the table has not been linked");
+  }
+  ABSL_ASSIGN_OR_RETURN(results, ExpandTableStep(*this, step));
+  ABSL_RETURN_IF_ERROR(CheckResultCount(results.size(), count));
+  return results;
+}
+
+absl::StatusOr<int> GraphBuilder::AddExpression(const v1::Program& program,
+                                                Locals parameters,
+                                                const Origin& origin) {
+  locals_.swap(parameters);
+  const absl::Cleanup restore = [&] { locals_.swap(parameters); };
+  ABSL_RETURN_IF_ERROR(AddInputs(program, /*check_only=*/false));
+  for (const v1::Step& step : program.steps()) {
+    ABSL_RETURN_IF_ERROR(graph_.Spend(step.inputs_size()));
+    ABSL_RETURN_IF_ERROR(AddStep(step, origin));
+  }
+  return FindLocal(locals_, program.fetch(0));
 }
 
 absl::Status GraphBuilder::AddCall(const Step& call) {
@@ -380,19 +472,40 @@ absl::StatusOr<std::vector<int>> GraphBuilder::Inline(
     for (Binding& binding : step.bindings) {
       binding.value = numbers[binding.value];
     }
-    for (int& output : step.outputs) {
-      if (output == Step::kDiscarded) continue;
-      // Its extents may follow from elements that the plan did not have.
-      if (!plan.values[output].exact()) step.op = nullptr;
-      output = numbers[output];
-    }
     const Origin inner = step.origin;
-    const absl::Status status = Admit(std::move(step));
+    const absl::Status status = AdmitFromPlan(plan, std::move(step), numbers);
     if (status.ok()) continue;
+    if (inner.message == &ReadOfColumn()) {
+      return InProgram(origin.message->call().program(), status);
+    }
     return InProgram(origin.message->call().program(),
                      graph_.Blame(inner, status, /*outer=*/1));
   }
   return numbers;
+}
+
+absl::Status GraphBuilder::AdmitFromPlan(const Graph& plan, Step step,
+                                         std::vector<int>& numbers) {
+  const auto outputs = step.outputs;
+  if (step.message == &ReadOfColumn()) {
+    ABSL_ASSIGN_OR_RETURN(numbers[outputs[0]],
+                          FindStored(plan.values[outputs[0]].name));
+    return absl::OkStatus();
+  }
+  if (step.message->has_table()) {
+    ABSL_ASSIGN_OR_RETURN(const std::vector<int> results,
+                          AdmitTableStep(std::move(step), outputs.size()));
+    for (size_t i = 0; i < outputs.size(); ++i)
+      numbers[outputs[i]] = results[i];
+    return absl::OkStatus();
+  }
+  for (int& output : step.outputs) {
+    if (output == Step::kDiscarded) continue;
+    // Its extents may follow from elements that the plan did not have.
+    if (!plan.values[output].exact()) step.op = nullptr;
+    output = numbers[output];
+  }
+  return Admit(std::move(step));
 }
 
 absl::StatusOr<Graph> BuildGraph(const Context& context,

@@ -3,6 +3,7 @@
 #ifndef TENSORD_CORE_PROGRAM_GRAPH_BUILDER_H_
 #define TENSORD_CORE_PROGRAM_GRAPH_BUILDER_H_
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -13,6 +14,7 @@
 #include "core/program/linkage.h"
 #include "core/program/plan.h"
 #include "core/program/plan_cache.h"
+#include "core/program/table_expansion.h"
 
 namespace tensord::program {
 
@@ -50,6 +52,25 @@ class GraphBuilder {
   // Every step, and then the outputs.
   absl::Status AddBody(const v1::Program& program);
 
+  // The rest is for the expansion of steps on tables.
+
+  const Context& context() const { return context_; }
+  const TableLinks& links() const { return linkage_.tables; }
+  Graph& graph() { return graph_; }
+  TableState& StateOf(std::string_view table);
+
+  // The value of a stored tensor, and what later steps are to find instead.
+  absl::StatusOr<int> FindStored(std::string_view name);
+  void ReplaceStored(std::string_view name, int value);
+  void ForgetStored(std::string_view name);
+
+  // Adds a step, and checks, folds or expands it as far as is possible yet.
+  absl::Status Admit(Step step, const Locals* locals = nullptr);
+  // Adds a program that has no calls, and returns the one value that it
+  // fetches.
+  absl::StatusOr<int> AddExpression(const v1::Program& program,
+                                    Locals parameters, const Origin& origin);
+
  private:
   // For the plan of a program that `caller` calls.
   GraphBuilder(GraphBuilder& caller, const StoredProgram& program, Graph& graph)
@@ -59,16 +80,16 @@ class GraphBuilder {
         program_(&program),
         graph_(graph) {}
 
-  absl::Status AddStep(const Origin& origin);
+  absl::Status AddStep(const v1::Step& message, const Origin& origin);
   absl::StatusOr<int> AddOperand(const v1::Operand& operand);
-  absl::StatusOr<int> FindStored(std::string_view name);
   // An input or a literal.
   int AddBrought(std::string_view name, Tensor tensor);
   int AddConstant(std::string_view name, const Tensor& tensor);
   absl::Status Name(std::string_view name, int value);
 
-  // Adds a step, and checks, folds or expands it as far as is possible yet.
-  absl::Status Admit(Step step, const Locals* locals = nullptr);
+  absl::Status AddTableStep(Step step);
+  // Returns the first `count` results.
+  absl::StatusOr<std::vector<int>> AdmitTableStep(Step step, size_t count);
 
   absl::Status AddCall(const Step& call);
   // An argument as a tensor, even if it is or may become a weak scalar.
@@ -88,6 +109,9 @@ class GraphBuilder {
   absl::StatusOr<std::vector<int>> Inline(const Origin& origin,
                                           const Graph& plan,
                                           std::vector<int> arguments);
+  // One of those steps, whose outputs still have the plan's numbers.
+  absl::Status AdmitFromPlan(const Graph& plan, Step step,
+                             std::vector<int>& numbers);
 
   const Context& context_;
   const Linkage& linkage_;
@@ -98,6 +122,9 @@ class GraphBuilder {
   Graph& graph_;
   Locals locals_;
   Locals stored_inputs_;
+  std::map<std::string_view, TableState> tables_;  // Of a request.
+  // In a plan: the tables that its steps have written so far.
+  absl::flat_hash_set<std::string_view> written_tables_;
   absl::flat_hash_set<std::shared_ptr<const StoredProgram>> callees_;
 };
 

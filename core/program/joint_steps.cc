@@ -139,7 +139,7 @@ bool Analysis::IsEligible(const Step& step) const {
     return output == Step::kDiscarded || graph_->values[output].exact();
   };
   return step.inputs.size() <= kMostInputs && step.parameters.empty() &&
-         !step.outputs.empty() &&
+         !step.outputs.empty() && step.rule == nullptr &&
          std::ranges::all_of(step.outputs, is_tensor) && !step.op->pass &&
          !std::holds_alternative<ops::Editor>(step.op->compute) &&
          std::ranges::all_of(step.op->results, &TensorType::exact) &&

@@ -20,9 +20,15 @@ absl::StatusOr<Linker::Extent> Linker::Add(
                           program.delete_().end());
   Extent extent = {
       .steps = program.steps_size(),
-      .writes = !program.store().empty() || !program.delete_().empty()};
+      .writes = !program.store().empty() || !program.delete_().empty(),
+      .first_use = linkage_.table_uses.size()};
   for (int i = 0; i < program.steps_size(); ++i) {
     const v1::Step& step = program.steps(i);
+    if (step.has_table()) {
+      const absl::Status added = AddTableUse(TableUse::Of(step.table()));
+      if (!added.ok()) return InStep(i, step, added);
+      extent.steps += step.table().columns_size();
+    }
     if (!step.has_call()) continue;
     const absl::StatusOr<Extent> callee = Follow(step.call().program());
     if (!callee.ok()) return InStep(i, step, callee.status());
@@ -33,15 +39,22 @@ absl::StatusOr<Linker::Extent> Linker::Add(
       return LimitExceeded("max_steps", kMaxSteps, extent.steps);
     }
   }
+  extent.end_of_uses = linkage_.table_uses.size();
   return extent;
 }
 
 absl::StatusOr<Linker::Extent> Linker::Follow(std::string_view name) {
   if (const auto seen = extents_.find(name); seen != extents_.end()) {
-    ABSL_RETURN_IF_ERROR(CheckDepth(seen->second.depth));
-    if (!seen->second.writes) return seen->second;
-    return Error(Reason::kDuplicateName, Quote(name),
-                 " writes tensors, so a request can call it only once");
+    const Extent& extent = seen->second;
+    ABSL_RETURN_IF_ERROR(CheckDepth(extent.depth));
+    if (extent.writes) {
+      return Error(Reason::kDuplicateName, Quote(name),
+                   " writes tensors, so a request can call it only once");
+    }
+    for (size_t i = extent.first_use; i < extent.end_of_uses; ++i) {
+      linkage_.table_uses.push_back(linkage_.table_uses[i]);
+    }
+    return extent;
   }
   if (linkage_.programs.contains(name)) {
     return Error(Reason::kRecursiveCall, Quote(name), " would call itself");
@@ -65,6 +78,12 @@ absl::Status Linker::AddCall(std::string_view name) {
   linkage_.step_count += callee.steps;
   if (linkage_.step_count <= kMaxSteps) return absl::OkStatus();
   return LimitExceeded("max_steps", kMaxSteps, linkage_.step_count);
+}
+
+absl::Status Linker::AddTableUse(TableUse use) {
+  ABSL_RETURN_IF_ERROR(ValidateUse(use));
+  linkage_.table_uses.push_back(std::move(use));
+  return absl::OkStatus();
 }
 
 Linkage Linker::Finish() && {

@@ -12,6 +12,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "core/program/stored_program.h"
+#include "core/program/table_links.h"
 #include "tensord/v1/program.pb.h"
 
 namespace tensord::program {
@@ -55,6 +56,11 @@ struct Linkage {
   std::vector<std::string_view> stores;
   std::vector<std::string_view> deletes;
 
+  // The steps on tables, in the order in which they take effect. The names
+  // above have their columns only after LinkTables, which fills `tables`.
+  std::vector<TableUse> table_uses;
+  TableLinks tables;
+
   // With every call in place. Checking the program takes time in proportion.
   int64_t step_count = 0;
 };
@@ -67,8 +73,9 @@ class Linker {
   explicit Linker(FindProgram find, Linkage own = {})
       : find_(find), linkage_(std::move(own)) {}
 
-  // For each of the program's calls, in order.
+  // For each of the program's calls and steps on tables, in order.
   absl::Status AddCall(std::string_view name);
+  absl::Status AddTableUse(TableUse use);
 
   Linkage Finish() &&;
 
@@ -79,7 +86,10 @@ class Linker {
   struct Extent {
     int64_t steps = 0;
     int depth = 0;
-    bool writes = false;
+    bool writes = false;  // Other than through steps on tables.
+    // Its part of Linkage::table_uses, where it was first called.
+    size_t first_use = 0;
+    size_t end_of_uses = 0;
   };
 
   absl::StatusOr<Extent> Add(const v1::Program& program,

@@ -120,6 +120,15 @@ std::optional<TensorType> Plan::FetchedType(int index) const {
   return state_->graph.values[state_->graph.fetched[index]].type;
 }
 
+std::vector<std::string> Plan::TableResultNames() const {
+  std::vector<std::string> names;
+  names.reserve(state_->graph.table_results.size());
+  for (const TableResult& result : state_->graph.table_results) {
+    names.push_back(result.name);
+  }
+  return names;
+}
+
 int64_t Plan::cost() const {
   const Graph& graph = state_->graph;
   if (state_->first_stage_end < std::ssize(graph.steps)) {

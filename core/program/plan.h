@@ -78,6 +78,9 @@ class Plan {
   // and with kUnknownExtent where only an extent has to.
   std::optional<TensorType> FetchedType(int index) const;
 
+  // The names of what steps on tables fetch, after the program's own results.
+  std::vector<std::string> TableResultNames() const;
+
   // About how much work Run is, in the unit of Work::cost_each, and the size of
   // what it fetches and stores; the largest int64_t if that depends on data.
   int64_t cost() const;

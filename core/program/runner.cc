@@ -82,8 +82,11 @@ absl::Status Runner::RunStep(int index) {
 }
 
 absl::Status Runner::Run(const Step& step, const ops::Kernel& kernel) {
+  Tensors inputs(step.op->ignores_elements ? 0 : step.inputs.size());
+  if (inputs.empty()) {
+    for (const int input : step.inputs) Drop(input);
+  }
   // The first input comes last, since it may not have to be made.
-  Tensors inputs(step.inputs.size());
   for (size_t i = 1; i < inputs.size(); ++i) {
     ABSL_ASSIGN_OR_RETURN(inputs[i], TakeTensor(step.inputs[i]));
   }
@@ -197,7 +200,7 @@ absl::StatusOr<std::optional<Tensor>> Runner::ReadStaged(
   if (staged.spent > base.bytes() && !context_.budget().ShortOf(base.bytes())) {
     return std::nullopt;
   }
-  if (count > base.count() / 4) return std::nullopt;
+  if (staged.copy || count > base.count() / 4) return std::nullopt;
   kernels::PatchedPart part(base, staged.patch);
   if (!part.worthwhile()) return std::nullopt;
   reach([&](int64_t begin, int64_t length) { part.Include(begin, length); });
@@ -318,6 +321,8 @@ absl::Status Runner::Run(const Step& step, const ops::Editor& editor) {
   ABSL_ASSIGN_OR_RETURN(kernels::Edit edit,
                         editor(context_, absl::MakeSpan(others)));
   staged.patch.Add(std::move(edit));
+  staged.of_table |= step.origin.message->has_table();
+  if (std::exchange(staged.copy, std::nullopt)) staged.spent = 0;
 
   Value& result = graph_.values[step.outputs[0]];
   if (!staged.name.empty() && result.uses > 0 && !NeededAsNumber(result)) {
@@ -400,12 +405,23 @@ void Runner::Drop(int index) {
 
 absl::StatusOr<kernels::Expression> Runner::Take(int value) {
   ABSL_RETURN_IF_ERROR(ReadView(value));
-  if (staged_.empty()) return Release(value);
-  if (const auto staged = staged_.extract(value)) {
-    std::optional<kernels::Expression>& data = graph_.values[value].data;
+  const auto found = staged_.empty() ? staged_.end() : staged_.find(value);
+  if (found == staged_.end()) return Release(value);
+  Staged& staged = found->second;
+  Value& taken = graph_.values[value];
+  const bool stays = staged.of_table && taken.uses > 1;
+  if (!staged.copy) {
+    // With a second holder, the tensor is not written to.
+    const Tensor holder = stays ? *taken.data->tensor() : Tensor();
     ABSL_ASSIGN_OR_RETURN(
-        data, Patched(context_, staged.mapped().patch, *data->tensor()));
+        staged.copy, Patched(context_, staged.patch, *taken.data->tensor()));
   }
+  if (stays) {
+    --taken.uses;
+    return *staged.copy;
+  }
+  taken.data = *std::move(staged.copy);
+  staged_.erase(found);
   return Release(value);
 }
 

@@ -47,6 +47,10 @@ class Runner {
     kernels::Patch patch;
     int64_t spent = 0;       // On those reads, as PatchedPart::cost.
     std::vector<int> views;  // The values that have been views of it.
+    // A table's edits stay a patch even if a step reads the whole result, so
+    // that the disk gets only the rows that changed. That step reads a copy.
+    bool of_table = false;
+    std::optional<Tensor> copy;
   };
 
   // Some elements of a value with staged edits.

@@ -18,6 +18,11 @@ absl::Status ValidateNames(const v1::Step& step, Locals& locals) {
     return Error(Reason::kInvalidArgument,
                  "the step has no op, or one that this server does not know");
   }
+  if (step.table().fetch()) {
+    return Error(Reason::kInvalidArgument,
+                 "a stored program declares its results, so it cannot use the "
+                 "step's `fetch`");
+  }
   std::vector<std::string_view> used = NamesInParameters(step);
   for (const v1::Operand& operand : step.inputs()) {
     if (operand.has_local()) used.emplace_back(operand.local());

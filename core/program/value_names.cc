@@ -20,7 +20,8 @@ std::string_view Telling(std::string_view name) {
 std::string_view GivenName(const Graph& graph, const Step& step, int index) {
   const Value& value = graph.values[step.inputs[index]];
   if (value.stored && step.message != step.origin.message) return value.name;
-  if (step.message != step.origin.message || step.declared != nullptr) {
+  if (step.message != step.origin.message || step.declared != nullptr ||
+      step.rule != nullptr) {
     return Telling(value.name);
   }
   const v1::Operand& operand = step.message->inputs(index);

@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "core/language/compiler.h"
+#include "core/language/filter.h"
 #include "server/grpc/messages.h"
 #include "server/grpc/programs.h"
 #include "server/sessions/names.h"
@@ -69,9 +70,13 @@ bool OnlyWrites(const v1::ExecuteRequest& request,
                               &language::Statement::kind) == 0;
   }
   const v1::Program& program = request.program();
-  return program.fetch().empty() &&
-         !(program.store().empty() && program.delete_().empty() &&
-           request.define().empty() && request.delete_programs().empty());
+  bool writes = !program.store().empty() || !program.delete_().empty() ||
+                !request.define().empty() || !request.delete_programs().empty();
+  for (const v1::Step& step : program.steps()) {
+    if (step.table().fetch()) return false;
+    writes |= step.has_table();
+  }
+  return writes && program.fetch().empty();
 }
 
 }  // namespace
@@ -95,6 +100,9 @@ struct Execution::Trial {
   transport::Overhead::Hold text_memory;
   transport::Overhead::Hold plan_memory;
   std::optional<language::Draft> draft;
+  // Those of the results. Only steps on tables need a list of its own.
+  const ExecuteReply::Names* names = nullptr;
+  ExecuteReply::Names all_names;
   std::vector<sessions::ProgramTable::Program> defined;
   std::vector<std::string> kernels;
 };
@@ -117,6 +125,10 @@ void Execution::Start(int64_t bytes, Done done) {
 absl::StatusOr<sessions::Intent> Execution::Intend() {
   ABSL_RETURN_IF_ERROR(text_.Parse());
   ABSL_RETURN_IF_ERROR(Link());
+  const sessions::Session& session = job_.handle()->session();
+  ABSL_RETURN_IF_ERROR(program::LinkTables(
+      [&](std::string_view table) { return session.ColumnsOf(table); },
+      linkage_));
   const auto& doomed = request_.delete_programs();
   sessions::Intent intent{.reads = linkage_.reads,
                           .stores = linkage_.stores,
@@ -124,7 +136,9 @@ absl::StatusOr<sessions::Intent> Execution::Intend() {
                           .preconditions = FromProto(request_.preconditions()),
                           .request_id = request_.request_id(),
                           .calls = called_,
-                          .program_deletes = {doomed.begin(), doomed.end()}};
+                          .program_deletes = {doomed.begin(), doomed.end()},
+                          .tables = linkage_.tables.columns,
+                          .table_keys = linkage_.tables.keys};
   for (const v1::NamedDefinition& named : request_.define()) {
     intent.defines.emplace_back(named.name());
   }
@@ -136,7 +150,8 @@ absl::StatusOr<sessions::Intent> Execution::Intend() {
   ABSL_RETURN_IF_ERROR(job_.Validate(intent));
   return sessions::Intent{.reads = std::move(intent.reads),
                           .preconditions = std::move(intent.preconditions),
-                          .calls = called_};
+                          .calls = called_,
+                          .tables = std::move(intent.tables)};
 }
 
 absl::Status Execution::Link() {
@@ -171,7 +186,8 @@ absl::StatusOr<Remainder> Execution::Check(const Attempt& attempt) {
   reply_.Discard();
   auto trial = std::make_unique<Trial>(job_, attempt);
   ABSL_ASSIGN_OR_RETURN(program::Plan plan, MakePlan(*trial));
-  const ExecuteReply::Names& names = NamesOfResults(*trial);
+  NameResults(*trial, plan);
+  const ExecuteReply::Names& names = *trial->names;
   if (request_.check_only()) {
     reply_.AddReads(attempt.transaction, called_);
     reply_.AddResultTypes(plan, names);
@@ -195,6 +211,9 @@ absl::StatusOr<program::Plan> Execution::MakePlan(Trial& trial) {
   if (request_.explain()) context.ExplainInto(&trial.kernels);
   program::Snapshot snapshot = transaction.TakeSnapshot();
   ABSL_ASSIGN_OR_RETURN(trial.defined, DefinePrograms(snapshot, trial));
+  if (!linkage_.table_uses.empty()) {
+    linkage_.tables.lower_filter = language::FilterLowering(trial);
+  }
   if (text_.source() == nullptr) {
     return program::Plan::Check(context, program, linkage_, std::move(snapshot),
                                 request_.check_only());
@@ -204,8 +223,14 @@ absl::StatusOr<program::Plan> Execution::MakePlan(Trial& trial) {
                            request_.check_only());
 }
 
-const ExecuteReply::Names& Execution::NamesOfResults(const Trial& trial) const {
-  return trial.draft ? trial.draft->labels() : request_.program().fetch();
+void Execution::NameResults(Trial& trial, const program::Plan& plan) const {
+  trial.names =
+      trial.draft ? &trial.draft->labels() : &request_.program().fetch();
+  std::vector<std::string> more = plan.TableResultNames();
+  if (more.empty()) return;
+  trial.all_names = *trial.names;
+  for (std::string& name : more) trial.all_names.Add(std::move(name));
+  trial.names = &trial.all_names;
 }
 
 absl::Status Execution::Stage(Trial& trial,
@@ -219,7 +244,7 @@ absl::Status Execution::Stage(Trial& trial,
   }
   reply_.AddReads(transaction, called_);
   ABSL_RETURN_IF_ERROR(
-      reply_.AddResults(std::move(outcome->fetched), NamesOfResults(trial)));
+      reply_.AddResults(std::move(outcome->fetched), *trial.names));
   reply_.AddKernels(std::move(trial.kernels));
   reply_.AddWarnings(std::move(outcome->warnings), draft);
   reply_.AddStored(linkage_.stores, outcome->stored);

@@ -52,7 +52,7 @@ class Execution {
   absl::StatusOr<program::Plan> MakePlan(Trial& trial);
   absl::StatusOr<std::vector<sessions::ProgramTable::Program>> DefinePrograms(
       const program::Snapshot& snapshot, language::Reserve reserve);
-  const ExecuteReply::Names& NamesOfResults(const Trial& trial) const;
+  void NameResults(Trial& trial, const program::Plan& plan) const;
 
   absl::Status Stage(Trial& trial, absl::StatusOr<program::Outcome> outcome);
   void Conclude(absl::StatusOr<sessions::Receipt> receipt);

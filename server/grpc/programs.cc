@@ -79,6 +79,7 @@ absl::Status Answer(const Backend& backend, const auth::Caller& caller,
                     v1::GetProgramInfoResponse& response) {
   ABSL_ASSIGN_OR_RETURN(const Admission admission,
                         backend.Admit(caller, request.handle()));
+  const sessions::Session& session = admission.handle().session();
   const auto link = [&](sessions::ProgramTable::Find find)
       -> absl::StatusOr<program::Linkage> {
     ABSL_ASSIGN_OR_RETURN(const sessions::ProgramTable::Entry* entry,
@@ -89,8 +90,12 @@ absl::Status Answer(const Backend& backend, const auth::Caller& caller,
       return callee ? callee->program : nullptr;
     });
   };
-  ABSL_ASSIGN_OR_RETURN(const program::Linkage linkage,
-                        admission.handle().session().programs().WithFind(link));
+  ABSL_ASSIGN_OR_RETURN(program::Linkage linkage,
+                        session.programs().WithFind(link));
+  // A program that mixes writes as no request may is still described.
+  program::LinkTables(
+      [&](std::string_view table) { return session.ColumnsOf(table); }, linkage)
+      .IgnoreError();
   for (const std::string_view name : linkage.reads) response.add_reads(name);
   for (const std::string_view name : linkage.stores) response.add_stores(name);
   for (const std::string_view name : linkage.deletes)

@@ -9,6 +9,7 @@
 #include "server/sessions/durable_commit.h"
 #include "server/sessions/names.h"
 #include "server/sessions/patcher.h"
+#include "server/sessions/table_drafts.h"
 #include "server/sessions/transaction.h"
 
 namespace tensord::sessions {
@@ -74,6 +75,7 @@ absl::Status Transaction::Stage(const Budget& budget,
   stored_ = std::move(stored);
   defined_ = std::move(programs);
   patcher_ = std::make_unique<Patcher>(*this, std::move(targets));
+  tables_checked_ = keys_.empty();
   return absl::OkStatus();
 }
 
@@ -98,6 +100,9 @@ absl::StatusOr<Transaction::Finish> Transaction::Commit(const Context& context,
 absl::StatusOr<Transaction::Verdict> Transaction::TryCommit(
     const Context& context, Resume& resume) {
   ABSL_RETURN_IF_ERROR(context.CheckCancelled());
+  if (!std::exchange(tables_checked_, true)) {
+    ABSL_RETURN_IF_ERROR(CheckTables(context));
+  }
   Verdict verdict = Verdict::kCommit;
   if (durable_ && durable_commit_ == nullptr) {
     durable_commit_ = std::make_unique<DurableCommit>(*this);
@@ -163,6 +168,30 @@ void Transaction::Settle(const absl::Status& outcome) {
   aftermath.Call([done = std::exchange(settled_, nullptr), outcome]() mutable {
     std::move(done)(outcome);
   });
+}
+
+absl::Status Transaction::CheckTables(const Context& context) {
+  TableDrafts drafts;
+  {
+    const absl::MutexLock lock(session_.mutex_);
+    for (const SlotRef& key : keys_) {
+      const bool trusted =
+          std::ranges::binary_search(intent_.table_keys, key.name());
+      if (!key->table_key && !trusted) continue;
+      drafts.Add(session_.shared_, TableOfName(key.name()), trusted);
+    }
+  }
+  for (size_t i = 0; i < writes_.size(); ++i) {
+    if (i >= stored_.size()) {
+      drafts.Delete(writes_[i].name());
+    } else if (stored_[i].buffer() != nullptr) {
+      drafts.Store(writes_[i].name(), stored_[i]);
+    }
+  }
+  for (const Patcher::Target& target : patcher_->targets()) {
+    drafts.Patch(writes_[target.index].name(), target.patch);
+  }
+  return drafts.Check(context);
 }
 
 // Whether committing now would be serialisable.

@@ -1,5 +1,7 @@
 #include "server/sessions/name_table.h"
 
+#include "core/tensor/names.h"
+
 namespace tensord::sessions {
 
 SlotRef NameTable::Reference(std::string_view name) {
@@ -8,6 +10,29 @@ SlotRef NameTable::Reference(std::string_view name) {
     position = slots_.try_emplace(position, std::string(name));
   }
   return {*this, position};
+}
+
+bool NameTable::HasTable(std::string_view table) const {
+  const auto key = slots_.find(ColumnName(table, kKeyColumn));
+  return key != slots_.end() && key->second.table_key;
+}
+
+std::vector<const NameTable::Slots::value_type*> NameTable::ColumnsOf(
+    std::string_view table) const {
+  const std::string prefix = ColumnName(table, "");
+  std::vector<const Slots::value_type*> columns;
+  auto next = slots_.upper_bound(prefix);
+  while (next != slots_.end() && next->first.starts_with(prefix)) {
+    const size_t slash = next->first.find('/', prefix.size());
+    if (slash != std::string::npos) {
+      // Past all that is under this longer prefix.
+      next = slots_.lower_bound(next->first.substr(0, slash) + char{'/' + 1});
+      continue;
+    }
+    if (next->second.version != 0) columns.push_back(&*next);
+    ++next;
+  }
+  return columns;
 }
 
 void NameTable::Clear(Aftermath& aftermath) {

@@ -94,6 +94,11 @@ class NameTable {
   // Makes a slot if there is none. Each call needs one SlotRef::Release.
   SlotRef Reference(std::string_view name);
 
+  // Whether "TABLE/key" is the keys of a table.
+  bool HasTable(std::string_view table) const;
+  // The tensors that are named as columns of that table, in order.
+  std::vector<const Slots::value_type*> ColumnsOf(std::string_view table) const;
+
   // Removes every tensor.
   void Clear(Aftermath& aftermath);
 

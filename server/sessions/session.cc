@@ -32,6 +32,16 @@ int64_t Session::tensor_count() const {
   return shared_.tensor_count();
 }
 
+std::vector<std::string> Session::ColumnsOf(std::string_view table) const {
+  const absl::MutexLock lock(mutex_);
+  std::vector<std::string> names;
+  if (!shared_.HasTable(table)) return names;
+  for (const auto* column : shared_.ColumnsOf(table)) {
+    names.push_back(column->first);
+  }
+  return names;
+}
+
 void Session::End(const absl::Status& reason, Aftermath& aftermath) {
   const absl::MutexLock lock(mutex_);
   ended_ = true;

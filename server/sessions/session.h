@@ -75,6 +75,9 @@ class Session : public std::enable_shared_from_this<Session> {
   uint64_t version() const;
   int64_t tensor_count() const;
 
+  // The full names of a table's columns, in order; none if it does not exist.
+  std::vector<std::string> ColumnsOf(std::string_view table) const;
+
   const ProgramTable& programs() const { return programs_; }
   // What downloads and dumps read its tensors through.
   const std::shared_ptr<persistence::SlowReads>& slow_reads() const {

@@ -115,6 +115,7 @@ Transaction::~Transaction() {
   for (const Read& read : reads_) read.slot.Release();
   for (const SlotRef& slot : writes_) slot.Release();
   for (const SlotRef& slot : conditions_) slot.Release();
+  for (const SlotRef& slot : keys_) slot.Release();
 }
 
 absl::StatusOr<Transaction::Start> Transaction::Begin(Resume resume) {
@@ -135,7 +136,7 @@ absl::StatusOr<Transaction::Start> Transaction::Begin(Resume resume) {
     resume_ = std::move(resume);
     return Start::kWaiting;
   }
-  if (!CallsAreCurrent()) return Start::kOutdated;
+  if (!CallsAreCurrent() || !TablesAreCurrent()) return Start::kOutdated;
 
   for (const SlotRef& slot : conditions_) slot->observed = true;
   ABSL_RETURN_IF_ERROR(CheckPreconditions());
@@ -162,7 +163,15 @@ void Transaction::Reference() {
   for (const Precondition& precondition : intent_.preconditions) {
     conditions_.push_back(reference(precondition.name));
   }
-  if (!intent_.replaces_all) return;
+  if (!intent_.replaces_all) {
+    absl::flat_hash_set<std::string_view> tables;
+    for (const SlotRef& slot : writes_) {
+      const std::string_view table = TableOfName(slot.name());
+      if (table.empty() || !tables.insert(table).second) continue;
+      keys_.push_back(reference(ColumnName(table, kKeyColumn)));
+    }
+    return;
+  }
   // The slots include the names that earlier writers are about to create.
   const absl::flat_hash_set<std::string_view> stored(intent_.stores.begin(),
                                                      intent_.stores.end());
@@ -274,6 +283,7 @@ void Transaction::JoinLines() {
     if (!granted) ++claims_not_granted_;
   };
   for (const SlotRef& slot : writes_) join(slot, /*exclusive=*/true);
+  for (const SlotRef& slot : keys_) join(slot, /*exclusive=*/false);
   if (durable_) {
     for (const SlotRef& slot : conditions_) join(slot, /*exclusive=*/false);
   }
@@ -311,6 +321,7 @@ void Transaction::LeaveLines(Aftermath& aftermath) {
     }
   };
   for (const SlotRef& slot : writes_) leave(slot);
+  for (const SlotRef& slot : keys_) leave(slot);
   if (durable_) std::ranges::for_each(conditions_, leave);
   if (writes_shared_names_ || intent_.locks_reads) leave(session_.whole_);
   if (!intent_.locks_reads) return;
@@ -348,6 +359,19 @@ bool Transaction::FindEarlierCommit() {
 bool Transaction::CallsAreCurrent() const {
   return std::ranges::all_of(intent_.calls, [&](const ProgramVersion& called) {
     return session_.programs().VersionOf(called.name) == called.version;
+  });
+}
+
+bool Transaction::TablesAreCurrent() const {
+  const auto name_of = [](const auto* column) -> std::string_view {
+    return column->first;
+  };
+  return std::ranges::all_of(intent_.tables, [&](const auto& linked) {
+    session_.mutex_.AssertHeld();
+    const auto& [table, names] = linked;
+    if (!session_.shared_.HasTable(table)) return names.empty();
+    return std::ranges::equal(session_.shared_.ColumnsOf(table), names, {},
+                              name_of);
   });
 }
 

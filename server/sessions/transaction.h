@@ -15,6 +15,9 @@
 //   the shared names.
 // - One that changes programs, or has to reach the disk, always takes effect at
 //   its commit.
+// - One that writes a name "TABLE/COLUMN" shares the lock of "TABLE/key". So a
+//   table keeps its length for such a writer, and its columns for one that
+//   writes the keys.
 //
 // patcher.h says how a patch gets past its tensor's readers. A writer of a
 // durable session's shared names is published only after its sync, and also
@@ -24,6 +27,7 @@
 #define TENSORD_SERVER_SESSIONS_TRANSACTION_H_
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -63,6 +67,8 @@ struct Intent {
   absl::InlinedVector<ProgramVersion, 2> calls;
   std::vector<std::string_view> defines;
   std::vector<std::string_view> program_deletes;
+  // Likewise the tables, each with what Session::ColumnsOf gave.
+  std::map<std::string_view, std::vector<std::string_view>> tables;
   // The stores that are the keys of a table, and are known to be distinct. This
   // is how a table comes to exist. In order of name.
   std::vector<std::string_view> table_keys;
@@ -93,8 +99,8 @@ struct Receipt {
 // thread may call Interrupt.
 class Transaction {
  public:
-  // kOutdated: one of Intent::calls has changed, so the caller needs a new
-  // intent, and a transaction for it.
+  // kOutdated: one of Intent::calls or Intent::tables has changed, so the
+  // caller needs a new intent, and a transaction for it.
   enum class Start { kReady, kWaiting, kAlreadyApplied, kOutdated };
   // kAgain: it must begin and compute again.
   enum class Finish { kDone, kWaiting, kAgain };
@@ -174,6 +180,8 @@ class Transaction {
   enum class Verdict { kCommit, kAgain, kAlreadyApplied, kWait };
 
   absl::StatusOr<Verdict> TryCommit(const Context& context, Resume& resume);
+  // BREAKS_TABLE if what is staged would leave a table that is none.
+  absl::Status CheckTables(const Context& context);
   // Drops what is staged, and undoes whatever of it has not been published.
   void Unstage();
   // Gives up its locks at the end of an attempt.
@@ -193,6 +201,7 @@ class Transaction {
   absl::Status CheckAlive() const;
   bool FindEarlierCommit();
   bool CallsAreCurrent() const;
+  bool TablesAreCurrent() const;
   absl::Status CheckPreconditions() const;
   absl::Status CheckDeletes() const;
   absl::StatusOr<Verdict> Judge();
@@ -214,6 +223,7 @@ class Transaction {
   absl::InlinedVector<Read, 2> reads_;
   absl::InlinedVector<SlotRef, 2> writes_;  // The stores, then the deletes.
   std::vector<SlotRef> conditions_;
+  std::vector<SlotRef> keys_;  // "TABLE/key", for each that it writes under.
   absl::flat_hash_map<std::string_view, Tensor> snapshot_;
   uint64_t listings_at_snapshot_ = 0;
   bool referenced_ = false;
@@ -230,6 +240,7 @@ class Transaction {
   std::vector<ProgramTable::Program> defined_;
   std::vector<std::string> deleted_programs_;
   std::unique_ptr<Patcher> patcher_;
+  bool tables_checked_ = false;
   std::unique_ptr<DurableCommit> durable_commit_;
 
   // Other threads touch these, under the session's mutex.

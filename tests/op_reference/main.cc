@@ -32,7 +32,7 @@ a program's [text](language.md) spells them.
 
 A parameter that has the name of a field sets that field, and can be left out if the field has a default.
 The others are the step's inputs, in order: `*name` stands for any number of them, `[name]` for a list, and `name?` for
-one that may be left out. `-> a, b` names the results where there are several. An axis may be negative, and then counts
+one that may be left out. `**field` stands for inputs that are given by keyword, whose names that field lists. `-> a, b` names the results where there are several. An axis may be negative, and then counts
 from the last.
 )";
 

@@ -4,7 +4,9 @@
 #include <variant>
 
 #include "core/language/compiler.h"
+#include "core/language/filter.h"
 #include "core/language/signature.h"
+#include "core/tensor/names.h"
 
 namespace tensord::language {
 namespace {
@@ -22,14 +24,27 @@ std::shared_ptr<const program::StoredProgram> TextSession::Find(
   return found == programs_.end() ? nullptr : found->second;
 }
 
+// Here any prefix that has keys is a table.
+std::vector<std::string> TextSession::ColumnsOf(std::string_view table) const {
+  std::vector<std::string> names;
+  if (!tensors_.contains(ColumnName(table, kKeyColumn))) return names;
+  for (const auto& [name, tensor] : tensors_) {
+    if (TableOfName(name) == table) names.push_back(name);
+  }
+  return names;
+}
+
 absl::StatusOr<std::vector<TextSession::Result>> TextSession::Run(
     const v1::Program& request, const Cancellation* deadline) {
   const Context context(allocator_, budget_, pool_, deadline);
   ABSL_ASSIGN_OR_RETURN(const auto source, Source::Parse(request.source()));
-  ABSL_ASSIGN_OR_RETURN(const program::Linkage linkage,
+  ABSL_ASSIGN_OR_RETURN(program::Linkage linkage,
                         Link(*source, request, [this](std::string_view name) {
                           return Find(name);
                         }));
+  ABSL_RETURN_IF_ERROR(program::LinkTables(
+      [this](std::string_view table) { return ColumnsOf(table); }, linkage));
+  linkage.tables.lower_filter = FilterLowering(Grant);
   program::Snapshot snapshot;
   for (const std::string_view name : linkage.reads) {
     const auto found = tensors_.find(name);

@@ -43,6 +43,7 @@ class TextSession {
  private:
   std::shared_ptr<const program::StoredProgram> Find(
       std::string_view name) const;
+  std::vector<std::string> ColumnsOf(std::string_view table) const;
 
   Allocator allocator_;
   ThreadPool pool_{2};

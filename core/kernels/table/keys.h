@@ -1,0 +1,53 @@
+// What the kernels of tables share about keys, which are strings or i64.
+
+#ifndef TENSORD_CORE_KERNELS_TABLE_KEYS_H_
+#define TENSORD_CORE_KERNELS_TABLE_KEYS_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "core/tensor/strings.h"
+#include "core/tensor/tensor.h"
+
+namespace tensord::kernels {
+
+// In place of a row's number.
+inline constexpr int64_t kNoRow = -1;
+
+// The elements of a vector of keys in any layout.
+template <typename Key>
+class KeyReader {
+ public:
+  explicit KeyReader(const Tensor& keys)
+      : first_(keys.data<Key>()), stride_(keys.strides()[0]) {}
+
+  const Key& operator[](int64_t row) const { return first_[row * stride_]; }
+
+ private:
+  const Key* first_;
+  int64_t stride_;
+};
+
+// Returns visit.operator()<Key>() for the C++ type of such keys.
+template <typename Visit>
+decltype(auto) VisitKeyType(Dtype dtype, Visit&& visit) {
+  return IsString(dtype) ? visit.template operator()<StringElement>()
+                         : visit.template operator()<int64_t>();
+}
+
+// What is hashed and put in order.
+inline int64_t ValueOfKey(int64_t key) { return key; }
+inline std::string_view ValueOfKey(const StringElement& key) {
+  return key.view();
+}
+
+// For a message.
+inline std::string KeyText(const Tensor& keys, int64_t row) {
+  return IsString(keys.dtype()) ? Quote(StringAt(keys, row).view())
+                                : keys.At(row).Text();
+}
+
+}  // namespace tensord::kernels
+
+#endif  // TENSORD_CORE_KERNELS_TABLE_KEYS_H_
