@@ -36,7 +36,9 @@ std::vector<std::string> TextSession::ColumnsOf(std::string_view table) const {
 
 absl::StatusOr<std::vector<TextSession::Result>> TextSession::Run(
     const v1::Program& request, const Cancellation* deadline) {
-  const Context context(allocator_, budget_, pool_, deadline);
+  Context context(allocator_, budget_, pool_, deadline);
+  kernels_.clear();
+  context.ExplainInto(&kernels_);
   ABSL_ASSIGN_OR_RETURN(const auto source, Source::Parse(request.source()));
   ABSL_ASSIGN_OR_RETURN(program::Linkage linkage,
                         Link(*source, request, [this](std::string_view name) {

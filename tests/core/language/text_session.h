@@ -38,6 +38,8 @@ class TextSession {
   }
   // How many of the last run's stores went in place.
   int patch_count() const { return patch_count_; }
+  // What `explain` says of the last run.
+  const std::vector<std::string>& kernels() const { return kernels_; }
   int64_t bytes_in_use() const { return budget_->used(); }
 
  private:
@@ -53,6 +55,7 @@ class TextSession {
            std::less<>>
       programs_;
   int patch_count_ = 0;
+  std::vector<std::string> kernels_;
 };
 
 }  // namespace tensord::language
