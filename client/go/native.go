@@ -39,16 +39,20 @@ func stack(what string, rowType reflect.Type, count int, row func(int) reflect.V
 	if dtype == pb.Dtype_DTYPE_UNSPECIFIED {
 		return Tensor{}, invalid("DTYPE_UNSUPPORTED", "%s has the type %v, which no tensor can hold", what, rowType)
 	}
-	t := Tensor{dtype: dtype, shape: append([]int64{int64(count)}, rowShape...)}
 	for i := range count {
-		if !t.encode(row(i), t.shape[1:]) {
+		if !hasShape(row(i), rowShape) {
 			return Tensor{}, invalid("SHAPE_MISMATCH", "the rows of %s differ in length", what)
 		}
 	}
-	for axis, extent := range t.shape {
-		t.shape[axis] = max(extent, 0)
+	shape := []int64{int64(count)}
+	for _, extent := range rowShape {
+		shape = append(shape, max(extent, 0))
 	}
-	return t, nil
+	data := slices.Grow([]byte(nil), elementCount(shape)*int(elementTypes[dtype].Size())) // For strings, a guess.
+	for i := range count {
+		data = encode(data, row(i))
+	}
+	return Tensor{dtype, shape, data}, nil
 }
 
 // unstack copies the elements of a tensor into count addressable values of one
@@ -71,10 +75,10 @@ func unstack(what string, t Tensor, axes int, rowType reflect.Type, count int, r
 	return nil
 }
 
-// anyExtent is the extent of a slice's axis, which its type does not tell.
-const anyExtent = -1
-
-const maxRank = 32
+const (
+	anyExtent = -1 // Of a slice's axis, which its type does not tell.
+	maxRank   = 32
+)
 
 // layoutOf returns the dtype, if any, and the shape of a type's values.
 func layoutOf(t reflect.Type) (_ pb.Dtype, shape []int64) {
@@ -97,32 +101,37 @@ func layoutOf(t reflect.Type) (_ pb.Dtype, shape []int64) {
 	return pb.Dtype(max(dtype, 0)), shape
 }
 
-// encode appends the elements of v, and reports whether it has the shape. The
-// first slice on each axis settles its extent.
-func (t *Tensor) encode(v reflect.Value, shape []int64) bool {
-	if len(shape) > 0 && shape[0] == anyExtent {
+// hasShape lets the first slice on each axis settle its extent.
+func hasShape(v reflect.Value, shape []int64) bool {
+	if len(shape) == 0 {
+		return true
+	}
+	if shape[0] == anyExtent {
 		shape[0] = int64(v.Len())
 	}
-	if len(shape) > 0 && shape[0] != int64(v.Len()) {
-		return false
+	for i := 0; len(shape) > 1 && i < v.Len(); i++ {
+		if !hasShape(v.Index(i), shape[1:]) {
+			return false
+		}
 	}
+	return shape[0] == int64(v.Len())
+}
+
+// encode appends the elements of v.
+func encode(data []byte, v reflect.Value) []byte {
 	if bytes, ok := memoryOf(v); ok {
-		t.data = append(t.data, bytes...)
-		return true
+		return append(data, bytes...)
 	}
 	switch v.Kind() {
 	case reflect.String:
-		t.data = appendString(t.data, v.String())
+		return appendString(data, v.String())
 	case reflect.Int:
-		t.data = binary.LittleEndian.AppendUint64(t.data, uint64(v.Int()))
-	default:
-		for i := range v.Len() {
-			if !t.encode(v.Index(i), shape[1:]) {
-				return false
-			}
-		}
+		return binary.LittleEndian.AppendUint64(data, uint64(v.Int()))
 	}
-	return true
+	for i := range v.Len() {
+		data = encode(data, v.Index(i))
+	}
+	return data
 }
 
 // decode fills v from the start of data, and returns the rest.
