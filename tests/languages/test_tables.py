@@ -256,7 +256,7 @@ def test_a_mistake_has_its_reason_and_changes_nothing(run, products, table, witn
         (["get", keys("mug"), "colour"], "NOT_FOUND COLUMN_NOT_FOUND: .*colour"),
         (["pages", 1, "colour", NO_FILTER], "NOT_FOUND COLUMN_NOT_FOUND: .*colour"),
         (["upsert", keys("mug"), "colour", "int:1"], "NOT_FOUND COLUMN_NOT_FOUND: .*colour"),
-        (["upsert", keys("mug", "new"), "price", "int:1"], "INVALID_ARGUMENT"),
+        (["upsert", keys("mug", "new"), "price", "int:1"], "FAILED_PRECONDITION BREAKS_TABLE"),
         (["upsert", keys("mug"), "vec", floats([[1, 2, 3]])], "INVALID_ARGUMENT SHAPE_MISMATCH"),
         (["upsert", keys("mug"), "price", keys("free")], "INVALID_ARGUMENT DTYPE_UNSUPPORTED"),
         (["upsert", keys("mug"), "brand", "malformed:"], "INVALID_ARGUMENT INVALID_UTF8"),
