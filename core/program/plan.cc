@@ -11,12 +11,35 @@
 #include "core/program/plan_state.h"
 #include "core/program/searches.h"
 #include "core/runtime/pacer.h"
+#include "core/tensor/strings.h"
 
 namespace tensord::program {
 namespace {
 
 // What a step costs however small its tensors are.
 constexpr int64_t kCostOfAStep = 256;
+
+// Measuring more strings would take longer than the work that it could spare.
+constexpr int64_t kMostMeasuredStrings = 2048;
+
+// A bound on the bytes of any string that the graph's steps can give, since no
+// op makes one longer; the largest int64_t if there are too many to measure.
+int64_t LongestString(const Graph& graph) {
+  int64_t longest = 0;
+  int64_t left = kMostMeasuredStrings;
+  for (const Value& value : graph.values) {
+    if (!value.data || value.view_of || !IsString(value.type->dtype)) continue;
+    const Tensor* const strings = value.data->tensor();
+    if (strings == nullptr || strings->count() > left) {
+      return std::numeric_limits<int64_t>::max();
+    }
+    left -= strings->count();
+    for (int64_t i = 0; i < strings->count(); ++i) {
+      longest = std::max(longest, StringAt(*strings, i).size());
+    }
+  }
+  return longest;
+}
 
 // Refuses a step whose result could never fit, before any work is done.
 absl::Status CheckSizes(const Context& context, const Step& step) {
@@ -156,14 +179,19 @@ int64_t Plan::cost() const {
 int64_t Plan::result_bytes() const {
   const Graph& graph = state_->graph;
   int64_t bytes = 0;
+  int64_t strings = 0;
   for (const auto* results : {&graph.fetched, &graph.stored}) {
     for (const int value : *results) {
       const std::optional<TensorType>& type = graph.values[value].type;
       if (!type || !type->exact()) return std::numeric_limits<int64_t>::max();
       bytes = SaturatingAdd(bytes, type->bytes());
+      if (!IsString(type->dtype)) continue;
+      strings = SaturatingAdd(strings, type->count());
     }
   }
-  return bytes;
+  if (strings == 0) return bytes;
+  return SaturatingAdd(bytes,
+                       SaturatingMultiply(strings, LongestString(graph)));
 }
 
 absl::StatusOr<Outcome> Plan::Run(const Context& context) && {

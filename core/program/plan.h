@@ -83,6 +83,7 @@ class Plan {
 
   // About how much work Run is, in the unit of Work::cost_each, and the size of
   // what it fetches and stores; the largest int64_t if that depends on data.
+  // In the size, a string counts as the longest that the program is given.
   int64_t cost() const;
   int64_t result_bytes() const;
 

@@ -10,18 +10,22 @@ namespace tensord::rpc {
 
 absl::StatusOr<Chunker> Chunker::For(const sessions::Session& session,
                                      Tensor tensor) {
-  const Budget& memory = *session.options().memory;
-  if (const absl::Status fits = memory.CheckCouldHold(tensor.bytes());
-      !fits.ok()) {
-    return WithPrefix(fits, absl::StrCat("cannot send ", tensor.type(), ": "));
-  }
-  Chunker chunker(tensor.bytes());
-  if (tensor.contiguous() && tensor.unique()) {
+  const auto check = [&session, type = tensor.type()](int64_t bytes) {
+    const absl::Status fits = session.options().memory->CheckCouldHold(bytes);
+    if (fits.ok()) return fits;
+    return WithPrefix(fits, absl::StrCat("cannot send ", type, ": "));
+  };
+  Chunker chunker;
+  chunker.bytes_ = tensor.bytes();
+  ABSL_RETURN_IF_ERROR(check(chunker.bytes_));
+  if (!IsString(tensor.dtype()) && tensor.contiguous() && tensor.unique()) {
     chunker.borrowed_ = std::move(tensor);
-  } else {
-    chunker.read_ = std::make_unique<persistence::SlowRead>(
-        std::move(tensor), session.slow_reads());
+    return chunker;
   }
+  chunker.read_ = std::make_unique<persistence::SlowRead>(std::move(tensor),
+                                                          session.slow_reads());
+  chunker.bytes_ = chunker.read_->bytes();
+  ABSL_RETURN_IF_ERROR(check(chunker.bytes_));
   return chunker;
 }
 

@@ -13,14 +13,18 @@
 namespace tensord::rpc {
 
 // gRPC holds a chunk for as long as its client likes. So chunks borrow only a
-// buffer that nothing else holds, and are otherwise copies from a SlowRead.
+// buffer of numbers that nothing else holds, and are otherwise copies from a
+// SlowRead.
 class Chunker {
  public:
-  // Refuses a broadcast view larger than the session's memory, since a few
-  // bytes of request could otherwise start a stream without end.
+  // Refuses a broadcast view, or repeats of a string, larger than the session's
+  // memory, since a few bytes of request could otherwise start a stream without
+  // end. It measures strings, in time proportional to their number.
   static absl::StatusOr<Chunker> For(const sessions::Session& session,
                                      Tensor tensor);
 
+  // Of all the chunks.
+  int64_t bytes() const { return bytes_; }
   bool done() const { return sent_ == bytes_; }
 
   // The next bytes, in row-major order. The tensor goes with the last of them.
@@ -31,12 +35,12 @@ class Chunker {
   int64_t copied_bytes() const;
 
  private:
-  explicit Chunker(int64_t bytes) : bytes_(bytes) {}
+  Chunker() = default;
 
   // It has one of these two.
   Tensor borrowed_;
   std::unique_ptr<persistence::SlowRead> read_;
-  int64_t bytes_;
+  int64_t bytes_ = 0;
   int64_t sent_ = 0;
 };
 

@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "core/kernels/text/codec.h"
 #include "core/ops/wire.h"
 #include "core/tensor/names.h"
 #include "server/grpc/kept_reply.h"
@@ -18,6 +19,9 @@ namespace {
 // No version or extent takes more room in a reply than this, so it stands for
 // those that the commit decides.
 constexpr int64_t kWidest = std::numeric_limits<int64_t>::max();
+
+// An entry of a list of strings is an object of its own, however short it is.
+constexpr int64_t kListedStringBytes = 64;
 
 // What `explain` may add to a reply.
 constexpr size_t kMaxKernelLines = 1000;
@@ -83,38 +87,52 @@ void ExecuteReply::AddResultTypes(const program::Plan& plan,
 absl::Status ExecuteReply::AddResults(std::vector<Tensor> fetched,
                                       const Names& names) {
   const int64_t room = MustInline() ? kMaxReplyBytes : kChunkBytes;
-  inlined_bytes_ = chunk_bytes_ = 0;
+  inlined_bytes_ = list_bytes_ = chunk_bytes_ = 0;
   for (int i = 0; i < fetched.size(); ++i) {
-    const TensorType type = fetched[i].type();
+    Tensor& tensor = fetched[i];
+    // A request can fetch the same strings many times, and each is measured.
+    if (IsString(tensor.dtype())) {
+      ABSL_RETURN_IF_ERROR(job_.MakeContext().CheckCancelled());
+    }
     v1::Result& result = *response_.add_results();
     result.set_name(names[i]);
-    v1::Tensor& message = *result.mutable_tensor();
-    ops::WriteType(type, message);
+    ops::WriteType(tensor.type(), *result.mutable_tensor());
 
-    const int64_t total = SaturatingAdd(inlined_bytes_, WireSize(type));
+    const int64_t total =
+        SaturatingAdd(inlined_bytes_, WireSize(tensor, room - inlined_bytes_));
     if (total <= room) {
       inlined_bytes_ = total;
-      // Many workers may be here at once, so it is charged before it is made.
-      if (total > kUncountedMessageBytes) {
-        memory_.reset();
-        ABSL_ASSIGN_OR_RETURN(memory_, job_.HoldReply(2 * total));
-      }
-      if (request_.encoding() == v1::ENCODING_NUMBERS) {
-        ops::WriteNumbers(fetched[i], message);
-      } else {
-        ops::WriteBytes(fetched[i], message);
-      }
+      ABSL_RETURN_IF_ERROR(Inline(tensor, *result.mutable_tensor()));
     } else if (MustInline()) {
       return ReplyTooLarge(total, /*streaming_helps=*/true);
     } else {
-      ABSL_ASSIGN_OR_RETURN(
-          Chunker chunker,
-          Chunker::For(job_.handle()->session(), std::move(fetched[i])));
-      chunk_bytes_ = std::max(chunk_bytes_, chunker.copied_bytes());
-      streamed_->push_back(std::move(chunker));
-      result.set_streamed_bytes(type.bytes());
+      ABSL_RETURN_IF_ERROR(Stream(std::move(tensor), result));
     }
   }
+  return absl::OkStatus();
+}
+
+absl::Status ExecuteReply::Inline(const Tensor& tensor, v1::Tensor& message) {
+  const bool as_list = request_.encoding() == v1::ENCODING_NUMBERS;
+  if (as_list && IsString(tensor.dtype())) {
+    list_bytes_ += tensor.count() * kListedStringBytes;
+  }
+  // Many workers may be here at once, so it is charged before it is made.
+  if (inlined_bytes_ + list_bytes_ > kUncountedMessageBytes) {
+    memory_.reset();
+    ABSL_ASSIGN_OR_RETURN(memory_,
+                          job_.HoldReply(2 * inlined_bytes_ + list_bytes_));
+  }
+  (as_list ? ops::WriteNumbers : ops::WriteBytes)(tensor, message);
+  return absl::OkStatus();
+}
+
+absl::Status ExecuteReply::Stream(Tensor tensor, v1::Result& result) {
+  ABSL_ASSIGN_OR_RETURN(Chunker chunker, Chunker::For(job_.handle()->session(),
+                                                      std::move(tensor)));
+  chunk_bytes_ = std::max(chunk_bytes_, chunker.copied_bytes());
+  result.set_streamed_bytes(chunker.bytes());
+  streamed_->push_back(std::move(chunker));
   return absl::OkStatus();
 }
 
@@ -161,9 +179,9 @@ absl::Status ExecuteReply::Reserve() {
   }
   memory_.reset();
   // It exists twice: serialised, and as a message, whose numbers are wider.
-  ABSL_ASSIGN_OR_RETURN(
-      memory_,
-      job_.HoldReply(bytes + std::max(bytes, inlined_bytes_) + chunk_bytes_));
+  ABSL_ASSIGN_OR_RETURN(memory_,
+                        job_.HoldReply(bytes + std::max(bytes, inlined_bytes_) +
+                                       list_bytes_ + chunk_bytes_));
   return absl::OkStatus();
 }
 
@@ -198,7 +216,7 @@ absl::Status ExecuteReply::Replay(const sessions::Receipt& receipt,
   }
   response_.set_version(receipt.version);
   response_.set_already_applied(true);
-  inlined_bytes_ = chunk_bytes_ = 0;
+  inlined_bytes_ = list_bytes_ = chunk_bytes_ = 0;
   return Reserve();
 }
 
@@ -207,9 +225,19 @@ bool ExecuteReply::MustInline() const {
 }
 
 int64_t ExecuteReply::WireSize(const TensorType& type) const {
+  if (request_.encoding() == v1::ENCODING_NUMBERS) {
+    return ops::NumbersWireSize(type);
+  }
+  return IsString(type.dtype) ? type.count() * kernels::kLengthBytes
+                              : type.bytes();
+}
+
+int64_t ExecuteReply::WireSize(const Tensor& tensor, int64_t room) const {
+  const int64_t least = WireSize(tensor.type());
+  if (!IsString(tensor.dtype()) || least > room) return least;
   return request_.encoding() == v1::ENCODING_NUMBERS
-             ? ops::NumbersWireSize(type)
-             : type.bytes();
+             ? ops::NumbersWireSize(tensor)
+             : kernels::EncodedBytes(tensor);
 }
 
 }  // namespace tensord::rpc

@@ -64,15 +64,22 @@ class ExecuteReply {
 
  private:
   bool MustInline() const;
+  // What a result adds to the reply. The type of strings gives a lower bound,
+  // and they are measured only if that is within `room`.
   int64_t WireSize(const TensorType& type) const;
+  int64_t WireSize(const Tensor& tensor, int64_t room) const;
+  absl::Status Inline(const Tensor& tensor, v1::Tensor& message);
+  absl::Status Stream(Tensor tensor, v1::Result& result);
 
   const Job& job_;
   const v1::ExecuteRequest& request_;
   v1::ExecuteResponse& response_;
   std::vector<Chunker>* const streamed_;
   CallGate::Pass memory_;
-  // The most that the results in the reply take, and a chunk of the others.
+  // The most that the results in the reply take, what their lists of strings
+  // take beyond that until they are serialised, and a chunk of the others.
   int64_t inlined_bytes_ = 0;
+  int64_t list_bytes_ = 0;
   int64_t chunk_bytes_ = 0;
 };
 

@@ -13,12 +13,10 @@ namespace {
 constexpr int64_t kMaxTinyRequestBytes = 16 << 10;
 constexpr int64_t kMaxTinyCalledSteps = 1024;
 constexpr int64_t kMaxTinyCost = 1 << 16;
-// A view costs nothing to make, but sending, keeping or patching it can.
-constexpr int64_t kMaxTinyResultBytes = 256 << 10;
 
 bool IsTiny(const program::Plan& plan) {
   return plan.cost() <= kMaxTinyCost &&
-         plan.result_bytes() <= kMaxTinyResultBytes;
+         plan.result_bytes() <= Job::kMaxTinyResultBytes;
 }
 
 }  // namespace
@@ -120,9 +118,7 @@ void Job::Cancel() {
 void Job::Proceed() {
   if (committing_) return Commit();
   if (!Prepare()) return;
-  if (!ticket_ && !IsTiny(*remainder_->plan)) {
-    return GoOn(EndAttempt(Next::kAgain));
-  }
+  if (!ticket_ && !tiny_) return GoOn(EndAttempt(Next::kAgain));
   if (!shared_work_) return GoOn(Compute());
   std::optional<scheduler::Batcher::Batch> batch =
       backend_.batcher.TryLead(*line_);
@@ -162,20 +158,20 @@ bool Job::Prepare() {
     return false;
   }
   remainder_.emplace(*std::move(remainder));
+  tiny_ = IsTiny(*remainder_->plan);
   FindSharedWork();
   return true;
 }
 
 void Job::FindSharedWork() {
   line_.reset();
-  program::Plan& plan = *remainder_->plan;
   // A writer would keep its locks for as long as the whole batch takes.
-  if (stays_alone_ || IsTiny(plan) ||
+  if (stays_alone_ || tiny_ ||
       sessions::WritesSharedNames(transaction_->intent())) {
     return;
   }
   std::optional<program::SharedWork> work =
-      program::SharedWork::Of(plan, *context_);
+      program::SharedWork::Of(*remainder_->plan, *context_);
   if (!work) return;
   const auto& [common, own, largest_step] = work->costs();
   const scheduler::Batcher::Request line = {&handle()->session(), work->kind(),

@@ -55,6 +55,10 @@ class Job final : private scheduler::Batcher::Call {
   // the job.
   using Done = absl::AnyInvocable<void(absl::StatusOr<sessions::Receipt>) &&>;
 
+  // A view costs nothing to make, but measuring, sending, keeping or patching a
+  // larger one needs a worker.
+  static constexpr int64_t kMaxTinyResultBytes = 256 << 10;
+
   // The first two must outlive the job.
   Job(const Backend& backend, const auth::Caller& caller, absl::Time deadline)
       : backend_(backend), caller_(caller), cancellation_(deadline) {}
@@ -174,6 +178,7 @@ class Job final : private scheduler::Batcher::Call {
   // These last for one attempt.
   std::optional<Context> context_;
   std::optional<Remainder> remainder_;
+  bool tiny_ = false;  // Whether its plan may run on a thread of gRPC's.
   std::optional<program::SharedWork> shared_work_;
 
   // Keeps Cancel away from the transaction's creation and destruction.

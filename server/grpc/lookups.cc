@@ -11,6 +11,7 @@
 #include "core/ops/registry.h"
 #include "core/ops/wire.h"
 #include "core/program/plan.h"
+#include "core/tensor/strings.h"
 #include "server/cluster/cluster.h"
 #include "server/grpc/limits.h"
 #include "server/grpc/messages.h"
@@ -77,6 +78,7 @@ std::map<std::string, int64_t> LimitsOf(const Backend& backend,
   limits["max_call_depth"] = program::kMaxCallDepth;
   limits["max_program_info_bytes"] = kMaxProgramInfoBytes;
   limits["max_rank"] = kMaxRank;
+  limits["max_string_bytes"] = kMaxStringBytes;
   return limits;
 }
 
@@ -138,7 +140,7 @@ absl::Status Answer(const Backend& backend, const auth::Caller& caller,
     v1::DtypeInfo& info = *response.add_dtypes();
     info.set_dtype(ops::ToProto(facts.dtype));
     info.set_name(facts.name);
-    info.set_byte_size(facts.size);
+    info.set_byte_size(IsString(facts.dtype) ? 0 : facts.size);
   }
   for (std::string& name : ops::AllOpNames()) response.add_ops(std::move(name));
   return absl::OkStatus();
@@ -216,8 +218,8 @@ absl::Status Answer(const Backend& backend, const auth::Caller& caller,
                         ReadPageRequest(request));
   const sessions::Page<sessions::TensorInfo> page =
       admission.handle().List(wanted);
-  for (const auto& [name, type, version] : page.items) {
-    WriteInfo(name, type, version, *response.add_tensors());
+  for (const sessions::TensorInfo& info : page.items) {
+    WriteInfo(info, *response.add_tensors());
   }
   response.set_next_page_token(NextPageToken(page));
   return absl::OkStatus();

@@ -8,6 +8,7 @@
 #include "core/ops/wire.h"
 #include "grpcpp/impl/proto_utils.h"
 #include "server/grpc/limits.h"
+#include "server/grpc/string_fields.h"
 #include "server/persistence/parsed_size.h"
 #include "tensord/internal/v1/status.pb.h"
 
@@ -75,7 +76,11 @@ absl::StatusOr<int64_t> ParsedBytes(grpc::ByteBuffer& bytes,
 
 absl::Status Parse(grpc::ByteBuffer& bytes,
                    google::protobuf::Message& message) {
-  if (Codec::Deserialize(&bytes, &message).ok()) return absl::OkStatus();
+  if (grpc::ProtoBufferReader reader(&bytes);
+      reader.status().ok() && message.ParseFromZeroCopyStream(&reader)) {
+    return absl::OkStatus();
+  }
+  ABSL_RETURN_IF_ERROR(CheckStringFields(bytes, *message.GetDescriptor()));
   return Error(Reason::kInvalidArgument, "the message is not a valid ",
                message.GetTypeName());
 }
@@ -157,6 +162,11 @@ void WriteInfo(std::string_view name, const TensorType& type, uint64_t version,
   message.set_dtype(ops::ToProto(type.dtype));
   message.mutable_shape()->Assign(type.shape.begin(), type.shape.end());
   message.set_version(version);
+}
+
+void WriteInfo(const sessions::TensorInfo& info, v1::TensorInfo& message) {
+  WriteInfo(info.name, info.type, info.version, message);
+  message.set_table_key(info.table_key);
 }
 
 void WriteDuration(absl::Duration duration,

@@ -25,8 +25,8 @@ absl::StatusOr<int64_t> ParsedBytes(grpc::ByteBuffer& bytes,
                                     const google::protobuf::Descriptor& type,
                                     int64_t limit);
 
-// Consumes `bytes`. Where gRPC parses a streamed message itself, it reports a
-// malformed one as the end of the stream.
+// Where gRPC parses a streamed message itself, it reports a malformed one as
+// the end of the stream.
 absl::Status Parse(grpc::ByteBuffer& bytes, google::protobuf::Message& message);
 
 // The result shares the memory of the message's cords.
@@ -46,6 +46,7 @@ std::string ReasonIn(const grpc::Status& status);
 
 void WriteInfo(std::string_view name, const TensorType& type, uint64_t version,
                v1::TensorInfo& message);
+void WriteInfo(const sessions::TensorInfo& info, v1::TensorInfo& message);
 
 void WriteDuration(absl::Duration duration,
                    google::protobuf::Duration& message);

@@ -1,7 +1,6 @@
 // Upload and Download.
 
 #include <algorithm>
-#include <cstring>
 #include <optional>
 #include <string_view>
 #include <utility>
@@ -9,9 +8,9 @@
 
 #include "absl/crc/crc32c.h"
 #include "absl/strings/str_format.h"
-#include "core/kernels/copy/move.h"
 #include "core/ops/wire.h"
 #include "core/program/plan.h"
+#include "server/grpc/assembler.h"
 #include "server/grpc/chunker.h"
 #include "server/grpc/job.h"
 #include "server/grpc/messages.h"
@@ -21,8 +20,13 @@
 namespace tensord::rpc {
 namespace {
 
-// Allocates the whole tensor when the header arrives, and copies each message
-// from gRPC's buffers straight into place.
+void ExtendChecksum(const absl::Cord& bytes, absl::crc32c_t& crc) {
+  for (const std::string_view piece : bytes.Chunks()) {
+    crc = absl::ExtendCrc32c(crc, piece);
+  }
+}
+
+// Copies each message from gRPC's buffers straight into the tensor.
 class UploadReactor final : public ReadReactor {
  public:
   using ReadReactor::ReadReactor;
@@ -39,7 +43,7 @@ class UploadReactor final : public ReadReactor {
   }
 
   void OnNoMoreMessages() override {
-    if (const absl::Status status = CheckWhole(); !status.ok()) {
+    if (const absl::Status status = Complete(); !status.ok()) {
       return Conclude(status);
     }
     if (earlier_.already_applied) return Conclude(earlier_);
@@ -74,13 +78,11 @@ class UploadReactor final : public ReadReactor {
       ABSL_ASSIGN_OR_RETURN(header_memory_,
                             backend().gate.HoldRequest(caller().tenant, kept));
     }
-    const int64_t size = message.data().size();
-    if (size > type_.bytes() - received_) {
-      return WrongSize(absl::StrCat("at least ", received_ + size));
-    }
-    if (!earlier_.already_applied) Place(message.data());
-    received_ += size;
-    return absl::OkStatus();
+    if (earlier_.already_applied) return absl::OkStatus();
+    if (header_->has_crc32c()) ExtendChecksum(message.data(), crc_);
+    const absl::Status status =
+        assembler_->Add(job_.MakeContext(), message.data());
+    return status.ok() ? status : InUpload(status);
   }
 
   // Fails before any bytes travel if the commit is bound to fail.
@@ -98,37 +100,21 @@ class UploadReactor final : public ReadReactor {
     ABSL_RETURN_IF_ERROR(preview.Begin().status());
     earlier_ = preview.receipt();
     if (earlier_.already_applied) return absl::OkStatus();
-    ABSL_ASSIGN_OR_RETURN(tensor_, Tensor::Allocate(job_.MakeContext(),
-                                                    type_.dtype, type_.shape));
+    ABSL_ASSIGN_OR_RETURN(assembler_,
+                          Assembler::For(job_.MakeContext(), type_));
     return absl::OkStatus();
   }
 
-  void Place(const absl::Cord& data) {
-    std::byte* next = tensor_.mutable_data() + received_;
-    for (const std::string_view piece : data.Chunks()) {
-      if (header_->has_crc32c()) crc_ = absl::ExtendCrc32c(crc_, piece);
-      const auto* bytes = reinterpret_cast<const std::byte*>(piece.data());
-      if (type_.dtype == Dtype::kBool) {
-        std::memcpy(next, bytes, piece.size());
-        ops::NormalizeBools({next, piece.size()});
-      } else if (type_.bytes() >= kernels::kStreamingBytes) {
-        kernels::StreamBytes(bytes, next, piece.size());
-      } else {
-        std::memcpy(next, bytes, piece.size());
-      }
-      next += piece.size();
-    }
-    kernels::FinishStreaming();
-  }
-
-  absl::Status CheckWhole() const {
+  absl::Status Complete() {
     if (!header_) {
       return Error(Reason::kInvalidArgument, "the upload has no header");
     }
-    if (received_ != type_.bytes()) return WrongSize(absl::StrCat(received_));
+    if (earlier_.already_applied) return absl::OkStatus();
+    absl::StatusOr<Tensor> tensor = std::move(*assembler_).Finish();
+    if (!tensor.ok()) return InUpload(tensor.status());
+    tensor_ = *std::move(tensor);
     const auto crc = static_cast<uint32_t>(crc_);
-    if (header_->has_crc32c() && !earlier_.already_applied &&
-        crc != header_->crc32c()) {
+    if (header_->has_crc32c() && crc != header_->crc32c()) {
       return Error(Reason::kChecksumMismatch,
                    absl::StrFormat("the bytes have the CRC-32C 0x%08x, but the "
                                    "header gives 0x%08x",
@@ -137,10 +123,9 @@ class UploadReactor final : public ReadReactor {
     return absl::OkStatus();
   }
 
-  absl::Status WrongSize(std::string_view sent) const {
-    return Error(Reason::kSizeMismatch, Quote(header_->name()), " is ", type_,
-                 ", which takes ", type_.bytes(), " bytes, but ", sent,
-                 " were sent");
+  absl::Status InUpload(const absl::Status& error) const {
+    return WithPrefix(
+        error, absl::StrCat("cannot upload ", Quote(header_->name()), ": "));
   }
 
   sessions::Intent MakeIntent() const {
@@ -150,6 +135,7 @@ class UploadReactor final : public ReadReactor {
   }
 
   void Conclude(const absl::StatusOr<sessions::Receipt>& receipt) {
+    assembler_.reset();
     tensor_ = Tensor();
     if (!receipt.ok()) return End(receipt.status());
     v1::UploadResponse response;
@@ -165,10 +151,10 @@ class UploadReactor final : public ReadReactor {
   std::optional<v1::UploadHeader> header_;
   CallGate::Pass header_memory_;
   TensorType type_;
-  // If this is a retry, its bytes are counted and dropped.
+  // If this is a retry, its bytes are dropped.
   sessions::Receipt earlier_;
-  Tensor tensor_;
-  int64_t received_ = 0;
+  std::optional<Assembler> assembler_;
+  Tensor tensor_;  // Once it is whole.
   absl::crc32c_t crc_{0};
 };
 
@@ -197,7 +183,11 @@ class DownloadReactor final : public WriteReactor<v1::DownloadRequest> {
     if (snapshot.empty()) return TensorNotFound(request_.name());
     const uint64_t version = attempt.transaction.reads().front().version;
     if (request_.subscripts().empty()) {
-      ABSL_RETURN_IF_ERROR(Offer(snapshot.begin()->second, version));
+      const Tensor& whole = snapshot.begin()->second;
+      if (IsString(whole.dtype()) && whole.bytes() > Job::kMaxTinyResultBytes) {
+        ABSL_RETURN_IF_ERROR(job_.RequireWorker());
+      }
+      ABSL_RETURN_IF_ERROR(Offer(whole, version));
       return Remainder();
     }
     ABSL_ASSIGN_OR_RETURN(slice_, SliceProgram());
@@ -218,6 +208,7 @@ class DownloadReactor final : public WriteReactor<v1::DownloadRequest> {
               *message_.mutable_header());
     ABSL_ASSIGN_OR_RETURN(
         chunker_, Chunker::For(job_.handle()->session(), std::move(tensor)));
+    message_.set_total_bytes(chunker_->bytes());
     ABSL_ASSIGN_OR_RETURN(chunk_memory_,
                           job_.HoldReply(chunker_->copied_bytes()));
     return absl::OkStatus();
@@ -242,11 +233,7 @@ class DownloadReactor final : public WriteReactor<v1::DownloadRequest> {
     absl::StatusOr<absl::Cord> data = chunker_->Next();
     if (!data.ok()) return End(data.status());
     message_.set_data(*std::move(data));
-    if (request_.checksum()) {
-      for (const std::string_view piece : message_.data().Chunks()) {
-        crc_ = absl::ExtendCrc32c(crc_, piece);
-      }
-    }
+    if (request_.checksum()) ExtendChecksum(message_.data(), crc_);
     if (!chunker_->done()) return Write(message_);
     if (request_.checksum()) message_.set_crc32c(static_cast<uint32_t>(crc_));
     WriteLast(message_);

@@ -31,10 +31,7 @@ class WaitReactor final
   }
 
   void Describe(const absl::StatusOr<sessions::TensorInfo>& info) {
-    if (info.ok()) {
-      WriteInfo(info->name, info->type, info->version,
-                *response_.mutable_tensor());
-    }
+    if (info.ok()) WriteInfo(*info, *response_.mutable_tensor());
     Reply(info.status());
   }
 

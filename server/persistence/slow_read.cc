@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "core/kernels/copy/copy.h"
+#include "core/kernels/text/codec.h"
 #include "core/runtime/overdraft.h"
 #include "core/runtime/rounding.h"
 
@@ -42,43 +43,52 @@ absl::StatusOr<Tensor> SlowReads::PrepareInPlace(const Context& context,
   if (found == by_buffer_.end()) {
     return patch.Prepare(context, base, /*sole=*/true);
   }
+  // Rows that the patch drops stay claimed, since its commit may still fail.
   int64_t mark =
-      (base.layout().offset + CountOf(patch.shape())) * SizeOf(base.dtype());
+      (base.layout().offset + std::max(base.count(), CountOf(patch.shape()))) *
+      SizeOf(base.dtype());
   // A copy, since ending a read takes it off the list.
   const auto reads = found->second;
   for (SlowRead* read : reads) {
     mark = std::max(mark, read->Needed().second);
     if (!read->Preserve(context, patch, base)) read->End();
   }
-  ABSL_ASSIGN_OR_RETURN(Tensor prepared,
-                        patch.Prepare(context, base, /*sole=*/true));
+  absl::StatusOr<Tensor> prepared = patch.Prepare(context, base, /*sole=*/true);
+  if (IsString(base.dtype()) && absl::IsResourceExhausted(prepared.status())) {
+    // What fills the session may be the overwritten text that they keep.
+    for (SlowRead* read : reads) read->End();
+    return patch.Prepare(context, base, /*sole=*/true);
+  }
   // An append before the end of a longer version has to come through here too.
-  base.buffer()->SetMark(mark);
+  if (prepared.ok()) base.buffer()->SetMark(mark);
   return prepared;
 }
 
 SlowRead::SlowRead(Tensor tensor, std::shared_ptr<SlowReads> reads)
     : reads_(reads ? std::move(reads) : std::make_shared<SlowReads>(nullptr)),
-      bytes_(tensor.bytes()),
-      element_bytes_(SizeOf(tensor.dtype())),
-      tensor_(std::move(tensor)) {
+      bytes_(kernels::EncodedBytes(tensor)),
+      element_bytes_(IsString(tensor.dtype()) ? 1 : SizeOf(tensor.dtype())),
+      tensor_(std::move(tensor)),
+      text_(tensor_.buffer()->strings()) {
   const absl::MutexLock lock(reads_->mutex_);
   reads_->by_buffer_[tensor_.buffer().get()].push_back(this);
 }
 
 SlowRead::~SlowRead() {
   const absl::MutexLock lock(reads_->mutex_);
-  if (tensor_.buffer() != nullptr) End();
+  End();
 }
 
 // The buffer goes under the mutex, so that IsSoleOwner never finds a holder
 // that is no longer listed.
 void SlowRead::End() {
   reads_->mutex_.AssertHeld();
+  if (tensor_.buffer() == nullptr) return;
   const auto listed = reads_->by_buffer_.find(tensor_.buffer().get());
   listed->second.erase(std::ranges::find(listed->second, this));
   if (listed->second.empty()) reads_->by_buffer_.erase(listed);
   DropBlocksBefore(std::numeric_limits<int64_t>::max());
+  text_.reset();
   tensor_ = Tensor();
 }
 
@@ -89,22 +99,39 @@ absl::Status SlowRead::Next(int64_t bytes, void* to) {
                  "the session has no room to keep all that was overwritten "
                  "while this was being read: read it again");
   }
-  const int64_t count = bytes / element_bytes_;
-  if (blocks_.empty()) {
-    kernels::CopyRange(tensor_, read_, count, to);
+  if (IsString(tensor_.dtype())) {
+    Encode(absl::MakeSpan(static_cast<char*>(to), bytes));
   } else {
-    Gather(count, static_cast<std::byte*>(to));
+    Peek(bytes / element_bytes_, to);
+    read_ += bytes / element_bytes_;
   }
-  read_ += count;
   if (!blocks_.empty()) DropBlocksBefore(Needed().first / kBlockBytes);
   return absl::OkStatus();
+}
+
+// A string that is partly read still counts as unread, so it is preserved.
+void SlowRead::Encode(absl::Span<char> to) {
+  std::array<StringElement, 256> batch;
+  while (!to.empty() && read_ < tensor_.count()) {
+    const int64_t count = std::min(std::ssize(batch), tensor_.count() - read_);
+    Peek(count, batch.data());
+    absl::Span<const StringElement> rest = absl::MakeSpan(batch).first(count);
+    to.remove_prefix(kernels::EncodeStrings(rest, read_of_next_, to));
+    read_ += count - std::ssize(rest);
+  }
+}
+
+void SlowRead::Peek(int64_t count, void* to) const {
+  if (blocks_.empty()) return kernels::CopyRange(tensor_, read_, count, to);
+  Gather(count, static_cast<std::byte*>(to));
 }
 
 std::pair<int64_t, int64_t> SlowRead::Needed() const {
   if (read_ == tensor_.count()) return {0, 0};
   auto [begin, end] = tensor_.layout().Span();
   if (tensor_.contiguous()) begin += read_;
-  return {begin * element_bytes_, end * element_bytes_};
+  const int64_t unit = SizeOf(tensor_.dtype());
+  return {begin * unit, end * unit};
 }
 
 bool SlowRead::Preserve(const Context& context, const kernels::Patch& patch,
@@ -129,13 +156,14 @@ bool SlowRead::Preserve(const Context& context, const kernels::Patch& patch,
   };
   patch.VisitFootprint(preserve);
   // The room that it grows into may hold rows of an earlier, longer version.
-  const int64_t added = CountOf(patch.shape()) - base.count();
+  const int64_t added = patch.peak_count() - base.count();
   if (added > 0) preserve(base.count(), added);
   return fits;
 }
 
 void SlowRead::Gather(int64_t count, std::byte* to) const {
   const Layout layout = tensor_.layout().Coalesced();
+  const int64_t unit = SizeOf(tensor_.dtype());
   const int64_t extent = layout.shape.back();
   const int64_t stride = layout.strides.back();
   for (int64_t next = read_; next < read_ + count;) {
@@ -144,9 +172,9 @@ void SlowRead::Gather(int64_t count, std::byte* to) const {
     const int64_t adjacent = stride == 1 ? length : 1;
     const int64_t first = layout.PositionOf(next);
     for (int64_t i = 0; i < length; i += adjacent) {
-      const int64_t begin = (first + i * stride) * element_bytes_;
-      CopyBytes(begin, begin + adjacent * element_bytes_, to);
-      to += adjacent * element_bytes_;
+      const int64_t begin = (first + i * stride) * unit;
+      CopyBytes(begin, begin + adjacent * unit, to);
+      to += adjacent * unit;
     }
     next += length;
   }

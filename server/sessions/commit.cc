@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/log/check.h"
+#include "core/kernels/text/codec.h"
 #include "core/program/stored_program.h"
 #include "server/sessions/durable_commit.h"
 #include "server/sessions/names.h"
@@ -18,10 +19,12 @@ namespace {
 absl::Status CheckMayStore(const Budget& budget, std::string_view name,
                            const Tensor& tensor) {
   absl::Status fits = tensor.buffer()->Keep();
-  // A broadcast view takes no memory, but whoever finds one under a shared name
-  // expects to be able to use it.
-  if (fits.ok() && !IsPrivate(name))
+  // A broadcast view takes no memory, nor do repeats of a string, but whoever
+  // finds them under a shared name expects to be able to use them.
+  if (fits.ok() && !IsPrivate(name)) {
     fits = budget.CheckCouldHold(tensor.bytes());
+    if (fits.ok()) fits = budget.CheckCouldHold(kernels::EncodedBytes(tensor));
+  }
   if (fits.ok()) return fits;
   return WithPrefix(fits, absl::StrCat("cannot store ", Quote(name), ", ",
                                        tensor.type(), ": "));

@@ -10,7 +10,7 @@ namespace tensord::sessions {
 namespace {
 
 TensorInfo InfoOf(const SlotRef& slot) {
-  return {slot.name(), slot->tensor.type(), slot->version};
+  return {slot.name(), slot->tensor.type(), slot->version, slot->table_key};
 }
 
 }  // namespace
@@ -88,7 +88,7 @@ Page<TensorInfo> Handle::List(const PageRequest& request) {
                                const Slot& slot) -> std::optional<TensorInfo> {
                               if (slot.version == 0) return std::nullopt;
                               return TensorInfo{name, slot.tensor.type(),
-                                                slot.version};
+                                                slot.version, slot.table_key};
                             });
 }
 

@@ -39,6 +39,7 @@ struct TensorInfo {
   std::string name;
   TensorType type;
   uint64_t version = 0;
+  bool table_key = false;
 };
 
 // The state that a session's handles share. Tensors are read and written

@@ -149,7 +149,7 @@ TEST_F(MonitoringTest, MalformedRequestsCannotFloodTheLog) {
   for (int i = 0; i < kRequests; ++i) {
     // The name is not UTF-8, which protobuf logs.
     ASSERT_THAT(CallRaw("OpenSession", "\x0a\x01\xff"),
-                FailsWith(grpc::INVALID_ARGUMENT, "INVALID_ARGUMENT"));
+                FailsWith(grpc::INVALID_ARGUMENT, "INVALID_UTF8"));
   }
   EXPECT_THAT(Log(), HasSubstr("UTF-8"));
   EXPECT_LT(std::ranges::count(Log(), '\n'), kRequests / 10);

@@ -56,6 +56,11 @@ Reply<v1::ExecuteResponse> ServiceFixture::Execute(std::string_view program,
                            "} ", options));
 }
 
+Reply<v1::ExecuteResponse> ServiceFixture::Eval(std::string_view source,
+                                                std::string_view options) {
+  return Execute(absl::StrCat("source: \"", source, "\""), options);
+}
+
 v1::UploadRequest ServiceFixture::Header(std::string_view text) const {
   v1::UploadRequest request;
   *request.mutable_header() = WithHandle<v1::UploadHeader>(text);
@@ -86,6 +91,7 @@ Reply<Downloaded> ServiceFixture::Download(std::string_view request) {
   Reply<Downloaded> reply;
   for (v1::DownloadResponse message; reader->Read(&message);) {
     if (message.has_header()) reply.response.header = message.header();
+    reply.response.total_bytes += message.total_bytes();
     absl::AppendCordToString(message.data(), &reply.response.bytes);
     reply.response.crc32c = message.crc32c();
   }

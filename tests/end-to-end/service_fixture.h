@@ -53,6 +53,7 @@ MATCHER_P2(FailsWith, code, reason, "") {
 
 struct Downloaded {
   v1::TensorInfo header;
+  int64_t total_bytes = 0;
   std::string bytes;
   uint32_t crc32c = 0;
 };
@@ -103,6 +104,9 @@ class ServiceFixture : public testing::Test {
   // Runs `program`, and fetches as numbers.
   Reply<v1::ExecuteResponse> Execute(std::string_view program,
                                      std::string_view options = "");
+  // The same for a text, with the escapes of a field in double quotes.
+  Reply<v1::ExecuteResponse> Eval(std::string_view source,
+                                  std::string_view options = "");
 
   v1::UploadRequest Header(std::string_view text) const;
   Reply<v1::UploadResponse> Upload(std::string_view header,

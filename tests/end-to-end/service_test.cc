@@ -35,7 +35,7 @@ TEST_F(ServiceTest, DescribesTheServer) {
   EXPECT_EQ(info->threads(), 2);
   EXPECT_EQ(info->limits().at("memory_limit"), 256 << 20);
   EXPECT_EQ(info->limits().at("max_reply_bytes"), 4 << 20);
-  EXPECT_EQ(info->dtypes_size(), 15);
+  EXPECT_EQ(info->dtypes_size(), 16);
   EXPECT_THAT(info->ops(), Contains("elementwise.add"));
 }
 
@@ -76,6 +76,7 @@ TEST_F(ServiceTest, ATensorLargerThanAMessageMakesTheRoundTrip) {
   const auto fetched = Download("name: 'x' checksum: true");
   EXPECT_EQ(fetched->header.SerializeAsString(),
             stored->tensor().SerializeAsString());
+  EXPECT_EQ(fetched->total_bytes, 12'000'000);
   EXPECT_TRUE(fetched->bytes == bytes);
   EXPECT_EQ(fetched->crc32c, crc);
 }

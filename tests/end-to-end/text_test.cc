@@ -20,10 +20,6 @@ using ::testing::UnorderedElementsAre;
 
 class TextTest : public ServiceFixture {
  protected:
-  auto Eval(std::string_view source, std::string_view options = "") {
-    return Execute(absl::StrCat("source: \"", source, "\""), options);
-  }
-
   // Such as "body 1:5".
   static std::string Place(const grpc::Status& status) {
     auto details = ErrorInfoOf(status).metadata();
