@@ -42,9 +42,7 @@ class Compiler {
       ABSL_RETURN_IF_ERROR(Bind(name, {.kind = Value::kLocal, .text = name}));
     }
     for (const auto& [name, stored] : given.aliases()) {
-      ABSL_ASSIGN_OR_RETURN(
-          const Value value,
-          Pinned({.kind = Value::kStored, .text = stored}, {}));
+      ABSL_ASSIGN_OR_RETURN(const Value value, draft_.ReadStored(stored, {}));
       ABSL_RETURN_IF_ERROR(Bind(name, value));
     }
     for (const auto& [name, message] : given.scalars()) {
@@ -105,21 +103,6 @@ class Compiler {
         draft_.source().outline().variables.contains(name)) {
       return draft_.ToStrongLocal(value, node);
     }
-    return Pinned(value, node);
-  }
-
-  // A step on a table changes what its columns' names stand for, so a value
-  // that is kept across one has to be read now.
-  absl::StatusOr<Value> Pinned(Value value, const Node& node) {
-    if (draft_.source().outline().actions.empty()) return value;
-    if (value.kind == Value::kStored && !TableOfName(value.text).empty()) {
-      const std::string_view label = value.label;
-      ABSL_ASSIGN_OR_RETURN(value, draft_.ToLocal(value, node));
-      value.label = label;
-    }
-    for (Value& item : value.items) {
-      ABSL_ASSIGN_OR_RETURN(item, Pinned(std::move(item), node));
-    }
     return value;
   }
 
@@ -131,12 +114,9 @@ class Compiler {
     const Node& last = statement.nodes.back();
     if (statement.kind == Statement::kDelete) return Delete(last);
     if (statement.kind == Statement::kAugment) return Augment(last);
-    ABSL_ASSIGN_OR_RETURN(Value value, evaluator_.Evaluate(last));
+    ABSL_ASSIGN_OR_RETURN(const Value value, evaluator_.Evaluate(last));
     if (statement.kind == Statement::kResult)
       return AddResults(value, draft_.TextOf(last), last);
-    if (value.IsSequence() && !draft_.source().outline().tables.empty()) {
-      ABSL_ASSIGN_OR_RETURN(value, Pinned(std::move(value), last));
-    }
     for (const Node& target : statement.targets()) {
       ABSL_RETURN_IF_ERROR(Assign(target, value));
     }

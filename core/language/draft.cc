@@ -176,6 +176,27 @@ absl::StatusOr<Value> Draft::AddCopy(const Value& value, const Node& node) {
   return AddStep(itself, {&value, 1}, node);
 }
 
+bool Draft::MayChange(std::string_view table) const {
+  if (table.empty()) return false;
+  if (knows_types()) return builder_->links().columns.contains(table);
+  // A program that it calls may come to have steps on any table.
+  return !source_.outline().actions.empty();
+}
+
+absl::StatusOr<Value> Draft::ReadStored(std::string_view name,
+                                        const Node& node) {
+  const Value stored = {
+      .kind = Value::kStored, .focus = node.extent.begin, .text = name};
+  if (!MayChange(TableOfName(name))) return stored;
+  v1::Step& naming = NewStep();
+  naming.mutable_index();
+  naming.set_weak(true);
+  ABSL_ASSIGN_OR_RETURN(Value local, AddStep(naming, {&stored, 1}, node));
+  local.focus = stored.focus;
+  local.may_be_weak = false;
+  return local;
+}
+
 absl::StatusOr<Value> Draft::ToLocal(const Value& value, const Node& node) {
   return value.kind == Value::kLocal ? value : AddCopy(value, node);
 }

@@ -83,6 +83,9 @@ class Draft {
   absl::Status AddResult(const Value& value, std::string_view label,
                          const Node& node);
 
+  // A stored tensor as it is now, even if a later step changes its table.
+  absl::StatusOr<Value> ReadStored(std::string_view name, const Node& node);
+
   // A tensor or a constant as a local value.
   absl::StatusOr<Value> ToLocal(const Value& value, const Node& node);
   // The same, but never weak.
@@ -101,6 +104,7 @@ class Draft {
  private:
   absl::Status WriteOperand(const Value& value, const Node& node,
                             v1::Operand& operand);
+  bool MayChange(std::string_view table) const;
   std::string NewName(const Node& node);
   absl::StatusOr<Value> AddCopy(const Value& value, const Node& node);
 

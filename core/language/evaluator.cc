@@ -149,10 +149,9 @@ absl::StatusOr<Value> Evaluator::Name(const Node& node) {
 
 absl::StatusOr<Value> Evaluator::Stored(std::string_view name,
                                         const Node& node) {
-  Value value = {.kind = Value::kStored, .text = name};
-  if (const auto found = scope_.written.find(name);
-      found != scope_.written.end())
-    value = found->second;
+  const auto found = scope_.written.find(name);
+  if (found == scope_.written.end()) return draft_.ReadStored(name, node);
+  Value value = found->second;
   value.focus = node.extent.begin;
   if (value.kind == Value::kNone)
     return ErrorAt(value.focus, Quote(name), " has been deleted");

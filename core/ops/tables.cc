@@ -79,7 +79,7 @@ absl::StatusOr<TensorType> CheckValues(const TensorType& values, int64_t count,
                ", but they are ", values);
 }
 
-absl::StatusOr<CheckedOp> CheckLocate(const Inputs& inputs) {
+absl::StatusOr<CheckedOp> CheckLocate(const Inputs& inputs, bool creates) {
   const TensorType& asked = inputs[0];
   if (asked.rank() != 1) {
     return Error(Reason::kShapeMismatch,
@@ -89,7 +89,8 @@ absl::StatusOr<CheckedOp> CheckLocate(const Inputs& inputs) {
   if (inputs.size() > 1) {
     dtype = inputs[1].dtype;
     if (asked.count() > 0) ABSL_RETURN_IF_ERROR(ExpectKeys(inputs, 0, dtype));
-  } else if (asked.count() > 0 && !ExpectKeys(inputs, 0, dtype).ok()) {
+  } else if ((creates || asked.count() > 0) &&
+             !ExpectKeys(inputs, 0, dtype).ok()) {
     return Error(Reason::kDtypeUnsupported,
                  "keys are strings or integers, but these are ", asked);
   }
@@ -203,7 +204,10 @@ absl::StatusOr<CheckedOp> CheckRowsOfMask(const Inputs& inputs) {
 
 }  // namespace
 
-Rule LocateKeys() { return CheckLocate; }
+Rule LocateKeys(bool creates) {
+  return
+      [creates](const Inputs& inputs) { return CheckLocate(inputs, creates); };
+}
 
 Rule PlaceKeys(std::string_view left_out) {
   return [left_out](const Inputs& inputs) {

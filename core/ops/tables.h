@@ -16,8 +16,9 @@ namespace tensord::ops {
 using Rule = std::function<absl::StatusOr<CheckedOp>(const Inputs&)>;
 
 // (asked, table_keys?, moved?, places?) -> keys, rows, found
-// The keys in the table's dtype, and their rows after the moves.
-Rule LocateKeys();
+// The keys in the table's dtype, and their rows after the moves. No keys at all
+// may have any dtype, unless they are what `creates` the table.
+Rule LocateKeys(bool creates);
 
 // (keys, rows, count) -> targets, is_new, added
 // If a column is `left_out`, it refuses new keys.

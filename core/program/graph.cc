@@ -335,7 +335,7 @@ void Graph::CountUses(int begin) {
   for (const int value : stored) use(value, end);
   for (int i = end - 1; i >= begin; --i) {
     Step& step = steps[i];
-    step.live = (!step.op && IsCondition(step)) ||
+    step.live = step.vital || (!step.op && IsCondition(step)) ||
                 std::ranges::any_of(step.outputs, [this](int output) {
                   return output != Step::kDiscarded && values[output].uses > 0;
                 });

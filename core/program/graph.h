@@ -100,6 +100,8 @@ struct Step {
   bool weak = false;
   // With `weak`: one i64 or f64 becomes weak even if the input is not.
   bool weakens = false;
+  // It may refuse its inputs' elements, so it runs even if nothing needs it.
+  bool vital = false;
 
   // Null until it is checked. Cached plans share it between threads.
   std::shared_ptr<const ops::CheckedOp> op;

@@ -18,6 +18,12 @@ namespace {
 // For Graph::Spend, by the memory that each takes.
 constexpr int64_t kOperandsInAValue = 8;
 
+bool OnlyNamesStored(const v1::Step& step) {
+  return step.weak() && step.has_index() && step.index().subscripts().empty() &&
+         step.inputs_size() == 1 && step.inputs(0).has_stored() &&
+         step.outputs_size() == 1;
+}
+
 const v1::Step& Identity() {
   static const absl::NoDestructor<v1::Step> identity([] {
     v1::Step step;
@@ -125,6 +131,7 @@ absl::Status GraphBuilder::AddStep(const v1::Step& message,
   }
   if (message.has_call()) return AddCall(step);
   if (message.has_table()) return AddTableStep(std::move(step));
+  if (OnlyNamesStored(message)) return Name(message.outputs(0), step.inputs[0]);
   for (const std::string& name : message.outputs()) {
     step.outputs.push_back(name.empty() ? Step::kDiscarded
                                         : graph_.AddValue({.name = name}));

@@ -334,6 +334,26 @@ absl::Status Runner::Run(const Step& step, const ops::Editor& editor) {
   return absl::OkStatus();
 }
 
+absl::Status Runner::DetachFromColumns() {
+  const auto detach = [this](int& value,
+                             std::string_view name) -> absl::Status {
+    const auto staged = staged_.find(value);
+    if (staged == staged_.end() || !staged->second.of_table ||
+        staged->second.name == name) {
+      return absl::OkStatus();
+    }
+    ABSL_ASSIGN_OR_RETURN(Tensor copy, TakeTensor(value));
+    value = graph_.AddGiven("", std::move(copy));
+    graph_.values[value].uses = 1;
+    return absl::OkStatus();
+  };
+  for (int& value : graph_.fetched) ABSL_RETURN_IF_ERROR(detach(value, ""));
+  for (size_t i = 0; i < graph_.stored.size(); ++i) {
+    ABSL_RETURN_IF_ERROR(detach(graph_.stored[i], graph_.stored_names[i]));
+  }
+  return absl::OkStatus();
+}
+
 absl::flat_hash_map<int, int> Runner::StoresToPatch() const {
   absl::flat_hash_map<int, int> stores;
   absl::flat_hash_map<int, int> uses;
@@ -356,6 +376,7 @@ absl::StatusOr<Outcome> Runner::Finish() {
   for (const auto* values : {&graph_.stored, &graph_.fetched}) {
     for (const int value : *values) ABSL_RETURN_IF_ERROR(ReadView(value));
   }
+  if (!staged_.empty()) ABSL_RETURN_IF_ERROR(DetachFromColumns());
   const absl::flat_hash_map<int, int> patches = StoresToPatch();
   for (int i = 0; i < graph_.stored.size(); ++i) {
     const int value = graph_.stored[i];

@@ -90,6 +90,8 @@ class Runner {
   absl::Status ReadView(int value);
   absl::Status ReadViewsOf(int value);
 
+  // Gives the other takers of a column with staged edits a value of their own.
+  absl::Status DetachFromColumns();
   // By value: the store that is to get its staged edits as a patch.
   absl::flat_hash_map<int, int> StoresToPatch() const;
 

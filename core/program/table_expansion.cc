@@ -169,6 +169,7 @@ class Expansion {
     const auto [targets, is_new, added] =
         Add<3>(ops::PlaceKeys(left_out.empty() ? "" : left_out.begin()->first),
                {keys, rows, Rows()});
+    if (status_.ok()) graph_.steps.back().vital = !left_out.empty();
     for (int i = 0; i < op_.columns_size(); ++i) {
       const std::string& name = op_.columns(i);
       const int column = Column(name);
@@ -239,18 +240,20 @@ class Expansion {
     const int vectors = Column(op_.column());
     const int mask = filtered() ? Mask() : 0;
     const auto [query] = Add<1>(ops::AsQuery(), {inputs_[0], vectors});
-    int scores = Scores(query, vectors);
+    int scores = Losses(query, vectors);
     if (filtered()) scores = Add(MaskOfLastAxis(), {scores, mask});
 
     v1::Step top;
     top.mutable_top_k()->mutable_k()->set_value(kDefaultK);
     if (op_.has_k()) *top.mutable_top_k()->mutable_k() = op_.k();
-    if (op_.metric() == Table::METRIC_L2) {
-      top.mutable_top_k()->set_mode(v1::TopK::MODE_SMALLEST);
-    }
+    top.mutable_top_k()->set_mode(v1::TopK::MODE_SMALLEST);
     auto [best, rows] = Admit<2>({.message = Own(std::move(top)),
                                   .inputs = {scores},
                                   .bindings = step_.bindings});
+    if (op_.metric() != Table::METRIC_L2) {
+      best = Add(Elementwise(v1::Elementwise::FUNCTION_SUBTRACT),
+                 {graph_.AddGiven("", Scalar(0)), best});
+    }
     if (filtered()) rows = Add<1>(ops::RowsOfMask(), {mask, rows})[0];
     if (std::optional<TensorType> type = TypeOf(query)) {
       type->shape.back() = kUnknownExtent;
@@ -261,7 +264,8 @@ class Expansion {
     GiveRows(Take(kKeyColumn, rows), rows);
   }
 
-  int Scores(int query, int vectors) {
+  // Scores of which the smallest is best, since only that order has NaN last.
+  int Losses(int query, int vectors) {
     if (op_.metric() == Table::METRIC_L2) {
       v1::Step expand;
       expand.mutable_expand()->mutable_axis()->add_values(-2);
@@ -269,6 +273,7 @@ class Expansion {
                  {Add(Elementwise(v1::Elementwise::FUNCTION_SUBTRACT),
                       {vectors, Add(std::move(expand), {query})})});
     }
+    query = Add(Elementwise(v1::Elementwise::FUNCTION_NEGATIVE), {query});
     const bool cosine = op_.metric() == Table::METRIC_COSINE;
     if (cosine) {
       v1::Step normalize;
@@ -376,7 +381,8 @@ class Expansion {
     if (const auto& moves = table_.moves) {
       inputs.insert(inputs.end(), {moves->keys, moves->places});
     }
-    return Add<3>(ops::LocateKeys(), inputs);
+    return Add<3>(ops::LocateKeys(Is(Table::FUNCTION_UPSERT) && !exists()),
+                  inputs);
   }
 
   // These steps run only if a later one looks for keys.

@@ -72,6 +72,8 @@ TEST_F(TablesTest, AnUpsertThatDoesNotFitIsRefused) {
       {R"(upsert("p", "mug", price=1))", "the keys must be a vector"},
       {R"(upsert("p", ["mug"], key=["cup"]))", "'key' holds the keys"},
       {R"(upsert("p", ["mug"], price=1, price=2))", "'price' is given twice"},
+      {"_unused = upsert('p', ['pen'])", "the key 'pen' is new"},
+      {"upsert('q', [], n=[])", "keys are strings or integers"},
       {R"(upsert("q", [1.5], n=[1]))", "keys are strings or integers"},
       {R"(upsert("$q", [1], n=[1]))", "may not be empty or begin with '$'"},
       {R"(_n = "p"; upsert(_n, ["mug"], price=1))", "name first, in quotes"},
@@ -242,6 +244,30 @@ TEST_F(TablesTest, StatementsSeeEachOtherInOrder) {
             "i64 1; i64 1; f64 [9.5, 20, 3]; f64 [10, 200, 30, 20, 3]; i64 5");
 }
 
+TEST_F(TablesTest, AColumnIsReadWhereItIsWritten) {
+  ASSERT_EQ(Define("remove", "keys", "delete_rows('p', keys)"), "");
+  ASSERT_EQ(Define("f", "", "t['p/price'] + call('remove', ['lamp'])"), "");
+  ExpectValues(
+      {{"t['p/price'] + upsert('p', ['mug'], price=[1])", "f64 [9.5, 20, 3]"},
+       {"t['p/price'], delete_rows('p', ['mug'])", "f64 [1, 20, 3]; i64 1"},
+       {"call('f')", "f64 [4, 21]"}});
+}
+
+TEST_F(TablesTest, AGradientReachesAColumnThroughACall) {
+  ASSERT_EQ(Define("loss", "", "sum(t['p/price'] ** 2)"), "");
+  EXPECT_EQ(
+      Eval("_w = t['p/price']; count_rows('p'); gradient(call('loss'), _w)"),
+      "i64 3; f64 [19, 40, 6]");
+}
+
+TEST_F(TablesTest, ARowThatScoresNanComesLast) {
+  ASSERT_EQ(Eval("upsert('p', ['mug'], vec=[[nan, 0]])"), "i64 0");
+  for (const std::string metric : {"dot", "cosine", "l2"}) {
+    EXPECT_EQ(Eval("search('p', 'vec', [1, 1], 3, '" + metric + "').key[2]"),
+              "string 'mug'");
+  }
+}
+
 TEST_F(TablesTest, EditsStayPatchesWhateverReadsThem) {
   EXPECT_EQ(Eval(R"(upsert("p", ["pen"], price=2, name="Pen", vec=[[9, 9]])
                     search("p", "vec", [1, 1], k=1).key
@@ -249,6 +275,10 @@ TEST_F(TablesTest, EditsStayPatchesWhateverReadsThem) {
                     get_rows("p", ["lamp", "pen"], columns=["name"]).name)"),
             "i64 1; string ['pen']; i64 1; string ['Pen']");
   EXPECT_EQ(session_.patch_count(), 4);
+  EXPECT_EQ(Eval("t['p/price'][0] = 5; upsert('p', ['pen'], price=1)\n"
+                 "kept = t['p/price']; t['p/price']"),
+            "i64 0; f64 [5, 1, 3]");
+  EXPECT_EQ(session_.patch_count(), 1);
 }
 
 TEST_F(TablesTest, StoredProgramsFollowTheTable) {
