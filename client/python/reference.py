@@ -24,6 +24,7 @@ CHAPTERS = {
     "Statistics": "statistics averages quantiles histograms logic",
     "Statistics that skip NaN": "nan_reductions",
     "Searching, sorting and sets": "searching sorting sets",
+    "Strings": "strings",
     "Indexing and choosing": "indexing choosing diagonals",
     "Writing in place": "in_place",
     "Reshaping, joining and splitting": "manipulation reorientation stacking padding",
@@ -36,6 +37,9 @@ IN_FULL = (
     "connect",
     "Session",
     "Array",
+    "Table",
+    "Rows",
+    "Found",
     "evaluate",
     "ProgramInfo",
     "Declaration",
@@ -106,7 +110,7 @@ def in_full(name):
         key: member
         for key, member in inspect.getmembers(thing)
         if inspect.isclass(thing) and not key.startswith("_")
-        if getattr(getattr(member, "fget", member), "__module__", "").startswith("tensord")
+        if str(getattr(getattr(member, "fget", member), "__module__", "")).startswith("tensord")
     }
     if members:
         yield listing(members)

@@ -77,7 +77,7 @@ def test_python_numbers_are_weak_and_numpy_scalars_are_not(s):
 @pytest.mark.parametrize("name", inference.FUNCTIONS)
 def test_the_client_predicts_the_dtypes_that_the_server_gives(s, name):
     function = inference.FUNCTIONS[name]
-    kinds = [*dtypes.TO_WIRE, bool, int, float, complex]
+    kinds = [*dtypes.OF_NUMBERS, bool, int, float, complex]
     arity = 2 if name == "where" else 1 + hasattr(getattr(td, name), "outer")
     cases = itertools.product(*[[td.bool]] * (name == "where"), *[kinds] * arity)
     steps, inputs, predicted = [], {}, []

@@ -13,10 +13,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import tensord as td
-from tensord._base.dtypes import TO_WIRE
+from tensord._base.dtypes import OF_NUMBERS
 
 ARRAYS = {
-    **{str(dtype): np.arange(6).reshape(2, 3).astype(dtype) for dtype in TO_WIRE},
+    **{str(dtype): np.arange(6).reshape(2, 3).astype(dtype) for dtype in OF_NUMBERS},
     "layer.0/ä": np.float32(np.nan).reshape(()),
     "empty": np.zeros((0, 3), np.int16),
     "large": np.arange(400_000.0),
@@ -196,7 +196,8 @@ BAD_FILES = {
     "damaged or cut short": zipped(GOOD)[:-9],
     "data.pkl' is not a .npy": zipped({**GOOD, "data.pkl": b"."}),
     "holds object": zipped({**GOOD, "a.npy": npy("|O", data=b"\x80\x04N.")}),
-    "holds <U1": zipped({**GOOD, "a.npy": npy("<U1", data=b"a\0\0\0")}),
+    "holds .S1": zipped({**GOOD, "a.npy": npy("|S1", data=b"a")}),
+    "holds <U0": zipped({**GOOD, "a.npy": npy("<U0", shape=(10**12,), data=b"")}),
     "'a' is damaged: the magic": zipped({**GOOD, "a.npy": b"not an array"}),
     "takes 2000000000000 bytes, and": zipped({**GOOD, "a.npy": npy(shape=(10**12,))}),
     "claims more": with_claimed_size(zipped(GOOD, zipfile.ZIP_DEFLATED), 2**31),

@@ -414,8 +414,8 @@ def test_a_session_need_not_be_the_default(server, s):
     ("function", "examples", "options", "message"),
     [
         (lambda x, y: x, [1], {}, "each parameter needs an example"),
-        (lambda x: x, ["text"], {}, "example for 'x'"),
-        (lambda x: "text", [1], {}, "result 'result'"),
+        (lambda x: x, [None], {}, "example for 'x'"),
+        (lambda x: b"bytes", [1], {}, "result 'result'"),
         (lambda x: x, [1], {"results": ["a", "b"]}, "has 1 results"),
         (lambda x: x, [[1]], {"shapes": {"x": [2]}}, r"declared as \(2,\)"),
         (lambda x: x, [[1]], {"shapes": {"y": [1]}}, "shapes has"),
@@ -465,7 +465,7 @@ def test_a_call_that_writes_joins_the_commit_around_it(s):
 
     with pytest.raises(td.ConflictError), s.transaction(require={"n": 0}):
         never = s.call("count")
-    with pytest.raises(ValueError, match="only once that call has committed"):
+    with pytest.raises(ValueError, match="only once that has committed"):
         int(never)
     assert int(s["n"]) == 2
 

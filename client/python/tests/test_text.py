@@ -150,7 +150,7 @@ def test_text_calls_what_its_transaction_has_defined(s):
 def test_arguments_of_the_wrong_kind_are_explained(s):
     for mistake, message in [
         (lambda: s.eval(b"1"), "source is a string"),
-        (lambda: s.eval("x", x="text"), "cannot make an array"),
+        (lambda: s.eval("x", x=None), "cannot make an array"),
         (lambda: s.define("f", "x", 1), "signature="),
         (lambda: s.define("f", lambda x: x, signature="x"), "takes examples"),
     ]:

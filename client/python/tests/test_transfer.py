@@ -25,7 +25,7 @@ def through_server(source):
 
 
 @pytest.mark.parametrize("shape", [(), (0, 3), (5, 7), (1100, 1000)])
-@pytest.mark.parametrize("dtype", dtypes.TO_WIRE, ids=str)
+@pytest.mark.parametrize("dtype", dtypes.OF_NUMBERS, ids=str)
 def test_every_dtype_makes_the_round_trip(s, dtype, shape):
     s["x"] = source = random_bits(dtype, shape)
     for result in (through_server(source), np.asarray(s["x"])):
@@ -141,7 +141,7 @@ def test_pandas_objects_convert_as_in_numpy(s):
     assert td.asarray(mixed, dtype=td.float32).tolist() == [[1, 0.5], [0, 2]]
     assert td.asarray(pd.Series([ODD, HUGE])).tolist() == [ODD, HUGE]
     np.testing.assert_array_equal(through_server(pd.Series([1, None], dtype="Int64")), [1, np.nan])
-    for source in (mixed, pd.Series(["a"]), pd.to_datetime(["2020"])):
+    for source in (mixed, pd.Series([b"a"]), pd.to_datetime(["2020"])):
         with pytest.raises(td.InvalidTypeError):
             td.asarray(source)
 
@@ -158,9 +158,9 @@ def test_lists_of_arrays_are_stacked_on_the_server(s, watch):
 
 
 @pytest.mark.parametrize(
-    "source", ["text", None, [object()], np.ones(2, np.longdouble), np.ma.masked_all(2)], ids=type
+    "source", [None, [object()], np.ones(2, np.longdouble), np.ma.masked_all(2)], ids=type
 )
-def test_what_is_not_numbers_is_refused(s, source):
+def test_what_is_neither_numbers_nor_text_is_refused(s, source):
     with pytest.raises(td.InvalidTypeError):
         td.asarray(source)
 

@@ -23,6 +23,7 @@ from tensord._base.dtypes import (
     int16,
     int32,
     int64,
+    string,
     uint8,
     uint16,
     uint32,
@@ -32,9 +33,12 @@ from tensord._base.dtypes import bool_ as bool
 from tensord._base.errors import (
     AccessError,
     AxisError,
+    BreaksTableError,
+    ColumnNotFoundError,
     ConflictError,
     DeadlineError,
     Error,
+    InvalidTextError,
     InvalidTypeError,
     InvalidValueError,
     LinAlgError,
@@ -45,11 +49,14 @@ from tensord._base.errors import (
     ResourceError,
     SessionError,
     StorageError,
+    TableNotFoundError,
     ZeroWeightsError,
 )
 from tensord._frontend.array import API_VERSION as __array_api_version__
 from tensord._frontend.array import Array
+from tensord._frontend.rows import Found, Rows
 from tensord._frontend.session import Session, connect, evaluate
+from tensord._frontend.tables import Table
 from tensord._functions.averages import average, corrcoef, cov, ptp
 from tensord._functions.calculus import gradient, interp, trapezoid
 from tensord._functions.choosing import choose, compress, extract, piecewise, select, trim_zeros
@@ -352,6 +359,7 @@ from tensord._functions.statistics import (
     sum,
     var,
 )
+from tensord._functions.strings import contains, endswith, startswith
 from tensord._lazy.descriptions import Declaration, ProgramInfo
 from tensord._rpc.server import Server, start_server
 
@@ -363,10 +371,14 @@ __all__ = [
     "AccessError",
     "Array",
     "AxisError",
+    "BreaksTableError",
+    "ColumnNotFoundError",
     "ConflictError",
     "DeadlineError",
     "Declaration",
     "Error",
+    "Found",
+    "InvalidTextError",
     "InvalidTypeError",
     "InvalidValueError",
     "LinAlgError",
@@ -376,10 +388,13 @@ __all__ = [
     "OutOfRangeError",
     "ProgramInfo",
     "ResourceError",
+    "Rows",
     "Server",
     "Session",
     "SessionError",
     "StorageError",
+    "Table",
+    "TableNotFoundError",
     "ZeroWeightsError",
     "__array_api_version__",
     "__array_namespace_info__",
@@ -453,6 +468,7 @@ __all__ = [
     "conj",
     "conjugate",
     "connect",
+    "contains",
     "convolve",
     "copy",
     "copysign",
@@ -488,6 +504,7 @@ __all__ = [
     "einsum",
     "empty",
     "empty_like",
+    "endswith",
     "equal",
     "erf",
     "evaluate",
@@ -672,8 +689,10 @@ __all__ = [
     "squeeze",
     "stack",
     "start_server",
+    "startswith",
     "std",
     "stop_gradient",
+    "string",
     "subtract",
     "sum",
     "swapaxes",

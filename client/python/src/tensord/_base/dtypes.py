@@ -30,6 +30,9 @@ float32: Dtype = np.dtype(np.float32)
 float64: Dtype = np.dtype(np.float64)
 complex64: Dtype = np.dtype(np.complex64)
 complex128: Dtype = np.dtype(np.complex128)
+# The first array of a StringDType keeps its text in that object, and each later one gets an equal
+# object of its own. So this one is spent on an empty array, and `as_dtype` leads back to it.
+string: Dtype = np.empty(0, np.dtypes.StringDType()).dtype
 
 TO_WIRE: dict[Dtype, tensor_pb2.Dtype] = {
     bool_: tensor_pb2.DTYPE_BOOL,
@@ -47,13 +50,16 @@ TO_WIRE: dict[Dtype, tensor_pb2.Dtype] = {
     float64: tensor_pb2.DTYPE_F64,
     complex64: tensor_pb2.DTYPE_C64,
     complex128: tensor_pb2.DTYPE_C128,
+    string: tensor_pb2.DTYPE_STRING,
 }
 FROM_WIRE = {code: dtype for dtype, code in TO_WIRE.items()}
+OF_NUMBERS = [dtype for dtype in TO_WIRE if dtype is not string]
 
-# NumPy's letters: b, u, i, f and c. NumPy itself does not know that bfloat16 is a float.
+# NumPy's letters: b, u, i, f, c and T. NumPy itself does not know that bfloat16 is a float.
 KIND = {dtype: "f" if dtype is bfloat16 else dtype.kind for dtype in TO_WIRE}
-# A value can be cast to a kind of the same or a higher level without losing its meaning.
-LEVEL = {dtype: {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}[kind] for dtype, kind in KIND.items()}
+# A number can be cast to a kind of the same or a higher level without losing its meaning.
+_LEVELS = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3, "T": 4}
+LEVEL = {dtype: _LEVELS[kind] for dtype, kind in KIND.items()}
 # The dtype of a Python number on its own.
 DEFAULT: dict[type, Dtype] = {bool: bool_, int: int64, float: float64, complex: complex128}
 
@@ -64,6 +70,8 @@ def as_dtype(dtype: DtypeLike) -> Dtype:
         known = np.dtype(dtype)
         return FROM_WIRE[TO_WIRE[known if known.isnative else known.newbyteorder()]]
     except (KeyError, TypeError):
+        if dtype is str:
+            return string
         raise InvalidTypeError(f"tensord has no dtype {dtype!r}", "DTYPE_UNSUPPORTED") from None
 
 
@@ -74,13 +82,20 @@ def wire_dtype(dtype: DtypeLike | None) -> int:
 
 def keeps_kind(source: Dtype, target: Dtype) -> bool:
     """Returns whether NumPy's rule "same_kind" allows a cast."""
+    if source is string or target is string:
+        return source is target
     return "buifc".index(KIND[source]) <= "buifc".index(KIND[target])
 
 
 def promote(operands: Iterable[Dtype | type]) -> Dtype:
     """Returns the common dtype of dtypes and of the types of Python numbers, which are weak."""
+    given = list(operands)
+    if texts := sum(operand is string for operand in given):
+        if texts < len(given):
+            raise InvalidTypeError("strings and numbers have no common dtype", "DTYPE_UNSUPPORTED")
+        return string
     result, weak = bool_, bool_
-    for operand in operands:
+    for operand in given:
         if isinstance(operand, type):
             weak = np.promote_types(weak, DEFAULT[operand])
         else:

@@ -51,6 +51,14 @@ class NumberOverflowError(InvalidValueError, OverflowError):
     """A Python number does not fit the dtype that it has to take."""
 
 
+class InvalidTextError(InvalidValueError, UnicodeError):
+    """A string is not valid Unicode, as with a lone surrogate."""
+
+
+class BreaksTableError(InvalidValueError):
+    """A write would leave a table with a repeated key, or with columns of unequal length."""
+
+
 class ZeroWeightsError(InvalidValueError, ZeroDivisionError):
     """The weights of an average sum to zero."""
 
@@ -73,6 +81,14 @@ class LinAlgError(Error, np.linalg.LinAlgError):
 
 class NotFoundError(Error, KeyError):
     """No tensor, program or session has the name."""
+
+
+class TableNotFoundError(NotFoundError):
+    """A column is needed of a table that does not exist."""
+
+
+class ColumnNotFoundError(NotFoundError):
+    """A table has no column of the name."""
 
 
 class ResourceError(Error, MemoryError):
@@ -102,6 +118,10 @@ class SessionError(Error, ConnectionError):
 _BY_REASON: dict[str, type[Error]] = {
     "DTYPE_UNSUPPORTED": InvalidTypeError,
     "VALUE_OUT_OF_RANGE": NumberOverflowError,
+    "INVALID_UTF8": InvalidTextError,
+    "BREAKS_TABLE": BreaksTableError,
+    "TABLE_NOT_FOUND": TableNotFoundError,
+    "COLUMN_NOT_FOUND": ColumnNotFoundError,
     "INVALID_CAST": NumericalError,
     "DIVISION_BY_ZERO": NumericalError,
     "INTEGER_OVERFLOW": NumericalError,

@@ -17,8 +17,9 @@ class Entry:
     """A tensor in a file, whose size has been checked against the file's.
 
     Attributes:
-        read: Yields its little-endian bytes in pieces. Several readers may be under way at once.
+        read: Yields its wire bytes in pieces. Several readers may be under way at once.
         transposed: The bytes are in column-major order.
+        is_table_key: It was saved as the keys of a table.
     """
 
     name: str
@@ -26,6 +27,7 @@ class Entry:
     shape: tuple[int, ...]
     read: Callable[[], Iterator[Bytes]]
     transposed: bool = False
+    is_table_key: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,17 +35,19 @@ class Export:
     """A tensor on its way into a file.
 
     Attributes:
-        send: Passes its little-endian bytes to a function, in pieces.
+        send: Passes its wire bytes to a function, in pieces. It may be called again.
+        is_table_key: It is the keys of a table.
     """
 
     name: str
     dtype: Dtype
     shape: tuple[int, ...]
     send: Callable[[Callable[[Bytes], object]], None]
+    is_table_key: bool = False
 
     @property
     def byte_count(self) -> int:
-        """The number of those bytes."""
+        """The number of those bytes, if it holds numbers."""
         return host.byte_count(self.dtype, self.shape)
 
 
@@ -71,10 +75,10 @@ def check_size(name: str, dtype: Dtype, shape: Sequence[int], present: int) -> N
         )
 
 
-def pieces(read: Callable[[int], bytes], count: int) -> Iterator[bytes]:
+def pieces(read: Callable[[int], bytes], count: int, itemsize: int = 1) -> Iterator[bytes]:
     """Yields that many bytes from `read`, in pieces of whole elements."""
     while count:
-        wanted = min(count, host.CHUNK_BYTES)
+        wanted = min(count, max(host.CHUNK_BYTES // itemsize, 1) * itemsize)
         if len(piece := read(wanted)) < wanted:
             raise invalid("the file is cut short")
         count -= wanted

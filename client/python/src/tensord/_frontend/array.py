@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tensord._base import callers, dlpack, errors
-from tensord._base.dtypes import DEFAULT, KIND, Dtype, DtypeLike, bool_, int64, uint64
+from tensord._base.dtypes import DEFAULT, KIND, Dtype, DtypeLike, bool_, int64, string, uint64
 from tensord._base.errors import InvalidTypeError, InvalidValueError, OutOfRangeError
 from tensord._base.host import Host, to_host, unchanged
 from tensord._frontend import default, display
@@ -41,11 +41,12 @@ _STACK = wire.Op("asarray", stack={})
 _REVERSE_AXES = wire.Op("permute_dims", permute={})
 _ROW_MAJOR = wire.Op("copy", copy={})
 _WHOLE = View()
+_PLAIN = {*DEFAULT, str}
 
 
 def is_operand(other: object) -> bool:
     """Returns whether the object is an array or can be made into one."""
-    return isinstance(other, Array | Symbol | int | float | complex | list | tuple | range) or (
+    return isinstance(other, _OPERANDS) or (
         hasattr(other, "__array__") or hasattr(other, "__dlpack__")
     )
 
@@ -69,8 +70,14 @@ def _binary(name: str) -> _Operator:
 
 def _equality(name: str) -> _Operator:
     compare = _binary(name)
-    # No element equals None, as none equals NaN.
-    return lambda self, other: compare(self, math.nan if other is None else other)
+
+    def method(self: Array, other: Operand) -> Any:
+        if isinstance(other, str) and self._base.value.dtype is not string is not self.dtype:
+            return NotImplemented  # Libraries ask `bins == "auto"` of what may be an array.
+        # No element equals None, as none equals NaN.
+        return compare(self, math.nan if other is None else other)
+
+    return method
 
 
 def _reflected(name: str) -> _Operator:
@@ -191,7 +198,7 @@ class Array(NumpyMethods["Array"], wire.Traceable):
         return self if device is self._session else from_data(session_of((), device), self._fetch())
 
     def item(self, *position: Any) -> Any:
-        """Returns as a Python number the only element, or that at an index or a flat position."""
+        """Returns as a number or a str the only element, or that at an index or a flat position."""
         if position:
             index = position[0] if len(position) == 1 else position
             return (self if isinstance(index, tuple) else self.flat)[index].item()
@@ -201,7 +208,7 @@ class Array(NumpyMethods["Array"], wire.Traceable):
             return self._fetch(reads_ahead=True).item()
 
     def tolist(self) -> Any:
-        """Returns the elements as nested lists of Python numbers."""
+        """Returns the elements as nested lists of Python numbers or of str."""
         return self._fetch().tolist()
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
@@ -274,10 +281,17 @@ class Array(NumpyMethods["Array"], wire.Traceable):
             raise InvalidTypeError("an array of rank 0 has no length")
         return shape[0]
 
-    def __iter__(self) -> Iterator[Array]:
-        return (self[position] for position in range(len(self)))
+    def __iter__(self) -> Iterator[Any]:
+        rows = (self[position] for position in range(len(self)))
+        value = self._last_known()
+        is_text = value.dtype is string and len(value.shape) == 1
+        return (
+            map(Array.item, rows) if is_text and self._session._scheduler.staged is None else rows
+        )
 
     def __contains__(self, element: Operand) -> bool:
+        if self._is_scalar and self._base.value.dtype is string:  # NumPy's scalar is a str.
+            return (element.item() if isinstance(element, Array) else element) in self.item()
         return bool(apply(wire.Op("any", reduce={"function": "FUNCTION_ANY"}), self == element))
 
     def __copy__(self) -> Array:
@@ -491,6 +505,9 @@ class Array(NumpyMethods["Array"], wire.Traceable):
             writes.update(scheduler, self._base, self._view, self._read(), name, value)
 
 
+_OPERANDS = (Array, Symbol, int, float, complex, str, list, tuple, range)
+
+
 def _with_late_scalars(session: Device, key: object, parsed: Key) -> Key | None:
     """Returns the key without tensors if they are all scalars, which count as integers."""
     given = key if isinstance(key, tuple) else (key,)
@@ -554,7 +571,7 @@ def holds_traceable(nested: object) -> bool:
 def _traceable_within(nested: object) -> wire.Traceable | None:
     if isinstance(nested, wire.Traceable):
         return nested
-    if isinstance(nested, list | tuple) and not set(map(type, nested)) <= DEFAULT.keys():
+    if isinstance(nested, list | tuple) and not set(map(type, nested)) <= _PLAIN:
         for item in nested:
             if (found := _traceable_within(item)) is not None:
                 return found

@@ -22,14 +22,13 @@ from tensord._base.errors import (
     InvalidTypeError,
     InvalidValueError,
     NotFoundError,
-    SessionError,
 )
 from tensord._frontend import programs
 from tensord._frontend.array import Array, holds_traceable, sources, value_of
 from tensord._frontend.device import Base, Device
 from tensord._lazy import inference, steps
 from tensord._lazy.descriptions import Declaration, ProgramInfo
-from tensord._lazy.graph import UNKNOWN, Step, Temporary, Type, Value, lost_array
+from tensord._lazy.graph import UNKNOWN, Step, Temporary, Type, Value, lost_array, results_lost
 from tensord._lazy.sender import CACHED_BYTES
 from tensord._lazy.staging import Draft
 from tensord._lazy.symbols import Symbol
@@ -154,7 +153,7 @@ def returned(session: Device, names: Sequence[str], values: Iterable[Value]) -> 
 def downloaded(array: host.Host) -> Value:
     """Returns the value of a result that came with its reply."""
     array.setflags(write=False)
-    value = Value(array.dtype, array.shape)
+    value = Value(as_dtype(array.dtype), array.shape)
     value.data = array
     return value
 
@@ -315,10 +314,10 @@ def prepare(session: Device, bound: Sequence[tuple[Declaration, Any]]) -> dict[s
             argument = steps.number_for(parameter.dtype, argument)
         elif type(argument) is not np.ndarray and holds_traceable(argument):
             argument = value_of(session, argument)
-        elif (argument := _data(argument, parameter.dtype)).nbytes > room:
+        elif (size := host.size_of(argument := _data(argument, parameter.dtype))) > room:
             argument = scheduler.constant(argument)
         else:
-            room -= argument.nbytes
+            room -= size
         arguments[parameter.name] = argument
     # The call may write, and what was deferred before it must not see that.
     scheduler.flush([x for x in arguments.values() if isinstance(x, Value) and not x.is_shared])
@@ -342,14 +341,3 @@ def by_kind(
         else:
             raise lost_array()
     return arrays, numbers, names
-
-
-def results_lost(reply: service_pb2.ExecuteResponse) -> Error:
-    """Returns the error for a request that has committed, and whose first reply was not kept."""
-    return SessionError(
-        f"the call did commit, at version {reply.version}, but its reply was lost with the "
-        "connection, and the server had no room to keep the results",
-        "RESULTS_LOST",
-        Code.DATA_LOSS,
-        {"version": str(reply.version)},
-    )

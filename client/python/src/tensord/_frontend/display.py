@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tensord._base.dtypes import KIND, bfloat16
+from tensord._base.dtypes import KIND, bfloat16, string
 from tensord._base.errors import Error
 from tensord._base.host import Host
 from tensord._lazy.graph import UNKNOWN, Shape
@@ -48,7 +48,7 @@ def html(x: Array) -> str:
         title += f" {value.dtype} {_extents(value.shape)}"
         if value.is_shared:
             title += f" {value.name!r}"
-        if value.shape and min(value.shape) > 0:
+        if value.shape and min(value.shape) > 0 and value.dtype is not string:
             picture = _heat_map(_sample(x, value.shape))
     return f"<div><code>{escape(title)}</code>{picture}<pre>{escape(text(x))}</pre></div>"
 

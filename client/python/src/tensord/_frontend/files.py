@@ -17,12 +17,13 @@ from typing import BinaryIO
 
 from tensord._base import errors
 from tensord._base.dtypes import bfloat16, float32
-from tensord._base.errors import Code, InvalidValueError, NotFoundError
+from tensord._base.errors import BreaksTableError, Code, InvalidValueError, NotFoundError
 from tensord._frontend import npz, safetensors
 from tensord._frontend.archive import Entry, Export, invalid
-from tensord._lazy import steps
+from tensord._lazy import steps, tables
 from tensord._lazy.graph import Value, lost_array
 from tensord._lazy.scheduler import Scheduler
+from tensord._lazy.schemas import KEY, split, table_op
 from tensord._rpc import wire
 from tensord._rpc.settings import Path
 
@@ -39,10 +40,34 @@ def import_file(scheduler: Scheduler, path: Path, prefix: str) -> list[str]:
             values = {prefix + entry.name: _upload(scheduler, entry) for entry in entries}
     except InvalidValueError as error:
         raise errors.reworded(error, f"{os.fspath(path)}: {error}") from None
+    keys = [split(prefix + entry.name) for entry in entries if entry.is_table_key]
+    saved: dict[str, dict[str, Value]] = {t: {} for t, column in keys if t and column == KEY}
     with scheduler.lock, scheduler.transaction({}):
         for name, value in values.items():
-            scheduler.assign(name, value)
+            table, column = split(name)
+            if table in saved:
+                saved[table][column] = value
+            else:
+                scheduler.assign(name, value)
+        for table, columns in saved.items():
+            _replace_table(scheduler, table, columns)
     return list(values)
+
+
+def _replace_table(scheduler: Scheduler, table: str, columns: dict[str, Value]) -> None:
+    present = tables.schema(scheduler, table).columns
+    if lost := sorted(present.keys() - columns.keys()):
+        raise BreaksTableError(
+            f"the table {table!r} has the column {lost[0]!r}, which the file lacks; drop "
+            "the column or the table first",
+            "BREAKS_TABLE",
+            Code.FAILED_PRECONDITION,
+        )
+    keys = columns.pop(KEY)
+    with scheduler.replacing(f"{table}/{column}" for column in present):
+        tables.write(scheduler, table_op("drop_table", table), ())
+        upsert = table_op("upsert", table, columns=list(columns))
+        tables.write(scheduler, upsert, [keys, *columns.values()])
 
 
 def _entries(file: BinaryIO, prefix: str) -> list[Entry]:
@@ -86,8 +111,9 @@ def export_file(
             f"export_file: {os.fspath(path)} should end in .safetensors or .npz"
         )
     connection = scheduler.connection
+    is_key = {info.name.removeprefix(prefix): info.table_key for info in connection.tensors(prefix)}
     if names is None:
-        names = [name.removeprefix(prefix) for name in connection.tensor_names(prefix)]
+        names = list(is_key)
         if not names:
             raise NotFoundError(
                 f"export_file: no tensor's name begins with {prefix!r}"
@@ -107,7 +133,13 @@ def export_file(
             }
             scheduler.evaluate(list(snapshot.values()))
     tensors = [
-        Export(name, v.dtype, v.shape, functools.partial(connection.download_to, v.name or ""))
+        Export(
+            name,
+            v.dtype,
+            v.shape,
+            functools.partial(connection.download_to, v.name or ""),
+            is_key.get(name, False),
+        )
         for name, v in snapshot.items()
     ]
     try:

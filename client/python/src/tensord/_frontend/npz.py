@@ -8,19 +8,20 @@ import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from typing import BinaryIO
+from typing import IO, BinaryIO
 
 import numpy as np
 from numpy.lib import format as npy
 
-from tensord._base import host
-from tensord._base.dtypes import as_dtype
+from tensord._base import host, strings
+from tensord._base.dtypes import Dtype, as_dtype, string
 from tensord._base.errors import Error, InvalidTypeError, InvalidValueError
 from tensord._frontend import archive
 from tensord._frontend.archive import Entry, Export, invalid
 from tensord._rpc.bulk import Bytes
 
 _SUFFIX = ".npy"
+_TABLE_KEY = b"tensord table"  # The comment of such a member.
 _MAX_HEADER_BYTES = 1 << 14
 # The most that each of NumPy's two methods can expand its input by.
 _MAX_EXPANSION = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: 1032}
@@ -71,22 +72,29 @@ def _entry(zipped: zipfile.ZipFile, member: zipfile.ZipInfo) -> Entry:
             raise invalid(f"{name!r} is in version {major} of the .npy format, which is too new")
         parse = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
         listed, transposed, stored = parse(start)
-    try:
-        dtype = as_dtype(stored)
-    except InvalidTypeError:
-        raise invalid(f"{name!r} holds {stored}, and tensord only arrays of numbers") from None
+    dtype = _dtype_for(name, stored)
     shape = archive.sizes(name, "shape", listed)
     offset, count = start.tell(), member.file_size - start.tell()
-    archive.check_size(name, dtype, shape, count)
+    archive.check_size(name, stored, shape, count)
 
     def read_elements() -> Iterator[Bytes]:
         with _explaining(f"{name!r} is damaged"), zipped.open(member) as stream:
             stream.read(offset)
-            for piece in archive.pieces(stream.read, count):
-                elements = np.frombuffer(piece, stored)
-                yield elements.astype(host.little_endian(dtype), copy=False).view(np.uint8).data
+            for piece in archive.pieces(stream.read, count, stored.itemsize):
+                yield from host.chunks(host.to_host(np.frombuffer(piece, stored)))
 
-    return Entry(name, dtype, shape, read_elements, transposed)
+    return Entry(name, dtype, shape, read_elements, transposed, member.comment == _TABLE_KEY)
+
+
+def _dtype_for(name: str, stored: Dtype) -> Dtype:
+    if stored.kind == "U" and stored.itemsize:
+        return string
+    if not stored.hasobject:  # StringDType is pickled, as objects are.
+        with contextlib.suppress(InvalidTypeError):
+            return as_dtype(stored)
+    raise invalid(
+        f"{name!r} holds {stored}, and tensord only arrays of numbers or of fixed-width str"
+    )
 
 
 @contextlib.contextmanager
@@ -105,8 +113,43 @@ def write(file: BinaryIO, tensors: Sequence[Export]) -> None:
         for tensor in tensors:
             if "\0" in tensor.name:
                 raise InvalidValueError(f"an .npz cannot hold the name {tensor.name!r}")
-            with zipped.open(tensor.name + _SUFFIX, "w", force_zip64=True) as member:
-                descr = npy.dtype_to_descr(host.little_endian(tensor.dtype))
-                header = {"descr": descr, "fortran_order": False, "shape": tensor.shape}
-                npy.write_array_header_1_0(member, header)
-                tensor.send(member.write)
+            listed = zipfile.ZipInfo(tensor.name + _SUFFIX)
+            listed.comment = _TABLE_KEY if tensor.is_table_key else b""
+            with zipped.open(listed, "w", force_zip64=True) as member:
+                _write_npy(member, tensor)
+
+
+def _write_npy(file: IO[bytes], tensor: Export) -> None:
+    stored = _fixed_width(tensor) if tensor.dtype is string else host.little_endian(tensor.dtype)
+    header = {"descr": npy.dtype_to_descr(stored), "fortran_order": False, "shape": tensor.shape}
+    npy.write_array_header_1_0(file, header)
+    if tensor.dtype is not string:
+        tensor.send(file.write)
+        return
+    decoder, step = strings.Decoder(), max(host.CHUNK_BYTES // stored.itemsize, 1)
+
+    def write_padded(piece: Bytes) -> None:
+        texts = decoder.feed(piece).tolist()
+        for start in range(0, len(texts), step):
+            file.write(np.array(texts[start : start + step], stored).tobytes())
+
+    tensor.send(write_padded)
+
+
+def _fixed_width(tensor: Export) -> Dtype:
+    """Returns the dtype that holds a tensor's strings, each padded with NUL to the longest."""
+    decoder, width = strings.Decoder(), 1
+
+    def measure(piece: Bytes) -> None:
+        nonlocal width
+        texts = decoder.feed(piece).tolist()
+        if any(text.endswith("\0") for text in texts):
+            raise InvalidValueError(
+                f"an .npz cannot hold {tensor.name!r}: one of its strings ends in NUL, which NumPy "
+                "would take for padding",
+                "VALUE_OUT_OF_RANGE",
+            )
+        width = max([width, *map(len, texts)])
+
+    tensor.send(measure)
+    return np.dtype(f"<U{width}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import json
 import threading
@@ -12,7 +13,7 @@ import ml_dtypes
 import numpy as np
 
 from tensord._base import callers, host
-from tensord._base.dtypes import TO_WIRE, complex128, float16
+from tensord._base.dtypes import OF_NUMBERS, TO_WIRE, complex128, float16
 from tensord._base.errors import InvalidTypeError, InvalidValueError
 from tensord._frontend import archive
 from tensord._frontend.archive import Entry, Export, invalid
@@ -20,10 +21,11 @@ from tensord._rpc.bulk import Bytes
 from tensord.v1 import tensor_pb2
 
 _METADATA = "__metadata__"
+_TABLE_KEY = "tensord table"  # What the metadata says under the name of such a tensor.
 _MAX_HEADER_BYTES = 100_000_000  # The format's own limit.
 _CODES = {
-    dtype: tensor_pb2.Dtype.Name(code).removeprefix("DTYPE_")
-    for dtype, code in TO_WIRE.items()
+    dtype: tensor_pb2.Dtype.Name(TO_WIRE[dtype]).removeprefix("DTYPE_")
+    for dtype in OF_NUMBERS
     if dtype is not complex128
 }
 _DTYPES = {code: dtype for dtype, code in _CODES.items()}
@@ -87,7 +89,12 @@ def read(file: BinaryIO, size: int) -> list[Entry]:
     if unknown:
         message = f"{file.name}: skipped, as tensord has no dtype for them: {', '.join(unknown)}"
         callers.warn(message, UserWarning)
-    return [entries[name] for name in names if name in entries]
+    notes = metadata if isinstance(metadata := header.get(_METADATA), dict) else {}
+    return [
+        dataclasses.replace(entries[name], is_table_key=notes.get(name) == _TABLE_KEY)
+        for name in names
+        if name in entries
+    ]
 
 
 def _check_spans(spans: Mapping[str, Sequence[int]], start: int, size: int) -> None:
@@ -127,7 +134,9 @@ def write(file: BinaryIO, tensors: Sequence[Export]) -> None:
     """Writes a whole file."""
     # Wide elements come first, so that every tensor is aligned.
     tensors = sorted(tensors, key=lambda tensor: -tensor.dtype.itemsize)
-    header, offset = {}, 0
+    notes = {tensor.name: _TABLE_KEY for tensor in tensors if tensor.is_table_key}
+    header: dict[str, Any] = {_METADATA: notes} if notes else {}
+    offset = 0
     for tensor in tensors:
         if tensor.name == _METADATA:
             raise InvalidValueError(f"safetensors reserves the name {_METADATA!r}")

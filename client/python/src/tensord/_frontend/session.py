@@ -30,9 +30,11 @@ from tensord._frontend.array import (
 from tensord._frontend.calls import Caller
 from tensord._frontend.device import Base, Device
 from tensord._frontend.programs import Programs, checked_name
+from tensord._frontend.tables import Table
 from tensord._lazy import steps
 from tensord._lazy.descriptions import ProgramInfo
 from tensord._lazy.graph import TEMPORARY_PREFIX, Value
+from tensord._lazy.schemas import KEY, split
 from tensord._lazy.symbols import frozen
 from tensord._rpc import wire
 from tensord._rpc.connection import Connection
@@ -235,12 +237,26 @@ class Session(Device, MutableMapping[str, Array]):
         with self._locked():
             scheduler.resending(append)
 
+    def table(self, name: str) -> Table:
+        """Returns the table of this name. It asks the server nothing: an upsert creates a table."""
+        if not _checked(name):
+            raise InvalidValueError("a table's name may not be empty")
+        return Table(self, name)
+
+    def tables(self) -> list[str]:
+        """Returns the names of the tables, in order."""
+        with self._locked():
+            self._refuse_in_trace("list the tables")
+            staged = {k: KEY in s.columns for k, s in self._scheduler.tables.schemas.items()}
+        stored = {split(info.name)[0] for info in self._connection.tensors() if info.table_key}
+        return [name for name in sorted({*stored, *staged}) if staged.get(name, True)]
+
     def import_file(self, path: Path, *, prefix: str = "") -> list[str]:
         """Stores every tensor of a safetensors or .npz file in one commit, and returns the names.
 
         The file is checked first and then streamed. `prefix` goes before each of its names. FP8
         becomes float16, which is exact. A warning names any tensor that is left out because
-        tensord has no dtype for it.
+        tensord has no dtype for it. What `export_file` has saved of a table becomes a table.
         """
         return self._scheduler.resending(lambda: files.import_file(self._scheduler, path, prefix))
 
@@ -250,7 +266,8 @@ class Session(Device, MutableMapping[str, Array]):
         """Streams one snapshot of tensors into a file, which appears whole or not at all.
 
         Args:
-            path: Ends in ".safetensors" or ".npz". In the latter, bfloat16 becomes float32.
+            path: Ends in ".safetensors" or ".npz". In the latter, bfloat16 becomes float32. Only it
+                can hold strings, and none that ends in NUL.
             names: The tensors, without `prefix`. By default all that have it.
             prefix: The part of the stored names that the file leaves out.
 
@@ -271,8 +288,8 @@ class Session(Device, MutableMapping[str, Array]):
 
         Args:
             source: Statements, separated by lines or semicolons.
-            **inputs: Arrays or lists of any size, passed by value, or Python numbers, which are
-                weak.
+            **inputs: Arrays or lists of any size, passed by value; Python numbers, which are weak;
+                or a str, which is an array of rank 0.
 
         Returns:
             None, an array, or a tuple of arrays, for no result, one or several. They are
@@ -308,8 +325,8 @@ class Session(Device, MutableMapping[str, Array]):
             name: What any client can call it by. It replaces a program of that name.
             function: Returns nothing, an array, or a tuple or dict of arrays. It cannot branch on
                 their elements. Or text, whose bare expressions are the results.
-            *examples: An array or a number for each parameter, which gives its dtype and rank. A
-                call may use other extents.
+            *examples: An array, a number or a str for each parameter, which gives its dtype and
+                rank. A call may use other extents.
             signature: For text, its parameters, such as "q: f32[n, 384], k".
             shapes: For some parameters, what each extent must be: a number, a name that stands for
                 one number throughout a call, or None for any.
@@ -395,10 +412,11 @@ class Session(Device, MutableMapping[str, Array]):
             if scheduler.staged is not None:
                 scheduler.look_up(_checked(name))
             scheduler.assign(_checked(name), None)
-            if scheduler.staged is None or scheduler.is_stored_outside(name):
+            staged = scheduler.staged or {}
+            if name not in staged or scheduler.is_stored_outside(name):
                 return
             if self._committed(name) is None:  # It has lived only in this transaction.
-                del scheduler.staged[name]
+                del staged[name]
 
     def get(self, name: str, default: Any = None) -> Any:
         """Returns `self[name]`, or the default if there is no such name."""
@@ -433,21 +451,27 @@ class Session(Device, MutableMapping[str, Array]):
             return name, self.pop(name)
         raise NotFoundError("the session is empty", "TENSOR_NOT_FOUND", errors.Code.NOT_FOUND)
 
+    def clear(self) -> None:
+        """Drops every table, and deletes every other tensor. Stored programs stay."""
+        for name in self.tables():
+            self.table(name).drop()
+        super().clear()
+
     def __contains__(self, name: object) -> bool:
         if not isinstance(name, str) or not name:
             return False
         with self._locked():
-            staged = self._scheduler.uncommitted()
+            staged = self._scheduler.presence()
             if self._scheduler.trace is not None:
                 return self._scheduler.guard_presence(name)
-        return staged[name] is not None if name in staged else self._committed(name) is not None
+        return staged[name] if name in staged else self._committed(name) is not None
 
     def __iter__(self) -> Iterator[str]:
         staged = self._staged()
-        names = self._connection.tensor_names()
+        names = (info.name for info in self._connection.tensors())
         if not staged:
             return names
-        return (name for name in sorted({*names, *staged}) if staged.get(name, True) is not None)
+        return (name for name in sorted({*names, *staged}) if staged.get(name, True))
 
     def __len__(self) -> int:
         return sum(1 for _ in self) if self._staged() else self.info().tensor_count
@@ -483,10 +507,10 @@ class Session(Device, MutableMapping[str, Array]):
         self._connection.check_open()
         return self._scheduler.lock
 
-    def _staged(self) -> dict[str, Value | None]:
+    def _staged(self) -> dict[str, bool]:
         with self._locked():
             self._refuse_in_trace("list or count the names")
-            return self._scheduler.uncommitted()
+            return self._scheduler.presence()
 
     def _refuse_in_trace(self, action: str) -> None:
         if self._scheduler.trace is not None:

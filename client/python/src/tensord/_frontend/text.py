@@ -13,7 +13,7 @@ from tensord._base.host import Host
 from tensord._frontend import calls
 from tensord._frontend.device import Device
 from tensord._lazy.descriptions import Declaration, info_of
-from tensord._lazy.graph import TEMPORARY_PREFIX
+from tensord._lazy.graph import TEMPORARY_PREFIX, results_lost
 from tensord._lazy.scheduler import Scheduler
 from tensord._lazy.staging import Draft
 from tensord._rpc import wire
@@ -45,7 +45,7 @@ def evaluate(session: Device, source: str, inputs: Mapping[str, Any]) -> Any:
         _note_deletions(scheduler)
     if reply.results_lost:
         scheduler.pins.fix_readers(scheduler.pins.names())
-        raise calls.results_lost(reply)
+        raise results_lost(reply)
     for warning in reply.warnings:
         op, place = (
             warning.message.partition(":")[0],

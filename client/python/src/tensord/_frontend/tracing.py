@@ -106,7 +106,7 @@ def _compare(first: _Run, second: _Run, recording: Recording) -> None:
         {
             **{f"the result {name!r}": mark(value) for name, value in run.results.items()},
             **{f"what is written to {name!r}": mark(value) for name, value in run.writes.items()},
-            "a call of a program": [mark(step) for step in run.effects],
+            "a call of a program or a change of a table": [mark(step) for step in run.effects],
         }
         for run in runs
     )
@@ -222,7 +222,7 @@ def _parameter(session: Device, name: str, example: Any) -> Value:
     """Returns a value that the definition takes as given, and a trial run as the example."""
     if not is_operand(example):
         raise InvalidTypeError(
-            f"define: the example for {name!r} must be an array or a number, "
+            f"define: the example for {name!r} must be an array, a number or a str, "
             f"not {type(example).__name__}"
         )
     source = value_of(session, example)
@@ -272,7 +272,7 @@ def _results(session: Device, returned: Any, names: Sequence[str] | None) -> lis
     for name, (_, leaf) in zip(names, found, strict=True):
         if not is_operand(leaf):
             raise InvalidTypeError(
-                f"define: the result {name!r} must be an array or a number, "
+                f"define: the result {name!r} must be an array, a number or a str, "
                 f"not {type(leaf).__name__}"
             )
     return [(name, value_of(session, leaf)) for name, (_, leaf) in zip(names, found, strict=True)]

@@ -18,6 +18,7 @@ from tensord._base.dtypes import (
     as_dtype,
     keeps_kind,
     promote,
+    string,
 )
 from tensord._base.errors import InvalidValueError
 from tensord._frontend.array import Array, Operand, from_data, hold, place_of, snapshot
@@ -88,7 +89,7 @@ def can_cast(from_: DtypeLike | Array, to: DtypeLike, /, casting: str = "safe") 
     choice("casting", casting, "no", "equiv", "safe", "same_kind", "unsafe")
     source, target = _dtype_of(from_), as_dtype(to)
     if casting == "safe":
-        return promote((source, target)) is target
+        return keeps_kind(source, target) and promote((source, target)) is target
     if casting == "same_kind":
         return keeps_kind(source, target)
     return casting == "unsafe" or source is target
@@ -142,4 +143,6 @@ def result_type(*arrays_and_dtypes: Array | DtypeLike | Number) -> Dtype:
 
 
 def _dtype_of(source: Any) -> Dtype:
-    return as_dtype(source.dtype if isinstance(source, Array | np.ndarray | np.generic) else source)
+    if not isinstance(source, Array | np.ndarray | np.generic):
+        return as_dtype(source)
+    return string if (dtype := source.dtype).kind == "U" else as_dtype(dtype)

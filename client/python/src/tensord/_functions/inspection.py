@@ -43,10 +43,10 @@ class Info:
     def dtypes(
         self, *, device: Session | None = None, kind: str | tuple[str, ...] | None = None
     ) -> dict[str, Dtype]:
-        """Returns the standard's dtypes of a kind, by name; so neither float16 nor bfloat16."""
+        """Returns the standard's dtypes of a kind, by name; so not float16, bfloat16 or string."""
         return {
             dtype.name: dtype
-            for dtype in dtypes.TO_WIRE
+            for dtype in dtypes.OF_NUMBERS
             if dtype not in (dtypes.float16, dtypes.bfloat16)
             and (kind is None or isdtype(dtype, kind))
         }

@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Protocol, TypeAlias
 
 from tensord._base import errors, host
-from tensord._base.dtypes import FROM_WIRE, KIND, Dtype
+from tensord._base.dtypes import FROM_WIRE, KIND, Dtype, as_dtype
 from tensord._base.errors import Code, ConflictError, Error, SessionError
 from tensord._lazy.faults import Policy
 from tensord._rpc import wire
@@ -58,8 +58,8 @@ class Step:
     Attributes:
         origin: The user's file and line, for errors that only running finds.
         label: The local name of its only result, if that matters.
-        is_bound: It calls a program that writes, or that awaits a commit. So it may run only as an
-            effect of the request or the definition that it is for.
+        is_bound: It writes through a program or to a table, or it awaits a commit. So it may run
+            only as an effect of the request or the definition that it is for.
         error: Why it cannot run, once that is known.
         thread: The thread that recorded it.
         policy: What to do about its faults, if it is an op that is known for them.
@@ -181,7 +181,12 @@ class Value:
 
     @property
     def size(self) -> float:
-        """Its size in bytes; infinite if that depends on data."""
+        """Its size in bytes; infinite if an extent depends on data.
+
+        The text of strings counts only if this process has it.
+        """
+        if self.data is not None:
+            return host.size_of(self.data)
         return math.inf if UNKNOWN in self.shape else math.prod(self.shape) * self.dtype.itemsize
 
     @property
@@ -209,7 +214,7 @@ class Value:
 
     def bring(self, array: host.Host) -> None:
         """Notes that the value has been computed, and is kept in this process alone."""
-        self.dtype, self.shape, self.data = array.dtype, array.shape, array
+        self.dtype, self.shape, self.data = as_dtype(array.dtype), array.shape, array
         self.step, self.provisional = None, False
 
     def settle(self, temporary: Temporary, info: tensor_pb2.TensorInfo) -> None:
@@ -252,6 +257,17 @@ def lost_array() -> Error:
         "under a name outlast a handle",
         "HANDLE_EXPIRED",
         Code.FAILED_PRECONDITION,
+    )
+
+
+def results_lost(reply: service_pb2.ExecuteResponse) -> Error:
+    """Returns the error for a request that has committed, and whose first reply was not kept."""
+    return SessionError(
+        f"the call did commit, at version {reply.version}, but its reply was lost with the "
+        "connection, and the server had no room to keep the results",
+        "RESULTS_LOST",
+        Code.DATA_LOSS,
+        {"version": str(reply.version)},
     )
 
 
@@ -417,8 +433,8 @@ class Program:
 def _uncommitted_call() -> Error:
     """Returns the error for the result of a call that cannot be made on its own."""
     return errors.misuse(
-        "this array comes from a call that writes, or that depends on what a transaction has yet "
-        "to commit, so it exists only once that call has committed",
+        "this array comes from a table's step or a call that writes, or that depends on what a "
+        "transaction has yet to commit, so it exists only once that has committed",
         "IN_TRANSACTION",
     )
 

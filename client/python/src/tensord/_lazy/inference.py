@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from tensord._base import errors
+from tensord._base import errors, host
 from tensord._base.dtypes import FROM_WIRE, KIND, TO_WIRE, Dtype, bool_, promote
 from tensord._base.errors import Error, InvalidValueError
 from tensord._lazy.graph import UNKNOWN, Shape, Type
@@ -69,7 +69,7 @@ def check(
         declared = request.program.inputs[name]
         declared.dtype, declared.shape[:] = TO_WIRE[dtype], map(abs, shape)
         if with_ones and abs(math.prod(shape)) == 1:
-            declared.data = np.ones(1, dtype).tobytes()
+            declared.data = bytes(host.elements(np.ones(1, dtype), dtype))
         step.inputs.add(local=name)
     step.outputs[:] = request.program.fetch[:] = [f"y{number}" for number in range(count)]
     try:
@@ -118,9 +118,10 @@ _RULES: tuple[tuple[str, Callable[[Dtype], Dtype], str], ...] = (
     ("f", _promoted, "atan2 hypot logaddexp copysign nextafter erf"),
     ("bui", _promoted, "bitwise_and bitwise_or bitwise_xor bitwise_invert"),
     ("ui", _promoted, "bitwise_left_shift bitwise_right_shift"),
-    ("buifc", _promoted, "where"),
-    ("buifc", _boolean, "equal not_equal isfinite isinf isnan"),
-    ("uif", _boolean, "less less_equal greater greater_equal"),
+    ("buifcT", _promoted, "where"),
+    ("buifcT", _boolean, "equal not_equal"),
+    ("buifc", _boolean, "isfinite isinf isnan"),
+    ("uifT", _boolean, "less less_equal greater greater_equal"),
     ("b", _boolean, "logical_and logical_or logical_xor logical_not"),
     ("f", _boolean, "signbit"),
 )
@@ -158,7 +159,10 @@ class Function:
 
     def promoted(self, inputs: Sequence[Dtype | type]) -> Dtype:
         """Returns the dtype in which the function is computed."""
-        return promote(inputs[1:] if self.op.name == "where" else inputs)
+        try:
+            return promote(inputs[1:] if self.op.name == "where" else inputs)
+        except Error as error:
+            raise errors.blame(error, self.op.name) from None
 
     def standard_dtype(self, inputs: Sequence[Dtype | type]) -> Dtype | None:
         """Returns the result's dtype, if the standard's promotion decides it."""

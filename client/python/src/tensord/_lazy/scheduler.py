@@ -7,16 +7,18 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from tensord._base import errors, host
-from tensord._base.dtypes import FROM_WIRE
+from tensord._base.dtypes import FROM_WIRE, string
 from tensord._base.errors import Code, NotFoundError, ResourceError
 from tensord._lazy.descriptions import ProgramInfo
 from tensord._lazy.fingerprints import digest
 from tensord._lazy.graph import Holder, Step, Type, Value, Writes, identity, moment, varies_with
 from tensord._lazy.references import References
-from tensord._lazy.sender import INLINE_BYTES, Sender
+from tensord._lazy.schemas import KEY, Schema, split
+from tensord._lazy.sender import INLINE_BYTES, Sender, is_inline
+from tensord._lazy.staged_tables import StagedTables, direct_write
 from tensord._lazy.staging import Commit, Draft, Recording
 from tensord._lazy.symbols import Trace, depends_on_call, frozen
 from tensord._rpc import wire
@@ -32,6 +34,7 @@ class Scheduler(Sender):
         drafts: The programs that the open transaction defines, or with None deletes.
         called: The programs that it has called.
         effects: Its steps that must be sent even if nothing needs their results.
+        tables: The tables that it has steps on.
         trace: That of the function that is being traced.
         variables: The arguments by which running functions are being differentiated.
         references: The holders that stand for names.
@@ -42,6 +45,7 @@ class Scheduler(Sender):
         self.drafts: dict[str, Draft | None] = {}
         self.called: list[ProgramInfo] = []
         self.effects: list[Step] = []
+        self.tables = StagedTables()
         self.trace: Trace | None = None
         self.variables: list[Value] = []
         self.references = References()
@@ -49,6 +53,11 @@ class Scheduler(Sender):
         self._required: dict[str, int] = {}
         self._may_look = False  # Writes are staged only for a gradient or a trace.
         self._undo: list[Callable[[], None]] = []
+
+    @property
+    def is_in_bare_gradient(self) -> bool:
+        """Whether writes are staged only because a function is being differentiated."""
+        return self._may_look and self.trace is None
 
     def current(self, value: Value) -> Value:
         """Returns what reading the value gives, which differs if a transaction wrote its name."""
@@ -61,7 +70,7 @@ class Scheduler(Sender):
         name = value.name
         assert name is not None
         for program in self.called:
-            if name in program.stores or name in program.deletes:
+            if self._is_written_by(program, name):
                 raise errors.misuse(
                     f"an earlier call writes {name!r}, and the steps of the same commit cannot "
                     "see that; read it before the call, or have the program return it",
@@ -69,6 +78,8 @@ class Scheduler(Sender):
                 )
         if name in self.staged:
             return _undeleted(name, self.staged)
+        if name in self.tables.written:
+            return self.tables.read(value, self.bind_read)
         if recording is not None and name in recording.surrounding:
             if name not in recording.awaited:
                 recording.awaited[name] = identity(_undeleted(name, recording.surrounding))
@@ -118,6 +129,11 @@ class Scheduler(Sender):
     def uncommitted(self) -> dict[str, Value | None]:
         """Returns the writes that the running code sees and the server does not."""
         return {**(self._recording.surrounding if self._recording else {}), **(self.staged or {})}
+
+    def presence(self) -> dict[str, bool]:
+        """Returns, for each name that has uncommitted writes, whether it holds a tensor."""
+        found = {name: value is not None for name, value in self.uncommitted().items()}
+        return {**found, **self.tables.presence()}
 
     def is_stored_outside(self, name: str) -> bool:
         """Returns whether the transaction around the function being traced stores a name."""
@@ -181,9 +197,33 @@ class Scheduler(Sender):
             self._write(name, value)
         self._report_unless_staged()
 
+    @contextlib.contextmanager
+    def replacing(self, names: Iterable[str]) -> Iterator[None]:
+        """Surrounds a step that does to these names what `assign` does."""
+        with self._undone_on_failure():
+            for name in names:
+                self._detach(name)
+            yield
+        self._report_unless_staged()
+
+    def change_table(self, step: Step) -> None:
+        """Makes a step that writes to one of `tables` part of the open transaction."""
+        self.tables.note(step)
+        step.is_bound = True
+        self.effects.append(step)
+
+    def bind_read(self, step: Step) -> None:
+        """Keeps a step that reads a table from running anywhere but in its place in the commit.
+
+        In a traced function it may also run on its own, to give an example.
+        """
+        if self.trace is None:
+            step.is_bound = True
+            self.effects.append(step)
+
     def upload(self, name: str, array: host.Host) -> None:
         """Assigns an array to a name."""
-        if self.staged is not None or array.nbytes <= INLINE_BYTES:
+        if self.staged is not None or is_inline(array):
             self.assign(name, self.constant(array))
             return
         with self._undone_on_failure():
@@ -199,7 +239,7 @@ class Scheduler(Sender):
         assert target.temporary is not None
         try:
             with self.pins.overwriting(target):
-                self._commit(Commit({target.name: value}))
+                self.commit(Commit({target.name: value}))
         finally:
             target.data = None  # Even an interrupted write may have been made.
         target.temporary.epoch = self.connection.epoch
@@ -221,20 +261,24 @@ class Scheduler(Sender):
             self.pin()  # The block may take long, and what came before it is no part of it.
         with self._undone_on_failure():
             outer = self.staged, self._required, self.drafts, self.called, self.effects
-            keeps_staged = False
+            tables, keeps_staged = self.tables, False
             try:
                 self.staged, self.drafts = dict(self.staged or {}), dict(self.drafts)
                 self._required = {**self._required, **required}
                 self.called, self.effects = [*self.called], [*self.effects]
+                self.tables = tables.copy()
                 yield
-                commit = Commit(self.staged, self._required, self.effects, self.drafts)
+                commit = Commit(
+                    self.staged, self._required, self.effects, self.drafts, self.tables.written
+                )
                 keeps_staged = outer[0] is not None
             finally:
                 # Python raises for Ctrl-C only at calls and loops, so there are none here.
                 if not keeps_staged:
                     self.staged, self._required, self.drafts, self.called, self.effects = outer
+                    self.tables = tables
             if not keeps_staged:
-                self._commit(commit)
+                self.commit(commit)
         self._report_unless_staged()
 
     @contextlib.contextmanager
@@ -244,17 +288,24 @@ class Scheduler(Sender):
         if self.staged is None:
             self.flush()  # What the function captures is saved as it is now.
         recording = Recording(
-            Trace(self), self.staged is not None, self.staged or {}, moment(), not self.effects
+            Trace(self),
+            self.staged is not None,
+            self.staged or {},
+            self.tables,
+            moment(),
+            not self.effects,
         )
         outer, pending = (self.staged, self.called, self.effects, self._undo), self._pending
         self.staged, self.called, self.effects, self._undo, self._pending = {}, [], [], [], []
         self.trace, self._recording, self._may_look = recording.trace, recording, True
+        self.tables = recording.tables.copy()
         try:
             yield recording
         finally:
             recording.trace.active = False
             self._roll_back(0)
             self.staged, self.called, self.effects, self._undo = outer
+            self.tables = recording.tables
             self._pending = pending + self._pending
             self.trace, self._recording, self._may_look = None, None, False
             for step in recording.parameters:
@@ -271,13 +322,14 @@ class Scheduler(Sender):
         """Lets the function that has been traced start afresh, and keeps nothing of that run."""
         assert self._recording is not None
         guards = self._recording.trace.guards
-        first, guard_count = (self.staged, self.called, self.effects), len(guards)
+        first, guard_count = (self.staged, self.called, self.effects, self.tables), len(guards)
         self._roll_back(0)
         self.staged, self.called, self.effects, self._recording.is_repeat = {}, [], [], True
+        self.tables = self._recording.tables.copy()
         try:
             yield
         finally:
-            self.staged, self.called, self.effects = first
+            self.staged, self.called, self.effects, self.tables = first
             del guards[guard_count:]
 
     def made_in_trace(self, holder: Holder) -> bool:
@@ -287,7 +339,7 @@ class Scheduler(Sender):
     def admit_call(self, program: ProgramInfo) -> None:
         """Raises unless a stored program can be a step of the open transaction."""
         assert self.staged is not None
-        if (program.stores or program.deletes) and self._may_look and self.trace is None:
+        if (program.stores or program.deletes) and self.is_in_bare_gradient:
             raise errors.misuse(
                 f"{program.name!r} writes, so it cannot be called while differentiating",
                 "IN_GRADIENT",
@@ -356,7 +408,7 @@ class Scheduler(Sender):
                 if outermost:
                     self.staged, self._required, self.called, self._may_look = None, {}, [], False
             if outermost and (staged or required):
-                self._commit(Commit(staged or {}, required))
+                self.commit(Commit(staged or {}, required))
 
     def _compute(self, values: Sequence[Value], observed: Sequence[Value]) -> None:
         if not self._may_look:
@@ -372,11 +424,11 @@ class Scheduler(Sender):
         if value.size > INLINE_BYTES:
             self._run([value], observed=[value])
         if value.size <= INLINE_BYTES:
-            may_have_grown = value.provisional
+            may_be_larger = value.provisional or value.dtype is string
             try:
                 return self._fetch(value, also, keep=keep)
             except ResourceError:
-                if not may_have_grown:
+                if not may_be_larger:
                     raise
                 self._run([value], observed=[value])
         assert value.name is not None
@@ -399,7 +451,10 @@ class Scheduler(Sender):
 
     def _write(self, name: str, value: Value | None) -> None:
         if self.staged is None:
-            self._commit(Commit({name: value}))
+            self.commit(Commit({name: value}))
+            return
+        if self.tables.covers(name):
+            self.change_table(direct_write(name, value))
             return
         if any(name in program.reads for program in self.called):
             # The server dates a write by a step, and must see that it came after those calls.
@@ -450,6 +505,13 @@ class Scheduler(Sender):
         finally:
             self.staged, self.trace, self._pending, self._weight, self._alarm.due = saved
             self._may_look, self.assumes_types = True, assumes_types
+
+    def _is_written_by(self, program: ProgramInfo, name: str) -> bool:
+        """Of a table that a program changes, its description is sure to list only the keys."""
+        written, (table, _) = (*program.stores, *program.deletes), split(name)
+        if name in written or f"{table}/{KEY}" not in written:
+            return name in written
+        return table in self.tables.schemas or bool(Schema.stored(self.connection, table).columns)
 
     def _awaited_by(self, program: ProgramInfo) -> Writes:
         """Returns what the transaction around a traced function writes, and a program reads."""

@@ -36,6 +36,7 @@ from tensord._lazy.graph import (
     Value,
     ancestry,
     lost_array,
+    results_lost,
 )
 from tensord._lazy.staging import Commit
 from tensord._rpc.connection import Connection, HandleReplacedError
@@ -130,9 +131,9 @@ class Sender:
     def constant(self, array: host.Host) -> Value:
         """Returns a value with the elements that the array has now."""
         value = Value(as_dtype(array.dtype), array.shape)
-        if array.nbytes <= INLINE_BYTES and self._weight < _MAX_WEIGHT:
+        if self._weight < _MAX_WEIGHT and is_inline(array):
             value.data = host.snapshot(array)
-            self._weight += array.nbytes // _BYTES_PER_WEIGHT
+            self._weight += host.size_of(array) // _BYTES_PER_WEIGHT
             return value
         return self._uploaded(value, array)
 
@@ -186,6 +187,34 @@ class Sender:
                     raise
             self._settle_stalled()
 
+    def commit(self, commit: Commit, results: Sequence[Value] = ()) -> None:
+        """Sends the pending work with writes, which must not rest on outdated pins.
+
+        The `results` of its effects are small, and come with the reply.
+        """
+        # A dropped array that shares a written tensor's buffer would force a copy of it.
+        self.connection.send_releases(at_least=INLINE_BYTES)
+        self._settle_stalled()
+        changes = commit.changes
+        reply: service_pb2.ExecuteResponse | None
+        try:
+            pinned = self.pins.behind(changes)
+            if not pinned:
+                reply = self._run((), results, commit)
+            elif (reply := self._commit_if_unchanged(commit, results, pinned)) is None:
+                with pins.unpinned(self.pins.with_dependents(pinned)) as values:
+                    reply = self._run(values, results, commit)
+        except ConflictError:
+            raise  # Nothing has been written, and a second try must fail as this one has.
+        except BaseException:
+            self.pins.fix_readers(changes)  # Even an interrupted write may have been made.
+            raise
+        self.pins.fix_readers(changes)
+        if results and reply.results_lost:
+            raise results_lost(reply)
+        for value, result in zip(results, reply.results, strict=False):
+            value.bring(host.from_tensor(result.tensor))
+
     def program(
         self, roots: Sequence[Value], effects: Sequence[Step] = (), parameters: Sequence[Step] = ()
     ) -> Program:
@@ -215,8 +244,8 @@ class Sender:
                     self._is_background = False
 
     def _uploaded(self, value: Value, array: host.Host) -> Value:
-        has_room = array.nbytes + sum(map(_SIZE, self._spared)) <= _MAX_SPARED_BYTES
-        if has_room and self.connection.link.session.durable:
+        is_durable = self.connection.link.session.durable
+        if is_durable and host.size_of(array) + sum(map(_SIZE, self._spared)) <= _MAX_SPARED_BYTES:
             array = value.data = host.snapshot(array)
             self._spared.add(value)
         self.deposit(value, lambda name: self.connection.upload(name, array))
@@ -230,41 +259,23 @@ class Sender:
         array = host.from_tensor(reply.results[0].tensor)
         if is_tiny:
             value.bring(array)
-        elif array.nbytes <= CACHED_BYTES and not value.is_shared:
+        elif not value.is_shared and host.size_of(array) <= CACHED_BYTES:
             value.data = array
         for position, whole in enumerate(also, 1):
             whole.data = host.from_tensor(reply.results[position].tensor)
         return array
 
-    def _commit(self, commit: Commit) -> None:
-        """Sends the pending work with writes, which must not rest on outdated pins."""
-        # A dropped array that shares a written tensor's buffer would force a copy of it.
-        self.connection.send_releases(at_least=INLINE_BYTES)
-        self._settle_stalled()
-        try:
-            pinned = self.pins.behind(commit.writes)
-            if not pinned:
-                self._run(commit=commit)
-            elif not self._commit_if_unchanged(commit, pinned):
-                with pins.unpinned(self.pins.with_dependents(pinned)) as values:
-                    self._run(values, commit=commit)
-        except ConflictError:
-            raise  # Nothing has been written, and a second try must fail as this one has.
-        except BaseException:
-            self.pins.fix_readers(commit.writes)  # Even an interrupted write may have been made.
-            raise
-        self.pins.fix_readers(commit.writes)
-
-    def _commit_if_unchanged(self, commit: Commit, pinned: Sequence[Recipe]) -> bool:
+    def _commit_if_unchanged(
+        self, commit: Commit, results: Sequence[Value], pinned: Sequence[Recipe]
+    ) -> service_pb2.ExecuteResponse | None:
         """Commits with the pinned values as they are, unless computing them again could differ."""
-        versions = pins.versions_read(pinned, commit.writes)
+        versions = pins.versions_read(pinned, commit.changes)
         if versions is None or any(commit.required.get(k, v) != v for k, v in versions.items()):
-            return False
+            return None
         try:
-            self._run(commit=commit._replace(required={**commit.required, **versions}))
+            return self._run((), results, commit._replace(required={**commit.required, **versions}))
         except ConflictError:
-            return False
-        return True
+            return None
 
     def _with_room(self, request: Callable[..., T], *arguments: object) -> T:
         """Makes a request; if memory is short, again without the inputs that only pins keep."""
@@ -359,8 +370,8 @@ class Sender:
     def _send(self, request: _Request, keep: Sequence[Value]) -> service_pb2.ExecuteResponse:
         """Runs a program. A step that fails takes down only the values that depend on it."""
         needed, fetch, commit, observed = request
-        writes, _, effects, drafts = commit or _NO_COMMIT
-        observed = [*observed, *fetch, *filter(None, writes.values())]
+        writes, _, effects, drafts, columns = commit or _NO_COMMIT
+        observed = [*observed, *fetch, *filter(None, (*writes.values(), *columns.values()))]
         essential = [*needed, *observed]
         request_id = RequestId() if commit is not None and any(commit) else None
         while True:
@@ -440,7 +451,7 @@ class Sender:
         stored = {info.name: info for info in reply.stored}
         for value, temporary in kept.items():
             value.settle(temporary, stored.pop(temporary.name))
-            if value.data is not None and value.data.nbytes > CACHED_BYTES:
+            if value.data is not None and value.size > CACHED_BYTES:
                 value.data = None
         if made and (reply.read or self.pins):
             versions = {info.name: info.version for info in reply.read}
@@ -469,6 +480,11 @@ class Sender:
         for info in tensors:
             if (value := self._shared.get(info.name)) is not None:
                 value.take_type(info)
+
+
+def is_inline(array: host.Host) -> bool:
+    """Returns whether an array is small enough to travel inside a request."""
+    return array.nbytes <= INLINE_BYTES and host.size_of(array) <= INLINE_BYTES
 
 
 def _smallest(values: Iterable[Value]) -> set[Value]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tensord._lazy.descriptions import ProgramInfo
 from tensord._lazy.graph import Step, Type, Value, Writes
+from tensord._lazy.staged_tables import StagedTables
 from tensord._lazy.symbols import Trace
 from tensord.v1 import program_pb2, service_pb2
 
@@ -30,12 +31,22 @@ class Draft(NamedTuple):
 
 
 class Commit(NamedTuple):
-    """What takes effect together."""
+    """What takes effect together.
+
+    Attributes:
+        columns: The columns that `effects` may change, each with an input that goes into it.
+    """
 
     writes: Writes
     required: Mapping[str, int] = {}
     effects: Sequence[Step] = ()
     programs: Mapping[str, Draft | None] = {}
+    columns: Mapping[str, Value | None] = {}
+
+    @property
+    def changes(self) -> Writes:
+        """The names that change, and what goes into them."""
+        return {**self.writes, **self.columns} if self.columns else self.writes
 
     def add_to(self, request: service_pb2.ExecuteRequest) -> None:
         """Sets the fields of a request beside its program."""
@@ -54,6 +65,7 @@ class Recording:
 
     Attributes:
         surrounding: The writes of the transaction that the program is defined in.
+        tables: The tables that it has steps on.
         start: The order of the function's first step.
         awaited: For each name in `surrounding` that the function reads, a copy of what it will be.
         captured: What the values that were still deferred at the start came to, and the views.
@@ -66,6 +78,7 @@ class Recording:
     trace: Trace
     in_transaction: bool
     surrounding: Writes
+    tables: StagedTables
     start: int
     can_try: bool
     parameters: list[Step] = dataclasses.field(default_factory=list)

@@ -13,8 +13,8 @@ import numpy as np
 
 from tensord._base import errors
 from tensord._base.callers import origin
-from tensord._base.dtypes import KIND, Dtype, Number, bool_
-from tensord._base.errors import Error, InvalidValueError, NumberOverflowError
+from tensord._base.dtypes import KIND, Dtype, Number, bool_, string
+from tensord._base.errors import Error, InvalidTypeError, InvalidValueError, NumberOverflowError
 from tensord._lazy import faults, inference
 from tensord._lazy.graph import UNKNOWN, Input, Shape, Step, Type, Value, identity
 from tensord._lazy.scheduler import Scheduler
@@ -77,6 +77,10 @@ def gradient(y: Value, xs: Sequence[Value]) -> list[Value]:
 
 def cast(value: Value, dtype: Dtype) -> Value:
     """Records a conversion."""
+    if (value.dtype is string) != (dtype is string):
+        raise InvalidTypeError(
+            "astype: tensord does not convert between strings and numbers", "DTYPE_UNSUPPORTED"
+        )
     result = record_typed(wire.CASTS[dtype], (value,), dtype, value.shape)
     if KIND[dtype] in "ui" and KIND[value.dtype] in "fc":
         _expect_faults(result, faults.CAST)

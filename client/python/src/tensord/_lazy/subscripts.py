@@ -12,7 +12,8 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from tensord._base.dtypes import DEFAULT, KIND, LEVEL, Dtype, Number
+from tensord._base import host
+from tensord._base.dtypes import DEFAULT, KIND, LEVEL, Dtype, Number, string
 from tensord._base.errors import Code, InvalidValueError, OutOfRangeError
 from tensord._lazy import inference, steps
 from tensord._lazy.graph import UNKNOWN, Shape, Value
@@ -81,9 +82,14 @@ class Key:
         entries = tuple(itertools.starmap(_joined, pairs))
         return None if None in entries else Key(entries)
 
-    def selection(self, shape: Shape) -> Shape | None:
-        """Returns the shape that a key without tensors selects, or None if that is in doubt."""
-        if self.tensors or self.late or UNKNOWN in shape or self.entries.count(Ellipsis) > 1:
+    def selection(self, shape: Shape, *, trusts: bool = False) -> Shape | None:
+        """Returns the shape that a key without tensors selects, or None if that is in doubt.
+
+        If it `trusts`, any integer is taken to be within an extent that depends on data.
+        """
+        if self.tensors or self.late or self.entries.count(Ellipsis) > 1:
+            return None
+        if UNKNOWN in shape and not trusts:
             return None
         spare = len(shape) - sum(e is not None and e is not Ellipsis for e in self.entries)
         if spare < 0:
@@ -95,9 +101,11 @@ class Key:
                 result.append(1)
             elif entry is Ellipsis:
                 result += [next(extents) for _ in range(spare)]
+            elif (extent := next(extents)) == UNKNOWN:
+                result += [UNKNOWN] * isinstance(entry, slice)
             elif isinstance(entry, slice):
-                result.append(len(range(*entry.indices(next(extents)))))
-            elif not -(extent := next(extents)) <= entry < extent:
+                result.append(len(range(*entry.indices(extent))))
+            elif not -extent <= entry < extent:
                 return None
         result += extents
         return tuple(result) if len(result) <= wire.MAX_RANK else None
@@ -105,11 +113,11 @@ class Key:
 
 def read(scheduler: Scheduler, source: Value, key: Key) -> Value:
     """Returns the selected elements."""
-    shape = key.selection(source.shape)
+    shape = key.selection(source.shape, trusts=_cannot_ask(scheduler))
     if shape is None:
         return steps.record(scheduler, key.index, (source, *key.tensors))[0]
     data = None if source.data is None else source.data[key.for_numpy()]
-    if data is not None and (data.nbytes <= TINY_BYTES or scheduler.trace is not None):
+    if data is not None and (host.size_of(data) <= TINY_BYTES or scheduler.trace is not None):
         return scheduler.constant(data)
     result = steps.record_typed(key.index, (source,), source.dtype, shape)
     result.data = data
@@ -134,13 +142,16 @@ def write(
     sources = (target, values, *key.tensors)
     if check:
         shape = values.shape if isinstance(values, Value) else ()
-        if (selection := key.selection(shown)) is None or shape not in ((), selection):
+        selection = key.selection(shown, trusts=_cannot_ask(scheduler))
+        if selection is None or not _may_fill(shape, selection):
             return steps.record(scheduler, op, sources)[0]
     return steps.record_typed(op, sources, target.dtype, target.shape)
 
 
 def surely_fits(values: Value | Number, dtype: Dtype) -> bool:
     """Returns whether the server will accept the values, unless an array's floats overflow."""
+    if dtype is string:
+        return isinstance(values, Value) and values.dtype is string
     if isinstance(values, Value):
         if KIND[dtype] in "ui":
             return LEVEL[values.dtype] <= LEVEL[dtype] and np.can_cast(values.dtype, dtype)
@@ -150,6 +161,19 @@ def surely_fits(values: Value | Number, dtype: Dtype) -> bool:
     if type(values) is int and values not in inference.integer_range(dtype):
         return False
     return KIND[dtype] not in "fc" or not _LARGEST[dtype] < abs(values) < math.inf
+
+
+def _cannot_ask(scheduler: Scheduler) -> bool:
+    """A transaction learns an extent that depends on data only at its commit, which checks it."""
+    return scheduler.staged is not None
+
+
+def _may_fill(shape: Shape, selection: Shape) -> bool:
+    if shape in ((), selection):
+        return True
+    return len(shape) == len(selection) and all(
+        extent in (given, UNKNOWN) for given, extent in zip(shape, selection, strict=True)
+    )
 
 
 def _entry(entry: Any, to_value: Callable[[object], Value]) -> Any:

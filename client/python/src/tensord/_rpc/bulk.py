@@ -55,13 +55,15 @@ def literals(arrays: Mapping[str, host.Host], *, of_call: bool = False) -> list[
     parts: list[Bytes] = []
     for name, array in arrays.items():
         dtype = as_dtype(array.dtype)
-        parts += _literal_start(name, dtype, array.shape, of_call), host.elements(array, dtype)
+        data = host.elements(array, dtype)
+        parts += _literal_start(name, dtype, array.shape, len(data), of_call), data
     return parts
 
 
 @functools.lru_cache(maxsize=4096)
-def _literal_start(name: str, dtype: Dtype, shape: tuple[int, ...], of_call: bool) -> bytes:
-    size = host.byte_count(dtype, shape)
+def _literal_start(
+    name: str, dtype: Dtype, shape: tuple[int, ...], size: int, of_call: bool
+) -> bytes:
     key = Program.InputsEntry(key=name).SerializeToString()
     tensor = Tensor(dtype=TO_WIRE[dtype], shape=shape).SerializeToString()
     tensor += _start(Tensor.DATA_FIELD_NUMBER, b"", size)

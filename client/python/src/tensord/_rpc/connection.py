@@ -11,8 +11,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tensord._base import errors, host
-from tensord._base.dtypes import FROM_WIRE, TO_WIRE, Dtype, as_dtype
+from tensord._base import errors, host, strings
+from tensord._base.dtypes import FROM_WIRE, TO_WIRE, Dtype, as_dtype, string
 from tensord._base.errors import Code, ConflictError, Error
 from tensord._rpc import bulk
 from tensord._rpc.bulk import Bytes
@@ -81,10 +81,10 @@ class Connection(Handle):
         reply: service_pb2.GetTensorInfoResponse = self.call(send, waits=waits, deadline=deadline)
         return reply.tensor
 
-    def tensor_names(self, prefix: str = "") -> Iterator[str]:
-        """Yields the names of the shared tensors, in order."""
+    def tensors(self, prefix: str = "") -> Iterator[tensor_pb2.TensorInfo]:
+        """Describes the shared tensors, in the order of their names."""
         pages = self._pages("ListTensors", service_pb2.ListTensorsRequest(prefix=prefix))
-        return (tensor.name for page in pages for tensor in page.tensors)
+        return (tensor for page in pages for tensor in page.tensors)
 
     def program_names(self, prefix: str = "") -> Iterator[str]:
         """Yields the names of the stored programs, in order."""
@@ -107,7 +107,7 @@ class Connection(Handle):
         request: service_pb2.ExecuteRequest,
         inputs: Mapping[str, host.Host],
         epoch: int,
-        request_id: RequestId,
+        request_id: RequestId | None = None,
     ) -> tuple[service_pb2.ExecuteResponse, list[host.Host]]:
         """Runs a program whose results may have any size, and returns them beside the reply."""
         streamed: list[host.Host] = []
@@ -330,19 +330,33 @@ def _assembled(
 ) -> host.Host:
     """Returns a new array of this type, for which it takes as many parts as fill it."""
     dtype = FROM_WIRE[kind.dtype]
+    if dtype is string:
+        return _assembled_strings(tuple(kind.shape), parts)
     array = np.empty(tuple(kind.shape), host.little_endian(dtype))
     rest = array.reshape(-1).view(np.uint8)
     while rest.size:
         if (data := next(parts, None)) is None:
-            raise _cut_short(rest.size)
+            raise _cut_short(f"{rest.size} bytes")
         # NumPy lets gRPC's threads run while it copies; a memoryview would not.
         rest[: len(data)] = np.frombuffer(data, np.uint8)
         rest = rest[len(data) :]
     return array.astype(dtype, copy=False)
 
 
-def _cut_short(missing: int) -> Error:
-    return Error(f"the download ended {missing} bytes short", "SIZE_MISMATCH", Code.DATA_LOSS)
+def _assembled_strings(shape: tuple[int, ...], parts: Iterator[Bytes]) -> host.Host:
+    array, decoder = np.empty(shape, string), strings.Decoder()
+    rest = array.reshape(-1)
+    while rest.size:
+        if (data := next(parts, None)) is None:
+            raise _cut_short(f"{rest.size} strings")
+        found = decoder.feed(data)
+        rest[: found.size] = found
+        rest = rest[found.size :]
+    return array
+
+
+def _cut_short(missing: str) -> Error:
+    return Error(f"the download ended {missing} short", "SIZE_MISMATCH", Code.DATA_LOSS)
 
 
 def _download(link: Link, name: str) -> Generator[Any]:
@@ -351,13 +365,12 @@ def _download(link: Link, name: str) -> Generator[Any]:
     with contextlib.closing(link.route.download("Download", request.SerializeToString())) as stream:
         first = service_pb2.DownloadResponse.FromString(next(stream))
         yield first.header
-        missing = host.byte_count(FROM_WIRE[first.header.dtype], first.header.shape)
         data: Bytes = first.data
-        missing -= len(data)
+        missing = first.total_bytes - len(data)
         yield data
         for message in stream:
             data = bulk.data_of(message, type(first))
             missing -= len(data)
             yield data
     if missing:
-        raise _cut_short(missing)
+        raise _cut_short(f"{missing} bytes")

@@ -16,7 +16,13 @@ from typing import Any, SupportsIndex, TypeAlias
 import numpy as np
 
 from tensord._base.dtypes import TO_WIRE, Number
-from tensord._base.errors import Error, InvalidTypeError, InvalidValueError, NumberOverflowError
+from tensord._base.errors import (
+    Error,
+    InvalidTextError,
+    InvalidTypeError,
+    InvalidValueError,
+    NumberOverflowError,
+)
 from tensord.v1 import program_pb2, tensor_pb2
 
 Ints: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
@@ -203,7 +209,9 @@ def text(what: str, argument: object) -> str:
     try:
         argument.encode()
     except UnicodeEncodeError:
-        raise InvalidValueError(f"{what} must be valid Unicode, not {argument!r}") from None
+        raise InvalidTextError(
+            f"{what} must be valid Unicode, not {argument!r}", "INVALID_UTF8"
+        ) from None
     return argument
 
 
