@@ -1,7 +1,7 @@
 """Semantic search as three stored programs, which any client can call by name.
 
-all-MiniLM-L6-v2 embeds the documents into a stored matrix. Callers send token ids and get document
-ids, and no vector leaves the server. The example calls the programs from Python and from tensorctl
+all-MiniLM-L6-v2 embeds the documents into a table. Callers send token ids and get document ids,
+and no vector leaves the server. The example calls the programs from Python and from tensorctl
 (TENSORCTL_BINARY, or the PATH), and checks that PyTorch agrees.
 """
 
@@ -30,28 +30,26 @@ DOCUMENTS = {
 
 
 def install(s: td.Session) -> None:
-    """Stores the model, an empty collection, and the programs."""
+    """Stores the model, an empty table, and the programs."""
     embed = functools.partial(minilm.embed, minilm.load(s))
-    s["ids"] = td.zeros(0, dtype=td.int64)
-    s["vectors"] = td.zeros((0, minilm.WIDTH), dtype=td.float32)
+    documents = s.table("documents")
+    documents.upsert(np.zeros(0, np.int64), vector=np.zeros((0, minilm.WIDTH), np.float32))
 
     def delete(ids: td.Array) -> None:
-        """Removes the documents with these ids, by copying the others."""
-        kept = td.isin(s["ids"], ids, invert=True)
-        s["ids"], s["vectors"] = s["ids"][kept], s["vectors"][kept]
+        """Removes the documents with these ids."""
+        documents.delete(ids)
 
     def upsert(ids: td.Array, tokens: td.Array, mask: td.Array) -> None:
-        """Adds or replaces documents. The ids differ from each other; mask is 0 for padding."""
-        delete(ids)
-        s.append("ids", ids)
-        s.append("vectors", s.call("embed", tokens, mask))
+        """Adds or replaces documents. The mask is 0 for padding."""
+        documents.upsert(ids, vector=s.call("embed", tokens, mask))
 
     def search(tokens: td.Array, allowed: td.Array, k: int) -> dict[str, td.Array]:
         """Finds the k best documents for a query, among those for which allowed[id] is true."""
         query = s.call("embed", tokens[None], td.ones_like(tokens)[None])[0]
-        visible = allowed[s["ids"]]
-        scores, rows = td.top_k((s["vectors"] @ query)[visible], k)
-        return {"ids": s["ids"][visible][rows], "scores": scores}
+        hits = documents.search(
+            "vector", query, k, where="allowed[key]", parameters={"allowed": allowed}
+        )
+        return {"ids": hits["key"], "scores": hits["score"]}
 
     # The examples give only dtypes and ranks.
     row, rows = np.zeros(1, np.int64), np.zeros((1, 1), np.int64)

@@ -1,17 +1,18 @@
-"""Stores a matrix, searches it, updates a row and searches again."""
+"""Stores vectors in a table, searches them, updates a row and searches again."""
 
 import numpy as np
 
 import tensord as td
 
 
-def print_best_rows(session: td.Session, query: list[float]) -> None:
-    _, rows = td.top_k(session["docs"] @ td.asarray(query, dtype=td.float32), 2)
-    print("best rows:", ", ".join(map(str, np.asarray(rows))))
+def print_best_rows(docs: td.Table, query: list[float]) -> None:
+    hits = docs.search("vector", query, k=2)
+    print("best rows:", ", ".join(map(str, hits["key"])))
 
 
 with td.connect() as session:
-    session["docs"] = np.array([[1, 0], [0, 1], [0.6, 0.8]], np.float32)
-    print_best_rows(session, [0, 1])
-    session["docs"][0, :] = np.array([0, 2], np.float32)
-    print_best_rows(session, [0, 1])
+    docs = session.table("docs")
+    docs.upsert([0, 1, 2], vector=np.array([[1, 0], [0, 1], [0.6, 0.8]], np.float32))
+    print_best_rows(docs, [0, 1])
+    docs.upsert([0], vector=[[0, 2]])
+    print_best_rows(docs, [0, 1])
