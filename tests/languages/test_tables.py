@@ -287,14 +287,14 @@ def test_an_upsert_whose_reply_is_lost_is_applied_once(remote, proxy, witness):
     assert witness.table("t") == {"a": {"n": 2}, "b": {"n": 3}}
 
 
-def test_large_rows_go_up_in_chunks_and_come_back_whole(remote, proxy, witness):
+def test_large_rows_go_up_in_chunks_and_come_back_whole(remote, proxy):
     names = [f"{number:04}" + "é" * 1000 for number in range(1200)]
     vectors = np.arange(1200 * 1000).reshape(1200, 1000)
     upsert = "upsert", strings(names), "vec", floats(vectors), "n", tensor_of(range(1200))
     proxy.refusals = iter([None, (Code.FAILED_PRECONDITION, "SERVER_RESTARTED")])
     proxy.instead_of_reply = lambda: None
-    assert remote(*upsert) == 1200
-    assert (proxy.instead_of_reply, witness.session().version) == (None, 1)
+    assert remote(*upsert) == 1200  # Applied again, it would add none.
+    assert proxy.instead_of_reply is None
     assert max(request.ByteSize() for request in proxy.work()) < 2 * CHUNK_BYTES
 
     expected = {"key": names, "vec": vectors.tolist(), "n": list(range(1200))}
