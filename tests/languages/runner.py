@@ -108,7 +108,8 @@ def environment(**settings: object) -> dict[str, str]:
     """Returns this process's environment with only these TENSORD_ variables."""
     inherited = {name: value for name, value in os.environ.items() if "TENSORD_" not in name}
     own = {f"TENSORD_{name.upper()}": str(value) for name, value in settings.items()}
-    return inherited | own | {"PYTHONUTF8": "1"}
+    path = os.pathsep.join([os.environ["PYTHONPATH"], str(HERE)])  # For reference.py.
+    return inherited | own | {"PYTHONUTF8": "1", "PYTHONPATH": path}
 
 
 class CallError(Exception):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import grpc
 import numpy as np
+from reference import elements, strings
 
 import tensord as td
 from tensord.v1.tensor_pb2 import Dtype, Tensor
@@ -15,7 +16,7 @@ INTEGERS = [f"{sign}int{bits}" for sign in ("u", "") for bits in (8, 16, 32, 64)
 FLOATS = ["float16", "bfloat16", "float32", "float64", "complex64", "complex128"]
 DTYPES = {
     number: np.dtype(getattr(td, name))
-    for number, name in enumerate(["bool", *INTEGERS, *FLOATS], Dtype.DTYPE_BOOL)
+    for number, name in enumerate(["bool", *INTEGERS, *FLOATS, "string"], Dtype.DTYPE_BOOL)
 }
 
 
@@ -35,25 +36,43 @@ class Marker(
 
 def load(word):
     tensor = Tensor.FromString(Path(word.removeprefix("tensor:")).read_bytes())
+    if tensor.dtype == Dtype.DTYPE_STRING:
+        return np.array(elements(tensor), td.string)
     return np.frombuffer(tensor.data, DTYPES[tensor.dtype]).reshape(tuple(tensor.shape))
+
+
+def plain(word):
+    kind, text = word.split(":", 1)
+    match kind:
+        case "tensor":
+            return load(word)
+        case "bool":
+            return text == "true"
+        case "string":
+            return text
+        case "malformed":
+            return "\ud800"
+    return float(text) if kind == "float" else int(text)
 
 
 def operand(session, word):
     kind, text = word.split(":", 1)
     if kind == "stored":
         return session[text]
-    if kind == "tensor":
-        return td.asarray(load(word), device=session)
-    if kind == "bool":
-        return text == "true"
-    return float(text) if kind == "float" else int(text)
+    return td.asarray(load(word), device=session) if kind == "tensor" else plain(word)
 
 
-def save(array):
+def save(array, file="result.pb"):
     array = np.asarray(array)
     [dtype] = (number for number, dtype in DTYPES.items() if dtype == array.dtype)
-    tensor = Tensor(dtype=dtype, shape=array.shape, data=array.tobytes())
-    Path("result.pb").write_bytes(tensor.SerializeToString())
+    data = strings(array.tolist()).data if dtype == Dtype.DTYPE_STRING else array.tobytes()
+    Path(file).write_bytes(Tensor(dtype=dtype, shape=array.shape, data=data).SerializeToString())
+
+
+def save_rows(*pages):
+    for page, rows in enumerate(pages):
+        for name, array in rows.items():
+            save(array, f"rows.{page}.{name}.pb")
 
 
 def numbers(array):
@@ -118,7 +137,56 @@ def run(session, words):
         case ["called", name, x]:
             return session.call_with_version(name, x=load(x))[1]
         case ["call", name, x]:
-            save(session.call(name, x=load(x)))
+            save(session.call(name, x=plain(x)))
+        case ["table", name, *command]:
+            return run_on_table(session, session.table(name), command)
+        case _:
+            raise ValueError(words)
+    return ""
+
+
+def named(pairs):
+    return dict(zip(pairs[::2], map(plain, pairs[1::2]), strict=True))
+
+
+def selection(columns, where=None, *pairs):
+    """Returns the keyword arguments for COLUMNS and a FILTER."""
+    chosen = {"columns": columns.split(",")} if columns else {}
+    return chosen | ({"where": where, "parameters": named(pairs)} if where else {})
+
+
+def run_on_table(session, table, words):
+    match words:
+        case ["upsert", keys, *pairs]:
+            return table.upsert(load(keys), **named(pairs))
+        case ["delete", keys]:
+            return table.delete(load(keys))
+        case ["delete_where", where, *pairs]:
+            return table.delete(where=where, parameters=named(pairs))
+        case ["count", where, *pairs]:
+            return table.count(where, named(pairs)) if where else len(table)
+        case ["get", keys, columns]:
+            rows = table.get(load(keys), **selection(columns))
+            save_rows({**rows, "found": rows.found})
+        case ["scan", after, limit, *rest]:
+            save_rows(table.scan(plain(after) if after else None, int(limit), **selection(*rest)))
+        case ["pages", limit, *rest]:
+            save_rows(*table.pages(int(limit), **selection(*rest)))
+        case ["search", column, query, k, metric, *rest]:
+            save_rows(table.search(column, load(query), int(k), metric=metric, **selection(*rest)))
+        case ["set_column", column, values]:
+            table[column] = plain(values)
+        case ["fill_column", column, row]:
+            table.add_column(column, load(row))
+        case ["drop_column", column]:
+            del table[column]
+        case ["drop"]:
+            table.drop()
+        case ["replace", keys, column, values, old, name]:
+            with session.transaction(require={name: 0}):
+                table.upsert(load(keys), {column: load(values)})
+                table.delete(load(old))
+                session[name] = load(values)
         case _:
             raise ValueError(words)
     return ""
