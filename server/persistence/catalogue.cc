@@ -6,6 +6,7 @@
 
 #include "absl/crc/crc32c.h"
 #include "server/persistence/commit_count.h"
+#include "server/persistence/recent_pieces.h"
 
 namespace tensord::persistence {
 namespace {
@@ -110,12 +111,30 @@ absl::Status CheckCommits(Database& database, int64_t noted) {
                kCommitCountPath, " to go on without the rest");
 }
 
-// Carries out the mutations of one session, inside a transaction.
+// Carries out the updates of one transaction.
 class Mutator {
  public:
-  Mutator(Database& database, IdSequence& ids, int64_t session,
+  Mutator(Database& database, RecentPieces recent, IdSequence& ids,
           Catalogue::Chores& chores)
-      : database_(database), ids_(ids), session_(session), chores_(chores) {}
+      : database_(database), recent_(recent), ids_(ids), chores_(chores) {}
+
+  absl::Status Apply(absl::Span<Update* const> updates) {
+    for (const Update* update : updates) {
+      session_ = update->session;
+      if (update->Format() >= kFormatOfTables) {
+        ABSL_RETURN_IF_ERROR(recent_.Create());
+      }
+      for (const Update::Mutation& mutation : update->mutations) {
+        ABSL_RETURN_IF_ERROR(std::visit(*this, mutation));
+      }
+    }
+    ABSL_ASSIGN_OR_RETURN(const std::vector<int64_t> objects,
+                          recent_.ObjectsToMoveOn());
+    for (const int64_t object : objects) {
+      ABSL_RETURN_IF_ERROR(MoveOnRecentPieces(object));
+    }
+    return absl::OkStatus();
+  }
 
   absl::Status operator()(const Update::CreateSession& create) {
     const SavedSession& session = create.session;
@@ -127,6 +146,7 @@ class Mutator {
   }
 
   absl::Status operator()(const Update::RemoveSession&) {
+    ABSL_RETURN_IF_ERROR(recent_.RemoveSession(session_));
     ABSL_RETURN_IF_ERROR(RemovePieces(
         "DELETE FROM pieces WHERE object IN "
         "(SELECT number FROM objects WHERE session = ?) RETURNING file",
@@ -175,30 +195,25 @@ class Mutator {
 
   absl::Status operator()(const Update::PatchObject& patch) {
     const SavedObject& object = patch.object;
-    std::optional<PieceChain> chain;
-    ABSL_RETURN_IF_ERROR(database_.Query(
-        "UPDATE objects SET debt = debt + ?1 + max(size - ?2, 0), size = ?2, "
-        "version = ?3, description = ?4, checksum = ?5, "
-        "checksum_sum = checksum_sum + ?6 "
-        "WHERE session = ?7 AND kind = ?8 AND name = ?9 RETURNING number, debt",
-        {patch.piece->size + kPieceOverhead, object.size, object.version,
-         object.description, ChecksumOf(session_, object),
-         patch.piece->checksum, session_, static_cast<int>(object.kind),
-         object.name},
-        [&](const Row& row) {
-          chain = {.object = row.Integer(0),
-                   .size = object.size,
-                   .debt = row.Integer(1)};
-        }));
-    if (!chain) {
+    const Piece& piece = *patch.piece;
+    ABSL_ASSIGN_OR_RETURN(
+        const int64_t number,
+        UpdateObject("UPDATE objects SET debt = debt + max(size - ?1, 0), "
+                     "size = ?1, version = ?2, description = ?3, "
+                     "checksum = ?4, checksum_sum = checksum_sum + ?5 "
+                     "WHERE session = ?6 AND kind = ?7 AND name = ?8 "
+                     "RETURNING number, session, size, debt",
+                     {object.size, object.version, object.description,
+                      ChecksumOf(session_, object), piece.checksum, session_,
+                      static_cast<int>(object.kind), object.name}));
+    if (number == 0) {
       return Error(Reason::kDataLoss, "the catalogue has lost ",
                    Quote(object.name));
     }
-    if (chain->WorthMerging()) {
-      chores_.objects_to_merge.push_back(chain->object);
-    }
-    if (chain->Overdue()) chores_.overdue[chain->object] = session_;
-    return AddPiece(ids_.Next(), chain->object, *patch.piece);
+    if (piece.size == 0) return absl::OkStatus();
+    if (recent_.Accepts(piece)) return recent_.Add(number, piece);
+    ABSL_RETURN_IF_ERROR(MoveOnRecentPieces(number));
+    return AddLaterPiece(number, piece, /*added_to_sum=*/0);
   }
 
   absl::Status operator()(const Update::RemoveObject& remove) {
@@ -208,6 +223,7 @@ class Mutator {
             "DELETE FROM objects WHERE session = ? AND kind = ? AND name = ? "
             "RETURNING number",
             {session_, static_cast<int>(remove.kind), remove.name}));
+    ABSL_RETURN_IF_ERROR(recent_.Remove(number));
     return RemovePieces("DELETE FROM pieces WHERE object = ? RETURNING file",
                         {number});
   }
@@ -252,10 +268,47 @@ class Mutator {
 
  private:
   absl::Status AddPiece(int64_t number, int64_t object, const Piece& piece) {
-    if (piece.size == 0) return absl::OkStatus();
     return database_.Run(
         "INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?)",
         {number, object, piece.size, piece.checksum, piece.file, piece.bytes});
+  }
+
+  absl::Status AddLaterPiece(int64_t object, const Piece& piece,
+                             int64_t added_to_sum) {
+    ABSL_ASSIGN_OR_RETURN(
+        const int64_t found,
+        UpdateObject("UPDATE objects SET debt = debt + ?, "
+                     "checksum_sum = checksum_sum + ? WHERE number = ? "
+                     "RETURNING number, session, size, debt",
+                     {piece.size + kPieceOverhead, added_to_sum, object}));
+    return found ? AddPiece(ids_.Next(), object, piece) : absl::OkStatus();
+  }
+
+  absl::Status MoveOnRecentPieces(int64_t object) {
+    ABSL_ASSIGN_OR_RETURN(RecentPieces::Joined joined, recent_.Of(object));
+    ABSL_RETURN_IF_ERROR(recent_.Remove(object));
+    for (const Piece& piece : joined.pieces) {
+      ABSL_RETURN_IF_ERROR(AddLaterPiece(
+          object, piece,
+          piece.checksum - std::exchange(joined.checksum_sum, 0)));
+    }
+    return absl::OkStatus();
+  }
+
+  // Runs `sql`, and orders a merge if the row that it returns is due for one.
+  // Gives the object's number, or 0.
+  absl::StatusOr<int64_t> UpdateObject(std::string_view sql,
+                                       Database::Values values) {
+    PieceChain chain;
+    ABSL_RETURN_IF_ERROR(database_.Query(sql, values, [&](const Row& row) {
+      chain = {.object = row.Integer(0),
+               .size = row.Integer(2),
+               .debt = row.Integer(3)};
+      if (chain.WorthMerging())
+        chores_.objects_to_merge.push_back(chain.object);
+      if (chain.Overdue()) chores_.overdue[chain.object] = row.Integer(1);
+    }));
+    return chain.object;
   }
 
   absl::Status RemovePieces(std::string_view sql, Database::Values values) {
@@ -265,9 +318,10 @@ class Mutator {
   }
 
   Database& database_;
+  RecentPieces recent_;
   IdSequence& ids_;
-  const int64_t session_;
   Catalogue::Chores& chores_;
+  int64_t session_ = 0;  // Of the update under way.
 };
 
 }  // namespace
@@ -320,12 +374,10 @@ absl::StatusOr<Catalogue::Chores> Catalogue::Commit(
   int64_t count = 0;
   ABSL_RETURN_IF_ERROR(database.Transact([&]() -> absl::Status {
     ABSL_RETURN_IF_ERROR(database.Run(kReplies));
-    for (const Update* update : updates) {
-      Mutator mutator(database, ids_, update->session, chores);
-      for (const Update::Mutation& mutation : update->mutations) {
-        ABSL_RETURN_IF_ERROR(std::visit(mutator, mutation));
-      }
-    }
+    ABSL_ASSIGN_OR_RETURN(const RecentPieces recent,
+                          RecentPieces::In(database));
+    ABSL_RETURN_IF_ERROR(
+        Mutator(database, recent, ids_, chores).Apply(updates));
     ABSL_ASSIGN_OR_RETURN(
         count, database.Integer(
                    "UPDATE commits SET count = count + 1 RETURNING count"));
@@ -413,13 +465,19 @@ absl::StatusOr<std::vector<SavedObject>> Catalogue::Objects(int64_t session) {
 
 absl::StatusOr<std::optional<PieceChain>> Catalogue::ChainOf(int64_t object) {
   const absl::MutexLock lock(mutex_);
+  ABSL_ASSIGN_OR_RETURN(RecentPieces recent, RecentPieces::In(*database_));
+  ABSL_ASSIGN_OR_RETURN(RecentPieces::Joined joined, recent.Of(object));
   std::optional<PieceChain> chain;
   ABSL_RETURN_IF_ERROR(database_->Query(
       "SELECT size, (SELECT max(number) FROM pieces WHERE object = ?1), "
       "debt, checksum_sum FROM objects WHERE number = ?1",
       {object}, [&](const Row& row) {
-        chain = {object, Bounded(row.Integer(0)), row.Integer(1),
-                 Bounded(row.Integer(2)), Bounded(row.Integer(3))};
+        chain = {object,
+                 Bounded(row.Integer(0)),
+                 row.Integer(1),
+                 Bounded(row.Integer(2)),
+                 Bounded(row.Integer(3)) - joined.checksum_sum,
+                 std::move(joined.pieces)};
       }));
   return chain;
 }

@@ -28,6 +28,9 @@ struct PieceChain {
   int64_t debt = 0;
   // The sum of their checksums, which tells if one has gone missing.
   int64_t checksum_sum = 0;
+  // Those after the last, which the fields above leave out. A merge takes in
+  // their bytes but leaves them: writing them a second time changes nothing.
+  std::vector<Piece> recent;
 
   // A merge rewrites the object, so it waits until that is a fixed multiple of
   // what the patches wrote.

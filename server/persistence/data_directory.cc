@@ -47,7 +47,7 @@ DataDirectory::~DataDirectory() {
 }
 
 absl::Status DataDirectory::Recover() {
-  ABSL_ASSIGN_OR_RETURN(lock_, ClaimDirectory(*files_));
+  ABSL_ASSIGN_OR_RETURN(format_file_, ClaimDirectory(*files_));
   ABSL_RETURN_IF_ERROR(files_->MakeDirectory(PieceFiles::kDirectory));
   ABSL_RETURN_IF_ERROR(files_->SyncDirectory("."));
   ABSL_ASSIGN_OR_RETURN(const auto present, pieces_.List());
@@ -115,6 +115,9 @@ absl::Status DataDirectory::Assemble(const PieceChain& chain,
       checksum_sum += piece.checksum;
     }
     last = pieces.back().number;
+  }
+  for (const Piece& piece : chain.recent) {
+    ABSL_RETURN_IF_ERROR(pieces_.Read(piece, clip));
   }
   if (checksum_sum != chain.checksum_sum) {
     return Error(Reason::kDataLoss, "the catalogue has lost one of its pieces");
@@ -187,7 +190,9 @@ absl::Status DataDirectory::Commit(absl::Span<Update* const> updates) {
   bool creates = false;
   bool has_files = false;
   int64_t inline_bytes = 0;
+  int format = kFirstFormat;
   for (Update* update : updates) {
+    format = std::max(format, update->Format());
     creates |= std::holds_alternative<Update::CreateSession>(
         update->mutations.front());
     update->ForEachPiece([&](const NewPiece& piece) {
@@ -198,6 +203,10 @@ absl::Status DataDirectory::Commit(absl::Span<Update* const> updates) {
   const bool grows = creates || inline_bytes > 0;
   if (grows) ABSL_RETURN_IF_ERROR(pieces_.CheckRoom(inline_bytes));
   if (has_files) ABSL_RETURN_IF_ERROR(pieces_.SyncDirectory());
+  if (format > marked_format_) {
+    ABSL_RETURN_IF_ERROR(MarkFormat(*format_file_, format));
+    marked_format_ = format;
+  }
 
   const absl::StatusOr<Catalogue::Chores> chores = catalogue_->Commit(updates);
   in_doubt_ |= !chores.ok();

@@ -94,7 +94,7 @@ class DataDirectory {
   absl::Status Merge(const PieceChain& chain);
 
   const std::shared_ptr<FileSystem> files_;
-  std::unique_ptr<File> lock_;
+  std::unique_ptr<File> format_file_;
   IdSequence ids_;
   PieceFiles pieces_;
   std::unique_ptr<Catalogue> catalogue_;
@@ -104,6 +104,8 @@ class DataDirectory {
   // turn up after a crash, its files have to stay.
   bool in_doubt_ = false;
   std::vector<int64_t> doubtful_files_;
+  // The mark that this process has synced. One that it found may not have been.
+  int marked_format_ = kFirstFormat;
 
   absl::Mutex mutex_;
   std::vector<Submission> submissions_ ABSL_GUARDED_BY(mutex_);

@@ -17,7 +17,6 @@
 namespace tensord::persistence {
 
 inline constexpr std::string_view kDumpMagic = "TENSDUMP";
-inline constexpr uint32_t kDumpFormat = 1;
 
 // The format's number, a record's length and a checksum are each one word.
 inline constexpr int64_t kDumpWordBytes = sizeof(uint32_t);

@@ -9,7 +9,9 @@
 #include "core/program/stored_program.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "server/persistence/dump_format.h"
+#include "server/persistence/format.h"
 #include "server/persistence/parsed_size.h"
+#include "server/persistence/saved_tables.h"
 
 namespace tensord::persistence {
 namespace {
@@ -18,6 +20,8 @@ constexpr int64_t kMaxRecordBytes = 16 << 10;
 static_assert(kMaxNameBytes + kMaxKeptReplyBytes + 64 <= kMaxRecordBytes);
 // A definition arrives in one request, and may grow a little when it is kept.
 constexpr int64_t kMaxDefinitionBytes = 80 << 20;
+// Strings are decoded so many bytes at a time.
+constexpr int64_t kStringPartBytes = 16 << 10;
 // Far more commits than any session will see, and far from overflowing.
 constexpr uint64_t kMaxVersion = uint64_t{1} << 60;
 
@@ -62,6 +66,7 @@ absl::Status DumpReader::Feed(std::string_view bytes) {
 
 absl::StatusOr<SessionImage> DumpReader::Finish() {
   if (step_ != nullptr) return Damaged("it ends too soon");
+  ABSL_RETURN_IF_ERROR(DamagedIf(CheckTables(context_, image_)));
   image_.budgets.bookkeeping->Refund(std::exchange(charged_, 0));
   names_.clear();
   std::ranges::sort(image_.requests, {}, &SavedRequest::version);
@@ -87,14 +92,21 @@ void DumpReader::AwaitRecord() {
   AwaitBytes(kDumpWordBytes, &DumpReader::OnLength);
 }
 
+void DumpReader::AwaitStrings() {
+  if (string_bytes_ == 0) return AwaitChecked({}, &DumpReader::OnElements);
+  const int64_t count = std::min(string_bytes_, kStringPartBytes);
+  string_bytes_ -= count;
+  AwaitBytes(count, &DumpReader::OnStrings);
+}
+
 absl::Status DumpReader::OnStart() {
-  const uint32_t format = LastWordOf(word_);
-  if (!word_.starts_with(kDumpMagic) || format == 0) {
+  format_ = LastWordOf(word_);
+  if (!word_.starts_with(kDumpMagic) || format_ == 0) {
     return Error(Reason::kDataLoss, "the bytes are not a dump of a session");
   }
-  if (format > kDumpFormat) {
-    return Error(Reason::kFormatTooNew, "the dump has format ", format,
-                 ", which is newer than this server's format ", kDumpFormat);
+  if (format_ > kNewestFormat) {
+    return Error(Reason::kFormatTooNew, "the dump has format ", format_,
+                 ", which is newer than this server's format ", kNewestFormat);
   }
   AwaitRecord();
   return absl::OkStatus();
@@ -196,25 +208,49 @@ absl::Status DumpReader::TakeElements(const dump::Elements& message) {
   absl::StatusOr<SavedElements> elements = SavedElements::Check(message);
   if (!elements.ok()) return Damaged(elements.status().message());
   elements_ = *std::move(elements);
+  if (FormatOf(message) > format_ || (program_ && message.table_key())) {
+    return Damaged("a tensor is out of place");
+  }
   // As at a commit: whoever finds a broadcast under a shared name can use it.
   if (!program_) {
     ABSL_RETURN_IF_ERROR(
         context_.budget().CheckCouldHold(elements_.Lost().bytes()));
   }
-  ABSL_RETURN_IF_ERROR(elements_.Allocate(context_));
-  AwaitChecked(elements_.room(), &DumpReader::OnElements);
+  const auto& [dtype, shape] = elements_.type();
+  if (!IsString(dtype)) {
+    ABSL_ASSIGN_OR_RETURN(numbers_, Tensor::Allocate(context_, dtype, shape));
+    AwaitChecked(
+        {numbers_.mutable_data<char>(), static_cast<size_t>(numbers_.bytes())},
+        &DumpReader::OnElements);
+    return absl::OkStatus();
+  }
+  string_bytes_ = message.string_bytes();
+  if (!elements_.CanHave(string_bytes_)) return Damaged("strings are missing");
+  ABSL_ASSIGN_OR_RETURN(
+      strings_, kernels::StringDecoder::ForNew(context_, shape, string_bytes_));
+  AwaitStrings();
+  return absl::OkStatus();
+}
+
+absl::Status DumpReader::OnStrings() {
+  ABSL_RETURN_IF_ERROR(DamagedIf(strings_->Feed(context_, word_)));
+  AwaitStrings();
   return absl::OkStatus();
 }
 
 absl::Status DumpReader::OnElements() {
-  Tensor tensor = std::move(elements_).Finish();
+  if (strings_) ABSL_RETURN_IF_ERROR(DamagedIf(strings_->Finish()));
+  Tensor tensor = elements_.From(strings_ ? strings_->tensor() : numbers_);
+  strings_.reset();
+  numbers_ = Tensor();
   AwaitRecord();
   if (program_) {
     program_->constants.push_back(std::move(tensor));
     return FinishProgramIfWhole();
   }
-  image_.tensors.push_back(
-      {record_.tensor().name(), std::move(tensor), record_.tensor().version()});
+  const dump::Tensor& named = record_.tensor();
+  image_.tensors.push_back({named.name(), std::move(tensor), named.version(),
+                            named.elements().table_key()});
   return absl::OkStatus();
 }
 
@@ -259,7 +295,7 @@ absl::Status DumpReader::FinishProgramIfWhole() {
   for (const std::string_view name : names.inputs) {
     const Tensor input = std::move(*next++);
     if (!input.contiguous()) return Damaged("a program's input is broadcast");
-    parsed_bytes += input.bytes();
+    parsed_bytes += kernels::EncodedBytes(input);
     ABSL_RETURN_IF_ERROR(reserve_(parsed_bytes));
     v1::Tensor& message = definition.mutable_body()->mutable_inputs()->at(name);
     message.Clear();
@@ -286,6 +322,12 @@ absl::Status DumpReader::FinishProgramIfWhole() {
 absl::Status DumpReader::Damaged(std::string_view how) const {
   return Error(Reason::kDataLoss, "the dump is damaged before byte ", position_,
                ": ", how);
+}
+
+absl::Status DumpReader::DamagedIf(const absl::Status& status) const {
+  return status.ok() || absl::IsResourceExhausted(status)
+             ? status
+             : Damaged(status.message());
 }
 
 }  // namespace tensord::persistence

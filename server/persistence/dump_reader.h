@@ -14,6 +14,7 @@
 #include "absl/crc/crc32c.h"
 #include "absl/functional/any_invocable.h"
 #include "absl/types/span.h"
+#include "core/kernels/text/codec.h"
 #include "core/runtime/context.h"
 #include "dump.pb.h"
 #include "server/persistence/saved_elements.h"
@@ -68,12 +69,14 @@ class DumpReader {
   // The same, with a checksum to match before the step.
   void AwaitChecked(absl::Span<char> room, Step step);
   void AwaitRecord();
+  void AwaitStrings();
 
   absl::Status OnStart();
   absl::Status OnLength();
   absl::Status OnChecked();
   absl::Status OnChecksum();
   absl::Status OnRecord();
+  absl::Status OnStrings();
   absl::Status OnElements();
   absl::Status OnDefinition();
 
@@ -83,6 +86,8 @@ class DumpReader {
   absl::Status TakeProgram(const dump::Program& program);
   absl::Status FinishProgramIfWhole();
   absl::Status Damaged(std::string_view how) const;
+  // Any failure but a lack of memory is damage.
+  absl::Status DamagedIf(const absl::Status& status) const;
 
   const Context context_;
   Reserve reserve_;
@@ -90,6 +95,7 @@ class DumpReader {
   absl::flat_hash_set<std::string> names_;  // Each behind its record's kind.
   int64_t charged_ = 0;
 
+  uint32_t format_ = 0;
   int64_t position_ = 0;
   absl::Span<char> room_;
   Step step_ = nullptr;  // Null after the end.
@@ -100,6 +106,9 @@ class DumpReader {
   std::string record_bytes_;
   dump::Record record_;
   SavedElements elements_;
+  Tensor numbers_;
+  std::optional<kernels::StringDecoder> strings_;
+  int64_t string_bytes_ = 0;  // That have yet to be awaited.
   std::shared_ptr<Buffer> definition_;
   std::optional<PendingProgram> program_;
 };

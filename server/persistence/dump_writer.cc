@@ -29,18 +29,16 @@ dump::Record SessionRecord(const SessionImage& image) {
 absl::StatusOr<DumpWriter> DumpWriter::For(SessionImage image) {
   DumpWriter writer;
   writer.slow_reads_ = image.slow_reads;
-  writer.part_ = kDumpMagic;
-  writer.WriteWord(kDumpFormat);
-  writer.size_ = std::ssize(writer.part_);
   writer.Add(SessionRecord(image));
 
   dump::Record record;
-  for (auto& [name, tensor, version, table_key] : image.tensors) {
-    if (tensor.buffer() == nullptr) return Lost("tensor", name);
-    record.mutable_tensor()->set_name(std::move(name));
-    record.mutable_tensor()->set_version(version);
-    *record.mutable_tensor()->mutable_elements() = DescribeElements(tensor);
-    writer.Add(record, SavedPart(tensor));
+  for (SessionImage::NamedTensor& named : image.tensors) {
+    if (named.tensor.buffer() == nullptr) return Lost("tensor", named.name);
+    dump::Tensor& tensor = *record.mutable_tensor();
+    tensor.set_name(std::move(named.name));
+    tensor.set_version(named.version);
+    writer.AddElements(record, *tensor.mutable_elements(), named.tensor,
+                       named.table_key);
   }
   for (const NamedProgram& entry : image.programs) {
     if (entry.lost()) return Lost("program", entry.name);
@@ -54,6 +52,10 @@ absl::StatusOr<DumpWriter> DumpWriter::For(SessionImage image) {
   }
   record.mutable_end();
   writer.Add(record);
+
+  writer.part_ = kDumpMagic;
+  writer.WriteWord(writer.format_);
+  writer.size_ = SaturatingAdd(writer.size_, std::ssize(writer.part_));
   return writer;
 }
 
@@ -64,28 +66,38 @@ void DumpWriter::AddProgram(const NamedProgram& entry) {
   record.mutable_program()->set_version(entry.version);
   record.mutable_program()->set_definition_bytes(
       program.definition().ByteSizeLong());
-  Add(record, {}, entry.program);
+  Add(record, nullptr, entry.program);
+  format_ = std::max(format_, FormatOf(program));
 
   const auto add = [&](const Tensor& constant) {
-    *record.mutable_constant() = DescribeElements(constant);
-    Add(record, SavedPart(constant));
+    AddElements(record, *record.mutable_constant(), constant,
+                /*table_key=*/false);
   };
   const ConstantNames names(program.definition().body());
   for (const auto name : names.inputs) add(program.inputs().at(name));
   for (const auto name : names.captures) add(program.captures().at(name));
 }
 
-void DumpWriter::Add(const dump::Record& record, Tensor elements,
+void DumpWriter::AddElements(const dump::Record& record,
+                             dump::Elements& description, const Tensor& tensor,
+                             bool table_key) {
+  auto read = std::make_unique<SlowRead>(SavedPart(tensor), slow_reads_);
+  description = DescribeElements(tensor, table_key);
+  if (IsString(tensor.dtype())) description.set_string_bytes(read->bytes());
+  format_ = std::max(format_, FormatOf(description));
+  Add(record, std::move(read));
+}
+
+void DumpWriter::Add(const dump::Record& record,
+                     std::unique_ptr<SlowRead> elements,
                      SharedProgram program) {
   int64_t bytes = record.ByteSizeLong() + 2 * kDumpWordBytes;
   if (program) bytes += record.program().definition_bytes() + kDumpWordBytes;
-  if (elements.buffer()) bytes += elements.bytes() + kDumpWordBytes;
+  if (elements)
+    bytes = SaturatingAdd(bytes + kDumpWordBytes, elements->bytes());
   size_ = SaturatingAdd(size_, bytes);
-  sections_.push_back({record.SerializeAsString(),
-                       elements.buffer() ? std::make_unique<SlowRead>(
-                                               std::move(elements), slow_reads_)
-                                         : nullptr,
-                       std::move(program)});
+  sections_.push_back(
+      {record.SerializeAsString(), std::move(elements), std::move(program)});
 }
 
 absl::StatusOr<std::string> DumpWriter::Next(int64_t bytes) {

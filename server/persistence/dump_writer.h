@@ -10,6 +10,7 @@
 
 #include "absl/crc/crc32c.h"
 #include "dump.pb.h"
+#include "server/persistence/format.h"
 #include "server/persistence/session_image.h"
 
 namespace tensord::persistence {
@@ -23,6 +24,8 @@ class DumpWriter {
 
   // The exact size of the whole dump.
   int64_t size() const { return size_; }
+  // The oldest that can hold the image.
+  int format() const { return format_; }
   bool done() const { return sections_.empty(); }
 
   // The next `bytes` bytes, give or take a record. Fails as a SlowRead does.
@@ -38,8 +41,12 @@ class DumpWriter {
 
   DumpWriter() = default;
 
-  void Add(const dump::Record& record, Tensor elements = {},
+  void Add(const dump::Record& record,
+           std::unique_ptr<SlowRead> elements = nullptr,
            SharedProgram program = nullptr);
+  // Also fills in `description`, which is part of `record`.
+  void AddElements(const dump::Record& record, dump::Elements& description,
+                   const Tensor& tensor, bool table_key);
   void AddProgram(const NamedProgram& entry);
 
   // Each returns whether the section is complete.
@@ -53,6 +60,7 @@ class DumpWriter {
   std::shared_ptr<SlowReads> slow_reads_;
   std::deque<Section> sections_;
   int64_t size_ = 0;
+  int format_ = kFirstFormat;
 
   bool in_payload_ = false;
   int64_t payload_written_ = 0;

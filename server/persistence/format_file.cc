@@ -8,6 +8,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "server/persistence/catalogue.h"
+#include "server/persistence/format.h"
 
 namespace tensord::persistence {
 namespace {
@@ -48,21 +49,24 @@ absl::StatusOr<std::unique_ptr<File>> ClaimDirectory(FileSystem& files) {
                  "it is locked: another server is using it");
   }
   ABSL_ASSIGN_OR_RETURN(const int64_t format, ReadFormat(*file));
-  if (format > kDataFormat) {
+  if (format > kNewestFormat) {
     return Error(Reason::kFormatTooNew, "it has format ", format,
-                 ", which is newer than the format ", kDataFormat,
+                 ", which is newer than the format ", kNewestFormat,
                  " of this tensord: run a newer release");
   }
   if (used) {
-    if (format != kDataFormat) return Unmarked();
+    if (format < kFirstFormat) return Unmarked();
     return file;
   }
   // The mark precedes the catalogue, so a crash may have left a part of one.
-  ABSL_RETURN_IF_ERROR(
-      file->Write(0, absl::StrCat(kPrefix, kDataFormat, "\n")));
-  ABSL_RETURN_IF_ERROR(file->Sync());
+  ABSL_RETURN_IF_ERROR(MarkFormat(*file, kFirstFormat));
   ABSL_RETURN_IF_ERROR(files.SyncDirectory("."));
   return file;
+}
+
+absl::Status MarkFormat(File& file, int format) {
+  ABSL_RETURN_IF_ERROR(file.Write(0, absl::StrCat(kPrefix, format, "\n")));
+  return file.Sync();
 }
 
 }  // namespace tensord::persistence

@@ -9,11 +9,13 @@
 
 namespace tensord::persistence {
 
-inline constexpr int kDataFormat = 1;
-
 // Keeps other servers out for as long as the result lives, and marks the
 // directory if it is new. Fails with FORMAT_TOO_NEW before it changes anything.
 absl::StatusOr<std::unique_ptr<File>> ClaimDirectory(FileSystem& files);
+
+// Has that file give `format`, durably. After a crash in the middle, it gives
+// this format or the one before.
+absl::Status MarkFormat(File& file, int format);
 
 }  // namespace tensord::persistence
 

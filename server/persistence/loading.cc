@@ -9,34 +9,67 @@
 #include "server/persistence/catalogue.h"
 #include "server/persistence/dump_reader.h"
 #include "server/persistence/saved_elements.h"
+#include "server/persistence/saved_tables.h"
+#include "server/persistence/string_log.h"
 
 namespace tensord::persistence {
 namespace {
 
-absl::StatusOr<SavedElements> ElementsOf(const SavedObject& object) {
-  dump::Elements message;
-  if (object.intact && message.ParseFromString(object.description)) {
-    ABSL_ASSIGN_OR_RETURN(SavedElements elements,
-                          SavedElements::Check(message));
-    if (elements.bytes() == object.size) return elements;
-  }
+absl::Status RowIsDamaged() {
   return Error(Reason::kDataLoss, "its row in the catalogue is damaged");
 }
 
-// Leaves a lost tensor in `tensor` if it fails.
-absl::Status LoadTensor(DataDirectory& directory, const Context& context,
-                        const SavedObject& object, Tensor& tensor) {
-  tensor = Tensor(Dtype::kU8, Layout::RowMajor({0}), nullptr);
-  ABSL_ASSIGN_OR_RETURN(SavedElements elements, ElementsOf(object));
-  tensor = elements.Lost();
-  ABSL_RETURN_IF_ERROR(elements.Allocate(context));
-  const absl::Span<char> room = elements.room();
+void LogLoss(const SessionImage& image, std::string_view kind,
+             std::string_view name, const absl::Status& why) {
+  LOG(ERROR) << "the " << kind << " " << Quote(name) << " of " << image.key
+             << " is lost: " << why.message();
+}
+
+// That of a tensor, or DATA_LOSS.
+absl::StatusOr<dump::Elements> DescriptionOf(const SavedObject& object) {
+  dump::Elements message;
+  if (object.intact && message.ParseFromString(object.description)) {
+    return message;
+  }
+  return RowIsDamaged();
+}
+
+absl::StatusOr<Tensor> ReadElements(DataDirectory& directory,
+                                    const Context& context,
+                                    const SavedObject& object,
+                                    const TensorType& type) {
+  if (IsString(type.dtype)) {
+    return ReadStringLog(context, type.shape, [&](PieceFiles::Sink sink) {
+      return directory.Read(object, sink);
+    });
+  }
+  ABSL_ASSIGN_OR_RETURN(Tensor numbers,
+                        Tensor::Allocate(context, type.dtype, type.shape));
   ABSL_RETURN_IF_ERROR(
       directory.Read(object, [&](int64_t offset, std::string_view bytes) {
-        std::ranges::copy(bytes, room.data() + offset);
+        std::ranges::copy(bytes, numbers.mutable_data<char>() + offset);
         return absl::OkStatus();
       }));
-  tensor = std::move(elements).Finish();
+  return numbers;
+}
+
+// Leaves a lost tensor in `named` if it fails.
+absl::Status LoadTensor(DataDirectory& directory, const Context& context,
+                        const SavedObject& object,
+                        SessionImage::NamedTensor& named) {
+  named.tensor = Tensor(Dtype::kU8, Layout::RowMajor({0}), nullptr);
+  ABSL_ASSIGN_OR_RETURN(const dump::Elements message, DescriptionOf(object));
+  ABSL_ASSIGN_OR_RETURN(const SavedElements elements,
+                        SavedElements::Check(message));
+  if (!elements.CanHave(object.size)) return RowIsDamaged();
+  named.tensor = elements.Lost();
+  named.table_key = message.table_key();
+  named.saved = {LoadedBytes(named.tensor), object.size};
+  ABSL_ASSIGN_OR_RETURN(
+      const Tensor saved,
+      ReadElements(directory, context, object, elements.type()));
+  named.tensor = elements.From(saved);
+  named.saved.loaded_bytes = LoadedBytes(named.tensor);
   return absl::OkStatus();
 }
 
@@ -56,11 +89,23 @@ absl::Status LoadProgram(DataDirectory& directory, const Context& context,
   return absl::OkStatus();
 }
 
+// It may take more. Strings have a log, which can be longer than they are.
+int64_t LeastMemoryOf(const SavedObject& object) {
+  if (object.kind == ObjectKind::kProgram) {
+    return object.intact ? object.size : 0;
+  }
+  const absl::StatusOr<SavedElements> elements =
+      SavedElements::Check(DescriptionOf(object).value_or(dump::Elements()));
+  return elements.ok() && elements->CanHave(object.size)
+             ? elements->type().bytes()
+             : 0;
+}
+
 // Spares the reading of a session that is bound not to fit.
 absl::Status CheckRoom(Budget& memory, absl::Span<const SavedObject> objects) {
   int64_t bytes = 0;
   for (const SavedObject& object : objects) {
-    if (object.intact) bytes = SaturatingAdd(bytes, object.size);
+    bytes = SaturatingAdd(bytes, LeastMemoryOf(object));
   }
   ABSL_RETURN_IF_ERROR(memory.Charge(bytes));
   memory.Refund(bytes);
@@ -71,9 +116,7 @@ absl::Status CheckRoom(Budget& memory, absl::Span<const SavedObject> objects) {
 
 absl::Status LoadContents(DataDirectory& directory, const Context& context,
                           const SavedSession& session, SessionImage& image) {
-  if (!session.intact) {
-    return Error(Reason::kDataLoss, "its row in the catalogue is damaged");
-  }
+  if (!session.intact) return RowIsDamaged();
   ABSL_ASSIGN_OR_RETURN(const std::vector<SavedObject> objects,
                         directory.catalogue().Objects(session.number));
   ABSL_RETURN_IF_ERROR(CheckRoom(context.budget(), objects));
@@ -87,17 +130,22 @@ absl::Status LoadContents(DataDirectory& directory, const Context& context,
     absl::Status status;
     if (is_tensor) {
       image.tensors.push_back({.name = object.name, .version = version});
-      status =
-          LoadTensor(directory, context, object, image.tensors.back().tensor);
+      status = LoadTensor(directory, context, object, image.tensors.back());
     } else {
       image.programs.push_back({.name = object.name, .version = version});
       status = LoadProgram(directory, context, image.budgets, object,
                            image.programs.back().program);
     }
     if (absl::IsResourceExhausted(status)) return status;
-    LOG_IF(ERROR, !status.ok())
-        << "the " << (is_tensor ? "tensor " : "program ") << Quote(object.name)
-        << " of " << image.key << " is lost: " << status.message();
+    if (!status.ok()) {
+      LogLoss(image, is_tensor ? "tensor" : "program", object.name, status);
+    }
+  }
+  for (const auto& [index, why] : FindMisfits(image)) {
+    SessionImage::NamedTensor& named = image.tensors[index];
+    LogLoss(image, "tensor", named.name, why);
+    named.tensor = Tensor(named.tensor.dtype(), named.tensor.layout(), nullptr);
+    named.table_key = false;
   }
   return absl::OkStatus();
 }

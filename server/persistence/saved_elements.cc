@@ -1,9 +1,10 @@
 #include "server/persistence/saved_elements.h"
 
 #include <algorithm>
-#include <utility>
 
+#include "core/kernels/text/codec.h"
 #include "core/ops/wire.h"
+#include "core/tensor/strings.h"
 
 namespace tensord::persistence {
 
@@ -11,16 +12,31 @@ Tensor SavedPart(const Tensor& tensor) {
   return tensor.View(tensor.layout().Unbroadcast());
 }
 
-int64_t SavedBytes(const Tensor& tensor) {
-  return tensor.layout().Unbroadcast().count() * SizeOf(tensor.dtype());
+int64_t LoadedBytes(const Tensor& tensor) {
+  const Tensor saved = SavedPart(tensor);
+  if (saved.buffer() == nullptr) return saved.bytes();
+  return SaturatingAdd(saved.bytes(), TextBytes(saved, {{0, saved.count()}}));
 }
 
-dump::Elements DescribeElements(const Tensor& tensor) {
+int64_t TextBytes(const Tensor& tensor, absl::Span<const ElementRun> runs) {
+  if (!IsString(tensor.dtype())) return 0;
+  const Tensor strings = tensor.View(tensor.layout().Coalesced());
+  int64_t bytes = 0;
+  for (const ElementRun& run : runs) {
+    for (int64_t i = run.begin; i < run.end(); ++i) {
+      bytes = SaturatingAdd(bytes, StringAt(strings, i).text_bytes());
+    }
+  }
+  return bytes;
+}
+
+dump::Elements DescribeElements(const Tensor& tensor, bool table_key) {
   const Shape saved = tensor.layout().Unbroadcast().shape;
   dump::Elements message;
   message.set_dtype(NameOf(tensor.dtype()));
   message.mutable_shape()->Assign(tensor.shape().begin(), tensor.shape().end());
   message.mutable_saved_shape()->Assign(saved.begin(), saved.end());
+  message.set_table_key(table_key);
   return message;
 }
 
@@ -41,25 +57,20 @@ absl::StatusOr<SavedElements> SavedElements::Check(
   return elements;
 }
 
+bool SavedElements::CanHave(int64_t bytes) const {
+  if (!IsString(saved_.dtype)) return bytes == saved_.bytes();
+  return bytes >= saved_.count() * kernels::kLengthBytes;
+}
+
 Tensor SavedElements::Lost() const {
   return {saved_.dtype, Layout::RowMajor(saved_.shape).BroadcastTo(shape_),
           nullptr};
 }
 
-absl::Status SavedElements::Allocate(const Context& context) {
-  ABSL_ASSIGN_OR_RETURN(tensor_,
-                        Tensor::Allocate(context, saved_.dtype, saved_.shape));
-  return absl::OkStatus();
-}
-
-absl::Span<char> SavedElements::room() const {
-  return {tensor_.mutable_data<char>(), static_cast<size_t>(bytes())};
-}
-
-Tensor SavedElements::Finish() && {
-  const Tensor saved = std::move(tensor_);
+Tensor SavedElements::From(const Tensor& saved) const {
   if (saved.dtype() == Dtype::kBool) {
-    ops::NormalizeBools({saved.mutable_data(), static_cast<size_t>(bytes())});
+    ops::NormalizeBools(
+        {saved.mutable_data(), static_cast<size_t>(saved.bytes())});
   }
   return saved.View(saved.layout().BroadcastTo(shape_));
 }

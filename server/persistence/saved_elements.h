@@ -9,35 +9,39 @@
 #include "absl/types/span.h"
 #include "core/tensor/tensor.h"
 #include "dump.pb.h"
+#include "server/persistence/difference.h"
 
 namespace tensord::persistence {
 
-// The view of `tensor` whose elements are saved, and its size.
+// The view of `tensor` whose elements are saved.
 Tensor SavedPart(const Tensor& tensor);
-int64_t SavedBytes(const Tensor& tensor);
 
-dump::Elements DescribeElements(const Tensor& tensor);
+// The memory that those take once they are loaded, when no strings share text.
+int64_t LoadedBytes(const Tensor& tensor);
+// What some strings take of that beyond their elements; 0 for numbers.
+int64_t TextBytes(const Tensor& tensor, absl::Span<const ElementRun> runs);
 
-// A tensor that is being read back.
+dump::Elements DescribeElements(const Tensor& tensor, bool table_key = false);
+
+// The description of a tensor that is being read back.
 class SavedElements {
  public:
   // Fails with DATA_LOSS if `message` describes no tensor.
   static absl::StatusOr<SavedElements> Check(const dump::Elements& message);
 
+  // That of the saved part.
+  const TensorType& type() const { return saved_; }
+  // Whether the saved part can have so many bytes.
+  bool CanHave(int64_t bytes) const;
+
   // The tensor's type, with no elements.
   Tensor Lost() const;
-  int64_t bytes() const { return saved_.bytes(); }
-
-  absl::Status Allocate(const Context& context);
-  // Where the saved bytes go, once it is allocated.
-  absl::Span<char> room() const;
-  // The tensor, once they are all there.
-  Tensor Finish() &&;
+  // The tensor, from a saved part that has been read and is not shared.
+  Tensor From(const Tensor& saved) const;
 
  private:
   Shape shape_;
   TensorType saved_;
-  Tensor tensor_;
 };
 
 }  // namespace tensord::persistence

@@ -1,70 +1,73 @@
 #include "server/persistence/saving.h"
 
-#include <algorithm>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "core/kernels/copy/copy.h"
 #include "core/program/stored_program.h"
 #include "server/persistence/dump_writer.h"
 #include "server/persistence/saved_elements.h"
+#include "server/persistence/string_log.h"
 
 namespace tensord::persistence {
 namespace {
 
-// The list of runs is charged to no budget.
-constexpr size_t kMaxRuns = 1 << 20;
+// A piece, and the object that it leads to.
+struct Written {
+  NewPiece piece;
+  bool whole = false;
+  int64_t object_bytes = 0;
+};
 
-// Joins `run` to the last of `runs` if the gap costs no more than a header.
-void Extend(std::vector<ByteRun>& runs, ByteRun run) {
-  if (runs.empty() || run.offset < runs.back().offset ||
-      run.offset > runs.back().end() + kRunHeaderBytes) {
-    return runs.push_back(run);
+absl::StatusOr<Written> WriteNumbers(DataDirectory& directory,
+                                     const Context& context,
+                                     const Tensor& saved,
+                                     const Difference& difference) {
+  const int64_t unit = SizeOf(saved.dtype());
+  std::vector<ByteRun> runs;
+  for (const ElementRun& run : RunsToSave(difference, saved.count())) {
+    runs.push_back({run.begin * unit, run.count * unit});
   }
-  runs.back().length =
-      std::max(runs.back().length, run.end() - runs.back().offset);
+  ABSL_ASSIGN_OR_RETURN(
+      NewPiece piece,
+      directory.Write(runs, [&](int64_t offset, absl::Span<char> into) {
+        kernels::CopyRange(saved, offset / unit, into.size() / unit,
+                           into.data());
+        return context.CheckCancelled();
+      }));
+  return Written{std::move(piece), !difference, saved.bytes()};
+}
+
+absl::StatusOr<Written> WriteStrings(DataDirectory& directory,
+                                     const Context& context,
+                                     const Tensor& saved,
+                                     const Difference& difference,
+                                     const SavedSize& size) {
+  StringLogWriter writer(saved, RunsToSave(difference, saved.count()));
+  const ByteRun added = {difference ? size.object_bytes : 0, writer.size()};
+  // By now patches have written or dropped as much as a new log takes.
+  if (difference && (added.end() - kMaxInlinePiece) / 2 > size.loaded_bytes) {
+    return WriteStrings(directory, context, saved, std::nullopt, size);
+  }
+  ABSL_ASSIGN_OR_RETURN(
+      NewPiece piece,
+      directory.Write(absl::MakeConstSpan(&added, added.length > 0 ? 1 : 0),
+                      [&](int64_t, absl::Span<char> into) {
+                        writer.Next(into);
+                        return context.CheckCancelled();
+                      }));
+  return Written{std::move(piece), !difference, added.end()};
 }
 
 }  // namespace
 
-Difference DifferenceOf(const kernels::Patch& patch, const Tensor& base) {
-  const int64_t unit = SizeOf(base.dtype());
-  const int64_t size = CountOf(patch.shape()) * unit;
-  if (size <= kMaxInlinePiece || SavedBytes(base) != base.bytes()) {
-    return std::nullopt;
-  }
-  std::vector<ByteRun> found;
-  if (size > base.bytes()) found.push_back({base.bytes(), size - base.bytes()});
-  patch.VisitFootprint([&](int64_t begin, int64_t count) {
-    if (found.size() <= kMaxRuns) Extend(found, {begin * unit, count * unit});
-  });
-  if (found.size() > kMaxRuns) return std::nullopt;
-
-  std::ranges::sort(found, {}, &ByteRun::offset);
-  std::vector<ByteRun> runs;
-  for (const ByteRun& run : found) Extend(runs, run);
-  int64_t bytes = 0;
-  for (const ByteRun& run : runs) bytes += kRunHeaderBytes + run.length;
-  if (bytes > size / 2) return std::nullopt;
-  return runs;
-}
-
-// The name still holds `base`, so nobody can have written to their buffer.
-Difference DifferenceOf(const Tensor& tensor, const Tensor& base) {
-  if (tensor.buffer() != base.buffer() || tensor.data() != base.data() ||
-      !tensor.contiguous() || !base.contiguous() ||
-      tensor.bytes() > base.bytes() || tensor.bytes() <= kMaxInlinePiece) {
-    return std::nullopt;
-  }
-  return std::vector<ByteRun>();
-}
-
-int64_t SavedBytes(const SharedProgram& program) {
+int64_t LoadedBytes(const SharedProgram& program) {
   if (program == nullptr) return 0;
   auto bytes = static_cast<int64_t>(program->definition().ByteSizeLong());
   for (const auto* constants : {&program->inputs(), &program->captures()}) {
     for (const auto& [name, tensor] : *constants) {
-      bytes = SaturatingAdd(bytes, SavedBytes(tensor));
+      bytes = SaturatingAdd(bytes, LoadedBytes(tensor));
     }
   }
   return bytes;
@@ -72,29 +75,26 @@ int64_t SavedBytes(const SharedProgram& program) {
 
 absl::StatusOr<Update::Mutation> SaveTensor(DataDirectory& directory,
                                             const Context& context,
-                                            std::string_view name,
-                                            const Tensor& tensor,
+                                            SessionImage::NamedTensor& named,
                                             const Difference& difference) {
-  const Tensor saved = SavedPart(tensor);
-  const int64_t unit = SizeOf(saved.dtype());
-  const ByteRun whole = {0, saved.bytes()};
+  const Tensor saved = SavedPart(named.tensor);
   ABSL_ASSIGN_OR_RETURN(
-      NewPiece piece,
-      directory.Write(difference ? absl::MakeConstSpan(*difference)
-                                 : absl::MakeConstSpan(&whole, 1),
-                      [&](int64_t offset, absl::Span<char> into) {
-                        kernels::CopyRange(saved, offset / unit,
-                                           into.size() / unit, into.data());
-                        return context.CheckCancelled();
-                      }));
-  SavedObject object = {
-      .kind = ObjectKind::kTensor,
-      .name = std::string(name),
-      .description = DescribeElements(tensor).SerializeAsString(),
-      .size = saved.bytes()};
-  if (difference)
-    return Update::PatchObject{std::move(object), std::move(piece)};
-  return Update::PutObject{std::move(object), std::move(piece)};
+      Written written,
+      IsString(saved.dtype())
+          ? WriteStrings(directory, context, saved, difference, named.saved)
+          : WriteNumbers(directory, context, saved, difference));
+  named.saved.object_bytes = written.object_bytes;
+  const dump::Elements elements =
+      DescribeElements(named.tensor, named.table_key);
+  SavedObject object = {.kind = ObjectKind::kTensor,
+                        .name = named.name,
+                        .description = elements.SerializeAsString(),
+                        .size = written.object_bytes,
+                        .format = FormatOf(elements)};
+  if (written.whole) {
+    return Update::PutObject{std::move(object), std::move(written.piece)};
+  }
+  return Update::PatchObject{std::move(object), std::move(written.piece)};
 }
 
 // A program's bytes are the dump of a session that holds nothing else.
@@ -123,7 +123,8 @@ absl::StatusOr<Update::Mutation> SaveProgram(DataDirectory& directory,
                       }));
   return Update::PutObject{{.kind = ObjectKind::kProgram,
                             .name = program->name(),
-                            .size = writer.size()},
+                            .size = writer.size(),
+                            .format = writer.format()},
                            std::move(piece)};
 }
 
@@ -136,8 +137,7 @@ void SetVersion(Update::Mutation& mutation, uint64_t version) {
 }
 
 absl::StatusOr<Update> SaveImage(DataDirectory& directory,
-                                 const Context& context,
-                                 const SessionImage& image) {
+                                 const Context& context, SessionImage& image) {
   Update update = {.session = directory.NewNumber()};
   std::vector<Update::Mutation>& mutations = update.mutations;
   mutations.emplace_back(
@@ -147,11 +147,11 @@ absl::StatusOr<Update> SaveImage(DataDirectory& directory,
                              .ttl = image.ttl,
                              .version = image.version,
                              .reserved_version = image.last_number}});
-  for (const auto& [name, tensor, version, table_key] : image.tensors) {
-    ABSL_ASSIGN_OR_RETURN(
-        mutations.emplace_back(),
-        SaveTensor(directory, context, name, tensor, std::nullopt));
-    SetVersion(mutations.back(), version);
+  for (SessionImage::NamedTensor& named : image.tensors) {
+    named.saved.loaded_bytes = LoadedBytes(named.tensor);
+    ABSL_ASSIGN_OR_RETURN(mutations.emplace_back(),
+                          SaveTensor(directory, context, named, std::nullopt));
+    SetVersion(mutations.back(), named.version);
   }
   for (const NamedProgram& entry : image.programs) {
     ABSL_ASSIGN_OR_RETURN(mutations.emplace_back(),

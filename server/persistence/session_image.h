@@ -13,6 +13,7 @@
 #include "absl/time/time.h"
 #include "core/runtime/budget.h"
 #include "core/tensor/tensor.h"
+#include "server/persistence/saved_size.h"
 #include "server/persistence/slow_read.h"
 #include "server/persistence/update.h"
 
@@ -60,6 +61,7 @@ struct SessionImage {
     Tensor tensor;  // Without a buffer if its elements are lost.
     uint64_t version = 0;
     bool table_key = false;  // Whether it is "TABLE/key" of a table.
+    SavedSize saved;         // Set once it has been saved or loaded.
   };
 
   SessionKey key;

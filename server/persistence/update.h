@@ -3,12 +3,14 @@
 #ifndef TENSORD_SERVER_PERSISTENCE_UPDATE_H_
 #define TENSORD_SERVER_PERSISTENCE_UPDATE_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <variant>
 #include <vector>
 
 #include "absl/time/time.h"
+#include "server/persistence/format.h"
 #include "server/persistence/piece.h"
 
 namespace tensord::persistence {
@@ -49,6 +51,9 @@ struct SavedObject {
   // These two are set in an object that was read.
   int64_t number = 0;
   bool intact = true;  // Whether the fields above match their checksum.
+
+  // In an object that is to be written: the oldest format that can hold it.
+  int format = kFirstFormat;
 };
 
 // With its id, a reply must fit one record of a dump.
@@ -120,6 +125,21 @@ struct Update {
           },
           mutation);
     }
+  }
+
+  // The oldest format that can hold all of its objects.
+  int Format() const {
+    int format = kFirstFormat;
+    for (const Mutation& mutation : mutations) {
+      std::visit(
+          [&](const auto& held) {
+            if constexpr (requires { held.object.format; }) {
+              format = std::max(format, held.object.format);
+            }
+          },
+          mutation);
+    }
+    return format;
   }
 
   int64_t session = 0;  // Its number.

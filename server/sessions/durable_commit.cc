@@ -1,7 +1,6 @@
 #include "server/sessions/durable_commit.h"
 
 #include <algorithm>
-#include <cstring>
 #include <string>
 #include <utility>
 
@@ -15,13 +14,7 @@ namespace tensord::sessions {
 DurableCommit::~DurableCommit() {
   if (published_) return;
   for (int i = 0; i < drafts_.size(); ++i) {
-    if (drafts_[i].undo == nullptr) continue;
-    std::byte* const target = transaction_.stored_[i].mutable_data();
-    const std::byte* kept = drafts_[i].undo->data();
-    for (const auto& [offset, length] : drafts_[i].overwritten) {
-      std::memcpy(target + offset, kept, length);
-      kept += length;
-    }
+    if (drafts_[i].undo) drafts_[i].undo->ApplyTo(transaction_.stored_[i]);
   }
   session_.options().bookkeeping->Refund(charged_);
   session_.options().saved->Refund(room_);
@@ -37,21 +30,10 @@ absl::StatusOr<DurableCommit::Verdict> DurableCommit::Begin(
     Tensors bases;
     ABSL_ASSIGN_OR_RETURN(const Verdict verdict, Survey(bases));
     if (verdict != Verdict::kCommit) return verdict;
-    ABSL_RETURN_IF_ERROR(TakeRoom(bases));
-    for (int i = 0; i < drafts_.size(); ++i) {
-      const Tensor& tensor = transaction_.stored_[i];
-      drafts_[i].old_bytes = bases[i].bytes();
-      if (tensor.buffer())
-        drafts_[i].difference = persistence::DifferenceOf(tensor, bases[i]);
-    }
-    for (Patcher::Target& target : transaction_.patcher_->targets()) {
-      persistence::Difference& difference = drafts_[target.index].difference;
-      difference = persistence::DifferenceOf(target.patch, bases[target.index]);
-      // A copy costs little more than saving the whole tensor, and needs no
-      // gate.
-      target.may_overwrite = difference.has_value();
-    }
+    Compare(bases);
   }
+  MeasurePrograms();
+  ABSL_RETURN_IF_ERROR(TakeRoom());
   for (const ProgramTable::Program& program : transaction_.defined_) {
     ABSL_ASSIGN_OR_RETURN(
         mutations_.emplace_back(),
@@ -65,42 +47,89 @@ absl::StatusOr<DurableCommit::Verdict> DurableCommit::Begin(
 absl::StatusOr<DurableCommit::Verdict> DurableCommit::Survey(Tensors& bases) {
   const absl::MutexLock lock(session_.mutex_);
   for (const SlotRef& slot : transaction_.writes_) {
+    freed_ += slot->saved.loaded_bytes;
+  }
+  for (int i = 0; i < drafts_.size(); ++i) {
+    const SlotRef& slot = transaction_.writes_[i];
     bases.push_back(slot->tensor);
-    if (slot->version == 0 || IsPrivate(slot.name())) continue;
-    growth_ -= persistence::SavedBytes(slot->tensor);
+    drafts_[i].size = slot->saved;
+    drafts_[i].table_key = transaction_.StoresTableKey(i);
+    writes_table_ |= drafts_[i].table_key;
   }
   return transaction_.Judge();
 }
 
-absl::Status DurableCommit::TakeRoom(const Tensors& bases) {
-  int64_t gained = 0;
-  const auto gain = [&](int index, int64_t bytes) {
-    if (IsPrivate(transaction_.intent_.stores[index])) return;
-    gained = SaturatingAdd(gained, bytes);
-  };
+void DurableCommit::Compare(const Tensors& bases) {
   for (int i = 0; i < drafts_.size(); ++i) {
     const Tensor& tensor = transaction_.stored_[i];
-    if (tensor.buffer()) gain(i, persistence::SavedBytes(tensor));
+    if (tensor.buffer() == nullptr || !IsShared(i)) continue;
+    Draft& draft = drafts_[i];
+    Adopt(persistence::DifferenceOf(tensor, bases[i]), bases[i], tensor.count(),
+          draft);
+    if (!draft.difference) {
+      draft.size.loaded_bytes = persistence::LoadedBytes(tensor);
+    }
   }
-  for (const Patcher::Target& target : transaction_.patcher_->targets()) {
-    gain(target.index,
-         CountOf(target.patch.shape()) * SizeOf(bases[target.index].dtype()));
+  for (Patcher::Target& target : transaction_.patcher_->targets()) {
+    const Tensor& base = bases[target.index];
+    const int64_t count = CountOf(target.patch.shape());
+    Draft& draft = drafts_[target.index];
+    Adopt(persistence::DifferenceOf(target.patch, base), base, count, draft);
+    draft.patched = true;
+    draft.was_broadcast = persistence::IsBroadcast(base);
+    if (!draft.difference) {
+      draft.size.loaded_bytes = count * SizeOf(base.dtype());
+    }
+    // A copy costs little more than saving the whole tensor, and needs no gate.
+    target.may_overwrite = draft.difference.has_value();
   }
-  const ProgramTable& programs = session_.programs();
+}
+
+void DurableCommit::Adopt(persistence::Difference difference,
+                          const Tensor& base, int64_t count,
+                          Draft& draft) const {
+  if (!difference) return;
+  const int64_t unit = SizeOf(base.dtype());
+  draft.replaced = persistence::Clipped(*difference, base.count());
+  int64_t& bytes = draft.size.loaded_bytes;
+  bytes += (count - base.count()) * unit -
+           persistence::TextBytes(base, draft.replaced);
+  // Saving a small tensor whole spares it merges. A table has too many of them.
+  const bool small =
+      std::max(bytes, count * unit) <= persistence::kMaxInlinePiece;
+  if (small && !writes_table_ && !difference->empty()) return;
+  draft.difference = std::move(difference);
+}
+
+void DurableCommit::MeasurePrograms() {
+  const auto bytes_of = [&](std::string_view name) {
+    return persistence::LoadedBytes(session_.programs().Get(name).program);
+  };
   for (const ProgramTable::Program& program : transaction_.defined_) {
-    gained = SaturatingAdd(gained, persistence::SavedBytes(program));
-    growth_ -= persistence::SavedBytes(programs.Get(program->name()).program);
+    defined_bytes_ =
+        SaturatingAdd(defined_bytes_, persistence::LoadedBytes(program));
+    freed_ += bytes_of(program->name());
   }
   for (const std::string& name : transaction_.deleted_programs_) {
-    growth_ -= persistence::SavedBytes(programs.Get(name).program);
+    freed_ += bytes_of(name);
   }
-  growth_ += gained;
-  if (growth_ <= 0) return absl::OkStatus();
-  if (const absl::Status fits = session_.options().saved->Charge(growth_);
+}
+
+absl::Status DurableCommit::TakeRoom() {
+  int64_t gained = defined_bytes_;
+  for (int i = 0; i < drafts_.size(); ++i) {
+    if (IsShared(i)) {
+      gained = SaturatingAdd(gained, drafts_[i].size.loaded_bytes);
+    }
+  }
+  growth_ = gained - freed_;
+  if (growth_ <= room_) return absl::OkStatus();
+  if (const absl::Status fits =
+          session_.options().saved->Charge(growth_ - room_);
       !fits.ok()) {
     return WithPrefix(fits,
-                      "names that share memory are saved apart, and could not "
-                      "all be loaded after a restart: ");
+                      "names and strings that share memory are saved apart, "
+                      "and could not all be loaded after a restart: ");
   }
   room_ = growth_;
   return absl::OkStatus();
@@ -110,44 +139,56 @@ absl::StatusOr<DurableCommit::Verdict> DurableCommit::Finish(
     const Context& context) {
   Patcher& patcher = *transaction_.patcher_;
   for (const Patcher::Target& target : patcher.targets()) {
-    ABSL_RETURN_IF_ERROR(KeepOldBytes(context, target.index));
+    Draft& draft = drafts_[target.index];
+    ABSL_ASSIGN_OR_RETURN(
+        draft.undo, Undo::Keep(context, transaction_.stored_[target.index],
+                               std::move(draft.replaced)));
   }
   patcher.Apply(context);
+  MeasurePatched();
+  ABSL_RETURN_IF_ERROR(TakeRoom());
   ABSL_RETURN_IF_ERROR(WriteTensors(context));
   return Submit();
 }
 
-absl::Status DurableCommit::KeepOldBytes(Context context, int index) {
-  Draft& draft = drafts_[index];
-  int64_t bytes = 0;
-  for (const persistence::ByteRun& run : *draft.difference) {
-    const int64_t length = std::min(run.end(), draft.old_bytes) - run.offset;
-    if (length <= 0) break;
-    draft.overwritten.push_back({run.offset, length});
-    bytes += length;
+void DurableCommit::MeasurePatched() {
+  for (int i = 0; i < drafts_.size(); ++i) {
+    Draft& draft = drafts_[i];
+    if (!draft.patched || !IsShared(i)) continue;
+    const Tensor& tensor = transaction_.stored_[i];
+    if (draft.was_broadcast && !persistence::IsBroadcast(tensor)) {
+      draft.difference.reset();
+      draft.size.loaded_bytes = tensor.bytes();
+    }
+    draft.size.loaded_bytes = SaturatingAdd(
+        draft.size.loaded_bytes,
+        persistence::TextBytes(
+            tensor, persistence::RunsToSave(draft.difference, tensor.count())));
   }
-  context.set_overdraft(Overdraft::kAllowed);
-  ABSL_ASSIGN_OR_RETURN(draft.undo, context.Allocate(bytes));
-  std::byte* kept = draft.undo->data();
-  for (const auto& [offset, length] : draft.overwritten) {
-    kept =
-        std::copy_n(transaction_.stored_[index].data() + offset, length, kept);
-  }
-  return absl::OkStatus();
+}
+
+bool DurableCommit::IsShared(int index) const {
+  return !IsPrivate(transaction_.intent_.stores[index]);
 }
 
 absl::Status DurableCommit::WriteTensors(const Context& context) {
   for (int i = 0; i < drafts_.size(); ++i) {
-    const std::string_view name = transaction_.intent_.stores[i];
+    Draft& draft = drafts_[i];
     const Tensor& tensor = transaction_.stored_[i];
-    if (IsPrivate(name) || tensor.buffer() == nullptr ||
-        std::exchange(drafts_[i].written, true)) {
+    if (!IsShared(i) || tensor.buffer() == nullptr ||
+        std::exchange(draft.written, true)) {
       continue;
     }
+    persistence::SessionImage::NamedTensor named = {
+        .name = transaction_.writes_[i].name(),
+        .tensor = tensor,
+        .table_key = draft.table_key,
+        .saved = draft.size};
     ABSL_ASSIGN_OR_RETURN(
         mutations_.emplace_back(),
-        persistence::SaveTensor(*session_.options().directory, context, name,
-                                tensor, drafts_[i].difference));
+        persistence::SaveTensor(*session_.options().directory, context, named,
+                                draft.difference));
+    draft.size = named.saved;
   }
   return absl::OkStatus();
 }
@@ -214,10 +255,12 @@ void DurableCommit::Publish() {
   Mark(/*saving=*/false);
   session_.saved_bytes_ += growth_;
   session_.options().saved->Refund(room_ - growth_);
-  // ChargeBookkeeping allowed for any "$" name to be released by now.
   for (int i = 0; i < drafts_.size(); ++i) {
     const SlotRef& slot = transaction_.writes_[i];
-    if (IsPrivate(slot.name()) && slot->version != 0) {
+    if (IsShared(i)) {
+      slot->saved = drafts_[i].size;
+    } else if (slot->version != 0) {
+      // ChargeBookkeeping allowed for any "$" name to be released by now.
       session_.options().bookkeeping->Refund(
           persistence::CostOfName(slot.name()));
     }

@@ -15,11 +15,12 @@
 #define TENSORD_SERVER_SESSIONS_DURABLE_COMMIT_H_
 
 #include <cstdint>
-#include <memory>
+#include <optional>
 #include <vector>
 
 #include "server/persistence/saving.h"
 #include "server/sessions/transaction.h"
+#include "server/sessions/undo.h"
 
 namespace tensord::sessions {
 
@@ -43,18 +44,30 @@ class DurableCommit {
  private:
   // How one of the transaction's stores is getting on.
   struct Draft {
+    bool table_key = false;
     persistence::Difference difference;
-    int64_t old_bytes = 0;
+    persistence::ElementRuns replaced;  // Its part among the old elements.
+    // It starts as the size of what the name holds now.
+    persistence::SavedSize size;
+    bool patched = false;
+    bool was_broadcast = false;
     bool written = false;
-    // Once a patch is applied in place: the bytes that it overwrote.
-    std::shared_ptr<Buffer> undo;
-    std::vector<persistence::ByteRun> overwritten;
+    std::optional<Undo> undo;  // Once a patch is applied in place.
   };
 
   // Gives what the stored names hold now.
   absl::StatusOr<Verdict> Survey(Tensors& bases);
-  absl::Status TakeRoom(const Tensors& bases);
-  absl::Status KeepOldBytes(Context context, int index);
+  void Compare(const Tensors& bases);
+  // Gives `draft` the difference that leads from `base` to `count` elements, if
+  // that is the better thing to save, and the size that results.
+  void Adopt(persistence::Difference difference, const Tensor& base,
+             int64_t count, Draft& draft) const;
+  void MeasurePrograms();
+  // Adds what is known of the patches only once they are applied.
+  void MeasurePatched();
+  // Charges the saved bytes that it is known to add, beyond `room_`.
+  absl::Status TakeRoom();
+  bool IsShared(int index) const;
   // Those that have a tensor, and have not been written.
   absl::Status WriteTensors(const Context& context);
   absl::StatusOr<Verdict> Submit();
@@ -66,8 +79,13 @@ class DurableCommit {
   Session& session_;
   std::vector<Draft> drafts_;
   std::vector<persistence::Update::Mutation> mutations_;
+  bool writes_table_ = false;
 
-  int64_t growth_ = 0;  // Of the session's saved bytes.
+  // Of the session's saved bytes.
+  int64_t freed_ = 0;
+  int64_t defined_bytes_ = 0;
+  int64_t growth_ = 0;
+
   int64_t new_names_ = 0;
   // What it has charged to the saved bytes, and to the bookkeeping.
   int64_t room_ = 0;

@@ -58,6 +58,7 @@ void SlotRef::Erase(Aftermath& aftermath) const {
   aftermath.Drop(std::exchange(slot.tensor, Tensor()));
   slot.version = 0;
   slot.table_key = false;
+  slot.saved = {};
 }
 
 void SlotRef::Release() const {

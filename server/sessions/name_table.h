@@ -18,6 +18,7 @@
 #include "core/runtime/budget.h"
 #include "core/tensor/tensor.h"
 #include "server/persistence/saved_names.h"
+#include "server/persistence/saved_size.h"
 
 namespace tensord::sessions {
 
@@ -59,6 +60,7 @@ struct Slot {
   // Whether it is "TABLE/key" of a table. Every writer of a name "TABLE/..."
   // shares the lock of that name, be it a table's or not.
   bool table_key = false;
+  persistence::SavedSize saved;  // Zero unless it is on disk.
 
   int references = 0;  // The SlotRefs that keep it in its table.
   // The programs now computing on a snapshot of it. The late ones began while

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "server/persistence/saved_elements.h"
 #include "server/persistence/saving.h"
 #include "server/sessions/session.h"
 
@@ -30,12 +29,11 @@ absl::Status Session::Fill(persistence::SessionImage image) {
   const absl::MutexLock lock(mutex_);
   if (durable()) {
     for (const auto& named : image.tensors) {
-      saved_bytes_ =
-          SaturatingAdd(saved_bytes_, persistence::SavedBytes(named.tensor));
+      saved_bytes_ = SaturatingAdd(saved_bytes_, named.saved.loaded_bytes);
     }
     for (const auto& entry : image.programs) {
       saved_bytes_ =
-          SaturatingAdd(saved_bytes_, persistence::SavedBytes(entry.program));
+          SaturatingAdd(saved_bytes_, persistence::LoadedBytes(entry.program));
     }
     // It is in memory already, so it counts even above the limit.
     options_.saved->Refund(-saved_bytes_);
@@ -43,10 +41,11 @@ absl::Status Session::Fill(persistence::SessionImage image) {
   programs_.Change(std::move(image.programs), {}, aftermath);
   version_ = image.version;
   last_number_ = reserved_number_ = std::max(image.last_number, image.version);
-  for (auto& [name, tensor, version, table_key] : image.tensors) {
+  for (auto& [name, tensor, version, table_key, saved] : image.tensors) {
     const SlotRef slot = shared_.Reference(name);
     slot.Put(std::move(tensor), version, aftermath);
     slot->table_key = table_key;
+    slot->saved = saved;
     slot.Release();
   }
   for (persistence::SavedRequest& request : image.requests) {

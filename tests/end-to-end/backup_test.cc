@@ -104,6 +104,56 @@ TEST_F(BackupTest, AReplacementIsOneCommitThatOpenHandlesOutlive) {
       1);
 }
 
+TEST_F(BackupTest, ATableComesBackAsItWasWhenItsDumpBegan) {
+  Boot();
+  ASSERT_THAT(Put("a", kLarge), Succeeds());
+  ASSERT_THAT(
+      Eval("upsert('t', ['the first of the keys', 'b', 'c'], n=[1, 2, 3], "
+           "title=['a long title, to be overwritten', '', 'é'])"),
+      Succeeds());
+  ASSERT_THAT(Call(&Stub::DefineProgram, R"(name: 'f' definition { body {
+                     inputs { key: 'i' value { dtype: DTYPE_STRING
+                                               strings: 'a long constant' } }
+                     fetch: 'i' } })"),
+              Succeeds());
+  const std::string quiet = Dumped();
+  const auto dump = Dump("name: 'ledger'", [&](grpc::ClientContext&) {
+    EXPECT_THAT(Eval("delete_rows('t', ['the first of the keys', 'b'])"),
+                Succeeds());
+    EXPECT_THAT(
+        Eval("upsert('t', ['c', 'd'], n=0, title='another long title')"),
+        Succeeds());
+    EXPECT_THAT(Eval("set_column('t', 'extra', 1)"), Succeeds());
+  });
+  EXPECT_TRUE(dump->data() == quiet);
+  EXPECT_EQ(dump->estimated_bytes(), quiet.size());
+
+  ASSERT_THAT(Restore("replace: true", quiet), Succeeds());
+  ASSERT_THAT(Restore("name: 'copy'", quiet), Succeeds());
+  Boot();
+  for (const char* session : {"ledger", "copy"}) {
+    Become("", session);
+    EXPECT_EQ(Session().tensor_count(), 4);
+    EXPECT_THAT(Eval("upsert('t', ['b'], n=5)"), Succeeds());
+    EXPECT_THAT(Ints("t/n"), ElementsAre(1, 5, 3));
+    EXPECT_THAT(Texts("scan_rows('t', columns=['title']).title"),
+                ElementsAre("", "é", "a long title, to be overwritten"));
+    EXPECT_THAT(Texts("call('f')"), ElementsAre("a long constant"));
+  }
+}
+
+TEST_F(BackupTest, AReplacementTurnsATableBackIntoPlainTensors) {
+  Boot();
+  ASSERT_THAT(Put("t/key", 2), Succeeds());
+  const std::string plain = Dumped();
+  ASSERT_THAT(Execute("delete: 't/key'"), Succeeds());
+  ASSERT_THAT(Eval("upsert('t', [7], n=[1])"), Succeeds());
+  ASSERT_THAT(Restore("replace: true", plain), Succeeds());
+  Boot();
+  EXPECT_THAT(Ints("t/key"), ElementsAre(0, 1));
+  EXPECT_THAT(Put("t/n", 5), Succeeds());
+}
+
 TEST_F(BackupTest, ARestoredSessionIsDurableWhereItCanBe) {
   Boot();
   ASSERT_THAT(Call(&Stub::OpenSession, "name: 'brief' in_memory: true"),

@@ -134,9 +134,9 @@ TEST_F(DurabilityTest, RefusesADirectoryInUseOrOfANewerFormatUntouched) {
   EXPECT_THAT(Put("y", 1), Succeeds());
 
   std::exchange(server_, nullptr)->Stop(SIGKILL);
-  std::ofstream(data() / "FORMAT") << "tensord data format 2\n";
+  std::ofstream(data() / "FORMAT") << "tensord data format 3\n";
   const auto before = Files();
-  EXPECT_THAT(Refusal(), HasSubstr("format 2, which is newer"));
+  EXPECT_THAT(Refusal(), HasSubstr("format 3, which is newer"));
   EXPECT_TRUE(Files() == before);
 }
 
@@ -213,6 +213,16 @@ TEST_F(DurabilityTest, OpensADirectoryAndADumpOfFormat1) {
   Become(token_, "copy");
   EXPECT_EQ(Session().ttl().seconds(), 3600);
   ExpectFormat1();
+  EXPECT_EQ(ReadFile(data() / "FORMAT"), "tensord data format 1\n");
+
+  ASSERT_THAT(
+      Eval("upsert('t', ['a', 'b'], n=[1, 2]); delete_rows('t', ['a'])"),
+      Succeeds());
+  Boot({}, Entry(token_, "acme write"));
+  EXPECT_EQ(ReadFile(data() / "FORMAT"), "tensord data format 2\n");
+  ExpectFormat1();
+  Become(token_, "copy");
+  EXPECT_THAT(Texts("scan_rows('t').key"), ElementsAre("b"));
 }
 
 }  // namespace

@@ -42,6 +42,18 @@ class DurableFixture : public OperatedFixture {
     return Download(absl::StrCat("name: '", name, "'"));
   }
 
+  Reply<v1::ExecuteResponse> Eval(std::string_view source) {
+    return Execute(absl::StrCat("source: \"", source, "\""));
+  }
+
+  // Of the first result.
+  std::vector<std::string> Texts(std::string_view source) {
+    const auto reply = Eval(source);
+    if (reply->results().empty()) return {};
+    const auto& strings = reply->results(0).tensor().strings();
+    return {strings.begin(), strings.end()};
+  }
+
   // The messages, joined. `meanwhile` runs after the first.
   Reply<v1::DumpSessionResponse> Dump(
       std::string_view request = "name: 'ledger'",

@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 #include <iostream>
+#include <map>
 #include <random>
 #include <thread>
 
@@ -16,8 +17,10 @@ namespace {
 
 constexpr int kRows = 16;
 
-// A client that has three tensors of its own. Its nth commit appends n to its
-// log, fills one row of its table with n, and replaces its sheet with all n.
+// A client that has three tensors and a table of its own. Its nth commit
+// appends n to its log, fills one row of its grid with n, and replaces its
+// sheet with all n. It also upserts one of the table's keys and deletes
+// another.
 struct Writer {
   int number = 0;
   int row_size = 0;
@@ -32,19 +35,40 @@ struct Writer {
     return absl::StrCat(tensor, number);
   }
 
-  std::string NextProgram() const {
+  static std::string Upserted(int32_t n) {
+    return absl::StrCat("the key number ", n % 61);
+  }
+  static std::string Deleted(int32_t n) { return Upserted(7 * n + 3); }
+  std::string Title(int32_t n) const {
+    return absl::StrCat(n, std::string(n * 37 % row_size, '.'));
+  }
+
+  std::string NextTableSteps() const {
+    const int32_t n = commits + 1;
     return absl::Substitute(R"(
+        steps { inputs { literal { dtype: DTYPE_STRING shape: 1 strings: '$1' } }
+                inputs { literal { dtype: DTYPE_STRING strings: '$2' } }
+                inputs { local: 'n' } outputs: 'added'
+                table { function: FUNCTION_UPSERT name: 'table$0' columns: ['title', 'n'] } }
+        steps { inputs { literal { dtype: DTYPE_STRING shape: 1 strings: '$3' } }
+                outputs: 'deleted' table { function: FUNCTION_DELETE_ROWS name: 'table$0' } })",
+                            number, Upserted(n), Title(n), Deleted(n));
+  }
+
+  std::string NextProgram() const {
+    return NextTableSteps() + absl::Substitute(R"(
         inputs { key: 'n' value { dtype: DTYPE_I32 ints: $1 } }
         steps { inputs { stored: 'log$0' } inputs { local: 'n' } append {} outputs: 'log' }
-        steps { inputs { stored: 'table$0' } inputs { local: 'n' }
-                write { subscripts { at { value: $2 } } } outputs: 'table' }
+        steps { inputs { stored: 'grid$0' } inputs { local: 'n' }
+                write { subscripts { at { value: $2 } } } outputs: 'grid' }
         steps { inputs { stored: 'sheet$0' } inputs { local: 'n' }
                 elementwise { function: FUNCTION_MAXIMUM } outputs: 'sheet' }
         store { name: 'log$0' local: 'log' }
-        store { name: 'table$0' local: 'table' }
+        store { name: 'grid$0' local: 'grid' }
         store { name: 'sheet$0' local: 'sheet' } $3)",
-                            number, commits + 1, (commits + 1) % kRows,
-                            counts ? kCount : "");
+                                               number, commits + 1,
+                                               (commits + 1) % kRows,
+                                               counts ? kCount : "");
   }
 
   static constexpr std::string_view kCount = R"(
@@ -64,7 +88,7 @@ class KillsTest : public DurableFixture {
     ASSERT_THAT(Put(writer.Name("log"), 1), Succeeds());
     ASSERT_THAT(
         Upload(absl::Substitute("name: '$0' dtype: DTYPE_I32 shape: [$1, $2]",
-                                writer.Name("table"), kRows, writer.row_size),
+                                writer.Name("grid"), kRows, writer.row_size),
                Repeated(0, kRows * writer.row_size)),
         Succeeds());
     ASSERT_THAT(
@@ -85,6 +109,26 @@ class KillsTest : public DurableFixture {
     return reply;
   }
 
+  void AuditTable(const Writer& writer, int32_t commits) {
+    std::map<std::string, int32_t> rows;
+    for (int32_t n = 1; n <= commits; ++n) {
+      rows[Writer::Upserted(n)] = n;
+      rows.erase(Writer::Deleted(n));
+    }
+    const auto page = Execute(absl::Substitute(
+        "steps { table { function: FUNCTION_SCAN_ROWS name: '$0' "
+        "columns: ['n', 'title'] fetch: true } }",
+        writer.Name("table")));
+    ASSERT_EQ(page->results_size(), 3);
+    ASSERT_EQ(page->results(0).tensor().strings_size(), rows.size());
+    for (int row = 0; const auto& [key, n] : rows) {
+      EXPECT_EQ(page->results(0).tensor().strings(row), key);
+      EXPECT_EQ(page->results(1).tensor().ints().at(row), n);
+      EXPECT_TRUE(page->results(2).tensor().strings().at(row++) ==
+                  writer.Title(n));
+    }
+  }
+
   // Returns how many commits the server has of the writer. Each must be whole.
   int32_t Audit(const Writer& writer) {
     const auto log = Get(writer.Name("log"));
@@ -92,9 +136,10 @@ class KillsTest : public DurableFixture {
     EXPECT_TRUE(log->bytes == Iota(commits + 1));
     std::vector<int32_t> rows(kRows);
     for (int32_t n = 1; n <= commits; ++n) rows[n % kRows] = n;
-    std::string table;
-    for (const int32_t n : rows) table += Repeated(n, writer.row_size);
-    EXPECT_TRUE(Get(writer.Name("table"))->bytes == table);
+    std::string grid;
+    for (const int32_t n : rows) grid += Repeated(n, writer.row_size);
+    EXPECT_TRUE(Get(writer.Name("grid"))->bytes == grid);
+    if (commits > 0) AuditTable(writer, commits);
     EXPECT_TRUE(Get(writer.Name("sheet"))->bytes ==
                 Repeated(commits, writer.sheet_size));
     if (commits == writer.commits && commits > 0) {

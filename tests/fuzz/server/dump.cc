@@ -25,9 +25,12 @@ std::string DumpOf(persistence::SessionImage image) {
 // The size of the payload that follows a record, or -1 if none does.
 int64_t PayloadBytes(const dump::Record& record) {
   if (record.has_program()) return record.program().definition_bytes();
-  const auto elements = persistence::SavedElements::Check(
-      record.has_tensor() ? record.tensor().elements() : record.constant());
-  return elements.ok() ? elements->bytes() : -1;
+  const dump::Elements& message =
+      record.has_tensor() ? record.tensor().elements() : record.constant();
+  const auto elements = persistence::SavedElements::Check(message);
+  if (!elements.ok()) return -1;
+  return IsString(elements->type().dtype) ? message.string_bytes()
+                                          : elements->type().bytes();
 }
 
 // Otherwise no mutation would get past the first checksum.

@@ -1,8 +1,10 @@
 #include "tests/server/persistence/disk_fixture.h"
 
 #include "absl/log/globals.h"
+#include "absl/strings/str_join.h"
 #include "core/kernels/copy/copy.h"
 #include "core/program/stored_program.h"
+#include "core/tensor/strings.h"
 
 namespace tensord::sessions {
 
@@ -57,6 +59,19 @@ Tensor DiskFixture::Filled(int64_t count, int64_t value) {
       .value();
 }
 
+Tensor DiskFixture::Strings(const std::vector<std::string>& texts) {
+  const std::vector<std::string_view> views(texts.begin(), texts.end());
+  return StringVector(ContextOf(handle()), views).value();
+}
+
+std::vector<std::string> DiskFixture::TextsOf(const Tensor& strings) {
+  std::vector<std::string> texts(strings.count());
+  for (int64_t i = 0; i < strings.count(); ++i) {
+    texts[i] = StringAt(strings, i).view();
+  }
+  return texts;
+}
+
 DiskFixture::Pending DiskFixture::Submit(Intent intent,
                                          std::vector<kernels::Change> changes) {
   std::promise<absl::Status> promise;
@@ -93,11 +108,20 @@ DiskFixture::State DiskFixture::Observe() {
   const absl::StatusOr<persistence::SessionImage> image =
       Capture({.name = "shop"});
   if (absl::IsNotFound(image.status())) return state;
-  for (const auto& [name, tensor, version, table_key] : image.value().tensors) {
-    std::string& bytes = state[absl::StrCat(name, "@", version)] = "lost";
-    if (tensor.buffer() == nullptr) continue;
-    bytes.resize(tensor.bytes());
-    kernels::CopyRange(tensor, 0, tensor.count(), bytes.data());
+  for (const auto& named : image.value().tensors) {
+    const Tensor& tensor = named.tensor;
+    std::string& bytes = state[absl::StrCat(named.name, "@", named.version)];
+    if (tensor.buffer() == nullptr) {
+      bytes = "lost";
+      continue;
+    }
+    if (IsString(tensor.dtype())) {
+      bytes = absl::StrJoin(TextsOf(tensor), "\xff");
+    } else {
+      bytes.resize(tensor.bytes());
+      kernels::CopyRange(tensor, 0, tensor.count(), bytes.data());
+    }
+    if (named.table_key) bytes += " as the keys of a table";
   }
   for (const auto& [name, program, version] : image->programs) {
     state[absl::StrCat(name, "()@", version)] =
@@ -113,6 +137,14 @@ std::vector<std::string> DiskFixture::PieceFiles() {
   std::vector<std::string> paths = disk_->List("pieces").value();
   for (std::string& path : paths) path.insert(0, "pieces/");
   return paths;
+}
+
+int64_t DiskFixture::PieceBytes() {
+  int64_t bytes = 0;
+  for (const auto& [path, contents] : disk_->Contents()) {
+    if (path.starts_with("pieces/")) bytes += std::ssize(contents);
+  }
+  return bytes;
 }
 
 }  // namespace tensord::sessions

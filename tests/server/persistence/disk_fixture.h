@@ -45,6 +45,11 @@ class DiskFixture : public StoreFixture {
 
   Handle& handle() { return ref_->handle(); }
   Tensor Filled(int64_t count, int64_t value);
+  Tensor Strings(const std::vector<std::string>& texts);
+  static std::vector<std::string> TextsOf(const Tensor& strings);
+  std::vector<std::string> Texts(std::string_view name) {
+    return TextsOf(Hold(handle(), name));
+  }
 
   Pending Submit(Intent intent, std::vector<kernels::Change> changes);
   template <typename... Changes>
@@ -63,6 +68,7 @@ class DiskFixture : public StoreFixture {
   State Observe();
   // The paths of the pieces, oldest first.
   std::vector<std::string> PieceFiles();
+  int64_t PieceBytes();
 
   std::shared_ptr<SimulatedDisk> disk_;
   std::unique_ptr<persistence::DataDirectory> directory_;

@@ -10,10 +10,13 @@ namespace tensord::sessions {
 namespace {
 
 using ::testing::HasSubstr;
+using std::string_literals::operator""s;
 
 // Frames records as docs/contributing/storage-format.md says.
 class Forgery {
  public:
+  explicit Forgery(uint32_t format = 1) : bytes_("TENSDUMP" + Word(format)) {}
+
   Forgery& Record(const std::string& text) {
     dump::Record record;
     CHECK(google::protobuf::TextFormat::ParseFromString(text, &record));
@@ -34,7 +37,7 @@ class Forgery {
     return {reinterpret_cast<const char*>(&word), sizeof(word)};
   }
 
-  std::string bytes_ = "TENSDUMP" + Word(1);
+  std::string bytes_;
   std::string summed_ = bytes_;
 };
 
@@ -68,6 +71,11 @@ class DumpTest : public DiskFixture {
                     Filled(0, 0)));
     ASSERT_OK(Write({.stores = {"$own"}, .request_id = "own"}, row));
     ASSERT_OK(Define("f", "a program"));
+    const Tensor words = Strings({"", "é", "longer than twelve bytes"});
+    ASSERT_OK(Write({.stores = {"t/key", "t/n", "words", "no words"},
+                     .table_keys = {"t/key"}},
+                    words, row, words.View(words.layout().BroadcastTo({50, 3})),
+                    Strings({})));
   }
 };
 
@@ -142,6 +150,64 @@ TEST_F(DumpTest, RightChecksumsDoNotExcuseWrongRecords) {
         absl::StrCat("dtype: 'u8' shape: 1000000000000 saved_shape: ", saved));
     EXPECT_THAT(Read(Forgery().Session().Record(huge).End()),
                 FailsWith("MEMORY_LIMIT"));
+  }
+}
+
+TEST_F(DumpTest, NorDoTheyExcuseWrongStrings) {
+  const auto read = [&](int format, int size, const std::string& payload) {
+    return Read(Forgery(format)
+                    .Session()
+                    .Record(absl::StrCat(
+                        "tensor { name: 'x' version: 1 elements { dtype: "
+                        "'string' shape: 2 saved_shape: 2 string_bytes: ",
+                        size, " } }"))
+                    .Payload(payload)
+                    .End());
+  };
+  const std::string good = "\1\0\0\0a\0\0\0\0"s;
+  EXPECT_THAT(TextsOf(read(2, 9, good).value().tensors.at(0).tensor),
+              testing::ElementsAre("a", ""));
+  EXPECT_THAT(read(1, 9, good), FailsWith("DATA_LOSS"));
+  EXPECT_THAT(read(2, -1, good), FailsWith("DATA_LOSS"));
+  for (const std::string& payload :
+       {good + "x", good.substr(0, 8), "\1\0\0\0\xff\0\0\0\0"s,
+        "\xff\xff\xff\xff-\0\0\0\0"s}) {
+    EXPECT_THAT(read(2, payload.size(), payload), FailsWith("DATA_LOSS"));
+  }
+}
+
+TEST_F(DumpTest, ATableThatIsNotOneIsRefused) {
+  const auto read = [&](std::string_view name, const std::string& keys,
+                        const std::string& payload, std::string_view column) {
+    const auto record = [](std::string_view name, std::string_view elements) {
+      return absl::StrCat("tensor { name: '", name, "' version: 1 elements { ",
+                          elements, " } }");
+    };
+    return Read(Forgery(2)
+                    .Session()
+                    .Record(record("t/c", absl::StrCat("dtype: 'u8' ", column)))
+                    .Payload("c")
+                    .Record(record(name, "table_key: true " + keys))
+                    .Payload(payload)
+                    .End());
+  };
+  const std::string two = "dtype: 'i64' shape: 2 saved_shape: 2";
+  const std::string distinct = "1.......2.......";
+  const std::string fits = "shape: 2 saved_shape: 1";
+  EXPECT_TRUE(read("t/key", two, distinct, fits).value().tensors[1].table_key);
+  for (const auto& image :
+       {read("t/key", two, distinct, "shape: 3 saved_shape: 1"),
+        read("t/key", two, distinct, ""), read("t/id", two, distinct, fits),
+        read("key", two, distinct, fits),
+        read("t/key", two, "1.......1.......", fits),
+        read("t/key", "dtype: 'i64' shape: 2 saved_shape: 1", "1.......", fits),
+        read("t/key", "dtype: 'f64' shape: 2 saved_shape: 2", distinct, fits),
+        read("t/key", "dtype: 'i64' shape: [2, 1] saved_shape: [2, 1]",
+             distinct, fits),
+        read("t/key", "dtype: 'string' shape: 2 saved_shape: 2 string_bytes: 8",
+             std::string(8, '\0'), fits)}) {
+    EXPECT_THAT(image, FailsWith("DATA_LOSS"));
+    EXPECT_THAT(image.status().message(), testing::ContainsRegex("key|rows"));
   }
 }
 

@@ -217,6 +217,15 @@ TEST_F(DurableSessionTest, ChangingAFewRowsWritesAboutThatMuch) {
   EXPECT_TRUE(Observe() == before);
 }
 
+TEST_F(DurableSessionTest, ABroadcastSurvivesAWriteOfNoElements) {
+  const Tensor seven = Filled(1, 7);
+  ASSERT_OK(
+      Write({.stores = {"x"}}, seven.View(seven.layout().BroadcastTo({5000}))));
+  ASSERT_OK(Write({.stores = {"x"}}, SetElements(5000, 0, 0, 1)));
+  CutPower();
+  EXPECT_EQ(Hold(handle(), "x").At(4999).As<int64_t>(), 7);
+}
+
 TEST_F(DurableSessionTest, OldDataIsCompactedAwayWhilePatchesGoOn) {
   ASSERT_OK(Write({.stores = {"x"}}, Filled(kMebi, 0)));
   Numbers expected(kMebi);

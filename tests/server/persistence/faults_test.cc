@@ -1,9 +1,10 @@
-// One history of commits, with a fault at each write and sync of it in turn.
+// Histories of commits, with a fault at each write and sync of them in turn.
 
 #include <functional>
 #include <limits>
 
 #include "tests/server/persistence/disk_fixture.h"
+#include "tests/server/persistence/row_edits.h"
 
 namespace tensord::sessions {
 namespace {
@@ -12,7 +13,10 @@ namespace {
 constexpr int64_t kLarge = 48'000;
 constexpr int64_t kShort = 13'000;
 
-class FaultsTest : public DiskFixture {
+enum class History { kTensors, kTable };
+
+class FaultsTest : public DiskFixture,
+                   public testing::WithParamInterface<History> {
  protected:
   using Step = std::function<absl::Status()>;
 
@@ -22,7 +26,7 @@ class FaultsTest : public DiskFixture {
   }
 
   // Between them they make every kind of update.
-  const std::vector<Step> steps_ = {
+  const std::vector<Step> of_tensors_ = {
       [this] { return Mount(disk_); },
       [this] { return OpenShop(); },
       [this] {
@@ -46,6 +50,39 @@ class FaultsTest : public DiskFixture {
       [this] { return ChangePrograms(handle(), {}, {"f"}); },
       [this] { return store_->Delete({.name = "shop"}); },
   };
+
+  absl::Status WriteTable(kernels::Change keys, kernels::Change numbers) {
+    return Write({.stores = {"t/key", "t/n"}, .table_keys = {"t/key"}},
+                 std::move(keys), std::move(numbers));
+  }
+
+  // The mark of format 2, recent pieces, their moving on, and a new log.
+  const std::vector<Step> of_table_ = {
+      [this] { return Mount(disk_); },
+      [this] { return OpenShop(); },
+      [this] {
+        return WriteTable(Strings({"a", "b", "c, which is long"}),
+                          Filled(3, 1));
+      },
+      [this] {
+        return WriteTable(
+            RowEdits({3}).Remove(0).Append(Strings({"d", "e"})).Done(),
+            RowEdits({3}).Remove(0).Append(Filled(2, 2)).Done());
+      },
+      [this] {
+        const std::string large(20'000, 'f');
+        return WriteTable(RowEdits({4}).Set(1, Strings({large})).Done(),
+                          RowEdits({4}).Done());
+      },
+      [this] {
+        return WriteTable(RowEdits({4}).Remove(1).Done(),
+                          RowEdits({4}).Remove(1).Done());
+      },
+      [this] { return Write({.deletes = {"t/key", "t/n"}}); },
+  };
+
+  const std::vector<Step>& steps_ =
+      GetParam() == History::kTensors ? of_tensors_ : of_table_;
 
   // A failed commit uses up a number, so versions are left out.
   State Unnumbered() {
@@ -94,7 +131,10 @@ class FaultsTest : public DiskFixture {
   int64_t changes_ = 0;
 };
 
-TEST_F(FaultsTest, AFailedWriteOrSyncChangesNothingAndCanBeRetried) {
+INSTANTIATE_TEST_SUITE_P(Histories, FaultsTest,
+                         testing::Values(History::kTensors, History::kTable));
+
+TEST_P(FaultsTest, AFailedWriteOrSyncChangesNothingAndCanBeRetried) {
   int failed_steps = 0;
   for (int64_t change = 0; change < changes_ && !HasFailure(); ++change) {
     SCOPED_TRACE(change);
@@ -113,7 +153,7 @@ TEST_F(FaultsTest, AFailedWriteOrSyncChangesNothingAndCanBeRetried) {
   EXPECT_GT(failed_steps, changes_ / 2);
 }
 
-TEST_F(FaultsTest, ACrashAtAnyMomentLeavesEachCommitWholeOrAbsent) {
+TEST_P(FaultsTest, ACrashAtAnyMomentLeavesEachCommitWholeOrAbsent) {
   for (int64_t change = 0; change < changes_ && !HasFailure(); ++change) {
     SCOPED_TRACE(change);
     const int step = RunUntilFailure(change, std::numeric_limits<int>::max(),
@@ -125,6 +165,9 @@ TEST_F(FaultsTest, ACrashAtAnyMomentLeavesEachCommitWholeOrAbsent) {
       ASSERT_OK(Mount(disk));
       const State found = Unnumbered();
       EXPECT_TRUE(found == acknowledged || found == attempted) << step;
+      if (found.contains("t/key")) {
+        EXPECT_EQ(disk->Contents().at("FORMAT"), "tensord data format 2\n");
+      }
       if (found == acknowledged) continue;
       // What recovery has shown to readers must not go either.
       ASSERT_OK(Mount(disk_->AfterPowerLoss()));

@@ -178,7 +178,7 @@ TEST_F(RecoveryTest, RemovesOrphansAndNothingElse) {
 TEST_F(RecoveryTest, RefusesANewerOrUnknownFormatUntouched) {
   ASSERT_OK(Write({.stores = {"x"}}, Filled(kCount, 1)));
   for (const auto& [mark, reason] :
-       {std::pair("tensord data format 2\nand more", "FORMAT_TOO_NEW"),
+       {std::pair("tensord data format 3\nand more", "FORMAT_TOO_NEW"),
         std::pair("", "DATA_LOSS")}) {
     const auto disk = disk_->AfterKill();
     disk->Replace("FORMAT", mark);

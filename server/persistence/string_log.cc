@@ -1,0 +1,205 @@
+#include "server/persistence/string_log.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <string>
+#include <utility>
+
+#include "core/tensor/strings.h"
+
+namespace tensord::persistence {
+namespace {
+
+// An entry's header is the struct's own bytes.
+static_assert(sizeof(ElementRun) == kRunHeaderBytes);
+
+// No tensor has so many elements, and two of them can be added.
+constexpr int64_t kMaxPosition = int64_t{1} << 61;
+
+absl::Status Damaged(std::string_view how) {
+  return Error(Reason::kDataLoss, "its log of strings ", how);
+}
+
+// Some bytes of a string in a log. An empty string has one such part.
+struct Part {
+  int64_t position = 0;  // In the tensor.
+  int64_t offset = 0;    // Of the string's text in the log, so never 0.
+  int64_t size = 0;      // Of the whole string.
+  int64_t before = 0;    // The bytes in earlier parts.
+  std::string_view text;
+
+  bool last() const { return before + std::ssize(text) == size; }
+};
+
+using VisitPart = absl::FunctionRef<absl::Status(const Part&)>;
+
+// Finds the strings in a log's bytes, which may be cut anywhere.
+class LogParser {
+ public:
+  // It passes over the positions from `count` on, which have been dropped.
+  static absl::Status Parse(ReadLog read, int64_t count, VisitPart visit) {
+    LogParser parser(count, visit);
+    ABSL_RETURN_IF_ERROR(read([&](int64_t offset, std::string_view bytes) {
+      return parser.Feed(offset, bytes);
+    }));
+    if (parser.rest_.count == 0 && parser.field_.empty()) {
+      return absl::OkStatus();
+    }
+    return Damaged("ends within an entry");
+  }
+
+ private:
+  LogParser(int64_t count, VisitPart visit) : count_(count), visit_(visit) {}
+
+  absl::Status Feed(int64_t offset, std::string_view bytes) {
+    if (offset > offset_) return Damaged("has a gap");
+    bytes.remove_prefix(std::min(offset_ - offset, std::ssize(bytes)));
+    while (!bytes.empty()) {
+      ABSL_RETURN_IF_ERROR(rest_.count == 0 ? TakeHeader(bytes)
+                           : part_          ? TakeText(bytes)
+                                            : TakeLength(bytes));
+    }
+    return absl::OkStatus();
+  }
+
+  std::string_view Take(std::string_view& bytes, int64_t most) {
+    const std::string_view taken = bytes.substr(0, most);
+    bytes.remove_prefix(taken.size());
+    offset_ += std::ssize(taken);
+    return taken;
+  }
+
+  // Returns whether all of `value` has arrived.
+  template <typename Value>
+  bool TakeField(std::string_view& bytes, Value& value) {
+    field_ += Take(bytes, sizeof(value) - field_.size());
+    if (field_.size() < sizeof(value)) return false;
+    std::memcpy(&value, field_.data(), sizeof(value));
+    field_.clear();
+    return true;
+  }
+
+  absl::Status TakeHeader(std::string_view& bytes) {
+    if (!TakeField(bytes, rest_)) return absl::OkStatus();
+    const auto [least, most] = std::minmax(rest_.begin, rest_.count);
+    if (least >= 0 && most <= kMaxPosition) return absl::OkStatus();
+    return Damaged("has an entry that is out of range");
+  }
+
+  absl::Status TakeLength(std::string_view& bytes) {
+    uint32_t size = 0;
+    if (!TakeField(bytes, size)) return absl::OkStatus();
+    part_ = {.position = rest_.begin, .offset = offset_, .size = size};
+    return size == 0 ? TakeText(bytes) : absl::OkStatus();
+  }
+
+  absl::Status TakeText(std::string_view& bytes) {
+    Part& part = *part_;
+    part.before = offset_ - part.offset;
+    part.text = Take(bytes, part.size - part.before);
+    if (part.position < count_) ABSL_RETURN_IF_ERROR(visit_(part));
+    if (part.last()) {
+      part_.reset();
+      rest_ = {rest_.begin + 1, rest_.count - 1};
+    }
+    return absl::OkStatus();
+  }
+
+  const int64_t count_;
+  const VisitPart visit_;
+  int64_t offset_ = 0;
+  std::string field_;  // The start of a header or a length.
+  ElementRun rest_;    // Of the entry.
+  std::optional<Part> part_;
+};
+
+// Between the two readings, an element says where its string is in the log.
+struct Note {
+  int64_t offset = 0;
+  int64_t size = 0;
+};
+
+// Returns the bytes that the noted strings take beyond their elements.
+absl::StatusOr<int64_t> NoteLastStrings(ReadLog read,
+                                        absl::Span<StringElement> elements) {
+  ABSL_RETURN_IF_ERROR(
+      LogParser::Parse(read, std::ssize(elements), [&](const Part& part) {
+        elements[part.position] =
+            std::bit_cast<StringElement>(Note{part.offset, part.size});
+        return absl::OkStatus();
+      }));
+  int64_t bytes = 0;
+  for (const StringElement& element : elements) {
+    const auto note = std::bit_cast<Note>(element);
+    if (note.offset == 0) return Damaged("lacks some");
+    if (note.size > StringElement::kInlineBytes) bytes += note.size;
+  }
+  return bytes;
+}
+
+}  // namespace
+
+StringLogWriter::StringLogWriter(Tensor strings, ElementRuns runs)
+    : strings_(std::move(strings)), runs_(std::move(runs)) {
+  for (const ElementRun& run : runs_) {
+    size_ += kRunHeaderBytes + kernels::EncodedBytes(ViewOf(run));
+  }
+}
+
+Tensor StringLogWriter::ViewOf(ElementRun run) const {
+  if (run.count == strings_.count()) return strings_;
+  return strings_.View(
+      {{run.count}, {1}, strings_.layout().offset + run.begin});
+}
+
+void StringLogWriter::Next(absl::Span<char> into) {
+  while (!into.empty()) {
+    if (header_.empty() && (!encoder_ || encoder_->done())) {
+      const ElementRun& run = runs_[next_run_++];
+      header_ = {reinterpret_cast<const char*>(&run), sizeof(run)};
+      encoder_.emplace(ViewOf(run));
+    }
+    const size_t copied = header_.copy(into.data(), into.size());
+    header_.remove_prefix(copied);
+    into.remove_prefix(copied);
+    into.remove_prefix(encoder_->Next(into));
+  }
+}
+
+absl::StatusOr<Tensor> ReadStringLog(const Context& context, ShapeView shape,
+                                     ReadLog read) {
+  ABSL_ASSIGN_OR_RETURN(Tensor strings, EmptyStrings(context, shape));
+  const absl::Span<StringElement> elements(
+      strings.mutable_data<StringElement>(), strings.count());
+  ABSL_ASSIGN_OR_RETURN(int64_t text_bytes, NoteLastStrings(read, elements));
+
+  StringPacker packer(strings);
+  char short_text[StringElement::kInlineBytes];
+  char* text = nullptr;
+  const auto keep = [&](const Part& part) -> absl::Status {
+    StringElement& element = elements[part.position];
+    if (std::bit_cast<Note>(element).offset != part.offset) {
+      return absl::OkStatus();
+    }
+    if (part.before == 0) {
+      text = short_text;
+      if (part.size > sizeof(short_text)) {
+        ABSL_ASSIGN_OR_RETURN(text,
+                              packer.Reserve(context, part.size, text_bytes));
+        text_bytes -= part.size;
+      }
+    }
+    std::ranges::copy(part.text, text + part.before);
+    if (!part.last()) return absl::OkStatus();
+    const std::string_view whole(text, part.size);
+    element = StringElement(whole);
+    return kernels::CheckUtf8(whole, part.position).ok()
+               ? absl::OkStatus()
+               : Damaged("has one that is not UTF-8");
+  };
+  ABSL_RETURN_IF_ERROR(LogParser::Parse(read, strings.count(), keep));
+  return strings;
+}
+
+}  // namespace tensord::persistence
