@@ -4,10 +4,17 @@ import io.grpc.Metadata;
 import io.grpc.stub.MetadataUtils;
 import io.tensord.Client;
 import io.tensord.Config;
+import io.tensord.Filter;
 import io.tensord.Half;
+import io.tensord.Hits;
+import io.tensord.Lookup;
 import io.tensord.Program;
 import io.tensord.Results;
+import io.tensord.Rows;
+import io.tensord.Scan;
+import io.tensord.Search;
 import io.tensord.Session;
+import io.tensord.Table;
 import io.tensord.Tensor;
 import io.tensord.TensordException;
 import io.tensord.Value;
@@ -17,6 +24,7 @@ import io.tensord.v1.Elementwise;
 import io.tensord.v1.Elementwise.Function;
 import io.tensord.v1.OpenSessionRequest;
 import io.tensord.v1.Step;
+import io.tensord.v1.Table.Metric;
 import io.tensord.v1.TensorInfo;
 import java.io.BufferedReader;
 import java.io.IOException;
@@ -28,7 +36,8 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.Arrays;
-import java.util.HashMap;
+import java.util.LinkedHashMap;
+import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.StringJoiner;
@@ -124,11 +133,7 @@ final class Runner {
         }
       }
       case "eval" -> {
-        Map<String, Value> inputs = new HashMap<>();
-        for (int i = 2; i < words.length; i += 2) {
-          inputs.put(words[i], operand(words[i + 1]));
-        }
-        Results results = session.eval(name, inputs);
+        Results results = session.eval(name, named(words, 2));
         if (!results.values().isEmpty()) {
           save(results.get(results.values().size() - 1));
         }
@@ -149,9 +154,94 @@ final class Runner {
         return session.call(name, Map.of("x", operand(words[2]))).called().get(name);
       }
       case "call" -> save(session.call(name, Map.of("x", operand(words[2]))).get("y"));
+      case "table" -> {
+        return runTable(name, words[2], Arrays.copyOfRange(words, 3, words.length));
+      }
       default -> throw new IllegalArgumentException(words[0]);
     }
     return "";
+  }
+
+  private Object runTable(String name, String command, String[] words) throws IOException {
+    Table table = session.table(name);
+    switch (command) {
+      case "upsert" -> {
+        return table.upsert(operand(words[0]), named(words, 1));
+      }
+      case "delete" -> {
+        return table.delete(operand(words[0]));
+      }
+      case "delete_where" -> {
+        return table.delete(filter(words, 0));
+      }
+      case "count" -> {
+        return words[0].isEmpty() ? table.count() : table.count(filter(words, 0));
+      }
+      case "get" -> {
+        Value keys = operand(words[0]);
+        List<String> columns = List.of(columns(words[1]));
+        saveRows(columns.isEmpty() ? table.get(keys) : table.get(keys, columns), 0);
+      }
+      case "scan" -> {
+        Scan scan = scan(words, 1);
+        saveRows(table.scan(words[0].isEmpty() ? scan : scan.after(operand(words[0]))), 0);
+      }
+      case "pages" -> {
+        int page = 0;
+        for (Rows rows : table.pages(scan(words, 0))) {
+          saveRows(rows, page++);
+        }
+      }
+      case "search" -> {
+        Search search =
+            new Search(words[0], operand(words[1]))
+                .limit(Long.parseLong(words[2]))
+                .metric(Metric.valueOf("METRIC_" + words[3].toUpperCase(Locale.ROOT)))
+                .columns(columns(words[4]))
+                .where(filter(words, 5));
+        saveRows(table.search(search), 0);
+      }
+      case "set_column" -> table.setColumn(words[0], operand(words[1]));
+      case "fill_column" -> table.fillColumn(words[0], operand(words[1]));
+      case "drop_column" -> table.dropColumn(words[0]);
+      case "drop" -> table.drop();
+      case "replace" -> {
+        Program program = new Program();
+        Value value = operand(words[2]);
+        program.table(name).upsert(operand(words[0]), Map.of(words[1], value));
+        program.table(name).delete(operand(words[3]));
+        session.execute(program.store(words[4], value).require(words[4], 0));
+      }
+      default -> throw new IllegalArgumentException(command);
+    }
+    return "";
+  }
+
+  /** Reads LIMIT COLUMNS FILTER. */
+  private static Scan scan(String[] words, int start) throws IOException {
+    Scan scan = new Scan().limit(Long.parseLong(words[start])).where(filter(words, start + 2));
+    return words[start + 1].isEmpty() ? scan : scan.columns(columns(words[start + 1]));
+  }
+
+  private static String[] columns(String list) {
+    return list.isEmpty() ? new String[0] : list.split(",");
+  }
+
+  private static Filter filter(String[] words, int start) throws IOException {
+    Filter filter = Filter.of(words[start]);
+    for (var parameter : named(words, start + 1).entrySet()) {
+      filter = filter.with(parameter.getKey(), parameter.getValue());
+    }
+    return filter;
+  }
+
+  /** Reads pairs of a name and a value. */
+  private static Map<String, Value> named(String[] words, int start) throws IOException {
+    Map<String, Value> values = new LinkedHashMap<>();
+    for (int i = start; i < words.length; i += 2) {
+      values.put(words[i], operand(words[i + 1]));
+    }
+    return values;
   }
 
   private static Client newClient() {
@@ -177,6 +267,8 @@ final class Runner {
     String[] parts = word.split(":", 2);
     return switch (parts[0]) {
       case "stored" -> Value.stored(parts[1]);
+      case "string" -> Value.of(parts[1]);
+      case "malformed" -> Value.of("a" + Character.MIN_HIGH_SURROGATE);
       case "bool" -> Value.of(Boolean.parseBoolean(parts[1]));
       case "int" -> Value.of(Long.parseLong(parts[1]));
       case "uint" -> Value.unsigned(Long.parseUnsignedLong(parts[1]));
@@ -189,7 +281,23 @@ final class Runner {
   }
 
   private static void save(Tensor tensor) throws IOException {
-    Files.write(Path.of("result.pb"), rebuilt(tensor).toProto().toByteArray());
+    save(tensor, "result.pb");
+  }
+
+  private static void save(Tensor tensor, String file) throws IOException {
+    Files.write(Path.of(file), rebuilt(tensor).toProto().toByteArray());
+  }
+
+  private static void saveRows(Rows rows, int page) throws IOException {
+    Map<String, Tensor> parts = new LinkedHashMap<>(rows.columns());
+    if (rows instanceof Lookup lookup) {
+      parts.put("found", Tensor.of(lookup.found(), lookup.found().length));
+    } else if (rows instanceof Hits hits) {
+      parts.put("score", hits.scores());
+    }
+    for (var part : parts.entrySet()) {
+      save(part.getValue(), "rows." + page + "." + part.getKey() + ".pb");
+    }
   }
 
   /** Rebuilds a tensor from an array of its elements. */
@@ -207,6 +315,7 @@ final class Runner {
           case DTYPE_F64 -> Tensor.of(tensor.toDoubleArray(), shape);
           case DTYPE_C64 -> Tensor.of(tensor.toFloatArray(), pairs);
           case DTYPE_C128 -> Tensor.of(tensor.toDoubleArray(), pairs);
+          case DTYPE_STRING -> Tensor.of(tensor.toStringArray(), shape);
           default -> Tensor.of(tensor.toShortArray(), shape);
         };
     return plain.as(tensor.dtype());

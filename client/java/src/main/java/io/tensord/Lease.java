@@ -28,6 +28,7 @@ final class Lease {
 
   Lease(Client client, OpenSessionRequest request) {
     this.client = client;
+    Text.check(request);
     var first = client.retry(client.deadline(), ALWAYS, stub -> stub.openSession(request));
     opened = new AtomicReference<>(first);
     reopening = request.toBuilder().setMode(OpenSessionRequest.Mode.MODE_EXISTING).build();

@@ -80,6 +80,11 @@ public final class Program {
     return outputs.stream().map(Program::local).toList();
   }
 
+  /** Returns what adds steps on a table to this program. */
+  public TableSteps table(String name) {
+    return new TableSteps(this, name, false);
+  }
+
   /** Declares what a call must give, in a program for {@link Session#define}. */
   public Value parameter(String name) {
     signature.addParameters(Declaration.newBuilder().setName(name));

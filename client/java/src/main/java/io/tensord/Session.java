@@ -53,34 +53,20 @@ public final class Session implements AutoCloseable {
 
   /** Stores a tensor, replacing any of that name. */
   public TensorInfo upload(String name, Tensor tensor) {
-    return store(client.deadline(), name, tensor);
+    return store(client.deadline(), name, tensor.toProto());
   }
 
   /** Adds one row, or many, to a stored tensor in one commit. */
   public TensorInfo append(String name, Tensor rows) {
-    Deadline deadline = client.deadline();
-    String staged = "$" + UUID.randomUUID();
-    boolean small = rows.toProto().getData().size() <= Streams.CHUNK_BYTES;
     Program program = new Program();
     var op = Step.newBuilder().setAppend(NoParameters.getDefaultInstance());
-    program.store(name, program.apply(op, Value.stored(name), small ? rows : Value.stored(staged)));
-    if (small) {
-      return stored(run(deadline, program.toRequest()));
-    }
-    for (int tries = 1; ; tries++) {
-      try {
-        store(deadline, staged, rows);
-        return stored(run(deadline, program.toRequest().setRequestId(staged).addRelease(staged)));
-      } catch (TensordException e) {
-        // A "$" name goes with its handle. A commit that misses it has not happened before.
-        if (!staged.equals(e.metadata().get("name")) || tries == Lease.MAX_REOPENINGS) {
-          // The rows may have arrived without the program that frees them.
-          var release = ExecuteRequest.newBuilder().addRelease(staged);
-          CompletableFuture.runAsync(() -> run(null, release), Lease::inBackground);
-          throw e;
-        }
-      }
-    }
+    program.store(name, program.apply(op, Value.stored(name), rows));
+    return stored(stageAndRun(client.deadline(), program.toRequest()));
+  }
+
+  /** Returns the table of this name, which need not exist yet. This makes no call. */
+  public Table table(String name) {
+    return new Table(this, name);
   }
 
   /** Removes stored tensors, all or none. Each must exist. */
@@ -100,6 +86,7 @@ public final class Session implements AutoCloseable {
   public List<TensorInfo> list(String prefix) {
     List<TensorInfo> infos = new ArrayList<>();
     var request = ListTensorsRequest.newBuilder().setPrefix(prefix);
+    Text.check(prefix);
     do {
       var page = read((stub, handle) -> stub.listTensors(request.setHandle(handle).build()));
       infos.addAll(page.getTensorsList());
@@ -134,7 +121,7 @@ public final class Session implements AutoCloseable {
   public Results execute(Program program) {
     ExecuteRequest.Builder request = program.toRequest();
     boolean callersId = !request.getRequestId().isEmpty();
-    return Results.of(run(client.deadline(), request), program.results(), callersId);
+    return Results.of(stageAndRun(client.deadline(), request), program.results(), callersId);
   }
 
   /** Keeps a program in the session, for any client to call by name. */
@@ -176,6 +163,7 @@ public final class Session implements AutoCloseable {
   }
 
   private TensorInfo tensorInfo(GetTensorInfoRequest.Builder request, Deadline deadline) {
+    Text.check(request.getName());
     Rpc<TensorInfo> rpc =
         (stub, handle) -> stub.getTensorInfo(request.setHandle(handle).build()).getTensor();
     return lease.call(deadline, ALWAYS, rpc);
@@ -185,9 +173,35 @@ public final class Session implements AutoCloseable {
     return lease.call(client.deadline(), ALWAYS, rpc);
   }
 
-  private TensorInfo store(Deadline deadline, String name, Tensor tensor) {
+  private TensorInfo store(Deadline deadline, String name, io.tensord.v1.Tensor tensor) {
     Sender sender = (stub, request) -> Streams.upload(stub, request, name, tensor);
     return stored(write(deadline, ExecuteRequest.newBuilder(), sender));
+  }
+
+  /** Runs a request, after uploading the values that are too large to travel in it. */
+  private ExecuteResponse stageAndRun(Deadline deadline, ExecuteRequest.Builder request) {
+    var staged = Staging.extract(request);
+    if (!staged.isEmpty() && request.getRequestId().isEmpty()) {
+      request.setRequestId(UUID.randomUUID().toString()); // All the tries share it.
+    }
+    for (int tries = 1; ; tries++) {
+      try {
+        staged.forEach((name, tensor) -> store(deadline, name, tensor));
+        return run(deadline, request.clone());
+      } catch (TensordException e) {
+        // A "$" name goes with its handle. A commit that misses it has not happened before.
+        boolean missed = e.is("TENSOR_NOT_FOUND") && staged.containsKey(e.metadata().get("name"));
+        if (missed && tries < Lease.MAX_REOPENINGS) {
+          continue;
+        }
+        if (!staged.isEmpty()) {
+          // The values may have arrived without the request that frees them.
+          var release = ExecuteRequest.newBuilder().addAllRelease(staged.keySet());
+          CompletableFuture.runAsync(() -> run(null, release), Lease::inBackground);
+        }
+        throw e;
+      }
+    }
   }
 
   private ExecuteResponse run(Deadline deadline, ExecuteRequest.Builder request) {

@@ -26,12 +26,15 @@ final class Streams {
 
   /** Uploads with the handle and the ids of {@code request}, and answers as a program would. */
   static ExecuteResponse upload(
-      TensorServiceBlockingStub stub, ExecuteRequest request, String name, Tensor tensor) {
-    var message = tensor.toProto();
+      TensorServiceBlockingStub stub,
+      ExecuteRequest request,
+      String name,
+      io.tensord.v1.Tensor message) {
     var header = UploadHeader.newBuilder().setName(name).setHandle(request.getHandle());
     header.setDtype(message.getDtype()).addAllShape(message.getShapeList());
     header.setRequestId(request.getRequestId());
     header.addAllForgetRequestIds(request.getForgetRequestIdsList());
+    Text.check(name);
     var call =
         ClientCalls.blockingClientStreamingCall(
             stub.getChannel(), TensorServiceGrpc.getUploadMethod(), stub.getCallOptions());
@@ -54,10 +57,11 @@ final class Streams {
   }
 
   static Tensor download(TensorServiceBlockingStub stub, DownloadRequest request) {
+    Text.check(request);
     Iterator<DownloadResponse> parts = stub.download(request);
     DownloadResponse first = parts.next();
     TensorInfo header = first.getHeader();
-    Tensor.byteCount(header.getDtype(), header.getShapeList()); // Refuses what could not be held.
+    Tensor.checkSize(first.getTotalBytes());
     ByteString data = first.getData();
     while (parts.hasNext()) {
       data = data.concat(parts.next().getData());
@@ -66,7 +70,13 @@ final class Streams {
   }
 
   /** Runs a program or a call in one round trip, unless its results need a stream. */
-  static ExecuteResponse execute(TensorServiceBlockingStub stub, ExecuteStreamRequest.Builder one) {
+  static ExecuteResponse execute(TensorServiceBlockingStub stub, ExecuteStreamRequest.Builder any) {
+    ExecuteStreamRequest one = any.build();
+    Text.check(one);
+    // A request that releases its inputs cannot be sent a second time.
+    if (one.getRequest().getReleaseCount() > 0) {
+      return stream(stub, one);
+    }
     try {
       return one.hasCall()
           ? stub.callProgram(one.getCall()).getResponse()
@@ -77,10 +87,14 @@ final class Streams {
         throw e;
       }
     }
+    return stream(stub, one);
+  }
+
+  private static ExecuteResponse stream(TensorServiceBlockingStub stub, ExecuteStreamRequest one) {
     var method = TensorServiceGrpc.getExecuteStreamMethod();
     Iterator<ExecuteStreamResponse> parts =
         ClientCalls.blockingServerStreamingCall(
-            stub.getChannel(), method, stub.getCallOptions(), one.build());
+            stub.getChannel(), method, stub.getCallOptions(), one);
     ExecuteStreamResponse first = parts.next();
     if (first.hasError()) {
       throw TensordException.of(first.getError());
@@ -88,7 +102,7 @@ final class Streams {
     ExecuteResponse.Builder reply = first.getResponse().toBuilder();
     for (Result.Builder result : reply.getResultsBuilderList()) {
       var tensor = result.getTensorBuilder();
-      Tensor.byteCount(tensor.getDtype(), tensor.getShapeList());
+      Tensor.checkSize(result.getStreamedBytes());
       while (tensor.getData().size() < result.getStreamedBytes()) {
         tensor.setData(tensor.getData().concat(parts.next().getData()));
       }

@@ -16,7 +16,7 @@ import java.util.stream.LongStream;
 
 /**
  * An immutable tensor in this process, of less than 2 GiB: a dtype, a shape, and elements in
- * row-major order. No shape means a single number. Two tensors are equal if their bits are.
+ * row-major order. No shape means a single element. Two tensors are equal if their bits are.
  *
  * <p>A dtype that Java lacks shares the arrays of one that it has, and nothing is converted: {@code
  * Tensor.of(bits, 3, 2).as(Dtype.DTYPE_F16)}. A complex element takes two entries, the real part
@@ -27,12 +27,13 @@ public final class Tensor implements Value {
   private final List<Long> shape;
   private final ByteString data;
 
-  /** Shares little-endian bytes that fill the shape. */
+  /** Shares bytes, in the form in which they travel, that fill the shape. */
   Tensor(Dtype dtype, List<Long> shape, ByteString data) {
     this.dtype = dtype;
     this.shape = List.copyOf(shape);
     this.data = data;
-    if (byteCount(dtype, shape) != data.size()) {
+    int least = byteCount(dtype, shape);
+    if (dtype == Dtype.DTYPE_STRING ? !Text.holds(data, size()) : least != data.size()) {
       throw invalid("SIZE_MISMATCH", data.size() + " bytes do not make a tensor of " + this);
     }
   }
@@ -74,6 +75,32 @@ public final class Tensor implements Value {
   /** Copies elements of f64. */
   public static Tensor of(double[] values, long... shape) {
     return fill(Dtype.DTYPE_F64, shape, values.length, b -> b.asDoubleBuffer().put(values));
+  }
+
+  /** Copies elements of string. One that has a lone surrogate fails with INVALID_UTF8. */
+  public static Tensor of(String[] values, long... shape) {
+    Dtype dtype = Dtype.DTYPE_STRING;
+    return new Tensor(dtype, filledBy(values.length, dtype, shape), Text.encode(values));
+  }
+
+  /** Returns a vector of string. */
+  public static Tensor vector(String... values) {
+    return of(values, values.length);
+  }
+
+  /** Returns a vector of i64. */
+  public static Tensor vector(long... values) {
+    return of(values, values.length);
+  }
+
+  /** Returns a vector of f32. */
+  public static Tensor vector(float... values) {
+    return of(values, values.length);
+  }
+
+  /** Returns a vector of f64. */
+  public static Tensor vector(double... values) {
+    return of(values, values.length);
   }
 
   /** Shares the bytes of a message. */
@@ -157,6 +184,12 @@ public final class Tensor implements Value {
     return elements;
   }
 
+  /** Copies out the elements of string. */
+  public String[] toStringArray() {
+    requireEntries(String.class);
+    return Text.decode(data, size());
+  }
+
   /** Returns a message that shares the tensor's bytes. */
   public io.tensord.v1.Tensor toProto() {
     var message = io.tensord.v1.Tensor.newBuilder();
@@ -184,8 +217,21 @@ public final class Tensor implements Value {
     return describe(dtype, shape);
   }
 
-  /** Returns the size of a tensor, and throws if this class can hold no such tensor. */
-  static int byteCount(Dtype dtype, List<Long> shape) {
+  /** Returns the number of elements. */
+  int size() {
+    return byteCount(dtype, shape) / sizeOf(dtype);
+  }
+
+  /** Returns a number of bytes, and throws if a tensor cannot hold so many. */
+  static int checkSize(long bytes) {
+    if (bytes >= Integer.MAX_VALUE) {
+      throw invalid("LIMIT_EXCEEDED", "the tensor takes 2 GiB or more: use slices");
+    }
+    return (int) bytes;
+  }
+
+  /** Returns the size of a tensor, without its strings' text. */
+  private static int byteCount(Dtype dtype, List<Long> shape) {
     double count = shape.contains(0L) ? 0 : sizeOf(dtype);
     for (long extent : shape) {
       if (extent < 0) {
@@ -193,28 +239,34 @@ public final class Tensor implements Value {
       }
       count *= extent;
     }
-    if (count >= Integer.MAX_VALUE) {
-      throw invalid("LIMIT_EXCEEDED", describe(dtype, shape) + " takes 2 GiB or more: use slices");
+    return checkSize((long) count);
+  }
+
+  private static List<Long> filledBy(int count, Dtype dtype, long[] extents) {
+    List<Long> shape = LongStream.of(extents).boxed().toList();
+    if (byteCount(dtype, shape) / sizeOf(dtype) != count) {
+      throw invalid("SIZE_MISMATCH", count + " elements do not fill " + describe(dtype, shape));
     }
-    return (int) count;
+    return shape;
   }
 
   private static Tensor fill(Dtype dtype, long[] extents, int count, Consumer<ByteBuffer> put) {
-    List<Long> shape = LongStream.of(extents).boxed().toList();
-    int size = byteCount(dtype, shape);
-    if (size / sizeOf(dtype) != count) {
-      throw invalid("SIZE_MISMATCH", count + " elements do not fill " + describe(dtype, shape));
-    }
-    byte[] bytes = new byte[size];
+    List<Long> shape = filledBy(count, dtype, extents);
+    byte[] bytes = new byte[count * sizeOf(dtype)];
     put.accept(ByteBuffer.wrap(bytes).order(ByteOrder.LITTLE_ENDIAN));
     return new Tensor(dtype, shape, UnsafeByteOperations.unsafeWrap(bytes));
   }
 
   private ByteBuffer bytesOf(Class<?> entry) {
-    if (entryOf(dtype) != entry) {
-      throw invalid("DTYPE_UNSUPPORTED", "a tensor of " + this + " has no elements of " + entry);
-    }
+    requireEntries(entry);
     return data.asReadOnlyByteBuffer().order(ByteOrder.LITTLE_ENDIAN);
+  }
+
+  private void requireEntries(Class<?> entry) {
+    if (entryOf(dtype) != entry) {
+      String type = entry.getSimpleName();
+      throw invalid("DTYPE_UNSUPPORTED", "a tensor of " + this + " has no elements of " + type);
+    }
   }
 
   private static Class<?> entryOf(Dtype dtype) {
@@ -226,6 +278,7 @@ public final class Tensor implements Value {
       case DTYPE_I64, DTYPE_U64 -> long.class;
       case DTYPE_F32, DTYPE_C64 -> float.class;
       case DTYPE_F64, DTYPE_C128 -> double.class;
+      case DTYPE_STRING -> String.class;
       case DTYPE_UNSPECIFIED, UNRECOGNIZED -> void.class;
     };
   }
@@ -237,6 +290,7 @@ public final class Tensor implements Value {
       case DTYPE_I32, DTYPE_U32, DTYPE_F32 -> 4;
       case DTYPE_I64, DTYPE_U64, DTYPE_F64, DTYPE_C64 -> 8;
       case DTYPE_C128 -> 16;
+      case DTYPE_STRING -> 4; // Its length.
       default -> throw invalid("DTYPE_UNSUPPORTED", dtype + " is not a dtype");
     };
   }

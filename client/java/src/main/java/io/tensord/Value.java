@@ -4,8 +4,9 @@ import io.tensord.v1.Operand;
 import io.tensord.v1.Scalar;
 
 /**
- * An input of a step: a stored tensor, a small {@link Tensor}, a number, or a parameter or a step's
- * result in the same program. A number is weak: beside a tensor it takes that tensor's dtype.
+ * An input of a step: a stored tensor, a small {@link Tensor}, a number, a string, or a parameter
+ * or a step's result in the same program. A number is weak: beside a tensor it takes that tensor's
+ * dtype.
  */
 @FunctionalInterface
 public interface Value {
@@ -31,6 +32,11 @@ public interface Value {
   /** Returns a weak real number. */
   static Value of(double number) {
     return scalar(Scalar.newBuilder().setFloatValue(number));
+  }
+
+  /** Returns a tensor of rank 0 that holds the string. */
+  static Value of(String text) {
+    return Tensor.of(new String[] {text});
   }
 
   /** Returns a weak integer, reading the bits as unsigned. */

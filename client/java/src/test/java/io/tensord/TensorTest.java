@@ -23,7 +23,7 @@ class TensorTest {
     assertReason("LIMIT_EXCEEDED", () -> Tensor.of(new byte[0], 1L << 32, 1L << 32));
   }
 
-  private static void assertReason(String reason, Executable action) {
+  static void assertReason(String reason, Executable action) {
     assertEquals(reason, assertThrows(TensordException.class, action).reason());
   }
 }
