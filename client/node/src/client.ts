@@ -3,6 +3,7 @@ import { Connection, type Rpc } from "./connection.js";
 import { Lease, type SessionOptions } from "./lease.js";
 import type { CallOptions } from "./retry.js";
 import { Session } from "./session.js";
+import { checkText } from "./text.js";
 import type { OpenSessionResponse } from "./v1.js";
 
 /** The connection to a server, or to any server of a cluster. It connects on first use. */
@@ -21,6 +22,7 @@ export class Client implements Disposable {
    */
   async open(session: string | SessionOptions = "", options?: CallOptions): Promise<Session> {
     const request = typeof session === "string" ? { name: session } : session;
+    checkText(request);
     const open: Rpc<OpenSessionResponse> = (stub, o) => stub.openSession(request, o);
     const opened = await this.#connection.call("read", options, open);
     return new Session(new Lease(this.#connection, request, opened));

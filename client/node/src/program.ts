@@ -1,16 +1,8 @@
 import { clone, create, type MessageInitShape } from "@bufbuild/protobuf";
 import { invalid } from "./error.js";
-import { Tensor } from "./tensor.js";
+import { TableSteps } from "./table-steps.js";
 import * as v1 from "./v1.js";
-
-/**
- * An input of a step: a `stored` tensor, a parameter or a step's result in the same program, a
- * small Tensor, or a weak scalar. A `number` is a float, even 2; a `bigint` is an integer.
- */
-export type Value = v1.Operand | Tensor | number | bigint | boolean;
-
-/** What text or a stored program is given, by name. */
-export type Inputs = Readonly<Record<string, Value>>;
+import { entries, type Inputs, operand, type Value } from "./value.js";
 
 type StepOp = NonNullable<MessageInitShape<typeof v1.StepSchema>["op"]>;
 
@@ -25,21 +17,6 @@ type Tuple<N extends number, Items extends v1.Operand[] = []> = number extends N
   : Items["length"] extends N
     ? Items
     : Tuple<N, [...Items, v1.Operand]>;
-
-/** The tensor of this name in the session, as it is before the program's writes. */
-export function stored(name: string): v1.Operand {
-  return create(v1.OperandSchema, { source: { case: "stored", value: name } });
-}
-
-/** A constant for an op's parameter, such as the `k` of "topK". */
-export function integer(value: number | bigint): v1.Integer {
-  return create(v1.IntegerSchema, { source: { case: "value", value: BigInt(value) } });
-}
-
-/** The subscript that selects one position of an axis. */
-export function at(position: number | bigint): v1.Subscript {
-  return create(v1.SubscriptSchema, { kind: { case: "at", value: integer(position) } });
-}
 
 /**
  * Local names are unique in the process, so that the server refuses a value of another program and
@@ -69,11 +46,12 @@ export class Program {
     const program = new Program();
     const body = program.#body;
     body.source = source;
-    for (const [name, input] of Object.entries(inputs)) {
+    for (const [name, input] of entries(inputs)) {
       const { case: kind, value } = operand(input).source;
-      if (kind === "literal") body.inputs[name] = value;
-      else if (kind === "scalar") body.scalars[name] = value;
-      else if (kind === "stored") body.aliases[name] = value;
+      // Assigning to "__proto__" would not add an entry.
+      if (kind === "literal") body.inputs = { ...body.inputs, [name]: value };
+      else if (kind === "scalar") body.scalars = { ...body.scalars, [name]: value };
+      else if (kind === "stored") body.aliases = { ...body.aliases, [name]: value };
       else throw invalid(`the input ${JSON.stringify(name)} belongs to another program`);
     }
     return program;
@@ -95,6 +73,11 @@ export class Program {
     const step = { op: { case: op, value: parameters } as StepOp, inputs: inputs.map(operand) };
     this.#body.steps.push(create(v1.StepSchema, { ...step, outputs }));
     return outputs.map(local) as Tuple<N>;
+  }
+
+  /** Returns what adds steps on a table to this program. */
+  table(name: string): TableSteps {
+    return new TableSteps(this, name, false);
   }
 
   /** Declares what a call must give, in a program for `Session.define`. */
@@ -141,25 +124,6 @@ export class Program {
     const { source } = operand(value);
     return source.case === "local" ? source.value : this.#localName(this.apply("index", {}, value));
   }
-}
-
-export function operand(value: Value): v1.Operand {
-  if (value instanceof Tensor) {
-    return create(v1.OperandSchema, { source: { case: "literal", value: value.toProto() } });
-  }
-  if (typeof value === "object" && "source" in value) return value;
-  return create(v1.OperandSchema, { source: { case: "scalar", value: { kind: scalar(value) } } });
-}
-
-function scalar(value: number | bigint | boolean): v1.Scalar["kind"] {
-  if (typeof value === "number") return { case: "floatValue", value };
-  if (typeof value === "boolean") return { case: "boolValue", value };
-  if (typeof value !== "bigint") {
-    throw invalid("an input is a Tensor, a scalar, a local value or stored(name)");
-  }
-  if (value === BigInt.asIntN(64, value)) return { case: "intValue", value };
-  if (value === BigInt.asUintN(64, value)) return { case: "uintValue", value };
-  throw invalid(`${value} does not fit in 64 bits`, "VALUE_OUT_OF_RANGE");
 }
 
 function local(name: string): v1.Operand {

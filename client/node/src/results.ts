@@ -5,6 +5,7 @@ import { invalid, present, resultsLost, TensordError, typed } from "./error.js";
 import type { Program } from "./program.js";
 import type { CallOptions } from "./retry.js";
 import { Tensor } from "./tensor.js";
+import { checkText } from "./text.js";
 import type * as v1 from "./v1.js";
 
 /** What a program gave. It iterates over the results in order: `const [best, rows] = results`. */
@@ -46,12 +47,17 @@ export class Results implements Iterable<Tensor> {
   }
 }
 
+type Request = MessageInitShape<typeof v1.ExecuteStreamRequestSchema>;
+
 /** Runs a program or a call in one round trip, unless its results need a stream. */
 export async function run(
   stub: Stub,
-  one: MessageInitShape<typeof v1.ExecuteStreamRequestSchema>,
+  one: Request,
   options: CallOptions,
 ): Promise<v1.ExecuteResponse> {
+  checkText(one);
+  // A request that releases its inputs cannot be sent a second time.
+  if (one.request?.release?.length) return stream(stub, one, options);
   try {
     if (one.request) return await stub.execute(one.request, options);
     return present((await stub.callProgram(present(one.call), options)).response);
@@ -60,6 +66,10 @@ export async function run(
     // This refusal comes before the commit.
     if (!(error instanceof TensordError) || error.metadata.limit !== "max_reply_bytes") throw error;
   }
+  return stream(stub, one, options);
+}
+
+async function stream(stub: Stub, one: Request, options: CallOptions): Promise<v1.ExecuteResponse> {
   let reply: v1.ExecuteResponse | undefined;
   let failure: TensordError | undefined;
   const unfilled: Uint8Array[] = [];

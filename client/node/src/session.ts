@@ -1,15 +1,18 @@
 import { randomUUID } from "node:crypto";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Stub } from "./connection.js";
-import { present, resultsLost, TensordError } from "./error.js";
+import { hasReason, present, resultsLost } from "./error.js";
 import { type HandleRpc, type Lease, MAX_REOPENS } from "./lease.js";
-import { type Inputs, operand, Program, stored } from "./program.js";
+import { Program } from "./program.js";
 import { Results, run } from "./results.js";
 import type { CallOptions } from "./retry.js";
+import type { StoredKey } from "./rows.js";
+import { CHUNK_BYTES, stage } from "./staging.js";
+import { Table } from "./table.js";
 import { Tensor } from "./tensor.js";
+import { checkText } from "./text.js";
 import type * as v1 from "./v1.js";
-
-const CHUNK_BYTES = 1 << 20;
+import { entries, type Inputs, operand, stored } from "./value.js";
 
 /** The fields that every request which may write has. */
 type WriteHeader = { handle: string; requestId: string; forgetRequestIds: string[] };
@@ -30,56 +33,38 @@ export class Session implements AsyncDisposable {
 
   /** Stores a tensor of any size, replacing any of that name. */
   upload(name: string, tensor: Tensor, options?: CallOptions): Promise<v1.TensorInfo> {
-    const { dtype, shape, data } = tensor.toProto();
-    async function* messages(header: WriteHeader) {
-      yield { header: { ...header, name, dtype, shape } };
-      for (let start = 0; start < data.length; start += CHUNK_BYTES) {
-        yield { data: data.subarray(start, start + CHUNK_BYTES) };
-      }
-    }
-    return this.#write(options, async (stub, header, o) =>
-      present((await stub.upload(messages(header), o)).tensor),
-    );
+    return this.#upload(name, tensor.toProto(), options);
   }
 
   /** Adds any number of rows to the end of a stored tensor. */
   async append(name: string, rows: Tensor, options?: CallOptions): Promise<v1.TensorInfo> {
-    const end = performance.now() + (options?.timeoutMs ?? Infinity);
-    const rest = () => ({ ...options, timeoutMs: end - performance.now() });
-    const staged = rows.bytes.length > CHUNK_BYTES ? `$${randomUUID()}` : "";
-    const release = staged ? [staged] : [];
     const program = new Program();
-    program.store(name, program.apply("append", {}, stored(name), staged ? stored(staged) : rows));
-    const request = { program: program.definition.body, requestId: staged, release };
-    for (let tries = 1; ; tries++) {
-      try {
-        if (staged) await this.upload(staged, rows, rest());
-        const reply = await this.#execute(request, rest());
-        if (!reply.stored[0]) throw resultsLost(reply.version);
-        return reply.stored[0];
-      } catch (error) {
-        // A "$" name goes with its handle. A commit that misses it has not happened before.
-        const missed = error instanceof TensordError && error.metadata.name === staged;
-        if (missed && tries < MAX_REOPENS) continue;
-        // The rows may have arrived without the program that frees them.
-        if (staged) this.#execute({ release }, { timeoutMs: 5000 }).catch(() => {});
-        throw error;
-      }
-    }
+    program.store(name, program.apply("append", {}, stored(name), rows));
+    const reply = await this.#stageAndExecute(program, options);
+    if (!reply.stored[0]) throw resultsLost(reply.version);
+    return reply.stored[0];
   }
 
   /** Returns a stored tensor of any size that one typed array can hold. */
   download(name: string, options?: CallOptions): Promise<Tensor> {
     return this.#lease.call("read", options, async (stub, handle, o) => {
-      let tensor: Tensor | undefined;
+      checkText(name);
+      let info: v1.TensorInfo | undefined;
+      let bytes = new Uint8Array();
       let filled = 0;
-      for await (const { header, data } of stub.download({ handle, name }, o)) {
-        if (header) tensor = new Tensor(header.dtype, header.shape.map(Number));
-        present(tensor).bytes.set(data, filled);
+      for await (const { header, totalBytes, data } of stub.download({ handle, name }, o)) {
+        if (header) [info, bytes] = [header, new Uint8Array(Number(totalBytes))];
+        bytes.set(data, filled);
         filled += data.length;
       }
-      return present(filled === tensor?.bytes.length ? tensor : undefined);
+      const { dtype, shape } = present(filled === bytes.length ? info : undefined);
+      return new Tensor(dtype, shape.map(Number), bytes);
     });
+  }
+
+  /** Returns the table of this name, which need not exist yet. This makes no call. */
+  table<K extends StoredKey = StoredKey>(name: string): Table<K> {
+    return new Table(this, name);
   }
 
   /** Returns a stored tensor's dtype, shape and version. */
@@ -95,6 +80,7 @@ export class Session implements AsyncDisposable {
   /** Returns the `info` of every tensor whose name begins with `prefix`, in the order of names. */
   list(prefix = "", options?: CallOptions): Promise<v1.TensorInfo[]> {
     return this.#lease.call("read", options, async (stub, handle, o) => {
+      checkText(prefix);
       const tensors: v1.TensorInfo[] = [];
       let pageToken = "";
       do {
@@ -118,9 +104,7 @@ export class Session implements AsyncDisposable {
 
   /** Runs a program. */
   async execute(program: Program, options?: CallOptions): Promise<Results> {
-    const { definition, requestId } = program;
-    const request = { ...program.request, program: definition.body, requestId };
-    return new Results(await this.#execute(request, options), program);
+    return new Results(await this.#stageAndExecute(program, options), program);
   }
 
   /** Keeps a program in the session, for any client to call by name. */
@@ -138,7 +122,7 @@ export class Session implements AsyncDisposable {
 
   /** Runs a stored program, with an argument for each of its parameters. */
   async call(name: string, values: Inputs = {}, options?: CallOptions): Promise<Results> {
-    const operands = Object.entries(values).map(([key, value]) => [key, operand(value)] as const);
+    const operands = entries(values).map(([key, value]) => [key, operand(value)] as const);
     const call = { name, arguments: Object.fromEntries(operands) };
     const reply = await this.#write(options, (stub, header, o) =>
       run(stub, { call: { ...call, ...header } }, o),
@@ -164,9 +148,47 @@ export class Session implements AsyncDisposable {
   }
 
   #info(request: { name: string; wait?: boolean; newerThan?: bigint }, options?: CallOptions) {
-    return this.#lease.call("read", options, async (stub, handle, o) =>
-      present((await stub.getTensorInfo({ ...request, handle }, o)).tensor),
-    );
+    return this.#lease.call("read", options, async (stub, handle, o) => {
+      checkText(request.name);
+      return present((await stub.getTensorInfo({ ...request, handle }, o)).tensor);
+    });
+  }
+
+  #upload(name: string, { dtype, shape, data }: v1.Tensor, options?: CallOptions) {
+    async function* messages(header: WriteHeader) {
+      yield { header: { ...header, name, dtype, shape } };
+      for (let start = 0; start < data.length; start += CHUNK_BYTES) {
+        yield { data: data.subarray(start, start + CHUNK_BYTES) };
+      }
+    }
+    return this.#write(options, async (stub, header, o) => {
+      checkText(name);
+      return present((await stub.upload(messages(header), o)).tensor);
+    });
+  }
+
+  /** Runs a program, after uploading the values that are too large to travel in its request. */
+  async #stageAndExecute(given: Program, options?: CallOptions): Promise<v1.ExecuteResponse> {
+    const end = performance.now() + (options?.timeoutMs ?? Infinity);
+    const rest = () => ({ ...options, timeoutMs: end - performance.now() });
+    const { program, staged } = stage(present(given.definition.body));
+    const release = [...staged.keys()];
+    // All the tries share an id.
+    const requestId = given.requestId || (staged.size ? randomUUID() : "");
+    const request = { ...given.request, program, requestId, release };
+    for (let tries = 1; ; tries++) {
+      try {
+        for (const [name, tensor] of staged) await this.#upload(name, tensor, rest());
+        return await this.#execute(request, rest());
+      } catch (error) {
+        // A "$" name goes with its handle. A commit that misses it has not happened before.
+        const missed = hasReason(error, "TENSOR_NOT_FOUND") && error.metadata.name;
+        if (missed && staged.has(missed) && tries < MAX_REOPENS) continue;
+        // The values may have arrived without the request that frees them.
+        if (staged.size) this.#execute({ release }, { timeoutMs: 5000 }).catch(() => {});
+        throw error;
+      }
+    }
   }
 
   #execute(init: MessageInitShape<typeof v1.ExecuteRequestSchema>, options?: CallOptions) {

@@ -39,6 +39,6 @@ test("elements must fill the shape", () => {
 });
 
 test("a program refuses what is no value", () => {
-  assert.throws(() => new Program().store("x", "docs"), { message: /stored\(name\)/ });
+  assert.throws(() => new Program().store("x", { name: "docs" }), { message: /stored\(name\)/ });
   assert.throws(() => new Program().store("x", 2n ** 64n), { reason: "VALUE_OUT_OF_RANGE" });
 });

@@ -8,8 +8,14 @@ import {
   bfloat16,
   Client,
   Dtype,
+  type Filter,
   float16,
+  type Hits,
+  type Keys,
+  type Lookup,
   Program,
+  type Rows,
+  type Search,
   type Session,
   stored,
   Tensor,
@@ -55,10 +61,8 @@ async function run([command, ...words]: string[]): Promise<unknown> {
     case "list":
       return (await session.list(a)).map(({ name }) => name).join(" ");
     case "eval": {
-      const inputs: Record<string, Value> = {};
-      for (let i = 1; i < words.length; i += 2) inputs[words[i]] = operand(words[i + 1]);
-      const results = await session.eval(a, inputs);
-      [...results].slice(-1).forEach(save);
+      const results = await session.eval(a, named(words.slice(1)));
+      for (const last of [...results].slice(-1)) save(last);
       return [...results.tensors.keys()].join("|");
     }
     case "download":
@@ -99,6 +103,65 @@ async function run([command, ...words]: string[]): Promise<unknown> {
       return (await session.call(a, { x: operand(b) })).called.get(a);
     case "call":
       return save((await session.call(a, { x: operand(b) })).get("y"));
+    case "table":
+      return runTable(a, b, words.slice(2));
+    default:
+      throw new Error(command);
+  }
+}
+
+async function runTable(name: string, command: string, words: string[]): Promise<unknown> {
+  const [a = "", b = "", c = "", d = "", e = ""] = words;
+  const table = session.table(name);
+  const columns = (list: string) => (list ? list.split(",") : undefined);
+  const filter = (start: number): Filter => ({
+    where: words[start],
+    parameters: named(words.slice(start + 1)),
+  });
+  switch (command) {
+    case "upsert":
+      return table.upsert(keys(a), named(words.slice(1)));
+    case "delete":
+      return table.delete(keys(a));
+    case "delete_where":
+      return table.deleteWhere(a, named(words.slice(1)));
+    case "count":
+      return table.count(filter(0));
+    case "get":
+      return saveRows(await table.get(keys(a), { columns: columns(b) }));
+    case "scan": {
+      const after = a ? (operand(a) as string | bigint) : undefined;
+      const scan = { after, limit: Number(b), columns: columns(c), ...filter(3) };
+      return saveRows(await table.scan(scan));
+    }
+    case "pages": {
+      const scan = { limit: Number(a), columns: columns(b), ...filter(2) };
+      let page = 0;
+      for await (const rows of table.pages(scan)) saveRows(rows, page++);
+      return;
+    }
+    case "search": {
+      const metric = d as Search["metric"];
+      const search = { k: Number(c), metric, columns: columns(e), ...filter(5) };
+      return saveRows(await table.search(a, operand(b), search));
+    }
+    case "set_column":
+      return table.setColumn(a, operand(b));
+    case "fill_column":
+      return table.fillColumn(a, operand(b));
+    case "drop_column":
+      return table.dropColumn(a);
+    case "drop":
+      return table.drop();
+    case "replace": {
+      const program = new Program();
+      program.table(name).upsert(keys(a), { [b]: operand(c) });
+      program.table(name).delete(keys(d));
+      program.store(e, operand(c));
+      program.require(e, 0n);
+      await session.execute(program);
+      return;
+    }
     default:
       throw new Error(command);
   }
@@ -114,23 +177,48 @@ function scale(): Program {
 function operand(word: string): Value {
   const text = word.slice(word.indexOf(":") + 1);
   if (word.startsWith("stored:")) return stored(text);
+  if (word.startsWith("string:")) return text;
+  if (word === "malformed:") return "a\uD800";
   if (word.startsWith("bool:")) return text === "true";
   if (word.startsWith("float:")) return Number(text);
   if (!word.startsWith("tensor:")) return BigInt(text);
   return native(Tensor.fromProto(fromBinary(TensorSchema, readFileSync(text))));
 }
 
-function save(tensor: Tensor): void {
-  writeFileSync("result.pb", toBinary(TensorSchema, native(tensor).toProto()));
+/** Reads pairs of a name and a value. */
+function named(words: string[]): Record<string, Value> {
+  const pairs = words.flatMap((name, i) => (i % 2 ? [] : [[name, operand(words[i + 1])]]));
+  return Object.fromEntries(pairs);
 }
 
-/** Rebuilds a tensor from a typed array of its elements. */
+/** Reads keys into a plain array: of strings, of bigints for i64, or else of numbers. */
+function keys(word: string): Keys {
+  const tensor = operand(word) as Tensor;
+  const isKeys = [Dtype.STRING, Dtype.I64, Dtype.I32].includes(tensor.dtype);
+  const isList = isKeys && tensor.shape.length === 1 && tensor.shape[0] > 0;
+  return isList ? [...tensor.elements(tensor.dtype)] : tensor;
+}
+
+function save(tensor: Tensor, file = "result.pb"): void {
+  writeFileSync(file, toBinary(TensorSchema, native(tensor).toProto()));
+}
+
+function saveRows(rows: Rows | Lookup | Hits, page = 0): void {
+  const parts = new Map(rows.columns);
+  if ("scores" in rows) parts.set("score", rows.scores);
+  if ("found" in rows) {
+    parts.set("found", Tensor.of(Dtype.BOOL, Uint8Array.from(rows.found, Number)));
+  }
+  for (const [name, tensor] of parts) save(tensor, `rows.${page}.${name}.pb`);
+}
+
+/** Rebuilds a tensor from an array of its elements. */
 function native(tensor: Tensor): Tensor {
   return Tensor.of(tensor.dtype, tensor.elements(tensor.dtype), tensor.shape);
 }
 
 function numbers(tensor: Tensor): string {
-  let all: (number | bigint)[] = [...tensor.elements(tensor.dtype)];
+  let all: unknown[] = [...tensor.elements(tensor.dtype)];
   if (tensor.dtype === Dtype.F16) all = all.map(Number).map(float16.fromBits);
   if (tensor.dtype === Dtype.BF16) all = all.map(Number).map(bfloat16.fromBits);
   return all.map((x) => (Object.is(x, -0) ? "-0" : x)).join(" ");
