@@ -8,6 +8,11 @@ from runner import HERE, all_but, command_for, environment
 
 ROOT = HERE.parents[1]
 EXAMPLES = ROOT / "examples"
+CATALOGUES = {
+    "go": "go/catalogue.go",
+    "java": "java/src/main/java/Catalogue.java",
+    "node": "node/catalogue.ts",
+}
 
 
 def assert_searches(command, server, **variables):
@@ -22,14 +27,14 @@ def test_the_example_runs(language, server):
     assert_searches(command_for(language, "search"), server)
 
 
-@pytest.mark.parametrize("language", ["go"])
+@pytest.mark.parametrize("language", CATALOGUES)
 def test_the_catalogue_is_loaded_changed_and_searched_in_under_60_lines(language, server):
     command, env = command_for(language, "catalogue"), environment(address=server.address)
     assert subprocess.check_output(command, env=env, text=True, timeout=100).splitlines() == [
         "1.00 mug-1: Enamel mug, 7.50",
         "0.60 lamp-1: Desk lamp, 24.00",
     ]
-    assert len((EXAMPLES / "go/catalogue.go").read_text().splitlines()) < 60
+    assert len((EXAMPLES / CATALOGUES[language]).read_text().splitlines()) < 60
 
 
 def test_the_example_runs_with_grpcurl(server):

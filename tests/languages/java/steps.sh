@@ -11,7 +11,7 @@ java_package() {
   pom=$(echo "$PWD"/dist/maven/io/tensord/tensord-client/*/*.pom)
   mkdir -p src/main/java
   cp "$root/examples/java/pom.xml" .
-  cp "$here/java/Runner.java" src/main/java
+  cp "$here/java/Runner.java" "$root/examples/java/src/main/java/Catalogue.java" src/main/java
   jar --extract --file "${pom%.pom}.jar" META-INF/README.md
   readme_example java <META-INF/README.md >src/main/java/Search.java
   mvn --batch-mode org.apache.maven.plugins:maven-install-plugin:3.2.0:install-file \

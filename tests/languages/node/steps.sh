@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC2154  # ../check.sh sources this, and sets the variables.
 
-node_programs=("$root/examples/node/search.ts" "$here/node/runner.ts")
+node_programs=("$root"/examples/node/{search,catalogue}.ts "$here/node/runner.ts")
 
 node_install() {
   [[ node_modules/.package-lock.json -nt package-lock.json ]] || npm ci --ignore-scripts
@@ -27,7 +27,7 @@ node_package() {
   npm pkg set type=module
   npm install --prefer-offline ./dist/npm/tensord-*.tgz @types/node@20
   readme_example ts <node_modules/tensord/README.md >search.ts
-  cp "$here/node/runner.ts" .
+  cp "$here/node/runner.ts" "$root/examples/node/catalogue.ts" .
   "$root/client/node/node_modules/.bin/tsc" --strict --module nodenext --target es2023 \
     --lib es2023,dom,esnext.disposable --types node ./*.ts
 }
