@@ -1,10 +1,11 @@
 // Stores a matrix, searches it, updates a row, and searches again with a stored
-// program.
+// program. Then it keeps a small catalogue in a table.
 //
 //   search [ADDRESS]
 
 #include <cstdint>
 #include <iostream>
+#include <string>
 #include <vector>
 
 #include "absl/strings/str_join.h"
@@ -18,6 +19,25 @@ absl::Status PrintRows(const tensord::v1::Result& result) {
   ABSL_ASSIGN_OR_RETURN(const auto rows,
                         td::Elements<int64_t>(result.tensor()));
   std::cout << "best rows: " << absl::StrJoin(rows, ", ") << "\n";
+  return absl::OkStatus();
+}
+
+absl::Status KeepCatalogue(const td::Session& session) {
+  const td::Table products(session, "products");
+  const std::vector<float> vectors = {1, 0, 0, 1, 0.6, 0.8};
+  const auto added = products.Upsert({"a-1", "b-2", "c-3"},
+                                     {{"title", {"Mug", "Lamp", "Bowl"}},
+                                      {"price", {9.5, 45.0, 12.0}},
+                                      {"vec", {vectors, {3, 2}}}});
+  ABSL_RETURN_IF_ERROR(added.status());
+  ABSL_ASSIGN_OR_RETURN(
+      const td::Rows hits,
+      products.Search("vec", {0.0F, 1.0F},
+                      {.k = 2,
+                       .filter = {"price < most", {{"most", 30}}},
+                       .columns = {"title"}}));
+  ABSL_ASSIGN_OR_RETURN(const auto titles, hits.Get<std::string>("title"));
+  std::cout << "best titles: " << absl::StrJoin(titles, ", ") << "\n";
   return absl::OkStatus();
 }
 
@@ -43,7 +63,8 @@ absl::Status Run(const char* address) {
   ABSL_ASSIGN_OR_RETURN(
       const auto called,
       session.CallProgram("search", {{"q", query}, {"k", 2}}));
-  return PrintRows(called.results(1));
+  ABSL_RETURN_IF_ERROR(PrintRows(called.results(1)));
+  return KeepCatalogue(session);
 }
 
 }  // namespace

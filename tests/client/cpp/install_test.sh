@@ -14,4 +14,4 @@ cp -r examples/cpp "$scratch/project"
 "$cmake" --build "$scratch/build"
 
 read -r announcement <&3
-"$scratch/build/search" "${announcement##* }" | diff - <(printf 'best rows: %s\n' '1, 2' '0, 1')
+"$scratch/build/search" "${announcement##* }" | diff - <(printf 'best %s\n' 'rows: 1, 2' 'rows: 0, 1' 'titles: Bowl, Mug')

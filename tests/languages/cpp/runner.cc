@@ -7,6 +7,7 @@
 #include <fstream>
 #include <future>
 #include <iostream>
+#include <map>
 #include <optional>
 #include <sstream>
 #include <string>
@@ -15,6 +16,7 @@
 #include "absl/container/fixed_array.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "tensord/client/client.h"
@@ -37,6 +39,8 @@ template <>
 inline constexpr v1::Dtype kDtypeOf<Bf16> = v1::DTYPE_BF16;
 
 namespace {
+
+using Words = absl::Span<const std::string>;
 
 void Print(std::ostream& out, auto x) { out << +x << ' '; }
 void Print(std::ostream& out, F16 x) {
@@ -63,6 +67,8 @@ void Through(v1::Tensor& tensor, std::ostream* out) {
 }
 
 v1::Tensor Native(v1::Tensor tensor, std::ostream* out = nullptr) {
+  if (tensor.dtype() == v1::DTYPE_STRING)
+    return MakeTensor(Elements<std::string>(tensor).value(), tensor.shape());
   for (const auto through :
        {Through<bool>, Through<uint8_t>, Through<uint16_t>, Through<uint32_t>,
         Through<uint64_t>, Through<int8_t>, Through<int16_t>, Through<int32_t>,
@@ -85,19 +91,31 @@ v1::Tensor Load(const std::string& word) {
   return Native(std::move(tensor));
 }
 
+// The client's `Result` for any word but "stored:".
 template <typename Result>
-std::optional<Result> ParseNumber(const std::string& word) {
+Result Parse(const std::string& word) {
+  if (word.starts_with("string:")) return AfterColon(word);
+  if (word == "malformed:") return "\xFF";
   if (word.starts_with("bool:")) return word == "bool:true";
   if (word.starts_with("int:")) return std::stoll(AfterColon(word));
   if (word.starts_with("uint:")) return std::stoull(AfterColon(word));
   if (word.starts_with("float:")) return std::stod(AfterColon(word));
-  return std::nullopt;
+  return Load(word);
 }
 
 Value Operand(Program& program, const std::string& word) {
   if (word.starts_with("stored:")) return program.Stored(AfterColon(word));
-  if (const auto number = ParseNumber<Value>(word)) return *number;
-  return program.Input(Load(word));
+  if (word.starts_with("tensor:")) return program.Input(Load(word));
+  return Parse<Value>(word);
+}
+
+// Words that are a name, a value, a name and so on.
+template <typename Result>
+std::map<std::string, Result> ParseNamed(Words words) {
+  std::map<std::string, Result> named;
+  for (size_t i = 0; i < words.size(); i += 2)
+    named.emplace(words[i], Parse<Result>(words[i + 1]));
+  return named;
 }
 
 class AddHeader : public grpc::experimental::Interceptor,
@@ -122,9 +140,10 @@ Client Connect() {
                 }});
 }
 
-absl::Status Save(absl::StatusOr<v1::Tensor> tensor) {
+absl::Status Save(absl::StatusOr<v1::Tensor> tensor,
+                  const std::string& path = "result.pb") {
   ABSL_RETURN_IF_ERROR(tensor.status());
-  std::ofstream file("result.pb", std::ios::binary);
+  std::ofstream file(path, std::ios::binary);
   if (!Native(*std::move(tensor)).SerializeToOstream(&file)) std::abort();
   return absl::OkStatus();
 }
@@ -151,11 +170,7 @@ absl::Status Increment(const Session& session, const std::string& name,
 
 absl::Status Eval(const Session& session, const std::vector<std::string>& words,
                   std::ostream& answer) {
-  Inputs inputs;
-  for (size_t i = 2; i < words.size(); i += 2) {
-    const auto number = ParseNumber<Input>(words[i + 1]);
-    inputs.emplace(words[i], number ? *number : Load(words[i + 1]));
-  }
+  const Inputs inputs = ParseNamed<Input>(Words(words).subspan(2));
   ABSL_ASSIGN_OR_RETURN(const auto response, session.Eval(words[1], inputs));
   if (response.results().empty()) return absl::OkStatus();
   std::vector<std::string> names;
@@ -206,7 +221,7 @@ absl::Status RunProgram(const Session& session,
         .status();
   }
   if (command == "call") {
-    return Save(session.CallProgram(name, {{"x", Load(words[2])}}));
+    return Save(session.CallProgram(name, {{"x", Parse<Input>(words[2])}}));
   }
   if (v1::Elementwise::Function function{}; v1::Elementwise::Function_Parse(
           "FUNCTION_" + absl::AsciiStrToUpper(name), &function)) {
@@ -216,6 +231,100 @@ absl::Status RunProgram(const Session& session,
     program.Fetch(Operand(program, name));
   }
   return Save(session.Execute(program));
+}
+
+Filter ParseFilter(Words words) {
+  return {words[0], ParseNamed<Value>(words.subspan(1))};
+}
+
+Columns ParseColumns(const std::string& word, const Columns& otherwise) {
+  const std::vector<std::string> names = absl::StrSplit(word, ',');
+  return word.empty() ? otherwise : names;
+}
+
+ScanOptions ParseScan(Words words) {
+  return {.limit = std::stoll(words[0]),
+          .filter = ParseFilter(words.subspan(2)),
+          .columns = ParseColumns(words[1], ScanOptions().columns)};
+}
+
+absl::Status SaveRows(absl::StatusOr<Rows> rows, int page = 0) {
+  ABSL_RETURN_IF_ERROR(rows.status());
+  rows->columns["key"] = rows->keys;
+  for (const auto& [name, tensor] : rows->columns)
+    ABSL_RETURN_IF_ERROR(
+        Save(tensor, absl::StrCat("rows.", page, ".", name, ".pb")));
+  return absl::OkStatus();
+}
+
+absl::Status ReadRows(const Table& table, std::string_view command,
+                      Words words) {
+  if (command == "get") {
+    ABSL_ASSIGN_OR_RETURN(
+        const Rows rows,
+        table.Get(Load(words[0]), ParseColumns(words[1], Columns::All())));
+    const absl::FixedArray<bool> found(rows.found.begin(), rows.found.end());
+    ABSL_RETURN_IF_ERROR(Save(MakeTensor(found), "rows.0.found.pb"));
+    return SaveRows(rows);
+  }
+  if (command == "scan") {
+    ScanOptions options = ParseScan(words.subspan(1));
+    if (!words[0].empty()) options.after = Parse<Value>(words[0]);
+    return SaveRows(table.Scan(options));
+  }
+  if (command == "pages") {
+    int pages = 0;
+    return table.ForEachPage(
+        [&](Rows page) { return SaveRows(std::move(page), pages++); },
+        ParseScan(words));
+  }
+  SearchOptions options = {.k = std::stoll(words[2]),
+                           .filter = ParseFilter(words.subspan(5)),
+                           .columns = ParseColumns(words[4], {})};
+  if (!v1::Table::Metric_Parse("METRIC_" + absl::AsciiStrToUpper(words[3]),
+                               &options.metric)) {
+    std::abort();
+  }
+  ABSL_ASSIGN_OR_RETURN(const Rows rows,
+                        table.Search(words[0], Load(words[1]), options));
+  ABSL_RETURN_IF_ERROR(Save(rows.scores, "rows.0.score.pb"));
+  return SaveRows(rows);
+}
+
+absl::Status Replace(const Session& session, const Table& table, Words words) {
+  Program program;
+  TableSteps steps(program, table.name());
+  const Value value = Operand(program, words[2]);
+  steps.Upsert(Load(words[0]), {{words[1], value}});
+  steps.Delete(Load(words[3]));
+  program.Store(words[4], value);
+  return session.Execute(program, {.preconditions = {{words[4], 0}}}).status();
+}
+
+absl::Status RunTable(const Session& session, Words words,
+                      std::ostream& answer) {
+  const Table table(session, words[0]);
+  const std::string& command = words[1];
+  words.remove_prefix(2);
+  const auto say = [&](const absl::StatusOr<int64_t>& number) {
+    if (number.ok()) answer << *number;
+    return number.status();
+  };
+  if (command == "upsert")
+    return say(
+        table.Upsert(Load(words[0]), ParseNamed<Values>(words.subspan(1))));
+  if (command == "delete") return say(table.Delete(Load(words[0])));
+  if (command == "delete_where")
+    return say(table.DeleteWhere(ParseFilter(words)));
+  if (command == "count") return say(table.Count(ParseFilter(words)));
+  if (command == "set_column")
+    return table.SetColumn(words[0], Parse<Values>(words[1]));
+  if (command == "fill_column")
+    return table.FillColumn(words[0], Load(words[1]));
+  if (command == "drop_column") return table.DropColumn(words[0]);
+  if (command == "drop") return table.Drop();
+  if (command == "replace") return Replace(session, table, words);
+  return ReadRows(table, command, words);
 }
 
 absl::Status Run(const std::vector<std::string>& words,
@@ -234,6 +343,8 @@ absl::Status Run(const std::vector<std::string>& words,
   const std::string& name = words[1];
   if (command == "download") return Save(session.Download(name));
   if (command == "eval") return Eval(session, words, answer);
+  if (command == "table")
+    return RunTable(session, Words(words).subspan(1), answer);
   if (command == "list") {
     ABSL_ASSIGN_OR_RETURN(const auto tensors, session.ListTensors(name));
     answer << absl::StrJoin(tensors, " ", [](std::string* out, auto& tensor) {

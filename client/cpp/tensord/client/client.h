@@ -24,6 +24,7 @@
 #include "tensord/client/pipeline.h"
 #include "tensord/client/program.h"
 #include "tensord/client/session.h"
+#include "tensord/client/table.h"
 #include "tensord/client/tensor.h"
 #include "tensord/v1/service.pb.h"
 

@@ -11,6 +11,12 @@ Value Step(absl::Span<const Value> inputs, Program::SetOp set_op) {
   return Program::ApplyTo(inputs, 1, set_op).front();
 }
 
+Value Match(v1::Match::Function function, const Value& x, const Value& part) {
+  return Step({x, part}, [&](v1::Step& step) {
+    step.mutable_match()->set_function(function);
+  });
+}
+
 }  // namespace
 
 Value Program::Stored(std::string_view name) {
@@ -40,7 +46,7 @@ std::vector<Value> Program::ApplyTo(absl::Span<const Value> inputs, int count,
   const auto* tensor = absl::c_find_if(
       inputs, [](const Value& input) { return input.program_ != nullptr; });
   ABSL_CHECK(tensor != inputs.end())
-      << "no input is a tensor, so the step needs Program::Apply";
+      << "no input belongs to a program, so the step needs Program::Apply";
   return AddStep(*tensor->program_, inputs, count, set_op);
 }
 
@@ -122,6 +128,18 @@ Value Elementwise(v1::Elementwise::Function function,
   return Step(inputs, [&](v1::Step& step) {
     step.mutable_elementwise()->set_function(function);
   });
+}
+
+Value StartsWith(const Value& x, const Value& part) {
+  return Match(v1::Match::FUNCTION_STARTSWITH, x, part);
+}
+
+Value EndsWith(const Value& x, const Value& part) {
+  return Match(v1::Match::FUNCTION_ENDSWITH, x, part);
+}
+
+Value Contains(const Value& x, const Value& part) {
+  return Match(v1::Match::FUNCTION_CONTAINS, x, part);
 }
 
 Value Reduce(v1::Reduce::Function function, const Value& x,

@@ -28,20 +28,24 @@
 
 namespace tensord::client {
 
-// An input of a step: a tensor of one Program, which must outlive it, or a weak
-// number. Mixing the tensors of two programs is a bug, and ends the process.
+// An input of a step: a tensor of one Program, which must outlive it, or a
+// constant. Mixing the tensors of two programs is a bug, and ends the process.
 class Value {
  public:
-  Value(Number auto number) {  // NOLINT(google-explicit-constructor): `x * 2`
-    *operand_.mutable_scalar() = MakeScalar(number);
-  }
+  // A weak number, a string, an array as a vector, or a small tensor.
+  // NOLINTBEGIN(google-explicit-constructor): `x * 2`, `Equal(x, "mug")`
+  Value(Number auto number) { *operand_.mutable_scalar() = MakeScalar(number); }
+  Value(const Text auto& text) : Value(MakeString(text)) {}
+  Value(const Vector auto& elements) : Value(MakeTensor(elements)) {}
+  Value(v1::Tensor tensor) { *operand_.mutable_literal() = std::move(tensor); }
+  // NOLINTEND(google-explicit-constructor)
 
  private:
   friend class Program;
 
   explicit Value(v1::Program* program) : program_(program) {}
 
-  v1::Program* program_ = nullptr;  // Null for a number.
+  v1::Program* program_ = nullptr;  // Null for a constant.
   v1::Operand operand_;
 };
 
@@ -58,7 +62,8 @@ class Program {
 
   // A small tensor that travels with the program.
   Value Input(v1::Tensor tensor);
-  template <ElementArray R>
+  template <typename R>
+    requires ElementArray<R> || StringArray<R>
   Value Input(const R& elements) {
     return Input(MakeTensor(elements));
   }
@@ -90,7 +95,7 @@ class Program {
   // What Session::DefineProgram takes.
   v1::Definition ToDefinition() const;
 
-  // Apply, in the program of the inputs. One of them must be a tensor.
+  // Apply, in the program of the inputs. One must belong to a program.
   static std::vector<Value> ApplyTo(absl::Span<const Value> inputs, int count,
                                     SetOp set_op);
 
@@ -150,6 +155,11 @@ inline Value Equal(const Value& x1, const Value& x2) {
 inline Value Where(const Value& condition, const Value& x1, const Value& x2) {
   return Elementwise(v1::Elementwise::FUNCTION_WHERE, {condition, x1, x2});
 }
+
+// Whether each string of x begins with, ends with or holds `part`.
+Value StartsWith(const Value& x, const Value& part);
+Value EndsWith(const Value& x, const Value& part);
+Value Contains(const Value& x, const Value& part);
 
 struct ReduceOptions {
   std::optional<std::vector<int32_t>> axes;  // By default all.

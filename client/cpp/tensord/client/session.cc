@@ -108,6 +108,32 @@ absl::Status Session::WithTemporaries(
   }
 }
 
+std::string Session::NewTemporary() const { return "$" + lease_->NewId(); }
+
+absl::StatusOr<v1::ExecuteResponse> Session::ExecuteStaged(
+    v1::ExecuteRequest request, absl::Span<const Staged> tensors,
+    absl::Duration timeout) const {
+  if (tensors.empty()) return Execute(std::move(request), timeout);
+  for (const Staged& tensor : tensors) request.add_release(tensor.name);
+  const absl::Time deadline = absl::Now() + timeout;
+  absl::StatusOr<v1::ExecuteResponse> response;
+  const absl::Status status = WithTemporaries([&]() -> absl::Status {
+    for (const auto& [name, dtype, shape, bytes] : tensors) {
+      ABSL_RETURN_IF_ERROR(UploadBytes(name, dtype, shape, bytes,
+                                       {.timeout = deadline - absl::Now()})
+                               .status());
+    }
+    response = Execute(request, deadline - absl::Now());
+    return response.status();
+  });
+  if (status.ok()) return response;
+  // The request may never have been sent. The server may be away too, so this
+  // does not wait long.
+  request.clear_program();
+  Execute(std::move(request), absl::Seconds(1)).IgnoreError();
+  return status;
+}
+
 absl::StatusOr<v1::ExecuteResponse> Session::AppendBytes(
     std::string_view name, v1::Dtype dtype, Shape shape, std::string_view bytes,
     absl::Duration timeout) const {
@@ -120,18 +146,10 @@ absl::StatusOr<v1::ExecuteResponse> Session::AppendBytes(
     program.Store(name, client::Append(tensor, program.Input(std::move(rows))));
     return Execute(program, {}, timeout);
   }
-  const std::string staged = "$" + lease_->NewId();
+  const std::string staged = NewTemporary();
   program.Store(name, client::Append(tensor, program.Stored(staged)));
-  const absl::Time deadline = absl::Now() + timeout;
-  absl::StatusOr<v1::ExecuteResponse> response;
-  ABSL_RETURN_IF_ERROR(WithTemporaries([&]() -> absl::Status {
-    ABSL_RETURN_IF_ERROR(UploadBytes(staged, dtype, shape, bytes,
-                                     {.timeout = deadline - absl::Now()})
-                             .status());
-    response = Execute(program, {.release = {staged}}, deadline - absl::Now());
-    return response.status();
-  }));
-  return response;
+  return ExecuteStaged(MakeRequest(program), {{staged, dtype, shape, bytes}},
+                       timeout);
 }
 
 absl::Status Session::Delete(const std::vector<std::string>& names) const {

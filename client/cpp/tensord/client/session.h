@@ -43,6 +43,8 @@ struct UploadOptions {
   // For UploadFrom: makes the source start again. Without it, an upload that is
   // past its first chunk cannot be retried.
   std::function<absl::Status()> rewind;
+  // For UploadFrom, of strings: the number of bytes that the source gives.
+  int64_t string_bytes = 0;
 };
 
 struct DownloadOptions {
@@ -55,11 +57,12 @@ struct DownloadOptions {
 };
 
 // What a name stands for in Eval, or an argument of CallProgram: a tensor, an
-// array as a vector, or a weak number.
+// array as a vector, a string, or a weak number.
 struct Input {
   // NOLINTBEGIN(google-explicit-constructor): as in `{{"q", query}, {"k", 5}}`
   Input(v1::Tensor tensor) { *operand.mutable_literal() = std::move(tensor); }
-  Input(const ElementArray auto& elements) : Input(MakeTensor(elements)) {}
+  Input(const Vector auto& elements) : Input(MakeTensor(elements)) {}
+  Input(const Text auto& text) : Input(MakeString(text)) {}
   Input(Number auto number) { *operand.mutable_scalar() = MakeScalar(number); }
   // NOLINTEND(google-explicit-constructor)
 
@@ -122,12 +125,21 @@ class Session {
     return UploadBytes(name, kDtypeOfArray<R>, shape, BytesOf(elements),
                        options);
   }
+  // The same for strings, which are copied first.
+  template <StringArray R>
+  absl::StatusOr<v1::UploadResponse> Upload(
+      std::string_view name, const R& strings, Shape shape,
+      const UploadOptions& options = {}) const {
+    return UploadBytes(name, v1::DTYPE_STRING, shape,
+                       MakeTensor(strings).data(), options);
+  }
   absl::StatusOr<v1::UploadResponse> UploadBytes(
       std::string_view name, v1::Dtype dtype, Shape shape,
       std::string_view bytes, const UploadOptions& options = {}) const;
 
   // Stores a tensor that is never whole in this process. Each chunk holds whole
-  // elements. If `source` fails, that is the result and nothing is stored.
+  // numbers, but may end inside a string. If `source` fails, that is the result
+  // and nothing is stored.
   absl::StatusOr<v1::UploadResponse> UploadFrom(
       std::string_view name, v1::Dtype dtype, Shape shape, Source source,
       const UploadOptions& options = {}) const;
@@ -136,7 +148,7 @@ class Session {
   absl::StatusOr<v1::Tensor> Download(
       std::string_view name, const DownloadOptions& options = {}) const;
 
-  // Gets a tensor into an array, which must have its dtype and its size.
+  // Gets a tensor of numbers into an array, which must have its dtype and size.
   template <ElementArray R>
   absl::StatusOr<v1::TensorInfo> DownloadInto(
       std::string_view name, R&& elements,
@@ -164,6 +176,13 @@ class Session {
       absl::Duration timeout = absl::InfiniteDuration()) const {
     return AppendBytes(name, kDtypeOfArray<R>, shape, BytesOf(elements),
                        timeout);
+  }
+  template <StringArray R>
+  absl::StatusOr<v1::ExecuteResponse> Append(
+      std::string_view name, const R& strings, Shape shape,
+      absl::Duration timeout = absl::InfiniteDuration()) const {
+    return AppendBytes(name, v1::DTYPE_STRING, shape,
+                       MakeTensor(strings).data(), timeout);
   }
   absl::StatusOr<v1::ExecuteResponse> AppendBytes(
       std::string_view name, v1::Dtype dtype, Shape shape,
@@ -229,10 +248,25 @@ class Session {
 
  private:
   friend class Client;
+  friend class Table;
+
+  // A tensor that goes up ahead of the request that reads it.
+  struct Staged {
+    std::string name;
+    v1::Dtype dtype;
+    Shape shape;
+    std::string_view bytes;
+  };
 
   Session(std::unique_ptr<internal::Lease> lease, bool created);
 
   absl::Status CheckOpen() const;
+  // A "$" name that is not in use. The session must be open.
+  std::string NewTemporary() const;
+  // Uploads the tensors, runs the request, and leaves none of them behind.
+  absl::StatusOr<v1::ExecuteResponse> ExecuteStaged(
+      v1::ExecuteRequest request, absl::Span<const Staged> tensors,
+      absl::Duration timeout) const;
   // Execute, with the client's timeout.
   absl::StatusOr<v1::ExecuteResponse> Change(v1::ExecuteRequest request) const;
   template <typename Request>

@@ -1,5 +1,5 @@
 // Dtypes, and the way between C++ arrays and the tensors that travel in
-// messages.
+// messages. As bytes, a string is its length in 4 bytes and then its UTF-8.
 
 #ifndef TENSORD_CLIENT_TENSOR_H_
 #define TENSORD_CLIENT_TENSOR_H_
@@ -15,6 +15,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "absl/base/attributes.h"
 #include "absl/status/status.h"
 #include "absl/status/status_macros.h"
 #include "absl/status/statusor.h"
@@ -33,9 +34,10 @@ using Shape = absl::Span<const int64_t>;
 std::string DtypeName(v1::Dtype dtype);
 // The inverse of DtypeName. It also knows NumPy's names, such as "float32".
 std::optional<v1::Dtype> DtypeFromName(std::string_view name);
-// The bytes that an element takes; 0 if `dtype` is none.
+// The bytes that an element takes; 0 if `dtype` is string, or is none.
 int ElementSize(v1::Dtype dtype);
-// The bytes that a tensor takes. Fails for a negative extent and on overflow.
+// The bytes that a tensor of numbers takes. Fails for strings, for a negative
+// extent and on overflow.
 absl::StatusOr<int64_t> ByteCount(v1::Dtype dtype, Shape shape);
 // As in the server's messages: "f32[2,3]".
 std::string TypeName(v1::Dtype dtype, Shape shape);
@@ -61,6 +63,20 @@ template <typename R>
 concept ElementArray =
     std::ranges::contiguous_range<R> && Element<std::ranges::range_value_t<R>>;
 
+// One string: a std::string, a std::string_view or a literal. The server
+// refuses one that is not UTF-8.
+template <typename T>
+concept Text = std::convertible_to<const T&, std::string_view>;
+
+// A vector, array or span of strings.
+template <typename R>
+concept StringArray =
+    std::ranges::sized_range<R> && Text<std::ranges::range_value_t<R>>;
+
+// What stands for a vector where a tensor is expected.
+template <typename R>
+concept Vector = (ElementArray<R> && !Text<R>) || StringArray<R>;
+
 template <ElementArray R>
 inline constexpr v1::Dtype kDtypeOfArray =
     kDtypeOf<std::ranges::range_value_t<R>>;
@@ -82,11 +98,29 @@ v1::Tensor MakeTensor(const R& elements, Shape shape) {
   return tensor;
 }
 
+// Adds one element to the bytes of a string tensor.
+void AppendString(std::string_view text, std::string& bytes);
+// Removes one element from the front of such bytes, if they hold all of it.
+std::optional<std::string_view> ConsumeString(std::string_view& bytes);
+
+template <StringArray R>
+v1::Tensor MakeTensor(const R& strings, Shape shape) {
+  v1::Tensor tensor;
+  tensor.set_dtype(v1::DTYPE_STRING);
+  tensor.mutable_shape()->Assign(shape.begin(), shape.end());
+  for (const auto& text : strings) AppendString(text, *tensor.mutable_data());
+  return tensor;
+}
+
 // A copy of `elements` as a vector.
-template <ElementArray R>
+template <typename R>
+  requires ElementArray<R> || StringArray<R>
 v1::Tensor MakeTensor(const R& elements) {
   return MakeTensor(elements, {std::ranges::ssize(elements)});
 }
+
+// One string, as a tensor of rank 0.
+v1::Tensor MakeString(std::string_view text);
 
 template <typename T>
 concept Number =
@@ -117,6 +151,10 @@ namespace internal {
 absl::Status CheckHoldsBytes(const v1::Tensor& tensor, v1::Dtype dtype);
 }  // namespace internal
 
+// The elements of a string tensor in row-major order. They point into it.
+absl::StatusOr<std::vector<std::string_view>> StringViews(
+    const v1::Tensor& tensor ABSL_ATTRIBUTE_LIFETIME_BOUND);
+
 // A copy of the elements in row-major order. Nothing is converted: it fails
 // unless T is the tensor's dtype.
 template <Element T>
@@ -130,6 +168,12 @@ absl::StatusOr<std::vector<T>> Elements(const v1::Tensor& tensor) {
     bytes.copy(reinterpret_cast<char*>(elements.data()), bytes.size());
     return elements;
   }
+}
+
+template <std::same_as<std::string> T>
+absl::StatusOr<std::vector<T>> Elements(const v1::Tensor& tensor) {
+  ABSL_ASSIGN_OR_RETURN(const auto views, StringViews(tensor));
+  return std::vector<T>(views.begin(), views.end());
 }
 
 }  // namespace tensord::client

@@ -31,6 +31,14 @@ v1::UploadHeader MakeHeader(std::string_view name, v1::Dtype dtype, Shape shape,
   return header;
 }
 
+// The bytes that a tensor takes. For strings only their sender knows.
+absl::StatusOr<int64_t> TotalBytes(v1::Dtype dtype, Shape shape,
+                                   int64_t string_bytes) {
+  if (dtype != v1::DTYPE_STRING) return ByteCount(dtype, shape);
+  if (string_bytes >= 0) return string_bytes;
+  return absl::InvalidArgumentError("strings cannot have a negative size");
+}
+
 // Sends the header and then `total` bytes, as `chunk_at` gives them. Each
 // attempt starts from offset 0.
 absl::StatusOr<v1::UploadResponse> SendChunks(Lease& lease,
@@ -111,8 +119,11 @@ class DownloadReceiver {
     return *std::move(header_);
   }
 
+  // The bytes in all, from the header on.
+  int64_t total() const { return total_; }
+
  private:
-  absl::Status Begin(const v1::TensorInfo& header) {
+  absl::Status Begin(const v1::TensorInfo& header, int64_t total_bytes) {
     received_ = 0;
     if (header_ && header_->version() == header.version()) {
       return absl::OkStatus();
@@ -125,12 +136,14 @@ class DownloadReceiver {
     header_ = header;
     delivered_ = 0;
     crc_ = absl::crc32c_t{0};
-    ABSL_ASSIGN_OR_RETURN(total_, ByteCount(header.dtype(), header.shape()));
+    ABSL_ASSIGN_OR_RETURN(
+        total_, TotalBytes(header.dtype(), header.shape(), total_bytes));
     return on_header_(header);
   }
 
   absl::Status Take(const v1::DownloadResponse& message) {
-    if (message.has_header()) ABSL_RETURN_IF_ERROR(Begin(message.header()));
+    if (message.has_header())
+      ABSL_RETURN_IF_ERROR(Begin(message.header(), message.total_bytes()));
     for (std::string_view piece : message.data().Chunks()) {
       received_ += piece.size();
       if (received_ > total_) return WrongSize();
@@ -193,7 +206,8 @@ absl::StatusOr<v1::UploadResponse> Session::UploadFrom(
   if (options.checksum) {
     return absl::InvalidArgumentError("UploadFrom cannot send a checksum");
   }
-  ABSL_ASSIGN_OR_RETURN(const int64_t total, ByteCount(dtype, shape));
+  ABSL_ASSIGN_OR_RETURN(const int64_t total,
+                        TotalBytes(dtype, shape, options.string_bytes));
   // What has only one attempt makes sure of the server and the handle first.
   if (total > kChunkBytes && !options.rewind)
     ABSL_RETURN_IF_ERROR(Info().status());
@@ -227,15 +241,16 @@ absl::StatusOr<v1::Tensor> Session::Download(
     tensor.set_dtype(header.dtype());
     *tensor.mutable_shape() = header.shape();
     data.clear();
-    data.reserve(*ByteCount(header.dtype(), header.shape()));
     return absl::OkStatus();
   };
+  std::optional<DownloadReceiver> receiver;
   const auto on_bytes = [&](std::string_view bytes) {
+    if (data.empty()) data.reserve(receiver->total());
     data.append(bytes);
     return absl::OkStatus();
   };
-  DownloadReceiver receiver(on_header, on_bytes, options, /*restartable=*/true);
-  ABSL_RETURN_IF_ERROR(receiver.Run(*lease_, name).status());
+  receiver.emplace(on_header, on_bytes, options, /*restartable=*/true);
+  ABSL_RETURN_IF_ERROR(receiver->Run(*lease_, name).status());
   return tensor;
 }
 
@@ -247,7 +262,7 @@ absl::StatusOr<v1::TensorInfo> Session::DownloadBytesInto(
   const auto on_header = [&](const v1::TensorInfo& header) {
     next = bytes.data();
     if (header.dtype() == dtype &&
-        *ByteCount(dtype, header.shape()) == bytes.size()) {
+        ByteCount(dtype, header.shape()).value_or(-1) == bytes.size()) {
       return absl::OkStatus();
     }
     return absl::InvalidArgumentError(absl::StrCat(
