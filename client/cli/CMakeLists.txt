@@ -16,7 +16,8 @@ set_target_properties(tensorctl PROPERTIES INSTALL_RPATH $ORIGIN/../${CMAKE_INST
 install(TARGETS tensorctl)
 
 # arrow/module.h says why that folder is a module. It calls the program that loads it.
-set_source_files_properties(arrow/module.cc PROPERTIES HEADER_FILE_ONLY TRUE)
+file(GLOB arrow_sources CONFIGURE_DEPENDS arrow/*.cc)
+set_source_files_properties(${arrow_sources} PROPERTIES HEADER_FILE_ONLY TRUE)
 add_subdirectory(arrow)
 add_dependencies(tensord_cli tensorctl_arrow)
 target_link_options(tensord_cli INTERFACE LINKER:--export-dynamic-symbol=*7tensord*cli*)

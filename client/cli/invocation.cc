@@ -9,6 +9,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 
 namespace tensord::cli {
 namespace {
@@ -21,7 +22,12 @@ constexpr std::string_view kHintUrl = "tensorctl/hint";
 std::optional<std::string> Invocation::Flag(std::string_view name) const {
   const auto found = flags.find(name);
   if (found == flags.end()) return std::nullopt;
-  return found->second;
+  return found->second.back();
+}
+
+std::vector<std::string> Invocation::Flags(std::string_view name) const {
+  const auto found = flags.find(name);
+  return found == flags.end() ? std::vector<std::string>() : found->second;
 }
 
 absl::StatusOr<std::string> Invocation::SessionName(
@@ -116,7 +122,11 @@ absl::Status SuggestTensor(const absl::Status& status,
   const auto tensors = session.ListTensors();
   if (!name || !tensors.ok()) return status;
   std::vector<std::string> names;
-  for (const v1::TensorInfo& tensor : *tensors) names.push_back(tensor.name());
+  for (const v1::TensorInfo& tensor : *tensors) {
+    names.push_back(tensor.name());
+    if (tensor.table_key())
+      names.emplace_back(absl::StripSuffix(tensor.name(), "/key"));
+  }
   return WithMessage(status,
                      absl::StrCat(status.message(), DidYouMean(*name, names)));
 }

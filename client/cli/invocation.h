@@ -24,7 +24,9 @@ enum class Access { kRead, kChange, kStore };
 class Invocation {
  public:
   bool Has(std::string_view flag) const { return flags.contains(flag); }
+  // The last value that the flag was given, and all of them.
   std::optional<std::string> Flag(std::string_view name) const;
+  std::vector<std::string> Flags(std::string_view name) const;
   std::string Operand(size_t index, const std::string& otherwise = "") const {
     return index < operands.size() ? operands[index] : otherwise;
   }
@@ -40,7 +42,7 @@ class Invocation {
   void Print(const Json& json, std::string_view text = "") const;
 
   std::vector<std::string> operands;
-  std::map<std::string, std::string, std::less<>> flags;
+  std::map<std::string, std::vector<std::string>, std::less<>> flags;
   absl::Duration timeout = absl::InfiniteDuration();
 
  private:

@@ -80,13 +80,14 @@ absl::Status TakeFlags(absl::Span<const std::string> arguments,
     status = UsageError(absl::StrCat(arguments.back(), " needs a value"));
   }
   for (const CLI::Option* option : parser.parse_order()) {
-    const std::string& value = option->results().back();
     const std::string name = option->get_name();
     const bool is_switch = option->get_expected_max() == 0;
-    invocation.flags[name.substr(2)] = is_switch ? "" : value;
-    if (is_switch && value != "true")
-      status.Update(UsageError(name + " takes no value"));
-    if (!IsUtf8(value)) status.Update(UsageError(name + " is not UTF-8"));
+    invocation.flags[name.substr(2)] = option->results();
+    for (const std::string& value : option->results()) {
+      if (is_switch && value != "true")
+        status.Update(UsageError(name + " takes no value"));
+      if (!IsUtf8(value)) status.Update(UsageError(name + " is not UTF-8"));
+    }
   }
   rest = parser.remaining();
   return status;
@@ -125,14 +126,16 @@ absl::Status ParseArguments(absl::Span<const std::string> arguments,
     } else if (line.command) {
       invocation.operands.push_back(word);
     } else if (word == "help") {
-      invocation.flags["help"];
+      invocation.flags["help"] = {"true"};
     } else {
       ABSL_ASSIGN_OR_RETURN(line.command, FindCommand(word));
     }
   }
   ABSL_RETURN_IF_ERROR(taken);
-  for (const auto& [name, value] : invocation.flags)
-    ABSL_RETURN_IF_ERROR(CheckFlag("--" + name, value, line.command));
+  for (const auto& [name, values] : invocation.flags) {
+    for (const std::string& value : values)
+      ABSL_RETURN_IF_ERROR(CheckFlag("--" + name, value, line.command));
+  }
   for (const auto& [yes, no] : kOpposites) {
     if (invocation.Has(yes) && invocation.Has(no))
       return UsageError(

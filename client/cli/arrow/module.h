@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "absl/log/absl_check.h"
-#include "client/cli/files/reader.h"
+#include "client/cli/files/table_reader.h"
 
 namespace tensord::cli {
 
@@ -23,6 +23,7 @@ struct ArrowModule {
   bool (*split_row)(std::string_view text, char delimiter,
                     std::vector<std::string_view>& cells);
   Reader* read_parquet;
+  TableReader* read_parquet_table;
 };
 
 // Ends the process if the module is not installed, as any missing library does.

@@ -15,6 +15,9 @@ absl::Status Get(const Invocation& invocation);
 absl::Status Import(const Invocation& invocation);
 absl::Status Export(const Invocation& invocation);
 
+// upsert.cc
+absl::Status Upsert(const Invocation& invocation);
+
 // eval.cc
 absl::Status Eval(const Invocation& invocation);
 absl::Status Define(const Invocation& invocation);

@@ -15,6 +15,9 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "client/cli/commands/commands.h"
+#include "client/cli/commands/file_input.h"
+#include "client/cli/commands/inputs.h"
+#include "client/cli/commands/results.h"
 #include "client/cli/files/file.h"
 #include "client/cli/files/writer.h"
 
@@ -63,16 +66,24 @@ absl::Status PointAt(std::string_view text, const absl::Status& status) {
                                           lines.size() == 1 ? "line 1, " : "")),
                   absl::StrCat(left, Escape(Prefix(whole.substr(at), kContext)),
                                whole.size() > at + kContext ? "...\n" : "\n",
-                               std::string(CharacterCount(left), ' '), "^"));
+                               std::string(DisplayWidth(left), ' '), "^"));
 }
 
-absl::StatusOr<v1::ExecuteResponse> Send(const v1::ExecuteRequest& request,
+absl::StatusOr<v1::ExecuteResponse> Send(v1::ExecuteRequest request,
                                          const Invocation& invocation) {
+  ABSL_ASSIGN_OR_RETURN(const std::vector<InputUpload> uploads,
+                        AddInputs(invocation, *request.mutable_program()));
   ABSL_ASSIGN_OR_RETURN(const auto session,
                         invocation.OpenSession(Access::kStore));
-  absl::StatusOr<v1::ExecuteResponse> response =
-      session.Execute(request, invocation.timeout);
-  if (!response.ok()) return SuggestTensor(response.status(), session);
+  absl::StatusOr<v1::ExecuteResponse> response;
+  const auto run = [&]() -> absl::Status {
+    for (const auto& [name, place, source] : uploads)
+      ABSL_RETURN_IF_ERROR(
+          Upload(invocation, session, name, place, source).status());
+    response = session.Execute(request, invocation.timeout);
+    return response.status();
+  };
+  ABSL_RETURN_IF_ERROR(SuggestTensor(session.WithTemporaries(run), session));
   for (const v1::StepWarning& warning : response->warnings()) {
     Note(absl::StrCat("warning: line ", warning.line(), ", column ",
                       warning.column(), ": ", warning.message()));
@@ -114,11 +125,7 @@ absl::Status RunAndPrint(std::string_view source,
     invocation.Print(ToJson(response));
     return absl::OkStatus();
   }
-  for (const v1::Result& result : response.results()) {
-    std::cout << DisplayValues(result.tensor(),
-                               /*summarise=*/isatty(STDOUT_FILENO) != 0)
-              << "\n";
-  }
+  PrintResults(response, /*brief=*/isatty(STDOUT_FILENO) != 0, std::cout);
   if (invocation.Has("explain")) {
     for (const v1::ProgramVersion& program : response.called()) {
       std::cerr << "program: " << Escape(program.name()) << " at version "

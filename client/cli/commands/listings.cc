@@ -7,8 +7,47 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "client/cli/commands/commands.h"
+#include "client/cli/commands/stored_table.h"
 
 namespace tensord::cli {
+namespace {
+
+// Up to and with the last slash: for a column, its table.
+std::string_view FolderOf(std::string_view name) {
+  return name.substr(0, name.rfind('/') + 1);
+}
+
+// A table gets a line of its own, "NAME/", above its columns.
+void PrintListing(const Invocation& invocation,
+                  absl::Span<const v1::TensorInfo> tensors) {
+  std::map<std::string_view, int64_t> row_counts;
+  for (const v1::TensorInfo& tensor : tensors) {
+    if (tensor.table_key())
+      row_counts[FolderOf(tensor.name())] = tensor.shape(0);
+  }
+  std::set<std::string_view> announced;
+  TableRows rows = {{"NAME", "TYPE", "SIZE", "VERSION"}};
+  std::vector<Json> objects;
+  for (const v1::TensorInfo& tensor : tensors) {
+    // Only reading strings would tell their size.
+    const auto bytes = client::ByteCount(tensor.dtype(), tensor.shape());
+    objects.push_back(ToJson(tensor).Add(
+        "bytes", bytes.ok() ? Json(*bytes) : Json::Raw("null")));
+    if (const auto table = row_counts.find(FolderOf(tensor.name()));
+        table != row_counts.end()) {
+      const auto& [folder, count] = *table;
+      objects.back().Add("table", absl::StripSuffix(folder, "/"));
+      if (announced.insert(folder).second)
+        rows.push_back({std::string(folder), "table", Count(count, "row")});
+    }
+    rows.push_back(
+        {tensor.name(), client::TypeName(tensor.dtype(), tensor.shape()),
+         bytes.ok() ? ByteSize(*bytes) : "-", absl::StrCat(tensor.version())});
+  }
+  invocation.Print(objects, objects.empty() ? "" : Table(rows));
+}
+
+}  // namespace
 
 absl::Status List(const Invocation& invocation) {
   const auto session = invocation.OpenSession(Access::kRead);
@@ -20,17 +59,7 @@ absl::Status List(const Invocation& invocation) {
     ABSL_RETURN_IF_ERROR(session.status());
     ABSL_ASSIGN_OR_RETURN(tensors, session->ListTensors(invocation.Operand(0)));
   }
-  TableRows rows = {{"NAME", "TYPE", "SIZE", "VERSION"}};
-  std::vector<Json> objects;
-  for (const v1::TensorInfo& tensor : tensors) {
-    ABSL_ASSIGN_OR_RETURN(const int64_t bytes,
-                          client::ByteCount(tensor.dtype(), tensor.shape()));
-    rows.push_back({tensor.name(),
-                    client::TypeName(tensor.dtype(), tensor.shape()),
-                    ByteSize(bytes), absl::StrCat(tensor.version())});
-    objects.push_back(ToJson(tensor).Add("bytes", bytes));
-  }
-  invocation.Print(objects, objects.empty() ? "" : Table(rows));
+  PrintListing(invocation, tensors);
   return absl::OkStatus();
 }
 
@@ -38,8 +67,19 @@ absl::Status Remove(const Invocation& invocation) {
   ABSL_ASSIGN_OR_RETURN(const auto session,
                         invocation.OpenSession(Access::kChange));
   const std::set names(invocation.operands.begin(), invocation.operands.end());
-  ABSL_RETURN_IF_ERROR(
-      SuggestTensor(session.Delete({names.begin(), names.end()}), session));
+  client::Program program;
+  std::set<std::string> dropped;
+  for (const std::string& name : names) {
+    ABSL_ASSIGN_OR_RETURN(const auto table, TableMeant(session, name));
+    if (table) {
+      client::TableSteps(program, *table).Drop();
+      dropped.insert(*table + "/");
+    } else if (!dropped.contains(std::string(FolderOf(name)))) {
+      program.Delete(name);
+    }
+  }
+  ABSL_RETURN_IF_ERROR(SuggestTensor(
+      session.Execute(program, {}, invocation.timeout).status(), session));
   invocation.Print({{"removed", names}});
   return absl::OkStatus();
 }

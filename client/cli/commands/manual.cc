@@ -8,6 +8,12 @@ namespace {
 
 constexpr FlagValue kFile = {"FILE"}, kName = {"NAME"}, kText = {"TEXT"};
 constexpr FlagValue kLines = {"N", R"(\d{1,18})", "a number of lines"};
+constexpr FlagValue kRows = {"N", R"(\d{1,9})", "a number of rows"};
+constexpr FlagValue kDtypes = {"COLUMN:DTYPE,...", "[^,]*:[^,]+(,[^,]*:[^,]+)*",
+                               "pairs such as price:f32,zip:string"};
+constexpr FlagValue kMissing = {"COLUMN:VALUE,...",
+                                "[^,]*:[^,]*(,[^,]*:[^,]*)*",
+                                "pairs such as stock:0,brand:none"};
 constexpr FlagValue kSeconds = {"N", R"(\d+\.?\d*|\.\d+|inf)",
                                 "a number of seconds"};
 constexpr FlagValue kShape = {"N,...", R"(((-1|\d{1,18})?([,x()[\] ]|$))*)",
@@ -72,6 +78,22 @@ std::vector<Flag> FlagsOf(const Command* command) {
 const std::vector<Command>& Commands() {
   constexpr Flag kTenant = {"tenant", "the session's tenant, for an admin",
                             kName};
+  constexpr Flag kDelimiterFlag = {
+      "delimiter", "CSV: a character, or tab, space or none", kDelimiter};
+  constexpr Flag kDecimalFlag = {"decimal", "CSV: the decimal mark, '.' or ','",
+                                 kDecimal};
+  constexpr Flag kSkip = {"skip", "CSV: skip the first N lines", kLines};
+  constexpr Flag kSkipLast = {
+      "skip_last", "CSV: skip the last N lines that are not blank", kLines};
+  constexpr Flag kSkipComments = {"skip_comments",
+                                  "CSV: skip lines that begin with #"};
+  constexpr Flag kInput = {
+      "input",
+      "name a number, a JSON list or @FILE; may be repeated",
+      {"NAME=VALUE", "[^=]+=.+", "NAME=VALUE"}};
+  constexpr Flag kTextInput = {"text",
+                               "name a string; may be repeated",
+                               {"NAME=TEXT", "[^=]+=.*", "NAME=TEXT"}};
   static const auto* const commands = new std::vector<Command>{
       {.name = "put",
        .operands = "NAME FILE",
@@ -79,37 +101,66 @@ const std::vector<Command>& Commands() {
        .details = "FILE is .npy, .npz, .safetensors, .parquet, .csv, .tsv, "
                   ".json or raw bytes;\n- is standard input. Whatever is "
                   "skipped or assumed is said on standard error.",
-       .flags = {{"dtype",
-                  "such as f32; a value that does not fit is an error",
-                  {"DTYPE"}},
-                 {"shape", "the shape; one extent may be -1", kShape},
-                 {"format", "one of those extensions, or raw", {"FORMAT"}},
-                 {"key", ".npz and .safetensors: which of its tensors", kName},
-                 {"columns",
-                  "CSV, Parquet: names, positions from 0, or ranges as 0:64",
-                  {"LIST"}},
-                 {"delimiter", "CSV: a character, or tab, space or none",
-                  kDelimiter},
-                 {"decimal", "CSV: the decimal mark, '.' or ','", kDecimal},
-                 {"skip", "CSV: skip the first N lines", kLines},
-                 {"skip_last", "CSV: skip the last N lines that are not blank",
-                  kLines},
-                 {"header", "CSV: the first row is a header"},
-                 {"no_header", "CSV: the first row is data"},
-                 {"keep_empty_rows", "CSV: read empty rows as NaN"},
-                 {"skip_empty_rows", "CSV: leave empty rows out"},
-                 {"skip_comments", "CSV: skip lines that begin with #"}},
+       .flags =
+           {{"dtype",
+             "such as f32 or string; a value that does not fit is an error",
+             {"DTYPE"}},
+            {"shape", "the shape; one extent may be -1", kShape},
+            {"format", "one of those extensions, or raw", {"FORMAT"}},
+            {"key", ".npz and .safetensors: which of its tensors", kName},
+            {"columns",
+             "CSV, Parquet: names, positions from 0, or ranges as 0:64",
+             {"LIST"}},
+            kDelimiterFlag,
+            kDecimalFlag,
+            kSkip,
+            kSkipLast,
+            {"header", "CSV: the first row is a header"},
+            {"no_header", "CSV: the first row is data"},
+            {"keep_empty_rows", "CSV: read empty rows as NaN"},
+            {"skip_empty_rows", "CSV: leave empty rows out"},
+            kSkipComments},
        .examples = {"put docs docs.npy",
                     "put prices prices.csv --columns=open,close --dtype=f32",
                     "put image image.bin --dtype=u8 --shape=480,640,3"},
        .run = Put},
+      {.name = "upsert",
+       .operands = "TABLE FILE",
+       .summary = "add a file's rows to a table, or replace them, all or none",
+       .details = "FILE is .parquet, or .csv or .tsv with a header; - is "
+                  "standard input. The first\n"
+                  "upsert creates the table, and its dtypes then decide how "
+                  "files are read. In CSV a\n"
+                  "vector is one cell, such as \"[0.1, 0.2]\". For rows that "
+                  "exist, some columns do.",
+       .flags = {{"key", "the column of keys; by default the one named key",
+                  kName},
+                 {"columns",
+                  "read only these: names, positions from 0, or ranges",
+                  {"LIST"}},
+                 {"skip_columns", "leave these out", {"LIST"}},
+                 {"dtypes", "the dtypes of a new table's columns", kDtypes},
+                 {"missing", "what a null or an empty cell stands for",
+                  kMissing},
+                 {"in_parts",
+                  "commit a few MiB at a time, to spare the server's memory"},
+                 {"format", "parquet, csv or tsv", {"FORMAT"}},
+                 kDelimiterFlag,
+                 kDecimalFlag,
+                 kSkip,
+                 kSkipLast,
+                 kSkipComments},
+       .examples = {"upsert products products.csv --key=sku --dtypes=price:f32",
+                    "upsert products products.csv --key=sku --columns=price"},
+       .run = Upsert},
       {.name = "get",
        .operands = "NAME [FILE]",
-       .summary = "write a tensor to a file",
+       .summary = "write a tensor or a table to a file",
        .details = "FILE's extension gives the format. Without a file, CSV goes "
                   "to standard output.",
        .flags = {{"format", "npy, csv, tsv, json or raw", {"FORMAT"}}},
-       .examples = {"get docs docs.npy", "get scores | head"},
+       .examples = {"get docs docs.npy", "get scores | head",
+                    "get products copy.csv"},
        .run = Get},
       {.name = "export",
        .operands = "FILE [NAME]...",
@@ -119,15 +170,14 @@ const std::vector<Command>& Commands() {
        .flags = {{"prefix",
                   "only names that begin with this, written without it",
                   kText}},
-       .examples = {"export all.safetensors",
-                    "export search.safetensors docs q"},
+       .examples = {"export all.npz", "export search.safetensors docs q"},
        .run = Export},
       {.name = "import",
        .operands = "FILE",
        .summary = "store every tensor of a file, all or none",
        .details = "FILE is .safetensors or .npz.",
        .flags = {{"prefix", "put this before each name", kText}},
-       .examples = {"import all.safetensors --prefix=copy."},
+       .examples = {"import search.safetensors --prefix=copy."},
        .run = Import},
       {.name = "eval",
        .operands = "STATEMENT...",
@@ -137,12 +187,18 @@ const std::vector<Command>& Commands() {
                   "stores, unless the name begins with _; a bare expression "
                   "prints. t[\"a.b\"]\n"
                   "spells any name, and - reads standard input. `tensorctl "
-                  "ops` lists the functions.",
-       .flags = {{"explain", "report the kernels and the compute time"}},
-       .examples = {"eval 'unit = docs / linalg.vector_norm(docs, axis=1, "
-                    "keepdims=True)'",
-                    "eval '_best, _ids = top_k(unit @ q, k=5)' '_ids'",
-                    "eval 'docs[10:12, :] = 0'"},
+                  "ops` lists the functions,\n"
+                  "those on tables among them.",
+       .flags = {kInput,
+                 kTextInput,
+                 {"explain", "report the kernels and the compute time"}},
+       .examples =
+           {"eval 'unit = docs / linalg.vector_norm(docs, axis=1, "
+            "keepdims=True)'",
+            "eval '_best, _ids = top_k(unit @ q, k=5)' '_ids'",
+            "eval 'docs[10:12, :] = 0'",
+            R"(eval 'search("products", "vec", q, columns=["title"])' --input='q=[1, 0]')",
+            R"(eval 'count_rows("products", where="title == x", x=x)' --text=x=Mug)"},
        .run = Eval},
       {.name = "define",
        .operands = "SIGNATURE STATEMENT...",
@@ -165,7 +221,9 @@ const std::vector<Command>& Commands() {
        .summary = "run a stored program",
        .details = "An argument is an expression of eval, with or without "
                   "PARAMETER= before it.",
-       .flags = {{"explain", "report the version, kernels and compute time"}},
+       .flags = {kInput,
+                 kTextInput,
+                 {"explain", "report the version, kernels and compute time"}},
        .examples = {"call search 'q=[1, 0, 0, 2]' k=5"},
        .run = Call},
       {.name = "programs",
@@ -176,21 +234,25 @@ const std::vector<Command>& Commands() {
        .run = Programs},
       {.name = "ls",
        .operands = "[PREFIX]",
-       .summary = "list the session's tensors",
+       .summary = "list the session's tensors and tables",
        .examples = {"ls layer."},
        .run = List},
       {.name = "show",
        .operands = "NAME",
-       .summary = "summarise a tensor",
+       .summary = "summarise a tensor or a table",
        .details = "Prints the minimum, maximum and mean, which leave NaN out, "
                   "a histogram, and for\n"
-                  "a matrix a heat map. The server computes them.",
-       .examples = {"show docs"},
+                  "a matrix a heat map. The server computes them. Of a table, "
+                  "or of strings, it\n"
+                  "prints the first rows.",
+       .flags = {{"rows", "how many; by default 10", kRows}},
+       .examples = {"show docs", "show products --rows=3"},
        .run = Show},
       {.name = "rm",
        .operands = "NAME...",
-       .summary = "remove tensors, all or none",
-       .examples = {"rm docs unit"},
+       .summary = "remove tensors and tables, all or none",
+       .details = "Removing TABLE/COLUMN drops that column.",
+       .examples = {"rm docs unit", "rm products"},
        .run = Remove},
       {.name = "sessions",
        .operands = "[PREFIX]",

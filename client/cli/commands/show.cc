@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "client/cli/commands/commands.h"
+#include "client/cli/commands/stored_table.h"
 #include "client/cli/files/number.h"
 #include "client/cli/files/writer.h"
 
@@ -15,6 +16,7 @@ namespace {
 
 constexpr int kBins = 10;
 constexpr int kBarWidth = 40;
+constexpr int kLineWidth = 80;
 constexpr int64_t kMapRows = 16;
 constexpr int64_t kMapColumns = 64;
 
@@ -158,6 +160,40 @@ Json ToJson(double number) {
   return Json::Raw(JsonValues(client::MakeTensor(std::vector{number}, {})));
 }
 
+// The rows that say what a tensor is.
+TableRows Heading(const v1::TensorInfo& tensor) {
+  return {{"name", tensor.name()},
+          {"dtype", client::DtypeName(tensor.dtype())},
+          {"shape", Json(tensor.shape()).text},
+          {"version", absl::StrCat(tensor.version())}};
+}
+
+absl::Status DescribeStrings(const Invocation& invocation,
+                             const client::Session& session,
+                             const v1::TensorInfo& tensor) {
+  ABSL_ASSIGN_OR_RETURN(
+      const auto response,
+      session.Eval("_x = reshape(t['$shown'], (-1,)); _x[:n]; count_nonzero(_x "
+                   "== none); _x.size",
+                   {{"n", RowsToShow(invocation)}, {"none", ""}},
+                   invocation.timeout));
+  const v1::Tensor& first = response.results(0).tensor();
+  const int64_t empty = NumberAt(response, 1);
+  const int64_t hidden = NumberAt(response, 2) - first.shape(0);
+  TableRows rows = Heading(tensor);
+  rows.push_back({"empty", absl::StrCat(empty)});
+  std::string text = Table(rows) + (first.shape(0) > 0 ? "\n" : "");
+  for (const v1::Tensor& string : SplitRows(first))
+    absl::StrAppend(&text, Abbreviate(DisplayValues(string, false), kLineWidth),
+                    "\n");
+  if (hidden > 0) absl::StrAppend(&text, "... and ", hidden, " more\n");
+  invocation.Print(cli::ToJson(tensor)
+                       .Add("empty_count", empty)
+                       .Add("first", Json::Raw(JsonValues(first))),
+                   text);
+  return absl::OkStatus();
+}
+
 // Prints nothing unless it succeeds.
 absl::Status Describe(const Invocation& invocation,
                       const client::Session& session) {
@@ -171,6 +207,8 @@ absl::Status Describe(const Invocation& invocation,
   if (taken.read().empty())
     return absl::InternalError("the server did not say which version it read");
   const v1::TensorInfo& tensor = taken.read(0);
+  if (tensor.dtype() == v1::DTYPE_STRING)
+    return DescribeStrings(invocation, session, tensor);
   ABSL_ASSIGN_OR_RETURN(const int64_t bytes,
                         client::ByteCount(tensor.dtype(), tensor.shape()));
   const int64_t count = bytes / client::ElementSize(tensor.dtype());
@@ -204,11 +242,9 @@ absl::Status Describe(const Invocation& invocation,
           .Add("infinity_count", infinities)
           .Add("histogram", histogram);
 
-  TableRows rows = {{"name", tensor.name()},
-                    {"dtype", client::DtypeName(tensor.dtype())},
-                    {"shape", Json(tensor.shape()).text},
-                    {"size", ByteSize(bytes)},
-                    {"version", absl::StrCat(tensor.version())}};
+  TableRows rows = Heading(tensor);
+  rows.insert(rows.end() - 1,
+              std::vector<std::string>{"size", ByteSize(bytes)});
   if (has_numbers) {
     const std::string of =
         KindOf(tensor.dtype()) == NumberKind::kComplex ? " magnitude" : "";
@@ -234,6 +270,9 @@ absl::Status Describe(const Invocation& invocation,
 absl::Status Show(const Invocation& invocation) {
   ABSL_ASSIGN_OR_RETURN(const auto session,
                         invocation.OpenSession(Access::kRead));
+  ABSL_ASSIGN_OR_RETURN(const auto table,
+                        TableMeant(session, invocation.operands[0]));
+  if (table) return ShowTable(invocation, session, *table);
   return session.WithTemporaries([&] { return Describe(invocation, session); });
 }
 

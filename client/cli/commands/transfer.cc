@@ -7,89 +7,16 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "client/cli/commands/commands.h"
+#include "client/cli/commands/file_input.h"
+#include "client/cli/commands/stored_table.h"
 #include "client/cli/files/archive.h"
-#include "client/cli/files/csv_rows.h"
-#include "client/cli/files/pump.h"
+#include "client/cli/files/npy.h"
 #include "client/cli/files/writer.h"
 #include "client/cli/terminal/progress_bar.h"
 
 namespace tensord::cli {
 namespace {
-
-absl::StatusOr<std::optional<Format>> FormatFlag(const Invocation& invocation) {
-  const auto name = invocation.Flag("format");
-  if (name && !FormatNamed(*name))
-    return BadFlag("format", *name,
-                   "npy, npz, safetensors, parquet, csv, tsv, json or raw");
-  return FormatNamed(name.value_or(""));
-}
-
-CsvOptions CsvFlags(const Invocation& invocation) {
-  CsvOptions csv = {.skip_comments = invocation.Has("skip_comments")};
-  if (const auto text = invocation.Flag("delimiter")) {
-    csv.delimiter = text == "tab" || text == "\\t" ? '\t'
-                    : text == "space"              ? kSpaces
-                    : text == "none"               ? kNoDelimiter
-                                                   : text->front();
-  }
-  if (const auto text = invocation.Flag("decimal")) csv.decimal = text->front();
-  if (const auto text = invocation.Flag("skip"))
-    csv.skip_lines = std::stoll(*text);
-  if (const auto text = invocation.Flag("skip_last"))
-    csv.skip_last_lines = std::stoll(*text);
-  if (invocation.Has("header")) csv.header = true;
-  if (invocation.Has("no_header")) csv.header = false;
-  if (invocation.Has("keep_empty_rows")) csv.keep_empty_rows = true;
-  if (invocation.Has("skip_empty_rows")) csv.keep_empty_rows = false;
-  return csv;
-}
-
-absl::StatusOr<ReadOptions> ReadFlags(const Invocation& invocation) {
-  ReadOptions options = {.key = invocation.Flag("key"),
-                         .csv = CsvFlags(invocation)};
-  ABSL_ASSIGN_OR_RETURN(options.format, FormatFlag(invocation));
-  if (const auto text = invocation.Flag("columns"))
-    options.columns = absl::StrSplit(*text, ',');
-  if (const auto name = invocation.Flag("dtype")) {
-    options.dtype = client::DtypeFromName(*name);
-    if (!options.dtype) {
-      return BadFlag(
-          "dtype", *name,
-          "bool, u8 to u64, i8 to i64, f16, bf16, f32, f64, c64 or c128");
-    }
-  }
-  if (const auto text = invocation.Flag("shape")) {
-    options.shape.emplace();
-    for (const std::string_view extent :
-         absl::StrSplit(*text, absl::ByAnyChar(",x()[] "), absl::SkipEmpty()))
-      options.shape->push_back(std::stoll(std::string(extent)));
-  }
-  return options;
-}
-
-// Puts the `place` in a file before an error's message.
-absl::Status InFile(std::string_view place, const absl::Status& status) {
-  if (status.ok()) return status;
-  return absl::InvalidArgumentError(
-      absl::StrCat(place, ": ", status.message()));
-}
-
-absl::StatusOr<v1::UploadResponse> Upload(const Invocation& invocation,
-                                          const client::Session& session,
-                                          std::string_view name,
-                                          std::string_view place,
-                                          const TensorSource& source) {
-  std::optional<Pump> pump(source.write);
-  return session.UploadFrom(
-      name, source.dtype, source.shape,
-      [&](absl::Span<char> chunk) { return InFile(place, pump->Read(chunk)); },
-      {.progress = ProgressBar(), .timeout = invocation.timeout, .rewind = [&] {
-         pump.emplace(source.write);
-         return absl::OkStatus();
-       }});
-}
 
 std::string Line(const v1::TensorInfo& tensor) {
   return absl::StrCat(Escape(tensor.name()), " ",
@@ -213,6 +140,105 @@ absl::Status WriteArchive(const Invocation& invocation,
   return absl::OkStatus();
 }
 
+// Where `get` writes.
+struct Destination {
+  // Strings must not act on a terminal.
+  absl::Status operator()(std::string_view bytes) const {
+    return on_terminal && IsCsv(format) ? file.Write(EscapeLines(bytes))
+                                        : file.Write(bytes);
+  }
+  client::Progress Bar() const {
+    return on_terminal ? client::Progress() : ProgressBar();
+  }
+
+  OutputFile& file;
+  Format format;
+  bool
+      in_object;  // Whether the values go inside the object that --json prints.
+  bool on_terminal;
+};
+
+absl::Status CheckHolds(const Destination& to, const v1::TensorInfo& tensor) {
+  if (tensor.dtype() == v1::DTYPE_STRING && !IsCsv(to.format) &&
+      to.format != Format::kJson) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(Quote(tensor.name()),
+                     " is strings, which raw bytes cannot hold; .csv, .tsv, "
+                     ".json and .npy can"));
+  }
+  if (IsCsv(to.format) && tensor.shape_size() > 2) {
+    Note(absl::StrCat(
+        "writing ", client::TypeName(tensor.dtype(), tensor.shape()),
+        " as rows of its last axis; .npy and .json keep the shape"));
+  }
+  if (to.format == Format::kNpy && tensor.dtype() == v1::DTYPE_BF16)
+    Note(".npy has no bf16; writing the same values as f32");
+  return absl::OkStatus();
+}
+
+// The file's header has the longest string's length, so they are downloaded
+// twice, from one snapshot.
+absl::StatusOr<Json> GetStringsAsNpy(const Invocation& invocation,
+                                     const client::Session& session,
+                                     const Destination& to) {
+  client::Program snapshot;
+  snapshot.Store(StagingName(0), snapshot.Stored(invocation.operands[0]));
+  ABSL_ASSIGN_OR_RETURN(const auto taken,
+                        session.Execute(snapshot, {}, invocation.timeout));
+  ABSL_ASSIGN_OR_RETURN(
+      const NpyFile npy,
+      EncodeNpy(Download(invocation, session, taken.stored(0))));
+  ABSL_RETURN_IF_ERROR(npy.write(to));
+  return ToJson(taken.read(0));
+}
+
+absl::StatusOr<Json> GetTensor(const Invocation& invocation,
+                               const client::Session& session,
+                               const Destination& to) {
+  const std::string& name = invocation.operands[0];
+  if (to.format == Format::kNpy) {
+    ABSL_ASSIGN_OR_RETURN(const auto tensor, session.GetTensorInfo(name));
+    if (tensor.dtype() == v1::DTYPE_STRING)
+      return GetStringsAsNpy(invocation, session, to);
+  }
+  std::optional<TensorEncoder> encoder;
+  const auto on_header = [&](const v1::TensorInfo& tensor) -> absl::Status {
+    ABSL_RETURN_IF_ERROR(CheckHolds(to, tensor));
+    std::string opening =
+        to.in_object ? ToJson(tensor).Add("values", Json::Raw("")).text : "";
+    if (to.in_object) opening.pop_back();
+    return to(
+        opening +
+        encoder.emplace(to.format, tensor.dtype(), tensor.shape()).Begin());
+  };
+  const auto on_bytes = [&](std::string_view bytes) {
+    return to(encoder->Encode(bytes));
+  };
+  ABSL_ASSIGN_OR_RETURN(const v1::TensorInfo tensor,
+                        session.DownloadTo(name, on_header, on_bytes,
+                                           {.progress = to.Bar(),
+                                            .timeout = invocation.timeout}));
+  ABSL_RETURN_IF_ERROR(
+      to(absl::StrCat(to.in_object ? "}" : "", encoder->End())));
+  return ToJson(tensor);
+}
+
+absl::StatusOr<Json> GetTable(const Invocation& invocation,
+                              const client::Session& session,
+                              const std::string& table, const Destination& to) {
+  if (!IsCsv(to.format) && to.format != Format::kJson) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(Quote(table),
+                     " is a table, which only .csv, .tsv and .json can hold; "
+                     "one column is a tensor, such as ",
+                     Quote(table + "/key")));
+  }
+  ABSL_ASSIGN_OR_RETURN(
+      const int64_t rows,
+      WriteTable(invocation, session, table, to.format, to, to.Bar()));
+  return Json{{"name", table}, {"row_count", rows}};
+}
+
 }  // namespace
 
 absl::Status Put(const Invocation& invocation) {
@@ -223,9 +249,11 @@ absl::Status Put(const Invocation& invocation) {
         "a name that begins with $ would last only as long as this command");
   }
   ABSL_ASSIGN_OR_RETURN(ReadOptions options, ReadFlags(invocation));
-  const std::string place = path == "-" ? "standard input" : path;
+  options.key = invocation.Flag("key");
+  const std::string place = PlaceOf(path);
+  std::set<std::string> told;  // The file may be read more than once.
   options.note = [&](std::string_view note) {
-    Note(absl::StrCat(place, ": ", note));
+    if (told.emplace(note).second) Note(absl::StrCat(place, ": ", note));
   };
 
   // Reading can take long and uses up a pipe, so the server must answer first.
@@ -257,41 +285,21 @@ absl::Status Get(const Invocation& invocation) {
   }
   if (IsArchive(*format))
     return UsageError("`tensorctl export` writes .npz and .safetensors files");
-  const bool is_table = format == Format::kCsv || format == Format::kTsv;
 
   ABSL_ASSIGN_OR_RETURN(const auto session,
                         invocation.OpenSession(Access::kRead));
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<OutputFile> file,
                         OutputFile::Create(path));
-  std::optional<TensorEncoder> encoder;
-  const auto on_header = [&](const v1::TensorInfo& tensor) {
-    if (is_table && tensor.shape_size() > 2) {
-      Note(absl::StrCat(
-          "writing ", client::TypeName(tensor.dtype(), tensor.shape()),
-          " as rows of its last axis; .npy and .json keep the shape"));
-    }
-    if (format == Format::kNpy && tensor.dtype() == v1::DTYPE_BF16)
-      Note(".npy has no bf16; writing the same values as f32");
-    std::string opening =
-        in_object ? ToJson(tensor).Add("values", Json::Raw("")).text : "";
-    if (in_object) opening.pop_back();
-    return file->Write(
-        opening +
-        encoder.emplace(*format, tensor.dtype(), tensor.shape()).Begin());
-  };
-  const auto on_bytes = [&](std::string_view bytes) {
-    return file->Write(encoder->Encode(bytes));
-  };
-  const bool on_terminal = to_output && isatty(STDOUT_FILENO) != 0;
-  const auto tensor = session.DownloadTo(
-      invocation.operands[0], on_header, on_bytes,
-      {.progress = on_terminal ? client::Progress() : ProgressBar(),
-       .timeout = invocation.timeout});
-  ABSL_RETURN_IF_ERROR(SuggestTensor(tensor.status(), session));
-  ABSL_RETURN_IF_ERROR(
-      file->Write(absl::StrCat(in_object ? "}" : "", encoder->End())));
+  const Destination to = {*file, *format, in_object,
+                          isatty(file->descriptor()) != 0};
+  ABSL_ASSIGN_OR_RETURN(const auto table,
+                        TableMeant(session, invocation.operands[0]));
+  const absl::StatusOr<Json> written =
+      table ? GetTable(invocation, session, *table, to)
+            : GetTensor(invocation, session, to);
+  ABSL_RETURN_IF_ERROR(SuggestTensor(written.status(), session));
   ABSL_RETURN_IF_ERROR(file->Commit());
-  if (!to_output) invocation.Print(ToJson(*tensor));
+  if (!to_output) invocation.Print(*written);
   return absl::OkStatus();
 }
 

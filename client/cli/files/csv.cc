@@ -3,16 +3,15 @@
 // converts the blocks, a few ahead on other threads.
 
 #include <algorithm>
-#include <deque>
-#include <future>
 #include <memory>
-#include <thread>
 #include <utility>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "client/cli/files/csv_decimal.h"
 #include "client/cli/files/csv_layout.h"
+#include "client/cli/files/in_order.h"
 #include "client/cli/files/reader.h"
 #include "client/cli/terminal/text.h"
 #include "tensord/client/tensor.h"
@@ -22,7 +21,6 @@ namespace {
 
 constexpr size_t kSkimBytes = 16 << 10;
 constexpr int64_t kBlockBytes = 512 << 10;
-constexpr unsigned kMostBlocksAhead = 8;
 
 bool IsDigit(char c) { return static_cast<uint8_t>(c - '0') < 10; }
 
@@ -116,28 +114,6 @@ class WidthCheck {
   Extent trailing_;
 };
 
-// The cells so far, as they read with one decimal mark.
-struct Reading {
-  bool Add(std::string_view cell) {
-    if (!possible) return false;
-    std::optional<NumberKind> kind = KindOf(cell);
-    if (kind && (decimal == '.' || kind == NumberKind::kInteger)) {
-      plain = cell;
-    } else {
-      kind = Respell(cell, decimal, plain);
-      respelled = true;
-    }
-    if (kind) guess.Add(*kind, plain);
-    return possible = kind.has_value();
-  }
-
-  char decimal;
-  bool possible;
-  bool respelled = false;  // Whether any cell may not be in plain spelling.
-  DtypeGuess guess;
-  std::string plain;  // The last cell.
-};
-
 class Sheet {
  public:
   Sheet(InputFile& file, CsvLayout layout, const ReadOptions& options)
@@ -145,8 +121,7 @@ class Sheet {
         layout_(std::move(layout)),
         options_(options),
         widths_(layout_.header),
-        point_{'.', options.csv.decimal != ','},
-        comma_{',', options.csv.decimal != '.'} {}
+        marks_(options.csv.decimal, layout_.rows.delimiter) {}
 
   absl::Status Survey() {
     CsvScanner scanner = layout_.rows;
@@ -173,12 +148,8 @@ class Sheet {
         total_line =
             absl::EqualsIgnoreCase(row.cells[0], "total") ? row.line : 0;
       }
-      if (empty_rows > 0 && !options_.csv.keep_empty_rows) {
-        return first_empty.Error(
-            0,
-            "this row is empty; --keep_empty_rows reads it as missing values, "
-            "and --skip_empty_rows leaves it out");
-      }
+      if (empty_rows > 0 && !options_.csv.keep_empty_rows)
+        return MayBeMissing(first_empty);
       (keeps_empty_rows() ? rows : skipped_) += std::exchange(empty_rows, 0);
       rows_ += rows;
       blocks_.back().rows += rows;
@@ -189,30 +160,20 @@ class Sheet {
       }
     }
     skipped_ += empty_rows;
-    if (total_line > 0 && !options_.csv.skip_last_lines) {
-      return CsvRow{total_line}.Error(
-          0,
-          "this line may be data or a total; say which with --skip_last=0 or "
-          "--skip_last=1");
-    }
+    if (total_line > 0 && !options_.csv.skip_last_lines)
+      return MayBeTotal(total_line);
     return Conclude();
   }
 
   absl::Status Write(Sink sink) const {
-    const size_t threads =
-        std::min(std::thread::hardware_concurrency(), kMostBlocksAhead);
-    std::deque<std::future<absl::StatusOr<Converted>>> ahead;
     int64_t rounded_integers = 0;
-    for (size_t i = 0; i < blocks_.size(); ++i) {
-      file_.DoneBefore(blocks_[i].start.rest);
-      while (ahead.size() <= threads && i + ahead.size() < blocks_.size())
-        ahead.push_back(
-            std::async(&Sheet::Convert, this, blocks_[i + ahead.size()]));
-      ABSL_ASSIGN_OR_RETURN(const Converted converted, ahead.front().get());
-      ahead.pop_front();
-      rounded_integers += converted.rounded_integers;
-      ABSL_RETURN_IF_ERROR(sink(converted.elements));
-    }
+    ABSL_RETURN_IF_ERROR(
+        ConvertInOrder(blocks_, std::bind_front(&Sheet::Convert, this),
+                       [&](const Block& block, const Converted& converted) {
+                         file_.DoneBefore(block.start.rest);
+                         rounded_integers += converted.rounded_integers;
+                         return sink(converted.elements);
+                       }));
     NoteRoundedIntegers(options_, rounded_integers, dtype());
     return absl::OkStatus();
   }
@@ -239,7 +200,7 @@ class Sheet {
   bool whole_rows() const {
     return layout_.columns.empty() && layout_.first_column == 0;
   }
-  const Reading& reading() const { return point_.possible ? point_ : comma_; }
+  const DecimalMarks::Reading& reading() const { return marks_.reading(); }
 
   // Among the data, a line is a comment if the user says so, or if it is
   // "# a remark" that cannot be a row: it has too few cells, or no digit to
@@ -255,8 +216,8 @@ class Sheet {
   // Passes the next lines, and counts them, if they can teach the checks
   // nothing. Sets `end` to the end of those that it looked at.
   int64_t Skim(CsvScanner& scanner, const char*& end) {
-    const v1::Dtype so_far = point_.guess.dtype();
-    if (!widths_.settled() || numbers_ == 0 || !point_.possible ||
+    const v1::Dtype so_far = marks_.point.guess.dtype();
+    if (!widths_.settled() || numbers_ == 0 || !marks_.point.possible ||
         so_far == v1::DTYPE_BOOL)
       return 0;
     std::string_view text = scanner.rest.substr(0, kSkimBytes);
@@ -266,7 +227,7 @@ class Sheet {
     if (!text.ends_with('\n')) return 0;
     const int64_t lines = CountPlainLines(
         text, scanner.delimiter, widths_.width(),
-        KindOf(so_far) >= NumberKind::kReal && !comma_.possible);
+        KindOf(so_far) >= NumberKind::kReal && !marks_.comma.possible);
     if (lines == 0) return 0;
     scanner.rest.remove_prefix(text.size());
     scanner.line += lines;
@@ -285,36 +246,11 @@ class Sheet {
     return widths_.Add(row);
   }
 
-  // Reads it with both decimal marks, until the file has ruled one out.
   absl::Status CheckCell(const CsvRow& row, int64_t column) {
     const std::string_view cell = row.cells[column];
     if (IsMissing(cell)) return absl::OkStatus();
     ++numbers_;
-    const bool open = point_.possible && comma_.possible;
-    const char ruled_out = point_.possible ? ',' : '.';
-    const bool as_point = point_.Add(cell);
-    const bool as_comma = comma_.Add(cell);
-    if (!as_point && !as_comma) {
-      if (std::string plain; Respell(cell, ruled_out, plain))
-        return row.Error(
-            column,
-            Quote(cell) + " has another decimal mark than " + evidence_);
-      return row.Error(
-          column, Quote(cell) +
-                      (IsUtf8(cell) ? " is not a number" : " is not UTF-8") +
-                      "; --columns chooses the columns to read");
-    }
-    if (open && as_point != as_comma)
-      evidence_ = absl::StrCat(Quote(cell), " in line ", row.line);
-    // "1.234" is doubtful only among semicolons, which go with decimal commas.
-    if (as_point && as_comma && point_.plain != comma_.plain && doubt_.ok() &&
-        (point_.plain != cell || layout_.rows.delimiter == ';')) {
-      doubt_ = row.Error(column,
-                         absl::StrCat(Quote(cell), " is ", point_.plain,
-                                      " with --decimal=. and ", comma_.plain,
-                                      " with --decimal=, so pass one of them"));
-    }
-    return absl::OkStatus();
+    return marks_.Add(row, column, cell);
   }
 
   // Adds the flags that would skip the row.
@@ -332,7 +268,7 @@ class Sheet {
   }
 
   absl::Status Conclude() {
-    if (point_.possible && comma_.possible) ABSL_RETURN_IF_ERROR(doubt_);
+    ABSL_RETURN_IF_ERROR(marks_.CheckSettled());
     if (rows_ == 0) return absl::InvalidArgumentError("it holds no numbers");
     columns_ = layout_.columns;
     for (int64_t i = layout_.first_column;
@@ -344,12 +280,13 @@ class Sheet {
     if (skipped_ > 0)
       options_.note(
           absl::StrCat("skipped ", Count(skipped_, "empty or comment line")));
-    if (!point_.possible && !options_.csv.decimal)
+    if (!marks_.point.possible && !options_.csv.decimal)
       options_.note("read ',' as the decimal mark");
     if (const int64_t missing =
             (rows_ - skimmed_rows_) * std::ssize(columns_) - numbers_;
         missing > 0) {
-      (point_.possible ? point_ : comma_).guess.Add(NumberKind::kReal, "nan");
+      (marks_.point.possible ? marks_.point : marks_.comma)
+          .guess.Add(NumberKind::kReal, "nan");
       options_.note(
           absl::StrCat("read ", Count(missing, "missing value"), " as NaN"));
     }
@@ -369,10 +306,11 @@ class Sheet {
     CsvRow row;
     for (char* to = elements.data(); to != elements.data() + elements.size();) {
       const size_t parsed =
-          point_.possible ? ParseQuickly(scanner.rest, scanner.delimiter, dtype,
-                                         {whole_rows() ? to : all_cells.data(),
-                                          all_cells.size()})
-                          : 0;
+          marks_.point.possible
+              ? ParseQuickly(
+                    scanner.rest, scanner.delimiter, dtype,
+                    {whole_rows() ? to : all_cells.data(), all_cells.size()})
+              : 0;
       if (parsed > 0 && scanner.SkipLineOfSize(parsed)) {
         for (size_t i = 0; !whole_rows() && i < columns_.size(); ++i)
           all_cells.copy(to + i * size, size, columns_[i] * size);
@@ -412,10 +350,7 @@ class Sheet {
   const CsvLayout layout_;
   const ReadOptions& options_;
   WidthCheck widths_;
-  Reading point_;
-  Reading comma_;
-  std::string evidence_ = "--decimal gives";  // What ruled a reading out.
-  absl::Status doubt_;  // The first cell that the two read differently.
+  DecimalMarks marks_;
   std::vector<Block> blocks_;
   std::vector<int64_t> columns_;
   int64_t rows_ = 0;

@@ -84,25 +84,6 @@ bool HasCommentMark(const CsvRow& row) {
                               !absl::StrContains("!?", cell.back()));
 }
 
-// The first rows that are not empty.
-std::vector<CsvRow> Sample(CsvScanner scanner, char delimiter,
-                           const CsvOptions& options) {
-  scanner.delimiter = delimiter;
-  const char* const start = scanner.rest.data();
-  std::vector<CsvRow> rows;
-  int count = 0;
-  for (CsvRow row; count < kSampleRows && scanner.Next(row);) {
-    if (row.IsEmpty()) continue;
-    if (!HasCommentMark(row))
-      ++count;
-    else if (options.skip_comments && row.text.starts_with('#'))
-      continue;
-    rows.push_back(row);
-    if (rows.size() >= 5 && row.text.data() - start > kSampleBytes) break;
-  }
-  return rows;
-}
-
 // The delimiter that makes the most rows of nothing but numbers.
 char BestDelimiter(const CsvScanner& start, const CsvOptions& options) {
   char best = kNoDelimiter;
@@ -110,7 +91,7 @@ char BestDelimiter(const CsvScanner& start, const CsvOptions& options) {
   for (const char delimiter : {'\t', ';', '|', ',', kSpaces}) {
     int64_t clean_rows = 0;
     int64_t numbers = 0;
-    for (const CsvRow& row : Sample(start, delimiter, options)) {
+    for (const CsvRow& row : SampleRows(start, delimiter, options)) {
       if (row.cells.size() < 2) continue;
       if (delimiter == options.decimal && !absl::StrContains(row.text, '"'))
         continue;
@@ -128,7 +109,7 @@ char BestDelimiter(const CsvScanner& start, const CsvOptions& options) {
   if (std::get<0>(best_score) > 0) return best;
   // If only a title can be split, there is one column.
   const auto has_text = [](const CsvRow& row) { return Has(row, IsText); };
-  return absl::c_all_of(Sample(start, kNoDelimiter, options), has_text)
+  return absl::c_all_of(SampleRows(start, kNoDelimiter, options), has_text)
              ? best
              : kNoDelimiter;
 }
@@ -139,7 +120,7 @@ absl::StatusOr<char> ChooseDelimiter(const CsvScanner& start,
   const char delimiter = BestDelimiter(start, options.csv);
   const bool spaces = delimiter == kSpaces;
   if (!spaces && delimiter != ',') return delimiter;
-  const std::vector<CsvRow> rows = Sample(start, delimiter, options.csv);
+  const std::vector<CsvRow> rows = SampleRows(start, delimiter, options.csv);
   const CsvRow* above = nullptr;
   const CsvRow* split = nullptr;
   std::set<int64_t> widths;
@@ -386,27 +367,50 @@ class Division {
 
 }  // namespace
 
-absl::StatusOr<CsvLayout> FindLayout(std::string_view text,
-                                     const ReadOptions& options) {
-  for (int64_t i = 0; i < options.csv.skip_last_lines && !text.empty(); ++i) {
+std::vector<CsvRow> SampleRows(CsvScanner scanner, char delimiter,
+                               const CsvOptions& options) {
+  scanner.delimiter = delimiter;
+  const char* const start = scanner.rest.data();
+  std::vector<CsvRow> rows;
+  int count = 0;
+  for (CsvRow row; count < kSampleRows && scanner.Next(row);) {
+    if (row.IsEmpty()) continue;
+    if (!HasCommentMark(row))
+      ++count;
+    else if (options.skip_comments && row.text.starts_with('#'))
+      continue;
+    rows.push_back(row);
+    if (rows.size() >= 5 && row.text.data() - start > kSampleBytes) break;
+  }
+  return rows;
+}
+
+CsvStart FindStart(std::string_view text, const CsvOptions& options) {
+  for (int64_t i = 0; i < options.skip_last_lines && !text.empty(); ++i) {
     text = absl::StripTrailingAsciiWhitespace(text);
     text = text.substr(0, text.find_last_of("\r\n") + 1);
   }
   CsvScanner scanner = {text};
-  while (scanner.line <= options.csv.skip_lines && !scanner.rest.empty())
+  while (scanner.line <= options.skip_lines && !scanner.rest.empty())
     scanner.SkipLine();
-  const int64_t first_line = scanner.line;
-  std::optional<char> delimiter = options.csv.delimiter;
+  std::optional<char> delimiter = options.delimiter;
   // Excel's way to name the delimiter.
   if (const std::string_view line = CsvScanner(scanner).SkipLine();
       line.size() == 5 && absl::StartsWithIgnoreCase(line, "sep=")) {
     delimiter = delimiter.value_or(scanner.SkipLine().back());
   }
+  return {scanner, delimiter};
+}
+
+absl::StatusOr<CsvLayout> FindLayout(std::string_view text,
+                                     const ReadOptions& options) {
+  auto [scanner, delimiter] = FindStart(text, options.csv);
+  const int64_t first_line = options.csv.skip_lines + 1;
   if (!delimiter) {
     ABSL_ASSIGN_OR_RETURN(delimiter, ChooseDelimiter(scanner, options));
   }
   scanner.delimiter = *delimiter;
-  const std::vector<CsvRow> rows = Sample(scanner, *delimiter, options.csv);
+  const std::vector<CsvRow> rows = SampleRows(scanner, *delimiter, options.csv);
   if (rows.empty()) return absl::InvalidArgumentError("it holds no numbers");
   Division division(rows, *delimiter, options);
   ABSL_RETURN_IF_ERROR(division.Run());

@@ -27,6 +27,18 @@ struct CsvLayout {
 absl::StatusOr<CsvLayout> FindLayout(std::string_view text,
                                      const ReadOptions& options);
 
+// What is left once the lines that the user skips are gone, and its delimiter
+// if the user or the file names one.
+struct CsvStart {
+  CsvScanner scanner;
+  std::optional<char> delimiter;
+};
+CsvStart FindStart(std::string_view text, const CsvOptions& options);
+
+// The first rows that are not empty.
+std::vector<CsvRow> SampleRows(CsvScanner scanner, char delimiter,
+                               const CsvOptions& options);
+
 }  // namespace tensord::cli
 
 #endif  // TENSORD_CLIENT_CLI_FILES_CSV_LAYOUT_H_

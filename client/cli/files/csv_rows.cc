@@ -5,9 +5,11 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "client/cli/arrow/module.h"
+#include "client/cli/terminal/text.h"
 
 namespace tensord::cli {
 namespace {
@@ -40,21 +42,34 @@ bool HasOpenQuote(std::string_view text) {
   return absl::StrContains(text, '"') && std::ranges::count(text, '"') % 2 != 0;
 }
 
-// Splits again a row whose quotes may hold a delimiter or a line's end. If they
-// turn out to be misplaced it stays as it is, so they swallow no other row.
-void SplitQuoted(CsvScanner& scanner, CsvRow& row) {
+// Splits a row whose quotes may hold a delimiter or a line's end. If they turn
+// out to be misplaced it changes nothing, so they swallow no other row.
+bool SplitQuoted(CsvScanner& scanner, CsvRow& row) {
   const auto split = Arrow().split_row;
-  if (split(row.text, scanner.delimiter, row.cells) || !HasOpenQuote(row.text))
-    return;
+  if (split(row.text, scanner.delimiter, row.cells)) return true;
+  if (!HasOpenQuote(row.text)) return false;
   for (CsvScanner ahead = scanner; !ahead.rest.empty();) {
     const std::string_view line = ahead.SkipLine();
     if (!HasOpenQuote(line)) continue;
     const std::string_view text(row.text.begin(), line.end());
-    if (split(text, scanner.delimiter, row.cells)) {
-      row.text = text;
-      scanner = ahead;
+    if (!split(text, scanner.delimiter, row.cells)) return false;
+    row.text = text;
+    scanner = ahead;
+    return true;
+  }
+  return false;
+}
+
+// Takes the text between delimiters for the cells, unless a quote is open at
+// one.
+void Split(const auto& pieces, CsvScanner& scanner, CsvRow& row) {
+  bool may_be_quoted = absl::StrContains(row.text, '"');
+  for (const std::string_view piece : pieces) {
+    if (may_be_quoted && HasOpenQuote(piece)) {
+      if (SplitQuoted(scanner, row)) return;
+      may_be_quoted = false;
     }
-    return;
+    row.cells.push_back(piece);
   }
 }
 
@@ -79,28 +94,23 @@ absl::Status CsvRow::Error(int64_t cell, std::string_view message) const {
 }
 
 bool CsvScanner::Next(CsvRow& row) {
+  if (!NextVerbatim(row)) return false;
+  for (std::string_view& cell : row.cells) cell = Unwrap(cell);
+  return true;
+}
+
+bool CsvScanner::NextVerbatim(CsvRow& row) {
   if (rest.empty()) return false;
   row.line = line;
   row.text = SkipLine();
   row.cells.clear();
-  const auto add = std::back_inserter(row.cells);
   if (delimiter == kSpaces) {
-    absl::c_copy(
-        absl::StrSplit(row.text, absl::ByAnyChar(" \t"), absl::SkipEmpty()),
-        add);
+    Split(absl::StrSplit(row.text, absl::ByAnyChar(" \t"), absl::SkipEmpty()),
+          *this, row);
   } else {
-    absl::c_copy(absl::StrSplit(row.text, delimiter), add);
-  }
-  if (absl::StrContains(row.text, '"') &&
-      std::ranges::any_of(row.cells, HasOpenQuote)) {
-    SplitQuoted(*this, row);
+    Split(absl::StrSplit(row.text, delimiter), *this, row);
   }
   if (row.cells.empty()) row.cells.emplace_back();
-  for (std::string_view& cell : row.cells) {
-    cell = Trim(cell);
-    if (cell.size() > 1 && cell.front() == '"' && cell.back() == '"')
-      cell = Trim(cell.substr(1, cell.size() - 2));
-  }
   return true;
 }
 
@@ -124,6 +134,48 @@ bool CsvScanner::SkipLineOfSize(size_t size) {
   rest = after;
   ++line;
   return true;
+}
+
+std::string_view Unwrap(std::string_view cell) {
+  cell = Trim(cell);
+  if (cell.size() > 1 && cell.front() == '"' && cell.back() == '"')
+    return Trim(cell.substr(1, cell.size() - 2));
+  return cell;
+}
+
+std::optional<std::string_view> Unquote(std::string_view cell,
+                                        std::string& buffer) {
+  std::string_view inside = Trim(cell);
+  if (!absl::ConsumePrefix(&inside, "\"")) return cell;
+  if (!absl::ConsumeSuffix(&inside, "\"")) return std::nullopt;
+  if (!absl::StrContains(inside, '"')) return inside;
+  buffer = inside;
+  const int64_t pairs = absl::StrReplaceAll({{R"("")", R"(")"}}, &buffer);
+  if (std::ranges::count(buffer, '"') != pairs) return std::nullopt;
+  return buffer;
+}
+
+absl::Status CheckQuotes(const CsvRow& row) {
+  std::string buffer;
+  for (size_t i = 0; i < row.cells.size(); ++i) {
+    if (Unquote(row.cells[i], buffer)) continue;
+    return row.Error(i, Quote(row.cells[i]) +
+                            " opens a quote that does not close at the end of "
+                            "a cell; a quote inside one must be doubled");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status MayBeMissing(const CsvRow& empty_row) {
+  return empty_row.Error(0,
+                         "this row is empty; --keep_empty_rows reads it as "
+                         "missing values, and --skip_empty_rows leaves it out");
+}
+
+absl::Status MayBeTotal(int64_t line) {
+  return CsvRow{line}.Error(0,
+                            "this line may be data or a total; say which with "
+                            "--skip_last=0 or --skip_last=1");
 }
 
 bool IsMissing(std::string_view cell) {

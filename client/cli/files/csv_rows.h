@@ -31,7 +31,7 @@ struct CsvRow {
   std::string_view text;  // Without the line's end.
   // At least one. They lack the spaces and the quotes round them, but a quote
   // inside stays doubled. A cell with a misplaced quote keeps it, and so is
-  // never a number.
+  // never a number. From NextVerbatim they are as in the file.
   std::vector<std::string_view> cells;
 };
 
@@ -39,6 +39,7 @@ struct CsvRow {
 struct CsvScanner {
   // False at the end of the text.
   bool Next(CsvRow& row);
+  bool NextVerbatim(CsvRow& row);
   // Passes a line without regard to quotes, and returns it.
   std::string_view SkipLine();
   // Passes the line if it has this many bytes.
@@ -48,6 +49,21 @@ struct CsvScanner {
   char delimiter = kNoDelimiter;
   int64_t line = 1;
 };
+
+// A verbatim cell without the spaces and the quotes round it.
+std::string_view Unwrap(std::string_view cell);
+
+// The exact text of a verbatim cell, which may lie in `buffer`. Nothing if it
+// begins with a quote and is not one quoted text.
+std::optional<std::string_view> Unquote(std::string_view cell,
+                                        std::string& buffer);
+
+// Fails unless Unquote takes each of the verbatim cells.
+absl::Status CheckQuotes(const CsvRow& row);
+
+// The errors for rows that can be read in two ways.
+absl::Status MayBeMissing(const CsvRow& empty_row);
+absl::Status MayBeTotal(int64_t line);
 
 // Whether a cell is empty, or a word for a missing value such as NA.
 bool IsMissing(std::string_view cell);

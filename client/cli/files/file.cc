@@ -136,7 +136,7 @@ Producer InputFile::Bytes(std::string_view part) {
   };
 }
 
-absl::Status InputFile::DecodeText() {
+absl::Status InputFile::DecodeText(bool has_strings) {
   UErrorCode error = U_ZERO_ERROR;
   int32_t mark_bytes = 0;
   const std::string_view start = contents_.substr(0, 8);
@@ -148,7 +148,7 @@ absl::Status InputFile::DecodeText() {
       return Transcode(encoding, Bytes(contents_), sink);
     }));
   }
-  if (!absl::StrContains(contents_.substr(0, 4096), '\0'))
+  if (!absl::StrContains(contents_.substr(0, has_strings ? 2 : 4096), '\0'))
     return absl::OkStatus();
   return absl::InvalidArgumentError(
       "this is not UTF-8 text; UTF-16 and UTF-32 need a byte-order mark, and "

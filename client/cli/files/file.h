@@ -43,7 +43,9 @@ class InputFile {
   Producer Bytes(std::string_view part);
 
   // Makes the contents UTF-8, from the encoding that a byte-order mark names.
-  absl::Status DecodeText();
+  // NUL is a sign of another encoding, or of no text at all; but strings may
+  // hold it, so among them it counts only in the first character.
+  absl::Status DecodeText(bool has_strings = false);
 
   // Says that the contents before `rest` are not needed soon, which keeps
   // the process small. They stay readable. It is cheap enough for every row.

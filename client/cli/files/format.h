@@ -23,6 +23,10 @@ enum class Format {
   kParquet
 };
 
+inline bool IsCsv(Format format) {
+  return format == Format::kCsv || format == Format::kTsv;
+}
+
 // Whether a file of this format holds many named tensors.
 inline bool IsArchive(Format format) {
   return format == Format::kNpz || format == Format::kSafetensors;

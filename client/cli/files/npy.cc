@@ -8,11 +8,15 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "client/cli/files/npy_strings.h"
+#include "client/cli/files/writer.h"
 #include "client/cli/terminal/text.h"
 #include "re2/re2.h"
 
 namespace tensord::cli {
 namespace {
+
+constexpr int kCharacterBytes = 4;
 
 // "f4" for f32, and so on.
 std::string TypeCode(v1::Dtype dtype) {
@@ -40,16 +44,19 @@ absl::StatusOr<std::string_view> Find(std::string_view dictionary,
 absl::Status ParseDescr(std::string_view descr, const ReadOptions& options,
                         NpyFacts& header) {
   const auto refuse = [](std::string_view what) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "it holds ", what, ", and a tensor holds plain numbers of one dtype"));
+    return absl::InvalidArgumentError(
+        absl::StrCat("it holds ", what,
+                     ", and a tensor holds plain numbers of one dtype, or text "
+                     "as in astype(str)"));
   };
   if (descr == "[") return refuse("a structured array");
   descr.remove_prefix(1);  // Its opening quote.
   header.big_endian = descr.starts_with('>');
   const std::string_view code =
       descr.substr(std::min(descr.find_first_not_of("<>|="), descr.size()));
-  for (int number = v1::DTYPE_BOOL; number <= v1::Dtype_MAX; ++number) {
+  for (int number = v1::DTYPE_BOOL; number <= v1::DTYPE_C128; ++number) {
     header.dtype = static_cast<v1::Dtype>(number);
+    header.element_bytes = client::ElementSize(header.dtype);
     // ml_dtypes saves bf16 as two bytes of no type.
     if (header.dtype == v1::DTYPE_BF16
             ? code == "V2" && options.dtype == v1::DTYPE_BF16
@@ -57,13 +64,20 @@ absl::Status ParseDescr(std::string_view descr, const ReadOptions& options,
       return absl::OkStatus();
     }
   }
+  if (int32_t width = 0; code.starts_with('U') &&
+                         absl::SimpleAtoi(code.substr(1), &width) &&
+                         width > 0) {
+    header.dtype = v1::DTYPE_STRING;
+    header.element_bytes = int64_t{width} * kCharacterBytes;
+    return absl::OkStatus();
+  }
   if (code == "V2") {
     return absl::InvalidArgumentError(
         "it holds two-byte elements of no type; if they are bf16, pass "
         "--dtype=bf16");
   }
   if (code.starts_with('O')) return refuse("an object array, which is pickled");
-  if (code.starts_with('U') || code.starts_with('S')) return refuse("strings");
+  if (code.starts_with('S')) return refuse("bytes of no known encoding");
   if (code.starts_with('M') || code.starts_with('m'))
     return refuse("dates or durations");
   return absl::InvalidArgumentError(
@@ -73,13 +87,15 @@ absl::Status ParseDescr(std::string_view descr, const ReadOptions& options,
 // Writes the elements in row-major order and little-endian.
 absl::Status Rearrange(InputFile& file, const NpyFacts& header, Sink sink) {
   const std::string_view data = file.contents().substr(header.data_offset);
-  const int size = client::ElementSize(header.dtype);
-  const int part =
-      KindOf(header.dtype) == NumberKind::kComplex ? size / 2 : size;
+  const size_t size = header.element_bytes;
+  const size_t part = header.dtype == v1::DTYPE_STRING ? kCharacterBytes
+                      : KindOf(header.dtype) == NumberKind::kComplex ? size / 2
+                                                                     : size;
   std::vector<int64_t> index(header.shape.size());
   std::string piece;
   for (size_t done = 0; done < data.size(); done += piece.size()) {
-    piece.resize(std::min(data.size() - done, kPieceBytes));
+    piece.resize(std::min(data.size() - done,
+                          std::max(size, kPieceBytes / size * size)));
     for (size_t at = 0; at < piece.size(); at += size) {
       int64_t in_fortran_order = 0;
       bool carry = true;
@@ -97,6 +113,20 @@ absl::Status Rearrange(InputFile& file, const NpyFacts& header, Sink sink) {
     ABSL_RETURN_IF_ERROR(sink(piece));
   }
   return absl::OkStatus();
+}
+
+// The bytes that elements of that size take.
+absl::StatusOr<int64_t> DataBytes(v1::Dtype dtype, std::vector<int64_t> shape,
+                                  int64_t element_bytes) {
+  if (dtype != v1::DTYPE_STRING) return client::ByteCount(dtype, shape);
+  shape.push_back(element_bytes);
+  return client::ByteCount(v1::DTYPE_U8, shape);
+}
+
+absl::Status WriteNumbers(const TensorSource& source, Sink sink) {
+  TensorEncoder encoder(Format::kNpy, source.dtype, source.shape);
+  return source.write(
+      [&](std::string_view bytes) { return sink(encoder.Encode(bytes)); });
 }
 
 }  // namespace
@@ -139,8 +169,9 @@ absl::StatusOr<NpyFacts> ParseNpyHeader(std::string_view start,
                           &header.shape.emplace_back()))
       return Damaged(Quote(extent) + " is not an extent");
   }
-  ABSL_ASSIGN_OR_RETURN(const int64_t bytes,
-                        client::ByteCount(header.dtype, header.shape));
+  ABSL_ASSIGN_OR_RETURN(
+      const int64_t bytes,
+      DataBytes(header.dtype, header.shape, header.element_bytes));
   if (bytes != data_bytes) {
     return absl::InvalidArgumentError(absl::StrCat(
         client::TypeName(header.dtype, header.shape), " takes ", bytes,
@@ -158,17 +189,24 @@ absl::StatusOr<TensorSource> ReadNpy(InputFile& file,
   const Producer rearranged = [&file, header](Sink sink) {
     return Rearrange(file, header, sink);
   };
+  if (header.dtype == v1::DTYPE_STRING) {
+    return TensorSource{
+        header.dtype, header.shape,
+        std::bind_front(UnpadStrings, rearranged,
+                        header.element_bytes / kCharacterBytes)};
+  }
   return TensorSource{
       header.dtype, header.shape,
       header.IsReady() ? file.Bytes(file.contents().substr(header.data_offset))
                        : rearranged};
 }
 
-std::string NpyHeader(v1::Dtype dtype, client::Shape shape) {
+std::string NpyHeader(v1::Dtype dtype, client::Shape shape, int64_t width) {
   std::string dictionary = absl::StrCat(
       "{'descr': '", client::ElementSize(dtype) == 1 ? "|" : "<",
-      TypeCode(dtype), "', 'fortran_order': False, 'shape': (",
-      absl::StrJoin(shape, ", "), shape.size() == 1 ? "," : "", "), }");
+      dtype == v1::DTYPE_STRING ? absl::StrCat("U", width) : TypeCode(dtype),
+      "', 'fortran_order': False, 'shape': (", absl::StrJoin(shape, ", "),
+      shape.size() == 1 ? "," : "", "), }");
   // The elements start at a multiple of 64 bytes.
   dictionary.append(63 - (kNpyMagic.size() + 4 + dictionary.size()) % 64, ' ');
   dictionary += '\n';
@@ -176,6 +214,24 @@ std::string NpyHeader(v1::Dtype dtype, client::Shape shape) {
       1, 0, static_cast<char>(dictionary.size()),
       static_cast<char>(dictionary.size() >> 8)};
   return absl::StrCat(kNpyMagic, version_and_length, dictionary);
+}
+
+absl::StatusOr<NpyFile> EncodeNpy(const TensorSource& source) {
+  const v1::Dtype dtype = NpyDtype(source.dtype);
+  int64_t width = 0;
+  Producer elements = std::bind_front(WriteNumbers, source);
+  if (dtype == v1::DTYPE_STRING) {
+    ABSL_ASSIGN_OR_RETURN(width, WidthOf(source.write));
+    elements = std::bind_front(PadStrings, source.write, width);
+  }
+  ABSL_ASSIGN_OR_RETURN(
+      const int64_t bytes,
+      DataBytes(dtype, source.shape, width * kCharacterBytes));
+  const std::string header = NpyHeader(dtype, source.shape, width);
+  return NpyFile{std::ssize(header) + bytes, [=](Sink sink) -> absl::Status {
+                   ABSL_RETURN_IF_ERROR(sink(header));
+                   return elements(sink);
+                 }};
 }
 
 }  // namespace tensord::cli

@@ -20,13 +20,16 @@ inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
 // What a header says.
 struct NpyFacts {
   v1::Dtype dtype = v1::DTYPE_UNSPECIFIED;
+  int64_t element_bytes = 0;
   bool big_endian = false;
   bool fortran_order = false;
   std::vector<int64_t> shape;
   int64_t data_offset = 0;
 
   // Whether the elements can be sent as they lie.
-  bool IsReady() const { return !big_endian && !fortran_order; }
+  bool IsReady() const {
+    return !big_endian && !fortran_order && dtype != v1::DTYPE_STRING;
+  }
 };
 
 // Reads the header at the `start` of a file, and checks it against the file's
@@ -40,8 +43,16 @@ inline v1::Dtype NpyDtype(v1::Dtype dtype) {
   return dtype == v1::DTYPE_BF16 ? v1::DTYPE_F32 : dtype;
 }
 
-// What goes before the elements.
-std::string NpyHeader(v1::Dtype dtype, client::Shape shape);
+// What goes before the elements. Strings have `width` characters each.
+std::string NpyHeader(v1::Dtype dtype, client::Shape shape, int64_t width = 0);
+
+// A tensor as a .npy file.
+struct NpyFile {
+  int64_t bytes;
+  Producer write;
+};
+// Strings are read here once, for their width, and must not change afterwards.
+absl::StatusOr<NpyFile> EncodeNpy(const TensorSource& source);
 
 }  // namespace tensord::cli
 

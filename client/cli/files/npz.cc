@@ -17,7 +17,6 @@
 #include "client/cli/files/archive.h"
 #include "client/cli/files/npy.h"
 #include "client/cli/files/pump.h"
-#include "client/cli/files/writer.h"
 #include "client/cli/terminal/text.h"
 
 namespace tensord::cli {
@@ -86,13 +85,6 @@ struct Member {
   std::shared_ptr<zip_t> archive;
   zip_stat_t facts;
 };
-
-absl::Status WriteNpy(const TensorSource& source, Sink sink) {
-  TensorEncoder encoder(Format::kNpy, source.dtype, source.shape);
-  ABSL_RETURN_IF_ERROR(sink(encoder.Begin()));
-  return source.write(
-      [&](std::string_view bytes) { return sink(encoder.Encode(bytes)); });
-}
 
 // Takes over `source`.
 absl::StatusOr<zip_t*> OpenZip(zip_source_t* source, int flags) {
@@ -212,12 +204,9 @@ absl::Status WriteNpz(absl::Span<const NamedTensor> tensors, OutputFile& file) {
           absl::StrCat("a zip archive cannot hold ", Quote(name),
                        ", whose name has a zero byte"));
     }
-    const v1::Dtype dtype = NpyDtype(source.dtype);
-    ABSL_ASSIGN_OR_RETURN(const uint64_t bytes,
-                          client::ByteCount(dtype, source.shape));
-    members.push_back({std::bind_front(WriteNpy, std::cref(source)),
-                       NpyHeader(dtype, source.shape).size() + bytes,
-                       destination.failure});
+    ABSL_ASSIGN_OR_RETURN(const NpyFile npy, EncodeNpy(source));
+    members.push_back(
+        {npy.write, static_cast<uint64_t>(npy.bytes), destination.failure});
     const int64_t index = zip_file_add(
         archive, absl::StrCat(name, kSuffix).c_str(),
         zip_source_function(archive, NewMember::Serve, &members.back()),

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -284,11 +285,12 @@ size_t ParseQuickly(std::string_view text, char separator, v1::Dtype dtype,
   return parse == nullptr ? 0 : parse(text, separator, elements);
 }
 
-ElementWriter::ElementWriter(v1::Dtype dtype, bool chosen)
+ElementWriter::ElementWriter(v1::Dtype dtype, bool chosen, std::string advice)
     : dtype_(dtype),
       kind_(KindOf(dtype)),
       size_(client::ElementSize(dtype)),
-      chosen_(chosen) {}
+      chosen_(chosen),
+      advice_(std::move(advice)) {}
 
 absl::Status ElementWriter::Store(const Number& number, char* element) {
   if (TryStore(number, element)) return absl::OkStatus();
@@ -369,9 +371,10 @@ absl::Status ElementWriter::DoesNotFit(std::string_view text) const {
   const bool roundable = !chosen_ && KindOf(text) == NumberKind::kInteger;
   return absl::InvalidArgumentError(
       absl::StrCat(Quote(text), " does not fit ", client::DtypeName(dtype_),
-                   roundable ? " exactly; --dtype=f64 rounds it"
-                   : chosen_ ? "; choose another --dtype"
-                             : ""));
+                   !advice_.empty() ? advice_
+                   : roundable      ? " exactly; --dtype=f64 rounds it"
+                   : chosen_        ? "; choose another --dtype"
+                                    : ""));
 }
 
 void AppendElement(v1::Dtype dtype, const char* element, Spelling spelling,

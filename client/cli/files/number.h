@@ -21,6 +21,7 @@ namespace tensord::cli {
 // Each kind includes those before it.
 enum class NumberKind { kBool, kInteger, kReal, kComplex };
 
+// Of any dtype but string.
 NumberKind KindOf(v1::Dtype dtype);
 // Nothing unless `text` is a number in plain spelling.
 std::optional<NumberKind> KindOf(std::string_view text);
@@ -57,7 +58,9 @@ size_t ParseQuickly(std::string_view text, char separator, v1::Dtype dtype,
 class ElementWriter {
  public:
   // Integers are rounded to floats only in a dtype that the user has `chosen`.
-  ElementWriter(v1::Dtype dtype, bool chosen);
+  // `advice` ends the error for a number that does not fit; by default it
+  // speaks of --dtype.
+  ElementWriter(v1::Dtype dtype, bool chosen, std::string advice = "");
 
   absl::Status Store(const Number& number, char* element);
   absl::Status Parse(std::string_view text, char* element);
@@ -74,6 +77,7 @@ class ElementWriter {
   NumberKind kind_;
   int size_;
   bool chosen_;
+  std::string advice_;
   int64_t rounded_integers_ = 0;
 };
 

@@ -14,6 +14,7 @@
 #include "client/cli/arrow/module.h"
 #include "client/cli/files/archive.h"
 #include "client/cli/files/npy.h"
+#include "client/cli/files/table_reader.h"
 #include "client/cli/terminal/text.h"
 #include "tensord/client/tensor.h"
 
@@ -22,48 +23,13 @@ namespace {
 
 using std::string_view_literals::operator""sv;
 
-absl::StatusOr<Format> ChooseFormat(const std::string& path,
-                                    std::string_view contents,
-                                    const ReadOptions& options) {
-  if (options.format) return *options.format;
-  if (contents.starts_with(kNpyMagic)) return Format::kNpy;
-  const std::optional<Format> by_extension = FormatOfPath(path);
-  if (by_extension == Format::kRaw) return Format::kRaw;
-  // The byte after the letters tells Parquet from a header of CSV.
-  if (contents.starts_with("PAR1\x15")) return Format::kParquet;
-  if (!by_extension && options.dtype && options.shape) {
-    if (std::ranges::all_of(contents.substr(0, 4096), [](char c) {
-          return absl::ascii_isgraph(c) || absl::ascii_isspace(c);
-        })) {
-      return absl::InvalidArgumentError(
-          "this may be text or raw bytes; say which with --format=csv, "
-          "--format=json or --format=raw");
-    }
-    return Format::kRaw;
-  }
-  if (IsZip(contents)) return Format::kNpz;
-  if (contents.starts_with("\x1F\x8B")) {
-    return absl::InvalidArgumentError(
-        "this is compressed with gzip; pipe it in: zcat FILE | tensorctl put "
-        "NAME -");
-  }
-  if (by_extension) return *by_extension;
-  // The high bytes of the header's length, and its first character.
-  if (contents.size() > 8 && contents.substr(4, 5) == "\0\0\0\0{"sv)
-    return Format::kSafetensors;
-  const size_t first =
-      contents.find_first_not_of(" \t\r\n\xEF\xBB\xBF\xFF\xFE\0"sv);
-  return first != std::string_view::npos &&
-                 (contents[first] == '[' || contents[first] == '{')
-             ? Format::kJson
-             : Format::kCsv;
-}
-
 absl::StatusOr<TensorSource> ReadRaw(InputFile& file,
                                      const ReadOptions& options) {
   if (!options.dtype) {
     return absl::InvalidArgumentError("raw bytes need --dtype and --shape");
   }
+  if (options.dtype == v1::DTYPE_STRING)
+    return absl::InvalidArgumentError("raw bytes cannot hold strings");
   const int64_t bytes = file.contents().size();
   const int size = client::ElementSize(*options.dtype);
   if (bytes % size != 0) {
@@ -95,19 +61,16 @@ absl::StatusOr<TensorSource> ReadFromArchive(InputFile& file,
 
 absl::StatusOr<TensorSource> Read(Format format, InputFile& file,
                                   const ReadOptions& options) {
-  if (options.key && !IsArchive(format)) {
-    return absl::InvalidArgumentError("--key is for .npz and safetensors only");
-  }
-  const bool is_csv = format == Format::kCsv || format == Format::kTsv;
-  if (!is_csv && format != Format::kParquet && !options.columns.empty())
-    return absl::InvalidArgumentError("--columns is for CSV and Parquet only");
-  if (!is_csv && options.csv != CsvOptions()) {
-    return absl::InvalidArgumentError(
-        "flags such as --header and --skip are for CSV only");
-  }
-  if (is_csv || format == Format::kJson) {
-    ABSL_RETURN_IF_ERROR(file.DecodeText());
-    return is_csv ? ReadCsv(file, options) : ReadJson(file, options);
+  ABSL_RETURN_IF_ERROR(CheckFlagsFit(format, options));
+  if (IsCsv(format) || format == Format::kJson) {
+    ABSL_RETURN_IF_ERROR(file.DecodeText(options.dtype == v1::DTYPE_STRING));
+    if (format == Format::kJson) return ReadJson(file, options);
+    if (options.dtype != v1::DTYPE_STRING) return ReadCsv(file, options);
+    // Any of the other delimiters may be part of the text.
+    ReadOptions settled = options;
+    if (format == Format::kTsv && !options.csv.delimiter)
+      settled.csv.delimiter = '\t';
+    return ReadStrings(ReadCsvTable, file, settled);
   }
   if (IsArchive(format)) return ReadFromArchive(file, options);
   if (format == Format::kParquet) return Arrow().read_parquet(file, options);
@@ -154,6 +117,58 @@ absl::Status Reshape(const std::vector<int64_t>& wanted, TensorSource& source) {
 
 }  // namespace
 
+absl::StatusOr<Format> ChooseFormat(const std::string& path,
+                                    std::string_view contents,
+                                    const ReadOptions& options) {
+  if (options.format) return *options.format;
+  if (contents.starts_with(kNpyMagic)) return Format::kNpy;
+  const std::optional<Format> by_extension = FormatOfPath(path);
+  if (by_extension == Format::kRaw) return Format::kRaw;
+  // The byte after the letters tells Parquet from a header of CSV.
+  if (contents.starts_with("PAR1\x15")) return Format::kParquet;
+  if (!by_extension && options.dtype && options.dtype != v1::DTYPE_STRING &&
+      options.shape) {
+    if (std::ranges::all_of(contents.substr(0, 4096), [](char c) {
+          return absl::ascii_isgraph(c) || absl::ascii_isspace(c);
+        })) {
+      return absl::InvalidArgumentError(
+          "this may be text or raw bytes; say which with --format=csv, "
+          "--format=json or --format=raw");
+    }
+    return Format::kRaw;
+  }
+  if (IsZip(contents)) return Format::kNpz;
+  if (contents.starts_with("\x1F\x8B")) {
+    return absl::InvalidArgumentError(
+        "this is compressed with gzip; pipe it in: zcat FILE | tensorctl "
+        "COMMAND NAME -");
+  }
+  if (by_extension) return *by_extension;
+  // The high bytes of the header's length, and its first character.
+  if (contents.size() > 8 && contents.substr(4, 5) == "\0\0\0\0{"sv)
+    return Format::kSafetensors;
+  const size_t first =
+      contents.find_first_not_of(" \t\r\n\xEF\xBB\xBF\xFF\xFE\0"sv);
+  return first != std::string_view::npos &&
+                 (contents[first] == '[' || contents[first] == '{')
+             ? Format::kJson
+             : Format::kCsv;
+}
+
+absl::Status CheckFlagsFit(Format format, const ReadOptions& options) {
+  if (options.key && !IsArchive(format)) {
+    return absl::InvalidArgumentError("--key is for .npz and safetensors only");
+  }
+  const bool is_csv = IsCsv(format);
+  if (!is_csv && format != Format::kParquet && !options.columns.empty())
+    return absl::InvalidArgumentError("--columns is for CSV and Parquet only");
+  if (!is_csv && options.csv != CsvOptions()) {
+    return absl::InvalidArgumentError(
+        "flags such as --header and --skip are for CSV only");
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<TensorSource> OpenTensorFile(const std::string& path,
                                             const ReadOptions& options) {
   ABSL_ASSIGN_OR_RETURN(std::unique_ptr<InputFile> file, InputFile::Open(path));
@@ -163,6 +178,11 @@ absl::StatusOr<TensorSource> OpenTensorFile(const std::string& path,
   if (options.shape) ABSL_RETURN_IF_ERROR(Reshape(*options.shape, source));
   source.files.push_back(std::move(file));
   if (options.dtype.value_or(source.dtype) == source.dtype) return source;
+  if (options.dtype == v1::DTYPE_STRING || source.dtype == v1::DTYPE_STRING) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "it holds ", client::TypeName(source.dtype, source.shape),
+        ", and --dtype does not convert between strings and numbers"));
+  }
   return TensorSource{
       *options.dtype, source.shape,
       std::bind_front(WriteConverted, source, std::cref(options))};

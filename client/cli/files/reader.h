@@ -67,10 +67,18 @@ absl::StatusOr<TensorSource> OpenTensorFile(const std::string& path,
                                             const ReadOptions& options);
 
 // The readers behind OpenTensorFile, which gives the source its file and its
-// shape, and converts it if it is not yet of `options.dtype`.
+// shape, and converts it if it is not yet of `options.dtype`. ReadCsv
+// reads only numbers.
 using Reader = absl::StatusOr<TensorSource>(InputFile& file,
                                             const ReadOptions& options);
 Reader ReadCsv, ReadJson, ReadNpy;
+
+// The format that the flags, the path or the contents give.
+absl::StatusOr<Format> ChooseFormat(const std::string& path,
+                                    std::string_view contents,
+                                    const ReadOptions& options);
+// Fails for an option that is not meant for that format.
+absl::Status CheckFlagsFit(Format format, const ReadOptions& options);
 
 // The positions that `choices` stand for among `width` columns. Fails with
 // NOT_FOUND for a name, and with OUT_OF_RANGE for a position.

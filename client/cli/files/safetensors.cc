@@ -78,6 +78,7 @@ struct Entry {
     fp8 = std::ranges::find(kFp8Formats, code, &Fp8::code);
     dtype = is_fp8() ? v1::DTYPE_U8
                      : client::DtypeFromName(absl::AsciiStrToLower(code));
+    if (dtype == v1::DTYPE_STRING) dtype.reset();  // The format has none.
     if (!dtype) return absl::OkStatus();
     ABSL_ASSIGN_OR_RETURN(const int64_t bytes,
                           client::ByteCount(*dtype, shape));
@@ -158,6 +159,11 @@ absl::Status WriteSafetensors(absl::Span<const NamedTensor> tensors,
   nlohmann::json entries = nlohmann::json::object();
   int64_t offset = 0;
   for (const auto& [name, source] : tensors) {
+    if (source.dtype == v1::DTYPE_STRING) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("safetensors cannot hold ", Quote(name),
+                       ", which is strings; .npz can"));
+    }
     if (source.dtype == v1::DTYPE_C128 || name == kMetadata || !IsUtf8(name)) {
       return absl::InvalidArgumentError(
           absl::StrCat("safetensors cannot hold ", Quote(name),

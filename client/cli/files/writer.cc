@@ -1,13 +1,19 @@
 #include "client/cli/files/writer.h"
 
 #include <algorithm>
+#include <optional>
 #include <ranges>
+#include <utility>
 
 #include "absl/algorithm/container.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "client/cli/files/npy.h"
 #include "client/cli/files/number.h"
+#include "client/cli/terminal/text.h"
 
 namespace tensord::cli {
 namespace {
@@ -28,30 +34,80 @@ std::string EmptyLists(client::Shape shape) {
   return lists;
 }
 
-// Appends the part of a tensor in `bytes`, whose first axis is `axis`.
-void Display(const v1::Tensor& tensor, std::string_view bytes, int axis,
-             bool summarise, std::string& text) {
-  const int rank = tensor.shape_size();
-  if (axis == rank)
-    return AppendElement(tensor.dtype(), &bytes.front(), Spelling::kPlain,
-                         text);
-  constexpr int64_t kEnd = 3;
-  const int64_t extent = tensor.shape(axis);
-  const int64_t stride = bytes.size() / extent;
-  const std::string separator =
-      axis + 1 == rank ? ", " : ",\n" + std::string(axis + 1, ' ');
-  text += '[';
-  for (int64_t i = 0; i < extent; ++i) {
-    if (i > 0) text += separator;
-    if (summarise && i == kEnd && extent > 2 * kEnd) {
-      absl::StrAppend(&text, "...", separator);
-      i = extent - kEnd;
-    }
-    Display(tensor, bytes.substr(i * stride, stride), axis + 1, summarise,
-            text);
-  }
-  text += ']';
+// Removes one element from the front, if all of it is there: a number's bytes,
+// or a string's text.
+std::optional<std::string_view> ConsumeElement(v1::Dtype dtype,
+                                               std::string_view& bytes) {
+  if (dtype == v1::DTYPE_STRING) return client::ConsumeString(bytes);
+  const size_t size = client::ElementSize(dtype);
+  if (bytes.size() < size) return std::nullopt;
+  return std::exchange(bytes, bytes.substr(size)).substr(0, size);
 }
+
+// Removes `count` elements from the front, and returns their bytes.
+std::string_view TakeElements(v1::Dtype dtype, int64_t count,
+                              std::string_view& bytes) {
+  const std::string_view before = bytes;
+  if (dtype == v1::DTYPE_STRING) {
+    while (count-- > 0) client::ConsumeString(bytes);
+  } else {
+    bytes.remove_prefix(count * client::ElementSize(dtype));
+  }
+  return before.substr(0, before.size() - bytes.size());
+}
+
+int64_t ElementCount(client::Shape shape) {
+  return client::ByteCount(v1::DTYPE_U8, shape).value_or(0);
+}
+
+// Writes a tensor as nested lists.
+struct Lists {
+  std::string Write() {
+    if (unread.empty()) return "[]";
+    Append(0);
+    return std::move(text);
+  }
+
+  void Append(int axis) {
+    const client::Shape shape = tensor.shape();
+    if (axis == shape.size()) return AppendNext();
+    const std::string separator = one_line || axis + 1 == shape.size()
+                                      ? ", "
+                                      : ",\n" + std::string(axis + 1, ' ');
+    text += '[';
+    for (int64_t i = 0; i < shape[axis]; ++i) {
+      if (i > 0) text += separator;
+      if (const int64_t hidden = shape[axis] - head - tail;
+          i == head && hidden > 0) {
+        text += "...";
+        TakeElements(tensor.dtype(),
+                     hidden * ElementCount(shape.subspan(axis + 1)), unread);
+        i += hidden - 1;
+      } else {
+        Append(axis + 1);
+      }
+    }
+    text += ']';
+  }
+
+  void AppendNext() {
+    const std::string_view element = *ConsumeElement(tensor.dtype(), unread);
+    if (tensor.dtype() != v1::DTYPE_STRING)
+      return AppendElement(tensor.dtype(), &element[0], Spelling::kPlain, text);
+    absl::StrAppend(&text, "\"",
+                    Escape(absl::StrReplaceAll(
+                        element, {{"\\", R"(\\)"}, {"\"", R"(\")"}})),
+                    "\"");
+  }
+
+  const v1::Tensor& tensor;
+  bool one_line = false;
+  // The positions to show at each end of an axis.
+  int64_t head = INT64_MAX;
+  int64_t tail = 0;
+  std::string_view unread = tensor.data();
+  std::string text;
+};
 
 }  // namespace
 
@@ -76,16 +132,16 @@ std::string_view TensorEncoder::Encode(std::string_view piece) {
   }
   encoded_.clear();
   unread_ += piece;
-  const int size = client::ElementSize(dtype_);
-  size_t at = 0;
-  for (; at + size <= unread_.size(); at += size) AppendNext(&unread_[at]);
-  unread_.erase(0, at);
+  std::string_view rest = unread_;
+  while (const auto element = ConsumeElement(dtype_, rest))
+    AppendNext(*element);
+  unread_.erase(0, unread_.size() - rest.size());
   return encoded_;
 }
 
-void TensorEncoder::AppendNext(const char* element) {
+void TensorEncoder::AppendNext(std::string_view element) {
   if (format_ == Format::kNpy) {
-    encoded_.append(2, '\0').append(element, 2);
+    encoded_.append(2, '\0').append(element);
     return;
   }
   const int rank = shape_.size();
@@ -96,11 +152,19 @@ void TensorEncoder::AppendNext(const char* element) {
     ++ended;
   }
   if (format_ == Format::kJson) {
-    AppendElement(dtype_, element, Spelling::kJson, encoded_);
+    if (dtype_ == v1::DTYPE_STRING) {
+      encoded_ += Json(element).text;
+    } else {
+      AppendElement(dtype_, &element[0], Spelling::kJson, encoded_);
+    }
     encoded_.append(ended, ']');
     if (ended < rank) encoded_.append(", ").append(ended, '[');
   } else {
-    AppendElement(dtype_, element, Spelling::kExact, encoded_);
+    if (dtype_ == v1::DTYPE_STRING) {
+      AppendCsvCell(element, encoded_);
+    } else {
+      AppendElement(dtype_, &element[0], Spelling::kExact, encoded_);
+    }
     encoded_ += ended > 0 || rank < 2     ? '\n'
                 : format_ == Format::kTsv ? '\t'
                                           : ',';
@@ -113,12 +177,47 @@ std::string JsonValues(const v1::Tensor& tensor) {
 }
 
 std::string DisplayValues(const v1::Tensor& tensor, bool summarise) {
-  if (tensor.data().empty()) return "[]";
-  std::string text;
-  summarise &=
-      tensor.data().size() > 1000 * client::ElementSize(tensor.dtype());
-  Display(tensor, tensor.data(), 0, summarise, text);
-  return text;
+  if (!summarise || ElementCount(tensor.shape()) <= 1000)
+    return Lists{tensor}.Write();
+  return Lists{.tensor = tensor, .head = 3, .tail = 3}.Write();
+}
+
+std::string CellText(const v1::Tensor& cell, bool brief) {
+  constexpr int64_t kBriefWidth = 48;
+  const bool is_string = cell.dtype() == v1::DTYPE_STRING;
+  const std::string text =
+      is_string && cell.shape().empty()
+          ? cell.data().substr(sizeof(uint32_t))
+          : Lists{cell, /*one_line=*/true, brief ? kBriefExtent : INT64_MAX}
+                .Write();
+  return brief && is_string ? Abbreviate(text, kBriefWidth) : text;
+}
+
+void AppendCsvCell(std::string_view text, std::string& line) {
+  // Any delimiter could be taken for the file's, and the other beginnings for a
+  // comment, a byte-order mark or the name of the delimiter.
+  if (!text.empty() && text.find_first_of("\",;|\t\r\n") == text.npos &&
+      text == absl::StripAsciiWhitespace(text) && !text.starts_with('#') &&
+      !text.starts_with("\uFEFF") &&
+      !absl::StartsWithIgnoreCase(text, "sep=")) {
+    line += text;
+  } else {
+    absl::StrAppend(&line, "\"", absl::StrReplaceAll(text, {{"\"", R"("")"}}),
+                    "\"");
+  }
+}
+
+std::vector<v1::Tensor> SplitRows(const v1::Tensor& tensor, int axes) {
+  const client::Shape shape = tensor.shape();
+  const client::Shape inner = shape.subspan(axes);
+  std::vector<v1::Tensor> rows(ElementCount(shape.first(axes)));
+  std::string_view unread = tensor.data();
+  for (v1::Tensor& row : rows) {
+    row.set_dtype(tensor.dtype());
+    row.mutable_shape()->Assign(inner.begin(), inner.end());
+    row.set_data(TakeElements(tensor.dtype(), ElementCount(inner), unread));
+  }
+  return rows;
 }
 
 }  // namespace tensord::cli

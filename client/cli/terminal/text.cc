@@ -31,6 +31,21 @@ bool ActsOnTerminal(UChar32 character) {
           (U_GC_CC_MASK | U_GC_ZL_MASK | U_GC_ZP_MASK)) != 0;
 }
 
+// As in wcwidth, which would need a locale.
+int ColumnsOf(UChar32 character) {
+  constexpr UChar32 kSoftHyphen = 0xAD;
+  const int syllable =
+      u_getIntPropertyValue(character, UCHAR_HANGUL_SYLLABLE_TYPE);
+  if (syllable == U_HST_VOWEL_JAMO || syllable == U_HST_TRAILING_JAMO ||
+      (character != kSoftHyphen &&
+       (U_GET_GC_MASK(character) &
+        (U_GC_MN_MASK | U_GC_ME_MASK | U_GC_CF_MASK)) != 0)) {
+    return 0;
+  }
+  const int width = u_getIntPropertyValue(character, UCHAR_EAST_ASIAN_WIDTH);
+  return width == U_EA_WIDE || width == U_EA_FULLWIDTH ? 2 : 1;
+}
+
 // The fewest insertions, deletions, changes and swaps of neighbours.
 int EditDistance(std::string_view a, std::string_view b) {
   std::vector<int> older(b.size() + 1), old(b.size() + 1), row(b.size() + 1);
@@ -71,6 +86,15 @@ std::string Escape(std::string_view text) {
   return escaped;
 }
 
+std::string EscapeLines(std::string_view text) {
+  std::string escaped;
+  for (size_t end = 0; (end = text.find_first_of("\t\n")) != text.npos;
+       text.remove_prefix(end + 1)) {
+    absl::StrAppend(&escaped, Escape(text.substr(0, end)), text.substr(end, 1));
+  }
+  return escaped + Escape(text);
+}
+
 std::string Quote(std::string_view text) {
   const std::string_view shown = Prefix(text, 80);
   return absl::StrCat("'", Escape(shown), shown == text ? "'" : "...'");
@@ -86,6 +110,23 @@ bool IsUtf8(std::string_view text) {
 int64_t CharacterCount(std::string_view text) {
   return text.size() - std::ranges::count_if(
                            text, [](char byte) { return U8_IS_TRAIL(byte); });
+}
+
+int64_t DisplayWidth(std::string_view text) {
+  int64_t width = 0;
+  while (!text.empty()) width += ColumnsOf(TakeCharacter(text));
+  return width;
+}
+
+std::string Abbreviate(std::string_view text, int64_t width) {
+  constexpr std::string_view kDots = "...";
+  std::string escaped = Escape(text);
+  if (DisplayWidth(escaped) <= width) return escaped;
+  std::string_view rest = escaped;
+  size_t kept = 0;
+  for (width -= kDots.size(); (width -= ColumnsOf(TakeCharacter(rest))) >= 0;)
+    kept = escaped.size() - rest.size();
+  return absl::StrCat(escaped.substr(0, kept), kDots);
 }
 
 std::string_view Prefix(std::string_view text, size_t size) {
@@ -130,7 +171,7 @@ std::string Table(const TableRows& rows) {
   for (const auto& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
     for (int i = 0; i < row.size(); ++i) {
-      widths[i] = std::max(widths[i], CharacterCount(Escape(row[i])));
+      widths[i] = std::max(widths[i], DisplayWidth(Escape(row[i])));
     }
   }
   std::string table;
@@ -138,7 +179,7 @@ std::string Table(const TableRows& rows) {
     std::string line;
     for (int i = 0; i < row.size(); ++i) {
       const std::string cell = Escape(row[i]);
-      line.append(cell).append(widths[i] - CharacterCount(cell) + 2, ' ');
+      line.append(cell).append(widths[i] - DisplayWidth(cell) + 2, ' ');
     }
     absl::StrAppend(&table, absl::StripTrailingAsciiWhitespace(line), "\n");
   }

@@ -22,12 +22,19 @@ namespace tensord::cli {
 // reorder text, and bytes that are not UTF-8. Escaping twice changes nothing.
 std::string Escape(std::string_view text);
 
+// The same, but tabs and line feeds stay.
+std::string EscapeLines(std::string_view text);
+
 // Escaped, in single quotes, and cut short if it is long.
 std::string Quote(std::string_view text);
 
 bool IsUtf8(std::string_view text);
 // The number of UTF-8 characters.
 int64_t CharacterCount(std::string_view text);
+// The columns that escaped text takes on a terminal.
+int64_t DisplayWidth(std::string_view text);
+// Escaped, and cut short with "..." if it takes more than `width` columns.
+std::string Abbreviate(std::string_view text, int64_t width);
 // At most `size` bytes from the front, without splitting a character.
 std::string_view Prefix(std::string_view text, size_t size);
 

@@ -5,12 +5,12 @@
 #include "absl/strings/str_cat.h"
 #include "client/cli/files/csv_rows.h"
 #include "client/cli/files/npy.h"
-#include "client/cli/files/pump.h"
 #include "client/cli/files/reader.h"
 #include "client/cli/files/writer.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "tests/client/cli/parquet_file.h"
+#include "tests/client/cli/sample_files.h"
 #include "tests/client/cli/scratch_folder.h"
 
 namespace tensord::cli {
@@ -21,39 +21,8 @@ using ::testing::AllOf;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
-absl::StatusOr<v1::Tensor> Load(std::string_view name,
-                                std::string_view contents,
-                                const ReadOptions& options) {
-  const ScratchFolder folder;
-  ABSL_ASSIGN_OR_RETURN(TensorSource source,
-                        OpenTensorFile(folder.Write(name, contents), options));
-  v1::Tensor tensor;
-  tensor.set_dtype(source.dtype);
-  tensor.mutable_shape()->Assign(source.shape.begin(), source.shape.end());
-  tensor.mutable_data()->resize(*client::ByteCount(source.dtype, source.shape));
-  ABSL_RETURN_IF_ERROR(
-      Pump(source.write).Read(absl::MakeSpan(*tensor.mutable_data())));
-  return tensor;
-}
-
-// The dtype and the values, or the error.
-std::string Read(std::string_view name, std::string_view contents,
-                 const ReadOptions& options = {}) {
-  const absl::StatusOr<v1::Tensor> tensor = Load(name, contents, options);
-  if (!tensor.ok()) return absl::StrCat("error: ", tensor.status().message());
-  return absl::StrCat(client::DtypeName(tensor->dtype()), " ",
-                      JsonValues(*tensor));
-}
-
 std::string Csv(std::string_view contents, const ReadOptions& options = {}) {
   return Read("x.CSV", contents, options);
-}
-
-std::string Utf16(std::string_view ascii, bool big_endian) {
-  std::string wide;
-  for (const char c : ascii)
-    wide += big_endian ? std::string{0, c} : std::string{c, 0};
-  return wide;
 }
 
 TEST(CsvTest, EverySpellingGivesTheSameTensor) {
@@ -440,22 +409,11 @@ TEST(JsonTest, RefusesWhatIsNoTensor) {
       {"[1", "unexpected end"},
       {"[1][2]", "expected end"},
       {"[1e999]", "item [0]: number overflow"},
-      {R"(["a"])", "'a' is not a number"},
+      {R"([1, "a"])", "'a' is not a number"},
       {R"({"a": 1})", "object"},
       {std::string(100'000, '['), "at most 32 axes"}};
   for (const auto& [contents, error] : cases)
     EXPECT_THAT(Read("x.json", contents), HasSubstr(error));
-}
-
-std::string Npy(char version, std::string_view descr, bool fortran,
-                std::string_view shape, std::string_view data) {
-  const std::string header = absl::StrCat(
-      "{'descr': ", descr, ", 'fortran_order': ", fortran ? "True" : "False",
-      ", 'shape': ", shape, ", }\n");
-  std::string length(version == 1 ? 2 : 4, '\0');
-  length[0] = static_cast<char>(header.size());
-  return absl::StrCat("\x93NUMPY", std::string{version, 0}, length, header,
-                      data);
 }
 
 TEST(NpyTest, ReadsEveryVersionOrderAndRank) {
@@ -612,7 +570,7 @@ std::string RandomElements(v1::Dtype dtype, int count, std::mt19937& random) {
 
 TEST(WriterTest, EveryDtypeReadsBackToTheSameBits) {
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): repeatable
-  for (int number = v1::DTYPE_BOOL; number <= v1::Dtype_MAX; ++number) {
+  for (int number = v1::DTYPE_BOOL; number <= v1::DTYPE_C128; ++number) {
     const auto dtype = static_cast<v1::Dtype>(number);
     const std::string bytes = RandomElements(dtype, 6000, random);
     for (const std::string name : {"x.npy", "x.csv", "x.tsv", "x.json"}) {

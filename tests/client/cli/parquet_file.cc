@@ -17,6 +17,16 @@ std::string ParquetFile(const std::vector<ParquetColumn>& columns,
                         const std::string& pandas) {
   std::map<std::string, std::shared_ptr<arrow::DataType>> types = {
       {"decimal", arrow::decimal128(9, 2)},
+      {"wide decimal", arrow::decimal128(30, 2)},
+      {"whole decimal", arrow::decimal128(20, 0)},
+      {"dictionary", arrow::dictionary(arrow::int32(), arrow::utf8())},
+      {"string_view", arrow::utf8_view()},
+      {"utc", arrow::timestamp(arrow::TimeUnit::MILLI, "Europe/Paris")},
+      {"local", arrow::timestamp(arrow::TimeUnit::NANO)},
+      {"time", arrow::time64(arrow::TimeUnit::MICRO)},
+      {"struct", arrow::struct_({arrow::field("a", arrow::int8())})},
+      {"matrix", arrow::large_list(arrow::list(arrow::float64()))},
+      {"words", arrow::list(arrow::utf8())},
       {"list", arrow::list(arrow::float32())},
       {"pair", arrow::fixed_size_list(arrow::float32(), 2)}};
   for (const auto& type : arrow::PrimitiveTypes())

@@ -10,7 +10,7 @@ namespace tensord::cli {
 
 struct ParquetColumn {
   std::string name;
-  // Arrow's name for it; or "decimal", or a "list" or a "pair" of floats.
+  // Arrow's name for a primitive type, or one of those in parquet_file.cc.
   std::string type;
   std::vector<std::string> values;  // In JSON.
 };

@@ -264,6 +264,9 @@ TEST_F(TensorctlTest, WrongUsageExitsWithTwo) {
       {"ls --session= x", "takes a name"},
       {"put x y --shape=2,-2", "extents such as"},
       {"put x y --shape=99999999999999999999", "extents such as"},
+      {"upsert t x --dtypes=f32", "pairs such as"},
+      {"upsert t x --dtypes=a:text", "not 'text'"},
+      {"eval x --input=3 --input=x=1", "NAME=VALUE"},
       {"put x y --skip=-1", "a number of lines"},
       {"put x y --delimiter=é", "a character such as"},
       {"put x y --decimal=", "'.' or ','"},
@@ -289,6 +292,7 @@ TEST_F(TensorctlTest, WrongUsageExitsWithTwo) {
 
 TEST_F(TensorctlTest, ExamplesInTheHelpWork) {
   folder_.Write("prices.csv", "day,open,close\nMon,1,2\n");
+  folder_.Write("products.csv", "sku,title,price,vec\na,Mug,2,\"[1.0, 0]\"\n");
   folder_.Write("image.bin", std::string(480 * 640 * 3, '\0'));
   ASSERT_THAT(Shell("tensorctl eval 'docs = ones((20, 4)); q = docs[0]; scores "
                     "= q'; tensorctl get docs docs.npy;"
