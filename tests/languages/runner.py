@@ -74,15 +74,6 @@ def all_but(*others: str) -> list[str]:
     return [each for each in ("cpp", "python", "go", "java", "node", "rust") if each not in others]
 
 
-def with_tables(*others: str) -> list[str]:
-    """Returns the other languages whose runners take strings and tables."""
-    return [
-        language
-        for language in all_but(*others)
-        if any("drop_column" in file.read_text() for file in HERE.glob(f"{language}/[Rr]unner.*"))
-    ]
-
-
 def command_for(language: str, program: str, *, archiving: bool = False) -> list[str | Path]:
     """Returns what starts a language's "runner", or an example such as "search"."""
     project = PROJECTS / language

@@ -2,9 +2,7 @@
 
 import pytest
 from reference import CHUNK_BYTES, assert_same, elements, strings
-from runner import CallError, with_tables
-
-pytestmark = pytest.mark.parametrize("language", with_tables())
+from runner import CallError
 
 # A byte-order mark and the replacement character are what a careless decoder drops or refuses.
 AWKWARD = ["", "\0", "a\0b\0", "größe", "名前", "🙂\U0010ffff", "\ufeffx", "\ufffd", " \t\r\n "]

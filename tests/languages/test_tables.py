@@ -8,11 +8,9 @@ import numpy as np
 import pytest
 from proxy import Code
 from reference import CHUNK_BYTES, assert_same, elements, strings, tensor_of
-from runner import CallError, with_tables
+from runner import CallError
 
 from tensord.v1.tensor_pb2 import DTYPE_F32, DTYPE_I32
-
-pytestmark = pytest.mark.parametrize("language", with_tables())
 
 PRODUCTS = {
     "mug": {"brand": "acme", "price": 9.5, "vec": [1, 0]},
