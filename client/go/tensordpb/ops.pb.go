@@ -931,7 +931,7 @@ func (Unique_Function) EnumDescriptor() ([]byte, []int) {
 type Match_Function int32
 
 const (
-	// An error.
+	// Invalid.
 	Match_FUNCTION_UNSPECIFIED Match_Function = 0
 	// At the start.
 	Match_FUNCTION_STARTSWITH Match_Function = 1

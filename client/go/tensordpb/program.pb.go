@@ -330,7 +330,8 @@ type Step struct {
 	Strict bool `protobuf:"varint,3,opt,name=strict,proto3" json:"strict,omitempty"`
 	// Makes the result a weak scalar for later steps, as a number is in Python: always
 	// for `size`, and for `elementwise` and `index` if all inputs are weak and the
-	// result has rank 0. Other ops refuse it.
+	// result has rank 0. Other ops refuse it. A weak `index` of a whole stored
+	// tensor only gives it a local name, so `gradient` takes the two for one.
 	Weak bool `protobuf:"varint,4,opt,name=weak,proto3" json:"weak,omitempty"`
 	// The op.
 	//

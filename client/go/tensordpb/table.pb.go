@@ -27,7 +27,7 @@ const (
 type Table_Function int32
 
 const (
-	// An error.
+	// Invalid.
 	Table_FUNCTION_UNSPECIFIED Table_Function = 0
 	// Writes a row for each key, and gives the number of rows that are new. After
 	// the vector of keys comes an input for each of `columns`: a row for each key, or
@@ -194,7 +194,8 @@ type Table struct {
 	// for each row, such as "price < most and brand == 'acme'". A name in it is one
 	// of `parameters` or a column. Empty passes every row.
 	Where string `protobuf:"bytes,5,opt,name=where,proto3" json:"where,omitempty"`
-	// The names that the filter has for the step's last inputs.
+	// The names that the filter has for the step's last inputs. One i64 or f64 is
+	// weak, as a scalar is.
 	Parameters []string `protobuf:"bytes,6,rep,name=parameters,proto3" json:"parameters,omitempty"`
 	// The most rows that a search gives for each query. By default 10.
 	K *Integer `protobuf:"bytes,7,opt,name=k,proto3" json:"k,omitempty"`
