@@ -656,6 +656,7 @@ def test_every_function_has_a_case():
     }
     # What the standard lacks and NumPy has is compared with NumPy in the tests of its chapter.
     numpys = {prefix + name for prefix in modules for name in dir(getattr(np, prefix[:-1], np))}
+    elsewhere |= {"contains", "endswith", "startswith"}
     assert functions - elsewhere - numpys - {"sliding_window_view"} <= set(CASES)
 
 

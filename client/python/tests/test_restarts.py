@@ -70,21 +70,25 @@ def with_numpy(statement, tensors):
     return s
 
 
+def restart_after_an_upload(s, durable, monkeypatch):
+    upload = s._connection.upload_from
+
+    def upload_and_restart(*arguments):
+        monkeypatch.undo()
+        info = upload(*arguments)
+        durable.restart()
+        return info
+
+    monkeypatch.setattr(s._connection, "upload_from", upload_and_restart)
+
+
 @pytest.mark.parametrize("statement", STATEMENTS)
 def test_a_write_rides_out_a_restart_after_its_upload(durable, monkeypatch, statement):
     tensors = {"m": np.full(SIZE, 2.0), "x": np.full(SIZE, 3.0)}
     with td.connect(durable.server.address, uuid.uuid4().hex, durable=True) as s:
         s.update(tensors)
         s.define("add", lambda more: s.update(m=s["m"] + td.max(more)), np.ones(1))
-        upload = s._connection.upload_from
-
-        def upload_and_restart(*arguments):
-            monkeypatch.undo()
-            info = upload(*arguments)
-            durable.restart()
-            return info
-
-        monkeypatch.setattr(s._connection, "upload_from", upload_and_restart)
+        restart_after_an_upload(s, durable, monkeypatch)
         names = {"s": s, "xp": td, "append": s.append, "transaction": s.transaction}
         names["add_as_text"] = lambda more: s.eval("m += max(more)", more=more)
         exec(statement, {**names, "add": functools.partial(s.call, "add"), **operands()})
@@ -92,3 +96,14 @@ def test_a_write_rides_out_a_restart_after_its_upload(durable, monkeypatch, stat
         stored = {name: np.asarray(tensor) for name, tensor in s.items()}
         assert s._connection.epoch == 1
         np.testing.assert_equal(stored, with_numpy(statement, tensors))
+
+
+@pytest.mark.parametrize("is_staged", [False, True])
+def test_an_upsert_rides_out_a_restart_after_its_upload(durable, monkeypatch, is_staged):
+    keys, numbers = [f"key {n}" for n in range(SIZE)], np.arange(SIZE)
+    with td.connect(durable.server.address, uuid.uuid4().hex, durable=True) as s:
+        restart_after_an_upload(s, durable, monkeypatch)
+        with s.transaction() if is_staged else contextlib.nullcontext():
+            added = s.table("t").upsert(keys, n=numbers)
+        assert (int(added), s._connection.epoch) == (SIZE, 1)
+        assert np.array_equal(s.table("t").get(keys)["n"], numbers)

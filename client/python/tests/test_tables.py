@@ -36,7 +36,7 @@ def prices(table):
 
 def test_upserts_add_and_replace_rows_and_the_last_of_a_key_wins(t):
     assert t.upsert(["d", "a", "d"], vec=VECTORS, price=[1, 2, 3], title="New") == 1
-    assert t.upsert("b", price=7) == 0
+    assert t.upsert(keys="b", price=7) == 0
     assert prices(t) == {"a": 2, "b": 7, "c": 45, "d": 3}
     assert (len(t), list(t), t.columns) == (4, ["a", "b", "c", "d"], ["price", "title", "vec"])
 
@@ -159,9 +159,15 @@ def test_columns_can_have_any_name_and_come_from_a_data_frame(s):
 def test_lists_reach_their_columns_without_loss(s):
     t = s.table("t")
     t.upsert([1], whole=np.int64([0]), real=[0.0], small=np.uint8([0]), text=["a"], vec=[[0, 0]])
-    t.upsert([1, 1], whole=[1.0, 2**61 + 1], real=[0, 2**70], small=[0, 255], text=["", "\0"])
+    t.upsert([1, 1], whole=[1.0, 2**61 + 1], real=[0.5, 2**70], small=[0, 255], text=["", "\0"])
     t.upsert([], whole=[], real=[], small=[], text=[], vec=[])
-    for column, values in ("small", [256]), ("whole", [0.5]), ("real", ["1"]), ("text", [1]):
+    for column, values in (
+        ("small", [256]),
+        ("whole", [0.5]),
+        ("real", [1, "1"]),
+        ("real", [None]),
+        ("text", [1]),
+    ):
         with pytest.raises(td.Error, match=column):
             t.upsert([1], {column: values})
     assert [x[0] for x in lists(t.get(1)).values()] == [1, 2.0**70, 255, "\0", [0, 0], 2**61 + 1]
@@ -196,6 +202,7 @@ def test_columns_are_added_replaced_and_dropped(t):
         ("del t['key']", td.BreaksTableError),
         ("t.upsert(['new'], price=1)", td.Error),
         ("t.upsert(['a'], colour='red')", td.ColumnNotFoundError),
+        ("t.upsert({'a', 'b'}, price=[1, 2])", td.InvalidTypeError),
         ("t.upsert([1], price=1)", td.InvalidTypeError),
         ("t.delete(where='cost > 1')", td.ColumnNotFoundError),
     ],
@@ -248,6 +255,13 @@ def test_large_values_are_not_copied_here_nor_kept_twice_there(tmp_path):
         with td.connect(server.address, "d") as other:
             assert peak < vectors.nbytes / 4 < other.info().used_bytes / 4 < vectors.nbytes / 3
         assert np.array_equal(t.get(range(len(vectors)))["vec"], vectors[::-1])
+
+
+def test_deferred_work_that_is_too_large_does_not_stop_an_upsert(s, t):
+    huge = td.ones(2**20)[:, None] * td.ones(2**20)
+    assert t.upsert(["a"], price=0) == 0
+    with pytest.raises(MemoryError):
+        td.evaluate(huge)
 
 
 def test_an_update_from_the_table_itself_loses_no_other_write(pair):

@@ -72,7 +72,8 @@ def _equality(name: str) -> _Operator:
     compare = _binary(name)
 
     def method(self: Array, other: Operand) -> Any:
-        if isinstance(other, str) and self._base.value.dtype is not string is not self.dtype:
+        is_word = isinstance(other, str) and self._base.value.dtype is not string
+        if is_word and self.dtype is not string:  # The second look may ask the server.
             return NotImplemented  # Libraries ask `bins == "auto"` of what may be an array.
         # No element equals None, as none equals NaN.
         return compare(self, math.nan if other is None else other)
@@ -283,11 +284,10 @@ class Array(NumpyMethods["Array"], wire.Traceable):
 
     def __iter__(self) -> Iterator[Any]:
         rows = (self[position] for position in range(len(self)))
-        value = self._last_known()
-        is_text = value.dtype is string and len(value.shape) == 1
-        return (
-            map(Array.item, rows) if is_text and self._session._scheduler.staged is None else rows
-        )
+        value, can_download = self._last_known(), self._session._scheduler.staged is None
+        if value.dtype is string and len(value.shape) == 1 and can_download:
+            return map(Array.item, rows)
+        return rows
 
     def __contains__(self, element: Operand) -> bool:
         if self._is_scalar and self._base.value.dtype is string:  # NumPy's scalar is a str.

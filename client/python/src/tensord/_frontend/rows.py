@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
 
 class Rows(dict[str, Any]):
     """Some rows of a table, as a dict from "key" and each column's name to an array.
@@ -35,5 +33,5 @@ class Found(Rows):
     @property
     def missing(self) -> list[Any]:
         """The keys that the table does not have."""
-        keys: list[Any] = np.asarray(self._keys)[~np.asarray(self.found)].tolist()
-        return keys
+        pairs = zip(self._keys.tolist(), self.found.tolist(), strict=True)
+        return [key for key, is_found in pairs if not is_found]

@@ -239,8 +239,8 @@ class Session(Device, MutableMapping[str, Array]):
 
     def table(self, name: str) -> Table:
         """Returns the table of this name. It asks the server nothing: an upsert creates a table."""
-        if not _checked(name):
-            raise InvalidValueError("a table's name may not be empty")
+        if wire.text("a table's name", name)[:1] in ("", "$"):
+            raise InvalidValueError(f"a table's name may not be empty or begin with '$': {name!r}")
         return Table(self, name)
 
     def tables(self) -> list[str]:

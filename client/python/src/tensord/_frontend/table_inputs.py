@@ -5,7 +5,7 @@ What is not a tensord array stays in this process for now, and is not copied.
 
 from __future__ import annotations
 
-import contextlib
+import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -36,6 +36,8 @@ def rows(given_keys: Any, given: Mapping[str, Any], look: Callable[[], Schema]) 
 
     Those show no dtypes, and a batch that happens to be empty must not choose the columns'.
     """
+    if any(isinstance(x, set | frozenset) for x in (given_keys, *given.values())):
+        raise InvalidTypeError("upsert: a set has no order to pair keys and values by; use a list")
     collected = [_collected(given_keys, "keys")]
     collected += [_collected(x, f"the column {column!r}") for column, x in given.items()]
     inputs = [keys(collected[0])]
@@ -90,14 +92,7 @@ def values(given: Any, column: str, look: Callable[[], Schema] | None = None) ->
     try:
         if look is None or not isinstance(given, int | list | tuple):
             return host.to_host(given)
-        with contextlib.suppress(NumberOverflowError, InvalidTypeError):
-            array = host.to_host(given)
-            if not (_is_empty_list(given) or host.may_have_lost_integers(array)):
-                return array
-        if column not in (known := look().columns):
-            return host.to_host(given)
-        dtype, row = known[column]
-        return np.empty((0, *row), dtype) if _is_empty_list(given) else host.unchanged(given, dtype)
+        return _fitted(given, column, look)
     except Error as error:
         raise errors.reworded(error, f"the column {column!r}: {error}") from None
 
@@ -115,6 +110,20 @@ def parameters(given: Mapping[str, Any] | None) -> dict[str, Any]:
 def operand(given: Any) -> Any:
     """Returns any other input."""
     return given if holds_traceable(given) else host.to_host(given)
+
+
+def _fitted(given: Any, column: str, look: Callable[[], Schema]) -> host.Host:
+    try:
+        array = host.to_host(given)
+        if not (_is_empty_list(given) or host.may_have_lost_integers(array)):
+            return array
+    except (NumberOverflowError, InvalidTypeError):  # A column of floats takes any integer.
+        if not all(isinstance(x, numbers.Number) for x in np.array(given, object).flat):
+            raise
+    if column not in (known := look().columns):
+        return host.to_host(given)
+    dtype, row = known[column]
+    return np.empty((0, *row), dtype) if _is_empty_list(given) else host.unchanged(given, dtype)
 
 
 def _collected(given: Any, what: str) -> Any:

@@ -57,7 +57,7 @@ class Table:
         """The names of the columns other than "key", in alphabetical order."""
         return sorted(self._schema().columns.keys() - {KEY})
 
-    def upsert(self, keys: Keys, columns: Any = None, /, **more: Operand) -> Any:
+    def upsert(self, keys: Any = None, columns: Any = None, /, **more: Operand) -> Any:
         """Writes a row for each key, and returns how many are new. Of a repeated key the last wins.
 
         The first upsert creates the table, with the dtypes and shapes of its values. Later ones can
@@ -69,8 +69,10 @@ class Table:
             columns: A mapping or a DataFrame of columns.
             **more: Further columns. Each has a row for each key, or one number or str for all.
         """
-        if columns is None and table_inputs.is_mapping(keys):
-            given = table_inputs.columns(keys, more)
+        if keys is None and "keys" in more:
+            keys = more.pop("keys")
+        if keys is None or (columns is None and table_inputs.is_mapping(keys)):
+            given = table_inputs.columns(columns if keys is None else keys, more)
             if KEY not in given:
                 raise InvalidTypeError(f"upsert: no keys are given, and no column is {KEY!r}")
             keys = given.pop(KEY)
@@ -84,9 +86,9 @@ class Table:
         self, keys: Keys | None = None, *, where: str | None = None, parameters: Parameters = None
     ) -> Any:
         """Removes the rows that have these keys, or those that pass a filter, and counts them."""
+        fields, inputs = _filter(where, parameters)
         if (keys is None) == (not where):
             raise InvalidTypeError("delete: give either keys or where=")
-        fields, inputs = _filter(where, parameters)
         if keys is not None:
             inputs.insert(0, table_inputs.keys(keys))
         return self._write("delete_rows", inputs, **fields)

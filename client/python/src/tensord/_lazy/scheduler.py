@@ -16,7 +16,6 @@ from tensord._lazy.descriptions import ProgramInfo
 from tensord._lazy.fingerprints import digest
 from tensord._lazy.graph import Holder, Step, Type, Value, Writes, identity, moment, varies_with
 from tensord._lazy.references import References
-from tensord._lazy.schemas import KEY, Schema, split
 from tensord._lazy.sender import INLINE_BYTES, Sender, is_inline
 from tensord._lazy.staged_tables import StagedTables, direct_write
 from tensord._lazy.staging import Commit, Draft, Recording
@@ -70,7 +69,7 @@ class Scheduler(Sender):
         name = value.name
         assert name is not None
         for program in self.called:
-            if self._is_written_by(program, name):
+            if name in program.stores or name in program.deletes:
                 raise errors.misuse(
                     f"an earlier call writes {name!r}, and the steps of the same commit cannot "
                     "see that; read it before the call, or have the program return it",
@@ -505,13 +504,6 @@ class Scheduler(Sender):
         finally:
             self.staged, self.trace, self._pending, self._weight, self._alarm.due = saved
             self._may_look, self.assumes_types = True, assumes_types
-
-    def _is_written_by(self, program: ProgramInfo, name: str) -> bool:
-        """Of a table that a program changes, its description is sure to list only the keys."""
-        written, (table, _) = (*program.stores, *program.deletes), split(name)
-        if name in written or f"{table}/{KEY}" not in written:
-            return name in written
-        return table in self.tables.schemas or bool(Schema.stored(self.connection, table).columns)
 
     def _awaited_by(self, program: ProgramInfo) -> Writes:
         """Returns what the transaction around a traced function writes, and a program reads."""

@@ -93,4 +93,5 @@ class Schema(NamedTuple):
             return Schema(self.table, given, UNKNOWN)
         for column in given:
             self.type_of(column)
-        return self._replace(rows=UNKNOWN)
+        keeps_rows = function == "upsert" and len(given) < len(self.columns)
+        return self if keeps_rows else self._replace(rows=UNKNOWN)

@@ -333,8 +333,8 @@ class Sender:
             bystanders = set(held).difference(needed)
             if not (isinstance(failure, ResourceError) and bystanders and is_needed):
                 raise
-            if commit is not None and commit.effects:
-                raise  # Their results are among the bystanders, and cannot be had apart.
+            if commit and set(commit.effects).intersection(ancestry(v.step for v in bystanders)):
+                raise  # They come from the commit's effects, and cannot be had apart.
         else:
             self._pending, self._weight, self._alarm.due = [], 0, None
             self.assumes_types = self.assumes_types and bool(self._stalled)
