@@ -22,6 +22,7 @@ SOURCES = {
     "transfer": ("transport",),
     "calls": ("transport",),
     "search": ("search",),
+    "tables": ("tables",),
     "scheduling": ("scheduling",),
     "layers": ("layers",),
     "linear": ("layers",),
