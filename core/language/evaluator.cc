@@ -137,6 +137,10 @@ absl::StatusOr<Value> Evaluator::Name(const Node& node) {
   const auto found = scope_.temporaries.find(node.text);
   if (found == scope_.temporaries.end()) {
     if (auto constant = Constant(node.text, node.focus)) return *constant;
+    // A filter has no temporaries, so `_id` is a column.
+    if (draft_.source().dialect() == Dialect::kFilter) {
+      return Stored(node.text, node);
+    }
     return ErrorAt(node.focus, Quote(node.text),
                    " has no value yet; for a stored tensor, write t[",
                    Quote(node.text), "]");

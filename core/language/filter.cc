@@ -86,4 +86,16 @@ program::LowerFilter FilterLowering(Reserve reserve) {
   };
 }
 
+absl::Status CheckFilters(const v1::Program& program, Reserve reserve) {
+  const program::LowerFilter lower = FilterLowering(reserve);
+  for (const v1::Step& step : program.steps()) {
+    if (step.table().where().empty()) continue;
+    const absl::Status status = lower(step.table()).status();
+    if (status.ok()) continue;
+    return WithPrefix(status, absl::StrCat("in the filter ",
+                                           Quote(step.table().where()), ": "));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace tensord::language

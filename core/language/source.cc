@@ -122,11 +122,12 @@ absl::StatusOr<std::shared_ptr<const Source>> Source::Parse(
       ParseStatements(text, dialect);
   if (!statements.ok()) return WithPosition(statements.status(), text);
   return std::shared_ptr<const Source>(
-      new Source(text, *std::move(statements)));
+      new Source(text, dialect, *std::move(statements)));
 }
 
-Source::Source(std::string_view text, std::vector<Statement> statements)
-    : text_(text), statements_(std::move(statements)) {
+Source::Source(std::string_view text, Dialect dialect,
+               std::vector<Statement> statements)
+    : text_(text), dialect_(dialect), statements_(std::move(statements)) {
   Outliner outliner(outline_);
   for (const Statement& statement : statements_) {
     for (const Node& node : statement.nodes) outliner.FindTables(node);

@@ -64,6 +64,7 @@ class Source {
 
   std::string_view text() const { return text_; }
   const std::vector<Statement>& statements() const { return statements_; }
+  Dialect dialect() const { return dialect_; }
   const Outline& outline() const { return outline_; }
 
   // Gives an error its line and column, if it has an offset or is about a
@@ -71,9 +72,11 @@ class Source {
   absl::Status Locate(absl::Status status) const;
 
  private:
-  Source(std::string_view text, std::vector<Statement> statements);
+  Source(std::string_view text, Dialect dialect,
+         std::vector<Statement> statements);
 
   const std::string text_;
+  const Dialect dialect_;
   const std::vector<Statement> statements_;
   Outline outline_;
 };

@@ -12,6 +12,7 @@
 #include "core/kernels/table/keys.h"
 #include "core/kernels/table/row_changes.h"
 #include "core/ops/families.h"
+#include "core/ops/registry.h"
 
 namespace tensord::ops {
 namespace {
@@ -309,6 +310,20 @@ Rule WholeColumn(bool fill) {
 
 Rule AsMask() { return CheckMask; }
 
+Rule IsInWeakly(const v1::Step& step) {
+  return [&step](const Inputs& inputs) -> absl::StatusOr<CheckedOp> {
+    ABSL_RETURN_IF_ERROR(inputs.Expect(2));
+    TensorType set = inputs[1];
+    // The kernel converts the set to the dtype that it was checked with.
+    if (set.dtype == Dtype::kF64 && IsFloat(inputs[0].dtype)) {
+      set.dtype = inputs[0].dtype;
+    }
+    Input given[] = {inputs.all()[0], inputs.all()[1]};
+    given[1].type = &set;
+    return CheckOp(step, inputs.With(given));
+  };
+}
+
 Rule PageOfRows(const v1::Table& step) {
   return [&step](const Inputs& inputs) -> absl::StatusOr<CheckedOp> {
     int64_t limit = kDefaultPageRows;
@@ -322,12 +337,12 @@ Rule PageOfRows(const v1::Table& step) {
     const bool masked = !step.where().empty();
     const bool resumes = inputs.size() == (masked ? 3 : 2);
     const TensorType key = {inputs[0].dtype, {1}};
-    if (resumes && inputs[0].count() > 0) {
-      ABSL_RETURN_IF_ERROR(ExpectKeys(inputs, 1, key.dtype));
-    }
     if (resumes && (inputs[1].rank() > 1 || inputs[1].count() != 1)) {
       return Error(Reason::kShapeMismatch,
                    "a scan goes on after one key, but this is ", inputs[1]);
+    }
+    if (resumes && inputs[0].count() > 0) {
+      ABSL_RETURN_IF_ERROR(ExpectKeys(inputs, 1, key.dtype));
     }
     return CheckedOp{
         {RowsType()},

@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "core/ops/op.h"
-#include "tensord/v1/table.pb.h"
+#include "tensord/v1/program.pb.h"
 
 namespace tensord::ops {
 
@@ -41,6 +41,10 @@ Rule WholeColumn(bool fill);
 
 // (what a filter gave, count) -> mask
 Rule AsMask();
+
+// `isin` in a filter, whose set of f64 is as weak as each number would be.
+// `step` must outlive it.
+Rule IsInWeakly(const v1::Step& step);
 
 // (table_keys, after?, mask?) -> rows. `step` must outlive it.
 Rule PageOfRows(const v1::Table& step);

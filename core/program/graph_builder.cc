@@ -119,13 +119,17 @@ absl::Status GraphBuilder::AddOutputs(const v1::Program& program) {
 }
 
 absl::Status GraphBuilder::AddStep(const v1::Step& message,
-                                   const Origin& origin) {
+                                   const Origin& origin,
+                                   const ops::Rule* rule) {
   if (message.weak() && !message.has_size() && !message.has_elementwise() &&
       !message.has_index()) {
     return Error(Reason::kInvalidArgument,
                  "only size, elementwise and index can be weak");
   }
-  Step step = {.message = &message, .origin = origin, .weak = message.weak()};
+  Step step = {.message = &message,
+               .origin = origin,
+               .rule = rule,
+               .weak = message.weak()};
   for (const v1::Operand& operand : message.inputs()) {
     ABSL_ASSIGN_OR_RETURN(step.inputs.emplace_back(), AddOperand(operand));
   }
@@ -281,15 +285,15 @@ absl::StatusOr<std::vector<int>> GraphBuilder::AdmitTableStep(Step step,
   return results;
 }
 
-absl::StatusOr<int> GraphBuilder::AddExpression(const v1::Program& program,
-                                                Locals parameters,
-                                                const Origin& origin) {
+absl::StatusOr<int> GraphBuilder::AddExpression(
+    const v1::Program& program, Locals parameters, const Origin& origin,
+    absl::FunctionRef<const ops::Rule*(const v1::Step&)> rule_of) {
   locals_.swap(parameters);
   const absl::Cleanup restore = [&] { locals_.swap(parameters); };
   ABSL_RETURN_IF_ERROR(AddInputs(program, /*check_only=*/false));
   for (const v1::Step& step : program.steps()) {
     ABSL_RETURN_IF_ERROR(graph_.Spend(step.inputs_size()));
-    ABSL_RETURN_IF_ERROR(AddStep(step, origin));
+    ABSL_RETURN_IF_ERROR(AddStep(step, origin, rule_of(step)));
   }
   return FindLocal(locals_, program.fetch(0));
 }

@@ -67,9 +67,10 @@ class GraphBuilder {
   // Adds a step, and checks, folds or expands it as far as is possible yet.
   absl::Status Admit(Step step, const Locals* locals = nullptr);
   // Adds a program that has no calls, and returns the one value that it
-  // fetches.
-  absl::StatusOr<int> AddExpression(const v1::Program& program,
-                                    Locals parameters, const Origin& origin);
+  // fetches. `rule_of` gives each step's Step::rule.
+  absl::StatusOr<int> AddExpression(
+      const v1::Program& program, Locals parameters, const Origin& origin,
+      absl::FunctionRef<const ops::Rule*(const v1::Step&)> rule_of);
 
  private:
   // For the plan of a program that `caller` calls.
@@ -80,7 +81,8 @@ class GraphBuilder {
         program_(&program),
         graph_(graph) {}
 
-  absl::Status AddStep(const v1::Step& message, const Origin& origin);
+  absl::Status AddStep(const v1::Step& message, const Origin& origin,
+                       const ops::Rule* rule = nullptr);
   absl::StatusOr<int> AddOperand(const v1::Operand& operand);
   // An input or a literal.
   int AddBrought(std::string_view name, Tensor tensor);

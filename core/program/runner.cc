@@ -72,8 +72,9 @@ absl::Status Runner::RunStep(int index) {
   if (!step.live) return absl::OkStatus();
   for (const int parameter : step.parameters) Drop(parameter);
   // The steps that a gradient adds are not the caller's own.
-  context_.set_alarm(step.message == step.origin.message ? Alarm(step.hazards)
-                                                         : Alarm());
+  const bool own =
+      step.message == step.origin.message || step.origin.message->has_table();
+  context_.set_alarm(own ? Alarm(step.hazards) : Alarm());
   absl::Status status =
       std::visit([&](const auto& compute) { return Run(step, compute); },
                  step.op->compute);
@@ -291,16 +292,29 @@ absl::Status Runner::Run(const Step& step, const ops::Sink& sink) {
   return absl::OkStatus();
 }
 
-absl::Status Runner::Run(const Step& step, const ops::Editor& editor) {
+absl::StatusOr<Tensor> Runner::TakeToEdit(const Step& step, Staged& staged) {
   const int target = step.inputs[0];
   ABSL_RETURN_IF_ERROR(ReadViewsOf(target));
-  Staged staged;
-  if (graph_.values[target].uses == 1 && staged_.contains(target)) {
-    staged = std::move(staged_.extract(target).mapped());
-  } else if (graph_.values[target].stored) {
-    staged.name = graph_.values[target].name;
+  Value& value = graph_.values[target];
+  if (value.stored) staged.name = value.name;
+  const auto found = staged_.find(target);
+  if (found == staged_.end()) return TakeTensor(target);
+  if (value.uses == 1) {
+    staged = std::move(staged_.extract(found).mapped());
+    return TakeTensor(target);
   }
-  ABSL_ASSIGN_OR_RETURN(Tensor base, TakeTensor(target));
+  ABSL_ASSIGN_OR_RETURN(Tensor edited, TakeTensor(target));
+  if (!step.origin.message->has_table() || !staged_.contains(target)) {
+    return edited;
+  }
+  // The edits go on with the column, and the value's other uses get the copy.
+  staged = std::move(staged_.extract(target).mapped());
+  return *std::exchange(value.data, std::move(edited))->tensor();
+}
+
+absl::Status Runner::Run(const Step& step, const ops::Editor& editor) {
+  Staged staged;
+  ABSL_ASSIGN_OR_RETURN(Tensor base, TakeToEdit(step, staged));
 
   Tensors others;
   for (size_t i = 1; i < step.inputs.size(); ++i) {

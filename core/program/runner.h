@@ -67,6 +67,9 @@ class Runner {
   absl::Status Run(const Step& step, const ops::Editor& editor);
   absl::Status Run(const Step& step, const ops::Producer& producer);
 
+  // The tensor that an Editor's edit follows `staged` on.
+  absl::StatusOr<Tensor> TakeToEdit(const Step& step, Staged& staged);
+
   // Runs a step that only renames a value with staged edits, without making
   // them. Returns false if it is another step, or if they have to be made.
   absl::StatusOr<bool> RenameStaged(const Step& step);

@@ -35,6 +35,13 @@ bool Pays(const Search& search, Dtype matrix) {
   return elements >= 1 << 22 && rows >= 1 << 14 && k <= rows / 1024;
 }
 
+// Whether a table's search would take much memory as it is written. Its caller
+// has no other way to write it, and its filter may pass few of the rows.
+bool SparesMemory(const Step& step, const Search& search) {
+  return step.origin.message->has_table() &&
+         search.ranking.scores.count() > 1 << 24;
+}
+
 // The step that ranks scores for the step at `index`: that one, or the argsort
 // of which it takes a part.
 const Step* RankerOf(const Graph& graph, int begin, int index) {
@@ -184,7 +191,10 @@ void PlanSearch(Graph& graph, int begin, int index, const Step& ranker) {
   if (!found) return;
   Search search = {*std::move(ranking), std::move(found->matrix),
                    !graph.values[scores].exact(), std::move(found->score)};
-  if (!Pays(search, graph.values[found->stored].type->dtype)) return;
+  if (!Pays(search, graph.values[found->stored].type->dtype) &&
+      !SparesMemory(step, search)) {
+    return;
+  }
   auto bounded = Bound(search.score, search.matrix.shape[1]);
   if (!bounded) return;
   search.bounded = *std::move(bounded);

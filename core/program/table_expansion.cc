@@ -434,21 +434,26 @@ class Expansion {
         return Error(Reason::kDuplicateName, "the parameter ", Quote(name),
                      " hides the column of that name; give it another");
       }
-      parameters[name] = AsParameter(inputs_[own_inputs() + i]);
+      parameters[name] = AsParameter(name, inputs_[own_inputs() + i]);
     }
     ABSL_RETURN_IF_ERROR(status_);
-    return builder_.AddExpression(*filter, std::move(parameters), step_.origin);
+    return builder_.AddExpression(
+        *filter, std::move(parameters), step_.origin,
+        [this](const v1::Step& step) {
+          return step.has_isin() ? Own(ops::IsInWeakly(step)) : nullptr;
+        });
   }
 
   // One number is weak however it arrives. As an f64, 9.99 would equal no price
   // in f32.
-  int AsParameter(int value) {
-    const Value& given = graph_.values[value];
-    if (given.scalar() || (given.type && given.type->rank() > 0)) return value;
-    return Admit<1>({.message = Own(Plain(&v1::Step::mutable_index)),
-                     .inputs = {value},
-                     .weak = true,
-                     .weakens = true})[0];
+  int AsParameter(std::string_view name, int value) {
+    const auto [named] =
+        Admit<1>({.message = Own(Plain(&v1::Step::mutable_index)),
+                  .inputs = {value},
+                  .weak = true,
+                  .weakens = true});
+    if (status_.ok()) graph_.values[named].name = name;
+    return named;
   }
 
   // The results.

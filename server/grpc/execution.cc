@@ -279,6 +279,7 @@ Execution::DefinePrograms(const program::Snapshot& snapshot,
     ABSL_RETURN_IF_ERROR(context.CheckCancelled());
     ABSL_ASSIGN_OR_RETURN(v1::Definition definition,
                           text_.Lower(index, find, reserve));
+    ABSL_RETURN_IF_ERROR(language::CheckFilters(definition.body(), reserve));
     return Define(context, request_.define(index).name(), std::move(definition),
                   snapshot);
   };

@@ -7,7 +7,6 @@
 #include "absl/synchronization/mutex.h"
 #include "core/kernels/copy/copy.h"
 #include "core/kernels/table/key_chains.h"
-#include "core/runtime/rounding.h"
 #include "core/tensor/derived.h"
 
 namespace tensord::kernels {
@@ -36,13 +35,13 @@ absl::Status InStretches(const Context& context, KeyReader<Key> keys,
   return absl::OkStatus();
 }
 
-// The chains of a contiguous vector's first rows. After rows are dropped it
+// The chains of a vector's first rows. After rows are dropped it
 // knows more than the tensor has, and after an append fewer.
 template <typename Key>
 class KeyIndex final : public Derived {
  public:
-  KeyIndex(KeyChains chains, int64_t offset)
-      : chains_(std::move(chains)), offset_(offset) {}
+  KeyIndex(KeyChains chains, const Tensor& keys)
+      : chains_(std::move(chains)), place_(keys) {}
 
   // With an entry for each of `keys`, and room to grow.
   static absl::StatusOr<std::shared_ptr<KeyIndex>> Of(const Context& context,
@@ -60,7 +59,7 @@ class KeyIndex final : public Derived {
         std::max(rows, std::min(rows + rows / 2, KeyChains::kMostRows));
     ABSL_ASSIGN_OR_RETURN(KeyChains chains,
                           KeyChains::Allocate(context, capacity));
-    index = std::make_shared<KeyIndex>(std::move(chains), keys.layout().offset);
+    index = std::make_shared<KeyIndex>(std::move(chains), keys);
     ABSL_RETURN_IF_ERROR(index->CatchUp(context, keys));
     slot.Keep(index);
     return index;
@@ -83,13 +82,11 @@ class KeyIndex final : public Derived {
   int64_t bytes() const override { return chains_.bytes(); }
 
   bool Repair(const Buffer& source, ByteRange changed) override {
-    constexpr int64_t kSize = sizeof(Key);
-    const Key* const keys = source.as<const Key>() + offset_;
+    const Key* const keys = source.as<const Key>() + place_.offset();
     const absl::MutexLock lock(mutex_);
-    const int64_t end =
-        std::min(rows_, CeilDivide(changed.end, kSize) - offset_);
-    for (int64_t row = std::max<int64_t>(changed.begin / kSize - offset_, 0);
-         row < end; ++row) {
+    const std::optional<RowRange> rows = place_.RowsIn(changed, rows_);
+    if (!rows) return false;
+    for (int64_t row = rows->begin; row < rows->end; ++row) {
       chains_.Remove(row);
       chains_.Insert(row, KeyChains::Hash(keys[row]));
     }
@@ -97,12 +94,16 @@ class KeyIndex final : public Derived {
   }
 
  private:
+  int64_t rows() const {
+    const absl::ReaderMutexLock lock(mutex_);
+    return rows_;
+  }
+
   // A check for cancellation may pause the program, so it holds no lock then.
   absl::Status CatchUp(const Context& context, const Tensor& keys) {
     const KeyReader<Key> all(keys);
-    const int64_t known = (absl::ReaderMutexLock(mutex_), rows_);
     return InStretches(
-        context, all, known, keys.count(), [&](int64_t, int64_t end) {
+        context, all, rows(), keys.count(), [&](int64_t, int64_t end) {
           const absl::MutexLock lock(mutex_);
           chains_.ForEachHash(all, rows_, end, [&](int64_t row, uint32_t hash) {
             chains_.Insert(row, hash);
@@ -114,7 +115,7 @@ class KeyIndex final : public Derived {
   // It guards `rows_` and the chains' contents.
   mutable absl::Mutex mutex_;
   KeyChains chains_;
-  const int64_t offset_;
+  const KeyPlace place_;
   int64_t rows_ = 0;
 };
 
@@ -168,7 +169,7 @@ absl::Status Sweep(const Context& context, const Tensor& keys, RowOf row_of,
 template <typename Key>
 absl::Status Find(const Context& context, const Tensor& keys,
                   const Tensor& asked, int64_t* rows) {
-  if (keys.count() >= kLeastIndexed && keys.contiguous()) {
+  if (keys.count() >= kLeastIndexed) {
     const auto index = KeyIndex<Key>::Of(context, keys);
     if (index.ok()) return (*index)->Find(context, keys, asked, rows);
     if (!HasReason(index.status(), Reason::kMemoryLimit)) return index.status();

@@ -17,6 +17,7 @@ struct KeyPage {
 
 // The rows of the page's keys, which are distinct strings or i64. Their order
 // is a derived copy that follows patches, so only the first page sorts them.
+// Where that has no room, each page reads all the keys instead.
 absl::StatusOr<Tensor> RowsOfPage(const Context& context, const Tensor& keys,
                                   const KeyPage& page);
 

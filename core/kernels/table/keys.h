@@ -3,10 +3,14 @@
 #ifndef TENSORD_CORE_KERNELS_TABLE_KEYS_H_
 #define TENSORD_CORE_KERNELS_TABLE_KEYS_H_
 
+#include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
+#include "core/runtime/derived_cache.h"
+#include "core/runtime/rounding.h"
 #include "core/tensor/strings.h"
 #include "core/tensor/tensor.h"
 
@@ -27,6 +31,37 @@ class KeyReader {
  private:
   const Key* first_;
   int64_t stride_;
+};
+
+// The rows from `begin` up to `end`.
+struct RowRange {
+  int64_t begin = 0;
+  int64_t end = 0;
+};
+
+// Where a vector of keys lies in its buffer, for a copy that is derived from
+// it.
+class KeyPlace {
+ public:
+  explicit KeyPlace(const Tensor& keys)
+      : offset_(keys.layout().offset),
+        size_(SizeOf(keys.dtype())),
+        adjacent_(keys.strides()[0] == 1) {}
+
+  int64_t offset() const { return offset_; }
+
+  // Those of the first `rows` that are in these bytes. Nothing if the keys have
+  // gaps, since a patch in place then belongs to another tensor.
+  std::optional<RowRange> RowsIn(ByteRange bytes, int64_t rows) const {
+    if (!adjacent_) return std::nullopt;
+    return RowRange{std::max<int64_t>(bytes.begin / size_ - offset_, 0),
+                    std::min(rows, CeilDivide(bytes.end, size_) - offset_)};
+  }
+
+ private:
+  int64_t offset_;
+  int64_t size_;
+  bool adjacent_;
 };
 
 // Returns visit.operator()<Key>() for the C++ type of such keys.

@@ -119,9 +119,16 @@ TEST_F(TablesTest, FiltersHaveLogicalWordsStringsAndParameters) {
   }
 }
 
+TEST_F(TablesTest, AColumnsNameMayBeginWithAnUnderscore) {
+  EXPECT_EQ(
+      Eval("set_column('p', '_id', [4, 5, 6]); count_rows('p', '_id > 4')"),
+      "i64 2");
+}
+
 TEST_F(TablesTest, ANumberInAFilterIsWeakHoweverItArrives) {
   ExpectValues({
       {R"(upsert("q", [1], price=asarray([9.99], f32)))", "i64 1"},
+      {"count_rows('q', 'isin(price, some)', some=[1, 9.99])", "i64 1"},
       {R"(count_rows("q", "price == p", p=asarray(9.99)))", "i64 1"},
       {R"(count_rows("q", "price == p", p=sum([9, 0.99])))", "i64 1"},
   });
@@ -190,6 +197,16 @@ TEST_F(TablesTest, ALargeSearchTakesTheFastPathAndIsExact) {
           << column << " " << metric;
     }
   }
+}
+
+TEST_F(TablesTest, ManyQueriesNeedNoMemoryForRowsThatFailTheFilter) {
+  // All of their scores would take more than the session has.
+  EXPECT_EQ(Eval("upsert('q', arange(70000), v=astype(arange(70000)[:, None] "
+                 "* ones(2), f32))"),
+            "i64 70000");
+  EXPECT_EQ(
+      Eval("search('q', 'v', ones((1000, 2)), 100, where='key < 3').key[-1]"),
+      "i64 [2, 1, 0]");
 }
 
 TEST_F(TablesTest, ScanGoesOnAfterAKeyEvenIfThatIsGone) {
@@ -278,6 +295,10 @@ TEST_F(TablesTest, EditsStayPatchesWhateverReadsThem) {
   EXPECT_EQ(Eval("t['p/price'][0] = 5; upsert('p', ['pen'], price=1)\n"
                  "kept = t['p/price']; t['p/price']"),
             "i64 0; f64 [5, 1, 3]");
+  EXPECT_EQ(session_.patch_count(), 1);
+  EXPECT_EQ(Eval("upsert('p', ['pen'], price=2); _between = t['p/price']\n"
+                 "upsert('p', ['pen'], price=4); _between; t['p/price']"),
+            "i64 0; i64 0; f64 [5, 2, 3]; f64 [5, 4, 3]");
   EXPECT_EQ(session_.patch_count(), 1);
 }
 
