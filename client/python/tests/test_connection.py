@@ -1,11 +1,15 @@
 """Leases, lost connections, restarts, forks and interruptions."""
 
+import contextlib
+import gc
 import os
 import signal
 import subprocess
 import sys
 import threading
+import types
 import uuid
+import weakref
 
 import grpc
 import numpy as np
@@ -265,3 +269,19 @@ def test_ctrl_c_cancels_the_running_call(server, s, request):
     assert small.tolist() == [1, 1]
     while s.info().used_bytes >= 1 << 20:
         pass  # The memory comes back only if the server has stopped.
+
+
+def test_a_failure_under_an_interceptor_keeps_no_array_of_its_caller_alive(server):
+    def fail():
+        x = td.arange(3)
+        with contextlib.suppress(KeyError):
+            s.eval("missing")
+        return weakref.ref(x)
+
+    passing = types.SimpleNamespace(intercept_unary_unary=lambda call, *request: call(*request))
+    with td.connect(server.address, interceptors=[passing]) as s:
+        gc.disable()
+        try:
+            assert fail()() is None
+        finally:
+            gc.enable()

@@ -257,6 +257,13 @@ def test_large_values_are_not_copied_here_nor_kept_twice_there(tmp_path):
         assert np.array_equal(t.get(range(len(vectors)))["vec"], vectors[::-1])
 
 
+def test_a_refused_upsert_leaves_no_upload_behind(pair):
+    t, used = stocked(pair[0]), pair[1].info().used_bytes
+    with pytest.raises(td.ColumnNotFoundError):
+        t.upsert(["a"], unknown=np.zeros((1, 2**18)))
+    assert pair[1].info().used_bytes < used + 2**16
+
+
 def test_deferred_work_that_is_too_large_does_not_stop_an_upsert(s, t):
     huge = td.ones(2**20)[:, None] * td.ones(2**20)
     assert t.upsert(["a"], price=0) == 0

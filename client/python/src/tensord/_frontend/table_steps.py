@@ -5,6 +5,7 @@ Inputs are what `table_inputs` gives. The caller holds the scheduler's lock.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -22,7 +23,7 @@ from tensord._lazy import steps, tables
 from tensord._lazy.descriptions import Declaration
 from tensord._lazy.graph import UNKNOWN, Type, Value
 from tensord._lazy.schemas import KEY, Schema, table_op
-from tensord._lazy.sender import INLINE_BYTES, is_inline
+from tensord._lazy.sender import is_inline
 from tensord._rpc import wire
 from tensord._rpc.connection import HandleReplacedError
 from tensord.v1.service_pb2 import ExecuteRequest
@@ -31,13 +32,10 @@ from tensord.v1.service_pb2 import ExecuteRequest
 def write(session: Device, op: wire.Op, inputs: Sequence[Any]) -> Any:
     """Changes a table, and returns how many rows that added or deleted, if the step says."""
     scheduler = session._scheduler
-    results = scheduler.resending(
-        lambda: tables.write(scheduler, op, [_source(session, x) for x in inputs])
-    )
     if scheduler.staged is not None:
+        results = tables.write(scheduler, op, [_source(session, x) for x in inputs])
         return hold(session, results[0]) if results else None
-    # The table has copied or taken what was uploaded, which would stay until the next request.
-    scheduler.connection.send_releases(at_least=INLINE_BYTES)
+    results = scheduler.resending(lambda: _write_now(session, op, inputs))
     return None if not results or (count := results[0].data) is None else count.item()
 
 
@@ -67,16 +65,37 @@ def read(
 
 
 def _source(session: Device, given: Any) -> steps.Source:
-    scheduler = session._scheduler
-    if type(given) in DEFAULT:
-        number: steps.Source = given
-        return number
-    if scheduler.staged is not None or not isinstance(given, np.ndarray) or is_inline(given):
-        return value_of(session, given)
-    # The step follows at once, so the caller's array serves if it has to be sent again.
-    value = Value(as_dtype(given.dtype), given.shape)
-    scheduler.deposit(value, functools.partial(scheduler.connection.upload, array=given))
-    return value
+    source: steps.Source = given if type(given) in DEFAULT else value_of(session, given)
+    return source
+
+
+def _write_now(session: Device, op: wire.Op, inputs: Sequence[Any]) -> list[Value]:
+    """Large inputs are not copied, as they are at hand for another try, and are freed at once."""
+    scheduler, connection = session._scheduler, session._connection
+    uploads: list[Value] = []
+
+    def source(given: Any) -> steps.Source:
+        if not isinstance(given, np.ndarray) or is_inline(given):
+            return _source(session, given)
+        uploads.append(value := Value(as_dtype(given.dtype), given.shape))
+        scheduler.deposit(value, functools.partial(connection.upload, array=given))
+        return value
+
+    def release() -> None:
+        for value in uploads:
+            value.temporary = None  # A traceback may keep the value itself.
+        if uploads:
+            with contextlib.suppress(Error):  # The next request releases them then.
+                connection.send_releases()
+
+    try:
+        results = tables.write(scheduler, op, [source(x) for x in inputs])
+    except Error as error:
+        if not isinstance(error, ConnectionError):
+            release()
+        raise
+    release()
+    return results
 
 
 def _fetch(session: Device, op: wire.Op, inputs: Sequence[Any]) -> dict[str, host.Host]:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import grpc
 
+from tensord._base import errors
 from tensord._base.errors import Code, Error, InvalidValueError
 from tensord._rpc.channel import Channel, Headers
 from tensord.v1 import service_pb2
@@ -49,10 +50,14 @@ class _Outcome(grpc.RpcError, concurrent.futures.Future[Any]):
                 self.set_result(self._last)
             raise
         except Error as error:
-            self.error = error
+            self.error = errors.reworded(error, str(error))
             self.set_exception(self)
             raise self from None
         return self._last
+
+    def forget_frames(self) -> None:
+        """Lets go of the callers' arrays. As its own exception, only the collector frees this."""
+        self.__traceback__ = self.__context__ = None
 
     def code(self) -> Code:
         return self.error.code if self.error else Code.OK
@@ -122,6 +127,7 @@ class InterceptedChannel(Channel):
 
         def last(details: _Details, request: Any) -> _Outcome:
             outcome = _Outcome(calls.enter_context(contextlib.closing(replies(details, request))))
+            calls.callback(outcome.forget_frames)
             if not method.server_streaming:
                 with contextlib.suppress(_Outcome):
                     list(outcome)
@@ -141,4 +147,6 @@ class InterceptedChannel(Channel):
                 for message in outcome if method.server_streaming else [outcome.result()]:
                     yield message.SerializeToString()
             except _Outcome as failed:
-                raise failed.error or failed from None
+                if failed.error is None:
+                    raise
+                raise errors.reworded(failed.error, str(failed.error)) from None
