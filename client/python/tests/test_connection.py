@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import threading
-import types
 import uuid
 import weakref
 
@@ -278,8 +277,11 @@ def test_a_failure_under_an_interceptor_keeps_no_array_of_its_caller_alive(serve
             s.eval("missing")
         return weakref.ref(x)
 
-    passing = types.SimpleNamespace(intercept_unary_unary=lambda call, *request: call(*request))
-    with td.connect(server.address, interceptors=[passing]) as s:
+    class Passing(grpc.UnaryUnaryClientInterceptor):
+        def intercept_unary_unary(self, continuation, details, request):
+            return continuation(details, request)
+
+    with td.connect(server.address, interceptors=[Passing()]) as s:
         gc.disable()
         try:
             assert fail()() is None
