@@ -12,14 +12,6 @@
 namespace tensord::program {
 namespace {
 
-absl::StatusOr<Tensor> Patched(const Context& context,
-                               const kernels::Patch& patch,
-                               const Tensor& base) {
-  ABSL_ASSIGN_OR_RETURN(Tensor patched, patch.Prepare(context, base));
-  patch.Apply(context, patched, base.count());
-  return kernels::Contiguous(context, std::move(patched));
-}
-
 // What `layout` shows of a row-major tensor, counting from its first element.
 Tensor ViewWithin(const Tensor& whole, Layout layout) {
   layout.offset += whole.layout().offset;
@@ -344,7 +336,7 @@ absl::Status Runner::Run(const Step& step, const ops::Editor& editor) {
     staged_.emplace(step.outputs[0], std::move(staged));
     return absl::OkStatus();
   }
-  ABSL_ASSIGN_OR_RETURN(result.data, Patched(context_, staged.patch, base));
+  ABSL_ASSIGN_OR_RETURN(result.data, staged.patch.Applied(context_, base));
   return absl::OkStatus();
 }
 
@@ -449,7 +441,7 @@ absl::StatusOr<kernels::Expression> Runner::Take(int value) {
     // With a second holder, the tensor is not written to.
     const Tensor holder = stays ? *taken.data->tensor() : Tensor();
     ABSL_ASSIGN_OR_RETURN(
-        staged.copy, Patched(context_, staged.patch, *taken.data->tensor()));
+        staged.copy, staged.patch.Applied(context_, *taken.data->tensor()));
   }
   if (stays) {
     --taken.uses;

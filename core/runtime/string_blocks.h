@@ -48,6 +48,11 @@ class StringBlocks {
   int64_t garbage() const { return garbage_; }
   void set_garbage(int64_t bytes) { garbage_ = bytes; }
 
+  // The bytes that appends have added while others held the buffer. They are
+  // garbage if it is written again at a length from before those appends.
+  void AddAppended(int64_t bytes) { appended_ += bytes; }
+  int64_t TakeAppended() { return appended_.exchange(0); }
+
   // Whether the buffer's present writer has it to itself.
   bool exclusive() const { return exclusive_; }
   void set_exclusive(bool exclusive) { exclusive_ = exclusive; }
@@ -56,6 +61,7 @@ class StringBlocks {
   mutable absl::Mutex mutex_;
   Held head_ ABSL_GUARDED_BY(mutex_);
   std::atomic<int64_t> garbage_ = 0;
+  std::atomic<int64_t> appended_ = 0;
   std::atomic<bool> exclusive_ = false;
 };
 

@@ -69,6 +69,12 @@ int64_t Patch::peak_count() const {
   return peak;
 }
 
+int64_t Patch::text_bytes() const {
+  int64_t bytes = 0;
+  for (const Edit& edit : edits_) bytes = SaturatingAdd(bytes, edit.text_bytes);
+  return bytes;
+}
+
 void Patch::VisitFootprint(VisitRun visit) const {
   for (const Edit& edit : edits_) {
     if (!edit.overwrites) continue;
@@ -160,10 +166,12 @@ int64_t Patch::TextInFootprint(const Tensor& strings, int64_t count) const {
 
 absl::Status Patch::MakeRoomForText(const Context& context, const Tensor& base,
                                     bool sole) const {
-  int64_t brought = 0;
-  for (const Edit& edit : edits_) {
-    brought = SaturatingAdd(brought, edit.text_bytes);
+  StringBlocks& blocks = *base.buffer()->strings();
+  if (const bool longest = Claim(base, base.count()); sole || !longest) {
+    const int64_t appended = blocks.TakeAppended();
+    if (!longest) AddGarbage(base, appended);
   }
+  const int64_t brought = text_bytes();
   // The new text exists already, but perhaps on an overdraft. Allocating fails
   // if that still stands and the context allows none.
   const auto check_fits = [&] {
@@ -171,7 +179,6 @@ absl::Status Patch::MakeRoomForText(const Context& context, const Tensor& base,
                ? context.Allocate(0).status()
                : absl::OkStatus();
   };
-  StringBlocks& blocks = *base.buffer()->strings();
   if (sole && base.contiguous() && blocks.garbage() > 0 &&
       !IsTextPinned(base) && (IsCollectionDue(base) || !check_fits().ok())) {
     CollectText(context, base);
@@ -202,9 +209,22 @@ void Patch::Apply(const Context& context, const Tensor& prepared,
   const int64_t taken_on = HeldTextBytes(prepared) - held;
   AddGarbage(prepared, overwritten);
   AddGarbage(prepared, std::max(taken_on, written) - written);
-  if (prepared.buffer()->strings()->exclusive() && IsCollectionDue(prepared)) {
+  if (StringBlocks& blocks = *prepared.buffer()->strings();
+      !blocks.exclusive()) {
+    blocks.AddAppended(std::min(taken_on, written));
+  } else if (IsCollectionDue(prepared)) {
     CollectText(context.Uncancellable(), prepared);
   }
+}
+
+absl::StatusOr<Tensor> Patch::Applied(const Context& context,
+                                      const Tensor& base) const {
+  // Appending in place would leave the text with the buffer's other holders.
+  const bool burdens = !base.unique() && text_bytes() > base.bytes() / 4;
+  ABSL_ASSIGN_OR_RETURN(Tensor result, burdens ? PrepareCopy(context, base)
+                                               : Prepare(context, base));
+  Apply(context, result, base.count());
+  return Contiguous(context, std::move(result));
 }
 
 void Patch::ApplyEdits(const Context& context, const Tensor& prepared,

@@ -72,6 +72,11 @@ class Patch {
   void Apply(const Context& context, const Tensor& prepared,
              int64_t base_count) const;
 
+  // Both at once, for a row-major result that may never be stored. Pass the
+  // owner's own Tensor object.
+  absl::StatusOr<Tensor> Applied(const Context& context,
+                                 const Tensor& base) const;
+
   // The tensor's shape afterwards.
   const Shape& shape() const { return edits_.back().shape; }
 
@@ -84,6 +89,7 @@ class Patch {
 
  private:
   bool overwrites() const;
+  int64_t text_bytes() const;
   bool ChangesNothing(const Tensor& base) const;
   // Whether a copy would free memory that patching in place cannot.
   bool PrefersCopy(const Tensor& base) const;

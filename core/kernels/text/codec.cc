@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "core/kernels/copy/copy.h"
-#include "core/kernels/text/collection.h"
 #include "utf8_validity.h"
 
 namespace tensord::kernels {
@@ -91,37 +90,22 @@ absl::StatusOr<StringDecoder> StringDecoder::ForNew(const Context& context,
   }
   ABSL_ASSIGN_OR_RETURN(Tensor strings,
                         Tensor::Allocate(context, Dtype::kString, shape));
-  StringDecoder decoder(std::move(strings));
-  decoder.replacing_ = false;
-  decoder.Seek(context, 0, CountOf(shape), most_bytes);
-  return decoder;
+  return StringDecoder(std::move(strings), most_bytes);
 }
 
-StringDecoder::StringDecoder(Tensor strings)
-    : strings_(std::move(strings)), packer_(strings_) {}
-
-void StringDecoder::Seek(const Context& context, int64_t begin, int64_t count,
-                         int64_t most_bytes) {
-  if (replacing_ && IsCollectionDue(strings_)) {
-    CollectText(context, strings_);
-    packer_ = StringPacker(strings_);
-  }
-  next_ = begin;
-  end_ = begin + count;
-  most_bytes_ = most_bytes;
-}
+StringDecoder::StringDecoder(Tensor strings, int64_t most_bytes)
+    : strings_(std::move(strings)),
+      packer_(strings_),
+      count_(strings_.count()),
+      most_bytes_(most_bytes) {}
 
 absl::Status StringDecoder::Feed(const Context& context,
                                  std::string_view bytes) {
-  ABSL_RETURN_IF_ERROR(FeedSome(context, bytes));
-  if (bytes.empty()) return absl::OkStatus();
-  return Error(Reason::kSizeMismatch, "the bytes go on after the last of ",
-               strings_.type());
-}
-
-absl::Status StringDecoder::FeedSome(const Context& context,
-                                     std::string_view& bytes) {
-  while (!done() && !bytes.empty()) {
+  while (!bytes.empty()) {
+    if (done()) {
+      return Error(Reason::kSizeMismatch, "the bytes go on after the last of ",
+                   strings_.type());
+    }
     if (length_bytes_ < kLengthBytes) {
       ABSL_RETURN_IF_ERROR(ReadLength(context, bytes));
     }
@@ -165,9 +149,7 @@ absl::Status StringDecoder::ReadText(std::string_view& bytes) {
   if (filled_ - validated_ > undecided) return InvalidUtf8(next_, validated_);
   if (filled_ < length_) return absl::OkStatus();
 
-  StringElement& element = strings_.mutable_data<StringElement>()[next_++];
-  if (replacing_) AddGarbage(strings_, element.text_bytes());
-  element = StringElement(text);
+  strings_.mutable_data<StringElement>()[next_++] = StringElement(text);
   length_bytes_ = filled_ = validated_ = 0;
   return absl::OkStatus();
 }

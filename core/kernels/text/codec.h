@@ -45,48 +45,38 @@ class StringEncoder {
   int64_t done_of_next_ = 0;
 };
 
-// Fills a tensor's elements from their bytes. After an error, drop both.
+// Makes a tensor from the bytes of its elements. After an error, drop it.
 class StringDecoder {
  public:
   static constexpr int64_t kUnknownSize = std::numeric_limits<int64_t>::max();
 
-  // For all elements of a new tensor. A string gets its memory when its length
-  // arrives, unless `most_bytes`, a bound on all that will come, belies that.
+  // A string gets its memory when its length arrives, unless that is more than
+  // `most_bytes`, a bound on all the bytes, leaves for it.
   static absl::StatusOr<StringDecoder> ForNew(
       const Context& context, ShapeView shape,
       int64_t most_bytes = kUnknownSize);
 
-  // For runs of elements that Seek names. `strings` is row-major, has only
-  // valid elements (as from EmptyStrings), and is used by nobody else.
-  explicit StringDecoder(Tensor strings);
-
-  // The next bytes replace `count` elements from the `begin`th. The text of
-  // those that earlier runs replaced is given back from time to time.
-  void Seek(const Context& context, int64_t begin, int64_t count,
-            int64_t most_bytes = kUnknownSize);
-
-  // Takes all of `bytes`; SIZE_MISMATCH if they go on after the last element.
+  // SIZE_MISMATCH if `bytes` go on after the last element.
   absl::Status Feed(const Context& context, std::string_view bytes);
-  // Takes bytes from the front of `bytes`, and stops after the last element.
-  absl::Status FeedSome(const Context& context, std::string_view& bytes);
 
-  bool done() const { return next_ == end_; }
+  bool done() const { return next_ == count_; }
   // SIZE_MISMATCH unless done().
   absl::Status Finish() const;
 
   const Tensor& tensor() const { return strings_; }
 
  private:
+  StringDecoder(Tensor strings, int64_t most_bytes);
+
   // Each takes what it can of the next element from `bytes`.
   absl::Status ReadLength(const Context& context, std::string_view& bytes);
   absl::Status ReadText(std::string_view& bytes);
 
   Tensor strings_;
   StringPacker packer_;
-  bool replacing_ = true;
+  int64_t count_;
   int64_t next_ = 0;
-  int64_t end_ = 0;
-  int64_t most_bytes_ = kUnknownSize;  // After the strings that have begun.
+  int64_t most_bytes_;  // After the strings that have begun.
 
   // Of the next element.
   uint32_t length_ = 0;
