@@ -5,6 +5,7 @@
 #include "core/language/functions.h"
 #include "core/language/position.h"
 #include "core/language/source_cache.h"
+#include "core/tensor/strings.h"
 #include "gmock/gmock.h"
 #include "google/protobuf/text_format.h"
 #include "gtest/gtest.h"
@@ -20,7 +21,10 @@ using Cases = std::vector<std::pair<std::string, std::string>>;
 
 // The elements from `next` on, as nested lists from `axis` on.
 std::string Nested(const Tensor& tensor, int axis, int64_t& next) {
-  if (axis == tensor.rank()) return tensor.At(next++).Text();
+  if (axis == tensor.rank()) {
+    return IsString(tensor.dtype()) ? Quote(StringAt(tensor, next++).view())
+                                    : tensor.At(next++).Text();
+  }
   std::vector<std::string> items(tensor.shape()[axis]);
   for (std::string& item : items) item = Nested(tensor, axis + 1, next);
   return absl::StrCat("[", absl::StrJoin(items, ", "), "]");
@@ -92,6 +96,68 @@ TEST_F(EvalTest, OperatorsHavePythonsPrecedence) {
                   {n + "4.0 ** -_n / 2", "f64 0.03125"},
                   {n + "-7.5 % _n", "f64 0.5"}});
   }
+}
+
+TEST_F(EvalTest, StringsAreTensors) {
+  ExpectValues(
+      {{"s = ['b', 'a', '']; s", "string ['b', 'a', '']"},
+       {"'a'", "string 'a'"},
+       {"s == 'a'", "bool [false, true, false]"},
+       {"isin(s, ('a', 'b')), isin(s, [])",
+        "bool [true, true, false]; bool [false, false, false]"},
+       {"where(s > 'a', 'late', s)", "string ['late', 'a', '']"},
+       {"s[2] = 'longer than twelve'; s = append(s, []); s[1:]",
+        "string ['a', 'longer than twelve']"},
+       {"s[0] = s[2]; s[contains(s, 'than')].shape[0]", "i64 2"},
+       {"[s[1], 'c']", "string ['a', 'c']"},
+       {"asarray([['a']], string), asarray([], string)",
+        "string [['a']]; string []"},
+       {"zeros(1, string), full(2, 'a')", "string ['']; string ['a', 'a']"},
+       {"s.dtype == 'string'", "bool true"}});
+  ASSERT_EQ(Define("first", "keys: string[n]", "sort(keys)[0]"), "");
+  EXPECT_EQ(Eval("call('first', ['y', 'x'])"), "string 'x'");
+}
+
+TEST_F(EvalTest, StringsHavePythonsEscapes) {
+  ExpectValues(
+      {{R"('\xe9a\351\u00e9\U0001F600' == 'éaéé😀')", "bool true"},
+       {R"('\\x41\'\101\t' == "\x5cx41'A\x09")", "bool true"},
+       {R"('a\0' > 'a', startswith('a\0b', 'a\x00'))", "bool true; bool true"},
+       {"'a\\\nb'", "string 'ab'"}});
+  for (const char* source : {R"('\ud800')", R"('\x4')", R"('\q')"}) {
+    EXPECT_THAT(Eval(source), HasSubstr("unknown escape")) << source;
+  }
+}
+
+TEST_F(EvalTest, StringsAreNoNumbers) {
+  ASSERT_EQ(Eval("s = ['a', 'b']"), "");
+  ASSERT_EQ(Define("named", "name: string", "name"), "");
+  const Cases cases = {{"s + 'a'", "no arithmetic on strings"},
+                       {"sum(s)", "takes numbers, not strings"},
+                       {"s == 1", "do not mix"},
+                       {"['a', 1]", "do not mix"},
+                       {"s[0] = 1", "do not mix"},
+                       {"f[0] = '1'", "do not mix"},
+                       {"f[s]", "must hold integers or bools"},
+                       {"f[:s[0]]", "an integer is needed"},
+                       {"astype(s, i64)", "no cast between"},
+                       {"astype(f, string)", "no cast between"},
+                       {"asarray([1], string)", "expected a string"},
+                       {"ones(2, string)", "only zeros and empty"},
+                       {"sum(f, dtype=string)", "not string"},
+                       {"gradient(sum(f), s)", "only real floating-point"},
+                       {"call('named', len(f[f > 0]))", "must be string"}};
+  for (const auto& [source, error] : cases) {
+    EXPECT_THAT(Eval(source), HasSubstr(error)) << source;
+  }
+}
+
+TEST_F(EvalTest, GradientsPassStringsBy) {
+  ExpectValues(
+      {{"gradient(sum(where(['a', 'b'] == 'b', f, 0)), f)", "f32 [0, 1]"},
+       {"gradient(sum(broadcast_arrays(f, [['a'], ['b']])[0]), f)",
+        "f32 [2, 2]"},
+       {"gradient(sum(f[where(f > 1, 'a', 'b') == 'b']), f)", "f32 [1, 0]"}});
 }
 
 TEST_F(EvalTest, NumbersAreExactAndWeak) {
@@ -501,7 +567,7 @@ TEST_F(EvalTest, EverySignatureCanBeCalled) {
     std::string outcome;
     // Each function takes at least one of these.
     for (const std::string input :
-         {"eye(3)", "[1, 2, 3]", "eye(3, dtype=c128)"}) {
+         {"eye(3)", "[1, 2, 3]", "eye(3, dtype=c128)", "'a'"}) {
       std::vector<std::string> arguments;
       for (const auto& [kind, name, field, required] : function.parameters) {
         const auto found = fixed.find(name);

@@ -341,7 +341,7 @@ Rows ElementwiseRows() {
     NanToNum("nan: 1.5 posinf: 7 neginf: -9", 1.5, 7, -9),
   };
   // clang-format on
-  for (const DtypeFacts& to : kDtypes) rows.push_back(Cast(to.dtype));
+  for (const DtypeFacts& to : kNumberDtypes) rows.push_back(Cast(to.dtype));
   return rows;
 }
 

@@ -197,6 +197,11 @@ Array MakeArray(const std::string& text, int input, Dtype tested,
     CHECK(facts != kDtypes.end()) << text;
     array.dtype = facts->dtype;
   }
+  if (IsString(array.dtype)) {  // See words.h.
+    array = MakeArray("u8" + text.substr(open), input, tested, elements);
+    array.dtype = Dtype::kString;
+    return array;
+  }
   for (const auto& extent :
        Split(text.substr(open + 1, close - open - 1), ',')) {
     array.shape.push_back(std::stoll(extent));

@@ -32,10 +32,10 @@ absl::Status Append(Runner& runner, Dtype dtype, const Array& rows) {
 
 TEST(FittingTest, RefusesJustWhatWouldChangeBetweenAnyTwoDtypes) {
   Runner runner;
-  for (const DtypeFacts& from : kDtypes) {
+  for (const DtypeFacts& from : kNumberDtypes) {
     const Numbers numbers =
         MakeArrays("T[48]:special", from.dtype).front().values;
-    for (const DtypeFacts& to : kDtypes) {
+    for (const DtypeFacts& to : kNumberDtypes) {
       for (const Number number : numbers) {
         const Array rows = {from.dtype, {2}, {0, number}};
         ASSERT_EQ(ReasonOf(Append(runner, to.dtype, rows)),

@@ -122,7 +122,7 @@ TEST(LayoutPropertyTest, AnyChainOfViewsAgreesWithIndexArithmetic) {
     const Array input =
         MakeArrays(absl::StrFormat("T[%d,%d,%d]", dice.Between(1, 6),
                                    dice.Between(1, 8), dice.Between(1, 24)),
-                   dice.Pick(kDtypes).dtype)[0];
+                   dice.Pick(kNumberDtypes).dtype)[0];
     Array x = input;
     v1::Program program;
     AddStep(program, "index {}").add_inputs()->set_stored(InputName(0));

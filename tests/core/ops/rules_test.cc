@@ -55,8 +55,8 @@ TEST(PromotionTest, FollowsNumPy2WithBf16LikeF16) {
     "c64  c64  c64  c128 c128 c64  c64  c128 c128 c64  c64  c64  c128 c64  c128",
     "c128 c128 c128 c128 c128 c128 c128 c128 c128 c128 c128 c128 c128 c128 c128",
   };
-  for (const DtypeFacts& a : kDtypes) {
-    for (const DtypeFacts& b : kDtypes) {
+  for (const DtypeFacts& a : kNumberDtypes) {
+    for (const DtypeFacts& b : kNumberDtypes) {
       const std::string result = Words(table[IndexOf(a.dtype)])[IndexOf(b.dtype)];
       const std::string inputs = absl::StrCat(a.name, "[2]=1,0 ", b.name, "[2]=1,1");
       ExpectOutcomes({
@@ -78,7 +78,7 @@ TEST(PromotionTest, AScalarIsWeakOnEitherSide) {
     {"1+0j", "c128 c128 c128 c128 c128 c128 c128 c128 c128 c64  c64  c64  c128 c64  c128"},
   };
   for (const auto& [one, results] : table) {
-    for (const DtypeFacts& facts : kDtypes) {
+    for (const DtypeFacts& facts : kNumberDtypes) {
       const std::string result = Words(results)[IndexOf(facts.dtype)];
       const std::string tensor = absl::StrCat(facts.name, "[2]=0,1");
       const std::string sum = result == "bool" ? "DTYPE_UNSUPPORTED" : result + "[2]=1,2";

@@ -9,8 +9,10 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 #include "core/program/plan.h"
+#include "core/tensor/strings.h"
 #include "google/protobuf/text_format.h"
 #include "hwy/targets.h"
+#include "tests/core/ops/words.h"
 
 namespace tensord::ops::testing {
 namespace {
@@ -173,6 +175,13 @@ Array ToArray(const Tensor& tensor) {
               Ints(tensor.shape().begin(), tensor.shape().end()),
               Numbers(tensor.count())};
   Number* to = array.values.data();
+  if (IsString(array.dtype)) {
+    ForEachPosition(tensor.layout(), [&](int64_t position) {
+      *to++ =
+          NumberOfWord(tensor.buffer()->as<StringElement>()[position].view());
+    });
+    return array;
+  }
   // Read as a byte, a bool that is neither 0 nor 1 shows.
   const Dtype dtype = array.dtype == Dtype::kBool ? Dtype::kU8 : array.dtype;
   VisitDtype(dtype, [&]<typename T>() {
@@ -194,6 +203,15 @@ Runner::Runner(int threads, int64_t memory_limit)
 
 Tensor Runner::Place(const Array& array, Arrangement arrangement) {
   const auto [layout, count] = Arrange(array, arrangement);
+  if (IsString(array.dtype)) {
+    std::vector<std::string_view> texts(count, "between the elements");
+    const Number* from = array.values.data();
+    ForEachPosition(
+        layout, [&](int64_t position) { texts[position] = WordOf(*from++); });
+    return StringVector({allocator_, budget_, pool_}, texts)
+        .value()
+        .View(layout);
+  }
   auto buffer = allocator_.Allocate(budget_, count * SizeOf(array.dtype));
   CHECK_OK(buffer);
   // What lies between the elements would spoil a result that read it.

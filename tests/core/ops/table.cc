@@ -28,6 +28,7 @@ std::map<std::string, Rows> MakeTable() {
 std::vector<std::string> OpsInTable() {
   std::vector<std::string> ops = AllOpNames();
   for (const char* op : {"call", "gradient", "guard"}) std::erase(ops, op);
+  std::erase_if(ops, [](const auto& op) { return op.starts_with("table."); });
   return ops;
 }
 

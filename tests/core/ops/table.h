@@ -23,6 +23,7 @@ enum Dtypes : unsigned {
   kIntegers = 2 | 4,
   kFloats = 8,
   kComplexes = 16,
+  kStrings = 32,  // Only for ops on strings alone: see strings_test.cc.
   kBits = kBools | kIntegers,
   kInexact = kFloats | kComplexes,
   kRealNumbers = kIntegers | kFloats,
@@ -91,13 +92,14 @@ Rows ProductRows();
 Rows LinalgRows();
 Rows FftRows();
 Rows NeuralNetworkRows();
+Rows StringRows();
 
 inline Rows AllRows() {
   Rows rows;
   for (const Rows& family :
        {ElementwiseRows(), ReductionRows(), CreationRows(), ShapeRows(),
         IndexingRows(), OrderRows(), ProductRows(), LinalgRows(), FftRows(),
-        NeuralNetworkRows()}) {
+        NeuralNetworkRows(), StringRows()}) {
     rows.insert(rows.end(), family.begin(), family.end());
   }
   return rows;

@@ -154,7 +154,7 @@ TEST_P(OpTest, MatchesItsReferenceInEveryDtypeLayoutAndSimdTarget) {
 
 TEST_P(OpTest, RefusesOtherDtypes) {
   for (const Row& row : rows_) {
-    for (const DtypeFacts& facts : kDtypes) {
+    for (const DtypeFacts& facts : kNumberDtypes) {
       if (std::ranges::any_of(rows_, [&](const Row& other) {
             return other.step == row.step && other.Takes(facts.dtype);
           })) {

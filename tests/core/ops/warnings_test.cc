@@ -92,7 +92,7 @@ TEST_F(WarningsTest, ACastWarnsOfJustTheFloatsThatDoNotTruncateIntoRange) {
   };
   ForEachSimdTarget([&](std::string_view target) {
     SCOPED_TRACE(target);
-    for (const auto& facts : kDtypes) {
+    for (const auto& facts : kNumberDtypes) {
       const Dtype to = facts.dtype;
       if (!IsInteger(to)) continue;
       for (const Real x : Borderline<float>(to)) check(Dtype::kF32, to, x);
