@@ -16,6 +16,7 @@ namespace {
 constexpr int kRows = 20'000;
 constexpr int kAccounts = 8;
 constexpr int kBalances = 1000;  // In each account.
+constexpr int kItems = 5000;     // The keys that the table may have.
 constexpr size_t kChunk = 1 << 20;
 
 // What a client leaves behind is gone before the end of a rest.
@@ -47,16 +48,33 @@ absl::Status Expect(const BareClient& client, const std::string& statements,
 
 // Sends `sent` of the tensor's bytes, and leaves the call open.
 std::unique_ptr<BareCall> Upload(const BareClient& client, int64_t size,
-                                 std::string_view sent) {
+                                 std::string_view sent,
+                                 v1::Dtype dtype = v1::DTYPE_U8) {
   auto call = client.Start("Upload", kTimeout);
   call->Send(client.Make<v1::UploadRequest>(absl::Substitute(
-      "header { name: '$$bytes' dtype: DTYPE_U8 shape: $0 }", size)));
+      "header { name: '$$bytes' dtype: $0 shape: $1 }", dtype, size)));
   for (size_t at = 0; at < sent.size(); at += kChunk) {
     v1::UploadRequest request;
     request.set_data(sent.substr(at, kChunk));
     call->Send(request);
   }
   return call;
+}
+
+// Turns `text` into the bytes of strings of any length, and counts them.
+int64_t CutIntoStrings(std::string& text, Random& random) {
+  std::string bytes;
+  int64_t count = 0;
+  const int high = 6 + Below(16, random);
+  for (std::string_view rest = text; !rest.empty(); ++count) {
+    const uint32_t length =
+        std::min<size_t>(AnySize(0, high, random) - 1, rest.size());
+    bytes.append(reinterpret_cast<const char*>(&length), sizeof(length));
+    bytes.append(rest.substr(0, length));
+    rest.remove_prefix(length);
+  }
+  text = std::move(bytes);
+  return count;
 }
 
 // On a connection and in a session of its own.
@@ -68,7 +86,13 @@ absl::Status RoundTrip(const std::string& address, Random& random) {
   std::string bytes = absl::StrCat(random(), "|");
   while (bytes.size() < size) bytes += bytes;
   bytes.resize(size);
-  ABSL_RETURN_IF_ERROR(Upload(client, size, bytes)->Finish().status());
+  int64_t count = size;
+  const bool as_strings = Below(2, random) == 0;
+  if (as_strings) count = CutIntoStrings(bytes, random);
+  ABSL_RETURN_IF_ERROR(
+      Upload(client, count, bytes, as_strings ? v1::DTYPE_STRING : v1::DTYPE_U8)
+          ->Finish()
+          .status());
 
   const auto download = client.Start("Download", kTimeout);
   download->Send(client.Make<v1::DownloadRequest>("name: '$bytes'"));
@@ -80,6 +104,42 @@ absl::Status RoundTrip(const std::string& address, Random& random) {
   }
   if (received == bytes) return absl::OkStatus();
   return absl::InternalError("a download differs from its upload");
+}
+
+// An item's row number in `docs` decides all that it holds but the end of its
+// note, which every upsert replaces. Text that is not given back would show.
+absl::Status UseTable(const BareClient& client, Random& random) {
+  const int item = Below(kItems, random);
+  switch (Below(8, random)) {
+    case 0:
+      return Run(client, absl::StrCat("delete_rows('items', ['item ", item,
+                                      " of the table'])"));
+    case 1:
+      return Run(client,
+                 absl::StrCat(
+                     "delete_rows('items', where='row == it', it=", item, ")"));
+    case 2:
+    case 3:
+      return Expect(
+          client,
+          absl::Substitute(
+              "_hits = search('items', 'vec', docs[$0], k=20, where='row % 3 "
+              "== 0', columns=['row', 'note']); sum(_hits.row % 3) + "
+              "count_nonzero(~startswith(_hits.note, _hits.key))",
+              item),
+          0);
+    case 4:
+      return Expect(client,
+                    "count_rows('items', where='not startswith(note, key)') + "
+                    "count_rows('items') - len(unique_values(t['items/row']))",
+                    0);
+    default:
+      return Run(
+          client,
+          absl::Substitute("upsert('items', ['item $0 of the table'], row=$0, "
+                           "vec=docs[None, $0], note='item $0 of the table$1')",
+                           item, std::string(AnySize(0, 12, random), '.')));
+  }
 }
 
 // Reads a dump of a shared session to its end.
@@ -104,7 +164,8 @@ void NeverRead(const BareClient& client, Random& random) {
   for (int i = 0; i < 16; ++i) {
     calls.emplace_back(client.Start("ExecuteStream"))->Send(streamed);
     calls.emplace_back(client.Start("Download"))
-        ->Send(client.Make<v1::DownloadRequest>("name: 'docs'"));
+        ->Send(client.Make<v1::DownloadRequest>(
+            i % 2 == 0 ? "name: 'docs'" : "name: 'items/note'"));
     calls.back()->EndSending();
   }
   calls.emplace_back(client.Start("DumpSession"))
@@ -135,7 +196,9 @@ absl::Status OpenShared(BareClient& client, int session,
 absl::Status Prepare(const BareClient& client) {
   std::string statements = absl::Substitute(
       "docs = nn.normalize(random.normal(($0, 64), seed=1, dtype=f32));"
-      "log = docs[:100]",
+      "log = docs[:100];"
+      "upsert('items', ['item 0 of the table'], row=[0], vec=docs[:1], "
+      "note=['item 0 of the table'])",
       kRows);
   for (int i = 0; i < kAccounts; ++i)
     absl::SubstituteAndAppend(&statements, "; a$0 = full($1, 1)", i, kBalances);
@@ -154,6 +217,7 @@ absl::Status Behave(const BareClient& client, const std::string& address,
   const int from = Below(kAccounts, random);
   const int to = (from + 1 + Below(kAccounts - 1, random)) % kAccounts;
   if (Below(200, random) == 0) return Dump(client, random);
+  if (Below(4, random) == 0) return UseTable(client, random);
   switch (Below(16, random)) {
     case 0:
       return RoundTrip(address, random);
@@ -214,7 +278,7 @@ void Misbehave(const std::string& address, Random& random) {
   BareClient client(address);
   // It never closes its handle.
   if (!OpenShared(client, Below(kSessions, random), kLease).ok()) return;
-  switch (Below(6, random)) {
+  switch (Below(7, random)) {
     case 0:
       return NeverRead(client, random);
     case 1:
@@ -236,6 +300,13 @@ void Misbehave(const std::string& address, Random& random) {
               "t['$v'] = broadcast_to(docs, (10**9, 20000, 64)); sum(t['$v'])",
               absl::Milliseconds(50))
           .IgnoreError();
+    case 5: {
+      // Its one string says that it has 128 MiB.
+      const auto call =
+          Upload(client, 1, {"\0\0\0\10text", 8}, v1::DTYPE_STRING);
+      absl::SleepFor(absl::Seconds(1));
+      return client.Vanish();
+    }
     default:
       for (int i = 0, count = AnySize(0, 7, random); i < count; ++i) {
         if (!Run(client, absl::Substitute("t['$$$0'] = arange($1)", i,

@@ -24,8 +24,9 @@ absl::Status OpenShared(BareClient& client, int session,
 // Fills a shared session.
 absl::Status Prepare(const BareClient& client);
 
-// Searches, changes rows, moves amounts between tensors, moves bytes or dumps,
-// and checks what comes back. A wrong answer is an INTERNAL error.
+// Searches, changes rows or a table, moves amounts between tensors, moves bytes
+// or strings, or dumps, and checks what comes back. A wrong answer is an
+// INTERNAL error.
 absl::Status Behave(const BareClient& client, const std::string& address,
                     Random& random);
 

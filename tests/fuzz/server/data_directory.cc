@@ -31,10 +31,12 @@ void EditFile(const Edit& edit, MemoryDisk& disk) {
 class DamagedShop : public Shop {
  public:
   DamagedShop() {
-    // Its first piece has a file.
+    // The first piece of each has a file.
     CHECK_OK(Write({.stores = {"large"}}, Filled(2100, 9)));
     CHECK_OK(
         Write({.stores = {"large"}}, sessions::SetElements(2100, 50, 60, 1)));
+    CHECK_OK(Write({.stores = {"texts"}},
+                   Strings({std::string(17'000, 'x'), "short"})));
     whole_ = Observe();
     killed_ = disk_->Contents();
     Shutdown();
@@ -89,16 +91,22 @@ class DamagedShop : public Shop {
 
   void ChangeEverything() {
     persistence::SessionImage image = Capture({.name = "shop"}).value();
-    for (auto& [name, held, version] : image.tensors) {
+    for (auto& named : image.tensors) {
+      const std::string& name = named.name;
       // A program that patches a lost tensor fails when it reads it.
-      const bool lost = held.buffer() == nullptr;
+      const bool lost = named.tensor.buffer() == nullptr;
       // A patch would wait for whoever holds the buffer.
-      const TensorType type = std::exchange(held, Tensor()).type();
+      const TensorType type = std::exchange(named.tensor, Tensor()).type();
       if (!persistence::ValidateName("", name).ok()) continue;
-      if (!lost && type.dtype == Dtype::kI64 && type.shape.size() == 1 &&
-          type.shape[0] > 0) {
+      const bool has_rows = !lost && type.rank() == 1 && type.shape[0] > 0;
+      if (has_rows && type.dtype == Dtype::kI64) {
         Succeeded(Write({.stores = {name}},
                         sessions::SetElements(type.shape[0], 0, 1, 3)));
+      } else if (has_rows && IsString(type.dtype)) {
+        Succeeded(
+            Write({.stores = {name}}, sessions::RowEdits(type.shape)
+                                          .Set(0, Strings({"a changed string"}))
+                                          .Done()));
       } else {
         Succeeded(Write({.stores = {name}}, Filled(1, 3)));
       }

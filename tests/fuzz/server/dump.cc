@@ -1,6 +1,7 @@
 // Any bytes are refused as a dump, or give a session that can be dumped again.
 // Either way the memory comes back.
 
+#include <algorithm>
 #include <cstring>
 #include <memory>
 
@@ -65,6 +66,10 @@ class RestoredShop : public Shop {
     std::string mended = dump_;
     MendChecksums(mended);
     CHECK(mended == dump_) << "the framing has changed";
+    CHECK(
+        std::ranges::any_of(Read(dump_).value().tensors, [](const auto& named) {
+          return named.table_key && IsString(named.tensor.dtype());
+        }));
   }
 
   const std::string& dump() const { return dump_; }

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <iterator>
 #include <string>
 
+#include "absl/log/check.h"
 #include "absl/strings/str_cat.h"
 #include "core/ops/wire.h"
 #include "tests/core/ops/runner.h"
@@ -21,10 +23,30 @@ using ops::testing::Dice;
 
 constexpr int64_t kMaxLiteralBytes = 2048;
 
-// Repeats or cuts a literal's bytes to what its type takes.
+// Protobuf lets only `bytes` hold what is not UTF-8.
+std::string MutateText(std::string_view text) {
+  std::string changed = MutateBytes(text);
+  for (char& c : changed) c &= 0x7f;
+  return changed;
+}
+
+void RefillStrings(int64_t count, v1::Tensor& tensor) {
+  std::vector<std::string> texts(tensor.strings().begin(),
+                                 tensor.strings().end());
+  // Some fit an element, and the others agree in what it holds of them.
+  if (texts.empty()) texts = {"é", "a longer string", "", "a long string", "a"};
+  tensor.clear_data();
+  tensor.clear_strings();
+  for (int64_t i = 0; i < count; ++i)
+    tensor.add_strings(texts[i % texts.size()]);
+}
+
+// Repeats or cuts a literal's elements to what its type takes.
 void Refill(v1::Tensor& tensor) {
   const auto type = ops::TypeFromProto(tensor.dtype(), tensor.shape());
   if (!type.ok() || type->bytes() > 4 * kMaxLiteralBytes) return;
+  if (IsString(type->dtype)) return RefillStrings(type->count(), tensor);
+  tensor.clear_strings();
   std::string bytes = tensor.data().empty() ? "\1" : tensor.data();
   while (bytes.size() < type->bytes()) bytes += bytes;
   tensor.set_data(bytes.substr(0, type->bytes()));
@@ -58,6 +80,34 @@ v1::Program ProgramOf(const ops::testing::Row& row, Dtype dtype,
     ops::WriteBytes(tensor, literal);
   }
   return program;
+}
+
+// `program` with strings in place of its step's literals of f32.
+v1::Program WithStrings(v1::Program program) {
+  for (v1::Operand& input : *program.mutable_steps(0)->mutable_inputs()) {
+    if (input.literal().dtype() != v1::DTYPE_F32) continue;
+    input.mutable_literal()->set_dtype(v1::DTYPE_STRING);
+    Refill(*input.mutable_literal());
+  }
+  return program;
+}
+
+// The ops that take strings are found by trying.
+std::vector<v1::Program> OnStrings(const std::vector<v1::Program>& programs,
+                                   ops::testing::Runner& runner) {
+  std::vector<v1::Program> taken;
+  for (const v1::Program& program : programs) {
+    v1::Program tried = WithStrings(program);
+    const bool has_strings = std::ranges::any_of(
+        tried.steps(0).inputs(), [](const v1::Operand& input) {
+          return !input.literal().strings().empty();
+        });
+    if (has_strings && runner.Run(tried, {}).ok()) {
+      taken.push_back(std::move(tried));
+    }
+  }
+  CHECK_GT(taken.size(), 30);
+  return taken;
 }
 
 // `message` and every message inside it.
@@ -206,7 +256,11 @@ void Retype(ops::testing::Dice& dice,
             const std::vector<v1::Tensor*>& literals) {
   v1::Tensor& chosen = *dice.Pick(literals);
   const v1::Dtype dtype = chosen.dtype();
-  if (dice.OneIn(3)) {
+  if (!chosen.strings().empty() && dice.OneIn(2)) {
+    std::string& text =
+        *chosen.mutable_strings(dice.Between(0, chosen.strings_size() - 1));
+    text = MutateText(text);
+  } else if (dice.OneIn(3)) {
     chosen.set_data(MutateBytes(chosen.data()));
   } else if (chosen.shape().empty() || dice.OneIn(3)) {
     const v1::Dtype other = ops::ToProto(dice.Pick(kDtypes).dtype);
@@ -230,17 +284,16 @@ bool Rename(ops::testing::Dice& dice, Message& message) {
       type.field(dice.Between(0, type.field_count() - 1));
   if (field->cpp_type() != FieldDescriptor::CPPTYPE_STRING) return false;
   const auto& reflection = *message.GetReflection();
-  std::string name = dice.Pick(std::array{"", "x", "y", "$t", "f", "y0"});
+  std::string name = dice.Pick(
+      std::array{"", "x", "y", "$t", "f", "y0", "key", "y/key", "y/x"});
   if (field->is_repeated()) {
     reflection.AddString(&message, field, name);
     return true;
   }
   if (dice.OneIn(field->type() == FieldDescriptor::TYPE_BYTES ? 1 : 3)) {
-    name = MutateBytes(reflection.GetString(message, field));
-    // Only `bytes` may hold what is not UTF-8.
-    if (field->type() == FieldDescriptor::TYPE_STRING) {
-      for (char& c : name) c &= 0x7f;
-    }
+    const std::string before = reflection.GetString(message, field);
+    name = field->type() == FieldDescriptor::TYPE_BYTES ? MutateBytes(before)
+                                                        : MutateText(before);
   }
   reflection.SetString(&message, field, name);
   return true;
@@ -260,6 +313,8 @@ const std::vector<v1::Program>& ExamplePrograms() {
       if (dtype != Dtype::kF32 && row.Takes(Dtype::kF32))
         programs.push_back(ProgramOf(row, Dtype::kF32, runner));
     }
+    std::ranges::move(OnStrings(programs, runner),
+                      std::back_inserter(programs));
     return programs;
   }());
   return examples;

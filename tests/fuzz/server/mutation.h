@@ -12,7 +12,8 @@
 
 namespace tensord::fuzz {
 
-// One step on literals for each row of the table of ops, in two dtypes.
+// One step on literals for each row of the table of ops, in two dtypes, and
+// on strings if it takes them.
 const std::vector<v1::Program>& ExamplePrograms();
 
 // Changes one field at any depth, or the structure of a program inside.

@@ -6,6 +6,7 @@
 #include "absl/log/check.h"
 #include "absl/time/clock.h"
 #include "core/program/plan.h"
+#include "core/tensor/strings.h"
 #include "tests/core/ops/runner.h"
 #include "tests/core/ops/tolerance.h"
 #include "tests/fuzz/server/mutation.h"
@@ -19,6 +20,21 @@ bool MayMultiplyMatrices(const v1::Step& step) {
   return step.has_matmul() || step.has_einsum() || step.has_tensordot() ||
          step.has_vecdot() || step.has_linear() || step.has_convolution() ||
          step.has_attention() || step.has_linalg();
+}
+
+// Empty if there is none.
+std::string Difference(const Tensor& a, const Tensor& b) {
+  if (!IsString(a.dtype())) {
+    return ops::testing::Difference(ops::testing::ToArray(a),
+                                    ops::testing::ToArray(b));
+  }
+  if (a.type() != b.type()) return "the types differ";
+  for (int64_t i = 0; i < a.count(); ++i) {
+    if (StringAt(a, i).view() != StringAt(b, i).view()) {
+      return absl::StrCat("string ", i, " differs");
+    }
+  }
+  return "";
 }
 
 void CheckFusion(const v1::Program& program, const std::vector<Tensor>& fused,
@@ -36,16 +52,15 @@ void CheckFusion(const v1::Program& program, const std::vector<Tensor>& fused,
   const auto unfused = runner.Run(apart, {}, &deadline);
   for (size_t i = 0; unfused.ok() && i < fused.size(); ++i) {
     if (fused[i].count() > 10'000) continue;
-    CHECK_EQ(ops::testing::Difference(ops::testing::ToArray(fused[i]),
-                                      ops::testing::ToArray((*unfused)[i])),
-             "")
-        << program;
+    CHECK_EQ(Difference(fused[i], (*unfused)[i]), "") << program;
   }
 }
 
 void Run(std::string_view input, ops::testing::Runner& runner) {
   v1::Program program;
   if (!program.ParseFromString(input)) return;
+  // Tables need a session, as the targets `requests` and `text` have.
+  if (std::ranges::any_of(program.steps(), &v1::Step::has_table)) return;
   {
     const Cancellation deadline(absl::Now() + absl::Milliseconds(100));
     const auto results = runner.Run(program, {}, &deadline);

@@ -69,7 +69,8 @@ std::string Encode(const Requests& requests) {
 
 class Series {
  public:
-  Series() {
+  // In a `strict` series every call must succeed, however long it takes.
+  explicit Series(bool strict) : strict_(strict) {
     v1::OpenSessionRequest open;
     open.set_name("x");
     open.set_in_memory(true);
@@ -102,12 +103,13 @@ class Series {
       messages.insert(messages.end(), dump_.begin(), dump_.end());
     }
     // A handle whose reply was lost could not be closed.
-    auto call =
-        DirectCall::Start(LocalService(), method, std::move(messages),
-                          method == "OpenSession" ? kPatience : kTimeout);
+    auto call = DirectCall::Start(
+        LocalService(), method, std::move(messages),
+        strict_ || method == "OpenSession" ? kPatience : kTimeout);
     if (method == "GetTensorInfo") return waits_.push_back(std::move(call));
     const auto replies = call->Finish();
     CheckExplained(replies.status());
+    CHECK(replies.ok() || !strict_) << replies.status() << *requests[0].message;
     if (!replies.ok()) return;
     if (method == "DumpSession") dump_.clear();
     for (const std::string& reply : *replies) Note(method, reply);
@@ -133,18 +135,20 @@ class Series {
     } else if (method == "ExecuteStream") {
       const auto answer = Parsed<v1::ExecuteStreamResponse>(reply);
       if (!answer.has_error()) return;
+      CHECK(!strict_) << answer;
       CheckExplained(client::internal::ToStatus(answer.error()));
     }
   }
 
+  const bool strict_;
   std::vector<std::string> handles_;
   std::vector<std::unique_ptr<DirectCall>> waits_;
   DirectCall::Messages dump_;  // As a restore takes it.
 };
 
-void Run(std::string_view input) {
+void Run(std::string_view input, bool strict) {
   const Requests requests = Decode(input);
-  Series series;
+  Series series(strict);
   for (absl::Span<const Request> rest = requests; !rest.empty();) {
     const MethodDescriptor* const method = rest[0].method;
     size_t count = 1;
@@ -211,6 +215,61 @@ constexpr std::pair<const char*, const char*> kExamples[] = {
     {"OpenSession", "name: 'x' read_only: true handle_ttl { seconds: 9 }"},
     {"OpenSession", "name: 'y' durable: true session_ttl { seconds: 9 }"}};
 
+// Likewise for strings and the table "y". Each of these must succeed.
+constexpr int kTablePreparations = 4;
+constexpr std::pair<const char*, const char*> kTableExamples[] = {
+    {"Upload", R"(header { name: 'x' dtype: DTYPE_STRING shape: 3 }
+       data: '\1\0\0\0a\0\0\0\0\16\0\0\0cut in an \303')"},
+    {"Upload", R"(data: '\251s.')"},
+    {"Execute", R"(request_id: 'y' program { steps {
+       table { function: FUNCTION_UPSERT name: 'y' columns: ['x', 'f'] fetch: true }
+       inputs { stored: 'x' } inputs { stored: 'x' }
+       inputs { literal { dtype: DTYPE_F32 shape: [3, 1] data: '0123456789ab' } } } })"},
+    {"DefineProgram",
+     R"(name: 'f' definition { parameters { name: 'x' } results { name: 'y0' }
+       body { steps { table { function: FUNCTION_DELETE_ROWS name: 'y'
+                              where: 'startswith(key, y0) and not x == "b"' parameters: 'y0' }
+                      inputs { local: 'x' } outputs: 'y0' }
+              fetch: 'y0' } })"},
+    {"CallProgram",
+     "name: 'f' arguments { key: 'x' value { literal { strings: 'a' } } }"},
+    {"Execute", R"(program { steps {
+       table { function: FUNCTION_UPSERT name: 'y' columns: ['x', 'f'] }
+       inputs { literal { dtype: DTYPE_STRING shape: 3 strings: ['a', 'b', 'b'] } }
+       inputs { literal { dtype: DTYPE_STRING data: '\15\0\0\0the same text' } }
+       inputs { scalar { int_value: 1 } } }
+       steps { table { function: FUNCTION_DELETE_ROWS name: 'y' fetch: true }
+               inputs { literal { dtype: DTYPE_STRING shape: 2 strings: ['', 'b'] } } } })"},
+    {"Execute", R"(encoding: ENCODING_NUMBERS program {
+       steps { table { function: FUNCTION_GET_ROWS name: 'y' fetch: true all_columns: true }
+               inputs { stored: 'x' } }
+       steps { table { function: FUNCTION_COUNT_ROWS name: 'y' where: 'isin(x, y0)'
+                       parameters: 'y0' fetch: true } inputs { stored: 'x' } } })"},
+    {"ExecuteStream", R"(request { program {
+       steps { table { function: FUNCTION_SCAN_ROWS name: 'y' limit { value: 1 } columns: 'x'
+                       fetch: true } inputs { literal { strings: '' } } }
+       steps { inputs { stored: 'x' } outputs: 'y0'
+               broadcast { shape { value: 40000 } shape { value: 3 } } } fetch: 'y0' } })"},
+    {"Execute", R"(program { steps {
+       table { function: FUNCTION_SEARCH name: 'y' column: 'f' metric: METRIC_COSINE k { value: 2 }
+               where: 'f[:, 0] > y0 or contains(x, "cut")' parameters: 'y0' columns: 'x' fetch: true }
+       inputs { literal { dtype: DTYPE_F32 shape: [2, 1] data: '01234567' } }
+       inputs { scalar { float_value: 0.5 } } } })"},
+    {"Execute", R"(program {
+       steps { table { function: FUNCTION_SET_COLUMN name: 'y' column: 'y0' fill: true }
+               inputs { stored: 'x' } }
+       steps { table { function: FUNCTION_DROP_COLUMN name: 'y' column: 'f' } } })"},
+    {"Execute", R"(program {
+       steps { table { function: FUNCTION_DROP_TABLE name: 'y' } }
+       steps { table { function: FUNCTION_UPSERT name: 'y' }
+               inputs { literal { dtype: DTYPE_U8 shape: 3 data: 'aba' } } } })"},
+    {"Execute", R"(program { source:
+       't["y/x"][1:] = x[2]; x = append(x, sort(x)); del t["y/f"]; x[x < "b"]' })"},
+    {"Execute", "request_id: 'y'"},
+    {"Upload", "header { name: 'y/y0' dtype: DTYPE_U8 shape: 3 } data: 'abc'"},
+    {"Download", "name: 'y/x' subscripts { slice { step { value: -1 } } }"},
+    {"RestoreSession", "header { name: 'x' replace: true }"}};
+
 Request Example(const char* method, const char* text) {
   Request request(Service().FindMethodByName(method));
   CHECK(google::protobuf::TextFormat::ParseFromString(text,
@@ -218,22 +277,19 @@ Request Example(const char* method, const char* text) {
   return request;
 }
 
-const Requests& Examples() {
-  static const auto& examples = *new auto([] {
-    Requests requests;
-    for (const auto& [method, text] : kExamples) {
-      requests.push_back(Example(method, text));
-    }
-    return requests;
-  }());
-  return examples;
+Requests Examples(absl::Span<const std::pair<const char*, const char*>> texts) {
+  Requests requests;
+  for (const auto& [method, text] : texts) {
+    requests.push_back(Example(method, text));
+  }
+  return requests;
 }
 
-std::vector<std::string> Seeds() {
-  const Requests& examples = Examples();
-  const std::string preparations =
-      Encode({examples.begin(), examples.begin() + kPreparations});
-  const std::string durable = Encode({examples.back()});
+// Each example after the `preparations`, in memory and in a durable session.
+std::vector<std::string> SeedsOf(const std::string& preparations,
+                                 const Requests& examples) {
+  const std::string durable = Encode({Example(
+      "OpenSession", "name: 'y' durable: true session_ttl { seconds: 9 }")});
   const std::string dump = Encode({Example("DumpSession", "name: 'x'")});
   std::vector<std::string> seeds;
   for (const Request& example : examples) {
@@ -243,9 +299,31 @@ std::vector<std::string> Seeds() {
     seeds.push_back(absl::StrCat(restores ? preparations : "", durable,
                                  preparations, last));
   }
+  return seeds;
+}
+
+std::vector<std::string> Seeds() {
+  const std::string preparations =
+      Encode(Examples(absl::MakeSpan(kExamples).first(kPreparations)));
+  std::vector<std::string> seeds = SeedsOf(preparations, Examples(kExamples));
   for (int i = 0; i < Service().method_count(); ++i)
     seeds.push_back(preparations + Encode({Request(Service().method(i))}));
+
+  const auto on_tables = absl::MakeSpan(kTableExamples);
+  for (std::string& seed :
+       SeedsOf(Encode(Examples(on_tables.first(kTablePreparations))),
+               Examples(on_tables.subspan(kTablePreparations)))) {
+    Run(seed, /*strict=*/true);
+    seeds.push_back(std::move(seed));
+  }
   return seeds;
+}
+
+Request AnyExample(ops::testing::Dice& dice) {
+  const auto& [method, text] = dice.OneIn(2)
+                                   ? dice.Pick(absl::MakeSpan(kExamples))
+                                   : dice.Pick(absl::MakeSpan(kTableExamples));
+  return Example(method, text);
 }
 
 std::string Changed(std::string_view input, uint64_t seed) {
@@ -255,7 +333,7 @@ std::string Changed(std::string_view input, uint64_t seed) {
     return requests.begin() + dice.Between(0, requests.size());
   };
   if (requests.empty() || dice.OneIn(8)) {
-    requests.insert(anywhere(), dice.Pick(Examples()));
+    requests.insert(anywhere(), AnyExample(dice));
   } else if (dice.OneIn(12)) {
     requests.insert(anywhere(), dice.Pick(requests));
   } else if (dice.OneIn(8)) {
@@ -270,6 +348,10 @@ std::string Changed(std::string_view input, uint64_t seed) {
 
 }  // namespace
 
-Target Calls() { return {.seeds = Seeds, .run = Run, .mutate = Changed}; }
+Target Calls() {
+  return {.seeds = Seeds,
+          .run = [](std::string_view input) { Run(input, /*strict=*/false); },
+          .mutate = Changed};
+}
 
 }  // namespace tensord::fuzz

@@ -7,6 +7,7 @@
 #include "core/program/stored_program.h"
 #include "google/protobuf/text_format.h"
 #include "tests/server/persistence/disk_fixture.h"
+#include "tests/server/persistence/row_edits.h"
 
 namespace tensord::fuzz {
 
@@ -23,6 +24,7 @@ class Shop : public sessions::DiskFixture {
     CHECK_OK(Write({.stores = {"broadcast"}},
                    Vector(handle(), {5, 6}).View({{3, 2}, {0, 1}})));
     DefineWithConstants();
+    WriteTable();
   }
 
   // A failure must have a reason, and not be the server's own fault.
@@ -36,11 +38,30 @@ class Shop : public sessions::DiskFixture {
  private:
   void TestBody() override {}
 
+  // It is saved whole, and then as a changed, a new and a dropped row.
+  void WriteTable() {
+    const sessions::Intent intent = {.stores = {"t/key", "t/n", "t/text"},
+                                     .table_keys = {"t/key"}};
+    const auto edits = [](int64_t rows) { return sessions::RowEdits({rows}); };
+    CHECK_OK(Write(intent, Strings({"a", "b", "a key that is long"}),
+                   Vector(handle(), {1, 2, 3}),
+                   Strings({"", "a longer text, é", {"\0", 1}})));
+    CHECK_OK(Write(intent, edits(3).Append(Strings({"c"})).Done(),
+                   edits(3).Append(Filled(1, 4)).Done(),
+                   edits(3)
+                       .Set(1, Strings({"another long text"}))
+                       .Append(Strings({"new"}))
+                       .Done()));
+    CHECK_OK(Write(intent, edits(4).Remove(0).Done(), edits(4).Remove(0).Done(),
+                   edits(4).Remove(0).Done()));
+  }
+
   void DefineWithConstants() {
     v1::Definition definition;
     CHECK(google::protobuf::TextFormat::ParseFromString(
         R"(parameters { name: 'p' } results { name: 'y' } body {
              inputs { key: 'i' value { ints: [1, 2] shape: 2 } }
+             inputs { key: 's' value { strings: 'a constant string' } }
              steps { inputs { local: 'p' } inputs { local: 'i' } inputs { stored: '$c' }
                      concat {} outputs: 'y' }
              fetch: 'y' })",
