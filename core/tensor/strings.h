@@ -35,7 +35,9 @@ class StringElement {
       : size_(static_cast<uint32_t>(text.size())) {
     text.copy(bytes_, is_inline() ? kInlineBytes : kPrefixBytes);
     const char* const data = text.data();
-    if (!is_inline()) std::memcpy(bytes_ + kPrefixBytes, &data, sizeof(data));
+    if (!is_inline())
+      std::memcpy(bytes_ + kPrefixBytes, static_cast<const void*>(&data),
+                  sizeof(data));
   }
 
   int64_t size() const { return size_; }
@@ -45,9 +47,8 @@ class StringElement {
 
   // It may point into this object.
   std::string_view view() const {
-    const char* data = bytes_;
-    if (!is_inline()) std::memcpy(&data, bytes_ + kPrefixBytes, sizeof(data));
-    return {data, size_};
+    return {is_inline() ? bytes_ : Word<const char*>(bytes_ + kPrefixBytes),
+            size_};
   }
 
   // The element as little-endian words. The prefix is the first four bytes of
@@ -75,7 +76,7 @@ class StringElement {
   template <typename T>
   static T Word(const void* bytes) {
     T word;
-    std::memcpy(&word, bytes, sizeof(word));
+    std::memcpy(static_cast<void*>(&word), bytes, sizeof(word));
     return word;
   }
 

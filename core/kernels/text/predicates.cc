@@ -5,6 +5,7 @@
 #include <string_view>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "core/kernels/text/meter.h"
 #include "core/kernels/text/tiles.h"
 
@@ -93,6 +94,9 @@ void EndsWithLoop(StringTile a, StringTile b, absl::Span<bool> out,
 // memmem takes linear time, where string_view::find can take quadratic. The
 // windows overlap by at most half.
 bool Contains(std::string_view text, std::string_view part, TextMeter& meter) {
+  // Such a text is searched before memmem has made its table.
+  constexpr size_t kShortText = 64;
+  if (text.size() <= kShortText) return absl::StrContains(text, part);
   const size_t step =
       std::max<size_t>(TextMeter::kBytesBetweenChecks, part.size());
   for (size_t at = 0; at + part.size() <= text.size(); at += step) {

@@ -98,6 +98,7 @@ class PatchTest : public testing::Test {
       std::make_shared<Budget>("memory_limit", 64 * kMiB);
   const Context context_{allocator_, budget_, pool_};
   Context running_ = context_;
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): failures must repeat.
   std::mt19937 random_{1};
   int number_ = 0;
 };
@@ -166,9 +167,10 @@ TEST_F(PatchTest, APartOfAShrinkingTensorIsReadWithoutACopy) {
   PatchedPart part(x, patch);
   part.Include(0, 2);
   ASSERT_TRUE(part.worthwhile());
-  EXPECT_EQ(TextsOf(*part.Read(context_,
-                               [](Tensor whole) { return Rows(whole, 0, 2); })),
-            Texts({"this goes to the front", texts[1]}));
+  EXPECT_EQ(
+      TextsOf(*part.Read(
+          context_, [](const Tensor& whole) { return Rows(whole, 0, 2); })),
+      Texts({"this goes to the front", texts[1]}));
 }
 
 TEST_F(PatchTest, ANearlyFullSessionOverwritesStringsForEver) {

@@ -64,6 +64,7 @@ class TextTest : public ThreadedTest {
     return decoder.tensor();
   }
 
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): failures must repeat.
   std::mt19937 random_{1};
 };
 
