@@ -563,7 +563,8 @@ TEST_F(EvalTest, EverySignatureCanBeCalled) {
   }
   ASSERT_GT(Functions().size(), 180);
   for (const Function& function : Functions()) {
-    if (function.name == "call") continue;  // Other tests store programs.
+    // Other tests store programs and tables.
+    if (function.name == "call" || function.op->name() == "table") continue;
     std::string outcome;
     // Each function takes at least one of these.
     for (const std::string input :
