@@ -36,8 +36,9 @@ func (r Rows) Len() int {
 // and the fields of an embedded struct count as the outer one's. The name "key" is
 // the key, and "score" is a search's score unless a column of that name was read.
 //
-// A field keeps its zero value if its column was not read. Otherwise it must be of
-// the column's dtype, where an int is an i64, in a slice or an array for each axis
+// A field keeps its zero value if its column was not read, but one that nearly has
+// a column's name, as InStock has that of in_stock, is an error. A field must be of
+// its column's dtype, where an int is an i64, in a slice or an array for each axis
 // of a row: a []float32 holds a vector of f32. Nothing is converted.
 func Structs[T any](rows Rows) ([]T, error) {
 	fields, err := fieldsOf(reflect.TypeFor[T]())
@@ -46,7 +47,11 @@ func Structs[T any](rows Rows) ([]T, error) {
 	}
 	structs := make([]T, rows.Len())
 	for _, f := range fields {
-		if column, ok := rows.column(f.column); ok && len(structs) > 0 {
+		column, ok := rows.column(f.column)
+		if name := rows.nearColumn(f.column, fields); !ok && name != "" {
+			return nil, invalid("INVALID_ARGUMENT", "%v stands for the column %q; for %q, tag it `tensord:%[3]q`", f, f.column, name)
+		}
+		if ok && len(structs) > 0 {
 			if err := unstack(f.String(), column, len(rows.Keys.shape), f.Type, len(structs), f.in(reflect.ValueOf(structs))); err != nil {
 				return nil, err
 			}
@@ -64,6 +69,19 @@ func (r Rows) column(name string) (Tensor, bool) {
 		return r.Scores, r.Scores.dtype != 0
 	}
 	return column, ok
+}
+
+// nearColumn returns a column that no field takes, and that differs from name
+// only in case and in what separates words; or "".
+func (r Rows) nearColumn(name string, fields []field) string {
+	letters := strings.NewReplacer("_", "", "-", "", " ", "").Replace
+	for column := range r.Columns {
+		taken := slices.ContainsFunc(fields, func(f field) bool { return f.column == column })
+		if !taken && strings.EqualFold(letters(column), letters(name)) {
+			return column
+		}
+	}
+	return ""
 }
 
 // rowsOf reads the results of a step on the table of this name.
@@ -125,6 +143,9 @@ func fieldsOf(t reflect.Type) ([]field, error) {
 	for _, f := range fields {
 		if taken[f.column] {
 			return nil, invalid("INVALID_ARGUMENT", "%v has two fields for the column %q", t, f.column)
+		}
+		if strings.Contains(f.column, ",") {
+			return nil, invalid("INVALID_ARGUMENT", "the tag of %v is a column's name alone, without options: %q", f, f.column)
 		}
 		taken[f.column] = true
 	}

@@ -87,6 +87,15 @@ func TestAFieldThatCannotHoldItsColumnIsNamed(t *testing.T) {
 	assertFails(t, err, "SIZE_MISMATCH", "string[2]")
 }
 
+func TestAFieldThatNearlyNamesAColumnIsNotLeftZero(t *testing.T) {
+	_, err := Structs[struct{ InStock bool }](itemRows)
+	assertFails(t, err, "INVALID_ARGUMENT", `tensord:"in_stock"`)
+	_, err = Structs[struct {
+		InStock bool `tensord:"in_stock,omitempty"`
+	}](itemRows)
+	assertFails(t, err, "INVALID_ARGUMENT", "without options")
+}
+
 func TestRowsThatMakeNoColumnsAreRefused(t *testing.T) {
 	for _, c := range []struct {
 		rows          any
