@@ -56,6 +56,27 @@ def test_get_gives_numpy_arrays_and_the_missing_keys_in_one_request(s, t, watch)
     assert list(t.get({"b"}, "title")) == ["key", "title"]
 
 
+@pytest.mark.parametrize(
+    ("statement", "words"),
+    [
+        ("t.upsert(['a'], title={'a': 'Cup'})", "cannot be a mapping"),
+        ("t.upsert(pd.DataFrame({'key': ['a'], 'price': [1.0]}).to_dict())", "cannot be a mapping"),
+        ("t.upsert([{'key': 'a', 'price': 1.0}])", "cannot be records"),
+        ("t.upsert(pd.DataFrame({'sku': ['a'], 'price': [1.0]}), key='sku')", "frame.drop"),
+        ("t['price'] = pd.Series([1.0, 2, 3], ['c', 'b', 'a'])", "by position"),
+    ],
+)
+def test_values_that_would_reach_the_wrong_keys_are_refused(t, statement, words):
+    with pytest.raises(TypeError, match=words):
+        exec(statement, {"t": t, "pd": pd})
+    assert prices(t) == {"a": 9.5, "b": 20, "c": 45}
+
+
+def test_a_mapping_of_columns_can_be_given_by_keyword(t):
+    t.upsert(["a"], columns={"price": [1.0]})
+    assert prices(t)["a"] == 1
+
+
 def test_a_single_str_is_one_key(t):
     assert (t.get("abc").missing, t.delete("abc"), len(t)) == (["abc"], 0, 3)
     assert [key in t for key in ("a", "ab", 1, None, ["a"], "\ud800")] == [True] + [False] * 5

@@ -23,6 +23,10 @@ from tensord._rpc import wire
 def keys(given: Any) -> Any:
     """Returns keys as a vector. One key counts as a list of one."""
     given = _collected(given, "keys")
+    if isinstance(given, list | tuple) and given and isinstance(given[0], Mapping):
+        raise InvalidTypeError(
+            "keys cannot be records; make a DataFrame of them, or a dict of lists"
+        )
     if holds_traceable(given):
         is_one = isinstance(given, Symbol) or (
             isinstance(given, Array) and not given._last_known().shape
@@ -132,6 +136,8 @@ def _collected(given: Any, what: str) -> Any:
         return given
     if isinstance(given, bytes | bytearray):
         raise InvalidTypeError(f"{what} cannot be bytes; decode them", "DTYPE_UNSUPPORTED")
+    if isinstance(given, Mapping):
+        raise InvalidTypeError(f"{what} cannot be a mapping; give its keys or its values as a list")
     if isinstance(dtype := getattr(given, "dtype", None), np.dtype) and dtype.kind == "O":
         return given.tolist()
     is_array = hasattr(given, "__array__") or hasattr(given, "__dlpack__")

@@ -30,8 +30,8 @@ class Table:
     """The table of a name, from `Session.table`. Until its first upsert it has no rows.
 
     `table[column]` is the stored tensor "NAME/COLUMN". Assigning to it adds or replaces a column,
-    and `del` drops one. `len(table)` counts the rows, `key in table` looks for one, and iterating
-    gives the keys in ascending order.
+    in the order of `table["key"]`, and `del` drops one. `len(table)` counts the rows,
+    `key in table` looks for one, and iterating gives the keys in ascending order.
 
     Keys are str or integers, and one key counts as a list of one. `where` is a filter over the
     columns, such as "price < most", and `parameters` has the values of its other names.
@@ -71,11 +71,18 @@ class Table:
         """
         if keys is None and "keys" in more:
             keys = more.pop("keys")
+        if columns is None and table_inputs.is_mapping(more.get("columns")):
+            columns = more.pop("columns")
         if keys is None or (columns is None and table_inputs.is_mapping(keys)):
             given = table_inputs.columns(columns if keys is None else keys, more)
             if KEY not in given:
                 raise InvalidTypeError(f"upsert: no keys are given, and no column is {KEY!r}")
             keys = given.pop(KEY)
+            if isinstance(more.get(KEY), str) and keys in given:
+                raise InvalidTypeError(
+                    f"upsert: to take the keys from a column, write upsert(frame[{keys!r}],"
+                    f" frame.drop(columns={keys!r}))"
+                )
         else:
             given = table_inputs.columns(columns, more)
         with self._session._locked():
@@ -233,6 +240,11 @@ class Table:
             # `table["x"] += 1` ends by assigning the column's own array to it.
             if isinstance(values, Array) and values._is(scheduler.shared(stored)):
                 return
+            if hasattr(values, "iloc"):
+                raise InvalidTypeError(
+                    "a column is assigned by position, which would ignore pandas' index; write it"
+                    f" by key with upsert(keys, {{{column!r}: values}}), or pass values.to_numpy()"
+                )
             with scheduler.replacing([stored]):
                 self._write("set_column", [table_inputs.values(values, column)], column=column)
 
