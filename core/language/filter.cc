@@ -15,6 +15,9 @@ using Lowered = std::shared_ptr<const v1::Program>;
 
 absl::Status CheckForm(const Source& source) {
   const std::vector<Statement>& statements = source.statements();
+  if (statements.empty()) {
+    return Error(Reason::kInvalidArgument, "it is blank");
+  }
   if (statements.size() != 1 || statements[0].kind != Statement::kResult) {
     return Error(Reason::kInvalidArgument,
                  "it must be one expression; to compare, write ==");
@@ -23,6 +26,24 @@ absl::Status CheckForm(const Source& source) {
   return Error(Reason::kInvalidArgument,
                "it cannot call a program or use a table; pass the result of "
                "that as a parameter");
+}
+
+// These read as if they were about one row, and would pass or fail them all.
+absl::Status CheckIsByRow(const v1::Step& step) {
+  const v1::Reduce::Function function = step.reduce().function();
+  if ((function == v1::Reduce::FUNCTION_ANY ||
+       function == v1::Reduce::FUNCTION_ALL) &&
+      !step.reduce().has_axis()) {
+    return Error(Reason::kInvalidArgument,
+                 "`any` and `all` need an axis; for each row, write axis=1");
+  }
+  if (step.has_size() && step.inputs(0).has_stored()) {
+    return Error(Reason::kInvalidArgument, "the length of ",
+                 Quote(step.inputs(0).stored()),
+                 " is that of the whole column, and not of a row; keep lengths "
+                 "in a column of their own");
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Lowered> LowerFilter(const v1::Table& step, Reserve reserve) {
@@ -41,6 +62,7 @@ absl::StatusOr<Lowered> LowerFilter(const v1::Table& step, Reserve reserve) {
                  body.fetch_size(), "; join conditions with `and`");
   }
   for (v1::Step& inner : *body.mutable_steps()) {
+    ABSL_RETURN_IF_ERROR(CheckIsByRow(inner));
     for (v1::Operand& operand : *inner.mutable_inputs()) {
       if (!operand.has_stored()) continue;
       operand.set_stored(ColumnName(step.name(), operand.stored()));

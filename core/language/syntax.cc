@@ -93,6 +93,10 @@ class Parser {
                      "for 'in', write isin(x, values), or contains(x, part) "
                      "for part of a string");
     }
+    if (dialect_ == Dialect::kFilter &&
+        (AtWord("AND") || AtWord("OR") || At("&") || At("|"))) {
+      return ErrorAt(Here(), "join conditions with 'and' and 'or'");
+    }
     if (IsLogicalWord(Peek()) && dialect_ == Dialect::kProgram) {
       return ErrorAt(
           Here(), "on tensors, write & for 'and', | for 'or' and ~ for 'not'");

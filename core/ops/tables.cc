@@ -152,10 +152,11 @@ absl::StatusOr<CheckedOp> CheckRemove(const Inputs& inputs) {
                    })};
 }
 
-absl::StatusOr<CheckedOp> CheckMask(const Inputs& inputs) {
+absl::StatusOr<CheckedOp> CheckMask(const Inputs& inputs, bool reads_columns) {
   ABSL_ASSIGN_OR_RETURN(const int64_t count, CountAt(inputs, 1));
   const TensorType mask = {Dtype::kBool, {count}};
-  if (inputs[0] != mask && inputs[0] != TensorType{Dtype::kBool}) {
+  if (inputs[0] != mask &&
+      (reads_columns || inputs[0] != TensorType{Dtype::kBool})) {
     return Error(inputs[0].dtype == Dtype::kBool ? Reason::kShapeMismatch
                                                  : Reason::kDtypeUnsupported,
                  "the filter must give a bool for each of the ", count,
@@ -290,6 +291,7 @@ Rule WholeColumn(bool fill) {
     TensorType type = inputs[0];
     if (fill || type.rank() == 0) {
       type.shape.insert(type.shape.begin(), count);
+      if (inputs.size() > 2) type = inputs[2];
       return CheckedOp{{type}, Kernel([type](const Context& context, Given x) {
                          return OneResult(Converted(context, x[0], type));
                        })};
@@ -308,7 +310,9 @@ Rule WholeColumn(bool fill) {
   };
 }
 
-Rule AsMask() { return CheckMask; }
+Rule AsMask(bool reads_columns) {
+  return [=](const Inputs& inputs) { return CheckMask(inputs, reads_columns); };
+}
 
 Rule IsInWeakly(const v1::Step& step) {
   return [&step](const Inputs& inputs) -> absl::StatusOr<CheckedOp> {

@@ -36,11 +36,13 @@ Rule ChooseRemoval();
 // (column, changed, places, removed) -> column
 Rule RemoveFromColumn();
 
-// (values, count) -> column
+// (values, count, column?) -> column
+// One number or string keeps the type of the column that it replaces.
 Rule WholeColumn(bool fill);
 
 // (what a filter gave, count) -> mask
-Rule AsMask();
+// One bool stands for all rows only if the filter reads no column.
+Rule AsMask(bool reads_columns);
 
 // `isin` in a filter, whose set of f64 is as weak as each number would be.
 // `step` must outlive it.

@@ -8,6 +8,8 @@
 #include "absl/strings/str_join.h"
 #include "core/ops/tables.h"
 #include "core/program/graph_builder.h"
+#include "core/program/step_writer.h"
+#include "core/program/table_search.h"
 #include "core/tensor/names.h"
 #include "core/tensor/strings.h"
 
@@ -17,47 +19,11 @@ namespace {
 using Table = v1::Table;
 using Values = std::vector<int>;
 
-constexpr int64_t kDefaultK = 10;
-// A cosine takes a shorter vector for zero.
-constexpr double kLeastNorm = 1e-30;
-
-// The messages of the ordinary steps.
-
-v1::Step Elementwise(v1::Elementwise::Function function) {
-  v1::Step step;
-  step.mutable_elementwise()->set_function(function);
-  return step;
-}
-
-v1::Step NormOfLastAxis() {
-  v1::Step step;
-  step.mutable_vector_norm()->mutable_axis()->add_values(-1);
-  return step;
-}
-
-// x[..., mask]
-v1::Step MaskOfLastAxis() {
-  v1::Step step;
-  step.mutable_index()->add_subscripts()->mutable_ellipsis();
-  step.mutable_index()->add_subscripts()->mutable_tensor();
-  return step;
-}
-
-template <typename Message>
-v1::Step Plain(Message* (v1::Step::*op)()) {
-  v1::Step step;
-  (step.*op)();
-  return step;
-}
-
-// One step's expansion. After a failure it adds nothing more, and its methods
-// return values that mean nothing, so that the recipes need not check each.
-class Expansion {
+// One step's expansion.
+class Expansion : private StepWriter {
  public:
   Expansion(GraphBuilder& builder, const Step& step)
-      : builder_(builder),
-        graph_(builder.graph()),
-        step_(step),
+      : StepWriter(builder, step),
         op_(step.message->table()),
         table_(builder.StateOf(op_.name())),
         inputs_(step.inputs.begin(), step.inputs.end()) {}
@@ -65,10 +31,10 @@ class Expansion {
   absl::StatusOr<Values> Run() && {
     ABSL_RETURN_IF_ERROR(CheckForm());
     Dispatch();
-    ABSL_RETURN_IF_ERROR(status_);
+    ABSL_RETURN_IF_ERROR(status());
     if (op_.fetch()) {
       for (size_t i = 0; i < results_.size(); ++i) {
-        graph_.table_results.push_back({labels_[i], results_[i]});
+        graph().table_results.push_back({labels_[i], results_[i]});
       }
     }
     return std::move(results_);
@@ -155,7 +121,7 @@ class Expansion {
           Add<1>(ops::StartColumn(op_.columns(i)), {values, targets, added})[0],
           values);
     }
-    Set(kKeyColumn, Add(MaskOfLastAxis(), {keys, is_new}), keys);
+    Set(kKeyColumn, Masked(keys, is_new), keys);
     Give("added", added);
   }
 
@@ -169,7 +135,7 @@ class Expansion {
     const auto [targets, is_new, added] =
         Add<3>(ops::PlaceKeys(left_out.empty() ? "" : left_out.begin()->first),
                {keys, rows, Rows()});
-    if (status_.ok()) graph_.steps.back().vital = !left_out.empty();
+    if (status().ok()) graph().steps.back().vital = !left_out.empty();
     for (int i = 0; i < op_.columns_size(); ++i) {
       const std::string& name = op_.columns(i);
       const int column = Column(name);
@@ -180,8 +146,8 @@ class Expansion {
     }
     if (left_out.empty()) {
       const int column = Column(kKeyColumn);
-      const int new_keys = Add(MaskOfLastAxis(), {keys, is_new});
-      Set(kKeyColumn, Add(Plain(&v1::Step::mutable_append), {column, new_keys}),
+      const int new_keys = Masked(keys, is_new);
+      Set(kKeyColumn, Add(&v1::Step::mutable_append, {column, new_keys}),
           column);
       NoteMoves(keys, targets);
     }
@@ -208,8 +174,7 @@ class Expansion {
   void Get() {
     const auto [keys, rows, found] = Locate();
     Give("found", found);
-    GiveRows(Add(MaskOfLastAxis(), {keys, found}),
-             Add(MaskOfLastAxis(), {rows, found}));
+    GiveRows(Masked(keys, found), Masked(rows, found));
   }
 
   void Count() {
@@ -222,103 +187,47 @@ class Expansion {
 
   void Scan() {
     if (!exists()) {
-      return GiveRows(Given(StringVector(builder_.context(), {})), Number(0));
+      return GiveRows(Given(StringVector(builder().context(), {})), Number(0));
     }
     Values inputs = {Column(kKeyColumn)};
     if (own_inputs() > 0) inputs.push_back(inputs_[0]);
     if (filtered()) inputs.push_back(Mask());
-    const auto [rows] = Add<1>(ops::PageOfRows(op_), inputs, step_.bindings);
+    const auto [rows] = Add<1>(ops::PageOfRows(op_), inputs, step().bindings);
     Foresee(rows, {Dtype::kI64, {kUnknownExtent}});
     GiveRows(Take(kKeyColumn, rows), rows);
   }
 
-  // Written as the planner expects a search, for a query of either rank.
   void Search() {
-    if (!Table::Metric_IsValid(op_.metric())) {
-      return Fail(ops::UnknownEnumValue("metric", op_.metric()));
-    }
-    const int vectors = Column(op_.column());
-    const int mask = filtered() ? Mask() : 0;
-    const auto [query] = Add<1>(ops::AsQuery(), {inputs_[0], vectors});
-    int scores = Losses(query, vectors);
-    if (filtered()) scores = Add(MaskOfLastAxis(), {scores, mask});
-
-    v1::Step top;
-    top.mutable_top_k()->mutable_k()->set_value(kDefaultK);
-    if (op_.has_k()) *top.mutable_top_k()->mutable_k() = op_.k();
-    top.mutable_top_k()->set_mode(v1::TopK::MODE_SMALLEST);
-    auto [best, rows] = Admit<2>({.message = Own(std::move(top)),
-                                  .inputs = {scores},
-                                  .bindings = step_.bindings});
-    if (op_.metric() != Table::METRIC_L2) {
-      best = Add(Elementwise(v1::Elementwise::FUNCTION_SUBTRACT),
-                 {graph_.AddGiven("", Scalar(0)), best});
-    }
-    if (filtered()) rows = Add<1>(ops::RowsOfMask(), {mask, rows})[0];
-    if (std::optional<TensorType> type = TypeOf(query)) {
-      type->shape.back() = kUnknownExtent;
-      Foresee(best, *type);
-      Foresee(rows, {Dtype::kI64, type->shape});
-    }
-    Give("score", best);
+    SearchInputs search = {inputs_[0], Column(op_.column())};
+    if (filtered()) search.mask = Mask();
+    const auto [scores, rows] = AddTableSearch(*this, search);
+    Give("score", scores);
     GiveRows(Take(kKeyColumn, rows), rows);
   }
 
-  // Scores of which the smallest is best, since only that order has NaN last.
-  int Losses(int query, int vectors) {
-    if (op_.metric() == Table::METRIC_L2) {
-      v1::Step expand;
-      expand.mutable_expand()->mutable_axis()->add_values(-2);
-      return Add(NormOfLastAxis(),
-                 {Add(Elementwise(v1::Elementwise::FUNCTION_SUBTRACT),
-                      {vectors, Add(std::move(expand), {query})})});
-    }
-    query = Add(Elementwise(v1::Elementwise::FUNCTION_NEGATIVE), {query});
-    const bool cosine = op_.metric() == Table::METRIC_COSINE;
-    if (cosine) {
-      v1::Step normalize;
-      normalize.mutable_normalize()->mutable_dim()->add_values(-1);
-      normalize.mutable_normalize()->set_eps(kLeastNorm);
-      query = Add(std::move(normalize), {query});
-    }
-    const int products = Add(
-        Plain(&v1::Step::mutable_matmul),
-        {query, Add(Plain(&v1::Step::mutable_matrix_transpose), {vectors})});
-    if (!cosine) return products;
-    const int norms = Add(Elementwise(v1::Elementwise::FUNCTION_MAXIMUM),
-                          {Add(NormOfLastAxis(), {Widened(vectors)}),
-                           graph_.AddGiven("", Scalar(kLeastNorm))});
-    return Add(Elementwise(v1::Elementwise::FUNCTION_DIVIDE),
-               {products, norms});
-  }
-
-  // A norm in f16 would be rounded, and may overflow.
-  int Widened(int vectors) {
-    const std::optional<TensorType> type = TypeOf(vectors);
-    const Dtype wide = type && !IsString(type->dtype)
-                           ? ops::ScoreDtype(type->dtype)
-                           : Dtype::kF64;
-    if (type && type->dtype == wide) return vectors;
-    v1::Step cast;
-    cast.mutable_cast()->set_dtype(ops::ToProto(wide));
-    return Add(std::move(cast), {vectors});
-  }
-
   void SetColumn() {
-    const auto [column] =
-        Add<1>(ops::WholeColumn(op_.fill()), {inputs_[0], Rows()});
-    Set(op_.column(), column, op_.fill() ? column : inputs_[0]);
+    Values inputs = {inputs_[0], Rows()};
+    const std::optional<TensorType> given = TypeOf(inputs_[0]);
+    if (!op_.fill() && given && given->rank() == 0 &&
+        table_.columns.contains(op_.column())) {
+      inputs.push_back(Column(op_.column()));
+    }
+    const auto [column] = Add<1>(ops::WholeColumn(op_.fill()), inputs);
+    Set(op_.column(), column,
+        inputs.size() > 2 ? inputs[2]
+        : op_.fill()      ? column
+                          : inputs_[0]);
   }
 
   void DropColumn() {
     const auto column = table_.columns.extract(op_.column());
     if (!column) return Fail(NoSuchColumn(op_.column()));
-    builder_.ForgetStored(column.mapped());
+    builder().ForgetStored(column.mapped());
   }
 
   void DropTable() {
     for (const auto& [name, full_name] : table_.columns) {
-      builder_.ForgetStored(full_name);
+      builder().ForgetStored(full_name);
     }
     table_ = {};
   }
@@ -344,23 +253,23 @@ class Expansion {
     const auto found = table_.columns.find(name);
     return Checked(found == table_.columns.end()
                        ? NoSuchColumn(name)
-                       : builder_.FindStored(found->second));
+                       : builder().FindStored(found->second));
   }
 
   // Gives a column a new value, whose rows are of the kind that `like` has.
   void Set(std::string_view name, int value, int like) {
-    if (!status_.ok()) return;
+    if (!status().ok()) return;
     if (std::optional<TensorType> type = TypeOf(like)) {
       type->shape.resize(std::max(type->rank(), 1));
       type->shape[0] = kUnknownExtent;
       Foresee(value, *std::move(type));
     }
     const std::string_view full_name =
-        builder_.links().NameOf(op_.name(), name);
+        builder().links().NameOf(op_.name(), name);
     table_.columns.try_emplace(full_name.substr(op_.name().size() + 1),
                                full_name);
-    graph_.values[value].name = full_name;
-    builder_.ReplaceStored(full_name, value);
+    graph().values[value].name = full_name;
+    builder().ReplaceStored(full_name, value);
   }
 
   int Rows() {
@@ -388,8 +297,8 @@ class Expansion {
   // These steps run only if a later one looks for keys.
   void NoteMoves(int keys, int places) {
     if (const auto& moves = table_.moves) {
-      keys = Add(Plain(&v1::Step::mutable_concat), {moves->keys, keys});
-      places = Add(Plain(&v1::Step::mutable_concat), {moves->places, places});
+      keys = Add(&v1::Step::mutable_concat, {moves->keys, keys});
+      places = Add(&v1::Step::mutable_concat, {moves->places, places});
     }
     table_.moves = {keys, places};
   }
@@ -410,15 +319,15 @@ class Expansion {
   }
 
   int Mask() {
-    const absl::StatusOr<int> passes = status_.ok() ? AddFilter() : status_;
-    if (!passes.ok()) Fail(WithPrefix(passes.status(), "in the filter: "));
-    return Add<1>(ops::AsMask(), {passes.value_or(0), Rows()})[0];
+    const absl::StatusOr<int> mask = status().ok() ? AddFilter() : status();
+    if (!mask.ok()) Fail(WithPrefix(mask.status(), "in the filter: "));
+    return mask.value_or(0);
   }
 
   absl::StatusOr<int> AddFilter() {
     ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<const v1::Program> filter,
-                          builder_.links().lower_filter(op_));
-    graph_.owned.push_back(filter);
+                          builder().links().lower_filter(op_));
+    graph().owned.push_back(filter);
     const std::vector<std::string_view> reads = StoredInputs(*filter);
     for (const std::string_view full_name : reads) {
       const std::string_view name = full_name.substr(op_.name().size() + 1);
@@ -436,23 +345,26 @@ class Expansion {
       }
       parameters[name] = AsParameter(name, inputs_[own_inputs() + i]);
     }
-    ABSL_RETURN_IF_ERROR(status_);
-    return builder_.AddExpression(
-        *filter, std::move(parameters), step_.origin,
-        [this](const v1::Step& step) {
-          return step.has_isin() ? Own(ops::IsInWeakly(step)) : nullptr;
-        });
+    ABSL_RETURN_IF_ERROR(status());
+    const auto rule_of = [this](const v1::Step& inner) {
+      return inner.has_isin() ? Own(ops::IsInWeakly(inner)) : nullptr;
+    };
+    ABSL_ASSIGN_OR_RETURN(const int passes, builder().AddExpression(
+                                                *filter, std::move(parameters),
+                                                step().origin, rule_of));
+    return Add<1>(ops::AsMask(!reads.empty()), {passes, Rows()})[0];
   }
 
   // One number is weak however it arrives. As an f64, 9.99 would equal no price
   // in f32.
   int AsParameter(std::string_view name, int value) {
-    const auto [named] =
-        Admit<1>({.message = Own(Plain(&v1::Step::mutable_index)),
-                  .inputs = {value},
-                  .weak = true,
-                  .weakens = true});
-    if (status_.ok()) graph_.values[named].name = name;
+    v1::Step identity;
+    identity.mutable_index();
+    const auto [named] = Admit<1>({.message = Own(std::move(identity)),
+                                   .inputs = {value},
+                                   .weak = true,
+                                   .weakens = true});
+    if (status().ok()) graph().values[named].name = name;
     return named;
   }
 
@@ -474,73 +386,11 @@ class Expansion {
     }
   }
 
-  // The graph.
-
-  void Fail(const absl::Status& status) { status_.Update(status); }
-  int Checked(const absl::StatusOr<int>& value) {
-    Fail(value.status());
-    return value.value_or(0);
-  }
-
-  std::optional<TensorType> TypeOf(int value) const {
-    return status_.ok() ? graph_.values[value].type : std::nullopt;
-  }
-  // Says what is known of a value whose step has to wait for data.
-  void Foresee(int value, TensorType type) {
-    if (status_.ok() && !type.exact() && !graph_.values[value].type) {
-      graph_.values[value].type = std::move(type);
-    }
-  }
-
-  int Given(const absl::StatusOr<Tensor>& tensor) {
-    Fail(tensor.status());
-    return tensor.ok() ? graph_.AddGiven("", *tensor) : 0;
-  }
-  int Number(int64_t number) {
-    return Given(Tensor::Of(builder_.context(), Dtype::kI64, Scalar(number)));
-  }
-
-  template <typename T>
-  const T* Own(T object) {
-    auto owned = std::make_shared<const T>(std::move(object));
-    graph_.owned.push_back(owned);
-    return owned.get();
-  }
-
-  template <size_t kCount>
-  std::array<int, kCount> Admit(Step step) {
-    std::array<int, kCount> outputs = {};
-    if (!status_.ok()) return outputs;
-    for (int& output : outputs) output = graph_.AddValue({});
-    step.origin = step_.origin;
-    step.outputs.assign(outputs.begin(), outputs.end());
-    Fail(builder_.Admit(std::move(step)));
-    return outputs;
-  }
-
-  int Add(v1::Step message, absl::Span<const int> inputs) {
-    return Admit<1>({.message = Own(std::move(message)),
-                     .inputs = {inputs.begin(), inputs.end()}})[0];
-  }
-
-  template <size_t kCount>
-  std::array<int, kCount> Add(ops::Rule rule, absl::Span<const int> inputs,
-                              std::vector<Binding> bindings = {}) {
-    return Admit<kCount>({.message = step_.message,
-                          .inputs = {inputs.begin(), inputs.end()},
-                          .bindings = std::move(bindings),
-                          .rule = Own(std::move(rule))});
-  }
-
-  GraphBuilder& builder_;
-  Graph& graph_;
-  const Step& step_;
   const Table& op_;
   TableState& table_;
   const Values inputs_;
   Values results_;
   std::vector<std::string> labels_;
-  absl::Status status_;
 };
 
 }  // namespace

@@ -52,7 +52,8 @@ const (
 	// fewer pass. A matrix of queries gives each result a first axis for them.
 	Table_FUNCTION_SEARCH Table_Function = 6
 	// Adds `column`, or replaces it. The input has a row for each of the table's,
-	// in their present order, or is one number or string for all.
+	// in their present order, or is one number or string for all. That keeps the
+	// dtype and shape of a column that exists.
 	Table_FUNCTION_SET_COLUMN Table_Function = 7
 	// Removes `column`.
 	Table_FUNCTION_DROP_COLUMN Table_Function = 8

@@ -144,6 +144,11 @@ TEST_F(TablesTest, ABadFilterIsRefused) {
       {deleting(R"("price < 3, price > 4")"), "it must give one value"},
       {deleting(R"("cost < 3")"), "no column 'cost', and no parameter"},
       {deleting(R"("price")"), "must give a bool for each of the 3 rows"},
+      {deleting("'sum(vec) > 2'"), "but it gives bool[]"},
+      {deleting("'len(name) < 9 and price > 0'"), "of the whole column"},
+      {deleting("'any(vec > 0) and price > 0'"), "write axis=1"},
+      {deleting("'price > 0 AND price < 9'"), "with 'and' and 'or'"},
+      {deleting("' '"), "it is blank"},
       {deleting(R"("vec > 0")"), "but it gives bool[3,2]"},
       {deleting(R"("name < 3")"), "string"},
       {deleting(R"("name in ['a']")"), "write isin(x, values)"},
@@ -230,6 +235,12 @@ TEST_F(TablesTest, ColumnsCanBeAddedAndDropped) {
       {R"(drop_table("p"); drop_table("p"))", ""},
   });
   EXPECT_TRUE(session_.tensors().empty());
+}
+
+TEST_F(TablesTest, OneNumberKeepsTheTypeOfItsColumn) {
+  EXPECT_EQ(Eval("set_column('p', 'vec', 1); t['p/vec']"),
+            "f32 [[1, 1], [1, 1], [1, 1]]");
+  ExpectRefusals({{"set_column('p', 'price', 'free')", "do not mix"}});
 }
 
 TEST_F(TablesTest, AColumnMustFitItsTable) {
