@@ -131,7 +131,7 @@ Seeds WithFlags(const Seeds& files) {
 }
 
 Target TensorFiles(cli::Reader* reader, const Seeds& files) {
-  const Seeds seeds = WithFlags(files);
+  Seeds seeds = WithFlags(files);
   return {
       .seeds = [seeds] { return seeds; },
       .run =
@@ -217,7 +217,7 @@ Target Json() {
 }
 
 Target Table() {
-  const Seeds seeds = WithFlags(
+  Seeds seeds = WithFlags(
       {"k,a,b\n007,1.5,\"x, \"\"y\"\"\nz\"\n1e5,,NA\n",
        "Title\r\n;k;a;\r\n0;1;2,5;\r\n;;;\r\n1;2;1.000,25;\r\n",
        "k,a,b\n1,\"[0.5, 2]\",[[1 2] [3 4]]\n2,\"{1,null}\",[[5 6] [7 8]]\n",

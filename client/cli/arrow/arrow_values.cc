@@ -40,8 +40,7 @@ struct Slot {
       const auto& coded = As<arrow::DictionaryArray>(*array);
       return Slot{coded.dictionary().get(), coded.GetValueIndex(at)}.Resolved();
     }
-    if (id() == Type::EXTENSION &&
-        &LeafOf(*array->type()) != array->type().get())
+    if (id() == Type::EXTENSION && !IsUuid(*array->type()))
       return Slot{As<arrow::ExtensionArray>(*array).storage().get(), at}
           .Resolved();
     return *this;
@@ -189,7 +188,7 @@ absl::Status Add(Slot slot, size_t axis, ColumnBuilder& builder) {
 }  // namespace
 
 std::optional<v1::Dtype> ExactDtype(const arrow::DataType& leaf) {
-  if (HoldsText(leaf) || IsCalendar(leaf.id()) || leaf.id() == Type::EXTENSION)
+  if (HoldsText(leaf) || IsCalendar(leaf.id()) || IsUuid(leaf))
     return v1::DTYPE_STRING;
   if (arrow::is_decimal(leaf.id()) && As<arrow::DecimalType>(leaf).scale() == 0)
     return v1::DTYPE_I64;

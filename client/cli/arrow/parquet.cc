@@ -79,16 +79,18 @@ std::optional<v1::Dtype> DtypeOf(const arrow::DataType& type) {
   return client::DtypeFromName(type.name());
 }
 
-const arrow::DataType& LeafOf(const arrow::DataType& type) {
-  if (arrow::is_list(type.id())) return LeafOf(*type.field(0)->type());
-  if (type.id() == arrow::Type::DICTIONARY)
-    return LeafOf(
-        *static_cast<const arrow::DictionaryType&>(type).value_type());
-  if (type.id() != arrow::Type::EXTENSION) return type;
-  const auto& extension = static_cast<const arrow::ExtensionType&>(type);
-  return extension.extension_name() == "arrow.uuid"
-             ? type
-             : LeafOf(*extension.storage_type());
+std::shared_ptr<arrow::DataType> LeafOf(std::shared_ptr<arrow::DataType> type) {
+  if (arrow::is_list(type->id())) return LeafOf(type->field(0)->type());
+  if (type->id() == arrow::Type::DICTIONARY)
+    return LeafOf(static_cast<arrow::DictionaryType&>(*type).value_type());
+  if (type->id() != arrow::Type::EXTENSION || IsUuid(*type)) return type;
+  return LeafOf(static_cast<arrow::ExtensionType&>(*type).storage_type());
+}
+
+bool IsUuid(const arrow::DataType& type) {
+  return type.id() == arrow::Type::EXTENSION &&
+         static_cast<const arrow::ExtensionType&>(type).extension_name() ==
+             "arrow.uuid";
 }
 
 bool HoldsText(const arrow::DataType& leaf) {

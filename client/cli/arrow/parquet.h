@@ -43,8 +43,10 @@ arrow::ArrayVector NextRows(parquet::arrow::ColumnReader& column, int64_t rows);
 // The dtype for values of this type, if they are numbers.
 std::optional<v1::Dtype> DtypeOf(const arrow::DataType& type);
 
-// The type of the values inside any lists, dictionaries and extensions.
-const arrow::DataType& LeafOf(const arrow::DataType& type);
+// The type of the values inside any lists, dictionaries and extensions other
+// than UUID.
+std::shared_ptr<arrow::DataType> LeafOf(std::shared_ptr<arrow::DataType> type);
+bool IsUuid(const arrow::DataType& type);
 bool HoldsText(const arrow::DataType& leaf);
 
 // An error in a row, counted from 0.

@@ -61,21 +61,23 @@ class ParquetTable {
  private:
   absl::Status FindDtype(FileColumn& column) const {
     const arrow::DataType& type = *parquet_.types[column.position];
-    const arrow::DataType& leaf = LeafOf(type);
-    if (!column.dtype) column.dtype = ExactDtype(leaf);
+    const auto leaf = LeafOf(parquet_.types[column.position]);
+    if (!column.dtype) column.dtype = ExactDtype(*leaf);
     const auto refuse = [&](std::string_view why) {
       return absl::InvalidArgumentError(
           absl::StrCat("column ", Quote(column.name), " holds ",
                        Quote(type.ToString()), why, column.HowToSkip()));
     };
-    if (!column.dtype && CanRead(leaf, v1::DTYPE_STRING))
+    if (!column.dtype && CanRead(*leaf, v1::DTYPE_STRING))
       return refuse("; if that is text, pass " + column.DtypeFlag("string"));
-    if (!column.dtype || !CanRead(leaf, *column.dtype))
+    if (!column.dtype || !CanRead(*leaf, *column.dtype))
       return refuse(", which has no dtype");
-    if (column.role != FileColumn::kKey || column.dtype == v1::DTYPE_STRING ||
-        KindOf(*column.dtype) == NumberKind::kInteger) {
-      return absl::OkStatus();
-    }
+    // As text, the float 7.0 would not find the key "7".
+    const bool can_be_key =
+        column.dtype == v1::DTYPE_STRING
+            ? column.chosen || !arrow::is_floating(leaf->id())
+            : KindOf(*column.dtype) == NumberKind::kInteger;
+    if (column.role != FileColumn::kKey || can_be_key) return absl::OkStatus();
     return refuse(absl::StrCat(", but keys are strings or integers; pass ",
                                column.DtypeFlag("i64"), " or ",
                                column.DtypeFlag("string")));

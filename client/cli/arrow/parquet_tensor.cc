@@ -96,7 +96,7 @@ class ParquetMatrix {
                                     parquet_.names, parquet_.indexes);
     return chosen.ok() &&
            absl::c_all_of(*chosen, [&](const FileColumn& column) {
-             return HoldsText(LeafOf(*parquet_.types[column.position]));
+             return HoldsText(*LeafOf(parquet_.types[column.position]));
            });
   }
 

@@ -193,8 +193,7 @@ const std::vector<Command>& Commands() {
                  kTextInput,
                  {"explain", "report the kernels and the compute time"}},
        .examples =
-           {"eval 'unit = docs / linalg.vector_norm(docs, axis=1, "
-            "keepdims=True)'",
+           {R"(eval 'unit = docs / linalg.vector_norm(docs, axis=1, keepdims=True)')",
             "eval '_best, _ids = top_k(unit @ q, k=5)' '_ids'",
             "eval 'docs[10:12, :] = 0'",
             R"(eval 'search("products", "vec", q, columns=["title"])' --input='q=[1, 0]')",

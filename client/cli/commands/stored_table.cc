@@ -34,6 +34,7 @@ client::Value Rows(const client::Value& column, int rank, int64_t begin,
 std::vector<RowColumn> ToRowColumns(absl::Span<const v1::TensorInfo> columns,
                                     const v1::ExecuteResponse& response) {
   std::vector<RowColumn> split;
+  split.reserve(columns.size());
   for (size_t i = 0; i < columns.size(); ++i)
     split.push_back(
         {columns[i].name(), SplitRows(response.results(i).tensor())});
@@ -67,7 +68,7 @@ std::string CopyName(size_t column) { return absl::StrCat("$", column); }
 
 absl::StatusOr<std::optional<std::string>> TableMeant(
     const client::Session& session, std::string_view operand) {
-  const std::string table(absl::StripSuffix(operand, "/"));
+  std::string table(absl::StripSuffix(operand, "/"));
   ABSL_ASSIGN_OR_RETURN(const auto keys, Find(session, table + "/key"));
   if (!keys || !keys->table_key()) return std::nullopt;
   ABSL_ASSIGN_OR_RETURN(const auto tensor, Find(session, operand));

@@ -7,6 +7,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "client/cli/commands/commands.h"
 #include "client/cli/commands/file_input.h"
 #include "client/cli/commands/stored_table.h"
@@ -45,6 +46,11 @@ absl::StatusOr<TableOptions> TableFlags(const Invocation& invocation) {
   return options;
 }
 
+// `ls` prints it with a slash.
+std::string_view TableName(const Invocation& invocation) {
+  return absl::StripSuffix(invocation.operands[0], "/");
+}
+
 struct Outcome {
   int64_t committed = 0;  // Rows of the file.
   int64_t added = 0;
@@ -72,7 +78,7 @@ class Loader {
   const Outcome& outcome() const { return outcome_; }
 
  private:
-  const std::string& table() const { return invocation_.operands[0]; }
+  std::string_view table() const { return TableName(invocation_); }
   static std::string StagedName(size_t column) {
     return absl::StrCat("$", column);
   }
@@ -181,7 +187,7 @@ absl::Status Explain(const absl::Status& status, const Invocation& invocation,
 
 void Report(const Invocation& invocation, const TableSource& source,
             const Outcome& outcome, bool created) {
-  const std::string& table = invocation.operands[0];
+  const std::string_view table = TableName(invocation);
   std::string text = absl::StrCat(
       Escape(table), ": ", Count(source.rows, "row"), " read, ", outcome.added,
       " added, ", outcome.row_count, " in the table\n");
@@ -222,7 +228,7 @@ absl::Status Upsert(const Invocation& invocation) {
   if (client::ErrorReason(session.status()) != "SESSION_NOT_FOUND") {
     ABSL_RETURN_IF_ERROR(session.status());
     ABSL_ASSIGN_OR_RETURN(const auto columns,
-                          ColumnsOf(*session, invocation.operands[0]));
+                          ColumnsOf(*session, TableName(invocation)));
     for (const v1::TensorInfo& column : columns)
       options.existing[column.name()] = column;
   }

@@ -73,7 +73,7 @@ void CsvColumnSurvey::Add(const CsvRow& row) {
 }
 
 void CsvColumnSurvey::AddNumber(const CsvRow& row, std::string_view cell) {
-  has_code_ = has_code_ || IsCode(cell);
+  if (code_.empty() && IsCode(cell)) code_ = cell;
   if (dressed_.empty() && !KindOf(cell)) dressed_ = cell;
   if (mixed_marks_.ok()) mixed_marks_ = marks_.Add(row, column_.position, cell);
 }
@@ -141,8 +141,14 @@ absl::Status CsvColumnSurvey::FindShape() {
 absl::Status CsvColumnSurvey::FindType(const ReadOptions& options) {
   if (!column_.dtype && column_.role == FileColumn::kKey)
     column_.dtype = plain_integers_ ? v1::DTYPE_I64 : v1::DTYPE_STRING;
+  const Kind kind = Commonest();
+  if (!column_.dtype && kind == kNumber && !code_.empty()) {
+    column_.dtype = v1::DTYPE_STRING;
+    options.note(absl::StrCat("read ", Quote(column_.name),
+                              " as text, to keep ", Quote(code_), "; ",
+                              column_.DtypeFlag("f64"), " reads numbers"));
+  }
   if (!column_.dtype) {
-    const Kind kind = has_code_ ? kText : Commonest();
     if (kind != kText) ABSL_RETURN_IF_ERROR(CheckAllAre(kind));
     // Whether numbers are integers depends on the decimal mark.
     if (kind != kNumber) column_.dtype = Guess(kind);

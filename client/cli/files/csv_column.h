@@ -64,7 +64,7 @@ class CsvColumnSurvey {
   FileColumn& column_;
   std::array<Cells, kText + 1> kinds_;
   bool plain_integers_ = true;  // For keys.
-  bool has_code_ = false;       // Digits that a number would not keep.
+  std::string_view code_;  // The first digits that a number would not keep.
   bool has_missing_ = false;
   DecimalMarks marks_;
   absl::Status mixed_marks_;

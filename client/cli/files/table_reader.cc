@@ -126,6 +126,7 @@ class Planner {
         column.role == FileColumn::kKey ? "key" : column.name);
     if (found == options_.existing.end()) {
       std::vector<std::string> names;
+      names.reserve(options_.existing.size());
       for (const auto& [name, info] : options_.existing) names.push_back(name);
       return absl::InvalidArgumentError(absl::StrCat(
           "the table has no column ", Quote(column.name), column.HowToSkip(),
@@ -178,6 +179,7 @@ absl::Status Interleave(const RowBatch& batch, absl::Span<const int64_t> widths,
                         Sink sink) {
   if (widths.size() == 1) return sink(batch.columns[0].bytes);
   std::vector<std::string_view> unread;
+  unread.reserve(widths.size());
   for (const ColumnPart& part : batch.columns) unread.push_back(part.bytes);
   std::string piece;
   for (int64_t row = 0; row < batch.rows; ++row) {

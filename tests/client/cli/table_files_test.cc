@@ -282,6 +282,9 @@ TEST(ParquetTableTest, TheTablesTypesDecide) {
                                        {"a", "string", {R"("[1, 2]")"}}}),
                           Existing(v1::DTYPE_F16, {0, 2})),
               ElementsAre(R"(k string ["7"])", "a f16 [[1.0, 2.0]]"));
+  EXPECT_THAT(
+      Whole(ParquetFile({{"k", "double", {"7"}}}), Existing(v1::DTYPE_I32)),
+      HasSubstr("keys are strings or integers"));
   EXPECT_THAT(Values("double", {"1.5"}, Existing(v1::DTYPE_I32)),
               HasSubstr("'1.5' does not fit i32"));
 }

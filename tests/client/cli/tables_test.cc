@@ -63,7 +63,7 @@ TEST_F(TablesTest, SomeColumnsUpdateOnlyRowsThatExist) {
                                              {"price", "int8", {"40"}}}));
   EXPECT_THAT(
       Shell(
-          R"(tensorctl upsert p some.parquet --json; tensorctl eval 't["p/price"]')"),
+          R"(tensorctl upsert p/ some.parquet --json; tensorctl eval 't["p/price"]')"),
       FieldsAre(0,
                 "{\"name\": \"p\", \"rows\": 1, \"added\": 0, \"row_count\": "
                 "2}\n[9.5, 40.0]\n",

@@ -117,7 +117,7 @@ absl::StatusOr<v1::ExecuteResponse> Session::ExecuteStaged(
   for (const Staged& tensor : tensors) request.add_release(tensor.name);
   const absl::Time deadline = absl::Now() + timeout;
   absl::StatusOr<v1::ExecuteResponse> response;
-  const absl::Status status = WithTemporaries([&]() -> absl::Status {
+  absl::Status status = WithTemporaries([&]() -> absl::Status {
     for (const auto& [name, dtype, shape, bytes] : tensors) {
       ABSL_RETURN_IF_ERROR(UploadBytes(name, dtype, shape, bytes,
                                        {.timeout = deadline - absl::Now()})
