@@ -111,7 +111,8 @@ TEST_F(BackupTest, ATableComesBackAsItWasWhenItsDumpBegan) {
       Eval("upsert('t', ['the first of the keys', 'b', 'c'], n=[1, 2, 3], "
            "title=['a long title, to be overwritten', '', 'é'])"),
       Succeeds());
-  ASSERT_THAT(Call(&Stub::DefineProgram, R"(name: 'f' definition { body {
+  ASSERT_THAT(Call(&Stub::DefineProgram,
+                   R"(name: 'f' definition { results { name: 'i' } body {
                      inputs { key: 'i' value { dtype: DTYPE_STRING
                                                strings: 'a long constant' } }
                      fetch: 'i' } })"),

@@ -74,6 +74,32 @@ class DurabilityTest : public DurableFixture {
     EXPECT_TRUE(Put("big", 1, "request_id: 'first'")->already_applied());
     EXPECT_TRUE(Execute("", "request_id: 'first'")->results_lost());
   }
+
+  // The same for format-2. It changes the session.
+  void ExpectFormat2() {
+    std::vector<std::string> notes(2001);
+    for (int i = 0; i < 2000; ++i) notes[i] = absl::StrCat("note ", i);
+    notes[7] = "patched, and patched again";
+    notes[8] = std::string(5000, 'x');
+    notes[2000] = "appended";
+    EXPECT_EQ(Texts("notes"), notes);
+    EXPECT_THAT(Texts("words"), ElementsAre("", "größer als zwölf",
+                                            std::string_view("a\0b", 3)));
+    EXPECT_THAT(Texts("wide"), ElementsAre("left", "right", "left", "right"));
+
+    EXPECT_THAT(Texts("scan_rows('products').key"),
+                ElementsAre("b-2", "c-3", "d-4"));
+    EXPECT_THAT(Texts("get_rows('products', ['d-4', 'a-1', 'b-2'], "
+                      "columns=['title']).title"),
+                ElementsAre("A table of solid oak", "Lamp, now dimmable"));
+    EXPECT_THAT(Ints("products/stock"), ElementsAre(4, 4, 20, 20, 3, 3));
+    EXPECT_THAT(Ints("ids/key"), ElementsAre(-5, 1'000'000'000'000));
+    EXPECT_THAT(Put("ids/short", 1),
+                FailsWith(grpc::FAILED_PRECONDITION, "BREAKS_TABLE"));
+    EXPECT_THAT(Ints("plain/key"), ElementsAre(1, 1));
+    EXPECT_THAT(Put("plain/short", 1), Succeeds());
+    EXPECT_THAT(Texts("call('lamps')"), ElementsAre("b-2"));
+  }
 };
 
 TEST_F(DurabilityTest, OnlyDurableSessionsOutliveTheProcess) {
@@ -223,6 +249,19 @@ TEST_F(DurabilityTest, OpensADirectoryAndADumpOfFormat1) {
   ExpectFormat1();
   Become(token_, "copy");
   EXPECT_THAT(Texts("scan_rows('t').key"), ElementsAre("b"));
+}
+
+TEST_F(DurabilityTest, OpensADirectoryAndADumpOfFormat2) {
+  const fs::path files = "tests/end-to-end/format-2";
+  fs::create_directories(data());
+  fs::copy(files / "data", data(), fs::copy_options::recursive);
+  Boot();
+  ExpectFormat2();
+
+  ASSERT_THAT(Restore("name: 'copy'", ReadFile(files / "ledger.dump")),
+              Succeeds());
+  Become("", "copy");
+  ExpectFormat2();
 }
 
 }  // namespace

@@ -55,5 +55,25 @@ TEST(MoveTest, AWriterCountsOnThroughMovesAndKeptRepliesGoAlong) {
   EXPECT_EQ(Count(session), count + 1);
 }
 
+TEST(MoveTest, ATableIsStillOneOnItsNewServer) {
+  cluster::FakeLeases leases;
+  leases.pods["a"] = leases.pods["b"] = cluster::Presence::kExists;
+  const Pod a("a", leases), b("b", leases);
+  const client::Client client(
+      a.address().Text(), {.peers = std::vector<std::string>{"127.0.0.1:*"}});
+  const client::Session session = client.OpenSession("s").value();
+  ABSL_ASSERT_OK(
+      session.Eval("upsert('t', ['a key of some length', 'b'], n=[1, 2])"));
+  const client::Client at_b = client.At(b.address().Text()).value();
+  EXPECT_EQ(client.MoveSession("s", at_b).value().server(), "b");
+
+  v1::ExecuteRequest request;
+  request.mutable_program()->set_source(
+      "get_rows('t', ['b', 'a key of some length'], columns=['n']).n");
+  const v1::ExecuteResponse response = session.Execute(request).value();
+  EXPECT_THAT(client::Elements<int64_t>(response.results(0).tensor()).value(),
+              testing::ElementsAre(2, 1));
+}
+
 }  // namespace
 }  // namespace tensord::rpc
