@@ -1,10 +1,12 @@
 #include "server/persistence/string_log.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "core/tensor/strings.h"
 
@@ -114,29 +116,71 @@ class LogParser {
   std::optional<Part> part_;
 };
 
-// Between the two readings, an element says where its string is in the log.
-struct Note {
-  int64_t offset = 0;
-  int64_t size = 0;
-};
-
-// Returns the bytes that the noted strings take beyond their elements.
-absl::StatusOr<int64_t> NoteLastStrings(ReadLog read,
-                                        absl::Span<StringElement> elements) {
-  ABSL_RETURN_IF_ERROR(
-      LogParser::Parse(read, std::ssize(elements), [&](const Part& part) {
-        elements[part.position] =
-            std::bit_cast<StringElement>(Note{part.offset, part.size});
-        return absl::OkStatus();
-      }));
-  int64_t bytes = 0;
-  for (const StringElement& element : elements) {
-    const auto note = std::bit_cast<Note>(element);
-    if (note.offset == 0) return Damaged("lacks some");
-    if (note.size > StringElement::kInlineBytes) bytes += note.size;
-  }
-  return bytes;
+// Between the two readings, an element holds the offset of its string.
+void Note(StringElement& element, int64_t offset) {
+  element = std::bit_cast<StringElement>(std::array<int64_t, 2>{offset});
 }
+
+int64_t Noted(const StringElement& element) {
+  return std::bit_cast<std::array<int64_t, 2>>(element)[0];
+}
+
+// Puts strings into a tensor. A StringPacker would leave room at the ends of
+// its blocks, so a full session might not fit again. These blocks have none.
+class TightPacker {
+ public:
+  TightPacker(const Context& context, const Tensor& strings)
+      : context_(context), blocks_(*strings.buffer()->strings()) {}
+
+  // With its last part, or at the next Flush, `element` gets the string.
+  absl::Status Add(const Part& part, StringElement& element) {
+    const bool alone = part.size > StringPacker::kBlockBytes;
+    if (alone && part.before == 0) {
+      ABSL_ASSIGN_OR_RETURN(own_block_, blocks_.Allocate(context_, part.size));
+    }
+    if (alone) {
+      std::ranges::copy(part.text, own_block_ + part.before);
+    } else {
+      waiting_text_ += part.text;
+    }
+    if (!part.last()) return absl::OkStatus();
+
+    const size_t start = waiting_text_.size() - (alone ? 0 : part.size);
+    const std::string_view text(
+        alone ? own_block_ : waiting_text_.data() + start, part.size);
+    if (!kernels::CheckUtf8(text, part.position).ok()) {
+      return Damaged("has one that is not UTF-8");
+    }
+    if (alone || text.size() <= StringElement::kInlineBytes) {
+      element = StringElement(text);
+      waiting_text_.resize(start);
+      return absl::OkStatus();
+    }
+    waiting_.emplace_back(&element, text.size());
+    return waiting_text_.size() < StringPacker::kBlockBytes ? absl::OkStatus()
+                                                            : Flush();
+  }
+
+  absl::Status Flush() {
+    if (waiting_.empty()) return absl::OkStatus();
+    ABSL_ASSIGN_OR_RETURN(char* next,
+                          blocks_.Allocate(context_, waiting_text_.size()));
+    std::ranges::copy(waiting_text_, next);
+    for (const auto& [element, size] : waiting_) {
+      *element = StringElement({std::exchange(next, next + size), size});
+    }
+    waiting_.clear();
+    waiting_text_.clear();
+    return absl::OkStatus();
+  }
+
+ private:
+  const Context& context_;
+  StringBlocks& blocks_;
+  char* own_block_ = nullptr;
+  std::string waiting_text_;
+  std::vector<std::pair<StringElement*, size_t>> waiting_;
+};
 
 }  // namespace
 
@@ -172,33 +216,21 @@ absl::StatusOr<Tensor> ReadStringLog(const Context& context, ShapeView shape,
   ABSL_ASSIGN_OR_RETURN(Tensor strings, EmptyStrings(context, shape));
   const absl::Span<StringElement> elements(
       strings.mutable_data<StringElement>(), strings.count());
-  ABSL_ASSIGN_OR_RETURN(int64_t text_bytes, NoteLastStrings(read, elements));
+  ABSL_RETURN_IF_ERROR(
+      LogParser::Parse(read, strings.count(), [&](const Part& part) {
+        Note(elements[part.position], part.offset);
+        return absl::OkStatus();
+      }));
+  if (!std::ranges::all_of(elements, Noted)) return Damaged("lacks some");
 
-  StringPacker packer(strings);
-  char short_text[StringElement::kInlineBytes];
-  char* text = nullptr;
-  const auto keep = [&](const Part& part) -> absl::Status {
-    StringElement& element = elements[part.position];
-    if (std::bit_cast<Note>(element).offset != part.offset) {
-      return absl::OkStatus();
-    }
-    if (part.before == 0) {
-      text = short_text;
-      if (part.size > sizeof(short_text)) {
-        ABSL_ASSIGN_OR_RETURN(text,
-                              packer.Reserve(context, part.size, text_bytes));
-        text_bytes -= part.size;
-      }
-    }
-    std::ranges::copy(part.text, text + part.before);
-    if (!part.last()) return absl::OkStatus();
-    const std::string_view whole(text, part.size);
-    element = StringElement(whole);
-    return kernels::CheckUtf8(whole, part.position).ok()
-               ? absl::OkStatus()
-               : Damaged("has one that is not UTF-8");
-  };
-  ABSL_RETURN_IF_ERROR(LogParser::Parse(read, strings.count(), keep));
+  TightPacker packer(context, strings);
+  ABSL_RETURN_IF_ERROR(
+      LogParser::Parse(read, strings.count(), [&](const Part& part) {
+        StringElement& element = elements[part.position];
+        return Noted(element) == part.offset ? packer.Add(part, element)
+                                             : absl::OkStatus();
+      }));
+  ABSL_RETURN_IF_ERROR(packer.Flush());
   return strings;
 }
 

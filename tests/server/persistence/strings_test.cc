@@ -90,18 +90,18 @@ TEST_F(SavedStringsTest, OverwrittenAndDroppedTextLeavesTheDisk) {
 }
 
 TEST_F(SavedStringsTest, LoadsInLittleMoreMemoryThanItsLiveStringsTake) {
-  constexpr int kCount = 2000;
+  constexpr int kCount = 500;
   const auto texts = [](int count, char letter) {
-    return std::vector(count, std::string(1000, letter));
+    return std::vector(count, std::string(4000, letter));
   };
   ASSERT_OK(Write({.stores = {"x"}}, Strings(texts(kCount, 'a'))));
   ASSERT_OK(Write({.stores = {"x"}},
-                  RowEdits({kCount}).Set(1, Strings(texts(1900, 'b'))).Done()));
+                  RowEdits({kCount}).Set(1, Strings(texts(480, 'b'))).Done()));
   ASSERT_GT(PieceBytes(), 3'900'000);
-  options_.session_memory_limit = Counted() * 103 / 100;
+  options_.session_memory_limit = Counted() * 101 / 100;
   CutPower();
-  EXPECT_EQ(Texts("x")[1900], std::string(1000, 'b'));
-  EXPECT_EQ(Texts("x")[1901], std::string(1000, 'a'));
+  EXPECT_EQ(Texts("x")[480], std::string(4000, 'b'));
+  EXPECT_EQ(Texts("x")[481], std::string(4000, 'a'));
 }
 
 TEST_F(SavedStringsTest, TextThatElementsShareCountsForEachOfThem) {

@@ -15,6 +15,7 @@ using ::testing::ElementsAre;
 
 // Each row of the table "t" is made from one number, so a list of numbers says
 // what all of its columns hold.
+// NOLINTNEXTLINE(bugprone-random-generator-seed): repeatable
 class SavedTablesTest : public DiskFixture {
  protected:
   struct Column {
@@ -47,30 +48,30 @@ class SavedTablesTest : public DiskFixture {
     return numbers;
   }
 
-  Intent WritesAll() const {
+  absl::Status WriteAll(
+      absl::FunctionRef<kernels::Change(const Column&)> change) {
     Intent intent{.request_id = request_id_, .table_keys = {"t/key"}};
-    for (const Column& column : columns_) intent.stores.push_back(column.name);
-    return intent;
+    std::vector<kernels::Change> changes;
+    for (const Column& column : columns_) {
+      intent.stores.push_back(column.name);
+      changes.push_back(change(column));
+    }
+    return Write(std::move(intent), std::move(changes));
   }
 
   void Create(int64_t rows) {
     model_ = Fresh(rows);
-    std::vector<kernels::Change> changes;
-    for (const Column& column : columns_) {
-      changes.emplace_back(Rows(column, model_));
-    }
-    ASSERT_OK(Write(WritesAll(), std::move(changes)));
+    ASSERT_OK(
+        WriteAll([&](const Column& column) { return Rows(column, model_); }));
   }
 
   absl::Status Edit(EditColumn edit) {
-    std::vector<kernels::Change> changes;
-    for (const Column& column : columns_) {
+    return WriteAll([&](const Column& column) {
       RowEdits edits(handle().Describe(column.name)->type.shape);
       edit(edits,
            [&](const Numbers& numbers) { return Rows(column, numbers); });
-      changes.emplace_back(edits.Done());
-    }
-    return Write(WritesAll(), std::move(changes));
+      return edits.Done();
+    });
   }
 
   void ExpectModel() {
@@ -127,7 +128,7 @@ class SavedTablesTest : public DiskFixture {
   Numbers model_;
   std::string request_id_;
   int64_t next_number_ = 0;
-  std::mt19937 random_;  // NOLINT(bugprone-random-generator-seed): repeatable
+  std::mt19937 random_;
 };
 
 TEST_F(SavedTablesTest, StaysATableAndPlainTensorsStayPlain) {
@@ -209,14 +210,12 @@ TEST_F(SavedTablesTest, AnUntouchedColumnWritesNoElements) {
                   row.View(row.layout().BroadcastTo({1000, 2000}))));
   columns_.push_back({"t/same"});
   const std::vector<std::string> files = PieceFiles();
+  const auto same = [&](const Column& column) {
+    return Hold(handle(), column.name);
+  };
   for (int i = 0; i < 100; ++i) {
-    std::vector<kernels::Change> changes;
-    for (const Column& column : columns_) {
-      changes.emplace_back(Hold(handle(), column.name));
-    }
     const int64_t written = disk_->counts().written_bytes;
-    ASSERT_OK(i % 2 ? Write(WritesAll(), std::move(changes))
-                    : Edit([](RowEdits&, MakeRows) {}));
+    ASSERT_OK(i % 2 ? WriteAll(same) : Edit([](RowEdits&, MakeRows) {}));
     // Three pages, except when the log is folded into the catalogue.
     if (i < 10) EXPECT_LT(disk_->counts().written_bytes - written, 13'000);
   }
