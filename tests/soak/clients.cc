@@ -16,7 +16,7 @@ namespace {
 constexpr int kRows = 20'000;
 constexpr int kAccounts = 8;
 constexpr int kBalances = 1000;  // In each account.
-constexpr int kItems = 5000;     // The keys that the table may have.
+constexpr int kItems = 500;      // The keys that the table may have.
 constexpr size_t kChunk = 1 << 20;
 
 // What a client leaves behind is gone before the end of a rest.
