@@ -8,6 +8,7 @@
 
 #include "absl/functional/any_invocable.h"
 #include "absl/log/log.h"
+#include "core/kernels/text/codec.h"
 #include "core/program/stored_program.h"
 #include "core/runtime/cancellation.h"
 #include "server/cluster/cluster.h"
@@ -18,6 +19,7 @@
 #include "server/grpc/programs.h"
 #include "server/persistence/dump_reader.h"
 #include "server/persistence/dump_writer.h"
+#include "server/persistence/saved_elements.h"
 #include "server/sessions/names.h"
 #include "server/sessions/replacement.h"
 
@@ -68,6 +70,24 @@ class Stepping : public Base {
   std::optional<scheduler::WorkQueue::Ticket> ticket_;
   Cancellation cancellation_;
 };
+
+// A write in place can repeat one long string in every element at no cost, but
+// a dump spells each out, and a restore would need room for them all.
+absl::Status CheckStringsFit(const persistence::SessionImage& image,
+                             const sessions::SessionInfo& info) {
+  for (const persistence::SessionImage::NamedTensor& named : image.tensors) {
+    const Tensor& tensor = named.tensor;
+    if (tensor.buffer() == nullptr || !IsString(tensor.dtype())) continue;
+    const int64_t bytes = kernels::EncodedBytes(persistence::SavedPart(tensor));
+    // A limit can be lowered below what is in use.
+    if (bytes <= std::max(info.limit_bytes, info.used_bytes)) continue;
+    return WithPrefix(
+        LimitExceeded("session_memory_limit", info.limit_bytes, bytes),
+        absl::StrCat("cannot dump ", Quote(named.name),
+                     ", whose repeated strings could not be restored: "));
+  }
+  return absl::OkStatus();
+}
 
 // What a DumpWriter keeps: a record for each name, and the serialised
 // definition of one program at a time.
@@ -152,6 +172,7 @@ class DumpReactor final
         writer_memory_,
         HoldMemory(Counted(backend().gate, WriterBytes(image))));
     ABSL_ASSIGN_OR_RETURN(sessions::SessionInfo info, store.Describe(key_));
+    ABSL_RETURN_IF_ERROR(CheckStringsFit(image, info));
     info.problem = absl::OkStatus();  // The freeze is this call's own.
     info.id = image.id;
     info.version = image.version;

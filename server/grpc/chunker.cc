@@ -11,7 +11,7 @@ namespace tensord::rpc {
 absl::StatusOr<Chunker> Chunker::For(const sessions::Session& session,
                                      Tensor tensor) {
   const auto check = [&session, type = tensor.type()](int64_t bytes) {
-    const absl::Status fits = session.options().memory->CheckCouldHold(bytes);
+    absl::Status fits = session.options().memory->CheckCouldHold(bytes);
     if (fits.ok()) return fits;
     return WithPrefix(fits, absl::StrCat("cannot send ", type, ": "));
   };

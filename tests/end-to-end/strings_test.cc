@@ -305,6 +305,26 @@ TEST_F(StringsTest, RepeatsOfALongStringStartNoStreamWithoutEnd) {
               FailsWith(RESOURCE_EXHAUSTED, "MEMORY_LIMIT"));
 }
 
+TEST_F(StringsTest, RepeatsThatAreWrittenInPlaceStartNoDumpWithoutEnd) {
+  ASSERT_THAT(Put("long", {LongText(1 << 20)}), Succeeds());
+  ASSERT_THAT(Put("x", Texts(1000)), Succeeds());
+  const auto dump = [&] {
+    grpc::ClientContext context;
+    const auto reader = stub_->DumpSession(
+        &context, Proto<v1::DumpSessionRequest>("name: 'shop'"));
+    Reply<v1::DumpSessionResponse> reply;
+    while (reader->Read(&reply.response)) continue;
+    reply.status = reader->Finish();
+    return reply;
+  };
+  ASSERT_THAT(Eval("x[:] = long"), Succeeds());
+  const auto refused = dump();
+  EXPECT_THAT(refused, NamesLimit("session_memory_limit", 256 << 20));
+  EXPECT_THAT(refused.status.error_message(), HasSubstr("'x'"));
+  ASSERT_THAT(Eval("x[2:] = ''"), Succeeds());
+  EXPECT_THAT(dump(), Succeeds());
+}
+
 TEST_F(StringsTest, OnlyAFewShortStringsAreSentWithoutAWorker) {
   ASSERT_THAT(Put("few", Samples()), Succeeds());
   ASSERT_THAT(Put("long", {LongText(2 << 20)}), Succeeds());
