@@ -10,7 +10,8 @@
 namespace tensord::fuzz {
 namespace {
 
-constexpr std::array kTables = {"pieces", "objects", "sessions", "requests"};
+constexpr std::array kTables = {"pieces", "recent_pieces", "objects",
+                                "sessions", "requests"};
 
 // Two bytes of a database's header say whether it has a log, which one in
 // memory cannot.
@@ -114,12 +115,14 @@ void CatalogueEditor::MendChecksums() {
     }
   };
   mend("pieces", " WHERE file = 0", "bytes");
+  mend("recent_pieces", "", "bytes");
   mend("objects", "",
        "session || ',' || kind || ',' || " + Counted("name") +
            " || version || ',' || " + Counted("description") +
            " || size || ','");
   Run("UPDATE objects SET checksum_sum = (SELECT total(checksum) FROM pieces "
-      "WHERE object = objects.number)");
+      "WHERE object = objects.number) + (SELECT total(checksum) "
+      "FROM recent_pieces WHERE object = objects.number)");
 }
 
 std::vector<std::string> CatalogueEditor::Run(
