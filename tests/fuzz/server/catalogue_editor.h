@@ -34,10 +34,10 @@ struct Edit {
   // Whether it takes more than damage. SQLite keeps a piece's number both in
   // the table and in an index, so damage cannot put pieces in another order.
   bool forges() const {
-    constexpr int kPieceColumns = 6;
-    return kind() == kMendChecksums ||
-           (kind() < kDeleteRow && table_or_file % 4 == 0 &&
-            column % kPieceColumns == 0);
+    constexpr int kPieceColumns[] = {6, 4};  // Of the first two tables.
+    const int table = table_or_file % 5;
+    return kind() == kMendChecksums || (kind() < kDeleteRow && table < 2 &&
+                                        column % kPieceColumns[table] == 0);
   }
 
   // Puts one to eight bytes of `value` in `bytes`, or at their end.
