@@ -5,8 +5,10 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "core/kernels/text/codec.h"
 #include "core/ops/wire.h"
 #include "core/program/stored_program.h"
+#include "core/tensor/strings.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "server/persistence/dump_format.h"
 #include "server/persistence/format.h"
@@ -218,31 +220,34 @@ absl::Status DumpReader::TakeElements(const dump::Elements& message) {
   }
   const auto& [dtype, shape] = elements_.type();
   if (!IsString(dtype)) {
-    ABSL_ASSIGN_OR_RETURN(numbers_, Tensor::Allocate(context_, dtype, shape));
+    ABSL_ASSIGN_OR_RETURN(payload_, Tensor::Allocate(context_, dtype, shape));
     AwaitChecked(
-        {numbers_.mutable_data<char>(), static_cast<size_t>(numbers_.bytes())},
+        {payload_.mutable_data<char>(), static_cast<size_t>(payload_.bytes())},
         &DumpReader::OnElements);
     return absl::OkStatus();
   }
   string_bytes_ = message.string_bytes();
   if (!elements_.CanHave(string_bytes_)) return Damaged("strings are missing");
-  ABSL_ASSIGN_OR_RETURN(
-      strings_, kernels::StringDecoder::ForNew(context_, shape, string_bytes_));
+  ABSL_ASSIGN_OR_RETURN(Tensor strings, EmptyStrings(context_, shape));
+  strings_.emplace(context_, std::move(strings), string_bytes_);
   AwaitStrings();
   return absl::OkStatus();
 }
 
 absl::Status DumpReader::OnStrings() {
-  ABSL_RETURN_IF_ERROR(DamagedIf(strings_->Feed(context_, word_)));
+  ABSL_RETURN_IF_ERROR(DamagedIf(strings_->Feed(word_)));
   AwaitStrings();
   return absl::OkStatus();
 }
 
 absl::Status DumpReader::OnElements() {
-  if (strings_) ABSL_RETURN_IF_ERROR(DamagedIf(strings_->Finish()));
-  Tensor tensor = elements_.From(strings_ ? strings_->tensor() : numbers_);
-  strings_.reset();
-  numbers_ = Tensor();
+  if (strings_) {
+    absl::StatusOr<Tensor> strings = strings_->Finish();
+    ABSL_RETURN_IF_ERROR(DamagedIf(strings.status()));
+    payload_ = *std::move(strings);
+    strings_.reset();
+  }
+  Tensor tensor = elements_.From(std::exchange(payload_, Tensor()));
   AwaitRecord();
   if (program_) {
     program_->constants.push_back(std::move(tensor));

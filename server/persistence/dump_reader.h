@@ -14,11 +14,11 @@
 #include "absl/crc/crc32c.h"
 #include "absl/functional/any_invocable.h"
 #include "absl/types/span.h"
-#include "core/kernels/text/codec.h"
 #include "core/runtime/context.h"
 #include "dump.pb.h"
 #include "server/persistence/saved_elements.h"
 #include "server/persistence/session_image.h"
+#include "server/persistence/string_log.h"
 #include "tensord/v1/program.pb.h"
 
 namespace tensord::persistence {
@@ -106,8 +106,8 @@ class DumpReader {
   std::string record_bytes_;
   dump::Record record_;
   SavedElements elements_;
-  Tensor numbers_;
-  std::optional<kernels::StringDecoder> strings_;
+  Tensor payload_;
+  std::optional<StringPayloadReader> strings_;
   int64_t string_bytes_ = 0;  // That have yet to be awaited.
   std::shared_ptr<Buffer> definition_;
   std::optional<PendingProgram> program_;

@@ -122,6 +122,9 @@ absl::Status LoadContents(DataDirectory& directory, const Context& context,
   ABSL_RETURN_IF_ERROR(CheckRoom(context.budget(), objects));
   ABSL_ASSIGN_OR_RETURN(image.requests,
                         directory.catalogue().Requests(session.number));
+  // The saved bytes leave out what rounding and tracking add to each block.
+  Context lenient = context;
+  lenient.set_overdraft(Overdraft::kAllowed);
   for (const SavedObject& object : objects) {
     const uint64_t version =
         object.intact ? std::max<uint64_t>(object.version, 1) : 1;
@@ -130,7 +133,7 @@ absl::Status LoadContents(DataDirectory& directory, const Context& context,
     absl::Status status;
     if (is_tensor) {
       image.tensors.push_back({.name = object.name, .version = version});
-      status = LoadTensor(directory, context, object, image.tensors.back());
+      status = LoadTensor(directory, lenient, object, image.tensors.back());
     } else {
       image.programs.push_back({.name = object.name, .version = version});
       status = LoadProgram(directory, context, image.budgets, object,

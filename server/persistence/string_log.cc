@@ -20,7 +20,7 @@ static_assert(sizeof(ElementRun) == kRunHeaderBytes);
 constexpr int64_t kMaxPosition = int64_t{1} << 61;
 
 absl::Status Damaged(std::string_view how) {
-  return Error(Reason::kDataLoss, "its log of strings ", how);
+  return Error(Reason::kDataLoss, "its strings ", how);
 }
 
 // Some bytes of a string in a log. An empty string has one such part.
@@ -40,22 +40,27 @@ using VisitPart = absl::FunctionRef<absl::Status(const Part&)>;
 class LogParser {
  public:
   // It passes over the positions from `count` on, which have been dropped.
+  // The bytes may begin within an entry, of which `rest` is still to come.
+  LogParser(int64_t count, VisitPart visit, ElementRun rest = {})
+      : count_(count), visit_(visit), rest_(rest) {}
+
   static absl::Status Parse(ReadLog read, int64_t count, VisitPart visit) {
     LogParser parser(count, visit);
     ABSL_RETURN_IF_ERROR(read([&](int64_t offset, std::string_view bytes) {
       return parser.Feed(offset, bytes);
     }));
-    if (parser.rest_.count == 0 && parser.field_.empty()) {
-      return absl::OkStatus();
-    }
-    return Damaged("ends within an entry");
+    return parser.Finish();
   }
 
- private:
-  LogParser(int64_t count, VisitPart visit) : count_(count), visit_(visit) {}
+  int64_t offset() const { return offset_; }
+
+  absl::Status Finish() const {
+    if (rest_.count == 0 && field_.empty()) return absl::OkStatus();
+    return Damaged("are cut short");
+  }
 
   absl::Status Feed(int64_t offset, std::string_view bytes) {
-    if (offset > offset_) return Damaged("has a gap");
+    if (offset > offset_) return Damaged("have a gap");
     bytes.remove_prefix(std::min(offset_ - offset, std::ssize(bytes)));
     while (!bytes.empty()) {
       ABSL_RETURN_IF_ERROR(rest_.count == 0 ? TakeHeader(bytes)
@@ -65,6 +70,7 @@ class LogParser {
     return absl::OkStatus();
   }
 
+ private:
   std::string_view Take(std::string_view& bytes, int64_t most) {
     const std::string_view taken = bytes.substr(0, most);
     bytes.remove_prefix(taken.size());
@@ -86,7 +92,7 @@ class LogParser {
     if (!TakeField(bytes, rest_)) return absl::OkStatus();
     const auto [least, most] = std::minmax(rest_.begin, rest_.count);
     if (least >= 0 && most <= kMaxPosition) return absl::OkStatus();
-    return Damaged("has an entry that is out of range");
+    return Damaged("have an entry that is out of range");
   }
 
   absl::Status TakeLength(std::string_view& bytes) {
@@ -149,7 +155,7 @@ class TightPacker {
     const std::string_view text(
         alone ? own_block_ : waiting_text_.data() + start, part.size);
     if (!kernels::CheckUtf8(text, part.position).ok()) {
-      return Damaged("has one that is not UTF-8");
+      return Damaged("are not all UTF-8");
     }
     if (alone || text.size() <= StringElement::kInlineBytes) {
       element = StringElement(text);
@@ -221,7 +227,8 @@ absl::StatusOr<Tensor> ReadStringLog(const Context& context, ShapeView shape,
         Note(elements[part.position], part.offset);
         return absl::OkStatus();
       }));
-  if (!std::ranges::all_of(elements, Noted)) return Damaged("lacks some");
+  if (!std::ranges::all_of(elements, Noted))
+    return Damaged("are not all there");
 
   TightPacker packer(context, strings);
   ABSL_RETURN_IF_ERROR(
@@ -232,6 +239,40 @@ absl::StatusOr<Tensor> ReadStringLog(const Context& context, ShapeView shape,
       }));
   ABSL_RETURN_IF_ERROR(packer.Flush());
   return strings;
+}
+
+struct StringPayloadReader::State {
+  absl::Status operator()(const Part& part) const {
+    const int64_t end = part.offset + part.size;
+    if (end > bytes || (part.position + 1 == strings.count() && end < bytes)) {
+      return Damaged("do not add up to their size");
+    }
+    return packer.Add(part,
+                      strings.mutable_data<StringElement>()[part.position]);
+  }
+
+  const Context context;
+  const Tensor strings;
+  const int64_t bytes;
+  mutable TightPacker packer{context, strings};
+  LogParser parser{strings.count(), *this, {0, strings.count()}};
+};
+
+StringPayloadReader::StringPayloadReader(const Context& context, Tensor strings,
+                                         int64_t bytes)
+    : state_(new State{context, std::move(strings), bytes}) {}
+
+StringPayloadReader::~StringPayloadReader() = default;
+
+absl::Status StringPayloadReader::Feed(std::string_view bytes) {
+  if (state_->strings.count() == 0) return Damaged("are too many");
+  return state_->parser.Feed(state_->parser.offset(), bytes);
+}
+
+absl::StatusOr<Tensor> StringPayloadReader::Finish() {
+  ABSL_RETURN_IF_ERROR(state_->parser.Finish());
+  ABSL_RETURN_IF_ERROR(state_->packer.Flush());
+  return state_->strings;
 }
 
 }  // namespace tensord::persistence

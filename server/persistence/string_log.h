@@ -8,6 +8,7 @@
 #define TENSORD_SERVER_PERSISTENCE_STRING_LOG_H_
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string_view>
 
@@ -49,6 +50,24 @@ using ReadLog = absl::FunctionRef<absl::Status(PieceFiles::Sink)>;
 // twice, so that the strings that were overwritten take no memory.
 absl::StatusOr<Tensor> ReadStringLog(const Context& context, ShapeView shape,
                                      ReadLog read);
+
+// Reads a dump's payload of strings, which is one entry without its header,
+// into as little memory as a log takes. Damage is DATA_LOSS.
+class StringPayloadReader {
+ public:
+  // `strings` is from EmptyStrings, and `bytes` is the payload's size.
+  StringPayloadReader(const Context& context, Tensor strings, int64_t bytes);
+  ~StringPayloadReader();
+
+  // Takes the next bytes, which may be cut anywhere.
+  absl::Status Feed(std::string_view bytes);
+  absl::StatusOr<Tensor> Finish();
+
+ private:
+  struct State;
+
+  const std::unique_ptr<State> state_;
+};
 
 }  // namespace tensord::persistence
 

@@ -13,8 +13,8 @@ namespace tensord::sessions {
 
 DurableCommit::~DurableCommit() {
   if (published_) return;
-  for (int i = 0; i < drafts_.size(); ++i) {
-    if (drafts_[i].undo) drafts_[i].undo->ApplyTo(transaction_.stored_[i]);
+  for (Draft& draft : drafts_) {
+    if (draft.undo) std::move(*draft.undo).Apply();
   }
   session_.options().bookkeeping->Refund(charged_);
   session_.options().saved->Refund(room_);
@@ -141,8 +141,9 @@ absl::StatusOr<DurableCommit::Verdict> DurableCommit::Finish(
   for (const Patcher::Target& target : patcher.targets()) {
     Draft& draft = drafts_[target.index];
     ABSL_ASSIGN_OR_RETURN(
-        draft.undo, Undo::Keep(context, transaction_.stored_[target.index],
-                               std::move(draft.replaced)));
+        Undo undo, Undo::Keep(context, transaction_.stored_[target.index],
+                              target.base_count, std::move(draft.replaced)));
+    draft.undo.emplace(std::move(undo));
   }
   patcher.Apply(context);
   MeasurePatched();

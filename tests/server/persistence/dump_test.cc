@@ -176,6 +176,14 @@ TEST_F(DumpTest, NorDoTheyExcuseWrongStrings) {
   }
 }
 
+TEST_F(DumpTest, StringsComeBackWithNoRoomToSpare) {
+  const std::vector texts(200, std::string(4100, 's'));
+  ASSERT_OK(Write({.stores = {"x"}}, Strings(texts)));
+  const persistence::SessionImage image = Read(Dump(1 << 20)).value();
+  EXPECT_TRUE(TextsOf(image.tensors.at(0).tensor) == texts);
+  EXPECT_LT(image.budgets.memory->used(), 200 * (16 + 4100) * 101 / 100);
+}
+
 TEST_F(DumpTest, ATableThatIsNotOneIsRefused) {
   const auto read = [&](std::string_view name, const std::string& keys,
                         const std::string& payload, std::string_view column) {

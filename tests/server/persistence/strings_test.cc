@@ -98,7 +98,7 @@ TEST_F(SavedStringsTest, LoadsInLittleMoreMemoryThanItsLiveStringsTake) {
   ASSERT_OK(Write({.stores = {"x"}},
                   RowEdits({kCount}).Set(1, Strings(texts(480, 'b'))).Done()));
   ASSERT_GT(PieceBytes(), 3'900'000);
-  options_.session_memory_limit = Counted() * 101 / 100;
+  options_.session_memory_limit = Counted();
   CutPower();
   EXPECT_EQ(Texts("x")[480], std::string(4000, 'b'));
   EXPECT_EQ(Texts("x")[481], std::string(4000, 'a'));
@@ -121,6 +121,19 @@ TEST_F(SavedStringsTest, TextThatElementsShareCountsForEachOfThem) {
   ASSERT_OK(
       Write({.stores = {"x"}}, RowEdits({2000}).Set(5, repeated(9)).Done()));
   EXPECT_EQ(Counted(), 932'000);
+}
+
+TEST_F(SavedStringsTest, AFailedCommitLeavesNoTextBehind) {
+  const std::vector<std::string> texts(2000, "a text that is not inline");
+  ASSERT_OK(Write({.stores = {"x"}}, Strings(texts)));
+  const int64_t used = store_->used_bytes();
+  for (int i = 0; i < 5; ++i) {
+    disk_->Fail(0, 1, Reason::kStorageFailed);
+    EXPECT_THAT(SetOne(2000, i, std::string(100'000, 'n')),
+                FailsWith("STORAGE_FAILED"));
+  }
+  EXPECT_LT(store_->used_bytes(), used + 50'000);
+  EXPECT_EQ(Texts("x"), texts);
 }
 
 TEST_F(SavedStringsTest, TheLastEntryForAPositionCounts) {
