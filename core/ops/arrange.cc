@@ -188,9 +188,10 @@ absl::StatusOr<CheckedOp> CheckAppend(const Inputs& inputs) {
       {type},
       Editor([=](const Context& context,
                  absl::Span<Tensor> others) -> absl::StatusOr<kernels::Edit> {
+        const TensorType written = {type.dtype, others[0].shape()};
         ABSL_ASSIGN_OR_RETURN(
             Tensor rows,
-            kernels::ValuesToWrite(context, std::move(others[0]), type.dtype));
+            kernels::ValuesToWrite(context, std::move(others[0]), written));
         const int64_t text_bytes = HeldTextBytes(rows);
         return kernels::Edit{
             type.shape, false,

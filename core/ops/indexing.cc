@@ -137,8 +137,9 @@ absl::StatusOr<CheckedOp> CheckStopGradient(const Inputs& inputs) {
 absl::StatusOr<kernels::Edit> WriteView(const Context& context,
                                         const TensorType& type,
                                         const Layout& view, Tensor values) {
-  ABSL_ASSIGN_OR_RETURN(
-      values, kernels::ValuesToWrite(context, std::move(values), type.dtype));
+  ABSL_ASSIGN_OR_RETURN(values,
+                        kernels::ValuesToWrite(context, std::move(values),
+                                               {type.dtype, view.shape}));
   const int64_t text_bytes = HeldTextBytes(values);
   return kernels::Edit{
       type.shape, true,

@@ -271,7 +271,7 @@ Rule PutInColumn(std::string_view column) {
           absl::StatusOr<Tensor> values =
               Converted(context, std::move(others[0]), rows);
           if (values.ok()) {
-            values = kernels::ValuesToWrite(context, *values, rows.dtype);
+            values = kernels::ValuesToWrite(context, *values, rows);
           }
           if (!values.ok()) {
             return WithPrefix(values.status(),

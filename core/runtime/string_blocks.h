@@ -50,6 +50,7 @@ class StringBlocks {
 
   // The bytes that appends have added while others held the buffer. They are
   // garbage if it is written again at a length from before those appends.
+  int64_t appended() const { return appended_; }
   void AddAppended(int64_t bytes) { appended_ += bytes; }
   int64_t TakeAppended() { return appended_.exchange(0); }
 

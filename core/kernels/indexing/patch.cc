@@ -5,6 +5,7 @@
 #include "absl/log/check.h"
 #include "core/kernels/copy/copy.h"
 #include "core/kernels/elementwise/fitting.h"
+#include "core/kernels/text/codec.h"
 #include "core/kernels/text/collection.h"
 #include "core/runtime/derived_cache.h"
 #include "core/tensor/strings.h"
@@ -53,9 +54,14 @@ absl::StatusOr<std::shared_ptr<Buffer>> AllocateWithRoom(const Context& context,
 }  // namespace
 
 absl::StatusOr<Tensor> ValuesToWrite(const Context& context, Tensor values,
-                                     Dtype dtype) {
-  ABSL_ASSIGN_OR_RETURN(values, Fitted(context, std::move(values), dtype));
-  if (!IsString(dtype)) return values;
+                                     const TensorType& written) {
+  ABSL_ASSIGN_OR_RETURN(values,
+                        Fitted(context, std::move(values), written.dtype));
+  if (!IsString(written.dtype)) return values;
+  if (values.count() > 0) {
+    ABSL_RETURN_IF_ERROR(context.budget().CheckCouldHold(SaturatingMultiply(
+        EncodedBytes(values), written.count() / values.count())));
+  }
   return Compact(context, std::move(values));
 }
 
@@ -101,6 +107,12 @@ bool Patch::PrefersCopy(const Tensor& base) const {
 }
 
 bool Patch::DisturbsOthers(const Tensor& base) const {
+  // Text that is appended in place stays with the buffer's other holders.
+  if (IsString(base.dtype()) &&
+      SaturatingAdd(base.buffer()->strings()->appended(), text_bytes()) >
+          base.bytes() / 4) {
+    return true;
+  }
   // Claiming nothing asks whether the room after `base` is still free.
   return overwrites() || EndOf(base, peak_count()) > base.buffer()->reach() ||
          !Claim(base, base.count()) || IsCollectionDue(base);
@@ -219,10 +231,7 @@ void Patch::Apply(const Context& context, const Tensor& prepared,
 
 absl::StatusOr<Tensor> Patch::Applied(const Context& context,
                                       const Tensor& base) const {
-  // Appending in place would leave the text with the buffer's other holders.
-  const bool burdens = !base.unique() && text_bytes() > base.bytes() / 4;
-  ABSL_ASSIGN_OR_RETURN(Tensor result, burdens ? PrepareCopy(context, base)
-                                               : Prepare(context, base));
+  ABSL_ASSIGN_OR_RETURN(Tensor result, Prepare(context, base));
   Apply(context, result, base.count());
   return Contiguous(context, std::move(result));
 }

@@ -36,10 +36,11 @@ struct Edit {
   int64_t text_bytes = 0;
 };
 
-// What an edit of a tensor of `dtype` keeps of `values`: they are Fitted, and
-// hold no spare text for the tensor to take on.
+// What an edit keeps of `values`, which it broadcasts to `written`: they are
+// Fitted, and hold no spare text for the tensor to take on. Repeats of a string
+// share its text, but are refused if they could not be saved or sent.
 absl::StatusOr<Tensor> ValuesToWrite(const Context& context, Tensor values,
-                                     Dtype dtype);
+                                     const TensorType& written);
 
 // Edits to one tensor, in order. A commit prepares all of its patches, which
 // can fail and changes nothing, and then applies them, which cannot fail.
@@ -49,7 +50,8 @@ class Patch {
 
   // Whether Prepare would copy `base` only because others hold its buffer, so
   // that waiting for them to let go is worthwhile. Appending disturbs no
-  // reader, unless the buffer has to move or its text is due for collection.
+  // reader, unless the buffer has to move, or it brings much text, or its text
+  // is due for collection.
   bool WantsSoleOwnership(const Tensor& base) const;
 
   // The tensor to apply the patch to, of the final shape: a view of the buffer

@@ -666,8 +666,9 @@ absl::StatusOr<Edit> Scatter(const Context& context, const TensorType& target,
     return Edit{target.shape, false,
                 [](const Context&, const Tensor&) { return absl::OkStatus(); }};
   }
-  ABSL_ASSIGN_OR_RETURN(
-      values, ValuesToWrite(context, std::move(values), target.dtype));
+  ABSL_ASSIGN_OR_RETURN(values,
+                        ValuesToWrite(context, std::move(values),
+                                      {target.dtype, selection.shape()}));
   // An edit cannot be cancelled, so its work must be bounded by memory that
   // exists: the target's, the positions', or else that of the values.
   const int64_t bound = std::max(target.count(), selection.listed.count());

@@ -83,5 +83,23 @@ TEST_F(StringsTest, AnAppendThatIsNotStoredLeavesNoTextBehind) {
   EXPECT_EQ(session_.bytes_in_use(), before);
 }
 
+TEST_F(StringsTest, TextThatIsAppendedToACopyGoesWithIt) {
+  ASSERT_EQ(Eval("s = ['a', 'b', 'c', 'd']; s = append(s, 'e')"), "");
+  ASSERT_EQ(Eval("s = append(s, 'f')"), "");
+  const int64_t before = session_.bytes_in_use();
+  ASSERT_EQ(Eval("y = s"), "");
+  ASSERT_EQ(Eval("y = append(y, '" + std::string(9000, 'x') + "')"), "");
+  ASSERT_EQ(Eval("del y"), "");
+  EXPECT_EQ(session_.bytes_in_use(), before);
+}
+
+TEST_F(StringsTest, AWriteOfMoreRepeatsThanTheSessionCouldHoldIsRefused) {
+  ASSERT_EQ(Eval("s = zeros(100000, string)"), "");
+  const std::string value = "'" + std::string(9000, 'x') + "'";
+  EXPECT_THAT(Eval("s[:] = " + value), HasSubstr("no room"));
+  EXPECT_THAT(Eval("s[arange(90000)] = " + value), HasSubstr("no room"));
+  EXPECT_EQ(Eval("s[:100] = " + value), "");
+}
+
 }  // namespace
 }  // namespace tensord::language
