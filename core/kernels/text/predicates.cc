@@ -175,7 +175,7 @@ absl::StatusOr<Tensor> ChooseStrings(const Context& context,
         StringReader firsts(a, shape);
         StringReader seconds(b, shape);
         ForEachTile(begin, end, [&](int64_t at, int64_t count) {
-          const Tile<bool> holds = conditions.Read(at, count);
+          const ElementTile<bool> holds = conditions.Read(at, count);
           const StringTile first = firsts.Read(at, count);
           const StringTile second = seconds.Read(at, count);
           for (int64_t i = 0; i < count; ++i) {

@@ -14,7 +14,7 @@ namespace tensord::kernels {
 
 // Adjacent elements, or with a step of 0, one that stands for all.
 template <typename T>
-struct Tile {
+struct ElementTile {
   const T& operator[](int64_t index) const { return first[index * step]; }
   bool uniform() const { return step == 0; }
 
@@ -22,7 +22,7 @@ struct Tile {
   int64_t step;
 };
 
-using StringTile = Tile<StringElement>;
+using StringTile = ElementTile<StringElement>;
 
 // For one thread.
 template <typename T>
@@ -35,7 +35,7 @@ class TileReader {
         uniform_(view_.layout().Unbroadcast().count() == 1) {}
 
   // At most kLength elements in row-major order, valid until the next call.
-  Tile<T> Read(int64_t begin, int64_t count) {
+  ElementTile<T> Read(int64_t begin, int64_t count) {
     if (uniform_) return {view_.data<T>(), 0};
     if (view_.contiguous()) return {view_.data<T>() + begin, 1};
     CopyRange(view_, begin, count, gathered_.data());
