@@ -317,7 +317,9 @@ TEST_F(StringsTest, RepeatsThatAreWrittenInPlaceStartNoDumpWithoutEnd) {
     reply.status = reader->Finish();
     return reply;
   };
-  ASSERT_THAT(Eval("x[:] = long"), Succeeds());
+  EXPECT_THAT(Eval("x[:] = long"),
+              NamesLimit("session_memory_limit", 256 << 20));
+  ASSERT_THAT(Eval("x[:200] = long; x[200:400] = long"), Succeeds());
   const auto refused = dump();
   EXPECT_THAT(refused, NamesLimit("session_memory_limit", 256 << 20));
   EXPECT_THAT(refused.status.error_message(), HasSubstr("'x'"));

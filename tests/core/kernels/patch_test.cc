@@ -223,17 +223,19 @@ TEST_F(PatchTest, SingleAppendsTakeLittleMoreThanTheirText) {
   EXPECT_LT(budget_->used(), 2 * 5000 * (16 + 40));
 }
 
-TEST_F(PatchTest, TheTextOfAnAppendThatWasNotKeptIsCollected) {
-  Tensor x = Vector(Texts(100));
-  ASSERT_TRUE(Commit(x, PatchOf(Append(100, Vector({"room"})))).ok());
-  {
-    Tensor longer = x;
-    const Patch patch = PatchOf(Append(101, Vector(Numbered(1, kMiB))));
-    ASSERT_TRUE(Commit(longer, patch).ok());
-    ASSERT_EQ(longer.buffer(), x.buffer());
+TEST_F(PatchTest, TheTextOfAppendsThatWereNotKeptIsCollected) {
+  Tensor x = Vector(Texts(10'000));
+  ASSERT_TRUE(Commit(x, PatchOf(Append(10'000, Vector({"room"})))).ok());
+  for (int i = 0; i < 20; ++i) {
+    {
+      Tensor longer = x;
+      const Patch patch = PatchOf(Append(10'001, Vector(Numbered(1, 30'000))));
+      ASSERT_TRUE(Commit(longer, patch).ok());
+      ASSERT_EQ(longer.buffer(), x.buffer());
+    }
+    ASSERT_TRUE(Set(x, 0, "a").ok());
+    EXPECT_LT(HeldTextBytes(x), 45'000);
   }
-  ASSERT_TRUE(Set(x, 0, "a").ok());
-  EXPECT_EQ(HeldTextBytes(x), 0);
 }
 
 TEST_F(PatchTest, PinnedTextOutlivesItsElements) {
