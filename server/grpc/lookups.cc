@@ -7,6 +7,7 @@
 
 #include "absl/log/log.h"
 #include "core/kernels/simd/target.h"
+#include "core/kernels/table/key_chains.h"
 #include "core/language/draft.h"
 #include "core/ops/registry.h"
 #include "core/ops/wire.h"
@@ -79,6 +80,7 @@ std::map<std::string, int64_t> LimitsOf(const Backend& backend,
   limits["max_program_info_bytes"] = kMaxProgramInfoBytes;
   limits["max_rank"] = kMaxRank;
   limits["max_string_bytes"] = kMaxStringBytes;
+  limits["max_table_rows"] = kernels::KeyChains::kMostRows;
   return limits;
 }
 

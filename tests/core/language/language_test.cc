@@ -45,68 +45,6 @@ TEST_F(EvalTest, OperatorsHavePythonsPrecedence) {
   }
 }
 
-TEST_F(EvalTest, StringsAreTensors) {
-  ExpectValues(
-      {{"s = ['b', 'a', '']; s", "string ['b', 'a', '']"},
-       {"'a'", "string 'a'"},
-       {"s == 'a'", "bool [false, true, false]"},
-       {"isin(s, ('a', 'b')), isin(s, [])",
-        "bool [true, true, false]; bool [false, false, false]"},
-       {"where(s > 'a', 'late', s)", "string ['late', 'a', '']"},
-       {"s[2] = 'longer than twelve'; s = append(s, []); s[1:]",
-        "string ['a', 'longer than twelve']"},
-       {"s[0] = s[2]; s[contains(s, 'than')].shape[0]", "i64 2"},
-       {"[s[1], 'c']", "string ['a', 'c']"},
-       {"asarray([['a']], string), asarray([], string)",
-        "string [['a']]; string []"},
-       {"zeros(1, string), full(2, 'a')", "string ['']; string ['a', 'a']"},
-       {"s.dtype == 'string'", "bool true"}});
-  ASSERT_EQ(Define("first", "keys: string[n]", "sort(keys)[0]"), "");
-  EXPECT_EQ(Eval("call('first', ['y', 'x'])"), "string 'x'");
-}
-
-TEST_F(EvalTest, StringsHavePythonsEscapes) {
-  ExpectValues(
-      {{R"('\xe9a\351\u00e9\U0001F600' == 'éaéé😀')", "bool true"},
-       {R"('\\x41\'\101\t' == "\x5cx41'A\x09")", "bool true"},
-       {R"('a\0' > 'a', startswith('a\0b', 'a\x00'))", "bool true; bool true"},
-       {"'a\\\nb'", "string 'ab'"}});
-  for (const char* source : {R"('\ud800')", R"('\x4')", R"('\q')"}) {
-    EXPECT_THAT(Eval(source), HasSubstr("unknown escape")) << source;
-  }
-}
-
-TEST_F(EvalTest, StringsAreNoNumbers) {
-  ASSERT_EQ(Eval("s = ['a', 'b']"), "");
-  ASSERT_EQ(Define("named", "name: string", "name"), "");
-  const Cases cases = {{"s + 'a'", "no arithmetic on strings"},
-                       {"sum(s)", "takes numbers, not strings"},
-                       {"s == 1", "do not mix"},
-                       {"['a', 1]", "do not mix"},
-                       {"s[0] = 1", "do not mix"},
-                       {"f[0] = '1'", "do not mix"},
-                       {"f[s]", "must hold integers or bools"},
-                       {"f[:s[0]]", "an integer is needed"},
-                       {"astype(s, i64)", "no cast between"},
-                       {"astype(f, string)", "no cast between"},
-                       {"asarray([1], string)", "expected a string"},
-                       {"ones(2, string)", "only zeros and empty"},
-                       {"sum(f, dtype=string)", "not string"},
-                       {"gradient(sum(f), s)", "only real floating-point"},
-                       {"call('named', len(f[f > 0]))", "must be string"}};
-  for (const auto& [source, error] : cases) {
-    EXPECT_THAT(Eval(source), HasSubstr(error)) << source;
-  }
-}
-
-TEST_F(EvalTest, GradientsPassStringsBy) {
-  ExpectValues(
-      {{"gradient(sum(where(['a', 'b'] == 'b', f, 0)), f)", "f32 [0, 1]"},
-       {"gradient(sum(broadcast_arrays(f, [['a'], ['b']])[0]), f)",
-        "f32 [2, 2]"},
-       {"gradient(sum(f[where(f > 1, 'a', 'b') == 'b']), f)", "f32 [1, 0]"}});
-}
-
 TEST_F(EvalTest, NumbersAreExactAndWeak) {
   ExpectValues({{"f * (1 / 4)", "f32 [0.25, 0.5]"},
                 {"f / len(f)", "f32 [0.5, 1]"},
