@@ -185,7 +185,7 @@ bool Draft::MayChange(std::string_view table) const {
 
 absl::StatusOr<Value> Draft::ReadStored(std::string_view name,
                                         const Node& node) {
-  const Value stored = {
+  Value stored = {
       .kind = Value::kStored, .focus = node.extent.begin, .text = name};
   if (!MayChange(TableOfName(name))) return stored;
   v1::Step& naming = NewStep();

@@ -85,10 +85,10 @@ class StepWriter {
   // One of core/ops/tables.h.
   template <size_t kCount>
   std::array<int, kCount> Add(ops::Rule rule, absl::Span<const int> inputs,
-                              std::vector<Binding> bindings = {}) {
+                              const std::vector<Binding>& bindings = {}) {
     return Admit<kCount>({.message = step_.message,
                           .inputs = {inputs.begin(), inputs.end()},
-                          .bindings = std::move(bindings),
+                          .bindings = bindings,
                           .rule = Own(std::move(rule))});
   }
 

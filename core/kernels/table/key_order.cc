@@ -218,7 +218,7 @@ class Pager {
 absl::StatusOr<Tensor> PageOf(const Context& context, const Tensor& keys,
                               const KeyOrder* order, const KeyPage& page) {
   const int64_t limit = std::min(page.limit, keys.count());
-  ABSL_ASSIGN_OR_RETURN(const Tensor rows,
+  ABSL_ASSIGN_OR_RETURN(Tensor rows,
                         Tensor::Allocate(context, Dtype::kI64, {limit}));
   if (limit == 0) return rows;
   Tensor others;

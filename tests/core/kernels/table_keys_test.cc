@@ -22,7 +22,7 @@ class TableKeysTest : public testing::Test {
 
   TableKeysTest() : model_(kRows) {
     std::iota(model_.begin(), model_.end(), 0);
-    std::ranges::shuffle(model_, std::mt19937(1));
+    std::ranges::shuffle(model_, dice_);
     keys_ = Of(model_);
   }
 
@@ -73,6 +73,7 @@ class TableKeysTest : public testing::Test {
   ThreadPool pool_{1};
   const std::shared_ptr<Budget> budget_ = std::make_shared<Budget>("", 1 << 30);
   const Context context_{allocator_, budget_, pool_};
+  std::mt19937 dice_{1};  // NOLINT(bugprone-random-generator-seed)
   Numbers model_;
   Tensor keys_;
 };
@@ -151,14 +152,13 @@ TEST_F(TableKeysTest, ARepeatedKeyIsFoundInLittleMemory) {
 }
 
 TEST_F(TableKeysTest, RowsAmongAMaskAreThoseOfItsTrueElements) {
-  std::mt19937 dice(2);
   for (const int64_t rows : {1, 127, 128, 129, 5000}) {
     for (const unsigned one_in : {1, 3, 300}) {
       const Tensor mask =
           Tensor::Allocate(context_, Dtype::kBool, {rows}).value();
       Numbers expected;
       for (int64_t row = 0; row < rows; ++row) {
-        const bool passes = dice() % one_in == 0;
+        const bool passes = dice_() % one_in == 0;
         mask.mutable_data<bool>()[row] = passes;
         if (passes) expected.push_back(row);
       }

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <random>
+#include <ranges>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -149,9 +150,8 @@ class TableModelTest
   Move Search() {
     const int most = Below(100);
     std::vector<int> best;
-    for (auto row = rows_.rbegin(); row != rows_.rend(); ++row) {
-      if (row->second.price < most && best.size() < 5)
-        best.push_back(row->first);
+    for (const auto& [number, row] : std::views::reverse(rows_)) {
+      if (row.price < most && best.size() < 5) best.push_back(number);
     }
     return {absl::StrCat("search('t', 'vec', [1, 0], 5, where='price < m', m=",
                          most, ").key; count_rows('t')"),
