@@ -11,9 +11,8 @@ namespace {
 
 bool CanBeKeys(const SessionImage::NamedTensor& named) {
   const std::string_view table = TableOfName(named.name);
-  const Dtype dtype = named.tensor.dtype();
   return !table.empty() && named.name == ColumnName(table, kKeyColumn) &&
-         named.tensor.rank() == 1 && (IsString(dtype) || dtype == Dtype::kI64);
+         kernels::IsTypeOfKeys(named.tensor.type());
 }
 
 }  // namespace

@@ -91,8 +91,7 @@ absl::Status TableDrafts::CheckShapes(std::string_view table,
   const auto found = draft.columns.find(ColumnName(table, kKeyColumn));
   if (found == draft.columns.end()) return absl::OkStatus();
   const TensorType& keys = found->second;
-  if (keys.rank() != 1 ||
-      (!IsString(keys.dtype) && keys.dtype != Dtype::kI64)) {
+  if (!kernels::IsTypeOfKeys(keys)) {
     return Error(Reason::kBreaksTable,
                  "its keys must be a vector of strings or i64, not ", keys);
   }
@@ -110,8 +109,7 @@ absl::Status TableDrafts::CheckKeys(const Context& context,
   Tensor keys = draft.keys;
   if (const kernels::Patch* patch = draft.patch_of_keys) {
     ABSL_ASSIGN_OR_RETURN(const Tensor copy, kernels::Clone(context, keys));
-    ABSL_ASSIGN_OR_RETURN(keys, patch->Prepare(context, copy));
-    patch->Apply(context, keys, copy.count());
+    ABSL_ASSIGN_OR_RETURN(keys, patch->Applied(context, copy));
   }
   return kernels::CheckDistinctKeys(context, keys);
 }

@@ -8,6 +8,11 @@
 
 namespace tensord::kernels {
 
+inline bool IsTypeOfKeys(const TensorType& type) {
+  return type.rank() == 1 &&
+         (IsString(type.dtype) || type.dtype == Dtype::kI64);
+}
+
 // For each of `asked`, its row among the distinct `keys`, or kNoRow. It takes
 // O(asked), through an index that is a derived copy of `keys` and follows their
 // patches. Where that has no room, it reads all the keys instead.

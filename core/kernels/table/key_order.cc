@@ -16,16 +16,10 @@
 namespace tensord::kernels {
 namespace {
 
-using Rows = std::span<const int64_t>;
-
 // Each page sorts the rows that have changed. Beyond so many, they are merged
 // into the order.
 constexpr int64_t kMostUnsorted = 4096;
 constexpr int64_t kRowsBetweenChecks = 1 << 14;
-
-Rows RowsOf(const Tensor& rows) {
-  return {rows.data<int64_t>(), static_cast<size_t>(rows.count())};
-}
 
 // The rows of a vector as they were once sorted, and which of their keys have
 // changed since.
@@ -48,7 +42,7 @@ class KeyOrder final : public Derived {
                                       keys);
   }
 
-  Rows sorted() const { return RowsOf(sorted_); }
+  RowNumbers sorted() const { return RowNumbersOf(sorted_); }
 
   // Whether one of those is still in its place, among `rows` rows.
   bool Holds(int64_t row, int64_t rows) const {
@@ -126,8 +120,8 @@ class Pager {
 
   // Merges the rows that are still in order with the others. Each of those is
   // placed by a binary search, so that most keys are never read.
-  absl::StatusOr<int64_t> Merge(const KeyOrder& order, Rows others) {
-    Rows sorted = order.sorted();
+  absl::StatusOr<int64_t> Merge(const KeyOrder& order, RowNumbers others) {
+    RowNumbers sorted = order.sorted();
     const auto is_past = [this](int64_t row) { return IsPast(row); };
     sorted = sorted.subspan(CountBefore(order, sorted, is_past));
     others = {std::ranges::partition_point(others, std::not_fn(is_past)),
@@ -178,7 +172,7 @@ class Pager {
                                               : absl::OkStatus();
   }
 
-  absl::Status Add(const KeyOrder& order, Rows sorted) {
+  absl::Status Add(const KeyOrder& order, RowNumbers sorted) {
     for (size_t i = 0; i < sorted.size() && !full(); ++i) {
       ABSL_RETURN_IF_ERROR(Tick());
       const int64_t row = sorted[i];
@@ -190,7 +184,8 @@ class Pager {
   // A binary search for the first row that `is_late`, which steps over the rows
   // that have changed.
   template <typename IsLate>
-  size_t CountBefore(const KeyOrder& order, Rows sorted, IsLate is_late) const {
+  size_t CountBefore(const KeyOrder& order, RowNumbers sorted,
+                     IsLate is_late) const {
     size_t low = 0;
     for (size_t high = sorted.size(); low < high;) {
       const size_t middle = low + (high - low) / 2;
@@ -229,7 +224,7 @@ absl::StatusOr<Tensor> PageOf(const Context& context, const Tensor& keys,
     Pager<Key> pager(
         context, keys, page,
         {rows.mutable_data<int64_t>(), static_cast<size_t>(limit)});
-    return order ? pager.Merge(*order, RowsOf(others)) : pager.Select();
+    return order ? pager.Merge(*order, RowNumbersOf(others)) : pager.Select();
   };
   ABSL_ASSIGN_OR_RETURN(const int64_t count, VisitKeyType(keys.dtype(), fill));
   return rows.View(rows.layout().Sliced(0, 0, count));

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -18,6 +19,12 @@ namespace tensord::kernels {
 
 // In place of a row's number.
 inline constexpr int64_t kNoRow = -1;
+
+// The elements of a row-major vector of rows' numbers.
+using RowNumbers = std::span<const int64_t>;
+inline RowNumbers RowNumbersOf(const Tensor& rows) {
+  return {rows.data<int64_t>(), static_cast<size_t>(rows.count())};
+}
 
 // The elements of a vector of keys in any layout.
 template <typename Key>

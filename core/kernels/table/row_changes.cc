@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <numeric>
 #include <utility>
 
 #include "core/kernels/copy/copy.h"
@@ -14,10 +13,6 @@
 namespace tensord::kernels {
 namespace {
 
-absl::Span<const int64_t> RowsOf(const Tensor& rows) {
-  return {rows.data<int64_t>(), static_cast<size_t>(rows.count())};
-}
-
 // The elements in a row.
 int64_t WidthOf(const TensorType& column) {
   return CountOf(ShapeView(column.shape).subspan(1));
@@ -26,8 +21,7 @@ int64_t WidthOf(const TensorType& column) {
 // Calls visit(i, count) for each run of consecutive rows that begins at
 // rows[i].
 template <typename Visit>
-void ForEachRun(absl::Span<const int64_t> rows, int64_t begin, int64_t end,
-                Visit visit) {
+void ForEachRun(RowNumbers rows, int64_t begin, int64_t end, Visit visit) {
   while (begin < end) {
     int64_t count = 1;
     if (rows[begin] != kNoRow) {
@@ -42,7 +36,7 @@ void ForEachRun(absl::Span<const int64_t> rows, int64_t begin, int64_t end,
 // Visits the elements of those of `rows` that are below `count`.
 auto FootprintOf(Tensor rows, int64_t width, int64_t count) {
   return [rows = std::move(rows), width, count](VisitRun visit) {
-    const absl::Span<const int64_t> all = RowsOf(rows);
+    const RowNumbers all = RowNumbersOf(rows);
     ForEachRun(all, 0, rows.count(), [&](int64_t i, int64_t length) {
       if (all[i] >= count) return;
       visit(all[i] * width, std::min(length, count - all[i]) * width);
@@ -61,7 +55,7 @@ absl::StatusOr<Placement> PlaceRows(const Context& context, const Tensor& keys,
                         Tensor::Allocate(context, Dtype::kI64, keys.shape()));
   ABSL_ASSIGN_OR_RETURN(placement.is_new,
                         Tensor::Allocate(context, Dtype::kBool, keys.shape()));
-  const absl::Span<const int64_t> first = RowsOf(firsts);
+  const RowNumbers first = RowNumbersOf(firsts);
   auto* const home = homes.mutable_data<int64_t>();
   auto* const target = placement.targets.mutable_data<int64_t>();
   auto* const is_new = placement.is_new.mutable_data<bool>();
@@ -81,13 +75,13 @@ Edit PutRows(const TensorType& after, int64_t count, Tensor values,
   const int64_t width = WidthOf(after);
   const int64_t bytes = width * SizeOf(after.dtype);
   const bool overwrites = std::ranges::any_of(
-      RowsOf(targets),
+      RowNumbersOf(targets),
       [&](int64_t row) { return row != kNoRow && row < count; });
   const int64_t text_bytes = HeldTextBytes(values);
   auto apply = [=, values = std::move(values)](const Context& context,
                                                const Tensor& column) {
     ShareStrings(values, column);
-    const absl::Span<const int64_t> rows = RowsOf(targets);
+    const RowNumbers rows = RowNumbersOf(targets);
     std::byte* const data = column.mutable_data();
     return context.ParallelFor(
         {targets.count(), 2 * width + 1}, [&](int, int64_t begin, int64_t end) {
@@ -138,8 +132,8 @@ Edit RemoveRows(const TensorType& after, Removal removal) {
   const int64_t width = WidthOf(after);
   const int64_t bytes = width * SizeOf(after.dtype);
   auto apply = [=](const Context& context, const Tensor& column) {
-    const auto from = RowsOf(removal.changed).subspan(removal.removed);
-    const auto to = RowsOf(removal.places).subspan(removal.removed);
+    const auto from = RowNumbersOf(removal.changed).subspan(removal.removed);
+    const auto to = RowNumbersOf(removal.places).subspan(removal.removed);
     std::byte* const data = column.mutable_data();
     return context.ParallelFor({std::ssize(from), 2 * width + 1},
                                [&](int, int64_t begin, int64_t end) {
